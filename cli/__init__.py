@@ -1,0 +1,1 @@
+"""Thin commands that wire the other packages together."""

@@ -1,0 +1,36 @@
+"""The `boundfor` command."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+from cyclopts.config import Env
+
+from boundfor.tracks.errors import BoundforError
+
+COMMANDS = ("demo", "broker", "worker", "replay", "tail", "train", "evaluate", "predict", "download")
+
+app = App(
+    name="boundfor",
+    help="Where each vehicle is bound for, when it will arrive and how sure we are, on every GPS ping.",
+    version=lambda: version("boundfor"),
+    config=Env("BOUNDFOR_", command=False),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for name in COMMANDS:
+    app.command(f"boundfor.cli.{name}:{name}", name=name)  # imported on use: torch takes seconds to load
+
+
+def main() -> None:
+    try:
+        app(exit_on_error=False, print_error=False)
+    except (BoundforError, CycloptsError) as error:
+        sys.exit(f"boundfor: {' '.join(str(error).split())}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+    except OSError as error:
+        sys.exit(f"boundfor: {error.filename}: {error.strerror}" if error.filename else f"boundfor: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Networks, training, evaluation, bundles and incremental predictors. No Kafka."""

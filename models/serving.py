@@ -1,0 +1,65 @@
+"""The one interface through which the worker, `predict` and `evaluate` ask a destination model."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+class TripStart(NamedTuple):
+    """What is known of a trip besides its ticks."""
+
+    vehicle_id: str
+    ts_ms: int
+    meta: dict[str, str]
+
+
+@dataclass
+class Requests:
+    """A batch of questions, in order. Each gives a trip its next ticks and gets one answer.
+
+    A slot is a small integer under which the predictor keeps one open trip's state; the caller hands
+    slots out and reuses them. A slot may come up many times in a batch. A request listed in `starts`
+    wipes its slot and brings the trip's ticks from the first one on. Every request has a tick or more.
+    """
+
+    slots: list[int] = field(default_factory=list)
+    tick_counts: list[int] = field(default_factory=list)
+    lat: list[float] = field(default_factory=list)  # the ticks of all requests, end to end
+    lon: list[float] = field(default_factory=list)
+    starts: dict[int, TripStart] = field(default_factory=dict)  # by request number
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """One row a request. Where `covered` is false the rest of the row is finite but means nothing."""
+
+    covered: NDArray[np.bool_]  # [n] whether the trip is in the model's area
+    destination: Floats  # [n, 2] lat, lon
+    radius_90_m: Floats  # [n]
+    completion: Floats  # [n]
+    eta_s: Floats  # [n]
+    eta_80_s: Floats  # [n, 2]
+    region: Ints  # [n]
+    region_probability: Floats  # [n]
+    candidates: Ints  # [n, up to 5] best first
+    candidate_probabilities: Floats  # [n, up to 5]
+
+
+class Predictor(Protocol):
+    """A loaded model, with the state of the trips that it is following."""
+
+    name: str  # as in messages: porto-3f9a1c
+    cadence_s: int
+    candidate_places: Floats  # [candidates, 2] lat, lon
+    region_bounds: Floats  # [regions, 4] west, south, east, north
+
+    def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
+        """Whether each point lies in the model's area."""
+
+    def predict(self, requests: Requests) -> Forecasts:
+        """Answers that do not depend on how the requests were split into batches."""

@@ -1,0 +1,1 @@
+"""File readers, the fleet simulator and the paced producer. No torch."""

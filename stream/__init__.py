@@ -1,0 +1,1 @@
+"""The Faust app, trip state, topics, metrics and the local broker."""

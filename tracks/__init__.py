@@ -1,0 +1,1 @@
+"""Pings and trips: wire format, cleaning, trip cutting and geography. No torch, no Kafka."""

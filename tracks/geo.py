@@ -1,0 +1,22 @@
+"""Distances on the globe."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+EARTH_RADIUS_M = 6_371_000
+METRES_PER_DEGREE = math.radians(EARTH_RADIUS_M)
+
+
+def haversine_m(lat1: ArrayLike, lon1: ArrayLike, lat2: ArrayLike, lon2: ArrayLike) -> NDArray[np.float64]:
+    """Great-circle metres between points in degrees: the measure in which the papers state errors."""
+    phi1, lambda1, phi2, lambda2 = (np.radians(np.asarray(x, np.float64)) for x in (lat1, lon1, lat2, lon2))
+    h = np.sin((phi2 - phi1) / 2) ** 2 + np.cos(phi1) * np.cos(phi2) * np.sin((lambda2 - lambda1) / 2) ** 2
+    return np.asarray(2 * EARTH_RADIUS_M * np.arcsin(np.sqrt(np.minimum(h, 1))))
+
+
+def wrap_lon(lon: ArrayLike) -> NDArray[np.float64]:
+    """Longitudes, or differences of them, brought into [-180, 180]. Those already there stay exact."""
+    degrees = np.asarray(lon, np.float64)
+    return np.asarray(degrees - 360 * np.round(degrees / 360))

@@ -1,0 +1,41 @@
+"""A ping, and how boundfor itself writes one."""
+
+from typing import NamedTuple
+
+import orjson
+
+
+class Ping(NamedTuple):
+    """One position report. Only its types are vouched for: `Fleet` judges the time and the place."""
+
+    vehicle_id: str
+    ts_ms: int
+    lat: float
+    lon: float
+    trip_id: str | None = None
+    end: bool = False
+    meta: dict[str, str] | None = None
+    run: str | None = None
+    engaged: bool | None = None  # the field that --trip-when names: a meter, or ignition
+
+
+def seconds(ts_ms: int) -> int | float:
+    """A time as messages carry it: Unix seconds, whole where possible."""
+    return ts_ms / 1000 if ts_ms % 1000 else ts_ms // 1000
+
+
+def encode_ping(ping: Ping, trip_when: str | None = None) -> bytes:
+    """The ping as a value for gps.pings, with `engaged` under the field name `trip_when`."""
+    vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged = ping
+    message: dict[str, object] = {"vehicle_id": vehicle_id, "ts": seconds(ts_ms), "lat": lat, "lon": lon}
+    if trip_id is not None:
+        message["trip_id"] = trip_id
+    if end:
+        message["end"] = True
+    if meta:
+        message["meta"] = meta
+    if run is not None:
+        message["run"] = run
+    if trip_when and engaged is not None:
+        message[trip_when] = engaged
+    return orjson.dumps(message)

@@ -1,0 +1,37 @@
+"""A finished trip, and the ticks that a model sees of it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.tracks.geo import wrap_lon
+
+CADENCE_S = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Trip:
+    """One vehicle's cleaned fixes from start to end, in time order."""
+
+    vehicle_id: str
+    trip_id: str
+    ts_ms: NDArray[np.int64]
+    lat: NDArray[np.float64]
+    lon: NDArray[np.float64]
+    meta: dict[str, str] = field(default_factory=dict)
+    run: str | None = None
+    reason: str = "end"  # why it ended: end, stop, timeout, clock, too_long or too_many_trips
+    jumps: int = 0  # impossibly fast steps that cleaning met on the way
+
+    def ticks(self, cadence_s: int = CADENCE_S) -> NDArray[np.float64]:
+        """[ticks, 2] of (lat, lon) at first fix + k * cadence, interpolated between fixes."""
+        return ticks_of(self.ts_ms, self.lat, self.lon, cadence_s * 1000)
+
+
+def ticks_of(
+    ts_ms: NDArray[np.int64], lat: NDArray[np.float64], lon: NDArray[np.float64], cadence_ms: int
+) -> NDArray[np.float64]:
+    times = np.arange(ts_ms[0], ts_ms[-1] + 1, cadence_ms)
+    east = lon - 360 * np.round((lon - lon[0]) / 360)  # continuous across the 180th meridian
+    return np.stack([np.interp(times, ts_ms, lat), wrap_lon(np.interp(times, ts_ms, east))], axis=1)
