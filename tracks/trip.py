@@ -30,8 +30,9 @@ class Trip:
 
 
 def ticks_of(
-    ts_ms: NDArray[np.int64], lat: NDArray[np.float64], lon: NDArray[np.float64], cadence_ms: int
+    ts_ms: NDArray[np.int64], lat: NDArray[np.float64], lon: NDArray[np.float64], cadence_ms: int, first_ms: int = 0
 ) -> NDArray[np.float64]:
-    times = np.arange(ts_ms[0], ts_ms[-1] + 1, cadence_ms)
+    """[ticks, 2] from `first_ms`, or else the first fix, up to the last fix."""
+    times = np.arange(first_ms or ts_ms[0], ts_ms[-1] + 1, cadence_ms)
     east = lon - 360 * np.round((lon - lon[0]) / 360)  # continuous across the 180th meridian
     return np.stack([np.interp(times, ts_ms, lat), wrap_lon(np.interp(times, ts_ms, east))], axis=1)

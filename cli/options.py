@@ -1,0 +1,118 @@
+"""Groups of options that several commands share."""
+
+import os
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from boundfor.stream.topics import Topics
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.wire import Wire
+
+
+@Parameter(name="*", group="Trips")
+@dataclass(frozen=True, kw_only=True)
+class TripOptions(Rules):
+    pass
+
+
+@Parameter(name="*", group="Pings")
+@dataclass(frozen=True, kw_only=True)
+class WireOptions:
+    field: tuple[str, ...] = ()
+    """OURS=YOURS, such as lat=position.y: where your messages or columns hold a field. Repeat it for each."""
+    trip_when: str | None = None
+    """A field that is true during a trip, such as a taxi's meter or the ignition."""
+
+    def wire(self) -> Wire:
+        pairs = [mapping.partition("=") for mapping in self.field]
+        if not all(ours and yours for ours, _, yours in pairs):
+            raise BoundforError("--field takes OURS=YOURS, such as lat=position.y")
+        return Wire({ours.strip(): yours.strip() for ours, _, yours in pairs}, self.trip_when)
+
+
+@Parameter(name="*", group="Topics")
+@dataclass(frozen=True, kw_only=True)
+class TopicOptions:
+    pings: Annotated[str, Parameter(name="--pings-topic")] = Topics.pings
+    predictions: Annotated[str, Parameter(name="--predictions-topic")] = Topics.predictions
+    trips: Annotated[str, Parameter(name="--trips-topic")] = Topics.trips
+    rejects: Annotated[str, Parameter(name="--rejects-topic")] = Topics.rejects
+    status: Annotated[str, Parameter(name="--status-topic")] = Topics.status
+    app_id: str = Topics.app_id
+    """Prefixes the consumer group, the internal topics and the transactional ids."""
+    partitions: int = Topics.partitions
+    """For a pings topic that has to be created. The other topics follow the pings topic."""
+    replication: int | None = None
+    """For topics that have to be created. By default 3, or the number of brokers if that is less."""
+    retention_days: float = Topics.retention_days
+    """For topics that have to be created."""
+
+    def topics(self) -> Topics:
+        return Topics(**vars(self))
+
+
+@Parameter(name="*", group="Kafka")
+@dataclass(frozen=True, kw_only=True)
+class KafkaOptions:
+    brokers: str = "127.0.0.1:9092"
+    """HOST:PORT, or several with commas between."""
+    tls: bool = False
+    """Connect with TLS. Every other --tls and --sasl option implies it."""
+    tls_ca: Path | None = None
+    """The authority to trust (PEM), in place of the system's."""
+    tls_cert: Path | None = None
+    """A client certificate (PEM), for mutual TLS."""
+    tls_key: Path | None = None
+    """Its key, if that is a file of its own. A passphrase comes from BOUNDFOR_TLS_KEY_PASSWORD."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    sasl_username: str | None = None
+    """Log in with SASL. The password comes from BOUNDFOR_SASL_PASSWORD or a file, never from the command line."""
+    sasl_password_file: Path | None = None
+    sasl_without_tls: bool = False
+    """Log in over an unencrypted connection."""
+
+    def client(self) -> dict[str, Any]:
+        """Keyword arguments for any aiokafka client."""
+        servers = [server.strip() for server in self.brokers.split(",")]
+        for server in servers:
+            host, _, port = server.rpartition(":")
+            if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
+                raise BoundforError(f"--brokers takes HOST:PORT, not {server!r}")
+        if not self.sasl_username and (self.sasl_password_file or self.sasl_without_tls):
+            raise BoundforError("to log in with SASL, give --sasl-username")
+        client: dict[str, Any] = {"bootstrap_servers": servers}
+        tls = self.tls or self.tls_ca or self.tls_cert or self.tls_key
+        if tls or (self.sasl_username and not self.sasl_without_tls):
+            client |= {"security_protocol": "SSL", "ssl_context": self._ssl_context()}
+        if self.sasl_username:
+            client |= {
+                "security_protocol": "SASL_SSL" if "ssl_context" in client else "SASL_PLAINTEXT",
+                "sasl_mechanism": self.sasl_mechanism,
+                "sasl_plain_username": self.sasl_username,
+                "sasl_plain_password": self._password(),
+            }
+        return client
+
+    def _ssl_context(self) -> ssl.SSLContext:
+        if self.tls_key and not self.tls_cert:
+            raise BoundforError("--tls-key needs --tls-cert")
+        try:
+            context = ssl.create_default_context(cafile=self.tls_ca)
+            if self.tls_cert:
+                context.load_cert_chain(self.tls_cert, self.tls_key, os.environ.get("BOUNDFOR_TLS_KEY_PASSWORD", ""))
+        except OSError as error:
+            files = ", ".join(str(path) for path in (self.tls_ca, self.tls_cert, self.tls_key) if path)
+            raise BoundforError(f"cannot load the TLS files {files}: {error.strerror}") from error
+        return context
+
+    def _password(self) -> str:
+        if self.sasl_password_file:
+            return self.sasl_password_file.read_text("utf-8-sig").rstrip("\r\n")
+        if password := os.environ.get("BOUNDFOR_SASL_PASSWORD"):
+            return password
+        raise BoundforError("--sasl-username needs a password: set BOUNDFOR_SASL_PASSWORD or give --sasl-password-file")

@@ -1,0 +1,50 @@
+"""A fix: sixteen bytes of time and place."""
+
+import math
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.tracks.errors import UnusableError
+from boundfor.tracks.geo import METRES_PER_DEGREE
+from boundfor.tracks.ping import Ping
+
+Fix = tuple[int, int, int]  # Unix milliseconds; latitude and longitude in units of 1e-7 degrees
+PACKED = struct.Struct("<qii")
+SIZE = PACKED.size
+UNITS = 1e7  # to a degree
+HALF_TURN = 1_800_000_000
+
+_COLUMNS = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
+_METRES_PER_UNIT = METRES_PER_DEGREE / UNITS
+_RADIANS_PER_UNIT = math.radians(1 / UNITS)
+_EARLIEST_MS = 631_152_000_000  # 1990: clocks that were never set say 1970, or 1980 if they are GPS clocks
+_LATEST_MS = 4_102_444_800_000  # 2100
+_NO_FIX_DEGREES = 1e-3
+
+
+def fix_of(ping: Ping) -> Fix:
+    """The ping's fix, unless it is wrong whatever came before it."""
+    ts_ms, lat, lon = ping.ts_ms, ping.lat, ping.lon
+    if not (-90 <= lat <= 90 and -180 <= lon <= 180):
+        raise UnusableError("swapped_lat_lon" if abs(lon) <= 90 and abs(lat) <= 180 else "impossible_position")
+    if -_NO_FIX_DEGREES < lat < _NO_FIX_DEGREES and -_NO_FIX_DEGREES < lon < _NO_FIX_DEGREES:
+        raise UnusableError("no_fix")
+    if not _EARLIEST_MS < ts_ms < _LATEST_MS:
+        raise UnusableError("wrong_clock")
+    return ts_ms, round(lat * UNITS), round(lon * UNITS)
+
+
+def metres(a: Fix, b: Fix) -> float:
+    """Flat-earth distance: right where it is compared with a threshold, and merely large beyond."""
+    east = b[2] - a[2]
+    if not -HALF_TURN < east < HALF_TURN:
+        east = 2 * HALF_TURN - abs(east)
+    return math.hypot(b[1] - a[1], east * math.cos(a[1] * _RADIANS_PER_UNIT)) * _METRES_PER_UNIT
+
+
+def columns(packed: bytes | bytearray) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+    """Packed fixes as milliseconds, latitudes and longitudes."""
+    fixes = np.frombuffer(packed, _COLUMNS)
+    return fixes["ts_ms"].copy(), fixes["lat"] / UNITS, fixes["lon"] / UNITS

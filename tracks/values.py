@@ -1,0 +1,68 @@
+"""Ids, times, numbers and flags, in the spellings that trackers use."""
+
+from datetime import datetime
+
+from boundfor.tracks.errors import UnusableError
+
+MAX_ID_LENGTH = 256
+_LARGEST_EXACT_FLOAT = 2**53
+_TRUE = frozenset({"true", "t", "yes", "y", "on", "1", "1.0"})
+_FALSE = frozenset({"false", "f", "no", "n", "off", "0", "0.0", ""})
+
+
+def parse_id(value: object, name: str) -> str:
+    if type(value) is str and value:
+        if len(value) > MAX_ID_LENGTH:
+            raise UnusableError(f"{name}_too_long")
+        return value
+    if type(value) is int:
+        return str(value)
+    if type(value) is float and value.is_integer() and abs(value) < _LARGEST_EXACT_FLOAT:
+        return str(int(value))
+    raise _unusable(value, name)
+
+
+def parse_number(value: object, name: str) -> float:
+    if type(value) is float or type(value) is int or type(value) is str:
+        try:
+            return float(value)
+        except ValueError:
+            pass
+    raise _unusable(value, name)
+
+
+def parse_time_ms(value: object) -> int:
+    """Unix seconds, milli-, micro- or nanoseconds, told apart by size; or ISO 8601 with a zone."""
+    if type(value) is str:
+        try:
+            value = float(value)
+        except ValueError:
+            return _parse_iso_ms(str(value).strip())
+    if (type(value) is not int and type(value) is not float) or not -1e19 < value < 1e19:
+        raise _unusable(value, "ts")
+    if value < 1e11:
+        return round(max(value, -1e11) * 1000)
+    return round(value / (1 if value < 1e14 else 1_000 if value < 1e17 else 1_000_000))
+
+
+def parse_flag(value: object, name: str = "flag") -> bool:
+    if isinstance(value, int | float):
+        return bool(value)
+    word = value.strip().lower() if isinstance(value, str) else None
+    if word not in _TRUE and word not in _FALSE:
+        raise _unusable(value, name)
+    return word in _TRUE
+
+
+def _parse_iso_ms(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise _unusable(text, "ts") from None
+    if moment.tzinfo is None:
+        raise UnusableError("ts_without_zone")
+    return round(moment.timestamp() * 1000)
+
+
+def _unusable(value: object, name: str) -> UnusableError:
+    return UnusableError(f"missing_{name}" if value is None or value == "" else f"bad_{name}")

@@ -1,0 +1,270 @@
+"""All that is known of one trip id, or of one vehicle that sends none, and what each ping does to it."""
+
+from typing import NamedTuple
+
+from boundfor.tracks.clock import BACKLOG_MS, DAY_MS, PERSISTENT, Strays
+from boundfor.tracks.cutting import FALSE_START_FIXES, Cut, MotionCutter, cut_at_gaps
+from boundfor.tracks.fix import SIZE, UNITS, Fix, columns
+from boundfor.tracks.guesses import Guesses
+from boundfor.tracks.ping import Ping, seconds
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.track import Track
+from boundfor.tracks.trip import Trip, ticks_of
+from boundfor.tracks.wire import MAX_META_FIELDS
+
+THINNED = "thinned"
+MAX_TRIP_MS = 2 * DAY_MS
+_MAX_OFFS = 64
+
+Key = tuple[str | None, str, str | None]  # run, vehicle id, trip id
+
+
+class Update(NamedTuple):
+    """A ping that gets a prediction, and the ticks that the model has yet to see."""
+
+    window: "Window"
+    ping_ms: int
+    fix: Fix  # what the prediction is as of
+    origin_ms: int  # the time of tick 0
+    first_tick: int
+    lat: list[float]
+    lon: list[float]
+    meta: dict[str, str]
+
+
+Finished = list[tuple["Window", Trip]]
+
+
+class Window:
+    __slots__ = (
+        *("key", "rules", "cadence_ms", "track", "floor_ms", "closed", "meta", "offs", "strays", "seen_ms"),
+        *("guesses", "cutter", "ended", "start", "origin_ms", "ticks", "fed", "slot"),
+    )
+
+    def __init__(self, key: Key, rules: Rules, cadence_ms: int) -> None:
+        self.key, self.rules, self.cadence_ms = key, rules, cadence_ms
+        # What a checkpoint holds:
+        self.track = Track(rules.max_speed_kmh)
+        self.floor_ms = 0  # all up to here belongs to the past: a closed trip, or time off the meter
+        self.closed = False
+        self.meta: dict[str, str] = {}
+        self.offs: tuple[int, ...] | None = None  # once a meter has been seen: times when it was off, not yet settled
+        self.strays: Strays | None = None
+        self.seen_ms = 0  # when it was last heard from, on the fleet's clock
+        self.guesses = Guesses()
+        # What follows from that:
+        self.cutter: MotionCutter | None = None
+        self.ended: list[Cut] | tuple[()] = ()  # ended by a gap that late pings may yet fill
+        self.start: int | None = None  # the open trip's first fix
+        self.origin_ms = 0
+        self.ticks = 0  # how many ticks of the open trip have been answered
+        self.fed = 0  # how many of them the model holds
+        self.slot = -1  # and where
+
+    def add(self, ping: Ping, fix: Fix, finished: Finished) -> Update | str:
+        """Returns what to predict from, or THINNED, or the reason for a reject."""
+        track = self.track
+        previous, reason = track.last, None
+        if track.follow(fix):
+            if self.cutter or (track.breaks and len(track) - track.breaks[-1] <= FALSE_START_FIXES + 1):
+                self._cut(afresh=False)
+        elif refusal := self._refuse(ping, fix, finished):
+            return refusal
+        else:
+            previous, reason = None, self._insert(ping, fix)
+            if reason == "repeat":
+                return reason
+        if self.strays:
+            self.strays.in_a_row = 0
+        if ping.meta and not ping.meta.keys() <= self.meta.keys() and len(self.meta) < MAX_META_FIELDS:
+            self.meta = ping.meta | self.meta
+            self.ticks = self.fed = 0
+
+        ending = ping.end and reason != "far_ahead"
+        if self.key[2] is None and (ping.engaged is not None or self.offs is not None):
+            if last_update := self._follow_meter(ping, fix, finished):
+                return last_update
+        elif self.start is None and not self.cutter:
+            self._cut()
+        if self.ended or self.cutter:
+            self._finish_ended(finished)
+        if self.start is None:
+            return reason if reason and reason != "far_ahead" else THINNED
+
+        outcome = self._update(fix[0], previous, ending and not reason) or reason or THINNED
+        if ending:
+            self.close("end", finished)
+            self.closed = self.key[2] is not None
+        elif len(track.data) >= self.rules.max_fixes * SIZE or self.ticks * self.cadence_ms > MAX_TRIP_MS:
+            self.close("too_long", finished)
+        return outcome
+
+    def close(self, reason: str, finished: Finished, stop: int | None = None) -> None:
+        """Ends the open trip, if there is one, before fix `stop`; by default after the newest fix."""
+        stop = len(self.track) if stop is None else stop
+        cuts = [cut._replace(stop=min(cut.stop, stop)) for cut in self.ended if cut.start < stop]
+        if self.start is not None and self.start < stop:
+            cuts.append(Cut(self.start, stop, reason))
+        self._finish(cuts, stop, finished)
+
+    def restore(self) -> None:
+        """Works out what follows from a checkpoint. The model is given every tick again with the next one."""
+        self.track.last = self.track[-1] if self.track.data else None
+        self._cut()
+        if self.start is not None:
+            self.ticks = (self.track[-1][0] - self.origin_ms) // self.cadence_ms + 1
+
+    def trip_id(self, origin_ms: int) -> str:
+        return self.key[2] or f"{self.key[1]}-{seconds(origin_ms)}"
+
+    def _refuse(self, ping: Ping, fix: Fix, finished: Finished) -> str | None:
+        """Turns away a ping whose time does not fit, unless it is the track's time that proves wrong."""
+        if self.track.last is None:
+            return None
+        ahead_ms = fix[0] - self.track.last[0]
+        if self.closed:
+            if not self.rules.timeout_s * 1000 < ahead_ms < BACKLOG_MS:
+                return "repeat" if ahead_ms == 0 else "late"
+            self._restart([])  # the id is in use again, as a timetable's is every day
+        elif not -self.rules.lateness_s * 1000 <= ahead_ms <= DAY_MS:
+            self.strays = self.strays or Strays()
+            fixes = self.strays.outweigh(fix, self.track.last[0], len(self.track))
+            if not fixes:
+                return "late" if -BACKLOG_MS < ahead_ms < 0 else "wrong_clock"
+            if len(self.track) < PERSISTENT and not 0 < ahead_ms < BACKLOG_MS:
+                displaced = [self.track[index] for index in range(len(self.track))]
+                self.strays.fixes += displaced
+                fixes += [other for other in displaced if 0 < other[0] - fix[0] < DAY_MS]  # it ran ahead of a backlog
+            else:
+                self.close("timeout" if ahead_ms > 0 else "clock", finished)
+            self._restart([other for other in fixes if other != fix])
+        elif fix[0] <= self.floor_ms:
+            return "repeat" if fix[0] == self.floor_ms else THINNED if ping.engaged is False else "late"
+        return None
+
+    def _restart(self, fixes: list[Fix]) -> None:
+        self.track = Track(self.rules.max_speed_kmh)
+        self.floor_ms, self.closed, self.offs = 0, False, None if self.offs is None else ()
+        self.guesses.forget(0)
+        for fix in sorted(fixes):
+            self.track.add(fix)
+        self.ticks = self.fed = 0
+        self._cut()
+
+    def _insert(self, ping: Ping, fix: Fix) -> str | None:
+        track = self.track
+        before = bytes(track.data)
+        reason = track.add(fix)
+        if reason == "far_ahead" and ping.end and track.doubts[-1] == fix and track.last:
+            if fix[0] - track.last[0] <= self.rules.timeout_s * 1000:
+                track.believe(fix)
+                reason = None
+        if not track.data.startswith(before) and self._moves_a_tick(fix, before):
+            self.ticks = self.fed = 0
+        if track.data != before:
+            self._cut(afresh=not track.data.startswith(before))
+        return reason
+
+    def _moves_a_tick(self, fix: Fix, before: bytes) -> bool:
+        """False only if the fix was simply slipped in between two others that have no tick between them."""
+        track = self.track
+        at = track.index(fix[0])
+        if not 0 < at < len(track) - 1 or track.data[: at * SIZE] + track.data[(at + 1) * SIZE :] != before:
+            return True
+        earlier_ms, later_ms = track[at - 1][0] - self.origin_ms, track[at + 1][0] - self.origin_ms
+        return later_ms > 0 and (earlier_ms // self.cadence_ms + 1) * self.cadence_ms < later_ms
+
+    def _cut(self, afresh: bool = True) -> None:
+        track = self.track
+        if self.key[2] is None and self.offs is None:
+            if afresh or self.cutter is None:
+                self.cutter = MotionCutter(self.rules)
+            self.cutter.advance(track)
+            self.ended, self.start = self.cutter.ended, self.cutter.start
+        else:
+            ended, self.start = cut_at_gaps(track, track.index(self.floor_ms + 1), self.rules.timeout_s * 1000)
+            self.ended, self.cutter = ended or (), None
+        origin_ms = 0 if self.start is None else track[self.start][0]
+        if origin_ms != self.origin_ms:
+            self.origin_ms, self.ticks, self.fed = origin_ms, 0, 0
+
+    def _follow_meter(self, ping: Ping, fix: Fix, finished: Finished) -> Update | None:
+        """Ends the trip at each time the meter was off. Returns the last update of a trip that this ping ends."""
+        if self.offs is None:
+            self.offs = ()
+            if self.start is None:  # what came before the meter's first word was no trip
+                self.close("end", finished, self.track.index(fix[0]))
+            self._cut()
+        if not (0 < self.origin_ms < fix[0] if ping.engaged is None else ping.engaged):
+            self.offs = tuple(sorted([*self.offs[1 - _MAX_OFFS :], fix[0]]))
+        update = None
+        while self.offs and self.offs[0] <= self.track[-1][0]:
+            off_ms, self.offs = self.offs[0], self.offs[1:]
+            stop = self.track.index(off_ms + 1)
+            if self.start is not None and self.track[self.start][0] >= off_ms:
+                self.start = None  # off from the first fix on: no trip
+            elif self.start is not None and stop == len(self.track):
+                update = self._update(fix[0], None, ending=True)
+            self.close("end", finished, stop)
+        if self.start is None:
+            self._cut()
+        return update
+
+    def _finish_ended(self, finished: Finished) -> None:
+        track, lateness_ms = self.track, self.rules.lateness_s * 1000
+        newest_ms = track[-1][0]
+        gap_ms = (self.rules.gap_s if self.cutter else self.rules.timeout_s) * 1000
+        while self.ended:
+            if self.ended[-1].reason == "stop":
+                self._finish(list(self.ended), self.ended[-1].stop, finished)
+            elif newest_ms - lateness_ms >= track[self.ended[0].stop - 1][0] + gap_ms:
+                self._finish([self.ended[0]], self.ended[0].stop, finished)
+            else:
+                return
+        if self.start is None and self.cutter:  # parked: keep only what a late ping could still change
+            if len(track) >= self.rules.max_fixes:
+                self._finish([], len(track), finished)
+            elif newest_ms - track[0][0] > 2 * lateness_ms + gap_ms:
+                self._finish([], track.index(newest_ms - lateness_ms), finished)
+
+    def _finish(self, cuts: list[Cut], stop: int, finished: Finished) -> None:
+        """Hands over the trips and forgets the fixes before `stop`, but for one to judge the next against."""
+        track = self.track
+        for cut in cuts:
+            ts_ms, lat, lon = columns(track.data[cut.start * SIZE : cut.stop * SIZE])
+            jumps = sum(not track.reachable(track[at - 1], track[at]) for at in track.breaks if at < cut.stop)
+            for doubt in track.doubts:
+                jumps += not track.reachable(track[max(0, track.index(doubt[0]) - 1)], doubt)
+            run, vehicle_id, _ = self.key
+            trip = Trip(vehicle_id, self.trip_id(int(ts_ms[0])), ts_ms, lat, lon, self.meta, run, cut.reason, jumps)
+            finished.append((self, trip))
+        if stop:
+            self.floor_ms = track[stop - 1][0]
+            track.drop_before(stop - 1)
+        self._cut()
+        if self.start is None:
+            self.meta = {}
+
+    def _update(self, ping_ms: int, previous: Fix | None, ending: bool) -> Update | None:
+        """`previous` is given if this ping did no more than follow that fix."""
+        fix, origin_ms, cadence_ms = self.track.last, self.origin_ms, self.cadence_ms
+        assert fix is not None and self.start is not None
+        count = (fix[0] - origin_ms) // cadence_ms + 1
+        if count == self.ticks and not ending:
+            return None
+        tick_ms = origin_ms + (count - 1) * cadence_ms
+        first = self.fed if self.fed < count else 0
+        if first == count - 1 and tick_ms == fix[0]:
+            lat, lon = [fix[1] / UNITS], [fix[2] / UNITS]
+        elif previous and first == count - 1 and previous[0] < tick_ms and abs(fix[2] - previous[2]) < 90 * UNITS:
+            share = (tick_ms - previous[0]) / (fix[0] - previous[0])
+            lat = [(previous[1] + share * (fix[1] - previous[1])) / UNITS]
+            lon = [(previous[2] + share * (fix[2] - previous[2])) / UNITS]
+        else:
+            first_ms = origin_ms + first * cadence_ms
+            since = self.track.index(first_ms + 1) - 1
+            lat, lon = ticks_of(*columns(self.track.data[since * SIZE :]), cadence_ms, first_ms).T.tolist()
+            if not ending:  # as in the ordered feed, where the fix that completes a tick is the one answered
+                fix = self.track[self.track.index(tick_ms)]
+        self.ticks = self.fed = count
+        return Update(self, ping_ms, fix, origin_ms, first, lat, lon, self.meta)

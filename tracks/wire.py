@@ -1,0 +1,118 @@
+"""Reads a record of gps.pings: our own JSON, Traccar's, OwnTracks', or a shape that the user maps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.ping import Ping
+from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms
+
+__all__ = ["MAX_META_FIELDS", "UnusableError", "Wire", "parse_flag", "parse_time_ms", "read_meta"]
+
+MAX_RECORD_BYTES = 64 * 1024
+MAX_META_FIELDS = 16
+FIELDS = ("vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta")
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Wire:
+    """`fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists."""
+
+    fields: Mapping[str, str] = field(default_factory=dict)
+    trip_when: str | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(self.fields.keys() - FIELDS):
+            raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {', '.join(FIELDS)}")
+
+    def decode(self, value: bytes | None, key: bytes | None = None) -> Ping:
+        if not value:
+            raise UnusableError("empty")
+        if len(value) > MAX_RECORD_BYTES:
+            raise UnusableError("too_large")
+        try:
+            message = orjson.loads(value)
+        except orjson.JSONDecodeError:
+            raise UnusableError("not_json") from None
+        if type(message) is not dict:
+            raise UnusableError("not_an_object")
+        return self.read(message, key)
+
+    def read(self, message: Message, key: bytes | None = None) -> Ping:
+        ours = message if "vehicle_id" in message else _translate(message, key)
+        if self.fields:
+            mapped = {name: _find(message, path) for name, path in self.fields.items()}
+            ours = ours | {name: value for name, value in mapped.items() if value is not None}
+        get = ours.get
+        ts, lat, lon = get("ts"), get("lat"), get("lon")
+        trip_id, end, meta, run = get("trip_id"), get("end"), get("meta"), get("run")
+        return Ping(
+            parse_id(get("vehicle_id"), "vehicle_id"),
+            parse_time_ms(ts),
+            lat if type(lat) is float else parse_number(lat, "lat"),
+            lon if type(lon) is float else parse_number(lon, "lon"),
+            None if trip_id is None or trip_id == "" else parse_id(trip_id, "trip_id"),
+            parse_flag(end, "end") if end else False,
+            read_meta(meta) if meta else None,
+            None if run is None or run == "" else parse_id(run, "run"),
+            _engaged(message, self.trip_when) if self.trip_when else None,
+        )
+
+
+def read_meta(meta: object) -> dict[str, str] | None:
+    """Meta is optional, so what is not a short categorical fact is left out, and the ping is still used."""
+    if type(meta) is not dict:
+        return None
+    facts: dict[str, str] = {}
+    for name, value in meta.items():
+        if len(name) <= MAX_ID_LENGTH and len(facts) < MAX_META_FIELDS:
+            try:
+                facts[name] = str(value).lower() if type(value) is bool else parse_id(value, "meta")
+            except UnusableError:
+                continue
+    return facts
+
+
+def _translate(message: Message, key: bytes | None) -> Message:
+    position = message.get("position")
+    if type(position) is dict and "fixTime" in position:  # Traccar
+        if position.get("valid") is not None and not parse_flag(position["valid"], "valid"):
+            raise UnusableError("no_fix")
+        return message | {
+            "vehicle_id": _find(message, "device.uniqueId"),
+            "ts": position["fixTime"],
+            "lat": position.get("latitude"),
+            "lon": position.get("longitude"),
+        }
+    if "_type" in message:  # OwnTracks
+        if message["_type"] != "location":
+            raise UnusableError("not_a_location")
+        vehicle_id = message.get("topic") or (key and key.decode(errors="backslashreplace")) or None
+        return message | {"vehicle_id": vehicle_id, "ts": message.get("tst")}
+    return message
+
+
+def _engaged(message: Message, name: str) -> bool | None:
+    for path in (name, f"meta.{name}", f"position.attributes.{name}"):
+        if (value := _find(message, path)) is not None and value != "":
+            return parse_flag(value, "trip_when")
+    return None
+
+
+def _find(message: Message, path: str) -> object:
+    if path in message:
+        return message[path]
+    value: object = message
+    for step in path.split("."):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict):
+            value = value.get(step)
+        else:
+            return None
+    return value
