@@ -1,0 +1,113 @@
+"""Any mix of files, folders and archives as one fleet in time order."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from boundfor.replay.block import Block
+from boundfor.replay.formats.delimited import csv_table
+from boundfor.replay.formats.geolife import is_plt, read_plt
+from boundfor.replay.formats.gpx import read_gpx
+from boundfor.replay.formats.messages import holds_trips, is_json_lines, read_json, read_json_lines, value_lines
+from boundfor.replay.formats.ping_table import read_ping_table
+from boundfor.replay.formats.porto import read_porto
+from boundfor.replay.formats.table import Table, find_columns
+from boundfor.replay.formats.workbook import workbook_tables
+from boundfor.replay.merge import merge
+from boundfor.replay.reading import Reading
+from boundfor.replay.sources import ZIP, Source, UnrecognisedError, check_exists, sources
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.ping import Ping
+
+HEAD = 4096
+# The Porto archive's test trips are cut short, so among its other files they would pass for whole ones.
+PARTIAL_TRIPS = "Porto_taxi_data_test_partial_trajectories.csv"
+
+Reader = Callable[[Source, Reading], Iterator[Block]]
+
+
+def read_fleet(paths: Sequence[Path], reading: Reading) -> Iterator[Ping]:
+    """Every ping in the paths, by time, and at equal times in the order read. All is read before the first comes."""
+    return chain.from_iterable(block.pings() for block in read_blocks(paths, reading))
+
+
+def read_blocks(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
+    for path in paths:
+        check_exists(path)
+    return merge(_unsorted(paths, reading))
+
+
+def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
+    """The lines of a JSON Lines file of topic values, as they are; None for any other kind of path."""
+    for source in sources(path):
+        with source.explained():
+            if not source.named or _reader(source, reading) is not read_json_lines or holds_trips(source, reading):
+                return None
+        return _values(path, reading)
+    return None
+
+
+def _values(path: Path, reading: Reading) -> Iterator[bytes]:
+    for source in sources(path):
+        with source.explained():
+            yield from value_lines(source, reading)
+
+
+def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
+    for path in dict.fromkeys(paths):
+        before, pings, hint = reading.skipped.copy(), 0, ""
+        for source in sources(path):
+            if not source.named and source.path.name in (PARTIAL_TRIPS, "labels.txt"):
+                continue
+            try:
+                with source.explained():
+                    for block in _reader(source, reading)(source, reading):
+                        pings += len(block)
+                        yield block
+            except UnrecognisedError as error:
+                if source.named:
+                    raise
+                reading.skip("file that holds no pings")
+                hint = hint or f"; {error}"
+            if reading.full and (source.path.suffix == ".plt"):
+                break
+        skipped = reading.skipped - before
+        if not pings and not reading.full and "repeated trip" not in skipped:
+            counts = "".join(f"; {reason}: {count:,}" for reason, count in skipped.most_common())
+            raise BoundforError(f"{path} holds no usable ping{counts}{hint}")
+
+
+def _reader(source: Source, reading: Reading) -> Reader:
+    """By content, as files get renamed."""
+    head = source.head(HEAD)
+    if head.startswith(b"PAR1"):
+        from boundfor.replay.formats.parquet import parquet_tables  # pyarrow is slow to load
+
+        return _tables(parquet_tables)
+    if head.startswith(ZIP):
+        return _tables(workbook_tables)
+    start = head.decode(reading.encoding, "replace").lstrip()
+    if re.search(rb"<(\w+:)?gpx[\s>]", head) or re.search(r"<(\w+:)?gpx[\s>]", start):
+        return read_gpx
+    if "\0" in start:
+        if source.named and source.path.suffix.lower() in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".gpx"):
+            raise UnicodeDecodeError(reading.encoding.removesuffix("-sig"), head, 0, 1, "not text")
+        raise UnrecognisedError(f"{source} is not a file of pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt")
+    if is_plt(start):
+        return read_plt
+    if is_json_lines(source, start, reading):
+        return read_json_lines
+    if re.match(r"\{\s*\"|\[\s*[{\]]", start):
+        return read_json
+    return _tables(lambda source, reading: iter([csv_table(source, reading)]))
+
+
+def _tables(tables: Callable[[Source, Reading], Iterator[Table]]) -> Reader:
+    def read(source: Source, reading: Reading) -> Iterator[Block]:
+        for table in tables(source, reading):
+            columns = find_columns(table.header, reading.wire.fields)
+            whole_trips = "polyline" in columns and not {"lat", "lon"} <= columns.keys()
+            yield from (read_porto if whole_trips else read_ping_table)(table, reading)
+
+    return read

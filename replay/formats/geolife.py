@@ -1,0 +1,84 @@
+"""GeoLife: NNN/Trajectory/*.plt in GMT, latitude first, and NNN/labels.txt with transport modes."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from boundfor.replay.block import Block
+from boundfor.replay.reading import Reading
+from boundfor.replay.sources import Source, sources
+
+HEADER_LINES = 6
+CHUNK_LINES = 100_000
+POINT = np.dtype([("lat", "f8"), ("lon", "f8"), ("day", "S11"), ("time", "S9")])
+
+
+class Label(NamedTuple):
+    """A stretch of time for which a user noted how they travelled. Labels can overlap."""
+
+    vehicle_id: str
+    start_ms: int
+    end_ms: int
+    mode: str
+
+
+def is_plt(start: str) -> bool:
+    return start.lower().startswith("geolife trajectory")
+
+
+def read_plt(source: Source, reading: Reading) -> Iterator[Block]:
+    """The user is the vehicle. A file can hold many trips or part of one, so its pings carry no trip id."""
+    if not reading.admit(source.path):
+        return
+    folder = source.path.parent
+    user = folder.parent.name if folder.name.lower() == "trajectory" else source.stem
+    owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None)
+    lines = filter(str.strip, islice(source.lines(reading.encoding), HEADER_LINES, None))
+    while chunk := list(islice(lines, CHUNK_LINES)):
+        for ts_ms, lat, lon in _points(chunk, reading):
+            yield Block.of_track(owner, ts_ms, lat, lon, ends=False)
+
+
+def _points(lines: list[str], reading: Reading) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """All lines at once; if that fails, each half, down to the lines at fault."""
+    try:
+        points = np.loadtxt(
+            io.StringIO("".join(lines)), POINT, delimiter=",", usecols=(0, 1, 5, 6), comments=None, ndmin=1
+        )
+        whole = (np.strings.str_len(points["day"]) == 10) & (np.strings.str_len(points["time"]) == 8)
+        whole &= np.isfinite(points["lat"]) & np.isfinite(points["lon"]) & (np.strings.count(points["time"], b":") == 2)
+        points = points[whole]
+        moments = np.strings.add(np.strings.add(points["day"], b"T"), points["time"]).astype("datetime64[ms]")
+    except ValueError:
+        if len(lines) == 1:
+            reading.skip("unreadable .plt line")
+        else:
+            yield from _points(lines[: len(lines) // 2], reading)
+            yield from _points(lines[len(lines) // 2 :], reading)
+    else:
+        reading.skip("unreadable .plt line", len(lines) - len(points))
+        yield moments.astype(np.int64), points["lat"], points["lon"]
+
+
+def read_labels(path: Path, skipped: Counter[str]) -> Iterator[Label]:
+    """The labels in a user's folder, the whole tree or its zip. They are for training, and never part of a ping."""
+    for source in sources(path):
+        if source.path.name != "labels.txt":
+            continue
+        with source.explained():
+            for line in filter(str.strip, islice(source.lines("utf-8-sig"), 1, None)):
+                try:
+                    start, end, mode = line.strip().split("\t")
+                    yield Label(source.path.parent.name, _gmt_ms(start), _gmt_ms(end), mode.strip().lower())
+                except ValueError:
+                    skipped["unreadable label"] += 1
+
+
+def _gmt_ms(moment: str) -> int:
+    return int(datetime.fromisoformat(moment.strip().replace("/", "-")).replace(tzinfo=UTC).timestamp()) * 1000

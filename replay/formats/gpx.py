@@ -1,0 +1,80 @@
+"""GPX 1.0 and 1.1 tracks. A track is a vehicle: it can span days, so it is cut into trips like a live feed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from xml.etree.ElementTree import Element, ParseError, iterparse
+
+import numpy as np
+
+from boundfor.replay.block import BLOCK_PINGS, Block
+from boundfor.replay.formats.cells import degrees
+from boundfor.replay.formats.clock import REPEATED_HOUR, Clock, UnsettledError
+from boundfor.replay.reading import Reading
+from boundfor.replay.sources import Source
+from boundfor.tracks.errors import BoundforError
+
+Point = tuple[str, str, str]  # time, latitude, longitude
+
+
+def read_gpx(source: Source, reading: Reading) -> Iterator[Block]:
+    try:
+        for name, parts in _tracks(source, reading):
+            if len(track := Block.join(parts)):
+                vehicle = reading.vehicle or _unshared(name or source.stem, track, reading)
+                if reading.admit((vehicle, None, None)):
+                    yield Block.of_track(
+                        (vehicle, None, None, None, None), track.ts_ms, track.lat, track.lon, ends=False
+                    )
+    except (ParseError, LookupError, ValueError, UnsettledError) as error:
+        raise BoundforError(f"{source} is not valid GPX: {error}") from error
+
+
+def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]]]:
+    """Each track's name and points. Elements are dropped as they end, so that the tree never grows."""
+    name, points, parts = "", list[Point](), list[Block]()
+    parents: list[Element] = []
+    with source.open() as stream:
+        for event, element in iterparse(stream, ("start", "end")):
+            if event == "start":
+                element.tag = element.tag.rpartition("}")[2]
+                parents.append(element)
+                continue
+            parents.pop()
+            parent = parents[-1].tag if parents else ""
+            if element.tag == "name" and parent == "trk":
+                name = (element.text or "").strip()
+            elif element.tag == "trkpt" and element.findtext("fix") == "none":
+                reading.skip("no fix")
+            elif element.tag == "trkpt":
+                points.append((element.findtext("time", ""), element.get("lat", ""), element.get("lon", "")))
+            elif element.tag in ("wpt", "rtept"):
+                reading.skip("waypoint or route point, not a track point")
+            if points and (element.tag == "trk" or len(points) == BLOCK_PINGS):
+                parts.append(_block(points, reading))
+                points = []
+            if element.tag == "trk":
+                yield from [(name, parts)] if parts else []
+                name, parts = "", []
+            if parents and parent != "trkpt":
+                parents[-1].remove(element)
+
+
+def _block(points: list[Point], reading: Reading) -> Block:
+    times, lats, lons = zip(*points, strict=True)
+    ts_ms = Clock(replace(reading, timezone="UTC"), lambda: times).read(times)  # GPX times are UTC by definition
+    lat, lon = degrees(lats), degrees(lons)
+    timed, placed = ts_ms > REPEATED_HOUR, np.isfinite(lat) & np.isfinite(lon)
+    reading.skip("no readable date and time", int((~timed).sum()))
+    reading.skip("no readable position", int((timed & ~placed).sum()))
+    return Block.of_track(("", None, None, None, None), ts_ms, lat, lon, ends=False)[timed & placed]
+
+
+def _unshared(name: str, track: Block, reading: Reading) -> str:
+    """Tracks of one name at one time are different vehicles: many apps call every track "Morning Ride"."""
+    first, last = (int(ts_ms) for ts_ms in np.percentile(track.ts_ms, (1, 99), method="nearest"))
+    vehicle, number = name, 1
+    while any(first < end and start < last for start, end in reading.spans.get(vehicle, ())):
+        number += 1
+        vehicle = f"{name}~{number}"
+    reading.spans.setdefault(vehicle, []).append((first, last))
+    return vehicle

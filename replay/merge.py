@@ -1,0 +1,81 @@
+"""An external merge sort of pings by time. Pings of the same time stay in the order in which they were read."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from boundfor.replay.block import BLOCK_PINGS, Block
+from boundfor.tracks.errors import BoundforError
+
+RUN_PINGS = 500_000
+RUN_BLOCKS = 20_000
+
+
+class Page(NamedTuple):
+    """A stretch of one sorted run, in the spill file. Pages sort in the order in which the merge needs them."""
+
+    first_ms: int
+    run: int
+    offset: int
+
+
+def merge(blocks: Iterable[Block], run_pings: int = RUN_PINGS, page_pings: int = BLOCK_PINGS) -> Iterator[Block]:
+    """Holds one run while reading, then one page of each run that overlaps the present."""
+    # The file has no name and is private to this process, so positions cannot outlive it, even after kill -9.
+    with tempfile.SpooledTemporaryFile(max_size=run_pings * 32, prefix="boundfor-") as spill:
+        pages = [
+            Page(int(run.ts_ms[start]), number, _write(spill, run[start : start + page_pings]))
+            for number, run in enumerate(_sorted_runs(blocks, run_pings))
+            for start in range(0, len(run), page_pings)
+        ]
+        pages.sort()
+        waiting: dict[int, Block] = {}
+        for page in pages:
+            yield from _due(waiting, page, page_pings)  # leaves nothing of this page's own run
+            spill.seek(page.offset)
+            waiting[page.run] = pickle.load(spill)
+        yield from _due(waiting, Page(np.iinfo(np.int64).max, len(pages), 0), page_pings)
+
+
+def _sorted_runs(blocks: Iterable[Block], run_pings: int) -> Iterator[Block]:
+    held: list[Block] = []
+    pings = 0
+    for block in blocks:
+        held.append(block)
+        pings += len(block)
+        if pings >= run_pings or len(held) >= RUN_BLOCKS:
+            run, held, pings = Block.join(held), [], 0
+            yield run.in_time_order()
+    if held:
+        yield Block.join(held).in_time_order()
+
+
+def _write(spill: IO[bytes], block: Block) -> int:
+    offset = spill.tell()
+    try:
+        spill.write(pickle.dumps(block, pickle.HIGHEST_PROTOCOL))
+        spill.flush()
+    except OSError as error:
+        raise BoundforError(
+            f"cannot sort the pings in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR to a folder with more room"
+        ) from error
+    return offset
+
+
+def _due(waiting: dict[int, Block], before: Page, page_pings: int) -> Iterator[Block]:
+    """Takes out of `waiting` all that comes before a page."""
+    parts = []
+    for run, block in sorted(waiting.items()):
+        count = int(block.ts_ms.searchsorted(before.first_ms, "right" if run <= before.run else "left"))
+        if count:
+            parts.append(block[:count])
+            waiting[run] = block[count:]
+        if count == len(block):
+            del waiting[run]
+    if parts:
+        due = parts[0] if len(parts) == 1 else Block.join(parts).in_time_order()
+        for start in range(0, len(due), page_pings):
+            yield due[start : start + page_pings]

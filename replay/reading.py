@@ -1,0 +1,87 @@
+"""What the readers of one command share: the user's settings, the counts, and the trips met so far."""
+
+import codecs
+import hashlib
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from boundfor.replay.block import Block
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.wire import Wire
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass
+class Reading:
+    wire: Wire = field(default_factory=Wire)
+    skipped: Counter[str] = field(default_factory=Counter)
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    encoding: str = "utf-8"
+    vehicle: str | None = None
+    limit: int | None = None  # trips
+
+    def __post_init__(self) -> None:
+        self.zone: tzinfo | None = _zone(self.timezone) if self.timezone else None
+        try:
+            b"\0\0\0\0".decode(self.encoding)
+        except (LookupError, ValueError) as error:
+            raise BoundforError(f"--encoding {self.encoding} is unknown: try cp1252 or utf-16") from error
+        if codecs.lookup(self.encoding).name == "utf-8":
+            self.encoding = "utf-8-sig"
+        self._admitted: set[Hashable] = set()
+        self._contents: set[int] = set()
+        self._uses: dict[int, int] = {}
+        self.spans: dict[str, list[tuple[int, int]]] = {}  # of the named tracks read so far, in ms
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.skipped[reason] += count
+
+    @property
+    def full(self) -> bool:
+        """Whether `limit` trips have been admitted, so that a reader of whole trips can stop."""
+        return self.limit is not None and len(self._admitted) >= self.limit
+
+    def admit(self, trip: Hashable) -> bool:
+        if self.limit is None:
+            return True
+        if not self.full:
+            self._admitted.add(trip)
+        return trip in self._admitted
+
+    def admitted(self, block: Block) -> Block:
+        """The pings of the first `limit` trips. A vehicle without trip ids counts as one."""
+        if self.limit is None:
+            return block
+        return block[np.array([self.admit((owner[0], owner[1], owner[3])) for owner in block.owner], bool)]
+
+    def name_trip(self, trip_id: str, content: bytes, scope: str = "") -> str | None:
+        """The id under which a whole trip goes out, or None for a repeat. Keeps two hashes a trip, not the trips."""
+        name = f"{scope}\0{trip_id}\0".encode()
+        whole, key = _digest(name + content), _digest(name)
+        if whole in self._contents:
+            self.skip("repeated trip")
+            return None
+        self._contents.add(whole)
+        uses = self._uses[key] = self._uses.get(key, 0) + 1
+        self.admit(whole)
+        return trip_id if uses == 1 else f"{trip_id}~{uses}"
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:11])
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo("UTC" if name.upper() in ("UTC", "GMT", "Z") else name)
+    except (KeyError, ValueError, OSError) as error:
+        raise BoundforError(f"--timezone {name} is unknown: give a name such as Europe/Lisbon or UTC") from error

@@ -1,0 +1,150 @@
+"""The files behind a path: itself, a folder's contents or an archive's members, unpacked as they are read."""
+
+import gzip
+import io
+import lzma
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+from boundfor.tracks.errors import BoundforError
+
+MAX_NESTING = 3
+MAX_LINE = 16 << 20
+GZIP, ZIP, EMPTY_ZIP = b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06"
+WORKBOOK_PARTS = {"xl/workbook.xml", "META-INF/manifest.xml"}
+UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+
+
+class UnrecognisedError(BoundforError):
+    """Not a file of pings. Fatal for a file that the user named; counted for one that a folder happens to hold."""
+
+
+@dataclass(frozen=True)
+class Source:
+    path: PurePosixPath  # an archive counts as a folder
+    open: Callable[[], IO[bytes]]
+    named: bool  # by the user, not found in a folder or among an archive's members
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.path.name.removesuffix(".gz")).stem.encode(errors="replace").decode()
+
+    def head(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    def text(self, encoding: str) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self.open(), encoding)
+
+    def lines(self, encoding: str) -> Iterator[str]:
+        with self.text(encoding) as text:
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE), ""), 1):
+                if len(line) == MAX_LINE:
+                    raise BoundforError(f"{self}: line {number} is over the limit of {MAX_LINE >> 20} MB")
+                yield line
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """For formats that keep their index at the end: what is packed is first copied to a nameless file."""
+        with self.open() as stream:
+            if isinstance(stream, io.BufferedReader):
+                yield stream
+            else:
+                with tempfile.TemporaryFile(prefix="boundfor-") as copy:
+                    shutil.copyfileobj(stream, copy)
+                    copy.seek(0)
+                    yield copy
+
+    def explained(self) -> AbstractContextManager[None]:
+        """Turns the failures of unpacking and decoding into one line that names this file."""
+        return _explained(self)
+
+
+@contextmanager
+def _explained(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise BoundforError(
+            f"{source} is not {getattr(error, 'encoding', 'readable')} text: save it as UTF-8, "
+            "or name its encoding, such as --encoding cp1252 or --encoding utf-16"
+        ) from error
+    except UNPACKING_ERRORS as error:
+        raise BoundforError(f"{source} is damaged or cut short: {error or 'it ends early'}") from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BoundforError(f"{source}: {error.strerror or error}") from error
+
+
+def check_exists(path: Path) -> None:
+    if not path.exists():
+        raise BoundforError(f"{path}: no such file or folder")
+    if not path.is_dir() and not path.is_file():
+        raise BoundforError(f"{path} is a pipe or a device: save its contents to a file first")
+
+
+def sources(path: Path) -> Iterator[Source]:
+    """In order of name. A member of an archive can be opened until the next source is asked for."""
+    check_exists(path)
+    named = path.is_file()
+    found = (file for file in path.rglob("*") if file.is_file() and not _is_clutter(file.relative_to(path).parts))
+    for file in [path] if named else sorted(found):
+        yield from _unpack(Source(PurePosixPath(file.absolute().as_posix()), partial(file.open, "rb"), named), 0)
+
+
+def _is_clutter(parts: tuple[str, ...]) -> bool:
+    """Hidden files, and what macOS and Excel leave beside the real ones."""
+    return any(part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in parts)
+
+
+def _unpack(source: Source, depth: int) -> Iterator[Source]:
+    with source.explained():
+        magic = source.head(4)
+        if not magic.startswith((GZIP, ZIP, EMPTY_ZIP)):
+            yield source
+        elif depth == MAX_NESTING:
+            raise BoundforError(f"{source} is packed more than {MAX_NESTING} times over: unpack it first")
+        elif magic.startswith(GZIP):
+            yield from _unpack(replace(source, open=lambda: _Gunzipped.of(source.open())), depth + 1)
+        else:
+            with source.seekable() as stream, zipfile.ZipFile(stream) as archive:
+                if WORKBOOK_PARTS & set(archive.namelist()):
+                    yield source
+                else:
+                    for member in _members(source, archive):
+                        yield from _unpack(member, depth + 1)
+
+
+def _members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
+    files = {
+        PurePosixPath(member.filename.replace("\\", "/").lstrip("/")): member
+        for member in archive.infolist()
+        if member.file_size
+    }
+    files = {path: member for path, member in files.items() if not _is_clutter(path.parts)}
+    if any(member.flag_bits & 1 for member in files.values()):
+        raise BoundforError(f"{source} is protected by a password: unpack it first")
+    named = source.named and len(files) == 1
+    return [Source(source.path / path, partial(archive.open, files[path]), named) for path in sorted(files)]
+
+
+class _Gunzipped(gzip.GzipFile):
+    """Closes the stream under it, which GzipFile does only for files that it opened itself."""
+
+    @classmethod
+    def of(cls, packed: IO[bytes]) -> IO[bytes]:
+        stream = cls(fileobj=packed, mode="rb")
+        stream.myfileobj = cast(io.FileIO, packed)
+        return cast(IO[bytes], stream)
