@@ -47,15 +47,11 @@ class Block:
     def in_time_order(self) -> "Block":
         return self[np.argsort(self.ts_ms, kind="stable")]
 
-    def pings(self) -> list[Ping]:
+    def pings(self) -> Iterator[Ping]:
         new = tuple.__new__  # half the cost of calling Ping
-        columns = (self.ts_ms, self.lat, self.lon, self.end, self.owner)
-        return [
-            new(Ping, (vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged))
-            for ts_ms, lat, lon, end, (vehicle_id, trip_id, meta, run, engaged) in zip(
-                *(column.tolist() for column in columns), strict=True
-            )
-        ]
+        columns = [column.tolist() for column in (self.ts_ms, self.lat, self.lon, self.end, self.owner)]
+        for ts_ms, lat, lon, end, (vehicle_id, trip_id, meta, run, engaged) in zip(*columns, strict=True):
+            yield new(Ping, (vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged))
 
 
 def blocks_of(pings: Iterable[Ping]) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from boundfor.replay.block import Block
 from boundfor.replay.formats.delimited import csv_table
 from boundfor.replay.formats.geolife import is_plt, read_plt
 from boundfor.replay.formats.gpx import read_gpx
-from boundfor.replay.formats.messages import holds_trips, is_json_lines, read_json, read_json_lines, value_lines
+from boundfor.replay.formats.messages import holds_trips, is_json_lines, read_json, read_json_lines, topic_values
 from boundfor.replay.formats.ping_table import read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.formats.table import Table, find_columns
@@ -51,30 +51,31 @@ def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
 def _values(path: Path, reading: Reading) -> Iterator[bytes]:
     for source in sources(path):
         with source.explained():
-            yield from value_lines(source, reading)
+            yield from topic_values(source, reading)
 
 
 def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
     for path in dict.fromkeys(paths):
-        before, pings, hint = reading.skipped.copy(), 0, ""
+        skipped_before, pings_before, hint = reading.skipped.copy(), reading.pings, ""
         for source in sources(path):
             if not source.named and source.path.name in (PARTIAL_TRIPS, "labels.txt"):
                 continue
             try:
                 with source.explained():
                     for block in _reader(source, reading)(source, reading):
-                        pings += len(block)
+                        reading.pings += len(block)
                         yield block
             except UnrecognisedError as error:
                 if source.named:
                     raise
-                reading.skip("file that holds no pings")
+                reading.skip("file_without_pings")
                 hint = hint or f"; {error}"
-            if reading.full and (source.path.suffix == ".plt"):
+            if reading.full and source.path.suffix == ".plt":
                 break
-        skipped = reading.skipped - before
-        if not pings and not reading.full and "repeated trip" not in skipped:
+        skipped = reading.skipped - skipped_before
+        if reading.pings == pings_before and not (pings_before and (reading.full or "repeated_trip" in skipped)):
             counts = "".join(f"; {reason}: {count:,}" for reason, count in skipped.most_common())
+            hint = "; give --timezone, such as UTC" if "ts_without_zone" in skipped else hint
             raise BoundforError(f"{path} holds no usable ping{counts}{hint}")
 
 

@@ -36,6 +36,7 @@ class Reading:
             raise BoundforError(f"--encoding {self.encoding} is unknown: try cp1252 or utf-16") from error
         if codecs.lookup(self.encoding).name == "utf-8":
             self.encoding = "utf-8-sig"
+        self.pings = 0  # read so far
         self._admitted: set[Hashable] = set()
         self._contents: set[int] = set()
         self._uses: dict[int, int] = {}
@@ -68,7 +69,7 @@ class Reading:
         name = f"{scope}\0{trip_id}\0".encode()
         whole, key = _digest(name + content), _digest(name)
         if whole in self._contents:
-            self.skip("repeated trip")
+            self.skip("repeated_trip")
             return None
         self._contents.add(whole)
         uses = self._uses[key] = self._uses.get(key, 0) + 1

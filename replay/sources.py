@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -47,7 +47,7 @@ class Source:
     def text(self, encoding: str) -> io.TextIOWrapper:
         return io.TextIOWrapper(self.open(), encoding)
 
-    def lines(self, encoding: str) -> Iterator[str]:
+    def lines(self, encoding: str) -> Generator[str, None, None]:
         with self.text(encoding) as text:
             for number, line in enumerate(iter(partial(text.readline, MAX_LINE), ""), 1):
                 if len(line) == MAX_LINE:
@@ -101,7 +101,11 @@ def sources(path: Path) -> Iterator[Source]:
     named = path.is_file()
     found = (file for file in path.rglob("*") if file.is_file() and not _is_clutter(file.relative_to(path).parts))
     for file in [path] if named else sorted(found):
-        yield from _unpack(Source(PurePosixPath(file.absolute().as_posix()), partial(file.open, "rb"), named), 0)
+        yield from _unpack(Source(PurePosixPath(file.as_posix()), partial(_open, file), named), 0)
+
+
+def _open(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _is_clutter(parts: tuple[str, ...]) -> bool:

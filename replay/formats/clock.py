@@ -93,8 +93,7 @@ class Clock:
         number = float(cell.replace(",", "."))
         if SERIAL_DAYS[0] < number < SERIAL_DAYS[1] and not cell.isdigit():
             return self._placed(SERIAL_EPOCH + timedelta(seconds=round(number * 86_400)), cell)
-        ts_ms = parse_time_ms(int(cell) if cell.isdigit() else number)
-        return ts_ms if abs(ts_ms) < 2**62 else NO_TIME
+        return parse_time_ms(int(cell) if cell.isdigit() else number)
 
     def _placed(self, moment: datetime, cell: str, has_seconds: bool = True) -> int:
         self.lacks_seconds |= not has_seconds

@@ -69,7 +69,7 @@ def _rows(source: Source, header: list[str], separator: str, top: int, reading: 
                 if address is not None:
                     del row[address : address + len(row) - width]
                 elif any(map(str.strip, row[width:])):
-                    reading.skip("more cells than the header has")
+                    reading.skip("too_many_cells")
                     continue
                 del row[width:]
             if (row[0].strip() or any(map(str.strip, row))) and row[1:] != header[1:]:

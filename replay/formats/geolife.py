@@ -36,7 +36,7 @@ def read_plt(source: Source, reading: Reading) -> Iterator[Block]:
     """The user is the vehicle. A file can hold many trips or part of one, so its pings carry no trip id."""
     if not reading.admit(source.path):
         return
-    folder = source.path.parent
+    folder = _folder(source)
     user = folder.parent.name if folder.name.lower() == "trajectory" else source.stem
     owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None)
     lines = filter(str.strip, islice(source.lines(reading.encoding), HEADER_LINES, None))
@@ -57,12 +57,12 @@ def _points(lines: list[str], reading: Reading) -> Iterator[tuple[np.ndarray, np
         moments = np.strings.add(np.strings.add(points["day"], b"T"), points["time"]).astype("datetime64[ms]")
     except ValueError:
         if len(lines) == 1:
-            reading.skip("unreadable .plt line")
+            reading.skip("bad_plt_line")
         else:
             yield from _points(lines[: len(lines) // 2], reading)
             yield from _points(lines[len(lines) // 2 :], reading)
     else:
-        reading.skip("unreadable .plt line", len(lines) - len(points))
+        reading.skip("bad_plt_line", len(lines) - len(points))
         yield moments.astype(np.int64), points["lat"], points["lon"]
 
 
@@ -75,9 +75,14 @@ def read_labels(path: Path, skipped: Counter[str]) -> Iterator[Label]:
             for line in filter(str.strip, islice(source.lines("utf-8-sig"), 1, None)):
                 try:
                     start, end, mode = line.strip().split("\t")
-                    yield Label(source.path.parent.name, _gmt_ms(start), _gmt_ms(end), mode.strip().lower())
+                    yield Label(_folder(source).name, _gmt_ms(start), _gmt_ms(end), mode.strip().lower())
                 except ValueError:
-                    skipped["unreadable label"] += 1
+                    skipped["bad_label"] += 1
+
+
+def _folder(source: Source) -> Path:
+    """In full, as the user's number may be in the part of the path that was not typed."""
+    return Path(source.path.parent).resolve()
 
 
 def _gmt_ms(moment: str) -> int:

@@ -44,11 +44,11 @@ def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]
             if element.tag == "name" and parent == "trk":
                 name = (element.text or "").strip()
             elif element.tag == "trkpt" and element.findtext("fix") == "none":
-                reading.skip("no fix")
+                reading.skip("no_fix")
             elif element.tag == "trkpt":
                 points.append((element.findtext("time", ""), element.get("lat", ""), element.get("lon", "")))
             elif element.tag in ("wpt", "rtept"):
-                reading.skip("waypoint or route point, not a track point")
+                reading.skip("not_a_track_point")
             if points and (element.tag == "trk" or len(points) == BLOCK_PINGS):
                 parts.append(_block(points, reading))
                 points = []
@@ -64,8 +64,8 @@ def _block(points: list[Point], reading: Reading) -> Block:
     ts_ms = Clock(replace(reading, timezone="UTC"), lambda: times).read(times)  # GPX times are UTC by definition
     lat, lon = degrees(lats), degrees(lons)
     timed, placed = ts_ms > REPEATED_HOUR, np.isfinite(lat) & np.isfinite(lon)
-    reading.skip("no readable date and time", int((~timed).sum()))
-    reading.skip("no readable position", int((timed & ~placed).sum()))
+    reading.skip("bad_ts", int((~timed).sum()))
+    reading.skip("bad_position", int((timed & ~placed).sum()))
     return Block.of_track(("", None, None, None, None), ts_ms, lat, lon, ends=False)[timed & placed]
 
 

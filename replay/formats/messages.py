@@ -3,18 +3,20 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
-import ijson
+import ijson  # type: ignore[import-untyped]
 import orjson
 
 from boundfor.replay.block import BLOCK_PINGS, Block, blocks_of
+from boundfor.replay.formats.clock import REPEATED_HOUR, Clock
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import MAX_LINE, Source
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.ping import Ping
+from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
 from boundfor.tracks.wire import UnusableError
 
@@ -65,8 +67,26 @@ def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
                 yield value.encode(errors="surrogateescape")
 
 
+def topic_values(source: Source, reading: Reading) -> Iterator[bytes]:
+    """The lines as they are, but for those that --timezone or --vehicle makes usable."""
+    for line in value_lines(source, reading):
+        if (reading.zone or reading.vehicle) and isinstance(message := _parsed(line), dict):
+            with suppress(UnusableError):
+                ping = _ping(message, reading)
+                line = line if _is_ping(message, reading) else encode_ping(ping, reading.wire.trip_when)
+        yield line
+
+
+def _is_ping(message: dict[str, Any], reading: Reading) -> bool:
+    try:
+        reading.wire.read(message)
+    except UnusableError:
+        return False
+    return True
+
+
 def read_json_lines(source: Source, reading: Reading) -> Iterator[Block]:
-    return _blocks((_parsed(line) or line for line in value_lines(source, reading)), reading)
+    return _blocks(map(_parsed, value_lines(source, reading)), reading)
 
 
 def read_json(source: Source, reading: Reading) -> Iterator[Block]:
@@ -85,9 +105,9 @@ def _blocks(messages: Iterable[object], reading: Reading) -> Iterator[Block]:
     for message in messages:
         try:
             if not isinstance(message, dict):
-                reading.skip("not a JSON object")
+                reading.skip("not_json")
             elif not is_trip_record(message):
-                pings.append(reading.wire.read(message, reading.vehicle.encode() if reading.vehicle else None))
+                pings.append(_ping(message, reading))
             elif reading.full:
                 break
             else:
@@ -98,6 +118,33 @@ def _blocks(messages: Iterable[object], reading: Reading) -> Iterator[Block]:
             yield from map(reading.admitted, blocks_of(pings))
             pings = []
     yield from map(reading.admitted, blocks_of(pings))
+
+
+def _ping(message: dict[str, Any], reading: Reading) -> Ping:
+    try:
+        return reading.wire.read(message)
+    except UnusableError as error:
+        if mended := _mended(message, error.reason, reading):
+            return _ping(mended, reading)
+        raise
+
+
+def _mended(message: dict[str, Any], reason: str, reading: Reading) -> dict[str, Any] | None:
+    """The message with what a file may leave unsaid, and a topic may not, filled in."""
+    if reason == "missing_vehicle_id" and "fixTime" in message and "deviceId" in message:  # Traccar's API
+        return {"position": message, "device": {"uniqueId": message["deviceId"]}}
+    if reason == "missing_vehicle_id" and reading.vehicle and message.get("vehicle_id") != reading.vehicle:
+        return message | {"vehicle_id": reading.vehicle, "ts": message.get("ts", message.get("tst"))}
+    if reason == "ts_without_zone" and reading.zone:
+        path = reading.wire.fields.get("ts", "ts")
+        local: Any = message.get(path) or reduce(_inside, path.split("."), message)
+        if isinstance(local, str) and (ts_ms := Clock(reading, tuple).read([local]).item()) > REPEATED_HOUR:
+            return message | {path: ts_ms / 1000}
+    return None
+
+
+def _inside(value: object, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else None
 
 
 def _trip(record: dict[str, Any], reading: Reading) -> Iterator[Block]:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import IO, Any
 
 import orjson
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from boundfor.replay.formats.table import CHUNK_ROWS, Chunk, Table, find_columns, is_header, used_columns
 from boundfor.replay.reading import Reading

@@ -14,7 +14,8 @@ from boundfor.replay.formats.table import Chunk, Table, Times, column_named, fin
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import UnrecognisedError
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.wire import UnusableError, parse_flag
+from boundfor.tracks.values import MAX_ID_LENGTH
+from boundfor.tracks.wire import UnusableError, parse_flag, read_meta
 
 OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged")
 
@@ -34,9 +35,9 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
         owners = list(map(owner_of, *shared))
         _check_ids(table, chunk, cells.get("vehicle_id", []), cells.get("trip_id", []))
         for reason, good in (
-            ("no readable position", np.isfinite(lat) & np.isfinite(lon)),
-            ("no vehicle id", np.array([owner is not None for owner in owners])),
-            ("no fix", ~_flagged(cells.get("valid", blank), False)),
+            ("bad_position", np.isfinite(lat) & np.isfinite(lon)),
+            ("bad_id", np.array([owner is not None for owner in owners])),
+            ("no_fix", ~_flagged(cells.get("valid", blank), False)),
         ):
             reading.skip(reason, int((usable & ~good).sum()))
             usable &= good
@@ -87,8 +88,10 @@ def _owner(
     only_vehicle: str | None, names: tuple[str, ...], vehicle: str, trip: str, run: str, engaged: str, *facts: str
 ) -> Owner | None:
     vehicle_id = only_vehicle or text(vehicle)
+    if max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
+        return None
     meta = {name: fact for name, cell in zip(names, facts, strict=True) if (fact := text(cell))}
-    return (vehicle_id, text(trip), meta or None, text(run), _flag(engaged)) if vehicle_id else None
+    return (vehicle_id, text(trip), read_meta(meta) or None, text(run), _flag(engaged)) if vehicle_id else None
 
 
 def _flag(cell: str) -> bool | None:

@@ -12,6 +12,7 @@ from boundfor.replay.formats.cells import text
 from boundfor.replay.formats.table import PORTO_META, Table, Times, column_named, find_columns
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import UnrecognisedError
+from boundfor.tracks.values import MAX_ID_LENGTH
 
 STEP_MS = 15_000
 
@@ -30,18 +31,18 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
             if reading.full:
                 return
             taxi, given_id, points = text(taxis[row]), text(trips[row]), _points(polylines[row])
-            if taxi is None or given_id is None:
-                reading.skip("trip with no TAXI_ID or TRIP_ID")
+            if taxi is None or given_id is None or max(len(taxi), len(given_id)) > MAX_ID_LENGTH:
+                reading.skip("bad_trip_or_taxi_id")
             elif points is None:
-                reading.skip("trip with an unreadable POLYLINE")
+                reading.skip("bad_polyline")
             elif not len(points):
-                reading.skip("trip with no points")
+                reading.skip("empty_polyline")
             elif trip_id := reading.name_trip(given_id, f"{taxi} {starts_ms[row]} ".encode() + points.tobytes()):
                 meta = {name: _fact(fact) for name, index in facts.items() if (fact := text(chunk.columns[index][row]))}
                 ts_ms = np.arange(starts_ms[row], starts_ms[row] + len(points) * STEP_MS, STEP_MS)
                 if not np.isfinite(points).all():
                     placed = np.isfinite(points).all(axis=1)
-                    reading.skip("no readable position", int((~placed).sum()))
+                    reading.skip("bad_position", int((~placed).sum()))
                     ts_ms, points = ts_ms[placed], points[placed]
                 owner = (taxi, trip_id, meta or None, None, None)
                 yield Block.of_track(owner, ts_ms, points[:, 1], points[:, 0], ends=True)

@@ -38,7 +38,7 @@ def _sheets(source: Source) -> Iterator[tuple[str, Sequence[Sequence[object]]]]:
             raise BoundforError(f"{source} unpacks to over the limit of {MAX_UNPACKED >> 20} MB: save it as CSV")
         stream.seek(0)
         try:
-            workbook = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+            workbook = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)  # type: ignore[call-arg]
             for name in workbook.sheet_names:
                 yield name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
         except CalamineError as error:
