@@ -1,5 +1,6 @@
 """The `boundfor` command."""
 
+import logging
 import os
 import sys
 from importlib.metadata import version
@@ -24,6 +25,7 @@ for name in COMMANDS:
 
 
 def main() -> None:
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # a failure to connect is told once, by us
     try:
         app(exit_on_error=False, print_error=False)
     except (BoundforError, CycloptsError) as error:

@@ -116,3 +116,9 @@ class KafkaOptions:
         if password := os.environ.get("BOUNDFOR_SASL_PASSWORD"):
             return password
         raise BoundforError("--sasl-username needs a password: set BOUNDFOR_SASL_PASSWORD or give --sasl-password-file")
+
+
+def one_model(models: list[Path] | None) -> Path | None:
+    if models and len(models) > 1:
+        raise BoundforError("give --model once: a ping gets one destination. `boundfor evaluate` compares models")
+    return models[0] if models else None

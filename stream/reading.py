@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer
 
+from boundfor.stream.shortcuts import partitions_of
 from boundfor.stream.topics import Client, connected
 from boundfor.tracks.errors import BoundforError
 
@@ -18,15 +19,12 @@ async def follow(client: Client, topic: str, *, from_start: bool, to_end: bool) 
         **client, isolation_level="read_committed", auto_offset_reset="earliest", fetch_max_wait_ms=200
     )
     async with connected(consumer, client):
-        # Listing all topics first, because asking for a missing one by name could create it, wrongly set up.
-        while topic not in await consumer.topics():
+        while not (partitions := await partitions_of(consumer, topic)):
             if to_end:
                 raise BoundforError(f"there is no topic {topic}: check the name, or start `boundfor worker` first")
             from_start = True  # all that it will hold is new
             yield []
             await asyncio.sleep(0.25)
-        metadata = await consumer._client.fetch_all_metadata()
-        partitions = [TopicPartition(topic, number) for number in metadata.partitions_for_topic(topic)]
         consumer.assign(partitions)
         ends = await consumer.end_offsets(partitions)
         if not from_start:

@@ -24,10 +24,10 @@ class Fleet:
         self.changed: dict[Key, Window] = {}
         self.dropped: list[Window] = []
 
-    def add(self, ping: Ping, now_ms: int = 0) -> Update | str:
+    def add(self, ping: Ping, now_ms: int = 0, heard_ms: int = 0) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject.
 
-        `now_ms` is not the ping's own time, but a clock that only measures how long trips have been silent.
+        Neither time is the ping's own. They measure silence: where its clock stands, and when this ping came.
         """
         try:
             fix = fix_of(ping)
@@ -38,8 +38,8 @@ class Fleet:
         if window is None or now_ms - window.seen_ms > self.rules.timeout_s * 1000:
             window = self._open(key, now_ms)
         outcome = window.add(ping, fix, self.finished)
-        if now_ms > window.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
-            window.seen_ms = now_ms
+        if heard_ms > window.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
+            window.seen_ms = heard_ms
         self.changed[window.key] = window
         return outcome
 

@@ -21,7 +21,8 @@ class Guesses:
         if self.data:
             last_ms = PACKED.unpack_from(self.data, -SIZE)[0]
             if last_ms >= tick_ms:  # a late ping has changed the answer
-                self.forget(tick_ms)
+                del self.data[self._offset(tick_ms) :]
+                self.saved = min(self.saved, len(self.data))
             elif tick >= MAX_GUESSES and last_ms >= origin_ms:
                 stride_ms = cadence_ms << (tick // MAX_GUESSES).bit_length()
                 if (last_ms - origin_ms) // stride_ms == (tick_ms - origin_ms) // stride_ms:
@@ -37,10 +38,6 @@ class Guesses:
         del self.data[:stop]
         self.saved = 0
         return taken
-
-    def forget(self, since_ms: int) -> None:
-        del self.data[self._offset(since_ms) :]
-        self.saved = min(self.saved, len(self.data))
 
     def _thin(self, origin_ms: int, stride_ms: int) -> None:
         kept: dict[int, bytes] = {}

@@ -38,7 +38,7 @@ Finished = list[tuple["Window", Trip]]
 class Window:
     __slots__ = (
         *("key", "rules", "cadence_ms", "track", "floor_ms", "closed", "meta", "offs", "strays", "seen_ms"),
-        *("guesses", "cutter", "ended", "start", "origin_ms", "ticks", "fed", "slot"),
+        *("guesses", "cutter", "ended", "start", "origin_ms", "ticks", "fed", "slot", "serial", "saved"),
     )
 
     def __init__(self, key: Key, rules: Rules, cadence_ms: int) -> None:
@@ -60,12 +60,15 @@ class Window:
         self.ticks = 0  # how many ticks of the open trip have been answered
         self.fed = 0  # how many of them the model holds
         self.slot = -1  # and where
+        # How the last checkpoint knew it:
+        self.serial = 0
+        self.saved: tuple[object, ...] = ()
 
     def add(self, ping: Ping, fix: Fix, finished: Finished) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject."""
         track = self.track
         previous, reason = track.last, None
-        if track.follow(fix):
+        if not self.closed and track.follow(fix):
             if self.cutter or (track.breaks and len(track) - track.breaks[-1] <= FALSE_START_FIXES + 1):
                 self._cut(afresh=False)
         elif refusal := self._refuse(ping, fix, finished):
@@ -145,7 +148,6 @@ class Window:
     def _restart(self, fixes: list[Fix]) -> None:
         self.track = Track(self.rules.max_speed_kmh)
         self.floor_ms, self.closed, self.offs = 0, False, None if self.offs is None else ()
-        self.guesses.forget(0)
         for fix in sorted(fixes):
             self.track.add(fix)
         self.ticks = self.fed = 0

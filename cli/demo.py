@@ -1,0 +1,94 @@
+"""`boundfor demo`"""
+
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from boundfor.cli.options import KafkaOptions
+from boundfor.cli.tail import show
+from boundfor.replay.sources import check_exists
+from boundfor.stream.broker import HOST, running_broker
+from boundfor.stream.children import BOUNDFOR, Child, child, free_port, interrupt_on_termination
+from boundfor.stream.topics import Topics, ensure_topics
+from boundfor.tracks.errors import BoundforError
+
+_QUIET_S = 8  # after a file's last ping, with no more predictions coming
+_NOT_INHERITED = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")
+
+
+def demo(
+    file: Path | None = None,
+    /,
+    *,
+    seconds: float | None = None,
+    speed: str = "10",
+    vehicles: int = 40,
+    model: Path | None = None,
+) -> None:
+    """Run a broker, a worker, a replay and a live view, and clear them all away afterwards.
+
+    Parameters
+    ----------
+    file
+        Trips to replay. Without one, a simulated fleet drives round the model's city.
+    seconds
+        Stop this long after the first prediction. By default, at Ctrl-C or the end of the file.
+    speed
+        1 is real time, and max is unpaced.
+    vehicles
+        The size of the simulated fleet.
+    model
+        A bundle from `boundfor train`. By default, the Porto model.
+    """
+    if file:
+        check_exists(file)
+    title = f"Predictions for {file.name}" if file else f"Predictions for {vehicles} SIMULATED cabs"
+    interrupt_on_termination()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-"))), free_port()
+        print(f"Starting Kafka on {HOST}:{port}", file=sys.stderr)
+        stack.enter_context(running_broker(folder, port))
+        client = KafkaOptions(brokers=f"{HOST}:{port}").client()
+        asyncio.run(ensure_topics(client, Topics()))
+
+        print(f"Starting a worker. {title} follow; Ctrl-C stops everything.", file=sys.stderr)
+        common = ["--brokers", f"{HOST}:{port}", *(["--model", str(model)] if model else [])]
+        source = [str(file.absolute())] if file else ["--simulate", str(vehicles)]
+        commands = {"worker": common, "replay": [*source, *common, "--speed", speed, "--quiet"]}
+        children = {name: _start(stack, name, options, folder) for name, options in commands.items()}
+        watch = _Watch(children, folder, seconds)
+        asyncio.run(show(client, Topics.predictions, title, from_start=True, to_end=False, go_on=watch.go_on))
+        if not watch.count:
+            raise BoundforError(f"no ping got a prediction: `boundfor predict {file}` says why")
+
+
+def _start(stack: ExitStack, name: str, options: list[str], folder: Path) -> Child:
+    # Settings meant for a real cluster must not reach the demo's own.
+    env = {k: v for k, v in os.environ.items() if not (k.startswith(_NOT_INHERITED) or k.endswith("_TOPIC"))}
+    log = stack.enter_context((folder / f"{name}.log").open("wb"))
+    return stack.enter_context(child([*BOUNDFOR, name, *options], env=env, stdout=log, stderr=log))
+
+
+class _Watch:
+    def __init__(self, children: dict[str, Child], folder: Path, seconds: float | None) -> None:
+        self._children, self._folder, self._seconds = children, folder, seconds
+        self.count = 0
+        self._first_at = self._busy_at = time.monotonic()
+
+    def go_on(self, count: int) -> bool:
+        now = time.monotonic()
+        for name, process in self._children.items():
+            if process.poll() not in ((None, 0) if name == "replay" else (None,)):
+                last_line = (self._folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
+                raise BoundforError(f"{name} failed: {last_line.removeprefix('boundfor: ')}")
+        if count != self.count or self._children["replay"].returncode is None:
+            self._busy_at = now
+        if not self.count:
+            self._first_at = now
+        self.count = count
+        in_time = self._seconds is None or not count or now - self._first_at < self._seconds
+        return in_time and now - self._busy_at < (_QUIET_S if count else 4 * _QUIET_S)

@@ -1,0 +1,46 @@
+"""Logging, as text or as JSON Lines, to standard error."""
+
+import logging
+import time
+
+import orjson
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "ts": record.created,
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "process": record.process,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return orjson.dumps(line).decode()
+
+
+class _Calm(logging.Filter):
+    """While a broker is away, the Kafka client reports it many times a second."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("boundfor"):
+            return True
+        source, now = (record.pathname, record.lineno), time.monotonic()
+        if now - self._last.get(source, now - 10) < 10:
+            return False
+        self._last[source] = now
+        return True
+
+
+def start_logging(as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.addFilter(_Calm())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("boundfor").setLevel(logging.INFO)
+    logging.getLogger("aiokafka").setLevel(logging.WARNING)
+    logging.captureWarnings(True)

@@ -1,0 +1,114 @@
+"""`boundfor worker`"""
+
+import asyncio
+import logging
+import os
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from boundfor.cli.logs import start_logging
+from boundfor.cli.options import KafkaOptions, TopicOptions, TripOptions, WireOptions, one_model
+from boundfor.stream.children import BOUNDFOR, child, interrupt_on_termination
+from boundfor.stream.settings import Settings
+from boundfor.stream.topics import ensure_topics
+from boundfor.tracks.errors import BoundforError
+
+_CHILD_NUMBER = "_BOUNDFOR_PROCESS"
+
+
+def worker(
+    *,
+    model: list[Path] | None = None,
+    start: Annotated[Literal["earliest", "latest"], Parameter(name="--from")] = "earliest",
+    processes: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 1,
+    commit_interval_ms: Annotated[int, Parameter(validator=Number(gte=0, lte=3000))] = 100,
+    session_timeout_s: Annotated[int, Parameter(validator=Number(gte=6))] = 10,
+    stall_timeout_s: Annotated[int, Parameter(validator=Number(gte=10))] = 120,
+    http_host: str = "127.0.0.1",
+    http_port: int | None = None,
+    log_json: bool = False,
+    kafka: KafkaOptions = KafkaOptions(),
+    topics: TopicOptions = TopicOptions(),
+    wire: WireOptions = WireOptions(),
+    rules: TripOptions = TripOptions(),
+) -> None:
+    """Answer every ping with a prediction, exactly once, until Ctrl-C or SIGTERM.
+
+    Parameters
+    ----------
+    model
+        A bundle from `boundfor train`. By default, the Porto model.
+    start
+        Where to start reading, the first time that this app id runs.
+    processes
+        How many workers to run here. One uses one core, and at least one partition.
+    commit_interval_ms
+        How long a transaction stays open. Readers of committed data wait about this long.
+    session_timeout_s
+        How long a silent worker keeps its partitions.
+    stall_timeout_s
+        Exit after this long with no progress.
+    http_host
+        Where /healthz, /readyz and /metrics listen.
+    http_port
+        Their port; further processes take the next ones. By default, the first that is free from 9464.
+    log_json
+        Log JSON Lines.
+    """
+    number = int(os.environ.get(_CHILD_NUMBER, 0))
+    settings = Settings(
+        client=kafka.client(),
+        topics=topics.topics(),
+        start=start,
+        commit_interval_s=commit_interval_ms / 1000,
+        session_timeout_s=session_timeout_s,
+        stall_timeout_s=stall_timeout_s,
+        http_host=http_host,
+        http_port=http_port and http_port + number,
+    )
+    interrupt_on_termination()
+    asyncio.run(ensure_topics(settings.client, settings.topics))  # so that a mistake shows at once, and only once
+    with suppress(KeyboardInterrupt):
+        if processes > 1 and _CHILD_NUMBER not in os.environ:
+            _supervise(processes)
+        else:
+            _serve(settings, one_model(model), wire, rules, log_json)
+
+
+def _serve(settings: Settings, model: Path | None, wire: WireOptions, rules: TripOptions, log_json: bool) -> None:
+    import uvloop  # these take seconds to load, and a supervisor needs none of them
+
+    from boundfor.models.bundle import SHIPPED, load_predictor
+    from boundfor.stream.pipeline import Pipeline
+    from boundfor.stream.worker import run_worker
+
+    pipeline = Pipeline(load_predictor(model or SHIPPED), wire.wire(), rules)
+    start_logging(log_json)
+    log, status = logging.getLogger(__name__), 1
+    try:
+        uvloop.new_event_loop().run_until_complete(run_worker(settings, pipeline))
+        status = 0
+    except BoundforError as error:
+        log.critical("%s", error)
+    except Exception:
+        log.critical("The worker failed, and commits nothing more", exc_info=True)
+    logging.shutdown()
+    os._exit(status)  # Faust's consumer thread never ends if its broker is gone
+
+
+def _supervise(count: int) -> None:
+    """If one process ends, all do, so that whatever restarts this command hears of it."""
+    with ExitStack() as stack:
+        command = [*BOUNDFOR, *sys.argv[1:]]
+        children = [stack.enter_context(child(command, env=os.environ | {_CHILD_NUMBER: str(n)})) for n in range(count)]
+        for process in children:
+            stack.callback(process.terminate)  # all drain at the same time
+        while all(process.poll() is None for process in children):
+            time.sleep(0.2)
+    raise BoundforError("a worker process ended, so the others were stopped")

@@ -1,0 +1,79 @@
+"""Prometheus metrics. They count what has been committed, and name no vehicle and no place."""
+
+import time
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from boundfor.stream.shard import Shard
+
+_COUNTED = {
+    "pings": "Records read: predictions + rejects + thinned",
+    "predictions": "Predictions sent",
+    "thinned": "Good pings that needed no prediction",
+    "trips": "Trips that ended",
+    "rekeyed": "Pings that came without a key",
+}
+_LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.recoveries = self._counter("recoveries", "Times that a partition went back to its last commit")
+        self.lost_offsets = self._counter("lost_offsets", "Offsets that Kafka deleted before they were read")
+        self._counts = {name: self._counter(name, meaning) for name, meaning in _COUNTED.items()}
+        self._rejects = self._counter("rejects", "Records not used", "reason")
+        self._scored = self._counter("scored", "Predictions scored when their trip ended", "completion")
+        self._error = self._counter("error_meters", "The sum of their errors", "completion")
+        self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
+        self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["partition"], registry=self.registry)
+        self._open = Gauge("boundfor_open_trips", "Trips under way", ["partition"], registry=self.registry)
+        self._latency = Histogram(
+            "boundfor_latency_seconds",
+            "From the record time of a transaction's first ping to its commit",
+            buckets=_LATENCY_BUCKETS_S,
+            registry=self.registry,
+        )
+
+    def tally(self, shard: Shard) -> Callable[[int], Callable[[], None]]:
+        """Call the result at each checkpoint, and what that returns once the checkpoint has committed."""
+        counts, reasons = shard.counts.copy(), shard.reasons.copy()
+
+        def at_checkpoint(oldest_ms: int) -> Callable[[], None]:
+            new_counts, new_reasons = shard.counts - counts, shard.reasons - reasons
+            counts.update(new_counts)
+            reasons.update(new_reasons)
+            errors, shard.errors = shard.errors, []
+            return lambda: self._record(new_counts, new_reasons, errors, oldest_ms)
+
+        return at_checkpoint
+
+    def show(self, partition: int, lag: int | None, open_trips: int) -> None:
+        self._lag.labels(partition).set(float("nan") if lag is None else lag)
+        self._open.labels(partition).set(open_trips)
+
+    def forget(self, partition: int) -> None:
+        self.show(partition, 0, 0)
+        self._lag.remove(partition)
+        self._open.remove(partition)
+
+    def _record(
+        self, counts: dict[str, int], reasons: dict[str, int], errors: list[dict[str, float]], oldest_ms: int
+    ) -> None:
+        for name in counts.keys() & self._counts.keys():
+            self._counts[name].inc(counts[name])
+        for reason, count in reasons.items():
+            self._rejects.labels(reason).inc(count)
+        for completion in {error["completion"] for error in errors}:
+            scored = [error for error in errors if error["completion"] == completion]
+            self._scored.labels(completion).inc(len(scored))
+            self._error.labels(completion).inc(sum(error["error_m"] for error in scored))
+            self._baseline.labels(completion).inc(sum(error["last_position_error_m"] for error in scored))
+        if oldest_ms:
+            self._latency.observe(max(0, time.time() - oldest_ms / 1000))
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"boundfor_{name}", meaning, labels, registry=self.registry)

@@ -1,0 +1,18 @@
+"""How a worker is to run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from boundfor.stream.topics import Client, Topics
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)  # `client` holds a password
+class Settings:
+    client: Client
+    topics: Topics
+    start: Literal["earliest", "latest"]
+    commit_interval_s: float
+    session_timeout_s: float
+    stall_timeout_s: float
+    http_host: str
+    http_port: int | None

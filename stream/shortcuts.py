@@ -1,0 +1,50 @@
+"""What aiokafka's public interface lacks. Like `driver`, this relies on the exact version being pinned."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import aiokafka.producer.sender
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from boundfor.stream.shard import Output
+
+_BATCH_BYTES = 900_000
+
+# Each transaction finds the one before it still closing, and aiokafka would then sleep for 20 ms.
+aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
+
+
+def batches(outputs: Sequence[Output]) -> list[BatchBuilder]:
+    """For a transactional producer. Appends straight to aiokafka's compiled builder, at a third of the cost."""
+    now_ms, built, done = time.time_ns() // 1_000_000, [], 0
+    headers: list[object] = []
+    while done < len(outputs):
+        batch, count = BatchBuilder(_BATCH_BYTES, 0, is_transactional=1), 0
+        append = batch._builder.append
+        for key, value in outputs[done:]:
+            if append(count, now_ms, key, value, headers) is None:
+                break
+            count += 1
+        batch._relative_offset = count
+        batch.close()
+        built.append(batch)
+        done += count
+    return built
+
+
+async def discard(producer: AIOKafkaProducer) -> None:
+    """Closes a producer at once. `stop()` would wait for ever on a broker that is gone."""
+    task = producer._sender.sender_task
+    while task and not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=0.05)
+    producer._closed = True
+    await producer.client.close()
+
+
+async def partitions_of(consumer: AIOKafkaConsumer, topic: str) -> list[TopicPartition]:
+    """No partitions if there is no such topic. Asking for it by name could create it, wrongly set up."""
+    metadata = await consumer._client.fetch_all_metadata()
+    return [TopicPartition(topic, number) for number in metadata.partitions_for_topic(topic) or ()]

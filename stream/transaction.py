@@ -1,0 +1,91 @@
+"""The only writer of one partition's outputs, state and offsets."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+
+from boundfor.stream.shard import Output
+from boundfor.stream.shortcuts import batches, discard
+from boundfor.stream.topics import Client, Topics
+
+STEP_TIMEOUT_S = 15
+_TRANSACTION_TIMEOUT_MS = 30_000  # the longest that a dead worker with no successor holds up readers
+_MARK = b"mark"
+
+
+class Writer:
+    """Its transactional id names the partition, not the worker, so starting one fences off every earlier one."""
+
+    def __init__(self, producer: AIOKafkaProducer, topics: Topics, number: int) -> None:
+        self._producer, self._group, self._number = producer, topics.app_id, number
+        self._changelog = TopicPartition(topics.changelog, number)
+        self._begun = False
+        self._deliveries: list[asyncio.Future[object]] = []
+
+    async def send(self, writes: Mapping[TopicPartition, Sequence[Output]]) -> None:
+        """Adds records to the transaction. Readers of uncommitted data see them now."""
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            if not self._begun:
+                await self._producer.begin_transaction()
+                self._begun = True
+            for (topic, partition), outputs in writes.items():
+                for batch in batches(outputs):
+                    self._deliveries.append(await self._producer.send_batch(batch, topic, partition=partition))
+
+    async def commit(self, checkpoint: Sequence[Output], offsets: Mapping[str, int]) -> None:
+        # 1. The state joins the outputs that it led to.
+        await self.send({self._changelog: checkpoint})
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            # 2. The group's offsets follow, for tools that watch lag. Recovery trusts those in the state.
+            positions = {TopicPartition(topic, self._number): offset for topic, offset in offsets.items()}
+            await self._producer.send_offsets_to_transaction(positions, self._group)
+            # 3. Every write must have succeeded: aiokafka would commit after a failed one.
+            await asyncio.gather(*self._deliveries)
+            # 4. All of it becomes real at once.
+            await self._producer.commit_transaction()
+        self._begun, self._deliveries = False, []
+
+    async def read_changelog(self, consumer: AIOKafkaConsumer, progress: Callable[[], None]) -> dict[bytes, bytes]:
+        """The latest value of each key. Reading up to a mark of our own proves that nothing earlier was missed."""
+        mark = uuid.uuid4().bytes
+        async with asyncio.timeout(STEP_TIMEOUT_S), self._producer.transaction():
+            await self._producer.send_and_wait(self._changelog.topic, mark, _MARK, self._number)
+        consumer.assign([self._changelog])
+        latest: dict[bytes, bytes] = {}
+        while latest.get(_MARK) != mark:
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                record = await consumer.getone()
+            if record.value is None:
+                latest.pop(record.key, None)
+            else:
+                latest[record.key] = record.value
+            progress()
+        return latest
+
+    def abandon(self) -> None:
+        for delivery in self._deliveries:
+            if not delivery.cancel() and not delivery.cancelled():
+                delivery.exception()  # seen, so that asyncio does not report it
+
+
+@asynccontextmanager
+async def fencing_writer(client: Client, topics: Topics, number: int) -> AsyncIterator[Writer]:
+    """On entry Kafka has aborted whatever an earlier writer left open. On exit nothing more is committed."""
+    producer = AIOKafkaProducer(
+        **client,
+        client_id=topics.app_id,
+        transactional_id=f"{topics.app_id}-{number}",
+        transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+        retry_backoff_ms=25,
+    )
+    writer = Writer(producer, topics, number)
+    try:
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            await producer.start()
+        yield writer
+    finally:
+        writer.abandon()
+        await discard(producer)

@@ -1,0 +1,167 @@
+"""The Faust app: it joins the group, follows its assignment, and runs one agent over whole polls."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from collections.abc import AsyncIterable, Collection
+from contextlib import suppress
+
+import torch
+from aiokafka import TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+from faust.types import TP
+
+from boundfor.stream.driver import App, Poll
+from boundfor.stream.health import serve_health, start_watchdog
+from boundfor.stream.metrics import Metrics
+from boundfor.stream.partition import Partition
+from boundfor.stream.pipeline import Pipeline
+from boundfor.stream.settings import Settings
+from boundfor.stream.topics import ensure_topics
+from boundfor.tracks.errors import BoundforError
+
+log = logging.getLogger(__name__)
+
+_LEAVE_TIMEOUT_S = 5
+
+
+class Worker:
+    def __init__(self, settings: Settings, pipeline: Pipeline, partition_counts: dict[str, int]) -> None:
+        self._settings, self._pipeline, self._counts = settings, pipeline, partition_counts
+        self.metrics = Metrics()
+        self.ready_for_poll = asyncio.Event()
+        self.ready_for_poll.set()
+        self._partitions: dict[int, Partition] = {}
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._owned = asyncio.Event()  # the assignment holds: no rebalance is under way
+        self._over = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._member_at = time.monotonic()
+
+    async def run(self) -> None:
+        """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
+        topics = self._settings.topics
+        app = App(topics.app_id, self._settings.client, self._settings.session_timeout_s, self)
+        pings = app.topic(topics.pings, topics.rekeyed, value_serializer="raw", acks=False)
+        app.agent(pings, name="predict")(self._agent)
+        app.on_partitions_revoked.connect(self._on_revoked)
+        app.on_partitions_assigned.connect(self._on_assigned)
+        starting = asyncio.create_task(app.start())
+        try:
+            while not self._over.is_set():
+                await asyncio.sleep(0.1)
+                if self._owned.is_set():
+                    self._member_at = time.monotonic()
+                if failure := app.failure() or (starting.done() and starting.exception()):
+                    self._fail(failure)
+            if self._failure:
+                raise self._failure
+            await self._drain()
+        finally:
+            await self._give_up(list(self._partitions))
+            starting.cancel()
+            await asyncio.wait([asyncio.create_task(app.stop())], timeout=_LEAVE_TIMEOUT_S)
+
+    def stop(self) -> None:
+        self._over.set()
+
+    def positions(self) -> dict[TopicPartition, int]:
+        return {
+            TopicPartition(topic, number): offset
+            for number, partition in self._partitions.items()
+            if partition.intake and partition.intake.has_room()
+            for topic, offset in partition.intake.positions.items()
+        }
+
+    def is_ready(self) -> bool:
+        return self._owned.is_set() and all(partition.intake for partition in list(self._partitions.values()))
+
+    def stalled_s(self) -> float:
+        """How long since it was last in the group, and every partition had both read and committed."""
+        return time.monotonic() - min([self._member_at, *(p.progress_at for p in list(self._partitions.values()))])
+
+    async def _agent(self, polls: AsyncIterable[Poll]) -> None:
+        async for poll in polls:
+            try:
+                if not self._over.is_set():
+                    self._process(poll)
+            except Exception as error:  # Faust would log it and carry on with the next poll
+                self._fail(error)
+            self.ready_for_poll.set()
+
+    def _process(self, poll: Poll) -> None:
+        work = []
+        for (topic, number), fetched in poll.fetched.items():
+            if (partition := self._partitions.get(number)) and partition.intake:
+                work.append((partition.intake.shard, partition.intake.take(topic, fetched)))
+        for tp in poll.out_of_range:
+            if (partition := self._partitions.get(tp.partition)) and partition.intake:
+                partition.intake.failure = OffsetOutOfRangeError(tp)  # recovery finds out what is left, and says so
+        for shard, _ in work:
+            shard.fleet.max_windows = max(1, self._pipeline.rules.max_open_trips // len(self._partitions))
+        self._pipeline.process(work, time.time_ns() // 1_000_000)
+        for partition in self._partitions.values():
+            partition.wake()
+
+    def _fail(self, error: BaseException) -> None:
+        """A poll may be half applied, so the writers are stopped before any of them can take a checkpoint."""
+        for task in self._tasks.values():
+            task.cancel()
+        self._failure = self._failure or error
+        self._over.set()
+
+    async def _on_revoked(self, _app: object, _revoked: Collection[TP], **_: object) -> None:
+        """State is kept, as most partitions come straight back. If another worker writes one, ours is fenced."""
+        await self._drain()
+
+    async def _on_assigned(self, _app: object, assigned: Collection[TP], **_: object) -> None:
+        topics = self._settings.topics
+        numbers = {tp.partition for tp in assigned if tp.topic == topics.pings}
+        if numbers != {tp.partition for tp in assigned if tp.topic == topics.rekeyed}:
+            self._fail(BoundforError(f"{topics.pings} and {topics.rekeyed} no longer have the same partitions"))
+        await self._give_up(self._partitions.keys() - numbers)
+        if self._over.is_set():
+            return
+        for number in numbers - self._partitions.keys():
+            partition = Partition(number, self._settings, self._counts, self._pipeline, self.metrics)
+            self._partitions[number] = partition
+            self._tasks[number] = asyncio.create_task(self._run_partition(partition))
+        self._owned.set()
+        log.info(
+            "Serving partitions %s of %s with model %s", sorted(numbers), topics.pings, self._pipeline.predictor.name
+        )
+
+    async def _run_partition(self, partition: Partition) -> None:
+        try:
+            await partition.run(self._owned)
+        except Exception as error:
+            self._fail(error)
+
+    async def _drain(self) -> None:
+        self._owned.clear()
+        await asyncio.gather(*(partition.drain() for partition in self._partitions.values()))
+
+    async def _give_up(self, numbers: Collection[int]) -> None:
+        tasks = {self._tasks.pop(number) for number in numbers}
+        for number in numbers:
+            del self._partitions[number]
+        while tasks:  # aiokafka can swallow a cancellation
+            for task in tasks:
+                task.cancel()
+            _, tasks = await asyncio.wait(tasks, timeout=1)
+
+
+async def run_worker(settings: Settings, pipeline: Pipeline) -> None:
+    torch.set_num_threads(1)
+    gc.freeze()
+    gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
+    worker = Worker(settings, pipeline, await ensure_topics(settings.client, settings.topics))
+    for name in (signal.SIGINT, signal.SIGTERM):
+        with suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(name, worker.stop)
+    start_watchdog(worker, settings.stall_timeout_s)
+    with serve_health(worker, worker.metrics.registry, settings.http_host, settings.http_port):
+        await worker.run()
+    log.info("Stopped")

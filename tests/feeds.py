@@ -1,0 +1,81 @@
+"""Made-up drives through Porto, and a fleet's view of them."""
+
+import math
+import random
+from collections import Counter
+
+from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.ping import Ping
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.window import Update
+
+T0 = 1_400_000_000_000
+DEGREE_M = 111_195
+
+
+def drive(count=40, *, seed=0, cadence_s=15, start_ms=T0, at=(41.15, -8.62), speed=9, vehicle="cab", trip="t"):
+    """A winding road, the same for one seed at any cadence."""
+    rng = random.Random(seed)
+    (lat, lon), heading, corners = at, rng.uniform(0, 6.28), []
+    for _ in range(math.ceil(count * cadence_s / 15) + 2):
+        corners.append((lat, lon))
+        heading += rng.uniform(-0.3, 0.3)
+        lat += 15 * speed * math.cos(heading) / DEGREE_M
+        lon += 15 * speed * math.sin(heading) / DEGREE_M / math.cos(math.radians(lat))
+    pings = []
+    for n in range(count):
+        ms = round(n * cadence_s * 1000)
+        (lat_a, lon_a), (lat_b, lon_b), share = corners[ms // 15_000], corners[ms // 15_000 + 1], ms % 15_000 / 15_000
+        lon = (lon_a + share * (lon_b - lon_a) + 180) % 360 - 180
+        pings.append(Ping(vehicle, start_ms + ms, lat_a + share * (lat_b - lat_a), lon, trip))
+    return pings
+
+
+def park(near, count, *, start_ms, noise_m=20, seed=0):
+    rng = random.Random(seed)
+    return [
+        near._replace(
+            ts_ms=start_ms + n * 15_000,
+            lat=near.lat + rng.gauss(0, noise_m) / DEGREE_M,
+            lon=near.lon + rng.gauss(0, noise_m) / DEGREE_M / math.cos(math.radians(near.lat)),
+        )
+        for n in range(count)
+    ]
+
+
+class Seen:
+    """Feeds pings to a fleet, and keeps what a model would have been shown."""
+
+    def __init__(self, pings=(), **rules):
+        self.fleet = Fleet(Rules(**rules))
+        self.outcomes, self.ticks, self.last = [], [], None
+        for ping in pings:
+            self.add(ping)
+
+    def add(self, ping, now_ms=0):
+        outcome = self.fleet.add(ping, now_ms, now_ms)
+        if type(outcome) is Update:
+            assert outcome.first_tick in (0, len(self.ticks))
+            self.ticks[outcome.first_tick :] = [
+                (round(lat, 7), round(lon, 7)) for lat, lon in zip(outcome.lat, outcome.lon, strict=True)
+            ]
+            self.last = (outcome.origin_ms, outcome.fix, [x for tick in self.ticks for x in tick])
+            outcome = "prediction"
+        self.outcomes.append(outcome)
+
+    @property
+    def counts(self):
+        return Counter(self.outcomes)
+
+    @property
+    def trips(self):
+        return [trip for _, trip in self.fleet.finished]
+
+    def closed(self):
+        self.fleet.close()
+        return self.trips
+
+    def agrees_with(self, other):
+        (origin, fix, ticks), (other_origin, other_fix, other_ticks) = self.last, other.last
+        close = len(ticks) == len(other_ticks) and all(abs(a - b) < 3e-7 for a, b in zip(ticks, other_ticks, strict=True))
+        return (origin, fix) == (other_origin, other_fix) and close
