@@ -47,9 +47,9 @@ class LiveTable:
             yield Text("Waiting for the first one...", style="dim")
             return
         columns = _PREDICTION if all("candidates" in message for message in messages) else _plain(messages[-1])
-        table = Table(*(Text(_printable(name)) for name in columns), box=None, header_style="bold cyan", pad_edge=False)
-        for column in table.columns:
-            column.no_wrap, column.max_width = True, 40
+        table = Table(box=None, header_style="bold cyan", pad_edge=False)
+        for name in columns:
+            table.add_column(Text(_printable(name)), no_wrap=True, max_width=40)
         for message in messages:
             table.add_row(*(Text(_printable(cell(message))) for cell in columns.values()))
         yield table

@@ -93,10 +93,7 @@ class Journal:
             entries = b"".join(changelog[_BLOCK % number] for number in range(*head["blocks"]))
         except KeyError:
             raise BoundforError("records were deleted from the changelog: start afresh with a new --app-id") from None
-        for window in self._replay(entries):
-            window.restore()
-            window.track.saved, window.guesses.saved = len(window.track.data), len(window.guesses.data)
-            shard.fleet.windows[window.key] = window
+        shard.fleet.restore(self._replay(entries))
 
     def _continue_round(self, entries: bytearray, elapsed_s: float) -> None:
         self._bytes_owed += len(entries)
@@ -146,6 +143,7 @@ class Journal:
                 window.serial, window.seen_ms = serial, seen_ms
                 window.track.data[fixes_kept:] = entries[fixes_at:guesses_at]
                 window.guesses.data[guesses_kept:] = entries[guesses_at:text_at]
+                window.track.saved, window.guesses.saved = fixes_kept + fixes, guesses_kept + guesses
         return list(windows.values())
 
 

@@ -46,8 +46,8 @@ class Worker:
         app = App(topics.app_id, self._settings.client, self._settings.session_timeout_s, self)
         pings = app.topic(topics.pings, topics.rekeyed, value_serializer="raw", acks=False)
         app.agent(pings, name="predict")(self._agent)
-        app.on_partitions_revoked.connect(self._on_revoked)
-        app.on_partitions_assigned.connect(self._on_assigned)
+        app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
+        app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         starting = asyncio.create_task(app.start())
         try:
             while not self._over.is_set():

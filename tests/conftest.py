@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from boundfor.stream.broker import running_broker
 from boundfor.stream.children import free_port
+from tests.deployment import Deployment
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -16,3 +17,9 @@ def kafka(tmp_path_factory):
     port = free_port()
     with running_broker(tmp_path_factory.mktemp("kafka"), port):
         yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture
+def site(kafka, tmp_path):
+    with Deployment(kafka, tmp_path) as deployment:
+        yield deployment

@@ -77,5 +77,7 @@ class Seen:
 
     def agrees_with(self, other):
         (origin, fix, ticks), (other_origin, other_fix, other_ticks) = self.last, other.last
-        close = len(ticks) == len(other_ticks) and all(abs(a - b) < 3e-7 for a, b in zip(ticks, other_ticks, strict=True))
+        close = len(ticks) == len(other_ticks) and all(
+            abs(a - b) < 3e-7 for a, b in zip(ticks, other_ticks, strict=True)
+        )
         return (origin, fix) == (other_origin, other_fix) and close

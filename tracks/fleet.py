@@ -1,7 +1,7 @@
 """Every open trip of one stream of pings. Training, `predict` and the worker all clean and cut with this."""
 
 import heapq
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 
 from boundfor.tracks.errors import UnusableError
@@ -13,12 +13,18 @@ from boundfor.tracks.window import THINNED, Finished, Key, Update, Window
 
 _NOT_HEARD = frozenset({"late", "wrong_clock"})  # or a track with a wrong clock would be kept alive for ever
 
+# An ended trip is remembered, to turn away its stragglers, until the timeout. Live, that is about three for each
+# open one. A fast replay ends far more in that time, so past that share the oldest are forgotten early.
+_CLOSED_PER_OPEN = 3
+_CLOSED_AT_LEAST = 2000
+
 
 class Fleet:
     def __init__(self, rules: Rules, cadence_s: int = CADENCE_S) -> None:
         self.rules, self.cadence_ms = rules, cadence_s * 1000
         self.max_windows = rules.max_open_trips
         self.windows: dict[Key, Window] = {}
+        self._closed: OrderedDict[Key, Window] = OrderedDict()
         # For the caller to empty:
         self.finished: Finished = []
         self.changed: dict[Key, Window] = {}
@@ -41,7 +47,16 @@ class Fleet:
         if heard_ms > window.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
             window.seen_ms = heard_ms
         self.changed[window.key] = window
+        if window.closed:
+            self._note_closed(window)
         return outcome
+
+    def restore(self, windows: Iterable[Window]) -> None:
+        for window in sorted(windows, key=lambda window: window.seen_ms):
+            window.restore()
+            self.windows[window.key] = window
+            if window.closed:
+                self._closed[window.key] = window
 
     def evict(self, now_ms: int) -> None:
         """Ends the trips, and forgets the vehicles, that have been silent for too long."""
@@ -68,10 +83,19 @@ class Fleet:
         window.seen_ms = now_ms
         return window
 
+    def _note_closed(self, window: Window) -> None:
+        closed = self._closed
+        closed[window.key] = window
+        while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.windows) - len(closed)):
+            _, oldest = closed.popitem(last=False)
+            if oldest.closed:  # its id may have come into use again
+                self._drop(oldest, "end")
+
     def _drop(self, window: Window, reason: str) -> None:
         if window.start is not None or window.ended:
             window.close(reason, self.finished)
         del self.windows[window.key]
+        self._closed.pop(window.key, None)
         self.changed.pop(window.key, None)
         self.dropped.append(window)
 

@@ -141,3 +141,10 @@ def test_past_the_limit_on_open_trips_the_longest_silent_is_closed():
         seen.add(drive(1, vehicle=f"cab-{n}")[0], now_ms=n + 1)
     assert [(trip.vehicle_id, trip.reason) for trip in seen.trips] == [(f"cab-{n}", "too_many_trips") for n in range(3)]
     assert len(seen.fleet.windows) == 5
+
+
+def test_ended_trips_do_not_pile_up_in_a_fast_replay():
+    seen, (ping,) = Seen(), drive(1)
+    for n in range(5000):
+        seen.add(ping._replace(trip_id=str(n), end=True))
+    assert (len(seen.trips), len(seen.fleet.windows)) == (5000, 2000)

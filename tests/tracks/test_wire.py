@@ -107,7 +107,9 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from([GOOD, TRACCAR]), st.dictionaries(st.sampled_from([*Ping._fields, "ts", "device", "_type"]), JSON))
+@given(
+    st.sampled_from([GOOD, TRACCAR]), st.dictionaries(st.sampled_from([*Ping._fields, "ts", "device", "_type"]), JSON)
+)
 def test_any_value_in_any_field_is_a_ping_or_a_reason(base, changes):
     try:
         ping = decode(base | changes, trip_when="engaged")

@@ -1,0 +1,37 @@
+# Every target sets up what it needs in .venv, once.
+# `make demo TORCH=cpu` takes torch's small CPU build from pytorch.org in place of PyPI's CUDA build.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv pip install --python $(BIN)/python $(if $(TORCH),--torch-backend $(TORCH))
+export UV_SYSTEM_CERTS := 1
+
+.PHONY: demo test lint faults bench
+
+demo: .venv/dev.installed
+	$(BIN)/boundfor demo $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: .venv/dev.installed
+	$(BIN)/python -m tests.faults.suite $(ARGS)
+
+bench: .venv/dev.installed .venv/bench.installed
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+# uv keeps one copy of torch in its cache, and links it into each checkout.
+.venv/%.installed: pyproject.toml | $(BIN)/uv
+	$(UV) --editable '.[$*]'
+	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/boundfor
+	touch $@

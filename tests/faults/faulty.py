@@ -1,0 +1,94 @@
+"""`boundfor`, with traps laid in it from outside. The file that $FAULT_FILE names arms one, once."""
+
+import asyncio
+import os
+import signal
+from pathlib import Path
+
+from aiokafka import AIOKafkaProducer
+
+from boundfor.cli.main import main
+from boundfor.stream.pipeline import Pipeline
+from boundfor.stream.transaction import Writer
+
+ARMED = Path(os.environ["FAULT_FILE"])
+writing = set()  # producers with predictions in their open transaction
+
+
+def sprung(fault):
+    if ARMED.exists() and ARMED.read_text() == fault:
+        ARMED.unlink()
+        return True
+    return False
+
+
+def reach(step, producer):
+    for action in ("KILL", "STOP"):
+        if producer in writing and sprung(f"{action} {step}"):
+            os.kill(os.getpid(), getattr(signal, f"SIG{action}"))
+
+
+def around(owner, name):
+    def install(wrapper):
+        original = getattr(owner, name)
+        setattr(owner, name, lambda *arguments, **options: wrapper(original, *arguments, **options))
+
+    return install
+
+
+@around(AIOKafkaProducer, "send_batch")
+async def send_batch(original, producer, batch, topic, *, partition):
+    kind = topic.rpartition("-")[2]
+    if kind == "predictions":
+        writing.add(producer)
+    if sprung(f"refuse {kind}"):  # the broker itself turns this write down, as too large
+        batch = producer.create_batch()
+        batch.append(key=b"key", value=bytes(2_000_000), timestamp=None)
+    delivery = await original(producer, batch, topic, partition=partition)
+    if ARMED.exists():
+        await asyncio.wait([delivery])
+        reach(f"after {kind}", producer)
+    return delivery
+
+
+@around(AIOKafkaProducer, "send_offsets_to_transaction")
+async def send_offsets(original, producer, *arguments):
+    await original(producer, *arguments)
+    reach("after offsets", producer)
+
+
+@around(AIOKafkaProducer, "commit_transaction")
+async def commit_transaction(original, producer):
+    committing = asyncio.ensure_future(original(producer))
+    if ARMED.exists():
+        await asyncio.sleep(0.001)
+        reach("during commit", producer)
+    await committing
+    reach("after commit", producer)
+    writing.discard(producer)
+
+
+@around(Writer, "read_changelog")
+async def read_changelog(original, *arguments):
+    changelog = await original(*arguments)
+    if sprung("slow recovery"):
+        await asyncio.sleep(20)
+    return changelog
+
+
+@around(Pipeline, "_answer")
+def answer(original, pipeline, batch):
+    if batch.updates and sprung("model raises"):
+        raise RuntimeError("the model broke")
+    return original(pipeline, batch)
+
+
+if os.environ.get("BREAK_COMMIT_ORDER"):
+
+    @around(Writer, "commit")
+    async def commit_outputs_before_state(original, writer, checkpoint, offsets):
+        await original(writer, [], offsets)
+        await original(writer, checkpoint, offsets)
+
+
+main()

@@ -1,0 +1,199 @@
+"""Sends pings through real Kafka while things break, and checks the outcome against `boundfor predict`.
+
+python -m tests.faults.suite --pings 1000000 --faults 51
+"""
+
+import argparse
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import orjson
+import psutil
+
+from tests.cluster import Cluster
+from tests.deployment import Deployment, wait_for
+from tests.traffic import compare, predicted, traffic
+
+READING = ("--trip-when", "meter")
+STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
+
+
+class Chaos:
+    """Each fault starts with two workers at work, and shows that it really struck."""
+
+    def __init__(self, cluster, site, rng, env):
+        self.cluster, self.site, self.rng, self.env = cluster, site, rng, env
+        self.workers = []
+
+    def join(self, fault=None):
+        armed = self.site.folder / f"fault-{len(self.site.workers)}"
+        if fault:
+            armed.write_text(fault)
+        command = (sys.executable, "-m", "tests.faults.faulty")
+        env = self.env | {"FAULT_FILE": str(armed)}
+        worker = self.site.start("--session-timeout-s", 6, *READING, command=command, env=env)
+        worker.armed = armed
+        self.workers.append(worker)
+        return worker
+
+    def settle(self):
+        self.workers = [worker for worker in self.workers if worker.process.poll() is None]
+        while len(self.workers) < 2:
+            self.join()
+        wait_for(lambda: all(w.ready().partitions() == 2 for w in self.workers), "two workers to share the work")
+
+    def spring(self, fault):
+        worker = self.rng.choice(self.workers)
+        worker.armed.write_text(fault)
+        wait_for(lambda: not worker.armed.exists(), fault)
+        return worker
+
+    def kill_at(self, step):
+        assert self.spring(f"KILL {step}").process.wait(30) == -signal.SIGKILL
+
+    def kill_at_random(self):
+        time.sleep(self.rng.uniform(0, 1))
+        worker = self.rng.choice(self.workers)
+        worker.process.kill()
+        worker.process.wait()
+
+    def pause(self, step=None):
+        zombie = self.spring(f"STOP {step}") if step else self.rng.choice(self.workers)
+        zombie.process.send_signal(signal.SIGSTOP)
+        (other,) = (worker for worker in self.workers if worker is not zombie)
+        wait_for(lambda: other.partitions() == 4, "the other worker to take over")
+        assert psutil.Process(zombie.process.pid).status() == psutil.STATUS_STOPPED
+        zombie.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: other.partitions() == 2, "the paused worker to come back")
+
+    def leave(self):
+        assert self.rng.choice(self.workers).stop() == 0
+
+    def move_away_and_back(self):
+        visitor = self.join()
+        wait_for(lambda: visitor.metric("boundfor_pings_total"), "a third worker to do some work")
+        assert visitor.stop() == 0
+
+    def rebalance_during_recovery(self):
+        leaver, recovering = self.workers[0], self.join("slow recovery")
+        wait_for(lambda: not recovering.armed.exists(), "a recovery")
+        assert leaver.stop() == 0
+        assert recovering.get("/readyz")[0] == 503
+
+    def refuse_write(self, kind):
+        before = {worker: worker.metric("boundfor_recoveries_total") for worker in self.workers}
+        worker = self.spring(f"refuse {kind}")
+        wait_for(lambda: worker.metric("boundfor_recoveries_total") > before[worker], "the failure to be noticed")
+
+    def break_model(self):
+        assert self.spring("model raises").process.wait(30) == 1
+
+    def restart_brokers(self):
+        self.cluster.kill(*self.cluster.nodes)
+        self.cluster.start(*self.cluster.nodes)
+
+    def change_leader(self, kill):
+        def leader():
+            return self.site.admin.list_topics(timeout=30).topics[topic].partitions[0].leader
+
+        topic = self.site.topic(self.rng.choice(["pings", "predictions", "trips-changelog"]))
+        wait_for(lambda: leader() > 0, "a leader")
+        former = leader()
+        (self.cluster.kill if kill else self.cluster.stop)(former)
+        wait_for(lambda: leader() not in (former, -1), "another leader")
+        self.cluster.start(former)
+
+
+FAULTS = {
+    **{f"kill -9 {step}": partial(Chaos.kill_at, step=step) for step in STEPS},
+    "kill -9 at random": Chaos.kill_at_random,
+    "pause at random": Chaos.pause,
+    "pause before commit": partial(Chaos.pause, step="after offsets"),
+    "SIGTERM": Chaos.leave,
+    "partition away and back": Chaos.move_away_and_back,
+    "rebalance during recovery": Chaos.rebalance_during_recovery,
+    "failed output write": partial(Chaos.refuse_write, kind="predictions"),
+    "failed changelog write": partial(Chaos.refuse_write, kind="changelog"),
+    "exception in the model": Chaos.break_model,
+    "all brokers killed": Chaos.restart_brokers,
+    "leader killed": partial(Chaos.change_leader, kill=True),
+    "leader stopped": partial(Chaos.change_leader, kill=False),
+}
+
+
+class Feeder:
+    """Sends evenly over the faults, and never so far ahead that a fault could find nothing under way."""
+
+    def __init__(self, site, records, faults):
+        self.site, self.records, self.share = site, records, len(records) // (faults + 1)
+        self.allowed = self.sent = 0
+
+    def run(self):
+        producer, failures = self.site.producer(), []
+        while self.sent < len(self.records):
+            step = 20 + max(0, self.allowed - self.sent) // 20 if self.allowed > self.sent else 4
+            for key, value in self.records[self.sent : self.sent + step]:
+                producer.produce(self.site.topic("pings"), value, key, on_delivery=lambda e, _: failures.append(e))
+            self.sent += step
+            producer.poll(0)
+            time.sleep(0.1)
+        assert producer.flush(300) == 0
+        assert not any(failures)
+
+
+def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=False):
+    """Returns what is wrong with the outputs: nothing, if the guarantee held."""
+    records = traffic(pings, vehicles=max(30, pings // 200), seed=seed)
+    with Cluster(folder, brokers) as cluster, Deployment(cluster.brokers, folder) as site:
+        chaos = Chaos(cluster, site, random.Random(seed), {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {})
+        chaos.settle()
+        feeder = Feeder(site, records, len(faults))
+        with ThreadPoolExecutor(1) as pool:
+            feeding = pool.submit(feeder.run)
+            try:
+                for number, name in enumerate(faults, 1):
+                    started = time.monotonic()
+                    feeder.allowed += feeder.share
+                    time.sleep(0.3)
+                    FAULTS[name](chaos)
+                    chaos.settle()
+                    print(f"{number:3} {name}: {time.monotonic() - started:.0f} s, {feeder.sent:,} sent", flush=True)
+            finally:
+                feeder.allowed = 2 * len(records)
+            feeding.result()
+        site.wait_for_pings(len(records), 600)
+        outputs = {kind: site.values(kind) for kind in ("predictions", "trips", "rejects")}
+        counted = {name: site.status(name) for name in ("pings", "predictions", "trips", "rejects", "thinned")}
+    print(f"{len(records):,} pings through {len(faults)} faults: {counted}")
+
+    wrong = Counter()
+    for kind in ("predictions", "trips"):
+        found = compare(outputs[kind], predicted(records, *READING, "--topic", f"gps.{kind}"))
+        wrong.update({f"{kind} {how}": count for how, count in found.items()})
+    rejects = [outputs["rejects"], predicted(records, *READING, "--topic", "gps.rejects")]
+    got, wanted = (Counter((m["reason"], m["value"]) for m in map(orjson.loads, values)) for values in rejects)
+    wrong["rejects different"] = (got - wanted).total() + (wanted - got).total()
+    wrong["miscounted"] = abs(counted["pings"] - len(records)) + sum(abs(counted[k] - len(outputs[k])) for k in outputs)
+    return +wrong
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pings", type=int, default=1_000_000)
+    parser.add_argument("--faults", type=int, default=3 * len(FAULTS))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--break-commit-order", action="store_true", help="shows that the suite can fail")
+    args = parser.parse_args()
+    plan = ([*FAULTS] * args.faults)[: args.faults]
+    random.Random(args.seed).shuffle(plan)
+    with tempfile.TemporaryDirectory(prefix="faults-") as work:
+        verdict = run_suite(Path(work), args.pings, plan, seed=args.seed, break_commit_order=args.break_commit_order)
+    print(dict(verdict) or "none lost, none doubled, none different")
+    sys.exit(bool(verdict))
