@@ -13,7 +13,6 @@ from boundfor.replay.formats.messages import holds_trips, is_json_lines, read_js
 from boundfor.replay.formats.ping_table import read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.formats.table import Table, find_columns
-from boundfor.replay.formats.workbook import workbook_tables
 from boundfor.replay.merge import merge
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import ZIP, Source, UnrecognisedError, check_exists, sources
@@ -62,7 +61,10 @@ def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
                 continue
             try:
                 with source.explained():
-                    for block in _reader(source, reading)(source, reading):
+                    reader = _reader(source, reading)
+                    if reading.full and reader is read_plt:
+                        break  # no more of an admitted trip can follow
+                    for block in reader(source, reading):
                         reading.pings += len(block)
                         yield block
             except UnrecognisedError as error:
@@ -70,11 +72,11 @@ def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
                     raise
                 reading.skip("file_without_pings")
                 hint = hint or f"; {error}"
-            if reading.full and source.path.suffix == ".plt":
-                break
         skipped = reading.skipped - skipped_before
         if reading.pings == pings_before and not (pings_before and (reading.full or "repeated_trip" in skipped)):
-            counts = "".join(f"; {reason}: {count:,}" for reason, count in skipped.most_common())
+            counts = "".join(
+                f"; {count:,} {reason}{reading.examples.get(reason, '')}" for reason, count in skipped.most_common()
+            )
             hint = "; give --timezone, such as UTC" if "ts_without_zone" in skipped else hint
             raise BoundforError(f"{path} holds no usable ping{counts}{hint}")
 
@@ -87,14 +89,16 @@ def _reader(source: Source, reading: Reading) -> Reader:
 
         return _tables(parquet_tables)
     if head.startswith(ZIP):
+        from boundfor.replay.formats.workbook import workbook_tables  # and so is openpyxl
+
         return _tables(workbook_tables)
     start = head.decode(reading.encoding, "replace").lstrip()
     if re.search(rb"<(\w+:)?gpx[\s>]", head) or re.search(r"<(\w+:)?gpx[\s>]", start):
         return read_gpx
-    if "\0" in start:
-        if source.named and source.path.suffix.lower() in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".gpx"):
-            raise UnicodeDecodeError(reading.encoding.removesuffix("-sig"), head, 0, 1, "not text")
-        raise UnrecognisedError(f"{source} is not a file of pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt")
+    if start.count("\0") > len(start) / 50 + 1:
+        raise source.not_text()
+    if not start and len(head) < HEAD:
+        raise UnrecognisedError(f"{source} is empty")
     if is_plt(start):
         return read_plt
     if is_json_lines(source, start, reading):

@@ -37,14 +37,17 @@ class Reading:
         if codecs.lookup(self.encoding).name == "utf-8":
             self.encoding = "utf-8-sig"
         self.pings = 0  # read so far
+        self.examples: dict[str, str] = {}  # by reason, for when nothing is usable
         self._admitted: set[Hashable] = set()
         self._contents: set[int] = set()
         self._uses: dict[int, int] = {}
         self.spans: dict[str, list[tuple[int, int]]] = {}  # of the named tracks read so far, in ms
 
-    def skip(self, reason: str, count: int = 1) -> None:
+    def skip(self, reason: str, count: int = 1, example: str | None = None) -> None:
         if count:
             self.skipped[reason] += count
+            if example is not None:
+                self.examples.setdefault(reason, f", such as {example[:60]!r}")
 
     @property
     def full(self) -> bool:

@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -19,7 +19,7 @@ from boundfor.tracks.errors import BoundforError
 MAX_NESTING = 3
 MAX_LINE = 16 << 20
 GZIP, ZIP, EMPTY_ZIP = b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06"
-WORKBOOK_PARTS = {"xl/workbook.xml", "META-INF/manifest.xml"}
+TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gpx", ".plt"}
 UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
@@ -66,26 +66,28 @@ class Source:
                     copy.seek(0)
                     yield copy
 
-    def explained(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def explained(self) -> Iterator[None]:
         """Turns the failures of unpacking and decoding into one line that names this file."""
-        return _explained(self)
+        try:
+            yield
+        except UnicodeError as error:
+            raise self.not_text() from error
+        except UNPACKING_ERRORS as error:
+            raise BoundforError(f"{self} is damaged or cut short: {error}") from error
+        except OSError as error:
+            raise BoundforError(f"{self}: {error.strerror or error}") from error
 
+    def not_text(self) -> BoundforError:
+        """Where the name promises text, the encoding is at fault; otherwise it is some other kind of file."""
+        if not {suffix.lower() for suffix in self.path.suffixes} & TEXT_SUFFIXES:
+            return self.unrecognised()
+        return BoundforError(
+            f"{self} is in another text encoding: save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
+        )
 
-@contextmanager
-def _explained(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError as error:
-        raise BoundforError(
-            f"{source} is not {getattr(error, 'encoding', 'readable')} text: save it as UTF-8, "
-            "or name its encoding, such as --encoding cp1252 or --encoding utf-16"
-        ) from error
-    except UNPACKING_ERRORS as error:
-        raise BoundforError(f"{source} is damaged or cut short: {error or 'it ends early'}") from error
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise BoundforError(f"{source}: {error.strerror or error}") from error
+    def unrecognised(self) -> UnrecognisedError:
+        return UnrecognisedError(f"{self} is not a file of pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt")
 
 
 def check_exists(path: Path) -> None:
@@ -124,7 +126,7 @@ def _unpack(source: Source, depth: int) -> Iterator[Source]:
             yield from _unpack(replace(source, open=lambda: _Gunzipped.of(source.open())), depth + 1)
         else:
             with source.seekable() as stream, zipfile.ZipFile(stream) as archive:
-                if WORKBOOK_PARTS & set(archive.namelist()):
+                if "xl/workbook.xml" in archive.namelist():
                     yield source
                 else:
                     for member in _members(source, archive):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")  # what Excel makes of a long
 
 _UNIT = re.compile(r"\(.*?\)|\[.*?\]")
 _DEGREES = re.compile(
-    r"([NSEW])?([+-])?(\d{1,3}(?:\.\d*)?)(?:°(?:(\d\d?(?:\.\d+)?)['\u2032](?:(\d\d?(?:\.\d+)?)(?:\"|''|\u2033))?)?)?([NSEW])?"
+    r"([NSEW])?([+-])?(\d{1,3}(?:\.\d*)?)(?:°(?:(\d\d?(?:\.\d+)?)['\u2032](?:(\d\d?(?:\.\d+)?)(?:\"|''|\u2032\u2032))?)?)?([NSEW])?"
 )
 _TYPOGRAPHY = str.maketrans({",": ".", "\u2212": "-", "\u2013": "-", "º": "°", " ": "", "\xa0": "", "\u202f": ""})
 
@@ -42,7 +43,8 @@ def _angle(cell: str) -> float:
     try:
         return float(cell.replace(",", "."))
     except ValueError:
-        match = _DEGREES.fullmatch((text(cell) or "").lstrip("'").translate(_TYPOGRAPHY).upper())
+        plain = unicodedata.normalize("NFKC", (text(cell) or "").lstrip("'").translate(_TYPOGRAPHY))
+    match = _DEGREES.fullmatch(plain.upper())
     if not match or (match[1] and match[6]):
         return math.nan
     before, sign, whole, minutes, seconds, after = match.groups()

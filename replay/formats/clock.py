@@ -29,6 +29,7 @@ CLOCK = re.compile(
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|(?:19|20)\d{6}T?\d{6}(?:$|[Z+.-])")
 _GROUPED = re.compile(r"\d{1,3}([., '\u2019\xa0\u202f])\d{3}(?:\1\d{3}){2,}(?:[.,]\d+)?")
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?")
+_ZONE_NAME = re.compile(r"\b(?!SAT\b)[A-Z]{2,4}T\b")
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES.split(), 1) for length in (3, 4, 9)}
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -83,7 +84,7 @@ class Clock:
         day, clock = _split(cell)
         if clock is None:
             return NO_TIME
-        if zone := re.fullmatch(r"[A-Z]{2,4}T", day.rpartition(" ")[2]):
+        if (zone := _ZONE_NAME.search(day)) and _readings(day.replace(zone[0], ""), None):
             raise UnsettledError(f"{zone[0]} names several time zones: remove it and give --timezone, or write +01:00")
         return self._placed(_at(self._day(day), clock), cell, has_seconds=bool(clock["second"]))
 
@@ -122,6 +123,8 @@ class Clock:
             day, clock = _split(cell[:80])
             if clock and (readings := _readings(day, None)) and len(readings) < len(get_args(DateOrder)):
                 orders &= set(readings)
+        if "dmy" in orders and "." in words:
+            return "dmy"  # the countries that write dots put the day first
         if len(orders) != 1:
             options = " or ".join(f"--date-order {order}" for order in _readings(words, None))
             raise UnsettledError(
@@ -153,8 +156,6 @@ def _readings(words: str, order: DateOrder | None) -> dict[DateOrder, date]:
     elif len(parts[0]) == 4:
         fields = dict.fromkeys(orders, (parts[0], parts[1], parts[2]))
     else:
-        if order is None and "." in words:
-            orders = ("dmy",)  # the countries that write dots put the day first
         fields = {each: (parts[each.index("y")], parts[each.index("m")], parts[each.index("d")]) for each in orders}
     return {each: found for each, ymd in fields.items() if (found := _date(*ymd))}
 

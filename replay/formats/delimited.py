@@ -28,10 +28,11 @@ def csv_table(source: Source, reading: Reading) -> Table:
             widest = max(splits.values(), key=lambda cells: sum(map(bool, cells)))
             nearest = nearest if sum(map(bool, nearest)) >= 3 else widest
     if sum(map(bool, nearest)) < 3 or not "".join(nearest).isprintable():
-        raise UnrecognisedError(f"{source} is not a file of pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt")
+        raise source.unrecognised()
     raise UnrecognisedError(
-        f"{source} has no header with a latitude and a longitude; it starts with {', '.join(nearest)[:120]!r}: "
-        "add one, or name the columns with --field lat=NAME --field lon=NAME"
+        f"{source} has no header with a latitude and a longitude, or a POLYLINE; "
+        f"it starts with {', '.join(nearest)[:120]!r}: add one, "
+        "or name the columns with --field lat=NAME --field lon=NAME"
     )
 
 

@@ -39,7 +39,9 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
             ("bad_id", np.array([owner is not None for owner in owners])),
             ("no_fix", ~_flagged(cells.get("valid", blank), False)),
         ):
-            reading.skip(reason, int((usable & ~good).sum()))
+            first = int(good.argmin())
+            example = f"{cells['lat'][first]} {cells['lon'][first]}" if reason == "bad_position" else None
+            reading.skip(reason, int((usable & ~good).sum()), example)
             usable &= good
         end = _flagged(cells.get("end", blank), True)
         block = Block(ts_ms, lat, lon, end, np.fromiter(owners, object, len(owners)))[usable]

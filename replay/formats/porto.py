@@ -30,7 +30,7 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
         for row in np.flatnonzero(timed).tolist():
             if reading.full:
                 return
-            taxi, given_id, points = text(taxis[row]), text(trips[row]), _points(polylines[row])
+            taxi, given_id, points = _whole(taxis[row]), _whole(trips[row]), _points(polylines[row])
             if taxi is None or given_id is None or max(len(taxi), len(given_id)) > MAX_ID_LENGTH:
                 reading.skip("bad_trip_or_taxi_id")
             elif points is None:
@@ -38,7 +38,7 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
             elif not len(points):
                 reading.skip("empty_polyline")
             elif trip_id := reading.name_trip(given_id, f"{taxi} {starts_ms[row]} ".encode() + points.tobytes()):
-                meta = {name: _fact(fact) for name, index in facts.items() if (fact := text(chunk.columns[index][row]))}
+                meta = {name: fact for name, index in facts.items() if (fact := _whole(chunk.columns[index][row]))}
                 ts_ms = np.arange(starts_ms[row], starts_ms[row] + len(points) * STEP_MS, STEP_MS)
                 if not np.isfinite(points).all():
                     placed = np.isfinite(points).all(axis=1)
@@ -48,9 +48,9 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
                 yield Block.of_track(owner, ts_ms, points[:, 1], points[:, 0], ends=True)
 
 
-def _fact(cell: str) -> str:
+def _whole(cell: str) -> str | None:
     """pandas writes a column of whole numbers with gaps as 15.0."""
-    return cell[:-2] if cell.endswith((".0", ",0")) and cell[:-2].isdigit() else cell
+    return cell[:-2] if cell.endswith((".0", ",0")) and cell[:-2].isdigit() else text(cell)
 
 
 def _points(polyline: str) -> NDArray[np.float64] | None:

@@ -1,0 +1,186 @@
+"""Mangles files of every format and reads them. A hang, or any exception but BoundforError, is a finding."""
+
+import argparse
+import faulthandler
+import gzip
+import io
+import random
+import re
+import signal
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+from openpyxl import Workbook
+
+from boundfor.replay.cadence import resample
+from boundfor.replay.files import read_fleet, read_values
+from boundfor.replay.pacing import schedule
+from boundfor.replay.reading import Reading
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.ping import encode_ping
+from boundfor.tracks.wire import Wire
+
+HANG_S = 10
+TOKENS = [
+    *(bytes([byte]) for byte in b"\0\r\n\t ,;|\"'[]{}<>&\\/:.-+\xff"),
+    *b'null NaN inf -1 0 1e999 1e308 1E+18 true [] {} [[]] "" NA 24:61 0000 9999 +99:99 PM CET \\ud800 &#0;'.split(),
+    *(word.encode() for word in ("²", "٣", "\ufeff", "°", "İ", "lat", "ts", "id", "date", "polyline", "meta.", "end")),
+    *(b"9" * digits for digits in (10, 13, 19, 400, 5000)),
+    b"[" * 2000,
+    b"<a>" * 2000,
+    b" " * 5000,
+]
+OPTIONS = [
+    {},
+    {"timezone": "Europe/Lisbon"},
+    {"timezone": "UTC", "date_order": "mdy", "limit": 1},
+    {"timezone": "Asia/Tokyo", "vehicle": "v", "encoding": "cp1252"},
+    {"timezone": "UTC", "wire": Wire({"ts": "ts", "lat": "position.lat"}, "end")},
+    {"encoding": "utf-16"},
+]
+
+
+def zipped(files: dict[str, bytes], method: int = zipfile.ZIP_DEFLATED) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return packed.getvalue()
+
+
+def samples() -> dict[str, bytes]:
+    times = ["1720864800", "2024-07-13T10:00:15.5+01:00", "13/07/2024 10:00:30", "Jul 13, 2024 10:01 PM", "45486.5"]
+    rows = [["vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta.kind"]]
+    rows += [["007", ts, f"41.1{index}", "-8.6", "t", "false", "van"] for index, ts in enumerate(times)]
+    pings = [{"vehicle_id": "v", "ts": ts, "lat": 41.1, "lon": -8.6, "meta": {"a": 1}} for ts in (1720864800, times[1])]
+    position = {"deviceId": 1, "fixTime": times[1], "valid": True, "latitude": 41.1, "longitude": -8.6}
+    record = {"schema": 1, "vehicle_id": "v", "trip_id": "t", "reason": "end", "track": [[1e9, 1, 2], [2e9, 1, 2]]}
+    point = f'<trkpt lat="41.1" lon="-8.6"><time>{times[1]}</time></trkpt>'
+    table, sheet, book = io.BytesIO(), io.BytesIO(), Workbook()
+    columns = {"vehicle": ["a", None], "ts": pa.array([10**12] * 2, pa.timestamp("ms", "UTC")), "lat": [1.0, 2.0]}
+    pq.write_table(pa.table(columns | {"lon": [1, 2], "meta": [{"a": [1]}, None]}), table, compression="none")
+    for row in [["Device:", "van"], *rows]:
+        book.active.append(row)
+    book.save(sheet)
+    return {
+        "pings.csv": "\n".join(";".join(row) for row in rows).encode(),
+        "dated.csv": b"id,date,time,y,x\n1,01/02/24,10:00:00,41 N,8.6 W\n1,01/13/24,10:00:15,41,-8\n",
+        "porto.csv": b"TRIP_ID,CALL_TYPE,TAXI_ID,TIMESTAMP,POLYLINE\n"
+        + b'1,A,2,1720864800,"[[-8.6,41.1],[-8.601,41.1]]"\n' * 3,
+        "pings.jsonl": b"\n".join(map(orjson.dumps, [*pings, {"position": position, "device": {"uniqueId": 1}}])),
+        "trips.jsonl": orjson.dumps(record),
+        "route.json": orjson.dumps([position, record, *pings], option=orjson.OPT_INDENT_2),
+        "a.gpx": f'<?xml version="1.0" encoding="UTF-8"?><gpx><trk><name>a</name>{point * 3}</trk></gpx>'.encode(),
+        "a.plt": b"Geolife trajectory" + b"\r\n0" * 5 + b"\r\n39.9,116.3,0,492,39744.1,2008-10-23,02:53:04" * 3,
+        "a.parquet": table.getvalue(),
+        "a.xlsx": sheet.getvalue(),
+    }
+
+
+def mangle(content: bytes, rng: random.Random) -> bytes:
+    for _ in range(rng.choice((1, 1, 2, 4, 10))):
+        start = rng.randrange(len(content) + 1)
+        end = start + rng.choice((0, 1, 1, 8, 60))
+        kind = rng.randrange(8)
+        if kind < 3 and (words := list(re.finditer(rb"[\w.]+", content))):
+            start, end = rng.choice(words).span()
+        swaps = [rng.choice(TOKENS)] * 4 + [rng.randbytes(end - start)] * 2 + [content[start:end] * 3, b""]
+        content = content[:start] + swaps[kind] + (b"" if rng.random() < 0.02 else content[end:])
+    return content
+
+
+def case(name: str, content: bytes, rng: random.Random) -> bytes:
+    """Damage inside the packing, or to the packing itself."""
+    if name.endswith(".xlsx") and rng.random() < 0.8:
+        with zipfile.ZipFile(io.BytesIO(content)) as book:
+            parts = {part: book.read(part) for part in book.namelist() if "docProps" not in part}
+        part = rng.choice(["xl/worksheets/sheet1.xml", rng.choice(list(parts))])
+        return zipped(parts | {part: mangle(parts[part], rng)})
+    method = rng.choice((zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA))
+    packings: list[Callable[[bytes], bytes]] = [
+        lambda inner: gzip.compress(inner, mtime=0),
+        lambda inner: zipped({name: inner}, method),
+        lambda inner: zipped({"é/a.zip": zipped({name: inner}), "b.txt": b"b"}),
+    ]
+    pack = rng.choice([*packings, *[bytes] * 9])
+    return pack(mangle(content, rng)) if rng.random() < 0.6 else mangle(pack(content), rng)
+
+
+def exercise(path: Path, options: dict[str, object]) -> None:
+    list(read_values(path, Reading(**options)) or ())
+    pings = list(read_fleet([path], Reading(**options)))
+    if [ping.ts_ms for ping in pings] != sorted(ping.ts_ms for ping in pings):
+        raise AssertionError("pings out of order")
+    for _, batch in schedule(resample(pings, 1000), 1):
+        for ping in batch:
+            encode_ping(ping)
+
+
+def fuzz(folder: Path, seed: int, first: int = 0) -> Iterator[str]:
+    """The outcome of each case: read, refused, or a finding. The files of findings stay in `folder`."""
+    originals = samples()
+    for number in count(first):
+        rng = random.Random(f"{seed}-{number}")
+        name = rng.choice(list(originals))
+        path = folder / f"{number}-{name}"
+        path.write_bytes(case(name, originals[name], rng))
+        options = rng.choices(OPTIONS, (3, 8, 3, 3, 2, 1))[0]
+        try:
+            with warnings.catch_warnings(action="error"):
+                exercise(path, options)
+            outcome = "read"
+        except BoundforError as error:
+            outcome = "hang" if isinstance(error.__cause__, HangError) else "refused"
+        except Exception as error:
+            ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "site-packages" not in frame[0]]
+            outcome = f"{type(error).__name__} at {Path(ours[-1].filename).name}:{ours[-1].lineno}"
+        if outcome in ("read", "refused"):
+            path.unlink()
+        else:
+            print(f"{path}: {outcome}, with {options}", file=sys.stderr)
+        yield outcome
+
+
+class HangError(Exception):
+    pass
+
+
+def hang(*_: object) -> None:
+    raise HangError
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--first", type=int, default=0, help="the case to start at, to repeat a finding")
+    args = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="boundfor-fuzz-"))
+    faulthandler.enable()
+    signal.signal(signal.SIGALRM, hang)
+    outcomes: Counter[str] = Counter()
+    deadline = time.monotonic() + 60 * args.minutes
+    cases = fuzz(folder, args.seed, args.first)
+    while time.monotonic() < deadline:
+        signal.alarm(HANG_S)
+        outcomes[next(cases)] += 1
+    signal.alarm(0)
+    print(f"{outcomes.total():,} files: {dict(outcomes)}")
+    if outcomes.keys() - {"read", "refused"}:
+        sys.exit(f"findings are in {folder}")
+    folder.rmdir()
+
+
+if __name__ == "__main__":
+    main()
