@@ -1,0 +1,135 @@
+"""A trained model on disk: a folder with one JSON manifest and the safetensors files that it vouches for."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from boundfor.models.serving import Predictor
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.streets import StreetMap
+
+SHIPPED = Path(__file__).parent / "porto"
+FORMAT = 1
+MANIFEST = "bundle.json"
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """As in messages. It changes whenever anything in the bundle does."""
+        return f"{self.manifest['label']}-{self.manifest['checksum'][:6]}"
+
+    def part(self, name: str) -> Arrays:
+        file = self.path / f"{name}.safetensors"
+        if name not in self.manifest["parts"] or not file.is_file():
+            raise _damaged(self.path, f"{file.name} is missing")
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.manifest["parts"][name]:
+            raise _damaged(self.path, f"{file.name} does not match its checksum")
+        return safetensors.numpy.load(content)
+
+
+def open_bundle(path: Path) -> Bundle:
+    if not (path / MANIFEST).is_file():
+        found = f"it is not a folder with a {MANIFEST}" if path.exists() else "it does not exist"
+        raise BoundforError(f"{path} is not a model bundle: {found}. `boundfor train` makes one")
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        newer, intact = manifest["format"] > FORMAT, manifest.get("checksum") == _checksum(manifest)
+    except (ValueError, TypeError, KeyError) as error:
+        raise _damaged(path, f"{MANIFEST} cannot be read") from error
+    if newer:
+        raise BoundforError(f"the bundle {path} has format {manifest['format']}, newer than {FORMAT}: upgrade boundfor")
+    if not intact:
+        raise _damaged(path, f"{MANIFEST} does not match its checksum")
+    return Bundle(path, manifest)
+
+
+def load_predictor(path: Path) -> Predictor:
+    bundle = open_bundle(path)
+    for name in bundle.manifest["parts"]:
+        bundle.part(name)  # damage anywhere is reported now, not by whichever command next needs that part
+    if bundle.manifest["task"] != "destination":
+        raise BoundforError(f"the bundle {path} is for the task {bundle.manifest['task']!r}: upgrade boundfor")
+    from boundfor.models.destination.predictor import predictor_of  # torch takes seconds to load
+
+    return predictor_of(bundle)
+
+
+def load_streets(path: Path) -> StreetMap:
+    return StreetMap.from_arrays(open_bundle(path).part("streets"))
+
+
+def check_replaceable(path: Path) -> None:
+    """A bundle goes only where there is nothing, an empty folder, or a bundle and nothing else."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        ours = {MANIFEST, *(f"{name}.safetensors" for name in manifest["parts"])}
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise BoundforError(f"{path} exists and is not a model bundle: choose another --out") from error
+    if others := sorted({file.name for file in path.iterdir()} - ours):
+        raise BoundforError(f"{path} holds {others[0]}, which is no part of a bundle: move it, or choose another --out")
+
+
+def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], parts: Mapping[str, Arrays]) -> Bundle:
+    """Built beside `path` and renamed into place, so that no reader meets half a bundle."""
+    path = path.resolve()
+    check_replaceable(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files = {
+        name: safetensors.numpy.save({key: np.array(array, order="C") for key, array in arrays.items()})
+        for name, arrays in parts.items()
+    }
+    manifest = {"format": FORMAT, "task": task, "label": label, **facts}
+    manifest["parts"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    manifest["checksum"] = _checksum(manifest)
+
+    staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
+    new, old = staging / "new", staging / "old"
+    try:
+        new.mkdir()
+        for name, content in files.items():
+            write_durably(new / f"{name}.safetensors", content)
+        write_durably(new / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
+        if path.exists():
+            path.rename(old)
+        new.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(staging)
+    return Bundle(path, manifest)
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    rest = {key: value for key, value in manifest.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
+
+
+def _damaged(path: Path, how: str) -> BoundforError:
+    return BoundforError(f"the bundle {path} is damaged: {how}. Copy or train it again")

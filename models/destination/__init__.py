@@ -1,0 +1,1 @@
+"""Where a trip will end, and when."""

@@ -1,0 +1,60 @@
+"""Trips on the flat map, cut into prefixes with their true outcomes."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from boundfor.models.destination.context import Vocabulary, forgetful
+from boundfor.models.destination.corpus import Corpus
+from boundfor.models.destination.network import Network, Prefixes, Setting, Truth
+from boundfor.models.ragged import spans
+from boundfor.models.serving import Ints
+from boundfor.models.training import Loss
+
+AHEAD_TICKS = (3, 8, 20)
+JITTER = 0.012  # units, by which a whole trip is moved in training
+PROJECTED_AT_ONCE = 1 << 20
+
+
+class Examples:
+    def __init__(self, corpus: Corpus, setting: Setting, vocabulary: Vocabulary) -> None:
+        self.lengths, self.first = corpus.lengths, corpus.first
+        self.xy = np.empty(corpus.fixed.shape, np.float32)
+        for begin in range(0, len(self.xy), PROJECTED_AT_ONCE):
+            ticks = slice(begin, begin + PROJECTED_AT_ONCE)
+            self.xy[ticks] = setting.area.project(*corpus.degrees(ticks).T)
+        self.context = vocabulary.encode(corpus.starts)
+        self.ends = self.xy[corpus.last]
+        self.regions = setting.area.region(self.ends)
+        ranks = np.minimum(np.arange(1, 5), len(setting.candidates))
+        self.nearest: Ints = KDTree(setting.candidates).query(self.ends, ranks)[1]
+
+    def cuts(self, trips: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """[trips, count] prefix lengths spread evenly over completion, so that every trip weighs the same."""
+        completion = (np.arange(count) + rng.random((len(trips), count))) / count
+        return np.maximum(1, completion * (self.lengths[trips, None] + 0.5)).astype(np.int64)
+
+    def prefixes(self, trips: Ints, cuts: Ints, noise: np.random.Generator | None = None) -> Prefixes:
+        lengths, context = cuts.max(axis=1), self.context[trips]
+        xy = self.xy[spans(self.first[trips], lengths)]
+        if noise:
+            xy += noise.normal(0, JITTER, (len(trips), 2)).astype(np.float32).repeat(lengths, axis=0)
+            context = forgetful(context, noise)
+        return Prefixes(xy, lengths, context, np.arange(len(trips)).repeat(cuts.shape[1]), cuts.ravel())
+
+    def truth(self, trips: Ints, cuts: Ints, network: Network) -> Truth:
+        trip, seen = trips.repeat(cuts.shape[1]), cuts.ravel()
+        now, remaining = self.first[trip] + seen - 1, self.lengths[trip] - seen
+        ahead = self.xy[now[:, None] + np.minimum(AHEAD_TICKS, remaining[:, None])] - self.xy[now, None]
+        columns = self.ends[trip], self.regions[trip], self.nearest[trip], 1.0 * remaining, seen / self.lengths[trip]
+        return Truth(*map(network.tensor, (*columns, ahead)))
+
+    def loss(self, network: Network, among: Ints) -> Loss:
+        """For the training loop, which numbers the trips `among` from 0."""
+
+        def of(numbers: Ints, rng: np.random.Generator) -> Tensor:
+            trips = among[numbers]
+            cuts = self.cuts(trips, network.cuts, rng)
+            return network.loss(self.prefixes(trips, cuts, rng), self.truth(trips, cuts, network), rng)
+
+        return of

@@ -1,0 +1,133 @@
+"""HSE-BiGRU as published: Zhou et al. 2025, doi:10.3785/j.issn.1008-973X.2025.06.012.
+
+Where the paper is silent or unworkable:
+- Before a trip has entered the predicted region, R' is zero.
+- The region has a cross-entropy of its own, and training feeds the fine stage the predicted region, as serving does.
+- Equation 9 puts a ReLU straight before the softmax; here a linear layer lies between them.
+- (u, v) is scaled to [-1, 1], each GRU direction has 64 units, and m of equation 6 is scored by a learned vector.
+- An ablation uses one embedding alone, of all q1 + q2 levels, over the whole prefix.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from boundfor.models.destination.area import Points
+from boundfor.models.destination.network import Prefixes, Setting, Truth
+from boundfor.models.destination.wrapper import Guess, Published
+from boundfor.models.layers import WaveGRU, half_precision
+from boundfor.models.ragged import Waves, firsts, spans
+from boundfor.models.serving import Ints
+
+WIDTH = 64
+DENSE = 256
+
+
+class AttentionBiGRU(nn.Module):
+    """Equations 2 to 7."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.onward, self.backward = WaveGRU(inputs, WIDTH), WaveGRU(inputs, WIDTH)
+        self.perceptron, self.score = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 1, bias=False)
+
+    def forward(self, x: Tensor, lengths: Ints) -> Tensor:
+        """Sequences end to end -> [sequences, 2 * WIDTH], zero for an empty one."""
+        pooled = x.new_zeros(len(lengths), 2 * WIDTH)
+        if not len(x):
+            return pooled
+        waves = Waves(lengths)
+        mirrored = waves.at(waves.row, lengths[waves.row] - 1 - waves.step)
+        row, items, mirror = (
+            torch.from_numpy(index).to(x.device)
+            for index in (waves.row, firsts(lengths)[waves.row] + waves.step, mirrored)
+        )
+        onward = self.onward(x[items], waves.sizes)
+        backward = self.backward(x[items[mirror]], waves.sizes).index_select(0, mirror)
+        with half_precision(self):
+            scores = self.score(self.perceptron(onward).tanh() + self.perceptron(backward).tanh())
+        weights = scores.float().clamp(-40, 40).exp()
+        total = pooled[:, :1].index_add(0, row, weights)
+        return pooled.index_add(0, row, weights / total[row] * torch.cat([onward, backward], 1))
+
+
+class _Classifier(Published):
+    """Equations 9 to 12: motion features -> candidates, of which the likeliest is the answer."""
+
+    epochs, cuts = 6, 1
+
+    def __init__(self, setting: Setting, features: int) -> None:
+        super().__init__(setting)
+        self.dense = nn.Sequential(nn.Linear(features, DENSE), nn.ReLU(), nn.Linear(DENSE, len(setting.candidates)))
+
+    @abstractmethod
+    def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
+        """Of whole prefixes: the features, and the region's logits if there is such a stage."""
+
+    def guess(self, prefixes: Prefixes) -> Guess:
+        candidates, regions = self._logits(prefixes)
+        probabilities = None if regions is None else regions.softmax(1)
+        return Guess(self.places[candidates.argmax(1)], probabilities, candidates.softmax(1))
+
+    def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor:
+        candidates, regions = self._logits(prefixes)
+        loss = functional.cross_entropy(candidates, truth.nearest[:, 0])
+        return loss if regions is None else loss + functional.cross_entropy(regions, truth.region)
+
+    def grid(self, xy: Points, level: int) -> Tensor:
+        return self.tensor((self.setting.area.cell(xy, level) + 0.5) / 2 ** (level - 1) - 1)
+
+    def quadtree(self, xy: Points, levels: int) -> Tensor:
+        """The last `levels` turns of the path from the root to a cell of level q1 + q2, four one-hot values each."""
+        area = self.setting.area
+        bits = area.cell(xy, area.q1 + self.setting.q2)[:, :, None] >> np.arange(levels)[::-1] & 1
+        one_hot: NDArray[np.float32] = np.eye(4, dtype=np.float32)[2 * bits[:, 1] + bits[:, 0]]
+        return self.tensor(one_hot.reshape(len(xy), 4 * levels))
+
+    def _logits(self, prefixes: Prefixes) -> tuple[Tensor, Tensor | None]:
+        features, regions = self.motion(prefixes.xy[spans(prefixes.first, prefixes.seen)], prefixes.seen)
+        return self.dense(features), regions
+
+
+class HsePaper(_Classifier):
+    filled: ClassVar = ("arrival time", "completion", "radius")
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting, 4 * WIDTH)
+        self.coarse, self.fine = AttentionBiGRU(2), AttentionBiGRU(4 * setting.q2)
+        self.region = nn.Linear(2 * WIDTH, setting.area.regions)
+
+    def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
+        coarse = self.coarse(self.grid(xy, self.setting.area.q1), lengths)
+        regions = self.region(coarse)
+        inside = self.setting.area.region(xy) == regions.argmax(1).cpu().numpy().repeat(lengths)
+        fine = self.fine(self.quadtree(xy[inside], self.setting.q2), np.add.reduceat(1 * inside, firsts(lengths)))
+        return torch.cat([coarse, fine], 1), regions
+
+
+class GridOnly(_Classifier):
+    filled: ClassVar = (*HsePaper.filled, "region")
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting, 2 * WIDTH)
+        self.levels, self.reader = setting.area.q1 + setting.q2, AttentionBiGRU(2)
+
+    def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
+        return self.reader(self.grid(xy, self.levels), lengths), None
+
+
+class QuadtreeOnly(_Classifier):
+    filled: ClassVar = GridOnly.filled
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting, 2 * WIDTH)
+        self.levels = setting.area.q1 + setting.q2
+        self.reader = AttentionBiGRU(4 * self.levels)
+
+    def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
+        return self.reader(self.quadtree(xy, self.levels), lengths), None

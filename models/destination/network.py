@@ -1,0 +1,131 @@
+"""What every destination network is given, and what it gives back. Lengths are in the area's units, times in ticks."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from boundfor.models.destination.area import Area, Points
+from boundfor.models.ragged import firsts
+from boundfor.models.serving import Ints
+
+ETA_QUANTILES = (0.1, 0.5, 0.9)
+RADIUS_QUANTILE = 0.9
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that a network is built from."""
+
+    area: Area
+    candidates: Points
+    context_rows: int
+    typical_ticks: int
+    q2: int
+
+
+@dataclass(frozen=True)
+class Prefixes:
+    """Some trips' ticks, and questions, each about one trip as of one of those ticks."""
+
+    xy: Points  # [ticks, 2] trip after trip
+    lengths: Ints  # [trips]
+    context: Ints  # [trips, columns] as `Vocabulary.encode` gives it
+    trip: Ints  # [questions]
+    seen: Ints  # [questions] ticks of that trip
+
+    @cached_property
+    def first(self) -> Ints:
+        """[questions] where the question's trip begins in `xy`."""
+        return firsts(self.lengths)[self.trip]
+
+    def at(self, ticks: Ints) -> Points:
+        """[questions, n, 2] the positions at [questions, n] tick numbers, held within what has been seen."""
+        return self.xy[self.first[:, None] + ticks.clip(0, self.seen[:, None] - 1)]
+
+    def ends(self, count: int) -> Points:
+        """[questions, 2 * count, 2] the first and the latest positions, the outermost repeated if there are too few."""
+        steps = np.tile(np.arange(count), (len(self.seen), 1))
+        return self.at(np.concatenate([steps, self.seen[:, None] - count + steps], axis=1))
+
+
+class Truth(NamedTuple):
+    """One row a question."""
+
+    end: Tensor  # [2]
+    region: Tensor
+    nearest: Tensor  # [4] candidates, the nearest to the end first
+    remaining: Tensor  # ticks
+    completion: Tensor
+    ahead: Tensor  # [3, 2] the moves that the vehicle will have made at a few later ticks
+
+
+class Answers(NamedTuple):
+    """One row a question."""
+
+    point: Tensor  # [2]
+    radius: Tensor
+    remaining: Tensor  # [3] ticks, at ETA_QUANTILES
+    regions: Tensor  # [regions] probabilities
+    candidates: Tensor  # [candidates] probabilities
+
+
+class Network(nn.Module, ABC):
+    epochs: ClassVar[float]  # by default
+    cuts: ClassVar[int]  # prefixes of each trip in a step of training
+    learning_rate: ClassVar[float] = 4e-3
+
+    places: Tensor
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__()
+        self.setting = setting
+        self.register_buffer("places", torch.tensor(setting.candidates), persistent=False)
+
+    @abstractmethod
+    def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor: ...
+
+    @abstractmethod
+    def answer(self, prefixes: Prefixes) -> Answers: ...
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        tensor = torch.from_numpy(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array)
+        return tensor.to(self.places.device)
+
+
+def distance(a: Tensor, b: Tensor) -> Tensor:
+    """Smoothed at zero, where the true distance has no slope."""
+    return ((a - b).square().sum(-1) + 1e-4).sqrt()
+
+
+def squashed(moves: Points, scale: Any) -> Points:
+    """[..., 2] -> [..., 3]: the move with its length made logarithmic, and that length."""
+    length = np.sqrt(moves[..., :1] ** 2 + moves[..., 1:] ** 2) + 1e-6
+    log_length = np.log1p(length / scale)
+    return np.concatenate([moves * (log_length / length), log_length], axis=-1, dtype=np.float32)
+
+
+def spreads(raw: Tensor, typical_ticks: int) -> tuple[Tensor, Tensor]:
+    """[n, 4] free numbers -> a radius, and remaining ticks at three quantiles that cannot cross."""
+    median = raw[:, 1].clamp(max=6).exp() * (typical_ticks / 4)
+    low, high = (median.detach() * factor for factor in (raw[:, 2].sigmoid(), 1 + raw[:, 3].clamp(max=6).exp()))
+    return raw[:, 0].clamp(max=6).exp(), torch.stack([low, median, high], 1)
+
+
+def spread_loss(answers: Answers, truth: Truth, typical_ticks: int, eta_weight: Tensor | float = 1) -> Tensor:
+    """[questions] pinball losses of the radius and the remaining time."""
+    error = distance(answers.point.detach(), truth.end)
+    low, median, high = (
+        _pinball(truth.remaining - ticks, quantile) * (4 / typical_ticks)
+        for ticks, quantile in zip(answers.remaining.unbind(1), ETA_QUANTILES, strict=True)
+    )
+    return _pinball(error - answers.radius, RADIUS_QUANTILE) / 2 + eta_weight * median + (low + high) / 2
+
+
+def _pinball(excess: Tensor, quantile: float) -> Tensor:
+    return torch.maximum(quantile * excess, (quantile - 1) * excess)

@@ -1,0 +1,190 @@
+"""Destination models behind the serving interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from boundfor.models.bundle import Bundle
+from boundfor.models.destination.area import Points
+from boundfor.models.destination.hse import Hse
+from boundfor.models.destination.model import Model
+from boundfor.models.destination.network import Answers, Prefixes
+from boundfor.models.ragged import firsts, pieces, spans
+from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
+
+TOP = 5
+ROWS_AT_ONCE = 384  # trips or answers: so many keep the work inside a core's cache
+TICKS_AT_ONCE = 16_384
+GROWTH = 1.125
+
+
+def predictor_of(bundle: Bundle) -> Predictor:
+    model = Model.of(bundle)
+    if isinstance(model.network, Hse):
+        return Incremental(model, bundle.name, model.network)
+    return Rereading(model, bundle.name)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A batch regrouped. A run is one trip's requests, in order; runs that share a slot are in order too."""
+
+    xy: Points  # run after run
+    lengths: Ints  # [runs] ticks
+    slots: Ints
+    starting: Ints  # the runs that wipe their slot
+    context: Ints  # of those
+    run: Ints  # [requests] in the runs' order
+    seen: Ints  # [requests] ticks of the run
+
+
+class _Serving(ABC):
+    def __init__(self, model: Model, name: str) -> None:
+        self.model, self.name, self.cadence_s = model, name, model.cadence_s
+        self._area = model.network.setting.area
+        self.candidate_places = self._area.degrees(model.network.setting.candidates)
+        self.region_bounds = self._area.region_bounds()
+
+    def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
+        return self._area.covers(self._area.project(lat, lon))
+
+    def predict(self, requests: Requests) -> Forecasts:
+        count, top = len(requests.slots), min(TOP, len(self.candidate_places))
+        point, radius, remaining = np.empty((count, 2), np.float32), np.empty(count), np.empty((count, 3))
+        region, region_probability = np.empty(count, np.int64), np.empty(count)
+        candidates, probabilities = np.empty((count, top), np.int64), np.empty((count, top))
+        ticks, covered = np.empty(count), np.empty(count, np.bool_)
+        if count:
+            order, runs = self._regroup(requests)
+            covered[order] = self._area.covers(runs.xy[firsts(runs.lengths)[runs.run] + runs.seen - 1])
+            with torch.inference_mode():
+                for asked, so_far, answers in self._answer(runs):
+                    at = order[asked]
+                    point[at], radius[at], remaining[at], regions, places = (x.numpy() for x in answers)
+                    ticks[at], region[at], region_probability[at] = so_far, regions.argmax(1), regions.max(1)
+                    candidates[at], probabilities[at] = _best(places, top)
+        factors = self.model.calibration
+        low, median, high = remaining.T * self.cadence_s
+        return Forecasts(
+            covered=covered,
+            destination=self._area.degrees(point),
+            radius_90_m=radius * (factors.radius * self._area.unit_m),
+            completion=ticks / (ticks + remaining[:, 1]),
+            eta_s=median,
+            eta_80_s=np.stack([np.minimum(low * factors.early, median), np.maximum(high * factors.late, median)], 1),
+            region=region,
+            region_probability=region_probability.clip(max=1),
+            candidates=candidates,
+            candidate_probabilities=probabilities,
+        )
+
+    @abstractmethod
+    def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
+        """A few requests at a time: their numbers in `runs`, their trips' ticks so far, and their answers."""
+
+    def _regroup(self, requests: Requests) -> tuple[Ints, Runs]:
+        slots, counts = np.array(requests.slots, np.int64), np.array(requests.tick_counts, np.int64)
+        starts = np.zeros(len(slots), np.bool_)
+        starts[list(requests.starts)] = True
+        order = slots.argsort(kind="stable")
+        ticks = spans(firsts(counts)[order], counts[order])
+        xy = self._area.project(np.array(requests.lat)[ticks], np.array(requests.lon)[ticks])
+        slots, counts, starts = slots[order], counts[order], starts[order]
+        leads = starts.copy()
+        leads[0] = True
+        leads[1:] |= slots[1:] != slots[:-1]
+        run, lengths = leads.cumsum() - 1, np.add.reduceat(counts, leads.nonzero()[0])
+        context = self.model.vocabulary.encode([requests.starts[number] for number in order[starts].tolist()])
+        seen = counts.cumsum() - firsts(lengths)[run]
+        return order, Runs(xy, lengths, slots[leads], run[starts], context, run, seen)
+
+
+class Incremental(_Serving):
+    """Keeps one row of numbers a slot, and reads each tick once."""
+
+    def __init__(self, model: Model, name: str, network: Hse) -> None:
+        super().__init__(model, name)
+        self._network = network
+        self.states = np.zeros((0, network.state_width), np.float32)
+
+    def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
+        if runs.slots[-1] >= len(self.states):  # in place: the allocator remaps the pages and copies nothing
+            self.states.resize((int(runs.slots[-1] * GROWTH) + 64, self.states.shape[1]), refcheck=False)
+        first, last_in_slot = firsts(runs.lengths), np.append(runs.slots[1:] != runs.slots[:-1], True)
+        # Groups go in order, so a slot's state is read by its first run before its last one replaces it.
+        for group in _evenly(len(first)):
+            states = torch.from_numpy(self.states[runs.slots[group]])
+            begin, end = runs.starting.searchsorted([group.start, group.stop])
+            if begin < end:
+                fresh = runs.starting[begin:end]
+                states[fresh - group.start] = self._network.begin(runs.xy[first[fresh]], runs.context[begin:end])
+            asked = np.arange(*runs.run.searchsorted([group.start, group.stop]).tolist())
+            trip, seen = runs.run[asked] - group.start, runs.seen[asked]
+            yield from self._read(states, runs.xy, first[group], runs.lengths[group], asked, trip, seen)
+            keep = last_in_slot[group]
+            self.states[runs.slots[group][keep]] = states.numpy() if keep.all() else states.numpy()[keep]
+
+    def _read(
+        self, states: torch.Tensor, xy: Points, first: Ints, lengths: Ints, asked: Ints, trip: Ints, seen: Ints
+    ) -> Iterator[tuple[Ints, Ints, Answers]]:
+        """Brings `states` up to date, a bounded stretch of ticks at a time."""
+        done = 0
+        while len(going := (lengths > done).nonzero()[0]):
+            width = TICKS_AT_ONCE // len(going)
+            stretch = np.minimum(lengths[going] - done, width)
+            due = ((seen > done) & (seen <= done + width)).nonzero()[0]
+            rows = slice(None) if len(going) == len(lengths) else torch.from_numpy(going)
+            ticks = xy[spans(first[going] + done, stretch)]
+            reading = self._network.read(states[rows], ticks, stretch, going.searchsorted(trip[due]), seen[due] - done)
+            states[rows] = reading.states
+            for some in _evenly(len(due)):
+                yield asked[due[some]], reading.ticks[some], self._network.decide(reading, some)
+            done += width
+
+
+class Rereading(_Serving):
+    """Keeps each slot's ticks, and has the network read the whole prefix for every answer, as the papers do."""
+
+    def __init__(self, model: Model, name: str) -> None:
+        super().__init__(model, name)
+        self._trips: dict[int, tuple[Ints, Points]] = {}
+
+    def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
+        fresh = dict(zip(runs.starting.tolist(), runs.context, strict=True))
+        trips = []
+        for run, (slot, new) in enumerate(
+            zip(runs.slots.tolist(), np.split(runs.xy, runs.lengths.cumsum()[:-1]), strict=True)
+        ):
+            context, old = (fresh[run].copy(), new[:0]) if run in fresh else self._trips[slot]
+            self._trips[slot] = context, np.concatenate([old, new])
+            trips.append(self._trips[slot])
+        lengths = np.array([len(xy) for _, xy in trips])
+        seen = runs.seen + (lengths - runs.lengths)[runs.run]
+        for some in pieces(seen + TICKS_AT_ONCE // ROWS_AT_ONCE, 2 * TICKS_AT_ONCE):
+            run = runs.run[some]
+            contexts, tracks = zip(*trips[run[0] : run[-1] + 1], strict=True)
+            prefixes = Prefixes(
+                np.concatenate(tracks), lengths[run[0] : run[-1] + 1], np.stack(contexts), run - run[0], seen[some]
+            )
+            yield np.arange(some.start, some.stop), seen[some], self.model.network.answer(prefixes)
+
+
+def _evenly(count: int) -> list[slice]:
+    parts = -(-count // ROWS_AT_ONCE)
+    return [slice(*edges) for edges in pairwise(count * part // max(parts, 1) for part in range(parts + 1))]
+
+
+def _best(probabilities: NDArray[np.float32], top: int) -> tuple[Ints, Floats]:
+    """Spoils `probabilities`. Five passes of argmax take a quarter of the time of a partial sort."""
+    rows = np.arange(len(probabilities))
+    places, values = np.empty((len(rows), top), np.int64), np.empty((len(rows), top))
+    for rank in range(top):
+        best = places[:, rank] = probabilities.argmax(1)
+        values[:, rank] = probabilities[rows, best]
+        probabilities[rows, best] = -1
+    return places, values

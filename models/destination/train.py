@@ -1,0 +1,164 @@
+"""From finished trips to a bundle."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import torch
+
+from boundfor.models.bundle import Bundle, check_replaceable, write_bundle
+from boundfor.models.destination.area import Area
+from boundfor.models.destination.candidates import find_candidates
+from boundfor.models.destination.context import Vocabulary
+from boundfor.models.destination.corpus import MIN_TICKS, Corpus
+from boundfor.models.destination.examples import Examples
+from boundfor.models.destination.ledger import Ledger
+from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model, load_weights, stored_weights
+from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network, Setting
+from boundfor.models.destination.wrapper import Published
+from boundfor.models.ragged import pieces
+from boundfor.models.serving import Ints
+from boundfor.models.training import Checkpoint, Plan, best_device, fit
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.streets import StreetMap
+
+MIN_TRIPS = 200
+MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
+TICKS_A_STEP = 12_000
+STREET_TRIPS = 50_000
+WRAPPER_TRIPS = 40_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    arch: str = "hse"
+    """hse, hse-paper, hse-paper-grid, hse-paper-quadtree, tmm-lstm, lstm or mlp."""
+    epochs: float | None = None
+    """Passes over the trips. By default the architecture's own number."""
+    minutes: float | None = None
+    """Fit for at most this long. The learning rate follows the clock, so such a run cannot be repeated exactly."""
+    seed: int = 0
+    """The same seed, trips and machine give the same model."""
+    candidates: int = 512
+    """The most places to choose among."""
+    q1: int = 2
+    """The grid has 2^q1 regions a side."""
+    q2: int = 5
+    """For hse-paper: levels of the quadtree inside a region."""
+    name: str | None = None
+    """The model's name in messages, before its checksum. By default the name of the --out folder."""
+    credit: str | None = None
+    """Whom the trips came from and on what terms, to be kept in the bundle."""
+
+    def __post_init__(self) -> None:
+        if self.arch not in ARCHITECTURES:
+            raise BoundforError(f"--arch is one of {', '.join(ARCHITECTURES)}, not {self.arch!r}")
+        for option, value in (("epochs", self.epochs), ("minutes", self.minutes)):
+            if value is not None and not 0 < value < math.inf:
+                raise BoundforError(f"--{option} must be a number above 0")
+        for option, low, high in (("seed", 0, 2**32 - 1), ("candidates", 1, 8000), ("q1", 1, 5), ("q2", 1, 12)):
+            if not low <= getattr(self, option) <= high:
+                raise BoundforError(f"--{option} must be from {low} to {high}")
+
+
+def check_settings(out: Path, timezone: str) -> None:
+    """What can be refused before any trip is read."""
+    check_replaceable(out)
+    try:
+        ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError) as error:
+        raise BoundforError(f"--timezone takes a name such as Europe/Lisbon, not {timezone!r}") from error
+
+
+def train_destination(
+    corpus: Corpus, out: Path, recipe: Recipe, timezone: str = "UTC", clock: Callable[[], float] = time.monotonic
+) -> Bundle:
+    check_settings(out, timezone)
+    out = out.resolve()
+    rng = np.random.default_rng(recipe.seed)
+    fitted, held_out = _split(corpus, rng)
+
+    origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
+    area = Area.learn(origins, ends, recipe.q1)
+    candidates = find_candidates(area.project(*ends.T), recipe.candidates, rng)
+    vocabulary = Vocabulary.learn(corpus.starts, timezone)
+    setting = Setting(area, candidates, vocabulary.rows, int(np.median(corpus.lengths)), recipe.q2)
+    examples = Examples(corpus, setting, vocabulary)
+
+    torch.manual_seed(recipe.seed)
+    network = ARCHITECTURES[recipe.arch](setting).to(best_device())
+    batch = int(np.clip(min(len(fitted) / 32, TICKS_A_STEP / corpus.lengths[fitted].mean()), 8, 256))
+    seconds = 60 * (recipe.minutes or math.inf)
+    plan = Plan(recipe.epochs or network.epochs, batch, recipe.seed, network.learning_rate, seconds, clock)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), _identity(corpus, examples, recipe))
+    spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, checkpoint)
+    if isinstance(network, Published):
+        network.freeze()
+        some = fitted[:WRAPPER_TRIPS]
+        short = replace(plan, epochs=min(plan.epochs, WRAPPER_TRIPS / len(some)), batch=min(batch, 64))
+        fit(network, examples.loss(network, some), len(some), replace(short, learning_rate=0.01), "wrapper")
+
+    load_weights(network, stored_weights(network))  # calibrate what will be served
+    model = Model(recipe.arch, corpus.cadence_s, network, vocabulary, _calibrate(network, examples, held_out, rng))
+    mapped = rng.permutation(len(corpus))[:STREET_TRIPS]
+    parts = model.parts() | {
+        "streets": StreetMap.learn(map(corpus.track, mapped)).to_arrays(),
+        "ledger": Ledger.of(corpus).to_arrays(),
+    }
+    training = {
+        "fitted_trips": len(fitted),
+        "calibration_trips": len(held_out),
+        "days": [_day(ms) for ms in (corpus.start_ms.min(), corpus.start_ms.max())],
+        "epochs": round(spent.steps / (len(fitted) // batch), 2),
+        "steps": spent.steps,
+        "seed": recipe.seed,
+    }
+    facts = {"credit": recipe.credit, **model.facts(), "training": training}
+    bundle = write_bundle(out, "destination", recipe.name or out.name, facts, parts)
+    checkpoint.path.unlink(missing_ok=True)
+    return bundle
+
+
+def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The trips to fit on and those to calibrate on, each in random order."""
+    usable = rng.permutation(np.flatnonzero(corpus.lengths <= MAX_TICKS))
+    if len(usable) < MIN_TRIPS:
+        raise BoundforError(
+            f"training needs {MIN_TRIPS} finished trips or more, each of {MIN_TICKS} to {MAX_TICKS:,} ticks of "
+            f"{corpus.cadence_s} s with no GPS jump, and there are {len(usable)}: give more, or another --cadence-s"
+        )
+    held_out = min(len(usable) // 6, 2000 + len(usable) // 100)
+    return usable[held_out:], usable[:held_out]
+
+
+def _calibrate(network: Network, examples: Examples, trips: Ints, rng: np.random.Generator) -> Calibration:
+    """Split conformal prediction, over prefixes spread evenly in completion."""
+    ratios = []
+    for some in pieces(examples.lengths[trips], TICKS_A_STEP // 4):
+        cuts = examples.cuts(trips[some], 10, rng)
+        truth = examples.truth(trips[some], cuts, network)
+        with torch.inference_mode():
+            answers = network.answer(examples.prefixes(trips[some], cuts))
+        error = (answers.point - truth.end).norm(dim=1)
+        outcomes = torch.stack([error, truth.remaining, truth.remaining], 1)
+        ratios.append(outcomes / (torch.column_stack([answers.radius, answers.remaining[:, ::2]]) + 1e-6))
+    quantiles = RADIUS_QUANTILE, ETA_QUANTILES[0], ETA_QUANTILES[2]
+    return Calibration(*(float(x.quantile(q)) for x, q in zip(torch.cat(ratios).T, quantiles, strict=True)))
+
+
+def _identity(corpus: Corpus, examples: Examples, recipe: Recipe) -> str:
+    digest = hashlib.sha256(repr(asdict(replace(recipe, name=None, credit=None))).encode())
+    for array in (corpus.fixed, corpus.lengths, examples.context):
+        digest.update(array.data)
+    return digest.hexdigest()
+
+
+def _day(ts_ms: int) -> str:
+    return datetime.fromtimestamp(ts_ms / 1000, UTC).date().isoformat()

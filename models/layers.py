@@ -1,0 +1,99 @@
+"""Layers that torch has too, written out where its own are slow on a CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class WaveGRU(nn.Module):
+    """A GRU over sequences laid out as `Waves`. Unlike nn.GRU's, its backward pass is linear in their length."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.input = nn.Linear(inputs, 3 * width)  # reset gate, update gate, new value
+        self.recurrent = nn.Linear(width, 3 * width, bias=False)
+        self.input.bias.data[width : 2 * width] = torch.linspace(-1, 3, width)  # memories from one step to twenty
+
+    def forward(self, x: Tensor, sizes: list[int], before: Tensor | None = None) -> Tensor:
+        """[items, inputs] -> [items, width]. No gradient reaches `before`, the state to go on from."""
+        gates = self.input(x).float()
+        before = gates.new_zeros(sizes[0], self.width) if before is None else before.detach()
+        with torch.autocast(x.device.type, enabled=False):
+            states: Tensor = _Scan.apply(gates, self.recurrent.weight, before, sizes)  # type: ignore[no-untyped-call]
+        return states
+
+
+class _Scan(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, before: Tensor, sizes: list[int]) -> Tensor:
+        width = weight.shape[1]
+        gates, recalled, states = inputs.clone(), torch.empty_like(inputs), inputs.new_empty(len(inputs), width)
+        columns = (states, recalled, recalled[:, : 2 * width], recalled[:, 2 * width :], gates[:, : 2 * width])
+        state, transposed = before, weight.T
+        for size, out, recall, recall_gates, recall_new, both, reset, update, new in zip(
+            sizes, *(column.split_with_sizes(sizes) for column in (*columns, *gates.chunk(3, 1))), strict=True
+        ):
+            state = state[:size]
+            torch.mm(state, transposed, out=recall)
+            both.add_(recall_gates).sigmoid_()
+            new.addcmul_(reset, recall_new).mul_(2).sigmoid_().mul_(2).sub_(1)  # tanh, in a third of the time
+            state = torch.lerp(new, state, update, out=out)
+        ctx.save_for_backward(gates, recalled, states, weight, before)
+        ctx.sizes = sizes
+        return states
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        gates, recalled, states, weight, before = ctx.saved_tensors
+        sizes, (reset, update, new) = ctx.sizes, gates.chunk(3, 1)
+        previous = torch.cat([state[:size] for state, size in zip((before, *states.split(sizes)), sizes, strict=False)])
+        by_new = (1 - update) * (1 - new * new)
+        by_recall = by_new * reset
+        by_reset = by_recall * recalled.chunk(3, 1)[2] * (1 - reset)
+        slopes = torch.stack([by_reset, (previous - new) * update * (1 - update), by_recall], 1)
+        grad = grads[0].clone()
+        grad_at, slopes_at, update_at = (x.split_with_sizes(sizes) for x in (grad, slopes, update))
+        for step in reversed(range(len(sizes))):
+            to_recall = slopes_at[step].mul_(grad_at[step][:, None]).flatten(1)
+            if step:
+                grad_at[step - 1][: sizes[step]].addcmul_(grad_at[step], update_at[step]).addmm_(to_recall, weight)
+        to_weight = slopes.flatten(1).T @ previous
+        slopes[:, 2] = grad * by_new
+        return slopes.flatten(1), to_weight, None, None
+
+
+class SummedEmbedding(nn.Embedding):
+    """[n, lookups] rows -> [n, width]. Unlike nn.EmbeddingBag's, its backward pass does not sort."""
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=0.05)
+
+    def forward(self, input: Tensor) -> Tensor:
+        summed: Tensor = _Sum.apply(self.weight, input)  # type: ignore[no-untyped-call]
+        return summed
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
+        ctx.rows, ctx.shape = rows, table.shape
+        return functional.embedding_bag(rows, table.detach(), mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        grad, total = grads[0].contiguous(), grads[0].new_zeros(ctx.shape)
+        for rows in ctx.rows.T.contiguous():
+            total.index_add_(0, rows, grad)
+        return total, None
+
+
+def half_precision(module: nn.Module) -> torch.autocast:
+    """bfloat16 products while training, where the hardware has them. Answers are always worked out in float32."""
+    device = next(module.parameters()).device.type
+    if device == "cuda":
+        return torch.autocast(device, torch.bfloat16, enabled=module.training and torch.cuda.is_bf16_supported())
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
+    return torch.autocast("cpu", torch.bfloat16, enabled=module.training and native())

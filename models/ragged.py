@@ -1,0 +1,42 @@
+"""Index arithmetic for rows of unequal length that lie end to end in one array."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from boundfor.models.serving import Ints
+
+
+def firsts(lengths: Ints) -> Ints:
+    """Where each row begins."""
+    return lengths.cumsum() - lengths
+
+
+def spans(begin: Ints, lengths: Ints) -> Ints:
+    """range(begin, begin + length) for each row, end to end."""
+    return np.repeat(begin - firsts(lengths), lengths) + np.arange(lengths.sum())
+
+
+def pieces(lengths: Ints, most: int) -> Iterator[slice]:
+    """Runs of consecutive rows whose lengths add up to `most` or less. A longer row is a run of its own."""
+    ends, begin = lengths.cumsum(), 0
+    while begin < len(lengths):
+        end = max(begin + 1, int(ends.searchsorted(ends[begin] - lengths[begin] + most, side="right")))
+        yield slice(begin, end)
+        begin = end
+
+
+class Waves:
+    """Rows laid out step by step, longest first: every row's first item, then every second item, and so on."""
+
+    def __init__(self, lengths: Ints) -> None:
+        self.order = np.argsort(-lengths, kind="stable")
+        self._rank = np.argsort(self.order)
+        sizes = np.searchsorted(-lengths[self.order], -np.arange(lengths.max()))
+        self.sizes: list[int] = sizes.tolist()
+        self._begin = firsts(sizes)
+        self.step = np.repeat(np.arange(len(sizes)), sizes)  # of each item, in the new layout
+        self.row = self.order[np.arange(len(self.step)) - self._begin[self.step]]
+
+    def at(self, row: Ints, step: Ints) -> Ints:
+        return self._begin[step] + self._rank[row]
