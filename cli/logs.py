@@ -5,6 +5,9 @@ import time
 
 import orjson
 
+# Brokers say these in the normal run of things, and the client retries. If they last, the worker reports it.
+_ROUTINE = ("NotEnoughReplicasError", "GroupCoordinatorNotAvailableError", "because it is rebalancing")
+
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -29,6 +32,8 @@ class _Calm(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name.startswith("boundfor"):
             return True
+        if any(text in record.getMessage() for text in _ROUTINE):
+            return False
         source, now = (record.pathname, record.lineno), time.monotonic()
         if now - self._last.get(source, now - 10) < 10:
             return False
@@ -42,5 +47,6 @@ def start_logging(as_json: bool) -> None:
     handler.addFilter(_Calm())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("boundfor").setLevel(logging.INFO)
-    logging.getLogger("aiokafka").setLevel(logging.WARNING)
+    for name in ("aiokafka", "boundfor.stream.driver"):  # Faust's services log under the module that subclasses them
+        logging.getLogger(name).setLevel(logging.WARNING)
     logging.captureWarnings(True)

@@ -82,12 +82,14 @@ def worker(
 
 
 def _serve(settings: Settings, model: Path | None, wire: WireOptions, rules: TripOptions, log_json: bool) -> None:
+    import torch
     import uvloop  # these take seconds to load, and a supervisor needs none of them
 
     from boundfor.models.bundle import SHIPPED, load_predictor
     from boundfor.stream.pipeline import Pipeline
     from boundfor.stream.worker import run_worker
 
+    torch.set_num_threads(1)
     pipeline = Pipeline(load_predictor(model or SHIPPED), wire.wire(), rules)
     start_logging(log_json)
     log, status = logging.getLogger(__name__), 1

@@ -79,7 +79,7 @@ async def fencing_writer(client: Client, topics: Topics, number: int) -> AsyncIt
         client_id=topics.app_id,
         transactional_id=f"{topics.app_id}-{number}",
         transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
-        retry_backoff_ms=25,
+        retry_backoff_ms=10,
     )
     writer = Writer(producer, topics, number)
     try:

@@ -8,7 +8,6 @@ import time
 from collections.abc import AsyncIterable, Collection
 from contextlib import suppress
 
-import torch
 from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 from faust.types import TP
@@ -154,7 +153,6 @@ class Worker:
 
 
 async def run_worker(settings: Settings, pipeline: Pipeline) -> None:
-    torch.set_num_threads(1)
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
     worker = Worker(settings, pipeline, await ensure_topics(settings.client, settings.topics))

@@ -1,10 +1,12 @@
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 from boundfor.stream.broker import running_broker
 from boundfor.stream.children import free_port
 from tests.deployment import Deployment
 
+torch.set_num_threads(1)  # brokers and workers need the other cores
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -9,7 +9,7 @@ import uuid
 from contextlib import ExitStack
 
 import orjson
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from boundfor.stream.children import BOUNDFOR, child, free_port
@@ -96,14 +96,15 @@ class Deployment(ExitStack):
         assert producer.flush(120) == 0
         assert not any(failures)
 
-    def consumer(self, kind, isolation="read_committed", **settings):
+    def consumer(self, kind, isolation="read_committed", from_end=False):
         consumer = Consumer(
             self.client
             | {"group.id": "unused", "enable.auto.commit": False, "isolation.level": isolation}
-            | {"enable.partition.eof": True, "fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10, **settings}
+            | {"enable.partition.eof": True, "fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10}
         )
         numbers = list(consumer.list_topics(self.topic(kind), 30).topics[self.topic(kind)].partitions)
-        consumer.assign([TopicPartition(self.topic(kind), number, OFFSET_BEGINNING) for number in numbers])
+        offset = OFFSET_END if from_end else OFFSET_BEGINNING
+        consumer.assign([TopicPartition(self.topic(kind), number, offset) for number in numbers])
         return consumer, set(numbers)
 
     def records(self, kind, isolation="read_committed"):

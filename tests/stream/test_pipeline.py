@@ -1,6 +1,5 @@
 import random
 from collections import Counter
-from functools import cache
 from pathlib import Path
 
 import orjson
@@ -8,62 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.journal import ROUND_S, Journal
-from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.shard import Outbox, Record
+from boundfor.stream.journal import ROUND_S
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
-from boundfor.tracks.ping import encode_ping
-from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip_record import read_trip_record
-from boundfor.tracks.wire import Wire
 from tests.feeds import drive
+from tests.stream.mangling import check_mangled_feed
+from tests.stream.rig import HOUR_MS, NOW_MS, Rig, keyed
 from tests.traffic import compare, traffic
-
-HOUR_MS = 3_600_000
-NOW_MS = 1_800_000_000_000
-
-
-@cache
-def predictor():
-    return load_predictor(SHIPPED)
-
-
-class Rig:
-    """A worker's partition without Kafka: a dict stands for the compacted changelog."""
-
-    def __init__(self, changelog=None):
-        self.changelog, self.sent, self.offset = dict(changelog or {}), Outbox(), 0
-        self.restart()
-
-    def restart(self):
-        self.pipeline = Pipeline(predictor(), Wire(trip_when="meter"), Rules())
-        self.shard = self.pipeline.new_shard()
-        self.shard.outbox = self.sent
-        self.journal = Journal(self.shard)
-        self.journal.restore(self.changelog)
-
-    def feed(self, records, record_ms=NOW_MS):
-        batch = [Record("in", 0, self.offset + n, record_ms, *record) for n, record in enumerate(records)]
-        self.offset += len(batch)
-        self.pipeline.process([(self.shard, batch)], NOW_MS + 100 * HOUR_MS)
-        return self
-
-    def checkpoint(self, elapsed_s=0.1):
-        records = self.journal.checkpoint(elapsed_s)
-        self.changelog = {key: value for key, value in (self.changelog | dict(records)).items() if value is not None}
-        return sum(len(value or b"") for _, value in records)
-
-    def values(self, kind):
-        return [value for _, value in getattr(self.sent, kind)]
-
-    def messages(self, kind):
-        return [orjson.loads(value) for value in self.values(kind)]
-
-
-def keyed(pings):
-    return [(ping.vehicle_id.encode(), encode_ping(ping)) for ping in pings]
 
 
 def test_a_prediction_has_the_fields_of_the_contract():
@@ -167,3 +118,8 @@ def test_state_of_format_1_still_opens():
 def test_state_from_a_later_release_is_refused():
     with pytest.raises(BoundforError, match="format 99"):
         Rig({b"head": b'{"format": 99}'})
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_mangled_feed_breaks_the_cleaning_or_its_checkpoints(seed):
+    assert check_mangled_feed(seed) > 0

@@ -24,7 +24,8 @@ def secured(tmp_path_factory):
         files = f"-keyout {name}.key -out {name}.crt"
         subprocess.run(["openssl", *request.split(), *files.split()], cwd=folder, check=True, capture_output=True)
     (folder / "broker.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.crt").read_text())
-    module = "org.apache.kafka.common.security"
+    plain = "org.apache.kafka.common.security.plain.PlainLoginModule"
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule"
     settings = {
         "listeners": ",".join(f"{name}://{HOST}:{port}" for name, port in ports.items()),
         "listener.security.protocol.map": ",".join(f"{name}:{protocol}" for name, protocol in LISTENERS.items()),
@@ -36,9 +37,9 @@ def secured(tmp_path_factory):
         "ssl.truststore.location": folder / "client.crt",
         "listener.name.mutual.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        "listener.name.login.plain.sasl.jaas.config": f'{module}.plain.PlainLoginModule required user_fleet="{PASSWORD}";',
-        "listener.name.login.scram-sha-256.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
-        "listener.name.login.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
+        "listener.name.login.plain.sasl.jaas.config": f'{plain} required user_fleet="{PASSWORD}";',
+        "listener.name.login.scram-sha-256.sasl.jaas.config": f"{scram} required;",
+        "listener.name.login.scram-sha-512.sasl.jaas.config": f"{scram} required;",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:CN=client",
     }

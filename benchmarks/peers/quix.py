@@ -1,0 +1,63 @@
+"""Quix Streams with our own cleaning, predictor and encoder, and each trip's fixes in its state store.
+
+Its dataframe hands over one row at a time, where the model is slowest. A batching sink is the documented way
+to get rows in bulk, so the model runs there. Such a sink is at-least-once, which spares Quix transactions.
+"""
+
+import os
+import struct
+
+import orjson
+import torch
+from confluent_kafka import Producer
+from quixstreams import Application
+from quixstreams.sinks import BatchingSink
+
+from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.stream.pipeline import Pipeline
+from boundfor.stream.shard import Outbox, Record
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.wire import Wire
+
+BROKERS = os.environ["BOUNDFOR_BROKERS"]
+FIX = struct.Struct("<dff")
+
+
+class Predictions(BatchingSink):
+    def setup(self):
+        self.pipeline = Pipeline(load_predictor(SHIPPED), Wire(), Rules())
+        self.shard = self.pipeline.new_shard()
+        self.producer = Producer({"bootstrap.servers": BROKERS, "enable.idempotence": True})
+
+    def write(self, batch):
+        records = [Record(batch.topic, batch.partition, row.offset, 0, row.key, row.value) for row in batch]
+        self.pipeline.process([(self.shard, records)])
+        outbox, self.shard.outbox, self.shard.errors = self.shard.outbox, Outbox(), []
+        for kind in ("predictions", "trips", "rejects"):
+            topic = os.environ[f"BOUNDFOR_{kind.upper()}_TOPIC"]
+            for key, value in getattr(outbox, kind):
+                self.producer.produce(topic, value, key, batch.partition)
+        self.producer.flush()
+
+
+def store(value, state):
+    ping = orjson.loads(value)
+    if ping.get("end"):
+        state.delete(ping["trip_id"])
+    else:
+        fix = FIX.pack(ping["ts"], ping["lat"], ping["lon"])
+        state.set_bytes(ping["trip_id"], state.get_bytes(ping["trip_id"], b"") + fix)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    app = Application(
+        BROKERS,
+        consumer_group=os.environ["BOUNDFOR_APP_ID"],
+        auto_offset_reset="earliest",
+        commit_interval=0.1,  # predictions leave at each commit, so it must be as short as boundfor's
+        state_dir=os.environ["PEER_DIR"],
+    )
+    pings = app.topic(os.environ["BOUNDFOR_PINGS_TOPIC"], value_deserializer="bytes")
+    app.dataframe(pings).update(store, stateful=True).sink(Predictions())
+    app.run()

@@ -1,0 +1,82 @@
+"""boundfor, its peers and its floors, each working through the same backlog of pings."""
+
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from statistics import median
+
+import orjson
+import torch
+
+from benchmarks.rig import Trace, fleet
+from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.models.serving import Requests, TripStart
+from boundfor.stream.children import BOUNDFOR, child
+
+VEHICLES = 20_000
+LIMIT_S = 12
+MODEL_BATCH = 256
+PEER = (sys.executable, "-m")
+CONTENDERS = {
+    "boundfor": (*BOUNDFOR, "worker"),
+    "tutorial Faust": (*PEER, "benchmarks.peers.faust_tutorial", "worker"),
+    "Quix Streams": (*PEER, "benchmarks.peers.quix"),
+    "aiokafka alone": (*PEER, "benchmarks.peers.passthrough"),
+}
+
+
+def measure(deploy, source, command, count):
+    """The first fifth of what it gets through is warm-up."""
+    with (
+        deploy(source) as site,
+        tempfile.TemporaryDirectory() as folder,
+        (site.folder / f"{site.name}.log").open("wb") as log,
+        child(command, grace_s=1, env=site.env | {"PEER_DIR": folder}, stdout=log, stderr=log) as process,
+    ):
+        trace = Trace(site, process, 0.95 * count, LIMIT_S)
+    last = min(trace.done[-1], 0.95 * count)
+    return trace.cost(last / 5, last)
+
+
+def model_alone(records):
+    torch.set_num_threads(1)
+    predictor, slots, batches = load_predictor(SHIPPED), {}, []
+    for start in range(0, len(records) - MODEL_BATCH, MODEL_BATCH):
+        batches.append(requests := Requests())
+        for _, value in records[start : start + MODEL_BATCH]:
+            ping = orjson.loads(value)
+            if ping["trip_id"] not in slots:
+                requests.starts[len(requests.slots)] = TripStart(ping["vehicle_id"], round(ping["ts"] * 1000), {})
+            requests.slots.append(slots.setdefault(ping["trip_id"], len(slots)))
+            requests.tick_counts.append(1)
+            requests.lat.append(ping["lat"])
+            requests.lon.append(ping["lon"])
+    warm = len(batches) // 5
+    for number, requests in enumerate(batches):
+        if number == warm:
+            started = time.process_time()
+        predictor.predict(requests)
+    cost_us = 1e6 * (time.process_time() - started) / ((len(batches) - warm) * MODEL_BATCH)
+    return cost_us, 1e6 / cost_us
+
+
+def run(deploy, repeats):
+    records, results = fleet(VEHICLES, 400_000), defaultdict(list)
+    with deploy() as source:
+        source.produce(records)
+        for _ in range(repeats):
+            for name, command in CONTENDERS.items():
+                results[name].append(measure(deploy, source, command, len(records)))
+            results["model alone"].append(model_alone(records[:150_000]))
+    costs = {name: median(cost for cost, _ in runs) for name, runs in results.items()}
+    print(f"\n{VEHICLES:,} vehicles, medians of {repeats}\n{'':16} CPU µs a ping   pings a second   each run")
+    for name, runs in results.items():
+        each = " ".join(f"{cost:.1f}" for cost, _ in runs)
+        print(f"{name:16} {costs[name]:13.1f} {median(rate for _, rate in runs):16,.0f}   {each}")
+    ours = costs["boundfor"]
+    print(
+        f"pings a CPU-second: {costs['tutorial Faust'] / ours:.1f} times tutorial Faust, "
+        f"{costs['Quix Streams'] / ours:.2f} times Quix Streams; "
+        f"cost: {ours / (costs['aiokafka alone'] + costs['model alone']):.2f} times the two floors"
+    )

@@ -1,0 +1,58 @@
+"""The pipeline and its checkpoints, driven by hand."""
+
+from functools import cache
+
+import orjson
+
+from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.stream.journal import Journal
+from boundfor.stream.pipeline import Pipeline
+from boundfor.stream.shard import Outbox, Record
+from boundfor.tracks.ping import encode_ping
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.wire import Wire
+
+HOUR_MS = 3_600_000
+NOW_MS = 1_800_000_000_000
+
+
+@cache
+def predictor():
+    return load_predictor(SHIPPED)
+
+
+class Rig:
+    """A worker's partition without Kafka: a dict stands for the compacted changelog."""
+
+    def __init__(self, changelog=None, rules=Rules()):
+        self.rules = rules
+        self.changelog, self.sent, self.offset = dict(changelog or {}), Outbox(), 0
+        self.restart()
+
+    def restart(self):
+        self.pipeline = Pipeline(predictor(), Wire(trip_when="meter"), self.rules)
+        self.shard = self.pipeline.new_shard()
+        self.shard.outbox = self.sent
+        self.journal = Journal(self.shard)
+        self.journal.restore(self.changelog)
+
+    def feed(self, records, record_ms=NOW_MS):
+        batch = [Record("in", 0, self.offset + n, record_ms, *record) for n, record in enumerate(records)]
+        self.offset += len(batch)
+        self.pipeline.process([(self.shard, batch)], NOW_MS + 100 * HOUR_MS)
+        return self
+
+    def checkpoint(self, elapsed_s=0.1):
+        records = self.journal.checkpoint(elapsed_s)
+        self.changelog = {key: value for key, value in (self.changelog | dict(records)).items() if value is not None}
+        return sum(len(value or b"") for _, value in records)
+
+    def values(self, kind):
+        return [value for _, value in getattr(self.sent, kind)]
+
+    def messages(self, kind):
+        return [orjson.loads(value) for value in self.values(kind)]
+
+
+def keyed(pings):
+    return [(ping.vehicle_id.encode(), encode_ping(ping)) for ping in pings]
