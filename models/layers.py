@@ -22,7 +22,7 @@ class WaveGRU(nn.Module):
         gates = self.input(x).float()
         before = gates.new_zeros(sizes[0], self.width) if before is None else before.detach()
         with torch.autocast(x.device.type, enabled=False):
-            states: Tensor = _Scan.apply(gates, self.recurrent.weight, before, sizes)  # type: ignore[no-untyped-call]
+            states: Tensor = _Scan.apply(gates, self.recurrent.weight, before, sizes)
         return states
 
 
@@ -72,7 +72,7 @@ class SummedEmbedding(nn.Embedding):
         nn.init.normal_(self.weight, std=0.05)
 
     def forward(self, input: Tensor) -> Tensor:
-        summed: Tensor = _Sum.apply(self.weight, input)  # type: ignore[no-untyped-call]
+        summed: Tensor = _Sum.apply(self.weight, input)
         return summed
 
 

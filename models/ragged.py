@@ -9,7 +9,7 @@ from boundfor.models.serving import Ints
 
 def firsts(lengths: Ints) -> Ints:
     """Where each row begins."""
-    return lengths.cumsum() - lengths
+    return np.asarray(lengths.cumsum() - lengths)
 
 
 def spans(begin: Ints, lengths: Ints) -> Ints:

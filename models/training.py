@@ -92,8 +92,8 @@ def fit(
     """Each step's randomness comes from the seed and the step's number, so a resumed run ends as an unbroken one."""
     _keep_freed_memory()
     optimizers = _optimizers(module, plan.learning_rate)
-    groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     spent = checkpoint.restore(module, optimizers) if checkpoint else Spent()
+    groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     console = Console(stderr=True)
     if spent.steps:
         console.print(f"{label}: resuming from step {spent.steps:,}", markup=False, highlight=False)

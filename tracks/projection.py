@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 
 
 class Projection:
-    """Metres east and north of a centre (azimuthal equidistant), so poles and the 180th meridian are nothing special."""
+    """Metres east and north of a centre (azimuthal equidistant), so the 180th meridian is nothing special."""
 
     def __init__(self, lat: float, lon: float) -> None:
         self._proj = Proj(proj="aeqd", lat_0=lat, lon_0=lon, R=EARTH_RADIUS_M)

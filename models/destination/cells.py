@@ -4,6 +4,7 @@ import numpy as np
 
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.context import MINUTES_A_DAY
+from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
 
 BLANK = 0  # the row of either table that stands in for a dropped lookup
@@ -37,8 +38,8 @@ def start_rows(origins: Points, context: Ints) -> Ints:
 
 def _hashed(xy: Points, sides: Points) -> Ints:
     cell = np.floor(xy[:, :, None] / sides).astype(np.int64)
-    return cell[:, 0] * 7919 + cell[:, 1] * 104_729
+    return np.asarray(cell[:, 0] * 7919 + cell[:, 1] * 104_729)
 
 
 def _stacked(keys: Ints, sizes: Ints) -> Ints:
-    return keys % sizes + (1 + sizes.cumsum() - sizes)
+    return keys % sizes + firsts(sizes) + 1

@@ -47,7 +47,7 @@ class Examples:
         now, remaining = self.first[trip] + seen - 1, self.lengths[trip] - seen
         ahead = self.xy[now[:, None] + np.minimum(AHEAD_TICKS, remaining[:, None])] - self.xy[now, None]
         columns = self.ends[trip], self.regions[trip], self.nearest[trip], 1.0 * remaining, seen / self.lengths[trip]
-        return Truth(*map(network.tensor, (*columns, ahead)))
+        return Truth(*(network.tensor(np.asarray(column)) for column in (*columns, ahead)))
 
     def loss(self, network: Network, among: Ints) -> Loss:
         """For the training loop, which numbers the trips `among` from 0."""

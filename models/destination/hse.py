@@ -110,7 +110,7 @@ class Hse(Network):
         noise: np.random.Generator | None = None,
     ) -> Reading:
         """Takes each trip through its next `lengths` ticks, and notes what `decide` needs after `seen` of them."""
-        facts, start, past = states.split([FACTS, *STATE[4:]], 1)
+        facts, start, past = states.split_with_sizes([FACTS, *STATE[4:]], 1)
         count, origin, clock, trail = np.split(facts.detach().cpu().numpy(), np.cumsum(STATE[:3]), axis=1)
         trips, waves = len(lengths), Waves(lengths)
 
@@ -169,7 +169,7 @@ class Hse(Network):
             0.3 * functional.cross_entropy(regions, truth.region, reduction="none"),
             late * distance(answers.point, truth.end),
             spread_loss(answers, truth, self.setting.typical_ticks, late),
-            distance(ahead.unflatten(1, (-1, 2)), truth.ahead / ahead.new_tensor(AHEAD_SCALES)[:, None]).mean(1),
+            distance(ahead.reshape(truth.ahead.shape), truth.ahead / ahead.new_tensor(AHEAD_SCALES)[:, None]).mean(1),
         )
         return torch.stack(losses).sum(0).mean()
 

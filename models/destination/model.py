@@ -59,7 +59,7 @@ class Model:
 
     def parts(self) -> dict[str, Arrays]:
         setting = self.network.setting
-        tables = {
+        tables: Arrays = {
             "candidates": setting.candidates,
             "cover": np.array(setting.area.cover, np.int64),
             "hashes": np.array(self.vocabulary.hashes, np.uint32),

@@ -46,7 +46,7 @@ class Prefixes:
 
     def at(self, ticks: Ints) -> Points:
         """[questions, n, 2] the positions at [questions, n] tick numbers, held within what has been seen."""
-        return self.xy[self.first[:, None] + ticks.clip(0, self.seen[:, None] - 1)]
+        return np.asarray(self.xy[self.first[:, None] + ticks.clip(0, self.seen[:, None] - 1)])
 
     def ends(self, count: int) -> Points:
         """[questions, 2 * count, 2] the first and the latest positions, the outermost repeated if there are too few."""

@@ -166,10 +166,14 @@ class Rereading(_Serving):
         lengths = np.array([len(xy) for _, xy in trips])
         seen = runs.seen + (lengths - runs.lengths)[runs.run]
         for some in pieces(seen + TICKS_AT_ONCE // ROWS_AT_ONCE, 2 * TICKS_AT_ONCE):
-            run = runs.run[some]
-            contexts, tracks = zip(*trips[run[0] : run[-1] + 1], strict=True)
+            whose = runs.run[some]
+            contexts, tracks = zip(*trips[whose[0] : whose[-1] + 1], strict=True)
             prefixes = Prefixes(
-                np.concatenate(tracks), lengths[run[0] : run[-1] + 1], np.stack(contexts), run - run[0], seen[some]
+                np.concatenate(tracks),
+                lengths[whose[0] : whose[-1] + 1],
+                np.stack(contexts),
+                whose - whose[0],
+                seen[some],
             )
             yield np.arange(some.start, some.stop), seen[some], self.model.network.answer(prefixes)
 

@@ -1,0 +1,69 @@
+"""What can be had without a network."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from boundfor.models.destination.corpus import Corpus
+from boundfor.models.serving import Floats, Ints
+from boundfor.tracks.projection import Projection, centre_of
+
+NEIGHBOURS = 50  # fewer in a short history
+CUTS = 6  # prefixes kept of each trip of the history
+MAX_HISTORY = 300_000
+LAG = 4
+WEIGHTS = np.array([[0.5], [1], [1]])  # of the origin, the position LAG ticks ago, and the position
+
+
+class Baseline(Protocol):
+    name: str
+
+    def __call__(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
+        """[trips, 2] lat, lon."""
+
+
+class LastPosition:
+    name = "last position"
+
+    def __call__(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
+        return corpus.degrees(corpus.first[trips] + seen - 1)
+
+
+class NearestPrefixes:
+    """The geometric median of the ends of the most alike prefixes in a history. A trip is never its own neighbour."""
+
+    name = "nearest prefixes"
+
+    def __init__(self, history: Corpus) -> None:
+        history = history.sample(MAX_HISTORY, seed=0)
+        self._neighbours = min(NEIGHBOURS, 1 + math.isqrt(len(history)))
+        ends = history.degrees(history.last)
+        self._projection = Projection(*centre_of(*ends.T))
+        self._ends, self._names = self._projection.to_metres(*ends.T), _names(history, np.arange(len(history)))
+        completion = (np.arange(CUTS) + np.random.default_rng(0).random((len(history), CUTS))) / CUTS
+        seen = np.maximum(1, completion * history.lengths[:, None]).astype(np.int64).ravel()
+        self._tree = KDTree(self._features(history, np.arange(len(history)).repeat(CUTS), seen))
+
+    def __call__(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
+        ranks = np.arange(min(self._neighbours + CUTS, self._tree.n)) + 1
+        neighbour = self._tree.query(self._features(corpus, trips, seen), ranks)[1] // CUTS
+        others = self._names[neighbour] != _names(corpus, trips)[:, None]
+        votes = others & (others.cumsum(axis=1) <= self._neighbours)
+        ends, weights = self._ends[neighbour], 1.0 * votes
+        for _ in range(20):  # Weiszfeld's iteration
+            median = np.einsum("tn,tnx->tx", weights, ends) / (weights.sum(axis=1, keepdims=True) + 1e-30)
+            weights = votes / (np.linalg.norm(ends - median[:, None], axis=2) + 1)
+        return np.where(
+            votes.any(axis=1)[:, None], self._projection.to_degrees(median), LastPosition()(corpus, trips, seen)
+        )
+
+    def _features(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
+        ticks = corpus.first[trips, None] + np.stack([0 * seen, np.maximum(seen - 1 - LAG, 0), seen - 1], axis=1)
+        metres = self._projection.to_metres(*corpus.degrees(ticks.ravel()).T)
+        return np.asarray(metres.reshape(-1, 3, 2) * WEIGHTS).reshape(-1, 6)
+
+
+def _names(corpus: Corpus, trips: Ints) -> Ints:
+    return np.array([hash(corpus.starts[trip][:2]) for trip in trips], np.int64)

@@ -1,0 +1,29 @@
+from functools import cache
+
+import pytest
+import torch
+
+from boundfor.models.destination.train import Recipe, train_destination
+from tests.models.fleets import corpus_of, make_trips
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_torch_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def training_trips():
+    return make_trips(500, seed=0)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, training_trips):
+    """The bundle of an architecture, trained briefly on 500 trips."""
+
+    @cache
+    def bundle(arch="hse"):
+        recipe = Recipe(arch=arch, epochs=6 if arch == "hse" else 2)
+        return train_destination(corpus_of(training_trips), tmp_path_factory.mktemp("bundles") / arch, recipe)
+
+    return bundle

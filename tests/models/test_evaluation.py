@@ -1,0 +1,126 @@
+import json
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from boundfor.cli.main import app
+from boundfor.models.bootstrap import estimate
+from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle, write_bundle
+from boundfor.models.destination.baselines import NearestPrefixes
+from boundfor.models.destination.evaluation import Evaluation, unseen_trips
+from boundfor.models.destination.ledger import Ledger
+from boundfor.models.serving import Requests, TripStart
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.geo import haversine_m
+from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
+
+
+def part(trip, ticks):
+    return replace(trip, ts_ms=trip.ts_ms[ticks], lat=trip.lat[ticks], lon=trip.lon[ticks])
+
+
+def evaluate(*arguments):
+    app(["evaluate", *map(str, arguments)], exit_on_error=False)
+
+
+DISGUISES = {
+    "as they were": lambda trip: trip,
+    "without their ends": lambda trip: part(trip, slice(6)),
+    "without their starts": lambda trip: part(trip, slice(4, None)),
+    "without either": lambda trip: part(trip, slice(1, -1)),
+    "renamed and rounded": lambda trip: replace(trip, vehicle_id="x", trip_id="y", lat=trip.lat.round(5)),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES.values(), ids=DISGUISES)
+def test_training_trips_are_refused_as_a_test(trained, training_trips, disguise):
+    trips = corpus_of([*later_trips(100), *map(disguise, training_trips[:10])])
+    with pytest.raises(BoundforError, match=r"trained on \d+ of these 110 trips"):
+        unseen_trips(trips, [trained()], skip_seen=False)
+
+
+def test_skip_seen_scores_only_the_new_trips(trained, training_trips):
+    new = later_trips(30)
+    kept = unseen_trips(corpus_of(training_trips + new), [trained()], skip_seen=True)
+    assert kept.starts == corpus_of(new).starts
+
+
+def test_new_trips_from_the_same_days_and_vehicles_are_accepted(trained):
+    trips = corpus_of(make_trips(500, seed=5, start_s=1_700_000_007))
+    assert len(unseen_trips(trips, [trained()], skip_seen=False)) >= 498
+
+
+def test_a_record_at_its_size_limit_still_knows_its_trips_and_owns_up_to_chance(training_trips, monkeypatch):
+    monkeypatch.setattr("boundfor.models.destination.ledger.MAX_BYTES", 900)
+    ledger = Ledger.of(corpus_of(training_trips))
+    assert ledger.bits.nbytes == 900 and ledger.recognise(corpus_of(training_trips))[0].all()
+    found, by_chance = ledger.recognise(corpus_of(make_trips(500, seed=5, start_s=1_700_000_007)))
+    assert by_chance / 2 < found.sum() < by_chance * 2
+
+
+def test_the_json_agrees_with_asking_for_each_cut_trip_alone(tmp_path, trained, capsys):
+    trips, predictor = later_trips(40), load_predictor(trained().path)
+    trips, errors, last, eta = [replace(trip, meta={}) for trip in trips], [], [], []
+    for trip in trips:
+        seen, start = int(0.7 * len(trip.lat)), TripStart(trip.vehicle_id, int(trip.ts_ms[0]), {})
+        said = predictor.predict(Requests([0], [seen], list(trip.lat[:seen]), list(trip.lon[:seen]), {0: start}))
+        errors.append(haversine_m(*said.destination[0], trip.lat[-1], trip.lon[-1]))
+        last.append(haversine_m(trip.lat[seen - 1], trip.lon[seen - 1], trip.lat[-1], trip.lon[-1]))
+        eta.append(abs(said.eta_s[0] - 15 * (len(trip.lat) - seen)))
+
+    models = ["--model", trained().path, "--model", trained("mlp").path]
+    evaluate(write_csv(tmp_path / "trips.csv", trips), *models, "--json")
+    ours, mlp, nearest, baseline = json.loads(capsys.readouterr().out)["results"]
+    assert ours["at"][3]["mean_m"]["value"] == pytest.approx(np.mean(errors), abs=0.5)
+    assert ours["at"][3]["eta_mae_s"]["value"] == pytest.approx(np.mean(eta), abs=0.1)
+    assert baseline["at"][3]["mean_m"]["value"] == pytest.approx(np.mean(last), abs=0.1)
+    assert baseline["at"][3]["behind_m"]["low"] > 0
+    assert nearest["mean_over_p"]["mean_m"]["value"] < baseline["mean_over_p"]["mean_m"]["value"]
+    assert ours["filled_by_wrapper"] == [] and "radius" in mlp["filled_by_wrapper"]
+
+
+def test_trips_outside_the_area_are_scored_as_their_last_position():
+    evaluation = Evaluation.of(corpus_of(later_trips(5)), [open_bundle(SHIPPED)], None, limit=100)
+    model, _, last = evaluation.as_json()["results"]
+    assert model["mean_over_p"]["mean_m"] == last["mean_over_p"]["mean_m"]
+    assert model["mean_over_p"]["covered"]["value"] == 0 and model["mean_over_p"]["eta_mae_s"] is None
+    assert any("answered only 0.0%" in note for note in evaluation.notes)
+
+
+def test_a_trip_is_not_its_own_nearest_prefix():
+    corpus = corpus_of(later_trips(2))
+    points = NearestPrefixes(corpus)(corpus, np.arange(2), corpus.lengths // 2)
+    assert haversine_m(*points.T, *corpus.degrees(corpus.last[::-1]).T).max() < 1
+
+
+def test_intervals_have_the_width_that_theory_gives():
+    values = np.random.default_rng(0).normal(10, 2, (1, 2501))
+    (mean, _), (median, _) = estimate(values), estimate(values, median=True)
+    assert (mean.value, median.value) == pytest.approx((values.mean(), np.median(values)))
+    assert mean.high - mean.low == pytest.approx(2 * 1.96 * 2 / 50, rel=0.2)
+
+
+def test_markup_in_ids_stays_text_and_the_page_needs_no_other_file(tmp_path, trained, capsys):
+    markup = '<script>alert("$^{$")</script>[/b]'
+    facts = {key: value for key, value in trained().manifest.items() if key not in ("label", "parts", "checksum")}
+    parts = {name: trained().part(name) for name in trained().manifest["parts"]}
+    write_bundle(tmp_path / "model", "destination", markup, facts, parts)
+    file = write_csv(tmp_path / "trips.csv", later_trips(30, vehicle="<img src=x onerror=alert({})>"))
+    evaluate(file, "--model", tmp_path / "model", "--report", tmp_path / "report.html")
+
+    tags, text, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
+    parser.feed((tmp_path / "report.html").read_text())
+    sources = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
+    assert len(sources) == 12 and all(source.startswith("data:image/png") for source in sources)
+    assert "script" not in {tag for tag, _ in tags}
+    assert markup in "".join(text) and "Vehicle <img src=x onerror=alert(" in "".join(text)
+    assert markup in capsys.readouterr().out
+
+
+def test_the_report_does_not_overwrite_a_file_of_trips(tmp_path):
+    file = write_csv(tmp_path / "trips.csv", later_trips(3))
+    with pytest.raises(BoundforError, match="--report"):
+        evaluate(file, "--report", file)

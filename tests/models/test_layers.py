@@ -1,0 +1,32 @@
+import numpy as np
+import torch
+from torch import nn
+
+from boundfor.models.layers import SummedEmbedding, WaveGRU
+from boundfor.models.ragged import Waves, firsts
+
+
+def test_the_hand_written_gru_has_the_outputs_and_gradients_of_torchs():
+    torch.manual_seed(0)
+    ours, theirs, lengths = WaveGRU(3, 5), nn.GRU(3, 5), np.array([2, 7, 1, 7, 4])
+    weights = (ours.input.weight, ours.recurrent.weight, ours.input.bias, torch.zeros(15))
+    theirs.load_state_dict(dict(zip(theirs.state_dict(), weights, strict=True)))
+    x, before, waves = torch.randn(21, 3, requires_grad=True), torch.randn(5, 5), Waves(lengths)
+    items = firsts(lengths)[waves.row] + waves.step
+
+    got = ours(x[items], waves.sizes, before[waves.order])
+    want = torch.cat([theirs(row, h[None])[0] for row, h in zip(x.split(lengths.tolist()), before, strict=True)])[items]
+    torch.testing.assert_close(got, want)
+    pull = torch.randn_like(got)
+    torch.testing.assert_close(
+        torch.autograd.grad(got, [x, *weights[:3]], pull),
+        torch.autograd.grad(want, [x, theirs.weight_ih_l0, theirs.weight_hh_l0, theirs.bias_ih_l0], pull),
+    )
+
+
+def test_summed_embeddings_have_the_gradient_of_a_plain_lookup():
+    torch.manual_seed(0)
+    table, rows, pull = SummedEmbedding(6, 4), torch.randint(6, (9, 3)), torch.randn(9, 4)
+    got, want = table(rows), table.weight[rows].sum(1)
+    torch.testing.assert_close(got, want)
+    torch.testing.assert_close(*(torch.autograd.grad(out, table.weight, pull) for out in (got, want)))

@@ -1,0 +1,126 @@
+from dataclasses import fields
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.models.destination.model import ARCHITECTURES
+from boundfor.models.destination.network import Prefixes
+from boundfor.models.serving import Forecasts, Requests, TripStart
+from boundfor.tracks.geo import haversine_m
+from tests.models.fleets import later_trips
+
+PORTO = (41.16, -8.61)
+loaded = cache(load_predictor)
+
+
+def start_of(trip):
+    return TripStart(trip.vehicle_id, int(trip.ts_ms[0]), trip.meta)
+
+
+def add(requests, slot, start, ticks):
+    if start:
+        requests.starts[len(requests.slots)] = start
+    requests.slots.append(slot)
+    requests.tick_counts.append(len(ticks))
+    requests.lat += ticks[:, 0].tolist()
+    requests.lon += ticks[:, 1].tolist()
+    return requests
+
+
+def joined(parts):
+    return Forecasts(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Forecasts)))
+
+
+def assert_as_in_training(predictor, said, questions):
+    """Each question is a trip's start and its ticks so far. The network is given that prefix alone, as in training."""
+    model, area = predictor.model, predictor.model.network.setting.area
+    seen = np.array([len(ticks) for _, ticks in questions])
+    xy = area.project(*np.concatenate([ticks for _, ticks in questions]).T)
+    context = model.vocabulary.encode([start for start, _ in questions])
+    with torch.no_grad():
+        answers = model.network.answer(Prefixes(xy, seen, context, np.arange(len(seen)), seen))
+    point, radius, remaining, regions, candidates = (x.numpy() for x in answers)
+    assert haversine_m(*said.destination.T, *area.degrees(point).T).max() < 1
+    assert abs(said.radius_90_m - radius * model.calibration.radius * area.unit_m).max() < 1
+    assert abs(said.eta_s - remaining[:, 1] * 15).max() < 1
+    assert abs(said.completion - seen / (seen + remaining[:, 1])).max() < 0.001
+    assert abs(said.region_probability - regions.max(1)).max() < 0.001
+    assert abs(said.candidate_probabilities - np.sort(candidates)[:, :-6:-1]).max() < 0.001
+    assert abs(said.candidate_probabilities - np.take_along_axis(candidates, said.candidates, 1)).max() < 0.001
+
+
+# Which of four slots, how many ticks, whether the slot goes over to a new trip, and whether the batch ends here.
+moves = st.lists(
+    st.tuples(st.sampled_from([0, 1, 2, 700]), st.sampled_from([1, 1, 1, 2, 5, 17]), st.integers(0, 9), st.booleans()),
+    min_size=1,
+    max_size=60,
+)
+
+
+def check_any_batching(predictor, trips, moves):
+    open_trips, waiting = {}, iter(trips)
+    batches, questions = [Requests()], []
+    for slot, count, restart, flush in moves:
+        start, ticks, done = open_trips.get(slot, (None, (), 0))
+        if done == len(ticks) or restart == 9:
+            trip = next(waiting)
+            start, ticks, done = start_of(trip), trip.ticks(), 0
+        add(batches[-1], slot, None if done else start, ticks[done : done + count])
+        open_trips[slot] = start, ticks, min(done + count, len(ticks))
+        questions.append((start, ticks[: done + count]))
+        if flush:
+            batches.append(Requests())
+    assert_as_in_training(predictor, joined([predictor.predict(batch) for batch in batches]), questions)
+
+
+@settings(max_examples=60)
+@given(moves=moves)
+def test_ping_by_ping_equals_the_training_forward_pass_however_batched(moves):
+    check_any_batching(loaded(SHIPPED), later_trips(60, centre=PORTO), moves)
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@settings(max_examples=6)
+@given(moves=moves)
+def test_every_architecture_serves_what_it_was_trained_to_give(trained, arch, moves):
+    check_any_batching(loaded(trained(arch).path), later_trips(60), moves)
+
+
+def test_a_batch_too_big_for_one_piece_gives_the_same_answers():
+    predictor, requests, questions = load_predictor(SHIPPED), Requests(), []
+    trips = later_trips(900, centre=PORTO)
+    predictor.predict(add(Requests(), 127, start_of(trips[0]), trips[0].ticks()[:3]))
+    add(requests, 127, None, trips[0].ticks()[3:6])
+    questions.append((start_of(trips[0]), trips[0].ticks()[:6]))
+    for number, trip in enumerate(trips):
+        ticks = trip.ticks()
+        if number % 400 == 1:
+            ticks = np.tile(np.concatenate([ticks, ticks[::-1]]), (40, 1))[:1500]
+        for begin, end in ((0, len(ticks) - 1), (len(ticks) - 1, len(ticks))):
+            add(requests, number % 290, None if begin else start_of(trip), ticks[begin:end])
+            questions.append((start_of(trip), ticks[:end]))
+    assert_as_in_training(predictor, predictor.predict(requests), questions)
+
+
+def test_state_stays_under_2_kb_a_slot_and_survives_growth():
+    predictor, (trip,) = load_predictor(SHIPPED), later_trips(1, centre=PORTO)
+    start, ticks = start_of(trip), trip.ticks()
+    predictor.predict(add(Requests(), 0, start, ticks[:9]))
+    predictor.predict(add(Requests(), 20_000, start, ticks))
+    assert predictor.states.nbytes <= 2000 * 20_000
+    assert_as_in_training(predictor, predictor.predict(add(Requests(), 0, None, ticks[9:10])), [(start, ticks[:10])])
+
+
+@pytest.mark.parametrize("place", [(38.72, -9.14), (39.9, 116.4), (90, 0), (-41.15, 171.39)])
+def test_another_city_is_not_covered_and_spoils_no_other_answer(place):
+    predictor, (trip,) = loaded(SHIPPED), later_trips(1, centre=PORTO)
+    requests = add(Requests(), 0, start_of(trip), np.array([place] * 3, float))
+    said = predictor.predict(add(requests, 1, start_of(trip), trip.ticks()))
+    assert said.covered.tolist() == [False, True]
+    assert all(np.isfinite(getattr(said, field.name)).all() for field in fields(said))
+    assert predictor.covers(*np.array([place, PORTO], float).T).tolist() == [False, True]
