@@ -11,8 +11,10 @@ BATCH_PINGS = 8192
 BATCH_S = 0.005  # pings due this close together go out together
 SILENCE_MS = Rules.gap_s * 1000  # a trip that is silent for longer no longer counts as open
 
+Due = tuple[float, list[Ping]]
 
-def schedule(pings: Iterable[Ping], speed: float) -> Iterator[tuple[float, list[Ping]]]:
+
+def schedule(pings: Iterable[Ping], speed: float) -> Iterator[Due]:
     """Batches, each with the seconds after the start at which it is due. Time passes only while a trip is open."""
     if math.isinf(speed):
         remaining = iter(pings)

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 
+from boundfor.replay.pacing import BATCH_PINGS, Due
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping, encode_ping
 
@@ -24,7 +25,7 @@ def new_run() -> str:
 
 
 async def produce(
-    batches: Iterable[tuple[float, list[Ping]]],
+    batches: Iterable[Due],
     client: dict[str, Any],
     topic: str,
     *,
@@ -42,7 +43,7 @@ async def produce(
             await producer.start()
             encode = _encoder(sorted(await producer.partitions_for(topic)), run, trip_when)
         started = loop.time()
-        for due_s, pings in batches:
+        for due_s, pings in _catching_up(batches, lambda: loop.time() - started):
             records = encode(pings)
             await asyncio.sleep(started + due_s - loop.time())
             async with asyncio.timeout(patience_s):
@@ -55,6 +56,19 @@ async def produce(
     finally:
         await _stop(producer)
     return confirmed
+
+
+def _catching_up(batches: Iterable[Due], elapsed_s: Callable[[], float]) -> Iterator[Due]:
+    """Joins batches that are overdue, so that a distant broker's round trip does not set the pace."""
+    held_s, held = 0.0, list[Ping]()
+    for due_s, pings in batches:
+        if held and (due_s > elapsed_s() or len(held) >= BATCH_PINGS):
+            yield held_s, held
+            held = []
+        held_s = due_s
+        held += pings
+    if held:
+        yield held_s, held
 
 
 Records = dict[int, list[tuple[bytes, bytes]]]  # keys and values by partition

@@ -110,7 +110,7 @@ class Times:
             ts_ms = self.clock.read(self._cells(chunk))
         except UnsettledError as error:
             raise self._table.fail(chunk.lines[error.index], error) from error
-        self._reading.skip("bad_ts", int((ts_ms == NO_TIME).sum()), chunk.columns[self._time][ts_ms.argmin()])
+        self._reading.skip("bad_ts", int((ts_ms == NO_TIME).sum()), chunk.columns[self._time][int(ts_ms.argmin())])
         self._reading.skip("ts_in_clock_change", int((ts_ms == REPEATED_HOUR).sum()))
         return ts_ms, ts_ms > REPEATED_HOUR
 

@@ -83,6 +83,14 @@ def test_more_than_a_batch_for_one_partition_arrives_whole_and_no_sooner_than_du
     assert found[0].timestamp()[1] >= before_ms + 500
 
 
+def test_a_replay_that_is_behind_catches_up_in_one_round_trip(kafka, topic):
+    client, rounds = KafkaOptions(brokers=kafka).client(), []
+    asyncio.run(ensure_pings_topic(client, Topics(pings=topic, partitions=1)))
+    overdue = [(step - 100, [Ping("v", step, 1.0, 2.0)]) for step in range(50)]
+    asyncio.run(produce(overdue, client, topic, run="r", delivered=rounds.append))
+    assert rounds == [50]
+
+
 def test_a_simulated_fleet_replays_from_the_command_line(kafka, topic):
     options = f"--simulate 5 --limit 8 --speed max --cadence 5s --quiet --brokers {kafka} --pings-topic {topic}"
     done = subprocess.run([sys.executable, "-m", "boundfor.cli", "replay", *options.split()], capture_output=True)
@@ -94,17 +102,12 @@ def test_a_simulated_fleet_replays_from_the_command_line(kafka, topic):
 def test_a_broker_that_goes_away_ends_the_replay_with_what_was_confirmed(tmp_path, topic):
     port = free_port()
     client = KafkaOptions(brokers=f"127.0.0.1:{port}").client()
-
-    def batches(broker):
-        yield 0, [Ping("v", 0, 1.0, 2.0)] * 3
-        broker.close()
-        yield 0, [Ping("v", 0, 1.0, 2.0)]
-
+    batches = [(0, [Ping("v", 0, 1.0, 2.0)] * 3), (1, [Ping("v", 0, 1.0, 2.0)])]
     with ExitStack() as broker:
         broker.enter_context(running_broker(tmp_path, port))
         asyncio.run(ensure_pings_topic(client, Topics(pings=topic, partitions=1)))
         with pytest.raises(BoundforError, match=r"stopped taking pings .* after 3"):
-            asyncio.run(produce(batches(broker), client, topic, run="r", patience_s=5))
+            asyncio.run(produce(batches, client, topic, run="r", delivered=lambda _: broker.close(), patience_s=5))
 
 
 @pytest.mark.parametrize(

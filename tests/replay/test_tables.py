@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from unittest import mock
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from boundfor.replay.formats import delimited
 from boundfor.replay.formats.clock import Clock
 from boundfor.replay.reading import Reading
 from boundfor.tracks.errors import BoundforError
@@ -42,6 +44,20 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, way):
     assert read(save(tmp_path / "pings.csv", SAVED[way])) == (PINGS, {})
+
+
+@given(st.lists(st.sampled_from(["", "", "", ",", ",x", ',"a\nb"', "\n", "\n,,,,", ",x,y"]), min_size=1, max_size=12))
+def test_rows_and_line_numbers_do_not_depend_on_where_chunks_end(tmp_path, endings):
+    body = "vehicle,ts,lat,lon,note\n" + "".join(f"v,{START + i},1,2{end or ',n'}\n" for i, end in enumerate(endings))
+    for size in (1, 3, 100):
+        with mock.patch.object(delimited, "CHUNK_ROWS", size):
+            pings, skipped = read(save(tmp_path / "a.csv", f"{body}v,0,1,2,n"))
+            assert [ping.ts_ms // 1000 - START for ping in pings[1:]] == [
+                i for i, e in enumerate(endings) if e != ",x,y"
+            ]
+            assert sum(skipped.values()) == endings.count(",x,y")
+            with pytest.raises(BoundforError, match=f"line {len(body.splitlines()) + 1}: "):
+                read(save(tmp_path / "a.csv", f"{body}v,2024-07-13 10:00:00,1,2,n"))
 
 
 def timed(tmp_path, *times, **options):
