@@ -45,9 +45,8 @@ def long_trips(deploy, repeats):
     early_us, late_us = (median(one.cost(*span)[0] for one in traces) for span in spans)
     first, last = spans[0][1], spans[1][1]
     print(f"pings 20-220 of a trip: {early_us:.1f} µs; 1,900-2,100: {late_us:.1f} µs ({late_us / early_us - 1:+.0%})")
-    print(
-        f"memory a further fix: {median(one.between(first, last, one.rss) for one in traces) / (last - first):.1f} bytes"
-    )
+    growth = median(one.between(first, last, one.rss) for one in traces)
+    print(f"memory a further fix: {growth / (last - first):.1f} bytes")
 
 
 def run(deploy, repeats):

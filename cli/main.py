@@ -10,7 +10,17 @@ from cyclopts.config import Env
 
 from boundfor.tracks.errors import BoundforError
 
-COMMANDS = ("demo", "broker", "worker", "replay", "tail", "train", "evaluate", "predict", "download")
+COMMANDS = {
+    "demo": "Run a broker, a worker, a replay and a live view.",
+    "broker": "Run one node of real Apache Kafka on loopback.",
+    "worker": "Answer every ping with a prediction, exactly once.",
+    "replay": "Stream files, or a simulated fleet, into Kafka.",
+    "tail": "Show a topic as a live table, or as JSON Lines in a pipe.",
+    "predict": "Print what the worker would say of a file's trips.",
+    "train": "Train a model on your own trips.",
+    "evaluate": "Score models beside baselines.",
+    "download": "Fetch a public data set.",
+}
 
 app = App(
     name="boundfor",
@@ -20,8 +30,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for name in COMMANDS:
-    app.command(f"boundfor.cli.{name}:{name}", name=name)  # imported on use: torch takes seconds to load
+for place, (name, summary) in enumerate(COMMANDS.items()):  # imported on use: torch takes seconds to load
+    app.command(f"boundfor.cli.{name}:{name}", name=name, help=summary, sort_key=place)
 
 
 def main() -> None:

@@ -39,6 +39,7 @@ class Partition:
         self._wake = asyncio.Event()
         self._drained: asyncio.Event | None = None
         self._reported_at = 0.0
+        self._retrying = False
 
     async def run(self, owned: asyncio.Event) -> None:
         """Whatever goes wrong with Kafka, the cure is the same: forget all since the last commit and start over."""
@@ -54,6 +55,7 @@ class Partition:
                     raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
                 log.warning("Partition %d goes back to its last commit after %r", self.number, error)
                 self._metrics.recoveries.inc()
+                self._retrying = True
             finally:
                 self._pipeline.release(shard)
                 self._metrics.forget(self.number)
@@ -92,7 +94,7 @@ class Partition:
         return journal
 
     def _note_reading(self) -> None:
-        if not self._reported_at:  # reading again and again after failed writes is no progress
+        if not self._retrying:  # reading it again and again after failures is no progress
             self.progress_at = time.monotonic()
 
     async def _find_offsets(self, consumer: AIOKafkaConsumer, shard: Shard) -> None:

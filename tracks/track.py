@@ -122,7 +122,9 @@ class Track:
             if waiting and metres(last, fix) > _FAR_M:  # perhaps a spike that only the wait put within reach
                 self.breaks += (len(self),)
             self._append(fix)
-        elif not (self._undo_jump(last, fix) or self._replace_stuck_start(last, fix)):
+        elif not (
+            self._keep_pace(last, waiting, fix) or self._undo_jump(last, fix) or self._replace_stuck_start(last, fix)
+        ):
             return "swapped_lat_lon" if self.reachable(last, (fix[0], fix[2], fix[1])) else "jump"
         return None
 
@@ -165,6 +167,23 @@ class Track:
             if misses > 2:
                 break
         return run[:0:-1]
+
+    def _keep_pace(self, last: Fix, waiting: list[Fix], fix: Fix) -> bool:
+        """A fast train goes past the speed limit, up to twice over, but straight on and steadily."""
+        if len(self) + len(waiting) < 2 or fix[0] - last[0] > AHEAD_MS:
+            return False
+        a, b = (last, waiting[-1]) if waiting else (self[-2], last)
+        if b[0] == fix[0] or metres(a, fix) > 2 * self.speed * (fix[0] - a[0]):
+            return False
+        steps = (fix[0] - b[0]) / (b[0] - a[0])
+        expected = (fix[0], round(b[1] + steps * (b[1] - a[1])), round(b[2] + steps * (b[2] - a[2])))
+        if metres(fix, expected) > metres(b, fix) / 3:
+            return False
+        if waiting:
+            self._confirm([b, fix])
+        else:
+            self._append(fix)
+        return True
 
     def _undo_jump(self, last: Fix, fix: Fix) -> bool:
         """If the fix is back where the track was before a recent jump, what followed the jump was spikes."""

@@ -12,6 +12,7 @@ from boundfor.stream.pipeline import Pipeline
 from boundfor.stream.transaction import Writer
 
 ARMED = Path(os.environ["FAULT_FILE"])
+SLOW = ARMED.with_suffix(".slow")  # a recovery hangs for as long as this exists
 writing = set()  # producers with predictions in their open transaction
 
 
@@ -72,7 +73,9 @@ async def commit_transaction(original, producer):
 async def read_changelog(original, *arguments):
     changelog = await original(*arguments)
     if sprung("slow recovery"):
-        await asyncio.sleep(20)
+        SLOW.touch()
+        while SLOW.exists():
+            await asyncio.sleep(0.1)
     return changelog
 
 

@@ -83,9 +83,11 @@ class Chaos:
 
     def rebalance_during_recovery(self):
         leaver, recovering = self.workers[0], self.join("slow recovery")
-        wait_for(lambda: not recovering.armed.exists(), "a recovery")
+        slow = recovering.armed.with_suffix(".slow")
+        wait_for(slow.exists, "a recovery")
         assert leaver.stop() == 0
-        assert recovering.get("/readyz")[0] == 503
+        wait_for(lambda: recovering.log.read_text().count("Serving partitions") > 1, "a rebalance")
+        slow.unlink()
 
     def refuse_write(self, kind):
         before = {worker: worker.metric("boundfor_recoveries_total") for worker in self.workers}

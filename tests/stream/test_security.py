@@ -88,7 +88,7 @@ def test_worker_replay_tail_and_train_all_get_in(secured, way, tmp_path):
         tailed = run("tail", site.topic("trips"), "--until-end", env=site.env)
         assert [orjson.loads(line)["reason"] for line in tailed.stdout.splitlines()] == ["end"] * 3
         trained = run("train", "destination", "--topic", site.topic("trips"), "--out", tmp_path / "m", env=site.env)
-        assert " 3 " in trained.stderr  # it read them, and says that they are too few
+        assert "there are 3:" in trained.stderr  # it read them, and says that they are too few
         assert PASSWORD not in worker.log.read_text() + replayed.stderr + tailed.stderr + trained.stderr
 
 

@@ -151,3 +151,9 @@ def test_a_late_ping_is_answered_only_if_it_fills_in_a_tick():
     pings = drive(40, cadence_s=1)
     seen = Seen([*pings[:5], *pings[6:15], *pings[16:], pings[5], pings[15], pings[15]])
     assert seen.outcomes[-3:] == ["thinned", "prediction", "repeat"]
+
+
+@pytest.mark.parametrize("trip", ["t", None])
+def test_a_train_at_300_kmh_is_followed(trip):
+    seen = Seen(drive(40, speed=83, trip=trip))
+    assert seen.outcomes[5:] == ["prediction"] * 35

@@ -1,0 +1,70 @@
+"""Runs the commands of docs/your-fleet.md, for a fleet in Paris that sends no trip ids."""
+
+import random
+import re
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+
+import orjson
+
+from boundfor.tracks.ping import encode_ping
+from tests.deployment import wait_for
+from tests.feeds import T0, drive, park
+from tests.traffic import run
+
+PAGE = Path(__file__).parents[2] / "docs/your-fleet.md"
+PARIS = (48.85, 2.35)
+
+
+def write_history(path, trips, start_ms):
+    rng, rows = random.Random(start_ms), ["Vehicle,Time,Latitude,Longitude"]
+    for number in range(trips):
+        at = (PARIS[0] + rng.uniform(-0.002, 0.002), PARIS[1] + rng.uniform(-0.002, 0.002))
+        fare = drive(rng.randint(15, 20), seed=number % 7, at=at, start_ms=start_ms + number * 600_000)
+        for ping in [*fare, *park(fare[-1], 24, start_ms=fare[-1].ts_ms + 15_000, noise_m=5, seed=number)]:
+            time = datetime.fromtimestamp(ping.ts_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M:%S")
+            rows.append(f"van-{number % 10},{time},{ping.lat:.6f},{ping.lon:.6f}")
+    path.write_text("\n".join(rows))
+    return len(rows) - 1
+
+
+def test_from_no_history_to_live_predictions(site, tmp_path):
+    pings = write_history(tmp_path / "pings.csv", 250, T0)
+    write_history(tmp_path / "later.csv", 30, T0 + 30 * 86_400_000)
+    under_way = [(b"cab", encode_ping(ping)) for ping in drive(10, at=PARIS)]
+    site.env["BOUNDFOR_EPOCHS"], workers, printed = "1", [], {}
+
+    def follow(section):
+        text = PAGE.read_text().partition(f"## {section}\n")[2].partition("\n## ")[0]
+        for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
+            program, command, *options = shlex.split(line.replace("gps.trips", site.topic("trips")), comments=True)
+            assert program == "boundfor"
+            if command == "worker":
+                assert all(worker.stop() == 0 for worker in workers)
+                workers.append(site.start(*(tmp_path / word if "/" in word else word for word in options)).ready())
+            elif command != "broker":
+                done = run(command, *options, *["--until-end"] * (command == "tail"), env=site.env, cwd=tmp_path)
+                assert done.returncode == 0, done.stderr
+                printed[command] = done.stdout
+            yield command
+
+    for command in follow("With no history"):
+        if command == "replay":
+            site.produce(under_way[:5])
+            site.wait_for_pings(pings + 5)
+    assert {message["reason"] for message in site.messages("predictions")} == {"outside_model_area"}
+    assert workers[0].log.read_text().count("outside the area") == 1
+    assert len(site.values("trips")) == 250
+
+    site.produce(under_way[5:])
+    site.wait_for_pings(pings + 10)
+    last = [message for message in site.messages("predictions") if message["vehicle_id"] == "cab"][-1]
+    assert (last["points"], last["model"][:6], round(last["destination"]["lat"])) == (10, "paris-", 49)
+
+    for command in follow("From a file of pings"):
+        if command == "replay":
+            wait_for(lambda: len(site.values("trips")) == 280, "the later trips")
+    assert len(printed["predict"].splitlines()) == 1 + 30
+    assert "last position" in printed["evaluate"].lower().replace("-", " ")
+    assert sum(orjson.loads(line)["destination"] is not None for line in printed["tail"].splitlines()) > 300
