@@ -15,13 +15,12 @@ from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.formats.table import Table, find_columns
 from boundfor.replay.merge import merge
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import ZIP, Source, UnrecognisedError, check_exists, sources
+from boundfor.replay.sources import PORTO_CONTEST_FILES, ZIP, Source, UnrecognisedError, check_exists, sources
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 
 HEAD = 4096
-# The Porto archive's test trips are cut short, so among its other files they would pass for whole ones.
-PARTIAL_TRIPS = "Porto_taxi_data_test_partial_trajectories.csv"
+NOT_PINGS = {*PORTO_CONTEST_FILES, "labels.txt"}
 
 Reader = Callable[[Source, Reading], Iterator[Block]]
 
@@ -57,7 +56,7 @@ def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
     for path in dict.fromkeys(paths):
         skipped_before, pings_before, hint = reading.skipped.copy(), reading.pings, ""
         for source in sources(path):
-            if not source.named and source.path.name in (PARTIAL_TRIPS, "labels.txt"):
+            if not source.named and source.path.name in NOT_PINGS:
                 continue
             try:
                 with source.explained():

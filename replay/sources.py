@@ -20,6 +20,9 @@ MAX_NESTING = 3
 MAX_LINE = 16 << 20
 GZIP, ZIP, EMPTY_ZIP = b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06"
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gpx", ".plt"}
+# The Porto archives, UCI's and Kaggle's, also hold test trips that are cut short and would pass for whole ones.
+PORTO_TRIPS = "train.csv.zip"
+PORTO_CONTEST_FILES = {"Porto_taxi_data_test_partial_trajectories.csv", "sampleSubmission.csv.zip"}
 UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
@@ -142,6 +145,9 @@ def _members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
     files = {path: member for path, member in files.items() if not _is_clutter(path.parts)}
     if any(member.flag_bits & 1 for member in files.values()):
         raise BoundforError(f"{source} is protected by a password: unpack it first")
+    names = {path.name for path in files}
+    if PORTO_TRIPS in names and names & PORTO_CONTEST_FILES:
+        files = {path: member for path, member in files.items() if path.name == PORTO_TRIPS}
     named = source.named and len(files) == 1
     return [Source(source.path / path, partial(archive.open, files[path]), named) for path in sorted(files)]
 

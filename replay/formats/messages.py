@@ -1,6 +1,5 @@
 """JSON: topic values or gps.trips records, one a line, or in an array as Traccar's API returns them."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -91,13 +90,30 @@ def read_json_lines(source: Source, reading: Reading) -> Iterator[Block]:
 
 def read_json(source: Source, reading: Reading) -> Iterator[Block]:
     array = source.head(4096).decode(reading.encoding, "replace").lstrip().startswith("[")
-    with codecs.EncodedFile(source.open(), "utf-8", reading.encoding) as stream:
-        messages = ijson.items(stream, "item" if array else "", multiple_values=True, use_float=True)
-        try:
-            yield from _blocks(messages, reading)
-        except ijson.JSONError as error:
-            problem = str(error).strip("b'").replace("\\n", "\n").partition("\n")[0]
-            raise BoundforError(f"{source} is not valid JSON: {problem}") from error
+    try:
+        yield from _blocks(_items(source, "item" if array else "", reading.encoding), reading)
+    except ijson.JSONError as error:
+        problem = str(error).strip("b'").replace("\\n", "\n").partition("\n")[0]
+        raise BoundforError(f"{source} is not valid JSON: {problem}") from error
+
+
+def _items(source: Source, prefix: str, encoding: str) -> Iterator[object]:
+    items, unfinished = ijson.sendable_list(), 0
+    parser = ijson.items_coro(items, prefix, multiple_values=True, use_float=True)
+    try:
+        with source.text(encoding) as text:
+            for piece in iter(partial(text.read, 1 << 16), ""):
+                parser.send(piece.encode())
+                unfinished = 0 if items else unfinished + len(piece)
+                if unfinished > MAX_LINE:
+                    raise BoundforError(f"{source} has a JSON value over the limit of {MAX_LINE >> 20} MB")
+                yield from items
+                items.clear()
+        parser.close()
+        yield from items
+    finally:
+        with suppress(ijson.JSONError):  # stopping early leaves it in mid-value
+            parser.close()
 
 
 def _blocks(messages: Iterable[object], reading: Reading) -> Iterator[Block]:

@@ -11,6 +11,7 @@ from benchmarks.fuzz_files import fuzz
 from boundfor.cli.files import FileOptions, read_values
 from boundfor.replay import sources
 from boundfor.replay.files import read_fleet
+from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading
 from boundfor.tracks.errors import BoundforError
@@ -43,10 +44,10 @@ def test_porto_trips_are_merged_by_time(tmp_path, content):
 def test_of_the_porto_archive_only_whole_trips_are_read(tmp_path):
     files = {
         "Porto_taxi_data_test_partial_trajectories.csv": PORTO_HEADER + porto_row("T1", "9", START, 3),
-        "solution.csv": "TRIP_ID,LATITUDE,LONGITUDE\nT1,41.1,-8.6\n",
+        "stands.csv": "ID,Name,Latitude,Longitude\n1,Campanhã,41.1,-8.6\n".encode("cp1252"),
         "train.csv.zip": zipped({"train.csv": PORTO}),
     }
-    assert read(save(tmp_path / "porto.zip", zipped(files))) == (PORTO_PINGS, {"file_without_pings": 1})
+    assert read(save(tmp_path / "porto.zip", zipped(files))) == (PORTO_PINGS, {})
 
 
 def test_a_trip_id_that_recurs_is_skipped_if_the_same_and_renamed_if_not(tmp_path):
@@ -186,6 +187,14 @@ def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MAX_LINE", 1000)
     with pytest.raises(BoundforError, match="line 2 is over the limit"):
         read(save(tmp_path / "a.csv", PORTO_HEADER + porto_row("1", "1", START, 100)))
+
+
+def test_a_json_value_past_the_limit_is_refused_but_an_array_of_small_ones_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(messages, "MAX_LINE", 200_000)
+    pings = [{"vehicle_id": "v", "ts": START, "lat": 1, "lon": 2}] * 5000
+    assert len(read(save(tmp_path / "a.json", json.dumps(pings, indent=1)))[0]) == 5000
+    with pytest.raises(BoundforError, match="over the limit"):
+        read(save(tmp_path / "a.json", json.dumps({"data": pings}, indent=1)))
 
 
 def test_mangled_files_are_read_or_refused_but_never_crash(tmp_path):
