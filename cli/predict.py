@@ -60,7 +60,7 @@ def predict(
         raise BoundforError(f"--topic takes {', '.join(_OUTPUTS)}, not {topic!r}")
     skipped: Counter[str] = Counter()
     reader = wire.wire()
-    values: Iterator[bytes] | None = read_values(path, reader)
+    values: Iterator[bytes] | None = read_values(path, reader, files)
     ends_are_real = values is not None or close
     if values is None:
         pings = read_pings([path], files, reader, skipped)

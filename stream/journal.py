@@ -102,24 +102,21 @@ class Journal:
             self._windows_owed -= 1
             if window := self._shard.fleet.windows.get(self._round.pop()):
                 size = len(entries)
-                window.track.saved, window.guesses.saved, window.saved = 0, 0, ()
+                window.track.saved, window.guesses.saved, window.saved = 0, 0, False
                 self._write(window, entries)
                 self._bytes_owed -= len(entries) - size
 
     def _write(self, window: Window, entries: bytearray) -> None:
-        if not window.serial:
-            window.serial = self._serial = self._serial + 1
-        track, guesses, strays = window.track, window.guesses, window.strays
-        facts = (
-            *(window.key, window.floor_ms, window.closed, window.meta, window.offs, track.doubts, track.breaks),
-            strays and (tuple(strays.fixes), strays.in_a_row),
-        )
-        text = b""
-        if facts != window.saved:
-            window.saved, text = facts, orjson.dumps(facts)
+        track, guesses, text = window.track, window.guesses, b""
+        if not window.saved:
+            if not window.serial:
+                window.serial = self._serial = self._serial + 1
+            window.saved, text = True, orjson.dumps(_facts(window))
         fixes, guessed = track.data[track.saved :], guesses.data[guesses.saved :]
-        sizes = track.saved, len(fixes), guesses.saved, len(guessed), len(text)
-        entries += b"".join((_ENTRY.pack(window.serial, window.seen_ms, *sizes), fixes, guessed, text))
+        entries += _ENTRY.pack(
+            window.serial, window.seen_ms, track.saved, len(fixes), guesses.saved, len(guessed), len(text)
+        )
+        entries += fixes + guessed + text
         track.saved, guesses.saved = len(track.data), len(guesses.data)
 
     def _replay(self, entries: bytes) -> list[Window]:
@@ -145,6 +142,11 @@ class Journal:
                 window.guesses.data[guesses_kept:] = entries[guesses_at:text_at]
                 window.track.saved, window.guesses.saved = fixes_kept + fixes, guesses_kept + guesses
         return list(windows.values())
+
+
+def _facts(window: Window) -> list[object]:
+    track, strays = window.track, window.strays and (window.strays.fixes, window.strays.in_a_row)
+    return [window.key, window.floor_ms, window.closed, window.meta, window.offs, track.doubts, track.breaks, strays]
 
 
 def _set_facts(window: Window, *facts: Any) -> None:

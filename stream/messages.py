@@ -1,97 +1,107 @@
 """Writes the records of gps.predictions and gps.rejects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from boundfor.models.serving import Forecasts, Predictor
+from boundfor.models.serving import Forecasts, Ints, Predictor
 from boundfor.stream.shard import Record
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.trip_record import SCHEMA, trip_digest
 from boundfor.tracks.window import Update
 
 _EXCERPT_BYTES = 1024
+_SHARES = 10_000  # probabilities have four decimals
+_NO_ANSWER = (
+    b',"completion":null,"eta_s":null,"eta_80_s":null,"region":null,"destination":null,"candidates":[],"reason":"%b",'
+)
+
+Column = bytes | Sequence[bytes]  # one piece for every message, or one for each
 
 
 class Label(NamedTuple):
     """The parts of a prediction that stay the same all through a trip, already encoded."""
 
     key: bytes
-    digest: bytes
-    names: bytes
+    opening: bytes  # up to the ping's time, which ends the id
+    names: bytes  # from there to the value of `ts`
 
 
 def label_of(update: Update) -> Label:
     run, vehicle_id, _ = update.window.key
     trip_id = update.window.trip_id(update.origin_ms)
     names = {"vehicle_id": vehicle_id, "trip_id": trip_id} | ({} if run is None else {"run": run})
-    return Label(vehicle_id.encode(), trip_digest(vehicle_id, trip_id).encode(), orjson.dumps(names)[1:-1])
+    opening = b'{"schema":%d,"id":"%b-' % (SCHEMA, trip_digest(vehicle_id, trip_id).encode())
+    return Label(vehicle_id.encode(), opening, b'",%b,"ts":' % orjson.dumps(names)[1:-1])
 
 
 class PredictionWriter:
-    """Formats a batch column by column and fills in a template, at a third of the cost of a dict a message."""
+    """Encodes a batch column by column and joins the pieces, which is much quicker than a dict a message."""
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
         places, bounds = predictor.candidate_places.round(6).tolist(), predictor.region_bounds.round(6).tolist()
-        self._candidates = np.array(
-            [orjson.dumps({"id": n, "lat": lat, "lon": lon})[:-1] for n, (lat, lon) in enumerate(places)], object
-        )
-        self._regions = np.array([orjson.dumps({"id": n, "bounds": box})[:-1] for n, box in enumerate(bounds)], object)
-        self._head = b'{"schema":%d,"id":"%%b-%%d",%%b,"ts":%%b,"lat":%%b,"lon":%%b,"points":%%d,' % SCHEMA
-        self._tail = b',"model":%b}' % orjson.dumps(predictor.name).replace(b"%", b"%%")
+        self._candidates = _openings({"id": n, "lat": lat, "lon": lon} for n, (lat, lon) in enumerate(places))
+        self._regions = _openings({"id": n, "bounds": box} for n, box in enumerate(bounds))
+        self._shares = np.array(_texts(np.arange(_SHARES + 1) / _SHARES), object)
+        self._model = b'"model":%b}' % orjson.dumps(predictor.name)
 
-    def write(self, updates: Sequence[Update], labels: Sequence[Label], forecasts: Forecasts) -> list[bytes]:
-        fixes = np.array([update.fix for update in updates])
-        ts = fixes[:, 0] / 1000 if (fixes[:, 0] % 1000).any() else fixes[:, 0] // 1000
-        head: list[Sequence[Any]] = [
-            [label.digest for label in labels],
-            [update.ping_ms for update in updates],
-            [label.names for label in labels],
-            [text.removesuffix(b".0") for text in _texts(ts)],
-            _texts(fixes[:, 1] / UNITS),
-            _texts(fixes[:, 2] / UNITS),
-            [update.first_tick + len(update.lat) for update in updates],
+    def write(
+        self, ping_ms: Sequence[int], fixes: Ints, points: Ints, labels: Sequence[Label], forecasts: Forecasts
+    ) -> list[bytes]:
+        """`fixes` is [n, 3]."""
+        _, openings, names = zip(*labels, strict=True)
+        ts = _texts(fixes[:, 0] // 1000)
+        for row in (fixes[:, 0] % 1000).nonzero()[0].tolist():
+            ts[row] = orjson.dumps(int(fixes[row, 0]) / 1000)
+        lat, lon = fixes[:, 1] / UNITS, fixes[:, 2] / UNITS
+        head: list[Column] = [
+            *(openings, _texts(np.array(ping_ms)), names, ts),
+            *(b',"lat":', _texts(lat), b',"lon":', _texts(lon), b',"points":', _texts(points)),
         ]
-        body = [
-            _texts(forecasts.completion, 4),
-            _texts(forecasts.eta_s, 0),
-            *(_texts(column, 0) for column in forecasts.eta_80_s.T),
-            self._regions[forecasts.region].tolist(),
-            _texts(forecasts.region_probability, 4),
-            *(_texts(column, 6) for column in forecasts.destination.T),
-            _texts(forecasts.radius_90_m, 0),
-        ]
-        for ids, probabilities in zip(forecasts.candidates.T, forecasts.candidate_probabilities.T, strict=True):
-            body += [self._candidates[ids].tolist(), _texts(probabilities, 4)]
-        template = (
-            self._head + b'"completion":%b,"eta_s":%b,"eta_80_s":[%b,%b],"region":%b,"probability":%b},'
-            b'"destination":{"lat":%b,"lon":%b,"radius_90_m":%b},"candidates":['
-        ) + (b",".join([b'%b,"probability":%b}'] * forecasts.candidates.shape[1]) + b"]" + self._tail)
-        messages = [template % row for row in zip(*head, *body, strict=True)]
-
-        outside = np.flatnonzero(~forecasts.covered)
+        messages = _join([*head, *self._answers(forecasts)])
+        outside = (~forecasts.covered).nonzero()[0]
         if len(outside):
-            template = (
-                self._head + b'"completion":null,"eta_s":null,"eta_80_s":null,"region":null,"destination":null,'
-                b'"candidates":[],"reason":"%b"' + self._tail
-            )
-            swapped = self._predictor.covers(np.clip(fixes[outside, 2] / UNITS, -90, 90), fixes[outside, 1] / UNITS)
+            heads, swapped = _join(head), self._predictor.covers(lon[outside].clip(-90, 90), lat[outside])
             for row, is_swapped in zip(outside.tolist(), swapped.tolist(), strict=True):
                 reason = b"swapped_lat_lon" if is_swapped else b"outside_model_area"
-                messages[row] = template % (*(column[row] for column in head), reason)
+                messages[row] = heads[row] + _NO_ANSWER % reason + self._model
         return messages
 
-
-def _texts(numbers: NDArray[Any], decimals: int | None = None) -> list[bytes]:
-    if decimals is not None:
-        if not np.isfinite(numbers).all():
+    def _answers(self, forecasts: Forecasts) -> Iterator[Column]:
+        numbers = np.column_stack([forecasts.eta_s, forecasts.eta_80_s, forecasts.radius_90_m])
+        shares = np.column_stack(
+            [forecasts.completion, forecasts.region_probability, forecasts.candidate_probabilities]
+        )
+        if not np.isfinite(numbers.sum() + shares.sum() + forecasts.destination.sum()):
             raise ArithmeticError("the model gave a number that is not finite")
-        numbers = numbers.astype(np.float64).round(decimals) if decimals else numbers.round().astype(np.int64)
+        eta, early, late, radius = map(_texts, numbers.round().astype(np.int64).T)
+        lat, lon = map(_texts, forecasts.destination.round(6).T)
+        completion, region, *chances = self._shares[(shares.T * _SHARES).round().astype(np.int64)].tolist()
+        yield from (b',"completion":', completion, b',"eta_s":', eta, b',"eta_80_s":[', early, b",", late)
+        yield from (b'],"region":', self._regions[forecasts.region].tolist(), region)
+        yield from (b'},"destination":{"lat":', lat, b',"lon":', lon, b',"radius_90_m":', radius)
+        for rank, places in enumerate(self._candidates[forecasts.candidates.T].tolist()):
+            yield from (b"}," if rank else b'},"candidates":[', places, chances[rank])
+        yield b"}]," + self._model
+
+
+def _openings(things: Iterable[dict[str, object]]) -> NDArray[np.object_]:
+    """Each as JSON that lacks only its probability and its closing brace."""
+    return np.array([orjson.dumps(thing)[:-1] + b',"probability":' for thing in things], object)
+
+
+def _texts(numbers: NDArray[Any]) -> list[bytes]:
     return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+
+
+def _join(columns: list[Column]) -> list[bytes]:
+    rows = zip(*(repeat(column) if isinstance(column, bytes) else column for column in columns), strict=False)
+    return list(map(b"".join, rows))
 
 
 def reject_message(record: Record, reason: str, run: str | None) -> bytes:

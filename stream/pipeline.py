@@ -1,15 +1,18 @@
 """Records in, messages out, with no Kafka: the whole of `predict`, and the heart of the worker."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
+import numpy as np
 import orjson
 
 from boundfor.models.serving import Predictor, Requests, TripStart
 from boundfor.stream.messages import Label, PredictionWriter, label_of, reject_message
 from boundfor.stream.shard import Record, Shard
 from boundfor.tracks.errors import UnusableError
+from boundfor.tracks.fix import pack
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import Trip
@@ -22,11 +25,14 @@ log = logging.getLogger(__name__)
 _SWEEP_MS = 10_000
 _MAX_KEY_BYTES = 1024
 
+_Guess = tuple[Update, bytes, bool]  # the destination predicted, packed, and whether it was sent
+
 
 @dataclass
 class _Batch:
-    requests: Requests = field(default_factory=Requests)
     updates: list[Update] = field(default_factory=list)
+    slots: list[int] = field(default_factory=list)
+    starts: dict[int, TripStart] = field(default_factory=dict)
     labels: list[Label] = field(default_factory=list)
     finished: list[tuple[int, Shard, Window, Trip]] = field(default_factory=list)  # each after so many updates
 
@@ -73,7 +79,8 @@ class Pipeline:
 
     def _read(self, shard: Shard, records: Sequence[Record], present_ms: int, batch: _Batch) -> None:
         fleet, clock, decode = shard.fleet, shard.clock, self.wire.decode
-        before, rejects, thinned = len(batch.updates), 0, 0
+        updates, slots, labels = batch.updates, batch.slots, batch.labels
+        before, rejects, thinned = len(updates), 0, 0
         for record in records:
             key, heard_ms, ping = record.key, clock.now_ms, None
             if record.timestamp > heard_ms:
@@ -89,7 +96,11 @@ class Pipeline:
                     continue
                 outcome = fleet.add(ping, clock.now_ms, heard_ms)
             if type(outcome) is Update:
-                self._ask(outcome, batch)
+                if not outcome.first_tick:
+                    self._start(outcome, batch)
+                updates.append(outcome)
+                slots.append(slot := outcome.window.slot)
+                labels.append(self._labels[slot])
             elif outcome == THINNED:
                 thinned += 1
             else:
@@ -99,25 +110,19 @@ class Pipeline:
                 shard.outbox.rejects.append((key, reject_message(record, str(outcome), ping.run if ping else None)))
             if fleet.finished or fleet.dropped:
                 self._collect(shard, batch)
-        predictions = len(batch.updates) - before
+        predictions = len(updates) - before
         if records:
             shard.counts.update(
                 pings=predictions + rejects + thinned, predictions=predictions, rejects=rejects, thinned=thinned
             )
 
-    def _ask(self, update: Update, batch: _Batch) -> None:
-        window, requests = update.window, batch.requests
-        if update.first_tick == 0:
-            if window.slot < 0:
-                window.slot = self._free_slots.pop() if self._free_slots else len(self._labels)
-            self._labels[window.slot] = label_of(update)
-            requests.starts[len(requests.slots)] = TripStart(window.key[1], update.origin_ms, update.meta)
-        requests.slots.append(window.slot)
-        requests.tick_counts.append(len(update.lat))
-        requests.lat += update.lat
-        requests.lon += update.lon
-        batch.updates.append(update)
-        batch.labels.append(self._labels[window.slot])
+    def _start(self, update: Update, batch: _Batch) -> None:
+        """The model is to read this trip from its first tick."""
+        window = update.window
+        if window.slot < 0:
+            window.slot = self._free_slots.pop() if self._free_slots else len(self._labels)
+        self._labels[window.slot] = label_of(update)
+        batch.starts[len(batch.updates)] = TripStart(window.key[1], update.origin_ms, update.meta)
 
     def _collect(self, shard: Shard, batch: _Batch) -> None:
         fleet = shard.fleet
@@ -138,27 +143,29 @@ class Pipeline:
             window.slot, window.fed = -1, 0
 
     def _answer(self, batch: _Batch) -> list[bytes]:
-        messages: list[bytes] = []
-        places: list[list[float] | None] = []
-        if batch.updates:
-            forecasts = self.predictor.predict(batch.requests)
-            messages = self._writer.write(batch.updates, batch.labels, forecasts)
-            places = forecasts.destination.tolist()
-            for row in (~forecasts.covered).nonzero()[0].tolist():
-                places[row] = None
-                self._tell_outside()
+        messages, guesses = self._predict(batch) if batch.updates else ([], iter(()))
         done = 0
         for after, shard, window, trip in batch.finished:
-            self._remember(batch.updates[done:after], places[done:after])
+            _remember(islice(guesses, after - done))
             self._report(shard, window, trip)
             done = after
-        self._remember(batch.updates[done:], places[done:])
+        _remember(guesses)
         return messages
 
-    def _remember(self, updates: list[Update], places: list[list[float] | None]) -> None:
-        for (window, _, _, origin_ms, first_tick, lat, _, _), place in zip(updates, places, strict=True):
-            if place:
-                window.guesses.add(origin_ms, window.cadence_ms, first_tick + len(lat) - 1, place[0], place[1])
+    def _predict(self, batch: _Batch) -> tuple[list[bytes], Iterator[_Guess]]:
+        _, ping_ms, fixes, origin_ms, first_ticks, lat, lon, _ = zip(*batch.updates, strict=True)
+        counts = list(map(len, lat))
+        requests = Requests(batch.slots, counts, [*chain.from_iterable(lat)], [*chain.from_iterable(lon)], batch.starts)
+        forecasts = self.predictor.predict(requests)
+        if not forecasts.covered.all():
+            self._tell_outside()
+        points, fix_table = (
+            np.add(first_ticks, counts),
+            np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3),
+        )
+        messages = self._writer.write(ping_ms, fix_table, points, batch.labels, forecasts)
+        packed = pack(origin_ms + (points - 1) * (self.predictor.cadence_s * 1000), *forecasts.destination.T)
+        return messages, zip(batch.updates, packed, forecasts.covered.tolist(), strict=True)
 
     def _report(self, shard: Shard, window: Window, trip: Trip) -> None:
         guesses = window.guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1]))
@@ -175,3 +182,9 @@ class Pipeline:
                 "trips topic, and `boundfor train destination` can learn their area from it.",
                 self.predictor.name,
             )
+
+
+def _remember(guesses: Iterable[_Guess]) -> None:
+    for (window, _, _, origin_ms, first_tick, lat, _, _), packed, sent in guesses:
+        if sent:
+            window.guesses.add(packed, origin_ms, window.cadence_ms, first_tick + len(lat) - 1, not first_tick)

@@ -48,3 +48,9 @@ def columns(packed: bytes | bytearray) -> tuple[NDArray[np.int64], NDArray[np.fl
     """Packed fixes as milliseconds, latitudes and longitudes."""
     fixes = np.frombuffer(packed, _COLUMNS)
     return fixes["ts_ms"].copy(), fixes["lat"] / UNITS, fixes["lon"] / UNITS
+
+
+def pack(ts_ms: NDArray[np.int64], lat: NDArray[np.float64], lon: NDArray[np.float64]) -> list[bytes]:
+    fixes = np.empty(len(ts_ms), _COLUMNS)
+    fixes["ts_ms"], fixes["lat"], fixes["lon"] = ts_ms, (lat * UNITS).round(), (lon * UNITS).round()
+    return list(fixes.view(f"V{SIZE}").tolist())

@@ -16,6 +16,16 @@ def haversine_m(lat1: ArrayLike, lon1: ArrayLike, lat2: ArrayLike, lon2: ArrayLi
     return np.asarray(2 * EARTH_RADIUS_M * np.arcsin(np.sqrt(np.minimum(h, 1))))
 
 
+def distance_m(lat1: float, lon1: float, lat2: float, lon2: float) -> float:
+    """`haversine_m` for one pair of points, where numpy would take twenty times as long."""
+    phi1, phi2 = math.radians(lat1), math.radians(lat2)
+    h = (
+        math.sin((phi2 - phi1) / 2) ** 2
+        + math.cos(phi1) * math.cos(phi2) * math.sin(math.radians(lon2 - lon1) / 2) ** 2
+    )
+    return 2 * EARTH_RADIUS_M * math.asin(math.sqrt(min(h, 1)))
+
+
 def wrap_lon(lon: ArrayLike) -> NDArray[np.float64]:
     """Longitudes, or differences of them, brought into [-180, 180]. Those already there stay exact."""
     degrees = np.asarray(lon, np.float64)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from boundfor.tracks.fix import PACKED, SIZE, UNITS
+from boundfor.tracks.fix import PACKED, SIZE
 
 MAX_GUESSES = 64
 
@@ -16,10 +16,10 @@ class Guesses:
         self.data = bytearray()
         self.saved = 0  # leading bytes that a checkpoint already holds
 
-    def add(self, origin_ms: int, cadence_ms: int, tick: int, lat: float, lon: float) -> None:
-        tick_ms = origin_ms + tick * cadence_ms
-        if self.data:
-            last_ms = PACKED.unpack_from(self.data, -SIZE)[0]
+    def add(self, packed: bytes, origin_ms: int, cadence_ms: int, tick: int, afresh: bool) -> None:
+        """Unless the model read the trip `afresh`, this tick is later than all those before it."""
+        if self.data and (afresh or tick >= MAX_GUESSES):
+            tick_ms, last_ms = origin_ms + tick * cadence_ms, self._time(-SIZE)
             if last_ms >= tick_ms:  # a late ping has changed the answer
                 del self.data[self._offset(tick_ms) :]
                 self.saved = min(self.saved, len(self.data))
@@ -29,7 +29,7 @@ class Guesses:
                     return
                 if len(self.data) >= MAX_GUESSES * SIZE:
                     self._thin(origin_ms, stride_ms)
-        self.data += PACKED.pack(tick_ms, round(lat * UNITS), round(lon * UNITS))
+        self.data += packed
 
     def take(self, first_ms: int, last_ms: int) -> bytearray:
         """Those made in a trip that has ended. They, and any from before it, are forgotten."""

@@ -1,5 +1,6 @@
 """Records of gps.trips: written when a trip ends, and read back for training."""
 
+from bisect import bisect_left
 from hashlib import blake2b
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 import orjson
 
 from boundfor.tracks.errors import UnusableError
-from boundfor.tracks.fix import columns
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.fix import PACKED, UNITS
+from boundfor.tracks.geo import distance_m
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.values import parse_id
@@ -16,7 +17,6 @@ from boundfor.tracks.wire import read_meta
 
 SCHEMA = 1
 MAX_TRACK_POINTS = 12_000  # keeps a record under Kafka's 1 MB
-_TENTHS = np.arange(1, 11)
 
 
 def trip_digest(vehicle_id: str, trip_id: str) -> str:
@@ -41,7 +41,7 @@ def trip_record(trip: Trip, guesses: bytes | bytearray, cadence_s: int) -> dict[
         "fixes": len(trip.ts_ms),
         "jumps": trip.jumps,
         "meta": trip.meta,
-        "track": np.stack([trip.ts_ms[kept] / 1000, trip.lat[kept], trip.lon[kept]], axis=1),
+        "track": np.array([trip.ts_ms / 1000, trip.lat, trip.lon]).T[kept].copy(),
         "errors": _errors(trip, guesses, cadence_s * 1000) if guesses else [],
     }
     return record if trip.run is None else record | {"run": trip.run}
@@ -49,17 +49,21 @@ def trip_record(trip: Trip, guesses: bytes | bytearray, cadence_s: int) -> dict[
 
 def _errors(trip: Trip, guesses: bytes | bytearray, cadence_ms: int) -> list[dict[str, float]]:
     """At each tenth of the trip, how far off the latest kept prediction was, and how far off the vehicle was."""
-    guess_ms, lat, lon = columns(guesses)
-    ticks = (trip.ts_ms[-1] - trip.ts_ms[0]) // cadence_ms + 1
-    tenth_ms = trip.ts_ms[0] + (np.maximum(1, _TENTHS * ticks // 10) - 1) * cadence_ms
-    latest = np.searchsorted(guess_ms, tenth_ms, side="right") - 1
-    tenths, latest = _TENTHS[latest >= 0], latest[latest >= 0]
-    here = np.searchsorted(trip.ts_ms, guess_ms[latest])
-    error_m = haversine_m([lat[latest], trip.lat[here]], [lon[latest], trip.lon[here]], trip.lat[-1], trip.lon[-1])
-    return [
-        {"completion": tenth / 10, "ts": seconds(ts_ms), "error_m": round(ours), "last_position_error_m": round(base)}
-        for tenth, ts_ms, ours, base in zip(tenths.tolist(), guess_ms[latest].tolist(), *error_m.tolist(), strict=True)
-    ]
+    times, lat, lon = trip.ts_ms.tolist(), trip.lat.tolist(), trip.lon.tolist()
+    made, ticks, errors = list(PACKED.iter_unpack(guesses)), (times[-1] - times[0]) // cadence_ms + 1, []
+    for tenth in range(1, 11):
+        if count := bisect_left(made, (times[0] + (max(1, tenth * ticks // 10) - 1) * cadence_ms + 1,)):
+            ts_ms, guess_lat, guess_lon = made[count - 1]
+            here = bisect_left(times, ts_ms)
+            errors.append(
+                {
+                    "completion": tenth / 10,
+                    "ts": seconds(ts_ms),
+                    "error_m": round(distance_m(guess_lat / UNITS, guess_lon / UNITS, lat[-1], lon[-1])),
+                    "last_position_error_m": round(distance_m(lat[here], lon[here], lat[-1], lon[-1])),
+                }
+            )
+    return errors
 
 
 def is_trip_record(message: dict[str, Any]) -> bool:

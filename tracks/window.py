@@ -14,6 +14,8 @@ from boundfor.tracks.wire import MAX_META_FIELDS
 
 THINNED = "thinned"
 MAX_TRIP_MS = 2 * DAY_MS
+_ABSENCE_MS = 365 * DAY_MS  # a vehicle may have been away for this long; more is a wrong clock
+_LEAST_TRIP = 5
 _MAX_OFFS = 64
 
 Key = tuple[str | None, str, str | None]  # run, vehicle id, trip id
@@ -62,7 +64,7 @@ class Window:
         self.slot = -1  # and where
         # How the last checkpoint knew it:
         self.serial = 0
-        self.saved: tuple[object, ...] = ()
+        self.saved = False  # whether it has all of the above but fixes, guesses and `seen_ms` as they are now
 
     def add(self, ping: Ping, fix: Fix, finished: Finished) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject."""
@@ -77,10 +79,10 @@ class Window:
             previous, reason = None, self._insert(ping, fix)
             if reason == "repeat":
                 return reason
-        if self.strays:
-            self.strays.in_a_row = 0
+        if self.strays and self.strays.in_a_row:
+            self.strays.in_a_row, self.saved = 0, False
         if ping.meta and not ping.meta.keys() <= self.meta.keys() and len(self.meta) < MAX_META_FIELDS:
-            self.meta = ping.meta | self.meta
+            self.meta, self.saved = ping.meta | self.meta, False
             self.ticks = self.fed = 0
 
         ending = ping.end and reason != "far_ahead"
@@ -122,6 +124,7 @@ class Window:
 
     def _refuse(self, ping: Ping, fix: Fix, finished: Finished) -> str | None:
         """Turns away a ping whose time does not fit, unless it is the track's time that proves wrong."""
+        self.saved = False
         if self.track.last is None:
             return None
         ahead_ms = fix[0] - self.track.last[0]
@@ -131,10 +134,14 @@ class Window:
             self._restart([])  # the id is in use again, as a timetable's is every day
         elif not -self.rules.lateness_s * 1000 <= ahead_ms <= DAY_MS:
             self.strays = self.strays or Strays()
-            fixes = self.strays.outweigh(fix, self.track.last[0], len(self.track))
+            absence = 0 < ahead_ms < _ABSENCE_MS
+            at_stake = 0 if absence and self.start is None else len(self.track)
+            fixes = self.strays.outweigh(fix, self.track.last[0], at_stake)
             if not fixes:
+                if absence:
+                    return THINNED if self.start is None else "far_ahead"
                 return "late" if -BACKLOG_MS < ahead_ms < 0 else "wrong_clock"
-            if len(self.track) < PERSISTENT and not 0 < ahead_ms < BACKLOG_MS:
+            if len(self.track) < (_LEAST_TRIP if absence else PERSISTENT):  # too short to be sure that it was a trip
                 displaced = [self.track[index] for index in range(len(self.track))]
                 self.strays.fixes += displaced
                 fixes += [other for other in displaced if 0 < other[0] - fix[0] < DAY_MS]  # it ran ahead of a backlog
@@ -193,12 +200,12 @@ class Window:
     def _follow_meter(self, ping: Ping, fix: Fix, finished: Finished) -> Update | None:
         """Ends the trip at each time the meter was off. Returns the last update of a trip that this ping ends."""
         if self.offs is None:
-            self.offs = ()
+            self.offs, self.saved = (), False
             if self.start is None:  # what came before the meter's first word was no trip
                 self.close("end", finished, self.track.index(fix[0]))
             self._cut()
         if not (0 < self.origin_ms < fix[0] if ping.engaged is None else ping.engaged):
-            self.offs = tuple(sorted([*self.offs[1 - _MAX_OFFS :], fix[0]]))
+            self.offs, self.saved = tuple(sorted([*self.offs[1 - _MAX_OFFS :], fix[0]])), False
         update = None
         while self.offs and self.offs[0] <= self.track[-1][0]:
             off_ms, self.offs = self.offs[0], self.offs[1:]
@@ -231,7 +238,7 @@ class Window:
 
     def _finish(self, cuts: list[Cut], stop: int, finished: Finished) -> None:
         """Hands over the trips and forgets the fixes before `stop`, but for one to judge the next against."""
-        track = self.track
+        track, self.saved = self.track, False
         for cut in cuts:
             ts_ms, lat, lon = columns(track.data[cut.start * SIZE : cut.stop * SIZE])
             jumps = sum(not track.reachable(track[at - 1], track[at]) for at in track.breaks if at < cut.stop)
@@ -269,4 +276,4 @@ class Window:
             if not ending:  # as in the ordered feed, where the fix that completes a tick is the one answered
                 fix = self.track[self.track.index(tick_ms)]
         self.ticks = self.fed = count
-        return Update(self, ping_ms, fix, origin_ms, first, lat, lon, self.meta)
+        return tuple.__new__(Update, (self, ping_ms, fix, origin_ms, first, lat, lon, self.meta))

@@ -49,11 +49,11 @@ class Wire:
             mapped = {name: _find(message, path) for name, path in self.fields.items()}
             ours = ours | {name: value for name, value in mapped.items() if value is not None}
         get = ours.get
-        ts, lat, lon = get("ts"), get("lat"), get("lon")
+        vehicle_id, ts, lat, lon = get("vehicle_id"), get("ts"), get("lat"), get("lon")
         trip_id, end, meta, run = get("trip_id"), get("end"), get("meta"), get("run")
-        return Ping(
-            parse_id(get("vehicle_id"), "vehicle_id"),
-            parse_time_ms(ts),
+        fields = (
+            parse_id(vehicle_id, "vehicle_id"),
+            ts * 1000 if type(ts) is int and 0 < ts < 10**11 else parse_time_ms(ts),
             lat if type(lat) is float else parse_number(lat, "lat"),
             lon if type(lon) is float else parse_number(lon, "lon"),
             None if trip_id is None or trip_id == "" else parse_id(trip_id, "trip_id"),
@@ -62,6 +62,7 @@ class Wire:
             None if run is None or run == "" else parse_id(run, "run"),
             _engaged(message, self.trip_when) if self.trip_when else None,
         )
+        return tuple.__new__(Ping, fields)  # Ping(...) with no Python frame
 
 
 def read_meta(meta: object) -> dict[str, str] | None:

@@ -1,7 +1,7 @@
 """Seeded abuse of one vehicle's feed: in its bytes, its fields, its clock and its order."""
 
 import random
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 import orjson
 
@@ -49,14 +49,25 @@ def mangled_feed(rng):
     return [(b"cab", value) for value in values]
 
 
+def state_of(rig):
+    kept = attrgetter(
+        *("floor_ms", "closed", "meta", "offs", "strays", "seen_ms", "guesses.data", "start", "origin_ms", "ticks"),
+        *("track.data", "track.last", "track.doubts", "track.breaks"),
+    )
+    return {key: kept(window) for key, window in rig.shard.fleet.windows.items()}
+
+
 def check_mangled_feed(seed):
     """Every record is counted once, every trip is well formed, and a restart changes nothing."""
     rng = random.Random(seed)
     records, rules = mangled_feed(rng), Rules(max_fixes=rng.choice([20, 200_000]))
     whole, restarted = Rig(rules=rules).feed(records), Rig(rules=rules)
-    for start in range(0, len(records), 40):
-        restarted.feed(records[start : start + 40]).checkpoint()
-        restarted.restart()
+    for start in range(0, len(records), 10):
+        restarted.feed(records[start : start + 10]).checkpoint(0)
+        if start % 40 == 30:
+            before = state_of(restarted)
+            restarted.restart()
+            assert state_of(restarted) == before
     for rig in (whole, restarted):
         rig.pipeline.close(rig.shard)
     assert len(records) == len(whole.sent.predictions) + len(whole.sent.rejects) + whole.shard.counts["thinned"]

@@ -148,3 +148,9 @@ def test_ended_trips_do_not_pile_up_in_a_fast_replay():
     for n in range(5000):
         seen.add(ping._replace(trip_id=str(n), end=True))
     assert (len(seen.trips), len(seen.fleet.windows)) == (5000, 2000)
+
+
+def test_a_vehicle_back_from_a_weekend_off_is_answered_as_soon_as_a_new_one():
+    friday, _ = day_out()
+    monday = drive(10, trip=None, start_ms=T0 + 3 * 24 * 60 * MINUTE_MS, at=(friday[-1].lat, friday[-1].lon))
+    assert Seen(friday + monday).outcomes[-10:] == Seen(monday).outcomes
