@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from boundfor.tracks.fix import Fix
+from boundfor.tracks.fix import Fix, metres
+from boundfor.tracks.track import AHEAD_MS, Track
 
 DAY_MS = 86_400_000
 BACKLOG_MS = 7 * DAY_MS  # older than this is no backlog, but another clock
@@ -10,6 +11,7 @@ PERSISTENT = 12  # pings in a row, after which another clock is believed over a 
 _AGREEING = 3
 _TOGETHER_MS = 1_800_000
 _MAX_STRAYS = 32
+_NEXT_DOOR_M = 1000
 
 
 @dataclass(slots=True)
@@ -33,3 +35,21 @@ class Strays:
             return []
         self.fixes, self.in_a_row = [other for other in self.fixes if other not in together], 0
         return together
+
+
+def recent_leap(track: Track, lateness_ms: int) -> int | None:
+    """The first fix after a long gap, if that was so lately that it may yet prove to be a wrong clock."""
+    for at in reversed(track.breaks):
+        if track[-1][0] - track[at][0] > AHEAD_MS:
+            break
+        if track[at][0] - track[at - 1][0] > lateness_ms:
+            return at
+    return None
+
+
+def undo_leap(track: Track, fix: Fix, lateness_ms: int) -> None:
+    """If the fix goes on from before a leap in time, and from after it in space, only the clock had leapt."""
+    at = recent_leap(track, lateness_ms)
+    if at and 0 < fix[0] - track[at - 1][0] <= AHEAD_MS:
+        if max(metres(track[at - 1], track[at]), metres(track[-1], fix)) <= _NEXT_DOOR_M:
+            track.forget_after(track[at - 1][0])

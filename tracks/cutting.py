@@ -33,7 +33,8 @@ def cut_at_gaps(track: Track, start: int, gap_ms: int) -> tuple[list[Cut], int |
             continue
         before, after = track[at - 1], track[at]
         if after[0] - before[0] > gap_ms:
-            ended.append(Cut(start, at, "timeout"))
+            if at - start >= _AGREEING_FIXES:  # fewer were a clock that began wrong
+                ended.append(Cut(start, at, "timeout"))
             start = at
         elif at - start <= FALSE_START_FIXES and not track.reachable(before, after):
             if len(track) - at >= max(_AGREEING_FIXES, at - start + 1):

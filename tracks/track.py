@@ -79,6 +79,10 @@ class Track:
         """Takes the newest doubt without waiting for another fix to confirm it."""
         self._confirm([fix])
 
+    def forget_after(self, ts_ms: int) -> None:
+        self._truncate(self.index(ts_ms + 1))
+        self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= ts_ms)
+
     def drop_before(self, index: int) -> None:
         del self.data[: index * SIZE]
         self.saved = 0

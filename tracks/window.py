@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from boundfor.tracks.clock import BACKLOG_MS, DAY_MS, PERSISTENT, Strays
+from boundfor.tracks.clock import BACKLOG_MS, DAY_MS, PERSISTENT, Strays, recent_leap, undo_leap
 from boundfor.tracks.cutting import FALSE_START_FIXES, Cut, MotionCutter, cut_at_gaps
 from boundfor.tracks.fix import SIZE, UNITS, Fix, columns
 from boundfor.tracks.guesses import Guesses
@@ -79,7 +79,7 @@ class Window:
             previous, reason = None, self._insert(ping, fix)
             if reason == "repeat":
                 return reason
-        if self.strays and self.strays.in_a_row:
+        if self.strays and self.strays.in_a_row and not reason:
             self.strays.in_a_row, self.saved = 0, False
         if ping.meta and not ping.meta.keys() <= self.meta.keys() and len(self.meta) < MAX_META_FIELDS:
             self.meta, self.saved = ping.meta | self.meta, False
@@ -127,12 +127,16 @@ class Window:
         self.saved = False
         if self.track.last is None:
             return None
-        ahead_ms = fix[0] - self.track.last[0]
+        lateness_ms, length = self.rules.lateness_s * 1000, len(self.track)
+        undo_leap(self.track, fix, lateness_ms)
+        if len(self.track) < length:
+            self._cut()
+        ahead_ms = fix[0] - self.track[-1][0]
         if self.closed:
             if not self.rules.timeout_s * 1000 < ahead_ms < BACKLOG_MS:
                 return "repeat" if ahead_ms == 0 else "late"
             self._restart([])  # the id is in use again, as a timetable's is every day
-        elif not -self.rules.lateness_s * 1000 <= ahead_ms <= DAY_MS:
+        elif not -lateness_ms <= ahead_ms <= DAY_MS:
             self.strays = self.strays or Strays()
             absence = 0 < ahead_ms < _ABSENCE_MS
             at_stake = 0 if absence and self.start is None else len(self.track)
@@ -148,6 +152,11 @@ class Window:
             else:
                 self.close("timeout" if ahead_ms > 0 else "clock", finished)
             self._restart([other for other in fixes if other != fix])
+        elif ahead_ms > lateness_ms:  # too far to be merely out of order, so only the very next ping can confirm it
+            self.strays = self.strays or Strays()
+            if not self.strays.in_a_row:
+                self.track.forget_after(self.track[-1][0] + lateness_ms)
+            self.strays.in_a_row += 1
         elif fix[0] <= self.floor_ms:
             return "repeat" if fix[0] == self.floor_ms else THINNED if ping.engaged is False else "late"
         return None
@@ -226,6 +235,8 @@ class Window:
         while self.ended:
             if self.ended[-1].reason == "stop":
                 self._finish(list(self.ended), self.ended[-1].stop, finished)
+            elif self.ended[0].stop == recent_leap(track, lateness_ms):
+                return
             elif newest_ms - lateness_ms >= track[self.ended[0].stop - 1][0] + gap_ms:
                 self._finish([self.ended[0]], self.ended[0].stop, finished)
             else:
@@ -233,7 +244,7 @@ class Window:
         if self.start is None and self.cutter:  # parked: keep only what a late ping could still change
             if len(track) >= self.rules.max_fixes:
                 self._finish([], len(track), finished)
-            elif newest_ms - track[0][0] > 2 * lateness_ms + gap_ms:
+            elif newest_ms - track[0][0] > 2 * lateness_ms + gap_ms and not recent_leap(track, lateness_ms):
                 self._finish([], track.index(newest_ms - lateness_ms), finished)
 
     def _finish(self, cuts: list[Cut], stop: int, finished: Finished) -> None:

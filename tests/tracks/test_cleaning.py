@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.feeds import T0, Seen, drive
 
 DAY_MS = 86_400_000
+CREDIBLE_TIMES = ("an hour ahead", "tomorrow", "next week", "an hour behind")
 FAULTS = {
     "no fix": lambda ping, n: ping._replace(lat=0.0, lon=0.0),
     "latitude 400": lambda ping, n: ping._replace(lat=400.17),
@@ -16,6 +17,10 @@ FAULTS = {
     "one far position": lambda ping, n: ping._replace(lat=41.3, lon=-8.5),
     "swapped": lambda ping, n: ping._replace(lat=ping.lon, lon=ping.lat),
     "far future": lambda ping, n: ping._replace(ts_ms=4_000_000_000_000 + n * 15_000),
+    "an hour ahead": lambda ping, n: ping._replace(ts_ms=ping.ts_ms + 3_600_000),
+    "tomorrow": lambda ping, n: ping._replace(ts_ms=ping.ts_ms + DAY_MS),
+    "next week": lambda ping, n: ping._replace(ts_ms=ping.ts_ms + 6 * DAY_MS),
+    "an hour behind": lambda ping, n: ping._replace(ts_ms=ping.ts_ms - 3_600_000),
     "next month": lambda ping, n: ping._replace(ts_ms=ping.ts_ms + 30 * DAY_MS),
     "1970": lambda ping, n: ping._replace(ts_ms=n * 15_000),
     "week rollover": lambda ping, n: ping._replace(ts_ms=ping.ts_ms - 7168 * DAY_MS),
@@ -28,6 +33,8 @@ def test_bad_pings_count_as_never_sent_wherever_they_fall(fault, trip):
     pings = drive(trip=trip)
     for at in (0, 1, 2, 3, 10, 30):
         for run in (1, 2, 3, 5):
+            if fault in CREDIBLE_TIMES and run >= 3 and run > at:
+                continue  # then it is the right pings that look like a backlog: a stated limit
             bad = [FAULTS[fault](ping, n) for n, ping in enumerate(pings[at : at + run])]
             spoiled = Seen([*pings[:at], *bad, *pings[at + run :]])
             assert spoiled.agrees_with(Seen([*pings[:at], *pings[at + run :]])), (at, run)
@@ -35,10 +42,10 @@ def test_bad_pings_count_as_never_sent_wherever_they_fall(fault, trip):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_bad_last_ping_changes_nothing(fault):
+def test_a_bad_last_ping_changes_nothing_though_an_earlier_one_agrees_with_it(fault):
     pings = drive()
-    spoiled = Seen([*pings[:-1], FAULTS[fault](pings[-1], 0)])
-    assert spoiled.agrees_with(Seen(pings[:-1]))
+    spoiled = Seen([*pings[:30], FAULTS[fault](pings[30], 0), *pings[31:-1], FAULTS[fault](pings[-1], 0)])
+    assert spoiled.agrees_with(Seen([*pings[:30], *pings[31:-1]]))
     assert spoiled.outcomes[-1] not in ("prediction", "thinned")
 
 
