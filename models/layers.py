@@ -1,7 +1,9 @@
 """Layers that torch has too, written out where its own are slow on a CPU."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,28 +21,45 @@ class WaveGRU(nn.Module):
 
     def forward(self, x: Tensor, sizes: list[int], before: Tensor | None = None) -> Tensor:
         """[items, inputs] -> [items, width]. No gradient reaches `before`, the state to go on from."""
-        gates = self.input(x).float()
-        before = gates.new_zeros(sizes[0], self.width) if before is None else before.detach()
+        inputs, weight = self.input(x).float(), self.recurrent.weight
+        before = inputs.new_zeros(sizes[0], self.width) if before is None else before.detach()
+        if not torch.is_grad_enabled():
+            return _scan(inputs, weight, before, sizes)[0]
         with torch.autocast(x.device.type, enabled=False):
-            states: Tensor = _Scan.apply(gates, self.recurrent.weight, before, sizes)
+            states: Tensor = _Scan.apply(inputs, weight, before, sizes)
         return states
+
+
+def _scan(gates: Tensor, weight: Tensor, state: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
+    """The states, and what each step recalled of the one before. `gates` goes in as inputs and comes out activated."""
+    width, transposed, begin = weight.shape[1], weight.T, 0
+    recalled, states = torch.empty_like(gates), gates.new_empty(len(gates), width)
+    for size in sizes:
+        step, begin = slice(begin, begin + size), begin + size
+        state = state[:size]
+        recall_both, recall_new = torch.mm(state, transposed, out=recalled[step]).split_with_sizes(
+            [2 * width, width], 1
+        )
+        both, new = gates[step].split_with_sizes([2 * width, width], 1)
+        reset, update = both.add_(recall_both).sigmoid_().chunk(2, 1)
+        state = torch.lerp(new.copy_(_tanh(torch.addcmul(new, reset, recall_new))), state, update, out=states[step])
+    return states, recalled
+
+
+def _tanh(x: Tensor) -> Tensor:
+    """In place. On a CPU numpy's takes a seventh of the time of torch's."""
+    if not x.is_cpu:
+        return x.tanh_()
+    array = x.numpy()
+    np.tanh(array, out=array)
+    return x
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, before: Tensor, sizes: list[int]) -> Tensor:
-        width = weight.shape[1]
-        gates, recalled, states = inputs.clone(), torch.empty_like(inputs), inputs.new_empty(len(inputs), width)
-        columns = (states, recalled, recalled[:, : 2 * width], recalled[:, 2 * width :], gates[:, : 2 * width])
-        state, transposed = before, weight.T
-        for size, out, recall, recall_gates, recall_new, both, reset, update, new in zip(
-            sizes, *(column.split_with_sizes(sizes) for column in (*columns, *gates.chunk(3, 1))), strict=True
-        ):
-            state = state[:size]
-            torch.mm(state, transposed, out=recall)
-            both.add_(recall_gates).sigmoid_()
-            new.addcmul_(reset, recall_new).mul_(2).sigmoid_().mul_(2).sub_(1)  # tanh, in a third of the time
-            state = torch.lerp(new, state, update, out=out)
+        gates = inputs.clone()
+        states, recalled = _scan(gates, weight, before, sizes)
         ctx.save_for_backward(gates, recalled, states, weight, before)
         ctx.sizes = sizes
         return states
@@ -72,6 +91,8 @@ class SummedEmbedding(nn.Embedding):
         nn.init.normal_(self.weight, std=0.05)
 
     def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_grad_enabled():
+            return self.weight.index_select(0, input.T.flatten()).view(-1, len(input), self.embedding_dim).sum(0)
         summed: Tensor = _Sum.apply(self.weight, input)
         return summed
 
@@ -90,10 +111,10 @@ class _Sum(torch.autograd.Function):
         return total, None
 
 
-def half_precision(module: nn.Module) -> torch.autocast:
+def half_precision(module: nn.Module) -> AbstractContextManager[Any]:
     """bfloat16 products while training, where the hardware has them. Answers are always worked out in float32."""
-    device = next(module.parameters()).device.type
-    if device == "cuda":
-        return torch.autocast(device, torch.bfloat16, enabled=module.training and torch.cuda.is_bf16_supported())
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
-    return torch.autocast("cpu", torch.bfloat16, enabled=module.training and native())
+    if not module.training:
+        return nullcontext()
+    if next(module.parameters()).is_cuda:
+        return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.autocast("cpu", torch.bfloat16, enabled=getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

@@ -23,7 +23,6 @@ from boundfor.tracks.errors import BoundforError
 
 WARM_UP_STEPS = 50
 DECAY_SHARE = 0.7  # the learning rate falls to zero over this last part of the budget
-WEIGHT_DECAY = 0.05
 EMBEDDING_RATE = 3  # times the learning rate: each row is met only now and then
 
 Loss = Callable[[Ints, np.random.Generator], Tensor]  # of the examples with these numbers
@@ -36,6 +35,7 @@ class Plan:
     epochs: float
     batch: int
     seed: int
+    weight_decay: float
     learning_rate: float = 4e-3
     seconds: float = math.inf
     clock: Callable[[], float] = time.monotonic
@@ -91,7 +91,7 @@ def fit(
 ) -> Spent:
     """Each step's randomness comes from the seed and the step's number, so a resumed run ends as an unbroken one."""
     _keep_freed_memory()
-    optimizers = _optimizers(module, plan.learning_rate)
+    optimizers = _optimizers(module, plan.learning_rate, plan.weight_decay)
     spent = checkpoint.restore(module, optimizers) if checkpoint else Spent()
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     console = Console(stderr=True)
@@ -140,7 +140,7 @@ def _step(module: nn.Module, optimizers: list[Optimizer], loss: Tensor) -> float
     return loss.item()
 
 
-def _optimizers(module: nn.Module, rate: float) -> list[Optimizer]:
+def _optimizers(module: nn.Module, rate: float, decay: float) -> list[Optimizer]:
     """Muon for the weight matrices between hidden layers, AdamW for all else."""
     tables = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Embedding)}
     embeddings, matrices, others = (list[Tensor]() for _ in range(3))
@@ -148,9 +148,9 @@ def _optimizers(module: nn.Module, rate: float) -> list[Optimizer]:
         hidden = parameter.ndim == 2 and min(parameter.shape) > 32
         (embeddings if id(parameter) in tables else matrices if hidden else others).append(parameter)
     groups = [{"params": embeddings, "lr": rate * EMBEDDING_RATE}, {"params": others, "lr": rate}]
-    optimizers: list[Optimizer] = [AdamW(groups, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)]
+    optimizers: list[Optimizer] = [AdamW(groups, betas=(0.9, 0.98), weight_decay=decay, fused=True)]
     if matrices:
-        optimizers.append(Muon(matrices, lr=rate, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"))
+        optimizers.append(Muon(matrices, lr=rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
     return optimizers
 
 

@@ -32,7 +32,7 @@ from boundfor.models.serving import Ints
 
 EMBEDDING = 32
 ONWARD = 64
-BACKWARD = 32
+BACKWARD = 16
 TRUNK = 192
 KEY = 64
 WAVES = 64  # of the candidates' positions, from which neighbours get like keys
@@ -41,9 +41,8 @@ TRAIL = 12  # positions kept
 LAGS = np.array([1, 4, TRAIL])  # ticks over which moves are measured
 SCALES = np.array([[0.05], [0.2], [0.5], [1]], np.float32)  # of those moves, and of the move from the origin
 
-CELL_DROPOUT = 0.1
+PLENTY = 100_000  # trips. With fewer, the network would learn them by heart, so it is held back more.
 LABEL_BLUR = 0.1  # units
-LATE_WEIGHT = 2  # an error at the end of a trip counts 1 + this many times one at its start
 AHEAD_SCALES = (0.3, 0.7, 1.4)
 
 # A trip's state is one row: these columns, of which the first four are plain facts and the last two learned.
@@ -61,7 +60,7 @@ class Reading(NamedTuple):
 
 
 class Hse(Network):
-    epochs, cuts = 12, 8
+    cuts = 8
     state_width = sum(STATE)
 
     homogeneous: Tensor
@@ -69,6 +68,8 @@ class Hse(Network):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
+        scarcity = max(1, PLENTY / setting.trips) ** 0.3
+        self.epochs, self.weight_decay, self.cell_dropout = 10 / scarcity, 0.07 * scarcity**2, min(0.2 * scarcity, 0.9)
         regions, candidates = setting.area.regions, len(setting.candidates)
         self.cell = SummedEmbedding(cells.TICK_ROWS, EMBEDDING)
         self.start = SummedEmbedding(cells.START_ROWS + setting.context_rows, EMBEDDING)
@@ -78,7 +79,7 @@ class Hse(Network):
         self.entry = nn.Linear(ONWARD + BACKWARD + 2 * EMBEDDING + 19, TRUNK)
         self.coarse, self.fine = (nn.Sequential(nn.LayerNorm(TRUNK), nn.Linear(TRUNK, TRUNK), nn.SiLU()) for _ in "cf")
         self.region, self.from_region = nn.Linear(TRUNK, regions), nn.Linear(regions, TRUNK, bias=False)
-        self.norm, self.query, self.terms = nn.LayerNorm(TRUNK), nn.Linear(TRUNK, KEY), nn.Linear(TRUNK, 9)
+        self.norm, self.query, self.terms = nn.LayerNorm(TRUNK), nn.Linear(TRUNK, KEY), nn.Linear(TRUNK, 11)
         self.keys = nn.Parameter(torch.randn(candidates, KEY) * 0.03)
         self.keys_by_place = nn.Linear(2 * WAVES, KEY, bias=False)
         self.popularity = nn.Parameter(torch.zeros(candidates))
@@ -92,12 +93,14 @@ class Hse(Network):
 
     def begin(self, origins: Points, context: Ints, noise: np.random.Generator | None = None) -> Tensor:
         """The states of trips that have yet to be given their first tick, which is at `origins`."""
-        rows = cells.start_rows(origins, context)
+        rows, dropout = cells.start_rows(origins, context), min(1.5 * self.cell_dropout, 1)
         if noise:
-            rows[:, :2] = _dropped(rows[:, :2], 2 * CELL_DROPOUT, noise)
+            rows[:, :2] = _dropped(rows[:, :2], dropout, noise)
         angle = context[:, :1] * (2 * np.pi / MINUTES_A_DAY)
         facts = np.concatenate([0 * angle, origins, np.sin(angle), np.cos(angle), np.tile(origins, TRAIL)], axis=1)
         start = self.start(self.tensor(rows))
+        if not noise:  # what dropout gave on average
+            start = start + dropout * (2 * self.start.weight[cells.BLANK] - self.start(self.tensor(rows[:, :2])))
         return torch.cat([self.tensor(facts), start, start.new_zeros(len(start), STATE[-1])], 1)
 
     def read(
@@ -111,7 +114,8 @@ class Hse(Network):
     ) -> Reading:
         """Takes each trip through its next `lengths` ticks, and notes what `decide` needs after `seen` of them."""
         facts, start, past = states.split_with_sizes([FACTS, *STATE[4:]], 1)
-        count, origin, clock, trail = np.split(facts.detach().cpu().numpy(), np.cumsum(STATE[:3]), axis=1)
+        known = facts.numpy(force=True)
+        count, origin, clock, trail = known[:, :1], known[:, 1:3], known[:, 3:5], known[:, 5:]
         trips, waves = len(lengths), Waves(lengths)
 
         # 1. Each new tick's features, from the trail and the new positions laid end to end.
@@ -125,7 +129,9 @@ class Hse(Network):
         parts = [np.arcsinh(here / 3) * 1.5, squashed(moves, SCALES).reshape(-1, 12), np.log(ticks) / 2 - 1.5]
         motion = self.tensor(np.concatenate(parts, axis=1))
         rows = cells.tick_rows(here, here - track[now - 2])
-        cell = self.cell(self.tensor(_dropped(rows, CELL_DROPOUT, noise) if noise else rows))
+        cell = self.cell(self.tensor(_dropped(rows, self.cell_dropout, noise) if noise else rows))
+        if not noise:
+            cell = cell.lerp(rows.shape[1] * self.cell.weight[cells.BLANK], self.cell_dropout)
 
         # 2. The forward GRU, from where it left off.
         with half_precision(self):
@@ -163,12 +169,13 @@ class Hse(Network):
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor:
         answers, regions, candidates, ahead = self._heads(self._from_the_start(prefixes, rng), slice(None))
         label = (distance(self.places[truth.nearest], truth.end[:, None]) / -LABEL_BLUR).softmax(1)
-        late = 1 + LATE_WEIGHT * truth.completion**3
+        # Errors count for more late in a trip, when people act on the answer. That favours nearer, sooner ends.
+        place_weight, time_weight = 0.7 + 3.5 * truth.completion**3, 1 + 3 * truth.completion**2
         losses = (
             -(candidates.log_softmax(1).gather(1, truth.nearest) * label).sum(1),
             0.3 * functional.cross_entropy(regions, truth.region, reduction="none"),
-            late * distance(answers.point, truth.end),
-            spread_loss(answers, truth, self.setting.typical_ticks, late),
+            place_weight * distance(answers.point, truth.end),
+            spread_loss(answers, truth, self.setting.typical_ticks, time_weight),
             distance(ahead.reshape(truth.ahead.shape), truth.ahead / ahead.new_tensor(AHEAD_SCALES)[:, None]).mean(1),
         )
         return torch.stack(losses).sum(0).mean()
@@ -196,16 +203,17 @@ class Hse(Network):
             logits = functional.linear(self.query(x), self._keys(), self.popularity).float()
             terms = self.terms(x).float()
 
-        # Each answer sets its own taste for candidates that are far, close by, or off the trip's line so far.
+        # Each answer sets its own taste for candidates that are far, close, on some bearing, or off the trip's line.
         squared = squared_distances(here, self.homogeneous)
         nearness = squared.rsqrt()
         detour = squared.mul_(nearness).sub_(squared_distances(reading.origin[questions], self.homogeneous).sqrt_())
-        logits.addcmul_(terms[:, :1] * 2 - 1.5, nearness.rsqrt())
-        logits.addcmul_(terms[:, 1:2] * 0.3 + 0.2, nearness).addcmul_(terms[:, 2:3] * 0.3, detour)
+        far, close, off_line, bearing, ahead = terms.split_with_sizes([1, 1, 1, 2, 6], 1)
+        towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1) @ self.homogeneous
+        logits.addcmul_(far * 2 - 1.5, nearness.rsqrt()).addcmul_(towards, nearness).addcmul_(off_line * 0.3, detour)
         chances = logits.detach().softmax(1)
         point, raw = self.point(x, here, chances, nearness, self.homogeneous)
         answers = Answers(point, *spreads(raw, self.setting.typical_ticks), region_chances, chances)
-        return answers, regions, logits, terms[:, 3:]
+        return answers, regions, logits, ahead
 
     def _keys(self) -> Tensor:
         if self.training or self._served_keys is None:

@@ -73,7 +73,8 @@ class Model:
             raise BoundforError(f"the bundle {bundle.path} has the architecture {facts['arch']!r}: upgrade boundfor")
         vocabulary = Vocabulary(facts["timezone"], facts["meta_fields"], tables["hashes"].tolist())
         area = Area(**facts["area"], cover=tables["cover"].tolist())
-        setting = Setting(area, tables["candidates"], vocabulary.rows, facts["typical_ticks"], facts["q2"])
+        trips = facts["training"]["fitted_trips"]
+        setting = Setting(area, tables["candidates"], vocabulary.rows, facts["typical_ticks"], facts["q2"], trips)
         network = ARCHITECTURES[facts["arch"]](setting)
         try:
             load_weights(network, bundle.part("weights"))

@@ -27,6 +27,7 @@ class Setting:
     context_rows: int
     typical_ticks: int
     q2: int
+    trips: int  # that it is fitted on
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ class Answers(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    epochs: ClassVar[float]  # by default
+    epochs: float  # by default
+    weight_decay: float = 0.02
     cuts: ClassVar[int]  # prefixes of each trip in a step of training
-    learning_rate: ClassVar[float] = 4e-3
 
     places: Tensor
 
@@ -95,7 +96,7 @@ class Network(nn.Module, ABC):
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         tensor = torch.from_numpy(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array)
-        return tensor.to(self.places.device)
+        return tensor if self.places.is_cpu else tensor.to(self.places.device)
 
 
 def distance(a: Tensor, b: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ from torch.nn import functional
 from boundfor.models.layers import half_precision
 
 SOFTENING = 0.02  # added to squared distances: a candidate is a neighbourhood, not a spot
-MEDIAN_STEPS = 3
+MEDIAN_STEPS = 2
+OVERSHOOT = 1.5  # Weiszfeld's steps fall short, so each is made longer
 ANCHORS = 2 + MEDIAN_STEPS
 WIDTH = 64
 
@@ -41,7 +42,7 @@ class PointHead(nn.Module):
             median = (points[0] + points[1]) / 2
             for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
                 pull = functional.linear(squared_distances(median, places).rsqrt_().mul_(chances), places)
-                median = pull[:, :2] / pull[:, 2:]
+                median = torch.lerp(median, pull[:, :2] / pull[:, 2:], OVERSHOOT)
                 points.append(median)
             anchors = torch.stack(points, 1) - here[:, None]
             away = (anchors.square().sum(2) + 0.01).sqrt()

@@ -31,6 +31,7 @@ from boundfor.tracks.streets import StreetMap
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
 TICKS_A_STEP = 12_000
+DRIFT_MARGIN = 0.01  # of coverage: later trips are a little less like the fitted ones than held-out trips are
 STREET_TRIPS = 50_000
 WRAPPER_TRIPS = 40_000
 
@@ -40,7 +41,7 @@ class Recipe:
     arch: str = "hse"
     """hse, hse-paper, hse-paper-grid, hse-paper-quadtree, tmm-lstm, lstm or mlp."""
     epochs: float | None = None
-    """Passes over the trips. By default the architecture's own number."""
+    """Passes over the trips. By default a number that suits the architecture and how many trips there are."""
     minutes: float | None = None
     """Fit for at most this long. The learning rate follows the clock, so such a run cannot be repeated exactly."""
     seed: int = 0
@@ -88,14 +89,14 @@ def train_destination(
     area = Area.learn(origins, ends, recipe.q1)
     candidates = find_candidates(area.project(*ends.T), recipe.candidates, rng)
     vocabulary = Vocabulary.learn(corpus.starts, timezone)
-    setting = Setting(area, candidates, vocabulary.rows, int(np.median(corpus.lengths)), recipe.q2)
+    setting = Setting(area, candidates, vocabulary.rows, int(np.median(corpus.lengths)), recipe.q2, len(fitted))
     examples = Examples(corpus, setting, vocabulary)
 
     torch.manual_seed(recipe.seed)
     network = ARCHITECTURES[recipe.arch](setting).to(best_device())
     batch = int(np.clip(min(len(fitted) / 32, TICKS_A_STEP / corpus.lengths[fitted].mean()), 8, 256))
     seconds = 60 * (recipe.minutes or math.inf)
-    plan = Plan(recipe.epochs or network.epochs, batch, recipe.seed, network.learning_rate, seconds, clock)
+    plan = Plan(recipe.epochs or network.epochs, batch, recipe.seed, network.weight_decay, seconds=seconds, clock=clock)
     out.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), _identity(corpus, examples, recipe))
     spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, checkpoint)
@@ -149,7 +150,7 @@ def _calibrate(network: Network, examples: Examples, trips: Ints, rng: np.random
         error = (answers.point - truth.end).norm(dim=1)
         outcomes = torch.stack([error, truth.remaining, truth.remaining], 1)
         ratios.append(outcomes / (torch.column_stack([answers.radius, answers.remaining[:, ::2]]) + 1e-6))
-    quantiles = RADIUS_QUANTILE, ETA_QUANTILES[0], ETA_QUANTILES[2]
+    quantiles = RADIUS_QUANTILE + DRIFT_MARGIN, ETA_QUANTILES[0], ETA_QUANTILES[2]
     return Calibration(*(float(x.quantile(q)) for x, q in zip(torch.cat(ratios).T, quantiles, strict=True)))
 
 

@@ -96,7 +96,7 @@ def test_candidates_are_the_places_where_several_trips_end():
 
 def test_the_command_trains_from_a_file_and_records_its_settings(tmp_path):
     file, out = write_csv(tmp_path / "trips.csv", make_trips(220, seed=0)), tmp_path / "new" / "fiji"
-    options = "--arch hse-paper --q1 1 --q2 6 --epochs 0.2 --timezone Pacific/Fiji".split()
+    options = ["--arch", "hse-paper", "--q1", "1", "--q2", "6", "--epochs", "0.2", "--timezone", "Pacific/Fiji"]
     app(["train", "destination", str(file), "--out", str(out), *options], exit_on_error=False)
     manifest, predictor = json.loads((out / "bundle.json").read_text()), load_predictor(out)
     assert (manifest["timezone"], manifest["q2"], len(predictor.region_bounds)) == ("Pacific/Fiji", 6, 4)
