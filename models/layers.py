@@ -33,14 +33,13 @@ class WaveGRU(nn.Module):
 def _scan(gates: Tensor, weight: Tensor, state: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
     """The states, and what each step recalled of the one before. `gates` goes in as inputs and comes out activated."""
     width, transposed, begin = weight.shape[1], weight.T, 0
+    parts = [2 * width, width]
     recalled, states = torch.empty_like(gates), gates.new_empty(len(gates), width)
     for size in sizes:
         step, begin = slice(begin, begin + size), begin + size
         state = state[:size]
-        recall_both, recall_new = torch.mm(state, transposed, out=recalled[step]).split_with_sizes(
-            [2 * width, width], 1
-        )
-        both, new = gates[step].split_with_sizes([2 * width, width], 1)
+        recall_both, recall_new = torch.mm(state, transposed, out=recalled[step]).split_with_sizes(parts, 1)
+        both, new = gates[step].split_with_sizes(parts, 1)
         reset, update = both.add_(recall_both).sigmoid_().chunk(2, 1)
         state = torch.lerp(new.copy_(_tanh(torch.addcmul(new, reset, recall_new))), state, update, out=states[step])
     return states, recalled

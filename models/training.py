@@ -1,8 +1,6 @@
 """The one training loop: seeded, held to a budget, and able to go on after an interruption."""
 
-import ctypes
 import math
-import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Muon, Optimizer
 
 from boundfor.models.bundle import write_durably
+from boundfor.models.memory import keep_freed_memory
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
 
@@ -90,7 +89,7 @@ def fit(
     module: nn.Module, loss: Loss, examples: int, plan: Plan, label: str, checkpoint: Checkpoint | None = None
 ) -> Spent:
     """Each step's randomness comes from the seed and the step's number, so a resumed run ends as an unbroken one."""
-    _keep_freed_memory()
+    keep_freed_memory(block_mb=32)
     optimizers = _optimizers(module, plan.learning_rate, plan.weight_decay)
     spent = checkpoint.restore(module, optimizers) if checkpoint else Spent()
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
@@ -152,12 +151,3 @@ def _optimizers(module: nn.Module, rate: float, decay: float) -> list[Optimizer]
     if matrices:
         optimizers.append(Muon(matrices, lr=rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
     return optimizers
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc hands each big tensor back to the system, and every step pays to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 512 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)

@@ -4,7 +4,7 @@ The forward GRU carries its state from tick to tick, while the backward GRU and 
 few. Training and serving both go through `begin`, `read` and `decide`, so the incremental answer is the exact one.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -167,10 +167,14 @@ class Hse(Network):
         return self.decide(self._from_the_start(prefixes))
 
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor:
+        # Errors count for more late in a trip, when people act on the answer.
+        place_weight, time_weight = 0.7 + 3.5 * truth.completion**3, 1 + 3 * truth.completion**2
+        if self.frozen:
+            answers = self.answer(prefixes)
+            spread = spread_loss(answers, truth, self.setting.typical_ticks, time_weight)
+            return (distance(answers.point, truth.end) + spread).mean()
         answers, regions, candidates, ahead = self._heads(self._from_the_start(prefixes, rng), slice(None))
         label = (distance(self.places[truth.nearest], truth.end[:, None]) / -LABEL_BLUR).softmax(1)
-        # Errors count for more late in a trip, when people act on the answer. That favours nearer, sooner ends.
-        place_weight, time_weight = 0.7 + 3.5 * truth.completion**3, 1 + 3 * truth.completion**2
         losses = (
             -(candidates.log_softmax(1).gather(1, truth.nearest) * label).sum(1),
             0.3 * functional.cross_entropy(regions, truth.region, reduction="none"),
@@ -180,7 +184,11 @@ class Hse(Network):
         )
         return torch.stack(losses).sum(0).mean()
 
-    def train(self, mode: bool = True) -> "Hse":
+    def freeze(self) -> None:
+        super().freeze()
+        self.requires_grad_(False).point.requires_grad_(True)
+
+    def train(self, mode: bool = True) -> Self:
         self._served_keys = None
         return super().train(mode)
 

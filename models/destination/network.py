@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -85,7 +85,7 @@ class Network(nn.Module, ABC):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
-        self.setting = setting
+        self.setting, self.frozen = setting, False
         self.register_buffer("places", torch.tensor(setting.candidates), persistent=False)
 
     @abstractmethod
@@ -93,6 +93,13 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def answer(self, prefixes: Prefixes) -> Answers: ...
+
+    def freeze(self) -> None:
+        """From now on `loss` trains only the last stage, and all else behaves as it does when served."""
+        self.frozen = True
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         tensor = torch.from_numpy(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array)

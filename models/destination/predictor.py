@@ -14,6 +14,7 @@ from boundfor.models.destination.area import Points
 from boundfor.models.destination.hse import Hse
 from boundfor.models.destination.model import Model
 from boundfor.models.destination.network import Answers, Prefixes
+from boundfor.models.memory import keep_freed_memory
 from boundfor.models.ragged import firsts, pieces, spans
 from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
 
@@ -24,6 +25,7 @@ GROWTH = 1.125
 
 
 def predictor_of(bundle: Bundle) -> Predictor:
+    keep_freed_memory(block_mb=4)
     model = Model.of(bundle)
     if isinstance(model.network, Hse):
         return Incremental(model, bundle.name, model.network)

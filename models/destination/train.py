@@ -31,9 +31,11 @@ from boundfor.tracks.streets import StreetMap
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
 TICKS_A_STEP = 12_000
-DRIFT_MARGIN = 0.01  # of coverage: later trips are a little less like the fitted ones than held-out trips are
+DRIFT_MARGIN = 0.015  # of coverage: later trips are a little less like the fitted ones than held-out trips are
 STREET_TRIPS = 50_000
 WRAPPER_TRIPS = 40_000
+CALIBRATION_TRIPS = 2000
+MIN_TUNING_TRIPS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,14 +102,11 @@ def train_destination(
     out.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), _identity(corpus, examples, recipe))
     spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, checkpoint)
-    if isinstance(network, Published):
-        network.freeze()
-        some = fitted[:WRAPPER_TRIPS]
-        short = replace(plan, epochs=min(plan.epochs, WRAPPER_TRIPS / len(some)), batch=min(batch, 64))
-        fit(network, examples.loss(network, some), len(some), replace(short, learning_rate=0.01), "wrapper")
+    load_weights(network, stored_weights(network))  # from here on, the weights as they will be served
+    calibration = _fit_last_stage(network, examples, fitted, held_out, plan)
+    load_weights(network, stored_weights(network))
 
-    load_weights(network, stored_weights(network))  # calibrate what will be served
-    model = Model(recipe.arch, corpus.cadence_s, network, vocabulary, _calibrate(network, examples, held_out, rng))
+    model = Model(recipe.arch, corpus.cadence_s, network, vocabulary, _calibrate(network, examples, calibration, rng))
     mapped = rng.permutation(len(corpus))[:STREET_TRIPS]
     parts = model.parts() | {
         "streets": StreetMap.learn(map(corpus.track, mapped)).to_arrays(),
@@ -115,7 +114,8 @@ def train_destination(
     }
     training = {
         "fitted_trips": len(fitted),
-        "calibration_trips": len(held_out),
+        "held_out_trips": len(held_out),
+        "calibration_trips": len(calibration),
         "days": [_day(ms) for ms in (corpus.start_ms.min(), corpus.start_ms.max())],
         "epochs": round(spent.steps / (len(fitted) // batch), 2),
         "steps": spent.steps,
@@ -128,15 +128,33 @@ def train_destination(
 
 
 def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """The trips to fit on and those to calibrate on, each in random order."""
+    """The trips to fit on and those held out, each in random order."""
     usable = rng.permutation(np.flatnonzero(corpus.lengths <= MAX_TICKS))
     if len(usable) < MIN_TRIPS:
         raise BoundforError(
             f"training needs {MIN_TRIPS} finished trips or more, each of {MIN_TICKS} to {MAX_TICKS:,} ticks of "
             f"{corpus.cadence_s} s with no GPS jump, and there are {len(usable)}: give more, or another --cadence-s"
         )
-    held_out = min(len(usable) // 6, 2000 + len(usable) // 100)
+    held_out = min(len(usable) // 6, CALIBRATION_TRIPS + len(usable) // 100)
     return usable[held_out:], usable[:held_out]
+
+
+def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out: Ints, plan: Plan) -> Ints:
+    """Returns the trips that are still unseen.
+
+    A published model gets its wrapper. The default's point stage has met only the chances of trips that the network
+    half remembers, so it is tuned on held-out trips, if there are some to spare.
+    """
+    network.freeze()
+    plan, spare = replace(plan, batch=min(plan.batch, 64)), held_out[CALIBRATION_TRIPS:]
+    if isinstance(network, Published):
+        some = fitted[:WRAPPER_TRIPS]
+        plan = replace(plan, epochs=min(plan.epochs, WRAPPER_TRIPS / len(some)), learning_rate=0.01)
+        fit(network, examples.loss(network, some), len(some), plan, "wrapper")
+    elif len(spare) >= MIN_TUNING_TRIPS:
+        fit(network, examples.loss(network, spare), len(spare), replace(plan, epochs=4, learning_rate=7e-4), "point")
+        return held_out[:CALIBRATION_TRIPS]
+    return held_out
 
 
 def _calibrate(network: Network, examples: Examples, trips: Ints, rng: np.random.Generator) -> Calibration:

@@ -37,7 +37,6 @@ class Published(Network):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self.frozen = False
         self.wrapper = nn.Sequential(
             nn.Linear(14, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 6)
         )
@@ -50,12 +49,6 @@ class Published(Network):
 
     @abstractmethod
     def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor: ...
-
-    def freeze(self) -> None:
-        self.frozen = True
-
-    def train(self, mode: bool = True) -> "Published":
-        return super().train(mode and not self.frozen)
 
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor:
         if not self.frozen:
