@@ -117,7 +117,7 @@ def test_several_processes_share_the_partitions_and_end_together(site):
     assert not any(process.is_running() for process in children)
 
 
-def test_an_outage_is_not_silence_and_a_long_one_ends_the_worker(tmp_path):
+def test_a_long_outage_ends_the_worker_and_no_trip(tmp_path):
     records = [(b"cab", encode_ping(ping)) for ping in drive(5)]
     with Cluster(tmp_path, 1) as cluster, Deployment(cluster.brokers, tmp_path) as site:
         worker = site.start("--timeout-s", 12, "--stall-timeout-s", 10).ready()

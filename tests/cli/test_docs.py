@@ -1,13 +1,16 @@
-"""Runs the commands of docs/your-fleet.md, for a fleet in Paris that sends no trip ids."""
+"""Runs what the README and docs/your-fleet.md show, the latter for a fleet in Paris that sends no trip ids."""
 
 import random
 import re
 import shlex
+import subprocess
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
 import orjson
 
+from boundfor.stream.children import child
 from boundfor.tracks.ping import encode_ping
 from tests.deployment import wait_for
 from tests.feeds import T0, drive, park
@@ -68,3 +71,12 @@ def test_from_no_history_to_live_predictions(site, tmp_path):
     assert len(printed["predict"].splitlines()) == 1 + 30
     assert "last position" in printed["evaluate"].lower().replace("-", " ")
     assert sum(orjson.loads(line)["destination"] is not None for line in printed["tail"].splitlines()) > 300
+
+
+def test_the_readmes_producer_and_consumer_work(site, kafka):
+    readme = (PAGE.parents[1] / "README.md").read_text().replace("127.0.0.1:9092", kafka)
+    producer, consumer = re.findall(r"```python\n(.*?)```", readme.replace('"gps.', f'"{site.name}-'), re.DOTALL)
+    site.start().ready()
+    subprocess.run([sys.executable, "-c", producer], check=True)
+    with child([sys.executable, "-u", "-c", consumer], stdout=subprocess.PIPE) as reading:
+        assert b"'radius_90_m'" in reading.stdout.readline()
