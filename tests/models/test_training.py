@@ -63,6 +63,17 @@ def test_an_interrupted_run_resumes_and_ends_as_an_unbroken_one(tmp_path, arch, 
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "unbroken"]
 
 
+def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path, monkeypatch):
+    corpus, recipe = corpus_of(make_trips(200, seed=0)), Recipe(epochs=0.2)
+    monkeypatch.setattr("boundfor.models.destination.train.CALIBRATION_TRIPS", 20)
+    plain = train_destination(corpus, tmp_path / "plain", recipe).part("weights")
+    monkeypatch.setattr("boundfor.models.destination.train.MIN_TUNING_TRIPS", 2)
+    held_back = train_destination(corpus, tmp_path / "tuned", recipe)
+    tuned = held_back.part("weights")
+    assert held_back.manifest["training"]["calibration_trips"] == 20
+    assert {name.split(".")[0] for name in plain if (plain[name] != tuned[name]).any()} == {"point"}
+
+
 def test_the_time_budget_ends_a_run_before_its_epochs(tmp_path):
     recipe = Recipe(arch="mlp", epochs=1000, minutes=0.25)
     bundle = train_destination(corpus_of(make_trips(200, seed=0)), tmp_path / "m", recipe, clock=ticking(1))
