@@ -16,7 +16,7 @@ WARM_UP_S = 1
 
 def paced(site, consumer, records, rate):
     """Sends on a fixed schedule whatever comes back, so a stall shows in every ping that it delays."""
-    producer, topic = site.producer(**{"linger.ms": 1}), site.topic("pings")
+    producer, topic = site.producer(), site.topic("pings")
     numbers = {(key, b"%d" % round(orjson.loads(value)["ts"] * 1000)): n for n, (key, value) in enumerate(records)}
     producer.list_topics(topic)
     latencies, sent, start = {}, 0, time.monotonic()

@@ -5,7 +5,6 @@ that may have failed, so here it commits none: the worker says where to read, an
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from boundfor.stream.topics import Client
 
 POLL_RECORDS = 4000
 _POLL_WAIT_MS = 200
-_POLL_INTERVAL_S = 0.01  # a poll costs the same however little it brings, so pings are left this long to gather
+_PAUSE_S = 0.006  # after each poll: commits get the loop to themselves, and pings gather to share a poll's fixed cost
 _LOST_EVENT_S = 1.0
 
 
@@ -131,7 +130,6 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 
 class _Consumer(stock.Consumer):
-    _polled_at = 0.0
     _was_full = False
 
     def _new_consumer_thread(self) -> _Thread:
@@ -146,10 +144,9 @@ class _Consumer(stock.Consumer):
             async with asyncio.timeout(_LOST_EVENT_S):
                 await app.reader.ready_for_poll.wait()
         if not self._was_full:
-            await asyncio.sleep(self._polled_at + _POLL_INTERVAL_S - time.monotonic())
+            await asyncio.sleep(_PAUSE_S)
         polling = asyncio.run_coroutine_threadsafe(thread.poll(app.reader.positions()), thread.thread_loop)
         poll = await asyncio.wrap_future(polling)
-        self._polled_at = time.monotonic()
         self._was_full = sum(len(fetched.records) for fetched in poll.fetched.values()) == POLL_RECORDS
         if self.flow_active and (tp := next(iter(self.assignment()), None)):
             app.reader.ready_for_poll.clear()

@@ -3,17 +3,28 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import Any
 
+import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 
-from boundfor.stream.shard import Output
+from boundfor.stream.shard import Output, Record
 
 _BATCH_BYTES = 900_000
 
-# Each transaction finds the one before it still closing, and aiokafka would then sleep for 20 ms.
-aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
+
+def _lean_record(_self: object, tp: TopicPartition, record: Any) -> Record:
+    return tuple.__new__(Record, (tp[0], tp[1], record.offset, record.timestamp, record.key, record.value))
+
+
+def tune_aiokafka() -> None:
+    """For a worker's process, as it changes every client there."""
+    # Each transaction finds the one before it still closing, and aiokafka would then sleep for 20 ms.
+    aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
+    # Consumers yield our `Record`, which is cheaper to make than aiokafka's.
+    aiokafka.consumer.fetcher.PartitionRecords._consumer_record = _lean_record
 
 
 def batches(outputs: Sequence[Output]) -> list[BatchBuilder]:

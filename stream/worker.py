@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import time
 from collections.abc import AsyncIterable, Collection
 from contextlib import suppress
@@ -18,6 +19,7 @@ from boundfor.stream.metrics import Metrics
 from boundfor.stream.partition import Partition
 from boundfor.stream.pipeline import Pipeline
 from boundfor.stream.settings import Settings
+from boundfor.stream.shortcuts import tune_aiokafka
 from boundfor.stream.topics import ensure_topics
 from boundfor.tracks.errors import BoundforError
 
@@ -153,6 +155,8 @@ class Worker:
 
 
 async def run_worker(settings: Settings, pipeline: Pipeline) -> None:
+    tune_aiokafka()
+    sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
     worker = Worker(settings, pipeline, await ensure_topics(settings.client, settings.topics))

@@ -20,7 +20,7 @@ _STALE_FIXES = 32
 _MAX_DOUBTS = 64
 _SHORT = 16  # fixes, up to which a whole track can still turn out to be wrong
 
-_time = itemgetter(0)
+_time, _place = itemgetter(0), itemgetter(1, 2)
 
 
 class Track:
@@ -137,7 +137,7 @@ class Track:
         place, data = packed[8:], self.data
         if data.rfind(place, -_STALE_FIXES * SIZE) >= 0 or data.startswith(place, 8):
             return True
-        return bool(self.doubts) and any(doubt[1:] == fix[1:] for doubt in self.doubts)
+        return bool(self.doubts) and fix[1:] in map(_place, self.doubts)
 
     def _retrace(self, last: Fix, waiting: list[Fix], fix: Fix) -> bool:
         """One old position that comes back is stale. One after another is a road driven again."""

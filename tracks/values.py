@@ -33,6 +33,8 @@ def parse_number(value: object, name: str) -> float:
 
 def parse_time_ms(value: object) -> int:
     """Unix seconds, milli-, micro- or nanoseconds, told apart by size; or ISO 8601 with a zone."""
+    if (type(value) is int or type(value) is float) and -1e11 < value < 1e11:
+        return round(value * 1000)
     if type(value) is str:
         try:
             value = float(value)

@@ -53,7 +53,7 @@ class Wire:
         trip_id, end, meta, run = get("trip_id"), get("end"), get("meta"), get("run")
         fields = (
             parse_id(vehicle_id, "vehicle_id"),
-            ts * 1000 if type(ts) is int and 0 < ts < 10**11 else parse_time_ms(ts),
+            parse_time_ms(ts),
             lat if type(lat) is float else parse_number(lat, "lat"),
             lon if type(lon) is float else parse_number(lon, "lon"),
             None if trip_id is None or trip_id == "" else parse_id(trip_id, "trip_id"),

@@ -1,4 +1,3 @@
-
 import pytest
 
 from boundfor.stream.driver import Fetched
