@@ -74,11 +74,12 @@ def scale(*paths: Path, out: Path, copies: int = 10, epochs: float = 1) -> None:
 
     corpus, began = Corpus.gather(tiled(), CADENCE_S, Counter()), time.process_time()
     done = train_destination(corpus, out, Recipe(epochs=epochs), TIMEZONE, clock).manifest["training"]
-    fitting_s = readings[-1] - readings[0]
+    fitted_at = readings[done["steps"]]  # the clock is read once before the first step, and once after each
+    fitting_s = fitted_at - readings[0]
     print(
         f"{len(corpus):,} trips: {readings[0] - began:.0f} s before fitting (area, mean-shift, projection), "
         f"{done['steps']:,} steps in {fitting_s:.0f} s or {fitting_s / epochs:.0f} s an epoch, "
-        f"{time.process_time() - readings[-1]:.0f} s after; "
+        f"{time.process_time() - fitted_at:.0f} s after; "
         f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
     )
 

@@ -91,7 +91,7 @@ class SummedEmbedding(nn.Embedding):
 
     def forward(self, input: Tensor) -> Tensor:
         if not torch.is_grad_enabled():
-            return self.weight.index_select(0, input.T.flatten()).view(-1, len(input), self.embedding_dim).sum(0)
+            return torch.embedding(self.weight, input.T).sum(0)
         summed: Tensor = _Sum.apply(self.weight, input)
         return summed
 

@@ -88,7 +88,7 @@ class Hse(Network):
         self.keys_by_place.weight.data *= 0.3
         phases = self.places @ (torch.randn(2, WAVES) * torch.logspace(-1, 0.5, WAVES))
         self.register_buffer("waves", torch.cat([phases.sin(), phases.cos()], 1))
-        self.register_buffer("homogeneous", torch.cat([self.places.T, torch.ones(1, candidates)]), persistent=False)
+        self.register_buffer("homogeneous", torch.cat([self.places.T, torch.ones(2, candidates)]), persistent=False)
         self._served_keys: Tensor | None = None
 
     def begin(self, origins: Points, context: Ints, noise: np.random.Generator | None = None) -> Tensor:
@@ -212,12 +212,13 @@ class Hse(Network):
             terms = self.terms(x).float()
 
         # Each answer sets its own taste for candidates that are far, close, on some bearing, or off the trip's line.
-        squared = squared_distances(here, self.homogeneous)
-        nearness = squared.rsqrt()
-        detour = squared.mul_(nearness).sub_(squared_distances(reading.origin[questions], self.homogeneous).sqrt_())
         far, close, off_line, bearing, ahead = terms.split_with_sizes([1, 1, 1, 2, 6], 1)
-        towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1) @ self.homogeneous
-        logits.addcmul_(far * 2 - 1.5, nearness.rsqrt()).addcmul_(towards, nearness).addcmul_(off_line * 0.3, detour)
+        towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1)
+        nearness = squared_distances(here, self.homogeneous).rsqrt_()
+        logits.addcmul_(towards @ self.homogeneous[:3], nearness).addcmul_(far * 2 - 1.5, nearness.rsqrt())
+        from_origin = squared_distances(reading.origin[questions], self.homogeneous).rsqrt_().reciprocal_()
+        logits.addcmul_(off_line * -0.3, from_origin.addcdiv_(here.new_ones(()), nearness, value=-1))
+        del from_origin  # so that the next array of this size takes its place in the cache
         chances = logits.detach().softmax(1)
         point, raw = self.point(x, here, chances, nearness, self.homogeneous)
         answers = Answers(point, *spreads(raw, self.setting.typical_ticks), region_chances, chances)

@@ -144,7 +144,8 @@ class _Plane:
         errors = ", ".join(f"{error:,.0f}" for error in self.outcome.measures["mean_m"][:, trip])
         return figure, (
             f"Vehicle {start.vehicle_id}, {datetime.fromtimestamp(start.ts_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC. "
-            f"From each dot, a cross was predicted, off by {errors} m: better than {better_than:.0%} of trips."
+            f"At each dot the model gave the cross and its 90 % circle, off by {errors} m: "
+            f"better than {better_than:.0%} of trips."
         )
 
     def _map(self, show: Floats, width: float, height: float) -> tuple[Figure, Axes, tuple[float, float, float]]:

@@ -16,7 +16,12 @@ WIDTH = 64
 def squared_distances(points: Tensor, places: Tensor) -> Tensor:
     """[n, 2] and [2 or more, candidates] -> [n, candidates]."""
     east, north = points[:, :1] - places[0], points[:, 1:] - places[1]
-    return east.mul_(east).addcmul_(north, north).add_(SOFTENING)
+    return torch.addcmul(east.new_full((), SOFTENING), east, east, out=east).addcmul_(north, north)
+
+
+def _sums(weights: Tensor, places: Tensor) -> Tensor:
+    """This way round, and with four rows, the product takes half the time."""
+    return (places @ weights.T).T
 
 
 class PointHead(nn.Module):
@@ -35,19 +40,19 @@ class PointHead(nn.Module):
     def forward(
         self, trunk: Tensor, here: Tensor, chances: Tensor, nearness: Tensor, places: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The point, and [n, 4] for `spreads`. `places` is [3, candidates] of east, north and 1."""
+        """The point, and [n, 4] for `spreads`. `places` is [4, candidates] of east, north, 1 and padding."""
         with torch.no_grad():
-            near, mean = functional.linear(chances * nearness, places), functional.linear(chances, places)
-            points = [near[:, :2] / near[:, 2:], mean[:, :2]]
+            near, mean = _sums(nearness * chances, places), _sums(chances, places)
+            points = [near[:, :2] / near[:, 2:3], mean[:, :2]]
             median = (points[0] + points[1]) / 2
             for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
-                pull = functional.linear(squared_distances(median, places).rsqrt_().mul_(chances), places)
-                median = torch.lerp(median, pull[:, :2] / pull[:, 2:], OVERSHOOT)
+                pull = _sums(squared_distances(median, places).rsqrt_().mul_(chances), places)
+                median = torch.lerp(median, pull[:, :2] / pull[:, 2:3], OVERSHOOT)
                 points.append(median)
             anchors = torch.stack(points, 1) - here[:, None]
             away = (anchors.square().sum(2) + 0.01).sqrt()
             summary = torch.cat(
-                [torch.cat([away, near[:, 2:], pull[:, 2:]], 1).log(), anchors[:, -1] / away[:, -1:]], 1
+                [torch.cat([away, near[:, 2:3], pull[:, 2:3]], 1).log(), anchors[:, -1] / away[:, -1:]], 1
             )
         with half_precision(self):
             hidden = self.from_trunk(trunk)
