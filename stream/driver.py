@@ -22,7 +22,7 @@ from boundfor.stream.topics import Client
 
 POLL_RECORDS = 4000
 _POLL_WAIT_MS = 200
-_PAUSE_S = 0.006  # after each poll: commits get the loop to themselves, and pings gather to share a poll's fixed cost
+_PAUSE_S = 0.003  # after each poll: commits get the loop to themselves, and pings gather to share a poll's fixed cost
 _LOST_EVENT_S = 1.0
 
 
@@ -113,6 +113,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
         for tp, state in states.items():
             if not state.has_valid_position or state.position != positions[tp]:
                 consumer.seek(tp, positions[tp])
+            if state.paused:
+                consumer.resume(tp)
         try:
             records = await consumer.getmany(*states, timeout_ms=_POLL_WAIT_MS, max_records=POLL_RECORDS)
         except NoOffsetForPartitionError:  # a rebalance during the poll undid the seek
@@ -121,6 +123,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
             return Poll({}, list(error.args[0]) if assignment.active else ())
         if not assignment.active:
             return Poll({})
+        if 0 < sum(map(len, records.values())) < POLL_RECORDS:
+            consumer.pause(*states)  # fetching ahead would now bring a few records, which would hold up later ones
         return Poll(
             {
                 tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.highwater, state.timestamp or 0)
