@@ -10,8 +10,6 @@ from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms
 
-__all__ = ["MAX_META_FIELDS", "UnusableError", "Wire", "parse_flag", "parse_time_ms", "read_meta"]
-
 MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
 FIELDS = ("vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta")

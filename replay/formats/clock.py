@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from boundfor.replay.formats.cells import ROUNDED, text
 from boundfor.replay.reading import DateOrder, Reading
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.wire import UnusableError, parse_time_ms
+from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.values import parse_time_ms
 
 NO_TIME, REPEATED_HOUR = -(2**63), -(2**63) + 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -14,10 +14,9 @@ from boundfor.replay.block import BLOCK_PINGS, Block, blocks_of
 from boundfor.replay.formats.clock import REPEATED_HOUR, Clock
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import MAX_LINE, Source
-from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
-from boundfor.tracks.wire import UnusableError
 
 PROBE_LINES = 100
 

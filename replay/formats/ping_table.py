@@ -13,9 +13,9 @@ from boundfor.replay.formats.cells import ROUNDED, column_key, degrees, text
 from boundfor.replay.formats.table import Chunk, Table, Times, column_named, find_columns, meta_columns
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import UnrecognisedError
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.values import MAX_ID_LENGTH
-from boundfor.tracks.wire import UnusableError, parse_flag, read_meta
+from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag
+from boundfor.tracks.wire import read_meta
 
 OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged")
 
