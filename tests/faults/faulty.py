@@ -90,7 +90,10 @@ if os.environ.get("BREAK_COMMIT_ORDER"):
 
     @around(Writer, "commit")
     async def commit_outputs_before_state(original, writer, checkpoint, offsets):
+        had_predictions = writer._producer in writing
         await original(writer, [], offsets)
+        if had_predictions:
+            writing.add(writer._producer)  # so that traps in the second half spring too
         await original(writer, checkpoint, offsets)
 
 
