@@ -73,15 +73,22 @@ def worker(
         http_port=http_port and http_port + number,
     )
     interrupt_on_termination()
-    asyncio.run(ensure_topics(settings.client, settings.topics))  # so that a mistake shows at once, and only once
+    counts = asyncio.run(ensure_topics(settings.client, settings.topics))  # first, so that a mistake shows at once
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, one_model(model), wire, rules, log_json)
+            _serve(settings, counts, one_model(model), wire, rules, log_json)
 
 
-def _serve(settings: Settings, model: Path | None, wire: WireOptions, rules: TripOptions, log_json: bool) -> None:
+def _serve(
+    settings: Settings,
+    counts: dict[str, int],
+    model: Path | None,
+    wire: WireOptions,
+    rules: TripOptions,
+    log_json: bool,
+) -> None:
     import torch
     import uvloop  # these take seconds to load, and a supervisor needs none of them
 
@@ -94,7 +101,7 @@ def _serve(settings: Settings, model: Path | None, wire: WireOptions, rules: Tri
     start_logging(log_json)
     log, status = logging.getLogger(__name__), 1
     try:
-        uvloop.new_event_loop().run_until_complete(run_worker(settings, pipeline))
+        uvloop.new_event_loop().run_until_complete(run_worker(settings, pipeline, counts))
         status = 0
     except BoundforError as error:
         log.critical("%s", error)

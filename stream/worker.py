@@ -20,7 +20,6 @@ from boundfor.stream.partition import Partition
 from boundfor.stream.pipeline import Pipeline
 from boundfor.stream.settings import Settings
 from boundfor.stream.shortcuts import tune_aiokafka
-from boundfor.stream.topics import ensure_topics
 from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)
@@ -154,12 +153,12 @@ class Worker:
             _, tasks = await asyncio.wait(tasks, timeout=1)
 
 
-async def run_worker(settings: Settings, pipeline: Pipeline) -> None:
+async def run_worker(settings: Settings, pipeline: Pipeline, partition_counts: dict[str, int]) -> None:
     tune_aiokafka()
     sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
-    worker = Worker(settings, pipeline, await ensure_topics(settings.client, settings.topics))
+    worker = Worker(settings, pipeline, partition_counts)
     for name in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(name, worker.stop)
