@@ -23,9 +23,8 @@ from boundfor.cli.options import TripOptions
 from boundfor.models.bundle import SHIPPED, Bundle, open_bundle
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.evaluation import Evaluation
-from boundfor.models.destination.plots import report_page
 from boundfor.models.destination.train import Recipe, train_destination
-from boundfor.models.report import print_report
+from boundfor.models.report import html_report, print_report
 from boundfor.tracks.trip import CADENCE_S, Trip
 
 TIMEZONE = "Europe/Lisbon"
@@ -99,7 +98,7 @@ def train_all(corpus: Corpus, recipes: dict[str, Recipe], minutes: float, out: P
 
 def publish(evaluation: Evaluation, out: Path) -> None:
     (out / "results.json").write_text(json.dumps(evaluation.as_json(), indent=2))
-    (out / "report.html").write_text(report_page(evaluation), "utf-8")
+    (out / "report.html").write_text(html_report([evaluation]), "utf-8")
     print_report(evaluation.notes, evaluation.tables())
 
 

@@ -1,18 +1,18 @@
 """`boundfor evaluate`."""
 
 import json as json_module
-from collections import Counter
+import math
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 
 from boundfor.cli.files import FileOptions
-from boundfor.cli.inputs import read_trips, report_counts
 from boundfor.cli.options import TripOptions, WireOptions
-from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
-from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.evaluation import Evaluation
-from boundfor.models.report import print_report
+from boundfor.cli.tasks import part_of
+from boundfor.cli.tasks.scoring import Scoring
+from boundfor.models.bundle import SHIPPED, open_bundle
+from boundfor.models.report import Findings, html_report, print_report
 from boundfor.tracks.errors import BoundforError
 
 
@@ -24,53 +24,65 @@ def evaluate(
     report: Path | None = None,
     limit: int = 20_000,
     skip_seen: bool = False,
+    minutes: float | None = None,
+    zones: Path | None = None,
     files: FileOptions = FileOptions(),
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
 ) -> None:
-    """Score models beside baselines, on finished trips that they were not trained on.
+    """Score models beside baselines, on data that they were not trained on.
 
     Parameters
     ----------
     paths
-        Files or folders of trips.
+        Files or folders of finished trips, or of journeys.
     model
         A bundle. Repeat it to compare several. By default the shipped Porto model.
     history
-        Earlier trips, such as the training files, for the nearest-prefixes baseline. Repeat it for each.
+        Earlier data, such as the training files, for the baselines and for riders' pasts. Repeat it for each.
     json
-        Print JSON in place of tables.
+        Print JSON in place of tables. With models of several tasks, an object with a key for each.
     report
         Also write an HTML page with plots to this file.
     limit
         Of more trips than this, score a random sample.
     skip_seen
         Leave out trips that a model was trained on, in place of refusing them.
+    minutes
+        Where a protocol fits a model again on part of the data, fit for at most this long each time.
+    zones
+        GeoJSON polygons for the inbound forecast. By default, the model's own regions.
     """
     if not paths:
         raise BoundforError("give one or more files of trips to score")
     if limit < 1:
         raise BoundforError("--limit must be above 0")
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise BoundforError("--minutes must be a number above 0")
     if report and (report.suffix.lower() not in {".html", ".htm"} or report.is_dir() or not report.parent.is_dir()):
         raise BoundforError(f"--report takes an .html file in a folder that exists, not {report}")
     torch.set_num_threads(1)  # as in a worker, so that the times mean the same
     bundles = [open_bundle(path) for path in model or (SHIPPED,)]
-    cadences = {load_predictor(bundle.path).cadence_s for bundle in bundles}
-    if len(cadences) > 1:
-        raise BoundforError("these models have different cadences, so they cut trips differently: score each alone")
-
-    def gather(sources: tuple[Path, ...]) -> Corpus:
-        left_out: Counter[str] = Counter()
-        corpus = Corpus.gather(read_trips(list(sources), files, rules, wire), min(cadences), left_out, rules)
-        report_counts("trips left out", left_out)
-        return corpus
-
-    evaluation = Evaluation.of(gather(paths), bundles, gather(history) if history else None, limit, skip_seen=skip_seen)
+    findings: dict[str, Findings] = {}
+    for task in dict.fromkeys(bundle.task for bundle in bundles):
+        scoring = Scoring(
+            paths=list(paths),
+            bundles=[bundle for bundle in bundles if bundle.task == task],
+            history=list(history),
+            limit=limit,
+            skip_seen=skip_seen,
+            minutes=minutes,
+            zones=zones,
+            files=files,
+            wire=wire,
+            rules=rules,
+        )
+        findings[task] = resolve_name(part_of(task, "evaluate"))(scoring)
     if report:
-        from boundfor.models.destination.plots import report_page  # matplotlib takes a second to load
-
-        report.write_text(report_page(evaluation), "utf-8", errors="replace")
+        report.write_text(html_report(list(findings.values())), "utf-8", errors="replace")
     if json:
-        print(json_module.dumps(evaluation.as_json(), indent=2))
+        results = {task: found.as_json() for task, found in findings.items()}
+        print(json_module.dumps(results if len(results) > 1 else results.popitem()[1], indent=2))
     else:
-        print_report(evaluation.notes, evaluation.tables())
+        for found in findings.values():
+            print_report(found.notes, found.tables())

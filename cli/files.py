@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cyclopts import Parameter
@@ -29,9 +29,11 @@ class FileOptions:
         return Reading(wire, skipped, self.timezone, self.date_order, self.encoding, self.vehicle, limit)
 
 
-def read_pings(paths: list[Path], files: FileOptions, wire: Wire, skipped: Counter[str]) -> Iterator[Ping]:
+def read_pings(
+    paths: list[Path], files: FileOptions, wire: Wire, skipped: Counter[str], distinct: bool = False
+) -> Iterator[Ping]:
     """All paths as one fleet in time order, uncleaned. What cannot become a ping is counted in `skipped` by reason."""
-    return readers.read_fleet(paths, files.reading(wire, skipped))
+    return readers.read_fleet(paths, replace(files.reading(wire, skipped), distinct=distinct))
 
 
 def read_values(path: Path, wire: Wire, files: FileOptions | None = None) -> Iterator[bytes] | None:

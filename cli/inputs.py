@@ -20,7 +20,7 @@ def read_trips(
     paths: list[Path], files: FileOptions, rules: TripOptions, wire: WireOptions = WireOptions()
 ) -> Iterator[Trip]:
     skipped: Counter[str] = Counter()
-    yield from cut_trips(read_pings(paths, files, wire.wire(), skipped), rules, skipped)
+    yield from cut_trips(read_pings(paths, files, wire.wire(), skipped, distinct=True), rules, skipped)
     report_counts("skipped", skipped)
 
 

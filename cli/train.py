@@ -1,66 +1,9 @@
 """`boundfor train`."""
 
-import sys
-from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from cyclopts import App
 
-from cyclopts import Parameter
+from boundfor.cli.tasks import TASKS, part_of
 
-from boundfor.cli.files import FileOptions
-from boundfor.cli.inputs import read_topic_trips, read_trips, report_counts
-from boundfor.cli.options import KafkaOptions, TripOptions, WireOptions
-from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.train import Recipe, check_settings, train_destination
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.trip import CADENCE_S
-
-
-@Parameter(name="*", group="Model")
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions(Recipe):
-    pass
-
-
-def train(
-    task: Literal["destination"],
-    /,
-    *paths: Path,
-    out: Path,
-    topic: str | None = None,
-    cadence_s: int = CADENCE_S,
-    recipe: ModelOptions = ModelOptions(),
-    files: FileOptions = FileOptions(),
-    wire: WireOptions = WireOptions(),
-    rules: TripOptions = TripOptions(),
-    kafka: KafkaOptions = KafkaOptions(),
-) -> None:
-    """Train a model on finished trips. Repeat an interrupted command and it goes on where it stopped.
-
-    Parameters
-    ----------
-    task
-        What the model is to predict.
-    paths
-        Files or folders of trips.
-    out
-        The folder for the bundle. A bundle that is already there is replaced.
-    topic
-        Read the trips from this topic, such as gps.trips, in place of files.
-    cadence_s
-        Seconds between the positions that the model sees.
-    """
-    if bool(paths) == bool(topic):
-        raise BoundforError("give either files of trips or --topic")
-    if not 1 <= cadence_s <= 3600:
-        raise BoundforError("--cadence-s must be from 1 to 3600")
-    timezone = files.timezone or "UTC"
-    check_settings(out, timezone)
-    trips = read_topic_trips(kafka, topic) if topic else read_trips(list(paths), files, rules, wire)
-    left_out: Counter[str] = Counter()
-    corpus = Corpus.gather(trips, cadence_s, left_out, rules)
-    report_counts("trips left out", left_out)
-    print(f"{len(corpus):,} trips for the {task} model, with hours and weekdays in {timezone}", file=sys.stderr)
-    bundle = train_destination(corpus, out, recipe, timezone)
-    print(f"wrote {bundle.name} to {out}")
+train = App(name="train", help="Train a model on your own data.")
+for place, (task, summary) in enumerate(TASKS.items()):
+    train.command(part_of(task, "train"), name=task, help=summary, sort_key=place)

@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, cast
 
 import numpy as np
 import safetensors.numpy
@@ -22,6 +23,13 @@ SHIPPED = Path(__file__).parent / "porto"
 FORMAT = 1
 MANIFEST = "bundle.json"
 
+_LOADERS = {  # as text, to be imported on use: torch takes seconds to load
+    "destination": "destination.predictor:predictor_of",
+    "mode": "mode.follower:follower_of",
+    "next-cell": "next_cell.follower:follower_of",
+    "exit-station": "exit_station.predictor:predictor_of",
+}
+
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -34,6 +42,12 @@ class Bundle:
     def name(self) -> str:
         """As in messages. It changes whenever anything in the bundle does."""
         return f"{self.manifest['label']}-{self.manifest['checksum'][:6]}"
+
+    @property
+    def task(self) -> str:
+        if (task := self.manifest["task"]) not in _LOADERS:
+            raise BoundforError(f"the bundle {self.path} is for the task {task!r}: upgrade boundfor")
+        return str(task)
 
     def part(self, name: str) -> Arrays:
         file = self.path / f"{name}.safetensors"
@@ -61,19 +75,26 @@ def open_bundle(path: Path) -> Bundle:
     return Bundle(path, manifest)
 
 
-def load_predictor(path: Path) -> Predictor:
-    bundle = open_bundle(path)
+def load_model(bundle: Bundle) -> Any:
+    """Ready to serve, behind its task's interface."""
     for name in bundle.manifest["parts"]:
         bundle.part(name)  # damage anywhere is reported now, not by whichever command next needs that part
-    if bundle.manifest["task"] != "destination":
-        raise BoundforError(f"the bundle {path} is for the task {bundle.manifest['task']!r}: upgrade boundfor")
-    from boundfor.models.destination.predictor import predictor_of  # torch takes seconds to load
+    return resolve_name(f"{__package__}.{_LOADERS[bundle.task]}")(bundle)
 
-    return predictor_of(bundle)
+
+def load_predictor(path: Path) -> Predictor:
+    return cast(Predictor, load_model(_for_destination(path)))
 
 
 def load_streets(path: Path) -> StreetMap:
-    return StreetMap.from_arrays(open_bundle(path).part("streets"))
+    return StreetMap.from_arrays(_for_destination(path).part("streets"))
+
+
+def _for_destination(path: Path) -> Bundle:
+    bundle = open_bundle(path)
+    if bundle.task != "destination":
+        raise BoundforError(f"{path} is a model for {bundle.task}, and here one for destination is needed")
+    return bundle
 
 
 def check_replaceable(path: Path) -> None:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import rich.box
 import rich.table
@@ -46,6 +46,25 @@ class Plots:
     figures: Sequence[tuple["Figure", str]]  # each with its caption
 
 
+class Findings(Protocol):
+    """What scoring one task's models found."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """The method, in sentences."""
+
+    def as_json(self) -> dict[str, Any]: ...
+
+    def tables(self) -> Sequence[Table]:
+        """For a terminal."""
+
+    def sections(self) -> Sequence[Table | Plots]:
+        """For a page."""
+
+
 def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
@@ -61,14 +80,16 @@ def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
         console.print("", shown, sep="", end="")
 
 
-def html_report(title: str, notes: Sequence[str], sections: Sequence[Table | Plots]) -> str:
+def html_report(findings: Sequence[Findings]) -> str:
     """All text is escaped, plots are embedded images, and the page may neither run nor fetch anything."""
-    body = [f"<h1>{escape(title)}</h1>", *(f"<p>{escape(note)}</p>" for note in notes)]
-    for section in sections:
-        body += [
-            f"<h2>{escape(section.title)}</h2>",
-            _table(section) if isinstance(section, Table) else _plots(section),
-        ]
+    title, body = ", ".join(found.title for found in findings), []
+    for found in findings:
+        body += [f"<h1>{escape(found.title)}</h1>", *(f"<p>{escape(note)}</p>" for note in found.notes)]
+        for section in found.sections():
+            body += [
+                f"<h2>{escape(section.title)}</h2>",
+                _table(section) if isinstance(section, Table) else _plots(section),
+            ]
     return "\n".join(
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',

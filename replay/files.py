@@ -22,6 +22,8 @@ from boundfor.tracks.ping import Ping
 HEAD = 4096
 NOT_PINGS = {*PORTO_CONTEST_FILES, "labels.txt"}
 
+REPEATS = {"repeated_trip", "repeated_file"}
+
 Reader = Callable[[Source, Reading], Iterator[Block]]
 
 
@@ -72,7 +74,7 @@ def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
                 reading.skip("file_without_pings")
                 hint = hint or f"; {error}"
         skipped = reading.skipped - skipped_before
-        if reading.pings == pings_before and not (pings_before and (reading.full or "repeated_trip" in skipped)):
+        if reading.pings == pings_before and not (pings_before and (reading.full or skipped.keys() & REPEATS)):
             counts = "".join(
                 f"; {count:,} {reason}{reading.examples.get(reason, '')}" for reason, count in skipped.most_common()
             )

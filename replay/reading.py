@@ -27,6 +27,7 @@ class Reading:
     encoding: str = "utf-8"
     vehicle: str | None = None
     limit: int | None = None  # trips
+    distinct: bool = False  # skip a GeoLife file that another user also has: it would be on both sides of a split
 
     def __post_init__(self) -> None:
         self.zone: tzinfo | None = _zone(self.timezone) if self.timezone else None
@@ -66,6 +67,13 @@ class Reading:
         if self.limit is None:
             return block
         return block[np.array([self.admit((owner[0], owner[1], owner[3])) for owner in block.owner], bool)]
+
+    def is_copy(self, content: bytes) -> bool:
+        digest = _digest(content)
+        if copy := digest in self._contents:
+            self.skip("repeated_file")
+        self._contents.add(digest)
+        return copy
 
     def name_trip(self, trip_id: str, content: bytes, scope: str = "") -> str | None:
         """The id under which a whole trip goes out, or None for a repeat. Keeps two hashes a trip, not the trips."""

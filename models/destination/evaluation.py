@@ -15,7 +15,7 @@ from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.model import ARCHITECTURES
 from boundfor.models.destination.scoring import BATCH, COMPLETIONS, Outcome, score_baseline, score_predictor
-from boundfor.models.report import Cell, Table
+from boundfor.models.report import Cell, Plots, Table
 from boundfor.tracks.errors import BoundforError
 
 MEASURES = {  # title and format
@@ -56,6 +56,7 @@ class Evaluation:
     corpus: Corpus
     outcomes: list[Outcome]  # the bundles in the order given, then the baselines
     notes: list[str]
+    title = "Destination accuracy"
 
     @classmethod
     def of(
@@ -137,6 +138,12 @@ class Evaluation:
             for outcome in self.outcomes
         ]
         return [*tables, Table(f"CPU time a prediction in batches of up to {BATCH}, µs", COLUMNS, times)]
+
+    def sections(self) -> list[Table | Plots]:
+        from boundfor.models.destination.plots import plots_of  # matplotlib takes a second to load
+
+        first, *others = self.tables()
+        return [first, *plots_of(self), *others]
 
 
 def _cell(found: Estimate | None, form: str) -> Cell:

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from boundfor.models.bundle import Arrays, Bundle
 from boundfor.models.destination.area import Area
@@ -14,6 +13,7 @@ from boundfor.models.destination.hse_paper import GridOnly, HsePaper, QuadtreeOn
 from boundfor.models.destination.mlp import KaggleMlp
 from boundfor.models.destination.network import Network, Setting
 from boundfor.models.destination.tmm_lstm import Lstm, TmmLstm
+from boundfor.models.weights import restore, stored_weights
 from boundfor.tracks.errors import BoundforError
 
 ARCHITECTURES: dict[str, type[Network]] = {
@@ -76,18 +76,5 @@ class Model:
         trips = facts["training"]["fitted_trips"]
         setting = Setting(area, tables["candidates"], vocabulary.rows, facts["typical_ticks"], facts["q2"], trips)
         network = ARCHITECTURES[facts["arch"]](setting)
-        try:
-            load_weights(network, bundle.part("weights"))
-        except RuntimeError as error:
-            raise BoundforError(f"the bundle {bundle.path} is from another boundfor version: train it again") from error
+        restore(network, bundle)
         return cls(facts["arch"], facts["cadence_s"], network, vocabulary, Calibration(**facts["calibration"]))
-
-
-def stored_weights(network: Network) -> Arrays:
-    """Matrices in half precision, which halves a bundle."""
-    return {name: (x.half() if x.ndim == 2 else x).cpu().numpy() for name, x in network.state_dict().items()}
-
-
-def load_weights(network: Network, weights: Arrays) -> None:
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-    network.eval()

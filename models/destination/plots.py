@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.scoring import COMPLETIONS, cut
-from boundfor.models.report import Plots, html_report
+from boundfor.models.report import Plots
 from boundfor.models.serving import Floats
 from boundfor.tracks.projection import Projection, centre_of
 
@@ -20,8 +20,7 @@ SAMPLE_QUANTILES = (0.1, 0.25, 0.4, 0.6, 0.75, 0.9)
 SHADES = ("#f2c14e", "#f08a4b", "#d1495b", "#7b3294", "#1b4f9c")  # one a completion
 
 
-def report_page(evaluation: Evaluation) -> str:
-    first, *other_tables = evaluation.tables()
+def plots_of(evaluation: Evaluation) -> list[Plots]:
     name, plane = evaluation.outcomes[0].name, _Plane(evaluation)
     errors = [
         (_against_p(evaluation, "mean_m", "Mean error, m"), "Bands are 95 % intervals."),
@@ -32,13 +31,12 @@ def report_page(evaluation: Evaluation) -> str:
         (_against_p(evaluation, "eta_covered", "Arrivals inside the interval", 0.8), "The interval promises 80 %."),
         (_reliability(evaluation), "How often the top candidate was right, by the probability given to it."),
     ]
-    sections = [
+    return [
         Plots("Error against completion", errors),
         Plots("Calibration", calibration),
         Plots(f"Where {name} errs", [(plane.errors(), "Mean error at p = 70 %, by where the trip really ended.")]),
         Plots(f"Trips from good to bad, as {name} closes in", plane.samples()),
     ]
-    return html_report("Destination accuracy", evaluation.notes, [first, *sections, *other_tables])
 
 
 def _axes(width: float = 5.4, height: float = 4) -> tuple[Figure, Axes]:

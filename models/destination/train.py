@@ -1,30 +1,30 @@
 """From finished trips to a bundle."""
 
 import hashlib
-import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
 
-from boundfor.models.bundle import Bundle, check_replaceable, write_bundle
+from boundfor.models.bundle import Bundle, write_bundle
 from boundfor.models.destination.area import Area
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.context import Vocabulary
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.examples import Examples
 from boundfor.models.destination.ledger import Ledger
-from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model, load_weights, stored_weights
+from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model
 from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network, Setting
 from boundfor.models.destination.wrapper import Published
 from boundfor.models.ragged import pieces
+from boundfor.models.recipe import BaseRecipe, check_arch, check_settings
 from boundfor.models.serving import Ints
 from boundfor.models.training import Checkpoint, Plan, best_device, fit
+from boundfor.models.weights import load_weights, stored_weights
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import StreetMap
 
@@ -39,44 +39,21 @@ MIN_TUNING_TRIPS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Recipe(BaseRecipe):
     arch: str = "hse"
     """hse, hse-paper, hse-paper-grid, hse-paper-quadtree, tmm-lstm, lstm or mlp."""
-    epochs: float | None = None
-    """Passes over the trips. By default a number that suits the architecture and how many trips there are."""
-    minutes: float | None = None
-    """Fit for at most this long. The learning rate follows the clock, so such a run cannot be repeated exactly."""
-    seed: int = 0
-    """The same seed, trips and machine give the same model."""
     candidates: int = 512
     """The most places to choose among."""
     q1: int = 2
     """The grid has 2^q1 regions a side."""
     q2: int = 5
     """For hse-paper: levels of the quadtree inside a region."""
-    name: str | None = None
-    """The model's name in messages, before its checksum. By default the name of the --out folder."""
-    credit: str | None = None
-    """Whom the trips came from and on what terms, to be kept in the bundle."""
 
     def __post_init__(self) -> None:
-        if self.arch not in ARCHITECTURES:
-            raise BoundforError(f"--arch is one of {', '.join(ARCHITECTURES)}, not {self.arch!r}")
-        for option, value in (("epochs", self.epochs), ("minutes", self.minutes)):
-            if value is not None and not 0 < value < math.inf:
-                raise BoundforError(f"--{option} must be a number above 0")
-        for option, low, high in (("seed", 0, 2**32 - 1), ("candidates", 1, 8000), ("q1", 1, 5), ("q2", 1, 12)):
-            if not low <= getattr(self, option) <= high:
-                raise BoundforError(f"--{option} must be from {low} to {high}")
-
-
-def check_settings(out: Path, timezone: str) -> None:
-    """What can be refused before any trip is read."""
-    check_replaceable(out)
-    try:
-        ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError) as error:
-        raise BoundforError(f"--timezone takes a name such as Europe/Lisbon, not {timezone!r}") from error
+        super().__post_init__()
+        check_arch(self.arch, ARCHITECTURES)
+        for option, high in (("candidates", 8000), ("q1", 5), ("q2", 12)):
+            self.check_range(option, 1, high)
 
 
 def train_destination(
@@ -97,8 +74,8 @@ def train_destination(
     torch.manual_seed(recipe.seed)
     network = ARCHITECTURES[recipe.arch](setting).to(best_device())
     batch = int(np.clip(min(len(fitted) / 32, TICKS_A_STEP / corpus.lengths[fitted].mean()), 8, 256))
-    seconds = 60 * (recipe.minutes or math.inf)
-    plan = Plan(recipe.epochs or network.epochs, batch, recipe.seed, network.weight_decay, seconds=seconds, clock=clock)
+    epochs = recipe.epochs or network.epochs
+    plan = Plan(epochs, batch, recipe.seed, network.weight_decay, seconds=recipe.seconds, clock=clock)
     out.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), _identity(corpus, examples, recipe))
     spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, checkpoint)

@@ -41,6 +41,8 @@ def read_plt(source: Source, reading: Reading) -> Iterator[Block]:
     owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None)
     lines = filter(str.strip, islice(source.lines(reading.encoding), HEADER_LINES, None))
     while chunk := list(islice(lines, CHUNK_LINES)):
+        if reading.distinct and reading.is_copy("\n".join(map(str.strip, chunk)).encode()):
+            continue
         for ts_ms, lat, lon in _points(chunk, reading):
             yield Block.of_track(owner, ts_ms, lat, lon, ends=False)
 

@@ -1,0 +1,52 @@
+"""The settings that every task's training takes."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from boundfor.models.bundle import check_replaceable
+from boundfor.tracks.errors import BoundforError
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseRecipe:
+    epochs: float | None = None
+    """Passes over the data. By default a number that suits the architecture and how much data there is."""
+    minutes: float | None = None
+    """Fit for at most this long. The learning rate follows the clock, so such a run cannot be repeated exactly."""
+    seed: int = 0
+    """The same seed, data and machine give the same model."""
+    name: str | None = None
+    """The model's name in messages, before its checksum. By default the name of the --out folder."""
+    credit: str | None = None
+    """Whom the data came from and on what terms, to be kept in the bundle."""
+
+    def __post_init__(self) -> None:
+        for option, value in (("epochs", self.epochs), ("minutes", self.minutes)):
+            if value is not None and not 0 < value < math.inf:
+                raise BoundforError(f"--{option} must be a number above 0")
+        self.check_range("seed", 0, 2**32 - 1)
+
+    @property
+    def seconds(self) -> float:
+        return 60 * (self.minutes or math.inf)
+
+    def check_range(self, option: str, low: int, high: int) -> None:
+        if not low <= getattr(self, option) <= high:
+            raise BoundforError(f"--{option.replace('_', '-')} must be from {low} to {high}")
+
+
+def check_arch(arch: str, known: Collection[str]) -> None:
+    if arch not in known:
+        raise BoundforError(f"--arch is one of {', '.join(known)}, not {arch!r}")
+
+
+def check_settings(out: Path, timezone: str) -> None:
+    """What can be refused before any data is read."""
+    check_replaceable(out)
+    try:
+        ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError) as error:
+        raise BoundforError(f"--timezone takes a name such as Europe/Lisbon, not {timezone!r}") from error
