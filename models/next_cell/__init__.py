@@ -1,0 +1,1 @@
+"""Which geohash cell a vehicle enters next."""

@@ -1,0 +1,198 @@
+"""Bundles and baselines side by side on moves that none of them has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.models.bootstrap import RESAMPLES, Estimate
+from boundfor.models.bundle import Bundle
+from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
+from boundfor.models.next_cell.counts import chunks
+from boundfor.models.next_cell.model import Recipe, architecture
+from boundfor.models.next_cell.train import learn, marks_of, recognise
+from boundfor.models.next_cell.visits import TRAIL, Visits
+from boundfor.models.report import Cell, Plots, Table
+from boundfor.models.serving import Floats, Ints
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geohash import centres, wrapped
+from boundfor.tracks.projection import centre_of
+
+HOME_KM = 100
+BY_CHANCE = 0.01  # a bundle that knows fewer of the trips than this was trained on other data
+MEASURES = {  # title and format
+    "accuracy": ("Exact", ".1%"),
+    "top3": ("In the top 3", ".1%"),
+    "cell_distance": ("Mean distance, cells", ".3f"),
+    "lead": ("Exact, minus the best Markov chain", "+.1%"),
+}
+GROUPS = {
+    "windows": f"Within {HOME_KM} km of the trips' middle, with {TRAIL} cells known (the LDRM-LSTM paper's windows)",
+    "home": f"Within {HOME_KM} km of the trips' middle",
+    "all": "Every move",
+}
+
+Scores = dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    visits: Visits
+    rankings: list[tuple[str, Ints]]  # names and moves: the bundles in the order given, then the baselines
+    archs: list[str]
+    refitted: bool
+    notes: list[str]
+    title = "Next-cell accuracy"
+
+    @classmethod
+    def of(
+        cls,
+        visits: Visits,
+        bundles: Sequence[Bundle],
+        history: Visits | None,
+        limit: int,
+        minutes: float | None = None,
+        skip_seen: bool = False,
+    ) -> Self:
+        seen = recognise(visits, np.concatenate([bundle.part("ledger")["marks"] for bundle in bundles]))
+        if refitted := bool(seen.mean() >= BY_CHANCE and not skip_seen):
+            before, total = visits.seniority()
+            scored = 5 * before >= 4 * total
+            history = visits.subset(~scored)
+            note = (
+                f"A bundle was trained on {seen.sum():,} of these {len(visits):,} trips, so each recipe was fitted "
+                f"again{f', for at most {minutes:g} min,' if minutes else ''} on each vehicle's first 80 % of trips and "
+                "scored on the rest. The Markov chains count the same 80 %."
+            )
+        else:
+            scored = ~seen
+            history = history and history.subset(~recognise(history, marks_of(visits)))
+            source = (
+                f"a history of {len(history):,} trips" if history else "the other trips (--history gives them more)"
+            )
+            left_out = f", without the {seen.sum():,} trips that they were trained on" if seen.any() else ""
+            note = f"The bundles are scored as they are{left_out}. The Markov chains count {source}."
+        if not scored.any():
+            hint = ", or 5 or more of one vehicle" if refitted else ""
+            raise BoundforError(f"these trips were trained on, so they are no test: give later trips{hint}")
+        drawn = f", drawn from {scored.sum():,}" if scored.sum() > limit else ""
+        scored[np.random.default_rng(0).permutation(np.flatnonzero(scored))[limit:]] = False
+        visits = visits.subset(scored)
+        notes = [
+            f"{len(visits.followed):,} moves from one geohash-6 cell to another in {len(visits):,} trips{drawn}, each "
+            "predicted at the first fix in the cell that it leaves. Distance is Manhattan distance from the first "
+            f"candidate. Ranges are 95 % intervals from {RESAMPLES} bootstrap samples of trips.",
+            note,
+        ]
+
+        rankings, simple = [], baselines(visits, history)
+        for bundle in bundles:
+            arch, settings = (
+                bundle.manifest["arch"],
+                bundle.manifest["recipe"] | ({"minutes": minutes} if minutes else {}),
+            )
+            model = (
+                learn(history, Recipe(arch=arch, **settings))
+                if history and refitted
+                else architecture(arch).load(bundle)
+            )
+            moves = np.concatenate([model.rank(visits, at).moves for at in chunks(visits.followed, 1024)])
+            if (silent := ~moves.any(axis=(1, 2))).any():
+                moves[silent] = simple[STRAIGHT_ON][silent]
+                notes.append(f"{bundle.name} lacks the cell of {silent.mean():.1%} of moves, scored as straight on.")
+            rankings.append((bundle.name, moves))
+        archs = [bundle.manifest["arch"] for bundle in bundles]
+        return cls(visits, [*rankings, *simple.items()], archs, refitted, notes)
+
+    @cached_property
+    def distances(self) -> Ints:
+        """[rankings, moves, 3] from each of the first three candidates to the cell that came next."""
+        truth = self.visits.move(self.visits.followed)[:, None]
+        return np.stack([np.abs(wrapped(moves[:, :3] - truth)).sum(axis=2) for _, moves in self.rankings])
+
+    @cached_property
+    def known(self) -> Ints:
+        """At each move, how many cells the trip had visited."""
+        return self.visits.followed - self.visits.first[self.visits.followed] + 1
+
+    @cached_property
+    def groups(self) -> dict[str, NDArray[np.bool_]]:
+        lat, lon = centres(self.visits.cells[self.visits.followed]).T
+        home = haversine_m(lat, lon, *centre_of(lat[self.known == 1], lon[self.known == 1])) <= 1000 * HOME_KM
+        groups = {"all": self.known > 0, "home": home, "windows": home & (self.known >= TRAIL)}
+        return {name: group for name, group in groups.items() if group.any()}
+
+    @cached_property
+    def scores(self) -> dict[str, list[Scores]]:
+        """For each group of moves and each ranking."""
+        return {name: self._scores(group) for name, group in self.groups.items()}
+
+    def _scores(self, group: NDArray[np.bool_]) -> list[Scores]:
+        distances, trip = self.distances[:, group], self.visits.trip[self.visits.followed[group]]
+        hits = 1.0 * (distances[..., 0] == 0)
+        best_chain = max(hits[len(self.archs) + 1 :], key=np.sum)
+        values = np.stack([hits, (distances == 0).any(axis=2), distances[..., 0], hits - best_chain], axis=1)
+        found = iter(_by_trip(values.reshape(-1, len(trip)), trip))
+        return [{name: next(found) for name in MEASURES} for _ in self.rankings]
+
+    def as_json(self) -> dict[str, Any]:
+        results = [
+            {"name": name, "arch": self.archs[row] if row < len(self.archs) else None}
+            | {
+                group: {measure: found._asdict() for measure, found in scores[row].items()}
+                for group, scores in self.scores.items()
+            }
+            for row, (name, _) in enumerate(self.rankings)
+        ]
+        moves = {name: int(group.sum()) for name, group in self.groups.items()}
+        facts = {"trips": len(self.visits), "moves": moves, "refitted": self.refitted}
+        return {"schema": 1, "task": "next-cell", **facts, "notes": self.notes, "results": results}
+
+    def tables(self) -> list[Table]:
+        labels = [f"{name} ({arch})" for (name, _), arch in zip(self.rankings, self.archs, strict=False)]
+        labels += [name for name, _ in self.rankings[len(labels) :]]
+        return [
+            Table(
+                f"{GROUPS[group]}: {self.groups[group].sum():,} moves",
+                ["", *(title for title, _ in MEASURES.values())],
+                [
+                    [Cell(label), *(_cell(row[measure], form) for measure, (_, form) in MEASURES.items())]
+                    for label, row in zip(labels, scores, strict=True)
+                ],
+            )
+            for group, scores in self.scores.items()
+            if group != "home" or not self.groups[group].all()
+        ]
+
+    def sections(self) -> list[Table | Plots]:
+        from matplotlib.figure import Figure  # matplotlib takes a second to load
+
+        figure = Figure((8, 4), layout="constrained")
+        axes = figure.add_subplot(xlabel="Cells of the trip so far", ylabel="Exact accuracy")
+        known, place, moves = np.unique(np.minimum(self.known, 12), return_inverse=True, return_counts=True)
+        for row, hits in enumerate(self.distances[..., 0] == 0):
+            axes.plot(known, np.bincount(place, hits) / moves, "o-" if row < len(self.archs) else "--")
+        legend = figure.legend(axes.lines, [name for name, _ in self.rankings], loc="outside right", frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        return [
+            *self.tables(),
+            Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")]),
+        ]
+
+
+def _by_trip(values: Floats, trip: Ints) -> list[Estimate]:
+    """The mean of each row of [rows, moves], with an interval from resampling whole trips."""
+    begins, moves = np.unique(trip, return_index=True, return_counts=True)[1:]
+    sums, rng = np.add.reduceat(values, begins, axis=1), np.random.default_rng(0)
+    draws = rng.multinomial(len(moves), np.full(len(moves), 1 / len(moves)), RESAMPLES).T
+    low, high = np.quantile(sums @ draws / (moves @ draws), [0.025, 0.975], axis=1)
+    return [Estimate(*row) for row in np.stack([values.mean(axis=1), low, high], axis=1).tolist()]
+
+
+def _cell(found: Estimate, form: str) -> Cell:
+    return Cell(f"{found.value:{form}}", f"({found.low:{form}} to {found.high:{form}})")

@@ -1,0 +1,66 @@
+"""What is known at the moment of entering a cell: as lengths and speeds, and as whole-number traits to count by."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from boundfor.models.next_cell.visits import APPROACH_MS, TRAIL, Visits
+from boundfor.models.serving import Floats, Ints
+from boundfor.tracks.fix import UNITS
+from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geohash import CELL_DEGREES, joined, wrapped
+
+LEGS = len(APPROACH_MS) + TRAIL - 1
+HOUR_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A leg is the straight line to the entry from a fix of its approach, from an earlier entry or from the start."""
+
+    cell: Ints  # [n, 2]
+    cell_m: Floats  # [n, 2] height and width
+    spot: Floats  # [n, 2] where in the cell it was entered, from 0 to 1
+    legs_m: Floats  # [n, LEGS, 2] north and east
+    legs_s: Floats  # [n, LEGS]
+    trail: Ints  # [n, TRAIL, 2] the cells before this one, and lastly the trip's first, as moves from here
+    ts_ms: Ints
+    vehicle: Ints
+
+    @classmethod
+    def of(cls, visits: Visits, at: Ints) -> Self:
+        earlier = np.column_stack([visits.trail(at)[:, 1:], visits.first[at]])
+        cell, entry = visits.cells[at], visits.approach[at, 0]
+        legs = entry[:, None] - np.concatenate([visits.approach[at, 1:], visits.approach[earlier, 0]], axis=1)
+        degrees = entry[:, 1:] / UNITS
+        scale = METRES_PER_DEGREE * np.cos(np.radians(degrees[:, :1]) * (0, 1))
+        return cls(
+            cell=cell,
+            cell_m=CELL_DEGREES * scale,
+            spot=degrees / CELL_DEGREES - cell,
+            legs_m=wrap_lon(legs[..., 1:] / UNITS) * scale[:, None],
+            legs_s=legs[..., 0] / 1000,
+            trail=wrapped(visits.cells[earlier] - cell[:, None]),
+            ts_ms=entry[:, 0],
+            vehicle=visits.vehicles[visits.trip[at]],
+        )
+
+    def traits(self) -> dict[str, Ints]:
+        north, east = self.legs_m[:, 1].T
+        turns = np.arctan2(east, north) / (2 * np.pi)
+        speed = np.hypot(*self.legs_m[:, 2].T) / (self.legs_s[:, 2] + 0.1)
+        trail = joined(self.trail)
+        return {
+            "cell": joined(self.cell),
+            **{f"back{k}": trail[:, k - 1] for k in range(1, TRAIL)},
+            "origin": trail[:, -1],
+            "district": joined(self.cell + self.trail[:, -1] >> 2),
+            **{f"spot{parts}": joined((self.spot * parts).astype(np.int64)) for parts in (5, 13, 32)},
+            **{f"heading{parts}": (turns * parts).round().astype(np.int64) % parts for parts in (8, 24)},
+            "pace": np.digitize(speed, (2.2, 5.5, 12)),
+            "hours": self.ts_ms // (4 * HOUR_MS) % 6,
+            "half": (self.ts_ms + 6 * HOUR_MS) // (12 * HOUR_MS) % 2,
+            "second": self.ts_ms // 1000,
+            "vehicle": self.vehicle,
+        }
