@@ -46,7 +46,9 @@ class LiveTable:
         if not messages:
             yield Text("Waiting for the first one...", style="dim")
             return
-        columns = _PREDICTION if all("candidates" in message for message in messages) else _plain(messages[-1])
+        columns = next(
+            (view for name, view in _VIEWS.items() if all(name in m for m in messages)), _plain(messages[-1])
+        )
         table = Table(box=None, header_style="bold cyan", pad_edge=False)
         for name in columns:
             table.add_column(Text(_printable(name)), no_wrap=True, max_width=40)
@@ -82,3 +84,14 @@ _PREDICTION: dict[str, Callable[[Message], object]] = {
     "90 % within": _answered(lambda m: f"{m['destination']['radius_90_m'] / 1000:5.1f} km"),
     "arrives in": _answered(lambda m: f"{m['eta_s'] // 60:3}:{m['eta_s'] % 60:02}"),
 }
+_MODE: dict[str, Callable[[Message], object]] = {
+    "vehicle": lambda message: message["vehicle_id"],
+    "mode": lambda message: message["mode"] or message.get("reason"),
+    "chance": lambda message: f"{message['probabilities'][message['mode']]:4.0%}" if message["mode"] else "",
+}
+_NEXT_CELL: dict[str, Callable[[Message], object]] = {
+    "vehicle": lambda message: message["vehicle_id"],
+    "cell": lambda message: message["cell"],
+    "next": lambda m: "  ".join(f"{c['cell']} {c['probability']:4.0%}" for c in m["candidates"][:3]) or m.get("reason"),
+}
+_VIEWS = {"destination": _PREDICTION, "probabilities": _MODE, "cell": _NEXT_CELL}  # by a field that only that kind has

@@ -16,8 +16,9 @@ COMMANDS = {
     "worker": "Answer every ping with a prediction, exactly once.",
     "replay": "Stream files, or a simulated fleet, into Kafka.",
     "tail": "Show a topic as a live table, or as JSON Lines in a pipe.",
+    "dashboard": "Serve the live map.",
     "predict": "Print what the worker would say of a file's trips.",
-    "train": "Train a model on your own trips.",
+    "train": "Train a model on your own data.",
     "evaluate": "Score models beside baselines.",
     "download": "Fetch a public data set.",
 }

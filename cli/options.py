@@ -43,6 +43,9 @@ class TopicOptions:
     trips: Annotated[str, Parameter(name="--trips-topic")] = Topics.trips
     rejects: Annotated[str, Parameter(name="--rejects-topic")] = Topics.rejects
     status: Annotated[str, Parameter(name="--status-topic")] = Topics.status
+    modes: Annotated[str, Parameter(name="--modes-topic")] = Topics.modes
+    next_cells: Annotated[str, Parameter(name="--next-cells-topic")] = Topics.next_cells
+    inbound: Annotated[str, Parameter(name="--inbound-topic")] = Topics.inbound
     app_id: str = Topics.app_id
     """Prefixes the consumer group, the internal topics and the transactional ids."""
     partitions: int = Topics.partitions
@@ -116,9 +119,3 @@ class KafkaOptions:
         if password := os.environ.get("BOUNDFOR_SASL_PASSWORD"):
             return password
         raise BoundforError("--sasl-username needs a password: set BOUNDFOR_SASL_PASSWORD or give --sasl-password-file")
-
-
-def one_model(models: list[Path] | None) -> Path | None:
-    if models and len(models) > 1:
-        raise BoundforError("give --model once: a ping gets one destination. `boundfor evaluate` compares models")
-    return models[0] if models else None

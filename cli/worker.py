@@ -5,19 +5,23 @@ import logging
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
-from boundfor.cli.options import KafkaOptions, TopicOptions, TripOptions, WireOptions, one_model
+from boundfor.cli.options import KafkaOptions, TopicOptions, TripOptions, WireOptions
 from boundfor.stream.children import BOUNDFOR, child, interrupt_on_termination
+from boundfor.stream.lane import Lane
+from boundfor.stream.lanes import lanes_of, open_bundles
 from boundfor.stream.settings import Settings
 from boundfor.stream.topics import ensure_topics
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.zones import read_zones
 
 _CHILD_NUMBER = "_BOUNDFOR_PROCESS"
 
@@ -25,6 +29,7 @@ _CHILD_NUMBER = "_BOUNDFOR_PROCESS"
 def worker(
     *,
     model: list[Path] | None = None,
+    zones: Path | None = None,
     start: Annotated[Literal["earliest", "latest"], Parameter(name="--from")] = "earliest",
     processes: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 1,
     commit_interval_ms: Annotated[int, Parameter(validator=Number(gte=0, lte=3000))] = 100,
@@ -43,7 +48,9 @@ def worker(
     Parameters
     ----------
     model
-        A bundle from `boundfor train`. By default, the Porto model.
+        A bundle from `boundfor train`. Repeat it to serve several tasks. By default, the Porto model.
+    zones
+        GeoJSON polygons for the inbound forecast. By default, the model's own regions.
     start
         Where to start reading, the first time that this app id runs.
     processes
@@ -72,36 +79,30 @@ def worker(
         http_host=http_host,
         http_port=http_port and http_port + number,
     )
+    bundles, outlines = open_bundles(model or ()), read_zones(zones) if zones else None
+    if zones and "destination" not in bundles:
+        raise BoundforError("--zones needs a --model for destination")
     interrupt_on_termination()
     counts = asyncio.run(ensure_topics(settings.client, settings.topics))  # first, so that a mistake shows at once
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, counts, one_model(model), wire, rules, log_json)
+            _serve(settings, counts, lambda: lanes_of(bundles, wire.wire(), rules, outlines), log_json)
 
 
-def _serve(
-    settings: Settings,
-    counts: dict[str, int],
-    model: Path | None,
-    wire: WireOptions,
-    rules: TripOptions,
-    log_json: bool,
-) -> None:
+def _serve(settings: Settings, counts: dict[str, int], load: Callable[[], list[Lane[Any]]], log_json: bool) -> None:
     import torch
     import uvloop  # these take seconds to load, and a supervisor needs none of them
 
-    from boundfor.models.bundle import SHIPPED, load_predictor
-    from boundfor.stream.pipeline import Pipeline
     from boundfor.stream.worker import run_worker
 
     torch.set_num_threads(1)
-    pipeline = Pipeline(load_predictor(model or SHIPPED), wire.wire(), rules)
+    lanes = load()
     start_logging(log_json)
     log, status = logging.getLogger(__name__), 1
     try:
-        uvloop.new_event_loop().run_until_complete(run_worker(settings, pipeline, counts))
+        uvloop.new_event_loop().run_until_complete(run_worker(settings, lanes, counts))
         status = 0
     except BoundforError as error:
         log.critical("%s", error)

@@ -1,10 +1,15 @@
 """The one interface through which the worker, `predict` and `evaluate` ask a destination model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from boundfor.tracks.zones import Zone
+
+HORIZONS_S = (300, 600, 900)
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -48,6 +53,7 @@ class Forecasts:
     region_probability: Floats  # [n]
     candidates: Ints  # [n, up to 5] best first
     candidate_probabilities: Floats  # [n, up to 5]
+    inbound: NDArray[np.float32]  # [n, horizons, zones] the chance of having ended there by then; 0 if not covered
 
 
 class Predictor(Protocol):
@@ -60,6 +66,9 @@ class Predictor(Protocol):
 
     def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
         """Whether each point lies in the model's area."""
+
+    def use_zones(self, zones: Sequence[Zone] | None) -> Sequence[Zone]:
+        """Has forecasts fill in `inbound` from now on, by default for the model's regions. Returns the zones."""
 
     def predict(self, requests: Requests) -> Forecasts:
         """Answers that do not depend on how the requests were split into batches."""

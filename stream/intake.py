@@ -1,13 +1,12 @@
 """Takes in one partition's polls: in order, once each, and noting when it has reached the end of the log."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from boundfor.stream.driver import Fetched
 from boundfor.stream.shard import Record, Shard
-from boundfor.stream.topics import Topics
+from boundfor.stream.topics import Route
 from boundfor.tracks.errors import UnusableError
-from boundfor.tracks.wire import Wire
 
 _MAX_UNSENT = 20_000
 _GATHER_S = 1.0
@@ -16,10 +15,10 @@ _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
 
 
 class Intake:
-    def __init__(self, shard: Shard, topics: Topics, wire: Wire) -> None:
-        self.shard, self._topics, self._wire = shard, topics, wire
+    def __init__(self, shard: Shard, route: Route, time_ms: Callable[[Record], int]) -> None:
+        self.shard, self._input, self._time_ms = shard, route.input, time_ms
         self.positions = dict(shard.offsets)
-        self.oldest_ms = 0  # the record time of the first ping since the last checkpoint
+        self.oldest_ms = 0  # the record time of the first record since the last checkpoint
         self.answered_at = 0.0
         self.failure: Exception | None = None
         self._log_ends: dict[str, int] = {}
@@ -29,12 +28,12 @@ class Intake:
         self._gathered_at = 0.0
 
     def has_room(self) -> bool:
-        return len(self.shard.outbox) < _MAX_UNSENT and not self.failure
+        return self.shard.unsent() < _MAX_UNSENT and not self.failure
 
     def lag(self) -> int | None:
         """None until the broker has said where the log ends."""
         lags = [max(0, end - self.shard.offsets[topic]) for topic, end in self._log_ends.items()]
-        return sum(lags) if self._topics.pings in self._log_ends else None
+        return sum(lags) if self._input in self._log_ends else None
 
     def take(self, topic: str, fetched: Fetched) -> Sequence[Record]:
         """The records to process now. The shard's offsets already count them, so nothing may come between."""
@@ -43,12 +42,12 @@ class Intake:
         self.positions[topic] = fetched.stop
         if fetched.log_end is not None:
             self._log_ends[topic] = fetched.log_end
-        if topic == self._topics.pings:
+        if topic == self._input:
             self._note_answer(fetched)
             records = fetched.records
         else:
             records = self._gather(fetched.records)
-        if not self._gathered or topic == self._topics.pings:
+        if not self._gathered or topic == self._input:
             self.shard.offsets[topic] = fetched.stop
         if records and not self.oldest_ms:
             self.oldest_ms = max(1, records[0].timestamp)
@@ -67,17 +66,17 @@ class Intake:
         self._answered_ms, self._at_end = fetched.answered_ms, at_end
 
     def _gather(self, records: Sequence[Record]) -> Sequence[Record]:
-        """Re-keyed pings come from several partitions in no order, so they wait a moment and are sorted."""
+        """Re-keyed records come from several partitions in no order, so they wait a moment and are sorted."""
         if not self._gathered:
             self._gathered_at = time.monotonic()
         self._gathered += records
         if time.monotonic() - self._gathered_at < _GATHER_S and len(self._gathered) < _MAX_GATHERED:
             return ()
         gathered, self._gathered = self._gathered, []
-        return sorted(gathered, key=self._ping_ms)
+        return sorted(gathered, key=self._own_ms)
 
-    def _ping_ms(self, record: Record) -> int:
+    def _own_ms(self, record: Record) -> int:
         try:
-            return self._wire.decode(record.value, record.key).ts_ms
+            return self._time_ms(record)
         except UnusableError:
             return 0

@@ -32,11 +32,9 @@ class Label(NamedTuple):
 
 
 def label_of(update: Update) -> Label:
-    run, vehicle_id, _ = update.window.key
-    trip_id = update.window.trip_id(update.origin_ms)
-    names = {"vehicle_id": vehicle_id, "trip_id": trip_id} | ({} if run is None else {"run": run})
-    opening = b'{"schema":%d,"id":"%b-' % (SCHEMA, trip_digest(vehicle_id, trip_id).encode())
-    return Label(vehicle_id.encode(), opening, b'",%b,"ts":' % orjson.dumps(names)[1:-1])
+    names = update.window.names(update.origin_ms)
+    opening = b'{"schema":%d,"id":"%b-' % (SCHEMA, trip_digest(names["vehicle_id"], names["trip_id"]).encode())
+    return Label(names["vehicle_id"].encode(), opening, b'",%b,"ts":' % orjson.dumps(names)[1:-1])
 
 
 class PredictionWriter:

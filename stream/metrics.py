@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
+from boundfor.stream.lane import Lane
 from boundfor.stream.shard import Shard
 
 _COUNTED = {
@@ -12,8 +14,11 @@ _COUNTED = {
     "predictions": "Predictions sent",
     "thinned": "Good pings that needed no prediction",
     "trips": "Trips that ended",
-    "rekeyed": "Pings that came without a key",
+    "modes": "Travel modes sent",
+    "next_cells": "Next cells sent",
+    "rekeyed": "Records that came without a key",
 }
+_HELD = {"open_trips": "Trips under way"}
 _LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 
@@ -29,8 +34,11 @@ class Metrics:
         self._scored = self._counter("scored", "Predictions scored when their trip ended", "completion")
         self._error = self._counter("error_meters", "The sum of their errors", "completion")
         self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
-        self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["partition"], registry=self.registry)
-        self._open = Gauge("boundfor_open_trips", "Trips under way", ["partition"], registry=self.registry)
+        self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["input", "partition"], registry=self.registry)
+        self._held = {
+            name: Gauge(f"boundfor_{name}", meaning, ["partition"], registry=self.registry)
+            for name, meaning in _HELD.items()
+        }
         self._latency = Histogram(
             "boundfor_latency_seconds",
             "From the record time of a transaction's first ping to its commit",
@@ -51,14 +59,14 @@ class Metrics:
 
         return at_checkpoint
 
-    def show(self, partition: int, lag: int | None, open_trips: int) -> None:
-        self._lag.labels(partition).set(float("nan") if lag is None else lag)
-        self._open.labels(partition).set(open_trips)
+    def show(self, lane: Lane[Any], partition: int, lag: int | None, held: int) -> None:
+        self._lag.labels(lane.name, partition).set(float("nan") if lag is None else lag)
+        self._held[lane.held].labels(partition).set(held)
 
-    def forget(self, partition: int) -> None:
-        self.show(partition, 0, 0)
-        self._lag.remove(partition)
-        self._open.remove(partition)
+    def forget(self, lane: Lane[Any], partition: int) -> None:
+        self.show(lane, partition, 0, 0)
+        self._lag.remove(lane.name, partition)
+        self._held[lane.held].remove(partition)
 
     def _record(
         self, counts: dict[str, int], reasons: dict[str, int], errors: list[dict[str, float]], oldest_ms: int

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -14,10 +15,10 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from boundfor.stream.intake import Intake
 from boundfor.stream.journal import Journal
+from boundfor.stream.lane import Lane
 from boundfor.stream.metrics import Metrics
-from boundfor.stream.pipeline import Pipeline
 from boundfor.stream.settings import Settings
-from boundfor.stream.shard import Outbox, Output, Shard
+from boundfor.stream.shard import Output, Shard
 from boundfor.stream.transaction import STEP_TIMEOUT_S, Writer, fencing_writer
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip_record import SCHEMA
@@ -29,11 +30,9 @@ _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hea
 
 
 class Partition:
-    def __init__(
-        self, number: int, settings: Settings, counts: dict[str, int], pipeline: Pipeline, metrics: Metrics
-    ) -> None:
+    def __init__(self, lane: Lane[Any], number: int, settings: Settings, counts: dict[str, int], metrics: Metrics):
         self.number, self._settings, self._counts = number, settings, counts
-        self._pipeline, self._metrics = pipeline, metrics
+        self.lane, self.route, self._metrics = lane, settings.topics.route(lane.name), metrics
         self.intake: Intake | None = None  # while the state is recovered
         self.progress_at = time.monotonic()
         self._wake = asyncio.Event()
@@ -43,22 +42,23 @@ class Partition:
 
     async def run(self, owned: asyncio.Event) -> None:
         """Whatever goes wrong with Kafka, the cure is the same: forget all since the last commit and start over."""
+        client, app_id = self._settings.client, self._settings.topics.app_id
         while True:
             await owned.wait()
-            shard = self._pipeline.new_shard()
+            shard = self.lane.new_shard()
             try:
-                async with fencing_writer(self._settings.client, self._settings.topics, self.number) as writer:
+                async with fencing_writer(client, app_id, self.route, self.number) as writer:
                     journal = await self._recover(writer, shard)
-                    await self._serve(writer, journal, Intake(shard, self._settings.topics, self._pipeline.wire))
+                    await self._serve(writer, journal, Intake(shard, self.route, self.lane.time_ms))
             except (KafkaError, OSError, AssertionError) as error:  # aiokafka asserts when a transaction has failed
                 if "Authorization" in type(error).__name__:
                     raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
-                log.warning("Partition %d goes back to its last commit after %r", self.number, error)
+                log.warning("%s [%d] goes back to its last commit after %r", self.route.input, self.number, error)
                 self._metrics.recoveries.inc()
                 self._retrying = True
             finally:
-                self._pipeline.release(shard)
-                self._metrics.forget(self.number)
+                self.lane.release(shard)
+                self._metrics.forget(self.lane, self.number)
             await asyncio.sleep(_RETRY_S)
 
     def wake(self) -> None:
@@ -81,16 +81,16 @@ class Partition:
             fetch_max_wait_ms=50,
             max_partition_fetch_bytes=8 << 20,
         )
-        journal = Journal(shard)
+        journal = Journal(shard, self.lane.store_of(shard))
         try:
             await asyncio.wait_for(consumer.start(), STEP_TIMEOUT_S)
-            changelog = await writer.read_changelog(consumer, self._note_reading)
-            journal.restore(changelog)
+            await writer.read_changelog(consumer, journal, self._note_reading)
             await asyncio.wait_for(self._find_offsets(consumer, shard), STEP_TIMEOUT_S)
         finally:
             await consumer.stop()
         seconds = time.monotonic() - started
-        log.info("Partition %d is ready with %d open trips, in %.1f s", self.number, shard.fleet.open_trips(), seconds)
+        held = f"{self.lane.count_held(shard)} {self.lane.held.replace('_', ' ')}"
+        log.info("%s [%d] is ready with %s, in %.1f s", self.route.input, self.number, held, seconds)
         return journal
 
     def _note_reading(self) -> None:
@@ -98,17 +98,16 @@ class Partition:
             self.progress_at = time.monotonic()
 
     async def _find_offsets(self, consumer: AIOKafkaConsumer, shard: Shard) -> None:
-        topics = self._settings.topics
-        inputs = [TopicPartition(topic, self.number) for topic in (topics.pings, topics.rekeyed)]
+        inputs = [TopicPartition(topic, self.number) for topic in (self.route.input, self.route.rekeyed)]
         consumer.assign(inputs)
         firsts, ends = await consumer.beginning_offsets(inputs), await consumer.end_offsets(inputs)
         stored, shard.offsets = shard.offsets, {}
         for tp in inputs:
-            from_end = self._settings.start == "latest" and tp.topic == topics.pings
+            from_end = self._settings.start == "latest" and tp.topic == self.route.input
             offset = stored.get(tp.topic, ends[tp] if from_end else firsts[tp])
             if offset < firsts[tp]:
                 lost = firsts[tp] - offset
-                log.error("PINGS LOST: Kafka deleted %d offsets of %s [%d] before they were read", lost, *tp)
+                log.error("%s LOST: Kafka deleted %d unread offsets of %s [%d]", self.lane.name.upper(), lost, *tp)
                 shard.counts["lost_offsets"] += lost
                 self._metrics.lost_offsets.inc(lost)
             elif offset > ends[tp]:
@@ -123,14 +122,16 @@ class Partition:
             while True:
                 self._wake.clear()
                 now = time.monotonic()
-                if first_at is None and (intake.oldest_ms or shard.outbox):
+                if first_at is None and (intake.oldest_ms or shard.unsent()):
                     first_at = now
                 report_at = self._reported_at + STATUS_INTERVAL_S if committed_at else now
                 commit_at = min(report_at, first_at + self._settings.commit_interval_s) if first_at else report_at
                 if now >= commit_at or self._drained or intake.failure:
                     # No await until the checkpoint is taken: outputs, state and offsets are of one moment.
                     drained, self._drained, first_at = self._drained, None, None
-                    writes = self._take_outputs(shard) | (self._status(intake) if now >= report_at else {})
+                    if now >= report_at:
+                        self._report(intake)
+                    writes = self._take_outputs(shard)
                     checkpoint, offsets = journal.checkpoint(now - (committed_at or now)), dict(shard.offsets)
                     record_metrics = tally(intake.take_oldest_ms())
                     await writer.send(writes)
@@ -142,7 +143,7 @@ class Partition:
                         drained.set()
                     if intake.failure:
                         raise intake.failure
-                elif shard.outbox:
+                elif shard.unsent():
                     await writer.send(self._take_outputs(shard))
                 else:
                     with suppress(TimeoutError):
@@ -152,40 +153,36 @@ class Partition:
             self.intake = None
 
     def _take_outputs(self, shard: Shard) -> dict[TopicPartition, Sequence[Output]]:
-        topics, outbox, shard.outbox = self._settings.topics, shard.outbox, Outbox()
-        rekeyed: dict[TopicPartition, list[Output]] = defaultdict(list)
-        numbers = list(range(self._counts[topics.rekeyed]))
-        for key, value in outbox.rekeyed:
-            rekeyed[TopicPartition(topics.rekeyed, DefaultPartitioner()(key, numbers, numbers))].append((key, value))
-        return {
-            self._output(topics.predictions): outbox.predictions,
-            self._output(topics.trips): outbox.trips,
-            self._output(topics.rejects): outbox.rejects,
-            **rekeyed,
-        }
+        """One key's records are in one partition, so its outputs are too."""
+        route, outbox = self.route, shard.take_outbox()
+        writes: dict[TopicPartition, list[Output]] = defaultdict(list)
+        numbers = list(range(self._counts[route.rekeyed]))
+        for key, value in outbox.pop("rekeyed", ()):
+            writes[TopicPartition(route.rekeyed, DefaultPartitioner()(key, numbers, numbers))].append((key, value))
+        for kind, outputs in outbox.items():
+            writes[TopicPartition(route.outputs[kind], self.number % self._counts[route.outputs[kind]])] = outputs
+        return {**writes}
 
-    def _output(self, topic: str) -> TopicPartition:
-        """A vehicle's pings are in one partition, so its outputs are too."""
-        return TopicPartition(topic, self.number % self._counts[topic])
-
-    def _status(self, intake: Intake) -> dict[TopicPartition, Sequence[Output]]:
-        shard, now_ms = intake.shard, time.time_ns() // 1_000_000
+    def _report(self, intake: Intake) -> None:
+        lane, shard, now_ms = self.lane, intake.shard, time.time_ns() // 1_000_000
         self._reported_at = time.monotonic()
-        counted = ("pings", "predictions", "rejects", "thinned", "trips", "rekeyed", "lost_offsets")
-        app_id, lag, open_trips = self._settings.topics.app_id, intake.lag(), shard.fleet.open_trips()
-        status = {
+        key, lag, held = f"{self.route.writer}-{self.number}", intake.lag(), lane.count_held(shard)
+        head = {
             "schema": SCHEMA,
-            "id": f"{app_id}-{self.number}-{now_ms}",
-            "app_id": app_id,
+            "id": f"{key}-{now_ms}",
+            "app_id": self._settings.topics.app_id,
             "partition": self.number,
             "ts": now_ms / 1000,
-            **{name: shard.counts[name] for name in counted},
+            "model": lane.models[0],
+        }
+        status = {
+            "input": lane.name,
+            **{name: shard.counts[name] for name in (*lane.counted, "rekeyed", "lost_offsets")},
             "rejects_by_reason": shard.reasons,
             "lag": lag,
-            "open_trips": open_trips,
-            "model": self._pipeline.predictor.name,
+            lane.held: held,
+            "models": lane.models,
         }
-        self._metrics.show(self.number, lag, open_trips)
-        return {
-            self._output(self._settings.topics.status): [(f"{app_id}-{self.number}".encode(), orjson.dumps(status))]
-        }
+        for kind, fields in {"status": status, **lane.reports(shard)}.items():
+            shard.outbox[kind].append((key.encode(), orjson.dumps(head | fields)))
+        self._metrics.show(lane, self.number, lag, held)

@@ -1,17 +1,16 @@
 """One partition's share of the state, and what it has yet to send."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from boundfor.stream.silence import SilenceClock
-from boundfor.tracks.fleet import Fleet
 
 Output = tuple[bytes | None, bytes | None]  # key, value
 
 
 class Record(NamedTuple):
-    """The part of a Kafka record that the pipeline reads."""
+    """The part of a Kafka record that a lane reads."""
 
     topic: str
     partition: int
@@ -21,29 +20,22 @@ class Record(NamedTuple):
     value: bytes | None
 
 
-@dataclass
-class Outbox:
-    predictions: list[Output] = field(default_factory=list)
-    trips: list[Output] = field(default_factory=list)
-    rejects: list[Output] = field(default_factory=list)
-    rekeyed: list[Output] = field(default_factory=list)
-
-    def __len__(self) -> int:
-        return len(self.predictions) + len(self.trips) + len(self.rejects) + len(self.rekeyed)
-
-
-@dataclass
+@dataclass(kw_only=True, eq=False)
 class Shard:
-    """`counts` has pings = predictions + rejects + thinned; a re-keyed ping counts where it ends up."""
+    """Each lane adds its own state. A re-keyed record counts where it ends up."""
 
-    fleet: Fleet
     rekeys: bool = True
     clock: SilenceClock = field(default_factory=SilenceClock)
     offsets: dict[str, int] = field(default_factory=dict)  # by topic: the first that is not yet in the state
     counts: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
     # Not part of a checkpoint:
-    outbox: Outbox = field(default_factory=Outbox)
+    outbox: defaultdict[str, list[Output]] = field(default_factory=lambda: defaultdict(list))  # by kind of output
     errors: list[dict[str, float]] = field(default_factory=list)  # of trips that have just ended
-    forgotten: list[int] = field(default_factory=list)  # serials of windows that the changelog still holds
-    swept_ms: int = 0
+
+    def unsent(self) -> int:
+        return sum(map(len, self.outbox.values()))
+
+    def take_outbox(self) -> dict[str, list[Output]]:
+        outbox, self.outbox = self.outbox, defaultdict(list)
+        return outbox

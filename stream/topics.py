@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -28,6 +28,17 @@ _CHANGELOG = {
 }
 
 
+@dataclass(frozen=True)
+class Route:
+    """The topics of one lane."""
+
+    input: str
+    rekeyed: str
+    changelog: str
+    outputs: dict[str, str]  # by kind
+    writer: str  # begins its transactional ids
+
+
 @dataclass(frozen=True, kw_only=True)
 class Topics:
     pings: str = "gps.pings"
@@ -35,26 +46,26 @@ class Topics:
     trips: str = "gps.trips"
     rejects: str = "gps.rejects"
     status: str = "gps.status"
+    modes: str = "gps.modes"
+    next_cells: str = "gps.next-cells"
+    inbound: str = "gps.inbound"
     app_id: str = "boundfor"
     partitions: int = 4
     replication: int | None = None  # by default three, or as many brokers as there are
     retention_days: float = 7
 
     def __post_init__(self) -> None:
-        names = astuple(self)[:5]
+        names = [name for kind, name in vars(self).items() if isinstance(name, str) and kind != "app_id"]
         for name in (*names, self.app_id):
             if not _NAME.fullmatch(name):
                 raise BoundforError(f"{name!r} cannot name a topic or an app: use letters, digits, '.', '_' and '-'")
         if len(set(names)) < len(names):
             raise BoundforError("each topic needs a name of its own")
 
-    @property
-    def changelog(self) -> str:
-        return f"{self.app_id}-trips-changelog"
-
-    @property
-    def rekeyed(self) -> str:
-        return f"{self.app_id}-rekeyed"
+    def route(self, lane: str = "pings") -> Route:
+        kinds = ("predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
+        outputs = {kind: getattr(self, kind) for kind in kinds}
+        return Route(self.pings, f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog", outputs, self.app_id)
 
 
 @asynccontextmanager
@@ -78,30 +89,34 @@ async def ensure_pings_topic(client: Client, topics: Topics) -> None:
         await _ensure(admin, topics, topics.pings, topics.partitions, _kept(topics.retention_days))
 
 
-async def ensure_topics(client: Client, topics: Topics) -> dict[str, int]:
+async def ensure_topics(client: Client, topics: Topics, lanes: Sequence[str] = ("pings",)) -> dict[str, int]:
     """Creates what the worker needs and is missing, checks the rest, and returns each topic's partition count."""
+    counts: dict[str, int] = {}
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
-        kept = _kept(topics.retention_days)
-        count = await _ensure(admin, topics, topics.pings, topics.partitions, kept)
-        wanted = {
-            topics.predictions: kept,
-            topics.trips: kept,
-            topics.rejects: kept,
-            topics.status: _kept(min(1, topics.retention_days)),
-            topics.rekeyed: kept,
-            topics.changelog: _CHANGELOG,
-        }
-        counts = {name: await _ensure(admin, topics, name, count, config) for name, config in wanted.items()}
-        for name in (topics.changelog, topics.rekeyed):
-            if counts[name] != count:
-                raise BoundforError(
-                    f"{name} has {counts[name]} partitions but {topics.pings} has {count}, and they must match: "
-                    f"stop the workers and start them with a new --app-id and --from latest, which drops open "
-                    f"trips; or, if no worker has run yet, delete {name} and create it with {count}"
-                )
-        for name in (topics.changelog, topics.rekeyed, topics.predictions, topics.trips, topics.rejects):
-            await _check_policy(admin, name, wanted[name]["cleanup.policy"])
-        return {topics.pings: count, **counts}
+        for lane in lanes:
+            counts |= await _ensure_route(admin, topics, topics.route(lane))
+    return counts
+
+
+async def _ensure_route(admin: Any, topics: Topics, route: Route) -> dict[str, int]:
+    kept, reports = _kept(topics.retention_days), (topics.status, topics.inbound)
+    count = await _ensure(admin, topics, route.input, topics.partitions, kept)
+    wanted = {
+        name: _kept(min(1, topics.retention_days)) if name in reports else kept for name in route.outputs.values()
+    }
+    wanted |= {route.rekeyed: kept, route.changelog: _CHANGELOG}
+    counts = {name: await _ensure(admin, topics, name, count, config) for name, config in wanted.items()}
+    for name in (route.changelog, route.rekeyed):
+        if counts[name] != count:
+            raise BoundforError(
+                f"{name} has {counts[name]} partitions but {route.input} has {count}, and they must match: "
+                f"stop the workers and start them with a new --app-id and --from latest, which drops their "
+                f"state; or, if no worker has run yet, delete {name} and create it with {count}"
+            )
+    for name, config in wanted.items():
+        if name not in reports:
+            await _check_policy(admin, name, config["cleanup.policy"])
+    return {route.input: count, **counts}
 
 
 def _kept(days: float) -> dict[str, str]:

@@ -5,11 +5,13 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 
+from boundfor.stream.journal import HEAD, Journal
 from boundfor.stream.shard import Output
 from boundfor.stream.shortcuts import batches, discard
-from boundfor.stream.topics import Client, Topics
+from boundfor.stream.topics import Client, Route
+from boundfor.tracks.errors import BoundforError
 
 STEP_TIMEOUT_S = 15
 _TRANSACTION_TIMEOUT_MS = 30_000  # the longest that a dead worker with no successor holds up readers
@@ -19,9 +21,9 @@ _MARK = b"mark"
 class Writer:
     """Its transactional id names the partition, not the worker, so starting one fences off every earlier one."""
 
-    def __init__(self, producer: AIOKafkaProducer, topics: Topics, number: int) -> None:
-        self._producer, self._group, self._number = producer, topics.app_id, number
-        self._changelog = TopicPartition(topics.changelog, number)
+    def __init__(self, producer: AIOKafkaProducer, group: str, changelog: str, number: int) -> None:
+        self._producer, self._group, self._number = producer, group, number
+        self._changelog = TopicPartition(changelog, number)
         self._begun = False
         self._deliveries: list[asyncio.Future[object]] = []
 
@@ -48,22 +50,33 @@ class Writer:
             await self._producer.commit_transaction()
         self._begun, self._deliveries = False, []
 
-    async def read_changelog(self, consumer: AIOKafkaConsumer, progress: Callable[[], None]) -> dict[bytes, bytes]:
-        """The latest value of each key. Reading up to a mark of our own proves that nothing earlier was missed."""
-        mark = uuid.uuid4().bytes
+    async def read_changelog(self, consumer: AIOKafkaConsumer, journal: Journal, progress: Callable[[], None]) -> None:
+        """Reads it twice, first for the head, so that no more than a block of it is ever in memory."""
+
+        async def read() -> ConsumerRecord:
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                record = await consumer.getone()
+            progress()
+            return record
+
+        mark = uuid.uuid4().bytes  # reading up to a mark of our own proves that nothing earlier was missed
         async with asyncio.timeout(STEP_TIMEOUT_S), self._producer.transaction():
             await self._producer.send_and_wait(self._changelog.topic, mark, _MARK, self._number)
         consumer.assign([self._changelog])
-        latest: dict[bytes, bytes] = {}
-        while latest.get(_MARK) != mark:
-            async with asyncio.timeout(STEP_TIMEOUT_S):
-                record = await consumer.getone()
-            if record.value is None:
-                latest.pop(record.key, None)
-            else:
-                latest[record.key] = record.value
-            progress()
-        return latest
+        head, offsets = b"", {}
+        while (record := await read()).value != mark:
+            head = record.value if record.key == HEAD else head
+            offsets[record.key] = None if record.value is None else record.offset
+        blocks = [offsets.get(key) for key in journal.read_head(head)] if head else []
+        if None in blocks:
+            raise BoundforError("records were deleted from the changelog: start afresh with a new --app-id")
+        if blocks:
+            consumer.seek(self._changelog, blocks[0])
+        for offset in blocks:
+            while (record := await read()).offset != offset:
+                pass
+            journal.read_block(record.value)
+        journal.finish_reading()
 
     def abandon(self) -> None:
         for delivery in self._deliveries:
@@ -72,16 +85,16 @@ class Writer:
 
 
 @asynccontextmanager
-async def fencing_writer(client: Client, topics: Topics, number: int) -> AsyncIterator[Writer]:
+async def fencing_writer(client: Client, app_id: str, route: Route, number: int) -> AsyncIterator[Writer]:
     """On entry Kafka has aborted whatever an earlier writer left open. On exit nothing more is committed."""
     producer = AIOKafkaProducer(
         **client,
-        client_id=topics.app_id,
-        transactional_id=f"{topics.app_id}-{number}",
+        client_id=app_id,
+        transactional_id=f"{route.writer}-{number}",
         transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
         retry_backoff_ms=10,
     )
-    writer = Writer(producer, topics, number)
+    writer = Writer(producer, app_id, route.changelog, number)
     try:
         async with asyncio.timeout(STEP_TIMEOUT_S):
             await producer.start()

@@ -6,8 +6,9 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import AsyncIterable, Collection
+from collections.abc import AsyncIterable, Collection, Sequence
 from contextlib import suppress
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
@@ -15,9 +16,9 @@ from faust.types import TP
 
 from boundfor.stream.driver import App, Poll
 from boundfor.stream.health import serve_health, start_watchdog
+from boundfor.stream.lane import Lane
 from boundfor.stream.metrics import Metrics
 from boundfor.stream.partition import Partition
-from boundfor.stream.pipeline import Pipeline
 from boundfor.stream.settings import Settings
 from boundfor.stream.shortcuts import tune_aiokafka
 from boundfor.tracks.errors import BoundforError
@@ -26,15 +27,19 @@ log = logging.getLogger(__name__)
 
 _LEAVE_TIMEOUT_S = 5
 
+_Place = tuple[Lane[Any], int]  # and partition number
+
 
 class Worker:
-    def __init__(self, settings: Settings, pipeline: Pipeline, partition_counts: dict[str, int]) -> None:
-        self._settings, self._pipeline, self._counts = settings, pipeline, partition_counts
+    def __init__(self, settings: Settings, lanes: Sequence[Lane[Any]], partition_counts: dict[str, int]) -> None:
+        self._settings, self._counts = settings, partition_counts
+        self._routes = {lane: settings.topics.route(lane.name) for lane in lanes}
+        self._lanes = {topic: lane for lane, route in self._routes.items() for topic in (route.input, route.rekeyed)}
         self.metrics = Metrics()
         self.ready_for_poll = asyncio.Event()
         self.ready_for_poll.set()
-        self._partitions: dict[int, Partition] = {}
-        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._partitions: dict[_Place, Partition] = {}
+        self._tasks: dict[_Place, asyncio.Task[None]] = {}
         self._owned = asyncio.Event()  # the assignment holds: no rebalance is under way
         self._over = asyncio.Event()
         self._failure: BaseException | None = None
@@ -42,10 +47,9 @@ class Worker:
 
     async def run(self) -> None:
         """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
-        topics = self._settings.topics
-        app = App(topics.app_id, self._settings.client, self._settings.session_timeout_s, self)
-        pings = app.topic(topics.pings, topics.rekeyed, value_serializer="raw", acks=False)
-        app.agent(pings, name="predict")(self._agent)
+        app = App(self._settings.topics.app_id, self._settings.client, self._settings.session_timeout_s, self)
+        inputs = app.topic(*self._lanes, value_serializer="raw", acks=False)
+        app.agent(inputs, name="predict")(self._agent)
         app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         starting = asyncio.create_task(app.start())
@@ -70,7 +74,7 @@ class Worker:
     def positions(self) -> dict[TopicPartition, int]:
         return {
             TopicPartition(topic, number): offset
-            for number, partition in self._partitions.items()
+            for (_, number), partition in self._partitions.items()
             if partition.intake and partition.intake.has_room()
             for topic, offset in partition.intake.positions.items()
         }
@@ -92,16 +96,15 @@ class Worker:
             self.ready_for_poll.set()
 
     def _process(self, poll: Poll) -> None:
-        work = []
+        work: dict[Lane[Any], list[Any]] = {lane: [] for lane in self._routes}
         for (topic, number), fetched in poll.fetched.items():
-            if (partition := self._partitions.get(number)) and partition.intake:
-                work.append((partition.intake.shard, partition.intake.take(topic, fetched)))
-        for tp in poll.out_of_range:
-            if (partition := self._partitions.get(tp.partition)) and partition.intake:
-                partition.intake.failure = OffsetOutOfRangeError(tp)  # recovery finds out what is left, and says so
-        for shard, _ in work:
-            shard.fleet.max_windows = max(1, self._pipeline.rules.max_open_trips // len(self._partitions))
-        self._pipeline.process(work, time.time_ns() // 1_000_000)
+            if (partition := self._partitions.get((self._lanes[topic], number))) and partition.intake:
+                work[partition.lane].append((partition.intake.shard, partition.intake.take(topic, fetched)))
+        for topic, number in poll.out_of_range:
+            if (partition := self._partitions.get((self._lanes[topic], number))) and partition.intake:
+                partition.intake.failure = OffsetOutOfRangeError(topic)  # recovery finds out what is left, and says so
+        for lane, shards in work.items():
+            lane.process(shards, time.time_ns() // 1_000_000)
         for partition in self._partitions.values():
             partition.wake()
 
@@ -117,21 +120,20 @@ class Worker:
         await self._drain()
 
     async def _on_assigned(self, _app: object, assigned: Collection[TP], **_: object) -> None:
-        topics = self._settings.topics
-        numbers = {tp.partition for tp in assigned if tp.topic == topics.pings}
-        if numbers != {tp.partition for tp in assigned if tp.topic == topics.rekeyed}:
-            self._fail(BoundforError(f"{topics.pings} and {topics.rekeyed} no longer have the same partitions"))
-        await self._give_up(self._partitions.keys() - numbers)
+        places: set[_Place] = set()
+        for lane, route in self._routes.items():
+            numbers = {tp.partition for tp in assigned if tp.topic == route.input}
+            if numbers != {tp.partition for tp in assigned if tp.topic == route.rekeyed}:
+                self._fail(BoundforError(f"{route.input} and {route.rekeyed} no longer have the same partitions"))
+            places |= {(lane, number) for number in numbers}
+            log.info("Serving partitions %s of %s with %s", sorted(numbers), route.input, ", ".join(lane.models))
+        await self._give_up(self._partitions.keys() - places)
         if self._over.is_set():
             return
-        for number in numbers - self._partitions.keys():
-            partition = Partition(number, self._settings, self._counts, self._pipeline, self.metrics)
-            self._partitions[number] = partition
-            self._tasks[number] = asyncio.create_task(self._run_partition(partition))
+        for place in places - self._partitions.keys():
+            partition = self._partitions[place] = Partition(*place, self._settings, self._counts, self.metrics)
+            self._tasks[place] = asyncio.create_task(self._run_partition(partition))
         self._owned.set()
-        log.info(
-            "Serving partitions %s of %s with model %s", sorted(numbers), topics.pings, self._pipeline.predictor.name
-        )
 
     async def _run_partition(self, partition: Partition) -> None:
         try:
@@ -143,22 +145,22 @@ class Worker:
         self._owned.clear()
         await asyncio.gather(*(partition.drain() for partition in self._partitions.values()))
 
-    async def _give_up(self, numbers: Collection[int]) -> None:
-        tasks = {self._tasks.pop(number) for number in numbers}
-        for number in numbers:
-            del self._partitions[number]
+    async def _give_up(self, places: Collection[_Place]) -> None:
+        tasks = {self._tasks.pop(place) for place in places}
+        for place in places:
+            del self._partitions[place]
         while tasks:  # aiokafka can swallow a cancellation
             for task in tasks:
                 task.cancel()
             _, tasks = await asyncio.wait(tasks, timeout=1)
 
 
-async def run_worker(settings: Settings, pipeline: Pipeline, partition_counts: dict[str, int]) -> None:
+async def run_worker(settings: Settings, lanes: Sequence[Lane[Any]], partition_counts: dict[str, int]) -> None:
     tune_aiokafka()
     sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
-    worker = Worker(settings, pipeline, partition_counts)
+    worker = Worker(settings, lanes, partition_counts)
     for name in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(name, worker.stop)

@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from boundfor.stream.children import BOUNDFOR, child, free_port
 
-TOPICS = ("pings", "predictions", "trips", "rejects", "status")
+TOPICS = ("pings", "predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
 
 
 def wait_for(condition, what, timeout_s=120):

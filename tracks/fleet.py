@@ -9,7 +9,7 @@ from boundfor.tracks.fix import fix_of
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import CADENCE_S, Trip
-from boundfor.tracks.window import THINNED, Finished, Key, Update, Window
+from boundfor.tracks.window import THINNED, Finished, Key, Update, Watch, Window
 
 _NOT_HEARD = frozenset({"late", "wrong_clock"})  # or a track with a wrong clock would be kept alive for ever
 
@@ -23,6 +23,7 @@ class Fleet:
     def __init__(self, rules: Rules, cadence_s: int = CADENCE_S) -> None:
         self.rules, self.cadence_ms = rules, cadence_s * 1000
         self.max_windows = rules.max_open_trips
+        self.watch: Watch | None = None
         self.windows: dict[Key, Window] = {}
         self._closed: OrderedDict[Key, Window] = OrderedDict()
         # For the caller to empty:
@@ -43,7 +44,7 @@ class Fleet:
         window = self.windows.get(key)
         if window is None or now_ms - window.seen_ms > self.rules.timeout_s * 1000:
             window = self._open(key, now_ms)
-        outcome = window.add(ping, fix, self.finished)
+        outcome = window.add(ping, fix, self.finished, self.watch)
         if heard_ms > window.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
             window.seen_ms = heard_ms
         self.changed[window.key] = window

@@ -24,7 +24,7 @@ _time, _place = itemgetter(0), itemgetter(1, 2)
 
 
 class Track:
-    __slots__ = ("breaks", "data", "doubts", "last", "saved", "speed")
+    __slots__ = ("breaks", "data", "doubts", "last", "saved", "speed", "steady")
 
     def __init__(self, max_speed_kmh: float) -> None:
         self.speed = max_speed_kmh / 3600  # metres a millisecond
@@ -33,6 +33,7 @@ class Track:
         self.doubts: tuple[Fix, ...] = ()  # in time order
         self.breaks: tuple[int, ...] = ()  # fixes that did not simply follow the one before: jumps and gaps
         self.saved = 0  # leading bytes of `data` that a checkpoint already holds
+        self.steady = 0  # and those that are as they were when a watcher last looked
 
     def __len__(self) -> int:
         return len(self.data) // SIZE
@@ -85,7 +86,7 @@ class Track:
 
     def drop_before(self, index: int) -> None:
         del self.data[: index * SIZE]
-        self.saved = 0
+        self.saved = self.steady = 0
         self.breaks = tuple(at - index for at in self.breaks if at > index)
         self.doubts = tuple(doubt for doubt in self.doubts if doubt > self[0])
 
@@ -227,7 +228,7 @@ class Track:
     def _truncate(self, index: int) -> list[Fix]:
         removed: list[Fix] = list(PACKED.iter_unpack(self.data[index * SIZE :]))
         del self.data[index * SIZE :]
-        self.saved = min(self.saved, len(self.data))
+        self.saved, self.steady = min(self.saved, len(self.data)), min(self.steady, len(self.data))
         self.last = self[index - 1] if index else None
         self.breaks = tuple(at for at in self.breaks if at < index)
         return removed

@@ -1,5 +1,7 @@
 """All that is known of one trip id, or of one vehicle that sends none, and what each ping does to it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from boundfor.tracks.clock import BACKLOG_MS, DAY_MS, PERSISTENT, Strays, recent_leap, undo_leap
@@ -35,6 +37,8 @@ class Update(NamedTuple):
 
 
 Finished = list[tuple["Window", Trip]]
+# Is told when an open trip has another newest fix: the window, the ping's time, and the newest before, if it had one.
+Watch = Callable[["Window", int, Fix | None], None]
 
 
 class Window:
@@ -66,10 +70,11 @@ class Window:
         self.serial = 0
         self.saved = False  # whether it has all of the above but fixes, guesses and `seen_ms` as they are now
 
-    def add(self, ping: Ping, fix: Fix, finished: Finished) -> Update | str:
+    def add(self, ping: Ping, fix: Fix, finished: Finished, watch: Watch | None = None) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject."""
         track = self.track
         previous, reason = track.last, None
+        tell = watch and partial(self._tell, watch, fix[0], self.origin_ms, previous)
         if not self.closed and track.follow(fix):
             if self.cutter or (track.breaks and len(track) - track.breaks[-1] <= FALSE_START_FIXES + 1):
                 self._cut(afresh=False)
@@ -87,7 +92,7 @@ class Window:
 
         ending = ping.end and reason != "far_ahead"
         if self.key[2] is None and (ping.engaged is not None or self.offs is not None):
-            if last_update := self._follow_meter(ping, fix, finished):
+            if last_update := self._follow_meter(ping, fix, finished, tell):
                 return last_update
         elif self.start is None and not self.cutter:
             self._cut()
@@ -97,6 +102,8 @@ class Window:
             return reason if reason and reason != "far_ahead" else THINNED
 
         outcome = self._update(fix[0], previous, ending and not reason) or reason or THINNED
+        if tell:
+            tell()
         if ending:
             self.close("end", finished)
             self.closed = self.key[2] is not None
@@ -121,6 +128,23 @@ class Window:
 
     def trip_id(self, origin_ms: int) -> str:
         return self.key[2] or f"{self.key[1]}-{seconds(origin_ms)}"
+
+    def names(self, origin_ms: int) -> dict[str, str]:
+        """The fields by which a message names its trip."""
+        run, vehicle_id, _ = self.key
+        return {"vehicle_id": vehicle_id, "trip_id": self.trip_id(origin_ms)} | ({} if run is None else {"run": run})
+
+    def retell(self) -> Update:
+        """All the ticks of the open trip, without counting them as answered."""
+        assert self.start is not None and self.track.last
+        lat, lon = ticks_of(*columns(self.track.data[self.start * SIZE :]), self.cadence_ms).T.tolist()
+        return Update(self, 0, self.track.last, self.origin_ms, 0, lat, lon, self.meta)
+
+    def _tell(self, watch: Watch, ping_ms: int, origin_ms: int, before: Fix | None) -> None:
+        if origin_ms != self.origin_ms:
+            watch(self, ping_ms, None)
+        elif before != self.track.last:
+            watch(self, ping_ms, before)
 
     def _refuse(self, ping: Ping, fix: Fix, finished: Finished) -> str | None:
         """Turns away a ping whose time does not fit, unless it is the track's time that proves wrong."""
@@ -206,7 +230,7 @@ class Window:
         if origin_ms != self.origin_ms:
             self.origin_ms, self.ticks, self.fed = origin_ms, 0, 0
 
-    def _follow_meter(self, ping: Ping, fix: Fix, finished: Finished) -> Update | None:
+    def _follow_meter(self, ping: Ping, fix: Fix, finished: Finished, tell: Callable[[], None] | None) -> Update | None:
         """Ends the trip at each time the meter was off. Returns the last update of a trip that this ping ends."""
         if self.offs is None:
             self.offs, self.saved = (), False
@@ -223,6 +247,8 @@ class Window:
                 self.start = None  # off from the first fix on: no trip
             elif self.start is not None and stop == len(self.track):
                 update = self._update(fix[0], None, ending=True)
+                if tell:
+                    tell()
             self.close("end", finished, stop)
         if self.start is None:
             self._cut()

@@ -15,7 +15,7 @@ from quixstreams.sinks import BatchingSink
 
 from boundfor.models.bundle import SHIPPED, load_predictor
 from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.shard import Outbox, Record
+from boundfor.stream.shard import Record
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 
@@ -32,10 +32,10 @@ class Predictions(BatchingSink):
     def write(self, batch):
         records = [Record(batch.topic, batch.partition, row.offset, 0, row.key, row.value) for row in batch]
         self.pipeline.process([(self.shard, records)])
-        outbox, self.shard.outbox, self.shard.errors = self.shard.outbox, Outbox(), []
+        outbox, self.shard.errors = self.shard.take_outbox(), []
         for kind in ("predictions", "trips", "rejects"):
             topic = os.environ[f"BOUNDFOR_{kind.upper()}_TOPIC"]
-            for key, value in getattr(outbox, kind):
+            for key, value in outbox[kind]:
                 self.producer.produce(topic, value, key, batch.partition)
         self.producer.flush()
 

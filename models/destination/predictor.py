@@ -1,7 +1,7 @@
 """Destination models behind the serving interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from boundfor.models.bundle import Bundle
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.hse import Hse
+from boundfor.models.destination.inbound import Arrivals
 from boundfor.models.destination.model import Model
 from boundfor.models.destination.network import Answers, Prefixes
 from boundfor.models.memory import keep_freed_memory
 from boundfor.models.ragged import firsts, pieces, spans
-from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
+from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Predictor, Requests
+from boundfor.tracks.zones import Zone, box_zone
 
 TOP = 5
 ROWS_AT_ONCE = 384  # trips or answers: so many keep the work inside a core's cache
@@ -51,38 +53,52 @@ class _Serving(ABC):
         self._area = model.network.setting.area
         self.candidate_places = self._area.degrees(model.network.setting.candidates)
         self.region_bounds = self._area.region_bounds()
+        self._arrivals: Arrivals | None = None
 
     def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
         return self._area.covers(self._area.project(lat, lon))
+
+    def use_zones(self, zones: Sequence[Zone] | None) -> Sequence[Zone]:
+        zones = zones or [box_zone(str(number), *box) for number, box in enumerate(self.region_bounds.tolist())]
+        self._arrivals = Arrivals(self._area, self.model.network.setting.candidates, zones)
+        return zones
 
     def predict(self, requests: Requests) -> Forecasts:
         count, top = len(requests.slots), min(TOP, len(self.candidate_places))
         point, radius, remaining = np.empty((count, 2), np.float32), np.empty(count), np.empty((count, 3))
         region, region_probability = np.empty(count, np.int64), np.empty(count)
         candidates, probabilities = np.empty((count, top), np.int64), np.empty((count, top))
-        ticks, covered = np.empty(count), np.empty(count, np.bool_)
+        ticks, here, arrivals = np.empty(count), np.empty((count, 2), np.float32), self._arrivals
+        moments = np.empty((count, 4, arrivals.zones if arrivals else 0), np.float32)
         if count:
             order, runs = self._regroup(requests)
-            covered[order] = self._area.covers(runs.xy[firsts(runs.lengths)[runs.run] + runs.seen - 1])
+            here[order] = runs.xy[firsts(runs.lengths)[runs.run] + runs.seen - 1]
             with torch.inference_mode():
                 for asked, so_far, answers in self._answer(runs):
                     at = order[asked]
                     point[at], radius[at], remaining[at], regions, places = (x.numpy() for x in answers)
                     ticks[at], region[at], region_probability[at] = so_far, regions.argmax(1), regions.max(1)
+                    if arrivals:
+                        moments[at] = arrivals.gather(answers.candidates)
                     candidates[at], probabilities[at] = _best(places, top)
         factors = self.model.calibration
         low, median, high = remaining.T * self.cadence_s
+        eta_s = np.stack([np.minimum(low * factors.early, median), median, np.maximum(high * factors.late, median)], 1)
+        covered, inbound = self._area.covers(here), np.empty((count, len(HORIZONS_S), 0), np.float32)
+        if arrivals:
+            inbound = arrivals.chances(moments, here, np.square(point - here).sum(1), eta_s) * covered[:, None, None]
         return Forecasts(
             covered=covered,
             destination=self._area.degrees(point),
             radius_90_m=radius * (factors.radius * self._area.unit_m),
             completion=ticks / (ticks + remaining[:, 1]),
             eta_s=median,
-            eta_80_s=np.stack([np.minimum(low * factors.early, median), np.maximum(high * factors.late, median)], 1),
+            eta_80_s=eta_s[:, ::2],
             region=region,
             region_probability=region_probability.clip(max=1),
             candidates=candidates,
             candidate_probabilities=probabilities,
+            inbound=inbound,
         )
 
     @abstractmethod

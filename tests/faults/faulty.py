@@ -71,19 +71,18 @@ async def commit_transaction(original, producer):
 
 @around(Writer, "read_changelog")
 async def read_changelog(original, *arguments):
-    changelog = await original(*arguments)
+    await original(*arguments)
     if sprung("slow recovery"):
         SLOW.touch()
         while SLOW.exists():
             await asyncio.sleep(0.1)
-    return changelog
 
 
 @around(Pipeline, "_answer")
-def answer(original, pipeline, batch):
-    if batch.updates and sprung("model raises"):
+def answer(original, pipeline, spans):
+    if pipeline.destinations.updates and sprung("model raises"):
         raise RuntimeError("the model broke")
-    return original(pipeline, batch)
+    return original(pipeline, spans)
 
 
 if os.environ.get("BREAK_COMMIT_ORDER"):

@@ -70,8 +70,8 @@ def check_mangled_feed(seed):
             assert state_of(restarted) == before
     for rig in (whole, restarted):
         rig.pipeline.close(rig.shard)
-    assert len(records) == len(whole.sent.predictions) + len(whole.sent.rejects) + whole.shard.counts["thinned"]
-    assert (restarted.sent.rejects, restarted.shard.counts) == (whole.sent.rejects, whole.shard.counts)
+    assert len(records) == len(whole.sent["predictions"]) + len(whole.sent["rejects"]) + whole.shard.counts["thinned"]
+    assert (restarted.sent["rejects"], restarted.shard.counts) == (whole.sent["rejects"], whole.shard.counts)
     for kind in ("predictions", "trips"):
         both = (sorted(rig.messages(kind), key=itemgetter("id")) for rig in (restarted, whole))
         assert all(equal(ours, theirs) for ours, theirs in zip(*both, strict=True))

@@ -1,13 +1,15 @@
 """The pipeline and its checkpoints, driven by hand."""
 
+from collections import defaultdict
+from copy import copy
 from functools import cache
 
 import orjson
 
 from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.journal import Journal
+from boundfor.stream.journal import HEAD, Journal
 from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.shard import Outbox, Record
+from boundfor.stream.shard import Record
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
@@ -24,17 +26,23 @@ def predictor():
 class Rig:
     """A worker's partition without Kafka: a dict stands for the compacted changelog."""
 
-    def __init__(self, changelog=None, rules=Rules()):
-        self.rules = rules
-        self.changelog, self.sent, self.offset = dict(changelog or {}), Outbox(), 0
+    def __init__(self, changelog=None, rules=Rules(), followers=(), inbound=False, zones=None):
+        self.rules, self.followers, self.inbound, self.zones = rules, followers, inbound, zones
+        self.changelog, self.sent, self.offset = dict(changelog or {}), defaultdict(list), 0
         self.restart()
 
     def restart(self):
-        self.pipeline = Pipeline(predictor(), Wire(trip_when="meter"), self.rules)
+        self.pipeline = Pipeline(copy(predictor()), Wire(trip_when="meter"), self.rules, self.followers)
+        if self.inbound:
+            self.pipeline.destinations.forecast_inbound(self.zones)
         self.shard = self.pipeline.new_shard()
         self.shard.outbox = self.sent
-        self.journal = Journal(self.shard)
-        self.journal.restore(self.changelog)
+        self.journal = Journal(self.shard, self.pipeline.store_of(self.shard))
+        for key in self.journal.read_head(self.changelog[HEAD]) if self.changelog else ():
+            block = self.changelog[key]
+            for start in range(0, len(block), 1000):  # an entry may be cut anywhere
+                self.journal.read_block(block[start : start + 1000])
+        self.journal.finish_reading()
 
     def feed(self, records, record_ms=NOW_MS):
         batch = [Record("in", 0, self.offset + n, record_ms, *record) for n, record in enumerate(records)]
@@ -48,7 +56,7 @@ class Rig:
         return sum(len(value or b"") for _, value in records)
 
     def values(self, kind):
-        return [value for _, value in getattr(self.sent, kind)]
+        return [value for _, value in self.sent[kind]]
 
     def messages(self, kind):
         return [orjson.loads(value) for value in self.values(kind)]

@@ -4,16 +4,13 @@ from boundfor.stream.driver import Fetched
 from boundfor.stream.intake import Intake
 from boundfor.stream.shard import Record, Shard
 from boundfor.stream.topics import Topics
-from boundfor.tracks.fleet import Fleet
-from boundfor.tracks.rules import Rules
-from boundfor.tracks.wire import Wire
 
 PINGS = Topics.pings
 
 
 @pytest.fixture
 def intake():
-    return Intake(Shard(Fleet(Rules()), offsets={PINGS: 10, Topics().rekeyed: 0}), Topics(), Wire())
+    return Intake(Shard(offsets={PINGS: 10, Topics().route().rekeyed: 0}), Topics().route(), lambda record: 0)
 
 
 def test_a_poll_that_does_not_begin_where_the_state_ends_is_ignored(intake):

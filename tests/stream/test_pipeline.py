@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boundfor.stream.journal import ROUND_S
+from boundfor.stream.window_store import WindowStore
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.trip_record import read_trip_record
@@ -68,13 +68,13 @@ def test_neither_batching_nor_restarts_change_any_output(seed):
             broken.restart()
     assert compare(broken.values("predictions"), whole.values("predictions")) == {}
     assert compare(broken.values("trips"), whole.values("trips")) == {}
-    assert (broken.sent.rejects, broken.shard.counts) == (whole.sent.rejects, whole.shard.counts)
+    assert (broken.sent["rejects"], broken.shard.counts) == (whole.sent["rejects"], whole.shard.counts)
 
 
 @given(st.lists(st.binary(max_size=40) | st.sampled_from([value for _, value in keyed(drive(12))]), max_size=30))
 def test_any_bytes_are_accounted_for_exactly_once(values):
     rig = Rig().feed([(b"key", value) for value in values])
-    assert len(values) == len(rig.sent.predictions) + len(rig.sent.rejects) + rig.shard.counts["thinned"]
+    assert len(values) == len(rig.sent["predictions"]) + len(rig.sent["rejects"]) + rig.shard.counts["thinned"]
     assert Counter(message["reason"] for message in rig.messages("rejects")) == rig.shard.reasons
 
 
@@ -102,7 +102,7 @@ def test_finished_trips_leave_memory_and_the_changelog():
     rig.checkpoint()
     rig.shard.clock.idle(HOUR_MS)
     for _ in range(3):
-        rig.feed([]).checkpoint(ROUND_S)
+        rig.feed([]).checkpoint(WindowStore.round_s)
     assert (rig.shard.fleet.windows, list(rig.changelog)) == ({}, [b"head"])
 
 

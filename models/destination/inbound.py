@@ -1,0 +1,59 @@
+"""From a trip's chances of ending at each candidate, and its arrival time, to its chances of each zone by each horizon.
+
+The network gives place and time apart, but they go together: a trip that ends soon ends near. So each zone's arrival
+time is the trip's, stretched by how far the zone's candidates are beside the trip's typical distance.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+import torch
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from boundfor.models.destination.area import Area, Points
+from boundfor.models.serving import HORIZONS_S, Floats
+from boundfor.tracks.zones import Zone
+
+SPOTS = 64  # round each candidate, to share it among the zones that it straddles
+STRETCH = 0.6  # of the arrival time, for each stretch of the distance, in logarithms
+NEAR = 0.3  # added to squared distances: the last few streets take their time, however short they are
+SHARPENING = 1.2  # the arrival time is less in doubt once the zone is given
+_LOGIT_90 = np.log(9)
+
+Singles = NDArray[np.float32]
+
+
+class Arrivals:
+    def __init__(self, area: Area, candidates: Points, zones: Sequence[Zone]) -> None:
+        self.zones = len(zones)
+        shares = _shares(area, candidates, zones)
+        moments = np.column_stack([np.ones(len(candidates)), candidates, np.square(candidates).sum(1)])
+        self._moments = torch.tensor(moments[:, :, None] * shares[:, None], dtype=torch.float32).flatten(1)
+
+    def gather(self, chances: torch.Tensor) -> Singles:
+        """[n, candidates] -> [n, 4, zones]: each zone's chance, and that times its mean x, y and x² + y²."""
+        return (chances @ self._moments).numpy().reshape(len(chances), 4, self.zones)
+
+    def chances(self, moments: Singles, here: Points, typical: Floats, eta_s: Floats) -> Singles:
+        """[n, horizons, zones]. `typical` is the squared distance left, and `eta_s` is [n, 3] at 10, 50 and 90 %."""
+        chance, x, y, square = moments.transpose(1, 0, 2)
+        away = (square - 2 * (x * here[:, :1] + y * here[:, 1:])) / (chance + 1e-9) + np.square(here).sum(1)[:, None]
+        farther = np.log(np.maximum(away, 0) + NEAR) - np.log(typical + NEAR).astype(np.float32)[:, None]
+        low, median, high = np.log(eta_s + 1).astype(np.float32).T[:, :, None]
+        spare = np.log(HORIZONS_S, dtype=np.float32)[:, None, None] - (median + STRETCH / 2 * farther)
+        spread = np.where(spare < 0, median - low, high - median) + 0.01
+        odds = np.tanh(spare / spread * np.float32(SHARPENING * _LOGIT_90 / 2))  # a logistic curve on each side
+        return np.asarray((odds + 1) * (chance / 2)).transpose(1, 0, 2)
+
+
+def _shares(area: Area, candidates: Points, zones: Sequence[Zone]) -> Floats:
+    """[candidates, zones]. A candidate stands for the ends in a disc that reaches halfway to its neighbours."""
+    reach = KDTree(candidates).query(candidates, [2, 3, 4])[0].mean(1).clip(max=4) / 2
+    turns = np.arange(SPOTS) + 0.5
+    spiral = turns / SPOTS * np.exp(2.4j * turns)  # denser towards the middle, as the ends are
+    spots = candidates[:, None] + reach[:, None, None] * np.column_stack([spiral.real, spiral.imag])
+    lat, lon = area.degrees(spots.reshape(-1, 2)).T
+    inside = (shapely.contains_xy(zone.shape, lon, lat).reshape(-1, SPOTS).mean(1) for zone in zones)
+    return np.column_stack(list(inside))
