@@ -22,7 +22,7 @@ OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged")
 
 def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
     columns = _columns(table, reading)
-    facts = meta_columns(table.header)
+    facts = {"mode": columns["mode"]} if "mode" in columns else meta_columns(table.header)  # see replay/labels.py
     vehicle = None if "vehicle_id" in columns else _only_vehicle(table, columns, reading)
     owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts)))
     times = Times(table, columns, reading)

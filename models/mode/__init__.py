@@ -1,0 +1,1 @@
+"""How someone is travelling: walk, bike, bus, car or rail."""

@@ -1,0 +1,97 @@
+"""Cleaned trips with a mode for each fix, and the record by which a bundle knows them again."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.models.mode.stretches import MODES, UNLABELLED, Mask, Stretches
+from boundfor.models.serving import Ints
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.trip import Trip
+
+_NAMES = {
+    "walk": "walk walking foot onfoot pedestrian",
+    "bike": "bike biking bicycle onbicycle cycle cycling ebike",
+    "bus": "bus coach trolleybus",
+    "car": "car taxi cab drive driving",
+    "rail": "rail railway train subway metro underground tram lightrail",
+}
+_MODE_OF = {name: MODES.index(mode) for mode, names in _NAMES.items() for name in names.split()}
+MARK_EVERY_MS = 120_000
+
+Label = tuple[str, int, int, str]  # vehicle id, first and last millisecond, mode as the user wrote it
+
+
+@dataclass(frozen=True)
+class Corpus:
+    trips: Stretches
+    users: list[str]  # by `trips.user`
+
+    @classmethod
+    def gather(cls, trips: Iterable[Trip], labels: Iterable[Label], left_out: Counter[str]) -> Self:
+        """The trips with a labelled fix. One whose labelled fixes are mostly in another is a copy, and is left out."""
+        spans: dict[str, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+        for user, start_ms, end_ms, name in labels:
+            if (mode := _MODE_OF.get("".join(filter(str.isalnum, name.casefold())))) is None:
+                left_out[f"labels of {name[:20]!r}"] += 1
+            elif start_ms <= end_ms:
+                spans[user][mode].append((start_ms, end_ms))
+        bounds = {user: {mode: np.sort(each, axis=0).T for mode, each in own.items()} for user, own in spans.items()}
+        labelled = [(trip, _modes(trip.ts_ms, bounds.get(trip.vehicle_id, {}))) for trip in trips]
+        labelled.sort(key=lambda pair: (-(pair[1] != UNLABELLED).sum(), pair[0].vehicle_id, pair[0].ts_ms[0]))
+        kept, met = [], set[int]()
+        for trip, modes in labelled:
+            if (known := modes != UNLABELLED).any():
+                marks = _marks(trip.ts_ms[known], trip.lat[known], trip.lon[known])
+                if 2 * len(marks & met) > len(marks):
+                    left_out["copies of trips"] += 1
+                else:
+                    kept.append((trip, modes))
+                    met |= marks
+        if not kept:
+            raise BoundforError(
+                f"no trip has a mode that is one of {', '.join(MODES)}: give GeoLife folders with their labels.txt, "
+                "or pings with a mode column"
+            )
+        users, numbers = np.unique([trip.vehicle_id for trip, _ in kept], return_inverse=True)
+        ts_ms, lat, lon, modes = map(np.concatenate, zip(*((t.ts_ms, t.lat, t.lon, m) for t, m in kept), strict=True))
+        return cls(Stretches(ts_ms, lat, lon, modes, np.array([len(m) for _, m in kept]), numbers), users.tolist())
+
+    def record(self) -> Ints:
+        """Digests of the users' ids and of marks along their trips, so that a renamed user is known too."""
+        return np.unique([digest for digests in self._digests() for digest in digests])
+
+    def seen_in(self, record: Ints) -> Mask:
+        """For each trip, whether the record knows its user."""
+        known = set(record.tolist())
+        return np.array([not known.isdisjoint(digests) for digests in self._digests()])[self.trips.user]
+
+    def _digests(self) -> list[set[int]]:
+        digests, trips = [{_digest(user)} for user in self.users], self.trips
+        for user, first, length in zip(trips.user, trips.first, trips.lengths, strict=True):
+            own = slice(first, first + length)
+            digests[user] |= _marks(trips.ts_ms[own], trips.lat[own], trips.lon[own])
+        return digests
+
+
+def _modes(ts_ms: Ints, bounds: dict[int, Ints]) -> NDArray[np.int8]:
+    """A fix that labels of two modes claim has none."""
+    claims = np.zeros((len(MODES), len(ts_ms)), np.bool_)
+    for mode, (starts, ends) in bounds.items():
+        claims[mode] = starts.searchsorted(ts_ms, "right") > ends.searchsorted(ts_ms)
+    return np.where(claims.sum(0) == 1, claims.argmax(0), UNLABELLED).astype(np.int8)
+
+
+def _marks(ts_ms: Ints, lat: NDArray[np.float64], lon: NDArray[np.float64]) -> set[int]:
+    """Of the first fix in every two minutes of the clock."""
+    at = np.flatnonzero(np.diff(ts_ms // MARK_EVERY_MS, prepend=0))
+    return {_digest(f"{ts_ms[i] // 1000} {lat[i]:.5f} {lon[i]:.5f}") for i in at}
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:7])

@@ -1,0 +1,174 @@
+"""Bundles and a random forest side by side, on users that none of them was fitted to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.model_selection import GroupKFold
+
+from boundfor.models.bundle import Bundle
+from boundfor.models.mode.corpus import Corpus
+from boundfor.models.mode.follower import ModeFollower
+from boundfor.models.mode.network import Network
+from boundfor.models.mode.scoring import TREES, Tally, modes_of, named_by_forest, named_by_network, score_live
+from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Mask, Stretches
+from boundfor.models.mode.train import Recipe, fit_network, network_of
+from boundfor.models.report import Cell, Table
+from boundfor.tracks.errors import BoundforError
+
+CADENCES = {"as recorded": 0, "10 s": 10, "20 s": 20, "30 s": 30}
+FOLDS = 5
+FOREST = "random forest"
+PROTOCOLS = {
+    "by_user": "Segments, by user",
+    "random": "Segments, random 80/20",
+    "unknown_places": "Segments, by user, in unknown places",
+    "live": "Live pings, by user",
+}
+MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "switches_an_hour": "changes of mode an hour"}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    notes: list[str]
+    tallies: dict[tuple[str, str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    title = "Travel mode"
+
+    @classmethod
+    def of(
+        cls,
+        corpus: Corpus,
+        bundles: Sequence[Bundle],
+        history: Corpus | None = None,
+        *,
+        limit: int = 20_000,
+        minutes: float | None = None,
+        skip_seen: bool = False,
+    ) -> Self:
+        seen = {bundle.name: corpus.seen_in(bundle.part("record")["digests"]) for bundle in bundles}
+        skipped = np.any(list(seen.values()), axis=0) & skip_seen
+        trips, refitted = corpus.trips.pick(~skipped), [name for name in seen if seen[name].any() and not skip_seen]
+        folds = _folds(trips, refitted, all_seen=skipped.all())
+        if history and corpus.seen_in(history.record())[~skipped].any():
+            raise BoundforError("--history shares users with the files to score, so it is no test: give other users")
+        rng = np.random.default_rng(0)
+        followed, held_out = rng.permutation(len(trips)) < limit, rng.permutation(len(trips)) < len(trips) / 5
+        found = cls(_notes(trips, len(folds), int(followed.sum()), refitted, minutes))
+        if skipped.any():
+            found.notes.append(f"{skipped.sum():,} trips of users that a bundle was trained on were left out.")
+        splits = [("by_user", f"fold {number} of {len(folds)}", fold) for number, fold in enumerate(folds, 1)]
+        for protocol, label, tested in splits + [("random", "random 80/20", held_out)] * bool(refitted):
+            known, test = trips.pick(~tested), trips.pick(tested)
+            for bundle in {bundle.name: bundle for bundle in bundles}.values():
+                recipe = Recipe(**bundle.manifest["recipe"])
+                recipe = replace(recipe, minutes=minutes or recipe.minutes)
+                network = fit_network(known, recipe, label) if bundle.name in refitted else network_of(bundle)
+                found._score(protocol, bundle.name, network, test, trips.pick(tested & followed))
+            found._score_forest(protocol, history.trips if history and not refitted else known, test)
+        source = "--history" if history and not refitted else "the users outside each fold"
+        found.notes.append(
+            f"The {FOREST} has {TREES} trees for each cadence, on 31 statistics of a segment, and learns from {source}."
+            if any(name == FOREST for _, name, _ in found.tallies)
+            else f"The {FOREST} had nobody to learn from: give more users, or --history."
+        )
+        return found
+
+    def _score(self, protocol: str, name: str, network: Network, test: Stretches, followed: Stretches) -> None:
+        for cadence, cadence_s in CADENCES.items():
+            if len(segments := test.segments(cadence_s)):
+                self.tallies[protocol, name, cadence].add(modes_of(segments), named_by_network(network, segments))
+                if protocol == "by_user" and network.knows_places:
+                    named = named_by_network(network, replace(segments, lat=-segments.lat))
+                    self.tallies["unknown_places", name, cadence].add(modes_of(segments), named)
+            if protocol == "by_user" and len(followed):
+                score_live(ModeFollower(network, name), followed.spaced(cadence_s), self.tallies["live", name, cadence])
+
+    def _score_forest(self, protocol: str, known: Stretches, test: Stretches) -> None:
+        for cadence, cadence_s in CADENCES.items():
+            if len(segments := test.segments(cadence_s)) and len(examples := known.segments(cadence_s)):
+                self.tallies[protocol, FOREST, cadence].add(modes_of(segments), named_by_forest(examples, segments))
+
+    def results(self) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
+        """By protocol, model and cadence."""
+        results: dict[str, dict[str, dict[str, Any]]] = {protocol: {} for protocol in PROTOCOLS}
+        for (protocol, name, cadence), tally in self.tallies.items():
+            if tally.confusions:
+                results[protocol].setdefault(name, {})[cadence] = tally.summary()
+        return {protocol: models for protocol, models in results.items() if models}
+
+    def as_json(self) -> dict[str, Any]:
+        return {"schema": 1, "task": "mode", "modes": MODES, "notes": self.notes, "results": self.results()}
+
+    def tables(self) -> list[Table]:
+        return self._measures() + self._confusions(["by_user"])
+
+    def sections(self) -> list[Table]:
+        return self._measures() + self._confusions(["by_user", "live"])
+
+    def _measures(self) -> list[Table]:
+        tables = []
+        for protocol, models in self.results().items():
+            first = next(iter(models.values()))
+            for measure, words in list(MEASURES.items())[: 3 if protocol == "live" else 2]:
+                rows = [_row(name, scores, measure) for name, scores in models.items()]
+                rows += [_row("scored", first, "count")] * (measure == "accuracy")
+                rows += [_row("in truth", first, "true_changes_an_hour")] * (measure == "switches_an_hour")
+                tables.append(Table(f"{PROTOCOLS[protocol]}: {words}", ("", *CADENCES), rows))
+        return tables
+
+    def _confusions(self, protocols: list[str]) -> list[Table]:
+        return [
+            Table(
+                f"{PROTOCOLS[protocol]}: confusion of {name}",
+                ("True mode, and what it was called", *MODES),
+                [
+                    [Cell(f"{cadence}: {mode}"), *(Cell(f"{count:,}") for count in counts)]
+                    for cadence, score in scores.items()
+                    for mode, counts in zip(MODES, score["confusion"], strict=True)
+                ],
+            )
+            for protocol in protocols
+            for name, scores in self.results().get(protocol, {}).items()
+        ]
+
+
+def _folds(trips: Stretches, refitted: list[str], *, all_seen: bool) -> list[Mask]:
+    if all_seen:
+        raise BoundforError("every one of these users was trained on: give others, or leave out --skip-seen")
+    if not len(trips.segments(0)):
+        raise BoundforError(f"nothing can be scored: no stretch of one mode has {LEAST_FIXES} fixes")
+    if (users := len(set(trips.user))) > 1:
+        splits = GroupKFold(min(FOLDS, users)).split(trips.user, groups=trips.user)
+        return [np.isin(np.arange(len(trips)), tested) for _, tested in splits]
+    if refitted:
+        raise BoundforError(f"{refitted[0]} was trained on this user, and folds by user need two or more: give others")
+    return [np.ones(len(trips), np.bool_)]
+
+
+def _notes(trips: Stretches, folds: int, followed: int, refitted: list[str], minutes: float | None) -> list[str]:
+    bound = f", for at most {minutes:g} minutes each time" if minutes else ""
+    return [
+        f"{len(trips):,} trips of {len(set(trips.user))} users, cleaned and cut as by the worker, in {folds} folds by "
+        "user. Scores pool the folds; ranges run from the worst fold to the best.",
+        f"A segment is a run of one labelled mode in a trip, thinned to the cadence and cut every {MOST_FIXES} fixes; "
+        f"pieces of under {LEAST_FIXES} are left out. In unknown places, it is mirrored in the equator.",
+        f"Live is the follower's latest answer at each labelled ping of {followed:,} trips. Silence counts as wrong.",
+        *(
+            f"{name} was trained on some of these users, so it is not scored itself: its recipe is fitted afresh for "
+            f"each fold, and for a random 80/20 of the trips{bound}."
+            for name in refitted
+        ),
+        *["No bundle was trained on these users, so each is scored as it is."] * (not refitted),
+    ]
+
+
+def _row(name: str, scores: dict[str, dict[str, Any]], measure: str) -> list[Cell]:
+    cells = [Cell(name)]
+    for score in (scores.get(cadence, {}) for cadence in CADENCES):
+        folds = score.get(f"{measure}_by_fold", ())
+        form = "," if measure == "count" else ".1f" if measure.endswith("hour") else ".3f"
+        text = f"{score[measure]:{form}}" if measure in score else "-"
+        cells.append(Cell(text, f"({min(folds):.3f} to {max(folds):.3f})" if len(folds) > 1 else ""))
+    return cells

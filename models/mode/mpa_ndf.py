@@ -1,0 +1,149 @@
+"""MPA-NDF (Zhang Chi and Gu Yijun): multi-scale phase aggregation with a deep neural decision forest.
+
+Local tokens at three scales and global tokens pass a convolution and a 60-unit dense layer, then convolutions of 32
+and 64 kernels, phase-aware token mixing (Tang et al., Wave-MLP), four reducing convolutions, and a neural decision
+forest (Kontschieder et al.) of 80 trees of depth 10. One model learns from 10, 20 and 30 s resamplings together.
+
+Assumed, where the paper is silent:
+- Each of the 12 local matrices and 4 global tokens has its own 16 kernels and dense layer, and gives one row of a
+  16 by 60 matrix, which suits the paper's 16 by 1 kernels. The poolings take that to 16 by 20, 16 by 8 and 8 by 8.
+- Tokens are mixed along both axes, over 7 neighbours, beside a plain channel branch, as in Wave-MLP.
+- Every tree sees all 64 reduced values. Leaves are learned by backpropagation, through a softmax.
+
+Departures:
+- The worker's cleaning replaces the speed limits for each mode, which need the label.
+- The Savitzky-Golay filter (5 samples, order 2) smooths the four attributes, as positions are unevenly spaced in time.
+- Tokens are compressed with asinh and standardised, and each convolution of the matrix is batch-normalised.
+- Fixes under 10 s apart are thinned. The paper has no live use: here the segment is a trip's last 20 samples.
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from boundfor.models.bundle import Arrays
+from boundfor.models.layers import half_precision
+from boundfor.models.mode.network import Network
+from boundfor.models.mode.stretches import MODES, Stretches
+from boundfor.models.mode.tokens import ATTRIBUTES, SCALES, SIZE, attributes_of, global_tokens, local_tokens
+from boundfor.models.ragged import Waves
+from boundfor.models.serving import Floats, Ints
+from boundfor.models.training import Loss
+
+CADENCES_S = (10, 20, 30)
+BETA, TREES, DEPTH = 32, 80, 10
+KERNELS, UNITS, REDUCED = 16, 60, 64
+ROWS = [parts for parts in SCALES for _ in range(ATTRIBUTES)] + [1] * 4  # tokens in each matrix
+AT_ONCE = 64  # segments: each has a number for every leaf of the forest
+
+
+def tokens_of(segments: Stretches) -> Floats:
+    """[segments, sum(ROWS), SIZE]"""
+    tokens = []
+    for begin in range(0, len(segments), AT_ONCE):
+        some = segments.pick(slice(begin, begin + AT_ONCE))
+        series = attributes_of(some, smoothed=True)
+        local = [local_tokens(some, series, parts).reshape(len(some), -1, SIZE) for parts in SCALES]
+        tokens.append(np.concatenate([*local, global_tokens(some, series)], axis=1))
+    return np.asarray(np.arcsinh(10 * np.concatenate(tokens)))
+
+
+def convolution(inputs: int, outputs: int, height: int, width: int) -> nn.Module:
+    padding = nn.ZeroPad2d(((width - 1) // 2, width // 2, (height - 1) // 2, height // 2))
+    return nn.Sequential(padding, nn.Conv2d(inputs, outputs, (height, width)), nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class WaveMixing(nn.Module):
+    """Each token is a wave, |x| e^(iθ). Neighbours add up by their real and imaginary parts."""
+
+    def __init__(self, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.amplitude, self.phase = nn.Conv2d(channels, channels, 1), convolution(channels, channels, 1, 1)
+        self.mix = nn.Conv2d(2 * channels, channels, (height, width), padding="same", groups=channels, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        amplitude, phase = self.amplitude(x), self.phase(x)
+        mixed: Tensor = self.mix(torch.stack([amplitude * phase.cos(), amplitude * phase.sin()], 2).flatten(1, 2))
+        return mixed
+
+
+class Forest(nn.Module):
+    """A sample reaches each leaf with the product of the soft decisions on the way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.decisions = nn.ParameterList(
+            torch.randn(TREES, 2**level, REDUCED + 1) / REDUCED**0.5 for level in range(DEPTH)
+        )
+        self.leaves = nn.Parameter(torch.zeros(TREES, 2**DEPTH, len(MODES)))
+        # Leaves start out alike within each eighth of a tree, or no decision would matter enough to be learned.
+        self.leaves.data += 2 * torch.randn(TREES, 8, len(MODES)).repeat(1, 2**DEPTH // 8, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, reach = functional.pad(x, (0, 1), value=1).T, x.new_ones(TREES, 1, len(x))
+        for weights in self.decisions:
+            left = reach * (weights.flatten(0, 1) @ x).view_as(reach).sigmoid()
+            reach = torch.cat([left, reach - left], 1)
+        return (self.leaves.softmax(2).flatten(0, 1).T @ reach.flatten(0, 1)).T / TREES
+
+
+class MpaNdf(Network):
+    step_s, least, history, patience_s = 10, 5, 20, 10
+    epochs, batch, learning_rate = 6, 64, 6e-3
+
+    def __init__(self, tables: Arrays) -> None:
+        super().__init__(tables)
+        self.extract = nn.ModuleList(
+            nn.Sequential(
+                *(nn.Conv1d(SIZE, KERNELS, min(2, rows)), nn.ReLU(), nn.Flatten()),
+                *(nn.Linear(KERNELS * max(1, rows - 1), UNITS), nn.ReLU()),
+            )
+            for rows in ROWS
+        )
+        self.widen = nn.Sequential(
+            *(convolution(1, BETA, 1, 3), nn.AdaptiveAvgPool2d((len(ROWS), 20))),
+            *(convolution(BETA, 2 * BETA, 1, 3), nn.AdaptiveAvgPool2d((len(ROWS), 8))),
+        )
+        self.waves = nn.ModuleList(
+            [WaveMixing(2 * BETA, 7, 1), WaveMixing(2 * BETA, 1, 7), nn.Conv2d(2 * BETA, 2 * BETA, 1)]
+        )
+        self.channels = nn.Conv2d(2 * BETA, 2 * BETA, 1)
+        self.reduce = nn.Sequential(
+            *(convolution(4 * BETA, BETA, 16, 1), convolution(BETA, BETA // 2, 16, 1), nn.AdaptiveAvgPool2d(8)),
+            *(convolution(BETA // 2, BETA // 4, 2, 1), convolution(BETA // 4, 1, 1, 1), nn.AdaptiveAvgPool2d(8)),
+        )
+        self.forest = Forest()
+
+    @classmethod
+    def untrained(cls, trips: Stretches) -> tuple[Self, Loss, int]:
+        mixed = [segments for cadence_s in CADENCES_S if len(segments := trips.segments(cadence_s))]
+        tokens = np.concatenate([tokens_of(segments) for segments in mixed])
+        modes = torch.from_numpy(np.concatenate([segments.mode[segments.first] for segments in mixed])).long()
+        network = cls({"mean": tokens.mean(0), "deviation": tokens.std(0) + 1e-3})
+
+        def loss(examples: Ints, _: np.random.Generator) -> Tensor:
+            return functional.nll_loss(network(tokens[examples]).clamp(1e-6).log(), modes[examples])
+
+        return network, loss, len(tokens)
+
+    def forward(self, tokens: Floats) -> Tensor:
+        x = torch.from_numpy((tokens - self.tables["mean"]) / self.tables["deviation"]).to(self.forest.leaves.dtype)
+        x = torch.stack(
+            [extract(each) for extract, each in zip(self.extract, torch.split(x.mT, ROWS, 2), strict=True)], 1
+        )
+        with half_precision(self):
+            x = self.widen(x[:, None])
+            x = self.reduce(torch.cat([x, self.channels(sum(branch(x) for branch in self.waves))], 1))
+        chances: Tensor = self.forest(x.flatten(1).to(self.forest.leaves.dtype))
+        return chances
+
+    def classify(self, segments: Stretches) -> Tensor:
+        tokens = tokens_of(segments)
+        return torch.cat([self(tokens[begin : begin + AT_ONCE]) for begin in range(0, len(tokens), AT_ONCE)])
+
+    def follow(self, samples: Stretches, new: Ints, waves: Waves, memory: Tensor) -> Tensor:
+        begin = samples.before(self.history - 1)[new]
+        return self.classify(samples.cut(begin, new - begin + 1))

@@ -1,0 +1,105 @@
+"""Stretches of track, end to end in arrays: trips, the legs of one mode in them, and the protocol's segments."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.models.ragged import firsts, spans
+from boundfor.models.serving import Floats, Ints
+from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+
+MODES = ("walk", "bike", "bus", "car", "rail")
+UNLABELLED = -1
+LEAST_FIXES, MOST_FIXES = 10, 200  # in a segment
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Stretches:
+    ts_ms: Ints  # [fixes]
+    lat: Floats
+    lon: Floats
+    mode: NDArray[np.int8]  # an index into MODES, or UNLABELLED
+    lengths: Ints  # [stretches] each 1 or more
+    user: Ints
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def first(self) -> Ints:
+        """Each stretch's first fix."""
+        return firsts(self.lengths)
+
+    @cached_property
+    def row(self) -> Ints:
+        """Each fix's stretch."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def place(self) -> Ints:
+        """How many fixes of its stretch come before each fix."""
+        return np.arange(len(self.row)) - self.first[self.row]
+
+    @cached_property
+    def clock_ms(self) -> Ints:
+        """Rises through all the stretches, so that one search finds a time in any of them."""
+        return (self.row << 40) + self.ts_ms - self.ts_ms[self.first][self.row]
+
+    def before(self, lag: int) -> Ints:
+        """For each fix, the one `lag` earlier, or else the first of its stretch."""
+        return np.arange(len(self.row)) - np.minimum(self.place, lag)
+
+    def moves(self, lag: int = 1) -> tuple[NDArray[np.complex128], Floats]:
+        """From `before(lag)` to each fix: metres east + i north, and seconds."""
+        since = self.before(lag)
+        east = wrap_lon(self.lon - self.lon[since]) * np.cos(np.radians(self.lat))
+        move = np.asarray(METRES_PER_DEGREE * (east + 1j * (self.lat - self.lat[since])), np.complex128)
+        return move, (self.ts_ms - self.ts_ms[since]) / 1000
+
+    def cut(self, begin: Ints, lengths: Ints) -> "Stretches":
+        return self._of(spans(begin, lengths), lengths, self.user[self.row[begin]])
+
+    def pick(self, rows: Ints | Mask | slice) -> "Stretches":
+        return self.cut(self.first[rows], self.lengths[rows])
+
+    def keep(self, fixes: Mask) -> "Stretches":
+        return self._of(np.flatnonzero(fixes), np.bincount(self.row[fixes], minlength=len(self)), self.user)
+
+    def on_grid(self, step_s: float, origin_ms: Ints | None = None) -> Mask:
+        """The first fix in each step of time since its stretch's origin, by default the first fix."""
+        origin_ms = self.ts_ms[self.first] if origin_ms is None else origin_ms
+        steps = (self.ts_ms - origin_ms[self.row]) // round(step_s * 1000)
+        return np.asarray((self.place == 0) | (steps != np.roll(steps, 1)))
+
+    def sampled(self, step_s: float) -> "Stretches":
+        return self.keep(self.on_grid(step_s))
+
+    def spaced(self, cadence_s: int) -> "Stretches":
+        """As the paper resamples: each fix kept is the first that is `cadence_s` or more after the one before."""
+        if not cadence_s:
+            return self
+        following = self.clock_ms.searchsorted(self.clock_ms + 1000 * cadence_s)
+        kept, at = np.zeros(len(following), np.bool_), 0
+        while at < len(kept):
+            kept[at], at = True, following.item(at)
+        return self.keep(kept)
+
+    def legs(self) -> tuple[Ints, Ints]:
+        """The first fix and the length of each run of one labelled mode."""
+        begin = np.flatnonzero((self.place == 0) | (self.mode != np.roll(self.mode, 1)))
+        labelled = self.mode[begin] != UNLABELLED
+        return begin[labelled], np.diff(begin, append=len(self.mode))[labelled]
+
+    def segments(self, cadence_s: int) -> "Stretches":
+        """The legs at a cadence (0: as recorded), cut every 200 fixes. Pieces of under 10 are left out."""
+        legs = self.cut(*self.legs()).spaced(cadence_s)
+        begin = np.flatnonzero(legs.place % MOST_FIXES == 0)
+        lengths = np.diff(begin, append=len(legs.mode))
+        return legs.cut(begin[lengths >= LEAST_FIXES], lengths[lengths >= LEAST_FIXES])
+
+    def _of(self, at: Ints, lengths: Ints, user: Ints) -> "Stretches":
+        return Stretches(self.ts_ms[at], self.lat[at], self.lon[at], self.mode[at], lengths, user)
