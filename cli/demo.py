@@ -18,6 +18,7 @@ from boundfor.tracks.errors import BoundforError
 
 _QUIET_S = 8  # after a file's last ping, with no more predictions coming
 _NOT_INHERITED = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")
+_NOT_INHERITED += ("BOUNDFOR_HOST", "BOUNDFOR_TOKEN", "BOUNDFOR_DASHBOARD")
 
 
 def demo(
@@ -29,7 +30,7 @@ def demo(
     vehicles: int = 40,
     model: Path | None = None,
 ) -> None:
-    """Run a broker, a worker, a replay and a live view, and clear them all away afterwards.
+    """Run a broker, a worker, a replay and the dashboard, and clear them all away afterwards.
 
     Parameters
     ----------
@@ -50,17 +51,22 @@ def demo(
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-"))), free_port()
+        common = ["--brokers", f"{HOST}:{port}", *(["--model", str(model)] if model else [])]
+        page_port = free_port()  # the dashboard starts first, to be listening by the time its address is printed
+        children = {"dashboard": _start(stack, "dashboard", [*common, "--port", str(page_port)], folder)}
         print(f"Starting Kafka on {HOST}:{port}", file=sys.stderr)
         stack.enter_context(running_broker(folder, port))
         client = KafkaOptions(brokers=f"{HOST}:{port}").client()
         asyncio.run(ensure_topics(client, Topics()))
 
+        address = f"http://{HOST}:{page_port}"
         print(f"Starting a worker. {title} follow; Ctrl-C stops everything.", file=sys.stderr)
-        common = ["--brokers", f"{HOST}:{port}", *(["--model", str(model)] if model else [])]
+        print(f"Open the live map at {address}", file=sys.stderr)
         source = [str(file.absolute())] if file else ["--simulate", str(vehicles)]
         commands = {"worker": common, "replay": [*source, *common, "--speed", speed, "--quiet"]}
-        children = {name: _start(stack, name, options, folder) for name, options in commands.items()}
+        children |= {name: _start(stack, name, options, folder) for name, options in commands.items()}
         watch = _Watch(children, folder, seconds)
+        title = f"Map at {address} | {title}"  # the table scrolls all else off the screen
         asyncio.run(show(client, Topics.predictions, title, from_start=True, to_end=False, go_on=watch.go_on))
         if not watch.count:
             raise BoundforError(f"no ping got a prediction: `boundfor predict {file}` says why")

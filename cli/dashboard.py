@@ -1,0 +1,82 @@
+"""`boundfor dashboard`"""
+
+import asyncio
+import logging
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from aiohttp.http import HttpProcessingError
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from boundfor.cli.options import KafkaOptions, TopicOptions
+from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
+from boundfor.stream.children import interrupt_on_termination
+from boundfor.stream.dashboard.feed import Feed
+from boundfor.stream.dashboard.guard import Guard
+from boundfor.stream.dashboard.server import make_app, serve
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.zones import read_zones
+
+
+def dashboard(
+    *,
+    host: str = "127.0.0.1",
+    port: Annotated[int, Parameter(validator=Number(gte=0, lte=65535))] = 8050,
+    token_file: Path | None = None,
+    model: list[Path] | None = None,
+    zones: Path | None = None,
+    tiles: str | None = None,
+    tiles_credit: str = "© OpenStreetMap contributors",
+    timeout_s: Annotated[int, Parameter(validator=Number(gte=1))] = Rules.timeout_s,
+    kafka: KafkaOptions = KafkaOptions(),
+    topics: TopicOptions = TopicOptions(),
+) -> None:
+    """Serve a live map of the fleet, until Ctrl-C or SIGTERM.
+
+    Parameters
+    ----------
+    host
+        Where to listen. Any address but loopback needs a token.
+    port
+        0 takes any that is free.
+    token_file
+        Holds the password of the page, and is made if it is missing. Or set BOUNDFOR_DASHBOARD_TOKEN.
+    model
+        The worker's bundle, whose streets are the backdrop. By default, the Porto model.
+    zones
+        The worker's GeoJSON zones, to draw their outlines and not their bounds.
+    tiles
+        A street map's address, with {z}, {x} and {y}. Its server learns where the fleet is.
+    tiles_credit
+        Shown with the tiles.
+    timeout_s
+        A trip that is silent for this long leaves the map.
+    """
+    token = _read_token(token_file) if token_file else os.environ.get("BOUNDFOR_DASHBOARD_TOKEN") or None
+    guard, feed = Guard(host=host, token=token, tiles=tiles), Feed(kafka.client(), topics.topics(), timeout_s)
+    bundle = next((path for path in model or () if open_bundle(path).task == "destination"), SHIPPED)
+    app = make_app(feed, guard, load_streets(bundle), read_zones(zones) if zones else [], tiles_credit)
+    logging.getLogger("aiohttp.server").addFilter(_without_request)
+    interrupt_on_termination()
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve(app, feed, host, port))
+
+
+def _read_token(path: Path) -> str:
+    if not path.exists():
+        path.touch(mode=0o600)
+        path.write_text(secrets.token_urlsafe(24) + "\n")
+    try:
+        return path.read_text("utf-8-sig").strip()
+    except UnicodeError:
+        raise BoundforError(f"{path} is not UTF-8 text: save the token again, or delete it to have one made") from None
+
+
+def _without_request(record: logging.LogRecord) -> bool:
+    """aiohttp quotes a malformed request, which may hold the token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

@@ -1,0 +1,1 @@
+"""The live map: a web page fed only by the output topics."""

@@ -1,0 +1,110 @@
+"""All that the page shows, gathered from the output topics."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from statistics import fmean
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from boundfor.stream.dashboard.recent import Recent
+from boundfor.stream.dashboard.shapes import Arrivals, Finish, Inbound, Miss, Mode, NextCell, Prediction, Status
+from boundfor.stream.dashboard.trips import Ending, Trips
+from boundfor.stream.topics import Topics
+
+STALE_S = 20  # a partition reports every few seconds, and takes about ten to move to another worker
+_MAX_PARTITIONS = 4096
+_RATE_REPORTS = 4
+
+
+class Board:
+    def __init__(self, topics: Topics, timeout_s: float) -> None:
+        self.trips, self._app_id, self._unreadable = Trips(timeout_s), topics.app_id, 0
+        self._reports = Recent[int, list[Status]](STALE_S, _MAX_PARTITIONS)
+        self._inbound = Recent[int, Inbound](STALE_S, _MAX_PARTITIONS)
+        self.readers: dict[str, tuple[json.Decoder[Any], Callable[[Any, float], None]]] = {
+            topics.predictions: (json.Decoder(Prediction), self.trips.add_prediction),
+            topics.trips: (json.Decoder(Finish), self.trips.add_finish),
+            topics.modes: (json.Decoder(Mode), self.trips.add_mode),
+            topics.next_cells: (json.Decoder(NextCell), self.trips.add_next_cell),
+            topics.status: (json.Decoder(Status), self._add_status),
+            topics.inbound: (json.Decoder(Inbound), self._add_inbound),
+        }
+        self.summary: dict[str, Any] = {}
+        self.tick(0)
+
+    def add(self, topic: str, value: bytes | None, at: float) -> None:
+        decoder, add = self.readers[topic]
+        try:
+            message = decoder.decode(value or b"")
+        except (DecodeError, UnicodeError, RecursionError):
+            self._unreadable += 1
+        else:
+            add(message, at)
+
+    def tick(self, now: float) -> None:
+        """Forgets what has grown stale, and sums up the rest."""
+        for table in (self.trips, self._reports, self._inbound):
+            table.expire(now)
+        self.summary = {
+            "at": now,
+            "workers": _workers(list(self._reports.newest_first())) if self._reports else None,
+            "zones": _zones(self._inbound.newest_first()) if self._inbound else None,
+            "scores": _scores(self.trips.endings()),
+            "unreadable": self._unreadable,
+        }
+
+    def _add_status(self, status: Status, at: float) -> None:
+        if status.app_id == self._app_id and status.input == "pings":
+            earlier = self._reports.get(status.partition) or []
+            earlier = [report for report in earlier if report.ts < status.ts and report.pings <= status.pings]
+            self._reports.put(status.partition, [*earlier, status][-_RATE_REPORTS:], at)
+
+    def _add_inbound(self, inbound: Inbound, at: float) -> None:
+        if inbound.app_id == self._app_id:
+            self._inbound.put(inbound.partition, inbound, at)
+
+
+def _workers(partitions: list[list[Status]]) -> dict[str, Any]:
+    latest = [reports[-1] for reports in partitions]
+    rates = [(r[-1].pings - r[0].pings) / (r[-1].ts - r[0].ts) for r in partitions if len(r) > 1]
+    lags = [status.lag for status in latest if status.lag is not None]
+    return {
+        "pings_per_s": sum(rates) if rates else None,
+        "lag": sum(lags) if lags else None,
+        "open_trips": sum(status.open_trips for status in latest),
+        "rejects": sum((Counter(status.rejects_by_reason) for status in latest), Counter[str]()).most_common(),
+    }
+
+
+def _zones(forecasts: Iterable[Inbound]) -> list[dict[str, Any]]:
+    parts: dict[str, list[Arrivals]] = defaultdict(list)
+    for forecast in forecasts:
+        for zone in forecast.zones:
+            parts[zone.id].append(zone)
+    return [
+        {
+            "name": name,
+            "bounds": zones[0].bounds,
+            "expected": [round(sum(column), 2) for column in zip(*(zone.expected for zone in zones), strict=True)],
+        }
+        for name, zones in parts.items()
+    ]
+
+
+def _scores(endings: Iterable[Ending]) -> dict[str, Any]:
+    """Mean errors at each tenth of the way, over the trips that ended last."""
+    scored = [ending.errors for ending in endings if ending.errors]
+    tenths: dict[int, list[Miss]] = defaultdict(list)
+    for errors in scored:
+        for miss in errors:
+            tenths[round(miss.completion * 10)].append(miss)
+    errors_m = [
+        {
+            "completion": tenth / 10,
+            "error_m": round(fmean([miss.error_m for miss in misses])),
+            "last_position_error_m": round(fmean([miss.last_position_error_m for miss in misses])),
+        }
+        for tenth, misses in sorted(tenths.items())
+    ]
+    return {"trips": len(scored), "errors": errors_m}

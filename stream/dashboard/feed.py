@@ -1,0 +1,98 @@
+"""Keeps a board up to date from Kafka. It joins no group and writes nothing."""
+
+import asyncio
+import logging
+import time
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from boundfor.stream.dashboard.board import Board
+from boundfor.stream.shortcuts import partitions_of
+from boundfor.stream.topics import CONNECT_TIMEOUT_S, Client, Topics, connected
+from boundfor.tracks.errors import BoundforError
+
+log = logging.getLogger(__name__)
+
+MAX_BACKLOG = 100_000  # records: a second or two of reading
+_TICK_S = 1
+
+Offsets = dict[TopicPartition, int]
+
+
+class Feed:
+    def __init__(self, client: Client, topics: Topics, timeout_s: float) -> None:
+        self._client, self._topics, self._timeout_s = client, topics, timeout_s
+        self.board = Board(topics, timeout_s)
+        self.state, self.trouble = "loading", ""
+
+    async def run(self) -> None:
+        """Whatever changes in Kafka, the cure is the same: fill a new board from the recent past."""
+        while True:
+            consumer = AIOKafkaConsumer(
+                **self._client,
+                isolation_level="read_committed",
+                auto_offset_reset="earliest",
+                fetch_max_wait_ms=100,
+                metadata_max_age_ms=10_000,
+            )
+            try:
+                async with connected(consumer, self._client):
+                    await self._follow(consumer, Board(self._topics, self._timeout_s))
+            except (BoundforError, KafkaError, OSError) as error:
+                trouble = str(error) if isinstance(error, BoundforError) else f"cannot read from Kafka: {error!r}"
+                if trouble != self.trouble:
+                    log.warning("%s. Trying again", trouble)
+                self.state, self.trouble = "no_kafka", trouble
+                await asyncio.sleep(1)
+
+    async def _follow(self, consumer: AIOKafkaConsumer, board: Board) -> None:
+        async with asyncio.timeout(CONNECT_TIMEOUT_S):
+            partitions = [tp for topic in board.readers for tp in await partitions_of(consumer, topic)]
+            history = await self._rewind(consumer, partitions) if partitions else {}
+        tick_at = 0.0
+        while True:
+            polled = await consumer.getmany(timeout_ms=200, max_records=2000) if partitions else {}
+            now = time.time()
+            for tp, records in polled.items():
+                for record in records:  # only for the past is a worker's clock trusted
+                    at = min(now, record.timestamp / 1000) if record.offset < history[tp] else now
+                    board.add(tp.topic, record.value, at)
+            await asyncio.sleep(0 if polled else 0.1)  # the page's requests get their turn
+            if time.monotonic() < tick_at:
+                continue
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                positions = {tp: await consumer.position(tp) for tp in partitions}
+                if await _must_start_over(consumer, set(board.readers), positions):
+                    return
+            if all(positions[tp] >= end for tp, end in history.items()):
+                board.tick(now)
+                self.board, self.state, self.trouble = board, "live", ""
+            tick_at = time.monotonic() + (_TICK_S if self.board is board else _TICK_S / 4)
+
+    async def _rewind(self, consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> Offsets:
+        """Goes back as far as can be read quickly, to one moment in all topics, and returns where they end now."""
+        consumer.assign(partitions)
+        ends: Offsets = await consumer.end_offsets(partitions)
+        starts, back_s = ends, self._timeout_s
+        while back_s >= 1:
+            since_ms = max(0, round((time.time() - back_s) * 1000))
+            found = await consumer.offsets_for_times(dict.fromkeys(partitions, since_ms))
+            offsets = {tp: min(end, found[tp].offset) if found[tp] else end for tp, end in ends.items()}
+            if sum(ends.values()) - sum(offsets.values()) <= MAX_BACKLOG:
+                starts = offsets
+                break
+            back_s /= 2
+        for tp, offset in starts.items():
+            consumer.seek(tp, offset)
+        return ends
+
+
+async def _must_start_over(consumer: AIOKafkaConsumer, topics: set[str], positions: Offsets) -> bool:
+    """If a topic has come, gone, grown wider or been made anew, or if the reader has been left far behind."""
+    if topics & await consumer.topics() != {tp.topic for tp in positions}:
+        return True
+    ends = await consumer.end_offsets(list(positions))
+    behind = [ends[tp] - position for tp, position in positions.items()]
+    widened = any(TopicPartition(t, n) not in ends for t in topics for n in consumer.partitions_for_topic(t) or ())
+    return widened or min(behind, default=0) < 0 or sum(behind) > 4 * MAX_BACKLOG

@@ -1,0 +1,36 @@
+// The Leaflet map, and moving its view.
+
+import * as L from "../leaflet/leaflet-src.esm.js";
+import { byId } from "./text.js";
+
+export { L };
+export const map = L.map("map", { attributionControl: false, minZoom: 2, maxZoom: 18, zoomSnap: 0.25 });
+map.setView([0, 0], 2);
+L.control.scale({ imperial: false }).addTo(map);
+
+/** The copy of a place that is nearest the view, so that a fleet can straddle the 180th meridian. */
+export function near(lat, lon, centre = map.getCenter().lng) {
+  return [lat, lon + 360 * Math.round((centre - lon) / 360)];
+}
+
+export function box([west, south, east, north]) {
+  const corner = near(south, west);
+  return [corner, near(north, east, corner[1] + 90)];
+}
+
+/** Fits places into the part of the map that no card covers, but for a share of strays on each side. */
+export function fit(places, strays = 0) {
+  if (!places.length) return;
+  const lats = Float64Array.from(places, ([lat]) => lat).sort();
+  const lons = Float64Array.from(places, ([lat, lon]) => near(lat, lon, places[0][1])[1]).sort();
+  const skip = Math.floor(strays * places.length);
+  const bounds = [[lats[skip], lons[skip]], [lats.at(-1 - skip), lons.at(-1 - skip)]];
+  const covered = byId("inbound").offsetTop < byId("map").getBoundingClientRect().height ? 300 : 0;
+  map.fitBounds(bounds, { paddingTopLeft: [30, 45], paddingBottomRight: [30 + covered, 55], maxZoom: 15, animate: false });
+}
+
+/** Web Mercator, with the world from 0 to 1. */
+export function project(lat, lon) {
+  const { x, y } = L.CRS.EPSG3857.latLngToPoint(L.latLng(lat, lon), 0);
+  return [x / 256, y / 256];
+}

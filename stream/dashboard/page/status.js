@@ -1,0 +1,41 @@
+// The state of the connection, and the figures that sum up the fleet.
+
+import { chart } from "./chart.js";
+import { amount, byId, count, element, note, row } from "./text.js";
+
+const STATES = {
+  loading: ["later", "Loading", "Reading the last few minutes of the fleet."],
+  offline: ["bad", "Disconnected", "The dashboard is not answering. This page reconnects by itself."],
+  no_kafka: ["bad", "Kafka is away", "Trying again."],
+  no_worker: ["soon", "No worker", "None has reported lately. Start one with “boundfor worker”, or check --app-id."],
+  empty: ["next", "Waiting for trips", "Send pings, or try “boundfor replay --simulate 100”."],
+  live: ["next", "Live", ""],
+};
+
+export function showState(state, trouble) {
+  const [tone, title, advice] = STATES[state];
+  const text = trouble ? `${trouble[0].toUpperCase()}${trouble.slice(1)}. ${advice}` : advice;
+  if (byId("state").className && document.body.dataset.state === state && byId("notice").lastChild.textContent === text) return;
+  document.body.dataset.state = state;
+  Object.assign(byId("state"), { className: `key ${tone}`, textContent: title });
+  byId("notice").replaceChildren(element("h2", "", title), note(text));
+  byId("notice").hidden = !text;
+}
+
+export function showSummary({ workers, scores, unreadable }) {
+  const rejects = workers?.rejects ?? [];
+  byId("open-trips").textContent = count(workers?.open_trips);
+  byId("rate").textContent = amount(workers?.pings_per_s);
+  byId("lag").textContent = count(workers?.lag);
+  byId("rejects").textContent = count(workers && rejects.reduce((sum, [, number]) => sum + number, 0));
+  byId("reasons").replaceChildren(
+    element("h2", "", "Rejects by reason"),
+    ...rejects.map(([reason, number]) => row("bad", reason, number / rejects[0][1], count(number))),
+    ...(rejects.length ? [] : [note("None have been reported.")]),
+    ...(unreadable ? [note(`The dashboard skipped ${count(unreadable)} unreadable in the output topics.`)] : []),
+  );
+  const over = scores.trips === 1 ? "Of the one trip that has ended" : `Mean of the last ${count(scores.trips)} trips to end`;
+  byId("scores").replaceChildren(
+    ...(scores.trips ? [note(over), ...chart(scores.errors)] : [note("It appears when a predicted trip ends.")]),
+  );
+}

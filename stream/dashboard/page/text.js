@@ -1,0 +1,37 @@
+// Elements and wording. Strings only ever become text nodes, so an id cannot become markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+export const note = (text) => element("p", "", text);
+
+/** The parts of a row: a name, a bar that is `share` full, and a value. */
+export function cells(name, share, value) {
+  const bar = element("span", "bar");
+  bar.style.setProperty("--share", `${100 * share}%`);
+  return [element("span", "name", name), bar, element("span", "", value)];
+}
+
+export const row = (tone, name, share, value) => element("div", `row ${tone}`, ...cells(name, share, value));
+
+export const colour = (tone) => getComputedStyle(document.documentElement).getPropertyValue(`--${tone}`);
+
+export const count = (number) => (number == null ? "–" : Math.round(number).toLocaleString("en"));
+export const amount = (number) => (number > 0 && number < 9.95 ? number.toFixed(1) : count(number));
+export const percent = (share) => (share > 0 && share < 0.005 ? "<1 %" : `${Math.round(100 * share)} %`);
+export const distance = (m) => (m < 995 ? `${Math.round(m / 10) * 10} m` : `${amount(m / 1000)} km`);
+export const position = (lat, lon) => `${lat.toFixed(4)}, ${lon.toFixed(4)}`;
+export const clock = (ts) => new Date(ts * 1000).toLocaleTimeString([], { timeStyle: "short" });
+export const moment = (ts) => new Date(ts * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+
+export function duration(seconds) {
+  const minutes = Math.round(seconds / 60);
+  if (seconds < 59.5) return `${Math.round(seconds)} s`;
+  return minutes < 100 ? `${minutes} min` : `${amount(minutes / 60)} h`;
+}

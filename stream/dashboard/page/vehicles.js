@@ -1,0 +1,148 @@
+// Draws the whole fleet on one canvas, and finds the vehicle under the pointer.
+
+import { drawnAt, ended, open, toneOf } from "./fleet.js";
+import { L, map, project } from "./map.js";
+import { colour, element } from "./text.js";
+
+const CROWD = 800; // past this many in view, vehicles are dots that move once a frame
+const RIPPLE_MS = 2000;
+const REACH_PX = 18;
+const TONES = ["unknown", "later", "next", "soon"];
+const COLOURS = Object.fromEntries([...TONES, "truth", "ink", "guess"].map((tone) => [tone, colour(tone)]));
+const still = matchMedia("(prefers-reduced-motion: reduce)");
+
+const canvas = element("canvas", "vehicles");
+const pen = canvas.getContext("2d");
+const overlay = L.svgOverlay(canvas, map.getBounds(), { pane: "shadowPane" }).addTo(map); // it takes any element
+const label = L.tooltip({ direction: "top", offset: [0, -6] });
+const icon = L.divIcon({ className: "badge", iconSize: [24, 24] });
+const badge = L.marker([0, 0], { icon, zIndexOffset: 2000, interactive: false, keyboard: false });
+let inView = [];
+let chosen = null;
+let zooming = false;
+let busyUntil = 0;
+let drawnAtMs = 0;
+let pending = false;
+
+/** `detail` is that of the chosen trip, if there is one. */
+export function showVehicles(detail, moved) {
+  chosen = detail;
+  if (moved) busyUntil = performance.now() + RIPPLE_MS;
+  redraw();
+}
+
+export function vehicleAt({ x, y }) {
+  let [best, reach] = [null, REACH_PX];
+  for (const shown of inView) {
+    const apart = Math.hypot(shown.x - x, shown.y - y);
+    if (apart < reach) [best, reach] = [shown.trip, apart];
+  }
+  return best;
+}
+
+function redraw() {
+  if (!pending) requestAnimationFrame(draw);
+  pending = true;
+}
+
+function draw() {
+  pending = false;
+  const now = performance.now();
+  if (zooming) return;
+  if (now - drawnAtMs < 25) return redraw();
+  drawnAtMs = now;
+  const { x: width, y: height } = map.getSize();
+  const toScreen = clear(width, height);
+  const gliding = inView.length <= CROWD && !still.matches;
+  inView = [];
+  for (const trip of open.values()) {
+    const [x, y] = toScreen(gliding ? drawnAt(trip, now) : trip.point);
+    if (x > -40 && y > -40 && x < width + 40 && y < height + 40) inView.push({ trip, x, y, tone: toneOf(trip, now) });
+  }
+  const alpha = chosen ? 0.45 : 1;
+  for (const tone of TONES) {
+    Object.assign(pen, { fillStyle: COLOURS[tone], strokeStyle: COLOURS[tone], globalAlpha: alpha, lineWidth: 2 });
+    for (const shown of inView) {
+      if (shown.tone !== tone) continue;
+      if (inView.length > CROWD) pen.fillRect(shown.x - 1.25, shown.y - 1.25, 2.5, 2.5);
+      else drawVehicle(shown, toScreen, alpha, width < 500 ? 5 : 6.5);
+    }
+  }
+  if (gliding) drawRipples(toScreen, now);
+  if (chosen && !chosen.ending && open.has(chosen.key)) {
+    const trip = open.get(chosen.key);
+    drawChosen(trip, toScreen(gliding ? drawnAt(trip, now) : trip.point), toScreen);
+  } else badge.remove();
+  if (inView.length <= CROWD && !still.matches && now < busyUntil) redraw();
+}
+
+/** Lays an empty canvas over the view, and returns how a point of the world lands on it. */
+function clear(width, height) {
+  const [pixelsWide, pixelsHigh] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== pixelsWide || canvas.height !== pixelsHigh) [canvas.width, canvas.height] = [pixelsWide, pixelsHigh];
+  pen.reset();
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.lineCap = pen.lineJoin = "round";
+  overlay.setBounds(map.getBounds());
+  const world = 256 * 2 ** map.getZoom();
+  const { x: left, y: top } = map.getPixelBounds().min;
+  const centre = (left + width / 2) / world;
+  return ([x, y]) => [(x + Math.round(centre - x)) * world - left, y * world - top];
+}
+
+function line(points) {
+  pen.beginPath();
+  for (const point of points) pen.lineTo(...point);
+  pen.stroke();
+}
+
+function drawVehicle({ trip: { tail, heading }, x, y }, toScreen, alpha, size) {
+  pen.globalAlpha = 0.3 * alpha;
+  line([...tail.map(toScreen), [x, y]]);
+  pen.globalAlpha = alpha;
+  pen.beginPath();
+  if (heading === undefined) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
+  else {
+    for (const [turn, reach] of [[0, 1], [2.45, 1], [Math.PI, 0.35], [-2.45, 1]]) {
+      pen.lineTo(x + reach * size * Math.cos(heading + turn), y + reach * size * Math.sin(heading + turn));
+    }
+  }
+  pen.fill();
+}
+
+function drawRipples(toScreen, now) {
+  Object.assign(pen, { strokeStyle: COLOURS.truth, lineWidth: 1.5 });
+  for (const { point, at } of ended.values()) {
+    const age = (now - at) / RIPPLE_MS;
+    if (age >= 1) continue;
+    pen.globalAlpha = 0.8 * (1 - age);
+    pen.beginPath();
+    pen.arc(...toScreen(point), 3 + 14 * age, 0, 2 * Math.PI);
+    pen.stroke();
+  }
+}
+
+function drawChosen(trip, here, toScreen) {
+  const { steps, prediction: { destination } } = chosen;
+  if (destination) {
+    Object.assign(pen, { strokeStyle: COLOURS.guess, globalAlpha: 0.9, lineWidth: 2 });
+    pen.setLineDash([1, 6]);
+    line([toScreen(project(destination.lat, destination.lon)), here]);
+    pen.setLineDash([]);
+  }
+  Object.assign(pen, { strokeStyle: COLOURS.ink, globalAlpha: 1, lineWidth: 3 });
+  line([...steps.slice(0, -1).map(([, lat, lon]) => toScreen(project(lat, lon))), here]);
+  badge.setLatLng(map.containerPointToLatLng(here)).addTo(map);
+  badge.getElement().style.setProperty("--heading", `${trip.heading ?? 0}rad`);
+}
+
+map.on("zoomanim", () => (zooming = true));
+map.on("zoomend", () => (zooming = false));
+map.on("move moveend resize", redraw);
+map.on("mouseout", () => label.remove());
+map.on("mousemove", ({ containerPoint, latlng }) => {
+  const trip = vehicleAt(containerPoint);
+  map.getContainer().classList.toggle("pointing", Boolean(trip));
+  if (trip) label.setLatLng(latlng).setContent(element("span", "", trip.vehicle)).addTo(map);
+  else label.remove();
+});

@@ -1,0 +1,40 @@
+"""A table that forgets."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Recent(Generic[K, V]):
+    """Holds each value for `keep_s` after it was put, and only the newest `limit` of them."""
+
+    def __init__(self, keep_s: float, limit: int) -> None:
+        self._keep_s, self._limit = keep_s, limit
+        self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def put(self, key: K, value: V, at: float) -> None:
+        self._entries[key] = at, value
+        self._entries.move_to_end(key)
+        if len(self._entries) > self._limit:
+            self._entries.popitem(last=False)
+
+    def get(self, key: K) -> V | None:
+        entry = self._entries.get(key)
+        return entry[1] if entry else None
+
+    def drop(self, key: K) -> None:
+        self._entries.pop(key, None)
+
+    def newest_first(self) -> Iterator[V]:
+        return (value for _, value in reversed(self._entries.values()))
+
+    def expire(self, now: float) -> None:
+        before = now - self._keep_s
+        for key in [key for key, (at, _) in self._entries.items() if at < before]:
+            del self._entries[key]

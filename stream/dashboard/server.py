@@ -1,0 +1,98 @@
+"""Serves the page. A browser asks for each frame when it is ready for one, so nothing is ever queued for it."""
+
+import sys
+import time
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from aiohttp import web
+from msgspec import json
+from numpy.typing import NDArray
+from shapely.geometry import mapping
+
+from boundfor.stream.dashboard.feed import Feed
+from boundfor.stream.dashboard.guard import Guard
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.streets import StreetMap
+from boundfor.tracks.zones import Zone
+
+_PAGE = Path(__file__).parent / "page"
+
+
+def _listed(degrees: NDArray[np.floating]) -> object:
+    return degrees.astype(float).round(5).tolist()
+
+
+_encode = json.Encoder(enc_hook=_listed).encode
+
+
+def make_app(feed: Feed, guard: Guard, streets: StreetMap, zones: Sequence[Zone], tiles_credit: str) -> web.Application:
+    setting = _encode(
+        {
+            "nodes": streets.nodes,
+            "edges": np.column_stack([streets.edges, streets.trips]).tolist(),
+            "outlines": [(zone.name, mapping(zone.shape.buffer(0).simplify(1e-5))) for zone in zones],
+            "tiles": guard.tiles and {"url": guard.tiles, "credit": tiles_credit},
+        }
+    )
+    low, high = streets.nodes.min(axis=0, initial=180), streets.nodes.max(axis=0, initial=-180)
+
+    async def get_page(_: web.Request) -> web.FileResponse:
+        return web.FileResponse(_PAGE / "index.html")
+
+    async def get_setting(_: web.Request) -> web.Response:
+        return _json(setting)
+
+    async def get_frame(request: web.Request) -> web.Response:
+        try:
+            since, summed_at = int(request.query.get("since", 0)), float(request.query.get("summed_at", "nan"))
+        except ValueError:
+            raise web.HTTPBadRequest(text="since and summed_at are numbers.") from None
+        board = feed.board
+        frame = board.trips.changes(since, time.time()) | {
+            "state": feed.state,
+            "trouble": feed.trouble,
+            "summary": None if summed_at == board.summary["at"] else board.summary,
+            "chosen": board.trips.detail(request.query.get("trip", "")),
+        }
+        return _json(_encode(frame))
+
+    async def get_tracks(_: web.Request) -> web.Response:
+        """The backdrop for places where the bundle has no streets."""
+        tracks = (ending.track for ending in feed.board.trips.endings())
+        return _json(_encode([track for track in tracks if ((track[0] < low) | (track[0] > high)).any()]))
+
+    app = web.Application()
+    guard.protect(app)
+    app.add_routes(
+        [
+            web.get("/", get_page),
+            web.get("/setting", get_setting),
+            web.get("/frame", get_frame),
+            web.get("/tracks", get_tracks),
+            web.static("/leaflet", str(files("xstatic.pkg.leaflet") / "data")),
+            web.static("/page", _PAGE),
+        ]
+    )
+    return app
+
+
+async def serve(app: web.Application, feed: Feed, host: str, port: int) -> None:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except (OSError, UnicodeError) as error:
+            raise BoundforError(f"cannot listen on {host}:{port} ({error}): change --host or --port") from error
+        name = f"[{host}]" if ":" in host else host
+        print(f"The dashboard is at http://{name}:{runner.addresses[0][1]}", file=sys.stderr, flush=True)
+        await feed.run()
+    finally:
+        await runner.cleanup()
+
+
+def _json(body: bytes) -> web.Response:
+    return web.Response(body=body, content_type="application/json")

@@ -1,0 +1,139 @@
+"""The trips on the map: those under way, and those that ended lately."""
+
+import math
+import struct
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.stream.dashboard.recent import Recent
+from boundfor.stream.dashboard.shapes import Finish, Miss, Mode, NextCell, Prediction
+from boundfor.tracks.ping import seconds
+
+MAX_OPEN = 50_000
+MAX_ENDED = 1000
+MAX_STEPS = 256  # of a track; a longer one is thinned
+_ENDED_IN_FRAME = 50
+_STEP = struct.Struct("=d4f")  # ts, lat, lon, and the lat and lon predicted then
+
+
+@dataclass(slots=True)
+class Ending:
+    reason: str
+    duration_s: float
+    track: NDArray[np.float32]  # [steps, 2] of (lat, lon)
+    errors: list[Miss]
+
+
+@dataclass(slots=True)
+class Shown:
+    key: str
+    vehicle_id: str
+    at: float = 0  # when it last changed, by the wall clock
+    version: int = 0
+    prediction: Prediction | None = None
+    steps: bytearray = field(default_factory=bytearray)
+    ending: Ending | None = None
+
+    def advance(self, new: Prediction) -> None:
+        if self.prediction and new.points < self.prediction.points:  # the worker has rebuilt the track
+            self.steps.clear()
+        elif self.prediction and new.ts <= self.prediction.ts:  # a late ping: the same fix, answered again
+            del self.steps[-_STEP.size :]
+        elif len(self.steps) == MAX_STEPS * _STEP.size:
+            self.steps = bytearray(np.frombuffer(self.steps, f"V{_STEP.size}")[::2].tobytes())
+        guess = (new.destination.lat, new.destination.lon) if new.destination else (math.nan, math.nan)
+        self.steps += _STEP.pack(new.ts, new.lat, new.lon, *guess)
+        self.prediction = new
+
+    def row(self, now: float) -> tuple[object, ...]:
+        head = self.key, self.vehicle_id, round(now - self.at)
+        if self.ending:
+            return *head, *(round(degrees, 5) for degrees in self.ending.track[-1].tolist())
+        assert self.prediction
+        return *head, self.prediction.lat, self.prediction.lon, self.prediction.eta_s, self.prediction.completion
+
+
+class Trips:
+    def __init__(self, timeout_s: float) -> None:
+        # Versions go on from the clock, so one that a page got from an earlier process is older than all of these.
+        self.version = self._first_version = time.time_ns() // 1000
+        self.open = Recent[str, Shown](timeout_s, MAX_OPEN)
+        self.ended = Recent[str, Shown](math.inf, MAX_ENDED)
+        self._spans = Recent[str, tuple[float, float]](timeout_s, MAX_OPEN)  # of ended trips, in their own time
+        self._modes = Recent[str, Mode](timeout_s, MAX_OPEN)
+        self._cells = Recent[str, NextCell](timeout_s, MAX_OPEN)
+
+    def add_prediction(self, prediction: Prediction, at: float) -> None:
+        key = prediction.key()
+        span = self._spans.get(key)
+        if span and span[0] <= prediction.ts <= span[1]:  # its trip's end, on another topic, overtook it
+            if trip := self.ended.get(key):
+                trip.advance(prediction)
+            return
+        trip = self.open.get(key) or Shown(key, prediction.vehicle_id)
+        trip.advance(prediction)
+        self._put(self.open, trip, at)
+
+    def add_finish(self, finish: Finish, at: float) -> None:
+        key = finish.key()
+        # A trip that is cut at a stop is dated back to before its last predictions, but its id is never used again.
+        was_cut = finish.trip_id == f"{finish.vehicle_id}-{seconds(round(finish.start_ts * 1000))}"
+        until = math.inf if was_cut else finish.end_ts
+        self._spans.put(key, (finish.start_ts, until), at)
+        trip = self.open.get(key)
+        if trip and trip.prediction and finish.start_ts <= trip.prediction.ts <= until:
+            self.open.drop(key)
+        else:  # none was seen, or a later segment with the same id is under way
+            trip = Shown(key, finish.vehicle_id)
+        kept = np.linspace(0, len(finish.track) - 1, min(len(finish.track), MAX_STEPS)).round().astype(int)
+        track = np.array([finish.track[index][1:] for index in kept.tolist()], np.float32)
+        trip.ending = Ending(finish.reason, finish.end_ts - finish.start_ts, track, finish.errors)
+        self._put(self.ended, trip, at)
+
+    def add_mode(self, mode: Mode, at: float) -> None:
+        self._modes.put(mode.key(), mode, at)
+
+    def add_next_cell(self, cell: NextCell, at: float) -> None:
+        self._cells.put(cell.key(), cell, at)
+
+    def expire(self, now: float) -> None:
+        for table in (self.open, self._spans, self._modes, self._cells):
+            table.expire(now)
+
+    def endings(self) -> Iterator[Ending]:
+        return (trip.ending for trip in self.ended.newest_first() if trip.ending)
+
+    def changes(self, since: int, now: float) -> dict[str, Any]:
+        """What a page that has version `since` lacks. If it then has more than `count` open, it asks for them all."""
+        whole = not self._first_version <= since <= self.version
+
+        def rows(table: Recent[str, Shown]) -> Iterator[tuple[object, ...]]:
+            return (trip.row(now) for trip in takewhile(lambda t: whole or t.version > since, table.newest_first()))
+
+        ended = list(islice(rows(self.ended), _ENDED_IN_FRAME if whole else None))
+        frame = {"version": self.version, "whole": whole, "count": len(self.open)}
+        return frame | {"open": list(rows(self.open)), "ended": ended}
+
+    def detail(self, key: str) -> dict[str, Any] | None:
+        if not (trip := self.open.get(key) or self.ended.get(key)):
+            return None
+        return {
+            "key": key,
+            "vehicle_id": trip.vehicle_id,
+            "prediction": trip.prediction,
+            "steps": list(_STEP.iter_unpack(trip.steps)),
+            "ending": trip.ending,
+            "mode": self._modes.get(key),
+            "next_cell": self._cells.get(key),
+        }
+
+    def _put(self, table: Recent[str, Shown], trip: Shown, at: float) -> None:
+        self.version += 1
+        trip.at, trip.version = at, self.version
+        table.put(trip.key, trip, at)
