@@ -81,12 +81,15 @@ def equal(a, b, name=""):
     if name == "region" and a and b:
         return equal([a], [b], "candidates") and (a["id"] == b["id"] or a["probability"] <= 0.501)
     if name == "candidates" and a and len(a) == len(b):
-        theirs = {other["id"]: other["probability"] for other in b}
+        name = next(key for key in ("id", "cell", "station") if key in a[0])
+        theirs = {other[name]: other["probability"] for other in b}
         return all(
             abs(ours["probability"] - other["probability"]) <= 0.001
-            and abs(ours["probability"] - theirs.get(ours["id"], b[-1]["probability"])) <= 0.001
+            and abs(ours["probability"] - theirs.get(ours[name], b[-1]["probability"])) <= 0.001
             for ours, other in zip(a, b, strict=True)
         )
+    if name == "probabilities" and a and b:
+        return a.keys() == b.keys() and all(abs(a[mode] - b[mode]) <= 0.001 for mode in a)
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() ^ b.keys() <= {"run"} and all(equal(a[key], b[key], key) for key in a.keys() - {"run"})
     if isinstance(a, list) and isinstance(b, list):

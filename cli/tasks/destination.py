@@ -20,6 +20,7 @@ from boundfor.models.recipe import check_settings
 from boundfor.models.report import Findings
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip import CADENCE_S, Trip
+from boundfor.tracks.zones import read_zones
 
 
 @Parameter(name="*", group="Model")
@@ -73,8 +74,9 @@ def evaluate(scoring: Scoring) -> Findings:
     def gather(paths: list[Path]) -> Corpus:
         return _gather(read_trips(paths, scoring.files, scoring.rules, scoring.wire), min(cadences), scoring.rules)
 
+    zones = read_zones(scoring.zones) if scoring.zones else None
     trips, history = gather(scoring.paths), gather(scoring.history) if scoring.history else None
-    return Evaluation.of(trips, scoring.bundles, history, scoring.limit, skip_seen=scoring.skip_seen)
+    return Evaluation.of(trips, scoring.bundles, history, scoring.limit, skip_seen=scoring.skip_seen, zones=zones)
 
 
 def _gather(trips: Iterable[Trip], cadence_s: int, rules: TripOptions) -> Corpus:

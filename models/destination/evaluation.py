@@ -12,11 +12,13 @@ from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.bundle import Bundle, load_predictor
 from boundfor.models.destination.baselines import LastPosition, NearestPrefixes
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
+from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.model import ARCHITECTURES
 from boundfor.models.destination.scoring import BATCH, COMPLETIONS, Outcome, score_baseline, score_predictor
 from boundfor.models.report import Cell, Plots, Table
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.zones import Zone
 
 MEASURES = {  # title and format
     "mean_m": ("Mean error, m", ",.0f"),
@@ -56,11 +58,19 @@ class Evaluation:
     corpus: Corpus
     outcomes: list[Outcome]  # the bundles in the order given, then the baselines
     notes: list[str]
+    inbound: list[InboundScore]
     title = "Destination accuracy"
 
     @classmethod
     def of(
-        cls, trips: Corpus, bundles: Sequence[Bundle], history: Corpus | None, limit: int, *, skip_seen: bool = False
+        cls,
+        trips: Corpus,
+        bundles: Sequence[Bundle],
+        history: Corpus | None,
+        limit: int,
+        *,
+        skip_seen: bool = False,
+        zones: Sequence[Zone] | None = None,
     ) -> Self:
         if not len(trips):
             raise BoundforError(f"no trip can be scored: each needs {MIN_TICKS} ticks or more and no GPS jump")
@@ -76,7 +86,7 @@ class Evaluation:
             notes.append(
                 f"{len(trips) - len(unseen):,} more were left out, as a bundle has them on record as trained on."
             )
-        outcomes = []
+        outcomes, inbound = [], []
         for bundle in bundles:
             predictor = load_predictor(bundle.path)
             arch, places, regions = (
@@ -87,6 +97,8 @@ class Evaluation:
             filled = getattr(ARCHITECTURES[arch], "filled", ())
             facts = {"arch": arch, "candidates": places, "regions": regions, "filled_by_wrapper": list(filled)}
             outcomes.append(score_predictor(predictor, corpus, facts))
+            if score := InboundScore.of(predictor, corpus, zones):
+                inbound.append(score)
             wrapped = f" Filled in by a wrapper fitted afterwards: {', '.join(filled)}." if filled else ""
             notes.append(f"{predictor.name}: {arch}, {places:,} candidates, {regions} regions.{wrapped}")
             if (answered := outcomes[-1].measures["answered"].mean()) < 0.99:
@@ -98,7 +110,7 @@ class Evaluation:
         source = (
             f"a history of {len(history):,} trips" if history else "the other trips given (--history gives it more)"
         )
-        return cls(corpus, outcomes, [*notes, f"Nearest prefixes looks among {source}."])
+        return cls(corpus, outcomes, [*notes, f"Nearest prefixes looks among {source}."], inbound)
 
     @cached_property
     def scores(self) -> list[dict[str, list[Estimate | None]]]:
@@ -121,7 +133,8 @@ class Evaluation:
                 {"p": p, **row, "time_us": us} for p, row, us in zip(COMPLETIONS, rows, outcome.time_us, strict=True)
             ]
             results.append({"name": outcome.name, **outcome.facts, "at": at_p, "mean_over_p": overall})
-        return {"schema": 1, "task": "destination", "trips": len(self.corpus), "notes": self.notes, "results": results}
+        found = {"notes": self.notes, "results": results, "inbound": [score.as_json() for score in self.inbound]}
+        return {"schema": 1, "task": "destination", "trips": len(self.corpus), **found}
 
     def tables(self) -> list[Table]:
         behind = {"behind_m": ("Mean error minus that of the first model, on the same trips, m", ",.0f")}
@@ -137,6 +150,7 @@ class Evaluation:
             [Cell(outcome.name), *(Cell(f"{us:,.1f}") for us in (*outcome.time_us, np.mean(outcome.time_us)))]
             for outcome in self.outcomes
         ]
+        tables += [score.table() for score in self.inbound]
         return [*tables, Table(f"CPU time a prediction in batches of up to {BATCH}, µs", COLUMNS, times)]
 
     def sections(self) -> list[Table | Plots]:

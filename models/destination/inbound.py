@@ -17,9 +17,11 @@ from boundfor.models.serving import HORIZONS_S, Floats
 from boundfor.tracks.zones import Zone
 
 SPOTS = 64  # round each candidate, to share it among the zones that it straddles
-STRETCH = 0.6  # of the arrival time, for each stretch of the distance, in logarithms
-NEAR = 0.3  # added to squared distances: the last few streets take their time, however short they are
-SHARPENING = 1.2  # the arrival time is less in doubt once the zone is given
+# Fitted on Porto trips from the training period:
+STRETCH = 0.5  # of the arrival time, for each stretch of the distance, in logarithms
+NEAR = 0.1  # added to squared distances: the last few streets take their time, however short they are
+DELAY = 0.1  # in logarithms: the trips open at any one moment are longer than most
+SHARPENING = 1.1  # the arrival time is less in doubt once the zone is given
 _LOGIT_90 = np.log(9)
 
 Singles = NDArray[np.float32]
@@ -42,7 +44,7 @@ class Arrivals:
         away = (square - 2 * (x * here[:, :1] + y * here[:, 1:])) / (chance + 1e-9) + np.square(here).sum(1)[:, None]
         farther = np.log(np.maximum(away, 0) + NEAR) - np.log(typical + NEAR).astype(np.float32)[:, None]
         low, median, high = np.log(eta_s + 1).astype(np.float32).T[:, :, None]
-        spare = np.log(HORIZONS_S, dtype=np.float32)[:, None, None] - (median + STRETCH / 2 * farther)
+        spare = np.log(HORIZONS_S, dtype=np.float32)[:, None, None] - (median + DELAY + STRETCH / 2 * farther)
         spread = np.where(spare < 0, median - low, high - median) + 0.01
         odds = np.tanh(spare / spread * np.float32(SHARPENING * _LOGIT_90 / 2))  # a logistic curve on each side
         return np.asarray((odds + 1) * (chance / 2)).transpose(1, 0, 2)

@@ -17,19 +17,21 @@ from pathlib import Path
 import orjson
 import psutil
 
+from boundfor.stream.topics import Topics
+from tests.bundles import small_bundles
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
 from tests.traffic import compare, predicted, traffic
 
-READING = ("--trip-when", "meter")
+COMPARED = ("predictions", "trips", "modes", "next_cells")
 STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
 
 
 class Chaos:
     """Each fault starts with two workers at work, and shows that it really struck."""
 
-    def __init__(self, cluster, site, rng, env):
-        self.cluster, self.site, self.rng, self.env = cluster, site, rng, env
+    def __init__(self, cluster, site, rng, env, options):
+        self.cluster, self.site, self.rng, self.env, self.options = cluster, site, rng, env, options
         self.workers = []
 
     def join(self, fault=None):
@@ -38,7 +40,7 @@ class Chaos:
             armed.write_text(fault)
         command = (sys.executable, "-m", "tests.faults.faulty")
         env = self.env | {"FAULT_FILE": str(armed)}
-        worker = self.site.start("--session-timeout-s", 6, *READING, command=command, env=env)
+        worker = self.site.start("--session-timeout-s", 6, *self.options, command=command, env=env)
         worker.armed = armed
         self.workers.append(worker)
         return worker
@@ -122,6 +124,7 @@ FAULTS = {
     "partition away and back": Chaos.move_away_and_back,
     "rebalance during recovery": Chaos.rebalance_during_recovery,
     "failed output write": partial(Chaos.refuse_write, kind="predictions"),
+    "failed mode write": partial(Chaos.refuse_write, kind="modes"),
     "failed changelog write": partial(Chaos.refuse_write, kind="changelog"),
     "exception in the model": Chaos.break_model,
     "all brokers killed": Chaos.restart_brokers,
@@ -153,8 +156,11 @@ class Feeder:
 def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=False):
     """Returns what is wrong with the outputs: nothing, if the guarantee held."""
     records = traffic(pings, vehicles=max(30, pings // 200), seed=seed)
+    options = ["--trip-when", "meter", *(word for bundle in small_bundles() for word in ("--model", bundle))]
     with Cluster(folder, brokers) as cluster, Deployment(cluster.brokers, folder) as site:
-        chaos = Chaos(cluster, site, random.Random(seed), {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {})
+        chaos = Chaos(
+            cluster, site, random.Random(seed), {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {}, options
+        )
         chaos.settle()
         feeder = Feeder(site, records, len(faults))
         with ThreadPoolExecutor(1) as pool:
@@ -171,15 +177,15 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
                 feeder.allowed = 2 * len(records)
             feeding.result()
         site.wait_for_pings(len(records), 600)
-        outputs = {kind: site.values(kind) for kind in ("predictions", "trips", "rejects")}
-        counted = {name: site.status(name) for name in ("pings", "predictions", "trips", "rejects", "thinned")}
+        outputs = {kind: site.values(kind) for kind in (*COMPARED, "rejects")}
+        counted = {name: site.status(name) for name in ("pings", *outputs, "thinned")}
     print(f"{len(records):,} pings through {len(faults)} faults: {counted}")
 
     wrong = Counter()
-    for kind in ("predictions", "trips"):
-        found = compare(outputs[kind], predicted(records, *READING, "--topic", f"gps.{kind}"))
+    for kind in COMPARED:
+        found = compare(outputs[kind], predicted(records, *options, "--topic", getattr(Topics, kind)))
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
-    rejects = [outputs["rejects"], predicted(records, *READING, "--topic", "gps.rejects")]
+    rejects = [outputs["rejects"], predicted(records, *options, "--topic", "gps.rejects")]
     got, wanted = (Counter((m["reason"], m["value"]) for m in map(orjson.loads, values)) for values in rejects)
     wrong["rejects different"] = (got - wanted).total() + (wanted - got).total()
     wrong["miscounted"] = abs(counted["pings"] - len(records)) + sum(abs(counted[k] - len(outputs[k])) for k in outputs)

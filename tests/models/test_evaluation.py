@@ -4,12 +4,14 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from shapely import Point
 
 from boundfor.cli.main import app
 from boundfor.models.bootstrap import estimate
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle, write_bundle
 from boundfor.models.destination.baselines import NearestPrefixes
 from boundfor.models.destination.evaluation import Evaluation, unseen_trips
+from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.serving import Requests, TripStart
 from boundfor.tracks.errors import BoundforError
@@ -79,6 +81,21 @@ def test_the_json_agrees_with_asking_for_each_cut_trip_alone(tmp_path, trained, 
     assert baseline["at"][3]["behind_m"]["low"] > 0
     assert nearest["mean_over_p"]["mean_m"]["value"] < baseline["mean_over_p"]["mean_m"]["value"]
     assert ours["filled_by_wrapper"] == [] and "radius" in mlp["filled_by_wrapper"]
+
+
+def test_the_inbound_score_agrees_with_asking_about_each_open_trip_alone(trained):
+    trips, predictor = later_trips(12), load_predictor(trained().path)
+    zones, errors = predictor.use_zones(None), {}
+    for trip in trips:
+        start = TripStart(trip.vehicle_id, int(trip.ts_ms[0]), trip.meta)
+        for at_ms in range(-(-start.ts_ms // 300_000) * 300_000, trip.ts_ms[-1], 300_000):
+            seen = int((trip.ts_ms <= at_ms).sum())
+            said = predictor.predict(Requests([0], [seen], list(trip.lat[:seen]), list(trip.lon[:seen]), {0: start}))
+            there = [zone.shape.contains(Point(trip.lon[-1], trip.lat[-1])) for zone in zones]
+            truth = np.outer([trip.ts_ms[-1] - at_ms <= minutes * 60_000 for minutes in (5, 10, 15)], there)
+            errors[at_ms] = errors.get(at_ms, 0) + np.stack([said.inbound[0] - truth, truth])
+    ours, zero, _ = InboundScore.of(predictor, corpus_of(trips), None).rmse.values()
+    assert np.array([ours, zero]) == pytest.approx(np.sqrt(np.square([*errors.values()]).mean((0, 3))), abs=1e-4)
 
 
 def test_trips_outside_the_area_are_scored_as_their_last_position():

@@ -26,13 +26,14 @@ def predictor():
 class Rig:
     """A worker's partition without Kafka: a dict stands for the compacted changelog."""
 
-    def __init__(self, changelog=None, rules=Rules(), followers=(), inbound=False, zones=None):
+    def __init__(self, changelog=None, rules=Rules(), followers=(), destination=True, inbound=False, zones=None):
         self.rules, self.followers, self.inbound, self.zones = rules, followers, inbound, zones
+        self.predictor = predictor() if destination else None
         self.changelog, self.sent, self.offset = dict(changelog or {}), defaultdict(list), 0
         self.restart()
 
     def restart(self):
-        self.pipeline = Pipeline(copy(predictor()), Wire(trip_when="meter"), self.rules, self.followers)
+        self.pipeline = Pipeline(copy(self.predictor), Wire(trip_when="meter"), self.rules, self.followers)
         if self.inbound:
             self.pipeline.destinations.forecast_inbound(self.zones)
         self.shard = self.pipeline.new_shard()

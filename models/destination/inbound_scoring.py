@@ -1,0 +1,74 @@
+"""The inbound forecast against the real ends of the trips that were open when it was made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import shapely
+
+from boundfor.models.destination.corpus import Corpus
+from boundfor.models.destination.scoring import BATCH
+from boundfor.models.ragged import spans
+from boundfor.models.report import Cell, Table
+from boundfor.models.serving import HORIZONS_S, Floats, Ints, Predictor, Requests
+from boundfor.tracks.zones import Zone
+
+EVERY_S = 300
+ZERO, STAYING = "always zero", "ends in its present zone, at our arrival time"
+
+
+@dataclass(frozen=True)
+class InboundScore:
+    name: str
+    moments: int
+    zones: int
+    rmse: dict[str, list[float]]  # for the model and each baseline, at each horizon
+
+    @classmethod
+    def of(cls, predictor: Predictor, corpus: Corpus, zones: Sequence[Zone] | None) -> Self | None:
+        """None if no trip is open at any of the moments."""
+        zones, tick_ms = predictor.use_zones(zones), corpus.cadence_s * 1000
+        step_ms, end_ms = max(EVERY_S * 1000, tick_ms), corpus.start_ms + (corpus.lengths - 1) * tick_ms
+        first = -(-corpus.start_ms // step_ms)
+        counts = -(-end_ms // step_ms) - first
+        if not counts.any():
+            return None
+        trips, at_ms = np.repeat(np.arange(len(corpus)), counts), spans(first, counts) * step_ms
+        seen = (at_ms - corpus.start_ms[trips]) // tick_ms + 1
+        moments, moment = np.unique(at_ms, return_inverse=True)
+        truth, ours, staying = np.zeros((3, len(moments), len(HORIZONS_S), len(zones)), np.float32)
+        for some in np.split(np.arange(len(trips)), trips.searchsorted(range(BATCH, len(corpus), BATCH))):
+            trip = trips[some]
+            said = predictor.predict(_requests(corpus, trip, seen[some]))
+            here, there = corpus.degrees(corpus.first[trip] + seen[some] - 1), corpus.degrees(corpus.last[trip])
+            np.add.at(ours, moment[some], said.inbound)
+            np.add.at(staying, moment[some], _arrivals(zones, here, np.where(said.covered, said.eta_s, np.inf)))
+            np.add.at(truth, moment[some], _arrivals(zones, there, (end_ms[trip] - at_ms[some]) / 1000))
+        forecasts = {predictor.name: ours, ZERO: 0, STAYING: staying}
+        rmse = {name: np.sqrt(np.square(x - truth, dtype=float).mean((0, 2))).tolist() for name, x in forecasts.items()}
+        return cls(predictor.name, len(moments), len(zones), rmse)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"horizons_s": HORIZONS_S, **vars(self)}
+
+    def table(self) -> Table:
+        title = (
+            f"Inbound forecast: RMSE in trips, over {self.zones} zones and {self.moments:,} moments with a trip open"
+        )
+        rows = [[Cell(name), *(Cell(f"{value:.3f}") for value in values)] for name, values in self.rmse.items()]
+        return Table(title, ["", *(f"{horizon // 60} minutes" for horizon in HORIZONS_S)], rows)
+
+
+def _requests(corpus: Corpus, trips: Ints, seen: Ints) -> Requests:
+    """Each trip's questions follow one another, and each brings the ticks since the last."""
+    since = np.where(np.diff(trips, prepend=-1), 0, np.roll(seen, 1))
+    lat, lon = corpus.degrees(spans(corpus.first[trips] + since, seen - since)).T.tolist()
+    starts = {number: corpus.starts[trips[number]] for number in np.flatnonzero(since == 0).tolist()}
+    return Requests((trips % BATCH).tolist(), (seen - since).tolist(), lat, lon, starts)
+
+
+def _arrivals(zones: Sequence[Zone], places: Floats, after_s: Floats) -> Floats:
+    """[n, horizons, zones] of 0 and 1."""
+    inside = np.column_stack([shapely.contains_xy(zone.shape, places[:, 1], places[:, 0]) for zone in zones])
+    return np.asarray((after_s[:, None] <= HORIZONS_S)[:, :, None] & inside[:, None], np.float32)
