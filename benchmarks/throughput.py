@@ -1,4 +1,4 @@
-"""boundfor, its peers and its floors, each working through the same backlog of pings."""
+"""boundfor, alone and with each further model, its peers and its floors, each working through the same backlog."""
 
 import sys
 import tempfile
@@ -10,9 +10,10 @@ import orjson
 import torch
 
 from benchmarks.rig import Trace, fleet
-from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
 from boundfor.models.serving import Requests, TripStart
 from boundfor.stream.children import BOUNDFOR, child
+from tests.bundles import small_bundles
 
 VEHICLES = 20_000
 LIMIT_S = 12
@@ -63,10 +64,12 @@ def model_alone(records):
 
 def run(deploy, repeats):
     records, results = fleet(VEHICLES, 400_000), defaultdict(list)
+    _, *bundles = small_bundles()
+    added = {f"with {open_bundle(b).task}": (*BOUNDFOR, "worker", "--model", SHIPPED, "--model", b) for b in bundles}
     with deploy() as source:
         source.produce(records)
         for _ in range(repeats):
-            for name, command in CONTENDERS.items():
+            for name, command in (CONTENDERS | added).items():
                 results[name].append(measure(deploy, source, command, len(records)))
             results["model alone"].append(model_alone(records[:150_000]))
     costs = {name: median(cost for cost, _ in runs) for name, runs in results.items()}
@@ -80,3 +83,4 @@ def run(deploy, repeats):
         f"{costs['Quix Streams'] / ours:.2f} times Quix Streams; "
         f"cost: {ours / (costs['aiokafka alone'] + costs['model alone']):.2f} times the two floors"
     )
+    print("; ".join(f"{name}: {costs[name] - ours:+.1f} µs a ping" for name in added))

@@ -26,7 +26,7 @@ from boundfor.models.destination.network import (
     squashed,
 )
 from boundfor.models.destination.point import PointHead, squared_distances
-from boundfor.models.layers import SummedEmbedding, WaveGRU, half_precision
+from boundfor.models.layers import Dense, SummedEmbedding, WaveGRU, affine, half_precision
 from boundfor.models.ragged import Waves, firsts, spans
 from boundfor.models.serving import Ints
 
@@ -76,10 +76,10 @@ class Hse(Network):
         self.motion = nn.Linear(15, EMBEDDING)
         self.onward, self.backward = WaveGRU(2 * EMBEDDING, ONWARD), WaveGRU(ONWARD, BACKWARD)
         self.attention = nn.Linear(BACKWARD, 1)
-        self.entry = nn.Linear(ONWARD + BACKWARD + 2 * EMBEDDING + 19, TRUNK)
-        self.coarse, self.fine = (nn.Sequential(nn.LayerNorm(TRUNK), nn.Linear(TRUNK, TRUNK), nn.SiLU()) for _ in "cf")
-        self.region, self.from_region = nn.Linear(TRUNK, regions), nn.Linear(regions, TRUNK, bias=False)
-        self.norm, self.query, self.terms = nn.LayerNorm(TRUNK), nn.Linear(TRUNK, KEY), nn.Linear(TRUNK, 11)
+        self.entry = Dense(ONWARD + BACKWARD + 2 * EMBEDDING + 19, TRUNK)
+        self.coarse, self.fine = (nn.Sequential(nn.LayerNorm(TRUNK), Dense(TRUNK, TRUNK), nn.SiLU()) for _ in "cf")
+        self.region, self.from_region = Dense(TRUNK, regions), nn.Linear(regions, TRUNK, bias=False)
+        self.norm, self.query, self.terms = nn.LayerNorm(TRUNK), Dense(TRUNK, KEY), Dense(TRUNK, 11)
         self.keys = nn.Parameter(torch.randn(candidates, KEY) * 0.03)
         self.keys_by_place = nn.Linear(2 * WAVES, KEY, bias=False)
         self.popularity = nn.Parameter(torch.zeros(candidates))
@@ -208,7 +208,7 @@ class Hse(Network):
             region_chances = regions.softmax(1)
             x = x + self.from_region(region_chances)
             x = self.norm(x + self.fine(x))
-            logits = functional.linear(self.query(x), self._keys(), self.popularity).float()
+            logits = affine(self.query(x), self._keys(), self.popularity).float()
             terms = self.terms(x).float()
 
         # Each answer sets its own taste for candidates that are far, close, on some bearing, or off the trip's line.

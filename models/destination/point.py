@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from boundfor.models.layers import half_precision
+from boundfor.models.layers import Dense, half_precision
 
 SOFTENING = 0.02  # added to squared distances: a candidate is a neighbourhood, not a spot
 MEDIAN_STEPS = 2
@@ -33,7 +33,7 @@ class PointHead(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.from_trunk, self.from_anchors = nn.Linear(inputs, WIDTH), nn.Linear(ANCHORS + 4, WIDTH, bias=False)
+        self.from_trunk, self.from_anchors = Dense(inputs, WIDTH), nn.Linear(ANCHORS + 4, WIDTH, bias=False)
         self.out = nn.Linear(WIDTH, ANCHORS + 8)
         self.out.weight.data *= 0.1
 

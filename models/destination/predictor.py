@@ -21,8 +21,9 @@ from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Predict
 from boundfor.tracks.zones import Zone, box_zone
 
 TOP = 5
-ROWS_AT_ONCE = 384  # trips or answers: so many keep the work inside a core's cache
+ROWS_AT_ONCE = 1024  # trips or answers: fewer pay a call's fixed cost too often, and more leave the cache
 TICKS_AT_ONCE = 16_384
+LEAST_TICKS = 42  # what an answer costs beside its ticks, in ticks
 GROWTH = 1.125
 
 
@@ -183,7 +184,7 @@ class Rereading(_Serving):
             trips.append(self._trips[slot])
         lengths = np.array([len(xy) for _, xy in trips])
         seen = runs.seen + (lengths - runs.lengths)[runs.run]
-        for some in pieces(seen + TICKS_AT_ONCE // ROWS_AT_ONCE, 2 * TICKS_AT_ONCE):
+        for some in pieces(seen + LEAST_TICKS, 2 * TICKS_AT_ONCE):
             whose = runs.run[some]
             contexts, tracks = zip(*trips[whose[0] : whose[-1] + 1], strict=True)
             prefixes = Prefixes(
