@@ -1,4 +1,4 @@
-"""A topic as a live table: the latest message of each vehicle."""
+"""A topic as a live table: the latest message of each vehicle or rider."""
 
 import time
 from collections import deque
@@ -32,7 +32,8 @@ class LiveTable:
                 message = dict(orjson.loads(value))
             except (TypeError, ValueError):
                 message = {"value": value.decode(errors="replace")}
-            name = str(message.get("vehicle_id") or (message.get("app_id") and message.get("partition")) or value[:80])
+            reporter = message.get("app_id") and f"{message.get('input')} {message.get('partition')}"
+            name = str(message.get("vehicle_id") or message.get("rider_id") or reporter or value[:80])
             self._rows.pop(name, None)
             self._rows[name] = message
         self._rows = dict(list(self._rows.items())[-_MAX_ROWS:])
@@ -94,4 +95,15 @@ _NEXT_CELL: dict[str, Callable[[Message], object]] = {
     "cell": lambda message: message["cell"],
     "next": lambda m: "  ".join(f"{c['cell']} {c['probability']:4.0%}" for c in m["candidates"][:3]) or m.get("reason"),
 }
-_VIEWS = {"destination": _PREDICTION, "probabilities": _MODE, "cell": _NEXT_CELL}  # by a field that only that kind has
+_EXIT: dict[str, Callable[[Message], object]] = {
+    "rider": lambda message: message["rider_id"],
+    "tapped in at": lambda message: message["station"],
+    "bound for": lambda m: "  ".join(f"{c['station']} {c['probability']:4.0%}" for c in m["candidates"][:3]),
+    "past journeys": lambda message: message["journeys"],
+}
+_VIEWS = {  # by a field that only that kind has
+    "destination": _PREDICTION,
+    "probabilities": _MODE,
+    "cell": _NEXT_CELL,
+    "station_known": _EXIT,
+}

@@ -13,13 +13,14 @@ from boundfor.tracks.errors import BoundforError
 COMMANDS = {
     "demo": "Run a broker, a worker, a replay and a live view.",
     "broker": "Run one node of real Apache Kafka on loopback.",
-    "worker": "Answer every ping with a prediction, exactly once.",
+    "worker": "Answer every ping or tap-in with a prediction, exactly once.",
     "replay": "Stream files, or a simulated fleet, into Kafka.",
     "tail": "Show a topic as a live table, or as JSON Lines in a pipe.",
     "dashboard": "Serve the live map.",
-    "predict": "Print what the worker would say of a file's trips.",
+    "predict": "Print what the worker would say of a file's trips or taps.",
     "train": "Train a model on your own data.",
     "evaluate": "Score models beside baselines.",
+    "erase": "Have the workers forget riders' journeys.",
     "download": "Fetch a public data set.",
 }
 

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from boundfor.stream.topics import Topics
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.wire import Wire
 
 
@@ -29,10 +30,19 @@ class WireOptions:
     """A field that is true during a trip, such as a taxi's meter or the ignition."""
 
     def wire(self) -> Wire:
+        return Wire(self.fields(), self.trip_when)
+
+    def fields(self) -> dict[str, str]:
         pairs = [mapping.partition("=") for mapping in self.field]
         if not all(ours and yours for ours, _, yours in pairs):
             raise BoundforError("--field takes OURS=YOURS, such as lat=position.y")
-        return Wire({ours.strip(): yours.strip() for ours, _, yours in pairs}, self.trip_when)
+        return {ours.strip(): yours.strip() for ours, _, yours in pairs}
+
+
+@Parameter(name="*", group="Riders")
+@dataclass(frozen=True, kw_only=True)
+class RiderOptions(Keeping):
+    pass
 
 
 @Parameter(name="*", group="Topics")
@@ -46,10 +56,12 @@ class TopicOptions:
     modes: Annotated[str, Parameter(name="--modes-topic")] = Topics.modes
     next_cells: Annotated[str, Parameter(name="--next-cells-topic")] = Topics.next_cells
     inbound: Annotated[str, Parameter(name="--inbound-topic")] = Topics.inbound
+    taps: Annotated[str, Parameter(name="--taps-topic")] = Topics.taps
+    exit_stations: Annotated[str, Parameter(name="--exit-stations-topic")] = Topics.exit_stations
     app_id: str = Topics.app_id
     """Prefixes the consumer group, the internal topics and the transactional ids."""
     partitions: int = Topics.partitions
-    """For a pings topic that has to be created. The other topics follow the pings topic."""
+    """For a pings or taps topic that has to be created. The other topics follow it."""
     replication: int | None = None
     """For topics that have to be created. By default 3, or the number of brokers if that is less."""
     retention_days: float = Topics.retention_days

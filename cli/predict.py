@@ -1,10 +1,14 @@
 """`boundfor predict`"""
 
 import sys
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import orjson
 import torch
@@ -12,14 +16,18 @@ import torch
 from boundfor.cli.csv_output import COLUMNS, write_csv
 from boundfor.cli.files import FileOptions, read_pings, read_values
 from boundfor.cli.inputs import report_counts
-from boundfor.cli.options import TripOptions, WireOptions
-from boundfor.stream.lanes import open_bundles, pipeline_of
-from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.shard import Record
+from boundfor.cli.options import RiderOptions, TripOptions, WireOptions
+from boundfor.cli.transit import tap_files
+from boundfor.models.bundle import Bundle, load_model
+from boundfor.replay.transit.journeys import TapFiles
+from boundfor.stream.lane import Lane
+from boundfor.stream.lanes import TAPS_TASK, open_bundles, pipeline_of
+from boundfor.stream.shard import Record, Shard
 from boundfor.stream.topics import Topics
-from boundfor.stream.window_store import FleetShard
-from boundfor.tracks.errors import BoundforError
+from boundfor.stream.transit.lane import TapLane
+from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.ping import encode_ping
+from boundfor.tracks.transit.tap import encode_tap
 from boundfor.tracks.wire import Wire
 
 _BATCH = 8192
@@ -29,6 +37,14 @@ _OUTPUTS = {  # the kind of each topic, and the task that it needs
     Topics.next_cells: ("next_cells", "next-cell"),
     Topics.trips: ("trips", None),
     Topics.rejects: ("rejects", None),
+}
+_OUTPUTS_OF_TAPS = {Topics.exit_stations: "exit_stations", Topics.rejects: "rejects"}
+COLUMNS["exit_stations"] = {
+    "RIDER_ID": ("rider_id",),
+    "TS": ("ts",),
+    "STATION": ("station",),
+    "EXIT_STATION": ("candidates", 0, "station"),
+    "PROBABILITY": ("candidates", 0, "probability"),
 }
 
 
@@ -41,16 +57,18 @@ def predict(
     every_ping: bool = False,
     topic: str | None = None,
     close: bool = False,
+    history: tuple[Path, ...] = (),
     files: FileOptions = FileOptions(),
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
+    keeping: RiderOptions = RiderOptions(),
 ) -> None:
-    """Print what the worker would say of a file's trips, as if each were still under way. Needs no Kafka.
+    """Print what the worker would say of a file's taps, or of its trips as if still under way. Needs no Kafka.
 
     Parameters
     ----------
     path
-        Trips or pings. JSON Lines are read as topic values, in arrival order.
+        Trips, pings, journeys or taps. JSON Lines are read as topic values, in arrival order.
     model
         A bundle from `boundfor train`. Repeat it for several tasks. By default, the Porto model.
     json
@@ -61,32 +79,38 @@ def predict(
         The output to print, such as gps.modes, gps.trips or gps.rejects. By default, the model's own.
     close
         End the trips that are open at the end of the file.
+    history
+        Earlier journeys or taps, for riders' pasts. Repeat it for each file.
     """
-    bundles = open_bundles(model or ())
+    torch.set_num_threads(1)
+    bundles, skipped = open_bundles(model or ()), Counter[str]()
+    taps = tap_files(files, wire, skipped, bundles.get(TAPS_TASK))
+    if list(bundles) == [TAPS_TASK] or taps.recognises(path):
+        if TAPS_TASK not in bundles:
+            raise BoundforError(f"{path} holds journeys or taps: give a --model from `boundfor train exit-station`")
+        _predict_exits(path, history, taps, bundles[TAPS_TASK], keeping, topic, json or every_ping)
+        report_counts("skipped", skipped)
+        return
+    if history:
+        raise BoundforError("--history is for journeys and taps")
     offered = {name: kind for name, (kind, task) in _OUTPUTS.items() if task in (None, *bundles)}
     if (kind := offered.get(topic or next(iter(offered)))) is None:
         raise BoundforError(f"with these models --topic takes {', '.join(offered)}, not {topic!r}")
-    skipped: Counter[str] = Counter()
     reader = wire.wire()
     values: Iterator[bytes] | None = read_values(path, reader, files)
     ends_are_real = values is not None or close
     if values is None:
-        pings = read_pings([path], files, reader, skipped)
-        values, reader = (encode_ping(ping, "engaged") for ping in pings), Wire(trip_when=wire.trip_when and "engaged")
-    torch.set_num_threads(1)
+        read = read_pings([path], files, reader, skipped)
+        values, reader = (encode_ping(ping, "engaged") for ping in read), Wire(trip_when=wire.trip_when and "engaged")
     pipeline = pipeline_of(bundles, reader, rules)
     shard = pipeline.new_shard(rekeys=False)
 
-    messages = _run(pipeline, shard, values, kind, close)
+    messages = _run(pipeline, shard, values, kind, partial(pipeline.close, shard) if close else None)
     if kind == "trips" and not ends_are_real and not wire.trip_when:
         messages = (message for message in messages if orjson.loads(message)["reason"] != "end")
     if kind in COLUMNS and not every_ping:
         messages = _last_of_each_trip(messages)
-    if json or every_ping or kind not in COLUMNS:
-        sys.stdout.buffer.writelines(message + b"\n" for message in messages)
-    else:
-        write_csv(kind, messages)
-    sys.stdout.flush()
+    _print(kind, messages, json or every_ping)
     pings, rejects = shard.counts["pings"], shard.counts["rejects"]
     used = min(shard.counts[next(iter(offered.values()))], pings - rejects)
     print(f"{pings:,} pings: {used:,} used, {pings - rejects - used:,} thinned, {rejects:,} rejected", file=sys.stderr)
@@ -94,17 +118,55 @@ def predict(
     report_counts("skipped", skipped)
 
 
-def _run(pipeline: Pipeline, shard: FleetShard, values: Iterable[bytes], output: str, close: bool) -> Iterator[bytes]:
+def _predict_exits(
+    path: Path,
+    history: tuple[Path, ...],
+    taps: TapFiles,
+    bundle: Bundle,
+    keeping: RiderOptions,
+    topic: str | None,
+    json: bool,
+) -> None:
+    if (kind := _OUTPUTS_OF_TAPS.get(topic or Topics.exit_stations)) is None:
+        raise BoundforError(f"for taps --topic takes {', '.join(_OUTPUTS_OF_TAPS)}, not {topic!r}")
+    values = taps.values(path) or map(encode_tap, taps.read([path]))
+    lane = TapLane(load_model(bundle), keeping)
+    shard = lane.new_shard(rekeys=False)
+    for tap in taps.read(history):
+        with suppress(UnusableError):
+            lane.remember(shard, tap, 0, _now_ms())
+    _print(kind, _run(lane, shard, values, kind), json)
+    counts = ", ".join(f"{shard.counts[name]:,} {name}" for name in ("predictions", "exits", "rejects"))
+    print(f"{shard.counts['taps']:,} taps: {counts}", file=sys.stderr)
+    report_counts("rejected", shard.reasons)
+
+
+def _print(kind: str, messages: Iterable[bytes], json: bool) -> None:
+    if json or kind not in COLUMNS:
+        sys.stdout.buffer.writelines(message + b"\n" for message in messages)
+    else:
+        write_csv(kind, messages)
+    sys.stdout.flush()
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _run(
+    lane: Lane[Any], shard: Shard, values: Iterable[bytes], output: str, close: Callable[[], None] | None = None
+) -> Iterator[bytes]:
     def sent() -> list[bytes]:
         shard.errors.clear()
         return [value for _, value in shard.take_outbox()[output] if value]
 
-    records = (Record(Topics.pings, 0, offset, 0, None, value) for offset, value in enumerate(values))
+    topic = Topics().route(lane.name).input
+    records = (Record(topic, 0, offset, 0, None, value) for offset, value in enumerate(values))
     while batch := list(islice(records, _BATCH)):
-        pipeline.process([(shard, batch)])
+        lane.process([(shard, batch)], _now_ms())
         yield from sent()
     if close:
-        pipeline.close(shard)
+        close()
         yield from sent()
 
 

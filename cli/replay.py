@@ -22,6 +22,8 @@ from rich.table import Table
 from boundfor.cli.files import FileOptions
 from boundfor.cli.inputs import report_counts
 from boundfor.cli.options import KafkaOptions, TopicOptions, WireOptions
+from boundfor.cli.transit import tap_files
+from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
 from boundfor.replay.cadence import resample
 from boundfor.replay.files import read_blocks
 from boundfor.replay.pacing import schedule
@@ -31,7 +33,9 @@ from boundfor.replay.sources import check_exists
 from boundfor.stream.topics import ensure_pings_topic
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
+from boundfor.tracks.transit.tap import Tap
 from boundfor.tracks.trip import CADENCE_S
+from boundfor.tracks.wire import Wire
 
 SIMULATED_START_MS = 1_401_696_000_000  # a Monday morning, long enough ago that no speed reaches the future
 CADENCES_MS = (100, 3_600_000)
@@ -60,18 +64,20 @@ def replay(
     ----------
     paths
         Files, folders or archives: Porto CSV, pings in CSV, Parquet or XLSX, GPX, JSON Lines, GeoLife.
+        Journeys and taps go to the taps topic.
     speed
         1 is real time, 60 is a minute a second, and max is unpaced.
     cadence
         Resample to a ping every 15s, 1s and so on. By default, pings go out as they were recorded.
     limit
-        Only the first so many trips in the files.
+        Only the first so many trips or journeys in the files.
     simulate
         In place of files, drive this many simulated cabs over the model's streets, until stopped.
     seed
         Of the simulated fleet.
     model
-        The bundle whose streets the simulated fleet drives. By default, the shipped one.
+        The bundle whose streets the simulated fleet drives. By default, the shipped one. For journeys, the bundle in
+        whose time zone they are.
     quiet
         Print nothing but errors.
     """
@@ -80,30 +86,35 @@ def replay(
         raise BoundforError("replay takes either files or --simulate VEHICLES")
     for path in paths:
         check_exists(path)
-    progress = _Progress(files.reading(wire.wire(), Counter(), limit))
+    skipped: Counter[str] = Counter()
+    taps = tap_files(files, wire, skipped, open_bundle(model) if model and paths else None)
+    lane = "taps" if any(map(taps.recognises, paths)) else "pings"
+    if cadence and lane == "taps":
+        raise BoundforError("--cadence is for pings: taps go out as they were made")
+    progress = _Progress(files.reading(wire.wire() if lane == "pings" else Wire(), skipped, limit), lane)
     client, names, run = kafka.client(), topics.topics(), new_run()
-    asyncio.run(ensure_pings_topic(client, names))
+    topic = names.route(lane).input
+    asyncio.run(ensure_pings_topic(client, names, lane))
 
     with progress.shown(quiet):
-        if simulate:
-            pings = _simulated(model, simulate, seed, cadence_ms or CADENCE_S * 1000, limit)
+        events: Iterator[Ping | Tap]
+        if lane == "taps":
+            events = taps.read(paths).first(limit)
+        elif simulate:
+            events = _simulated(model, simulate, seed, cadence_ms or CADENCE_S * 1000, limit)
         else:
             pings = chain.from_iterable(progress.counting(paths))
-            pings = resample(pings, cadence_ms) if cadence_ms else pings
-        batches = schedule(pings, pace)
+            events = resample(pings, cadence_ms) if cadence_ms else pings
+        batches = schedule(events, pace)
         first = next(batches)  # reads the files, which can take minutes, before the clock starts
         if not quiet:
-            report_counts("skipped", progress.reading.skipped)
+            report_counts("skipped", skipped)
         started = time.monotonic()
         sent = asyncio.run(
-            produce(
-                chain([first], batches), client, names.pings, run=run, trip_when=wire.trip_when, delivered=progress.note
-            )
+            produce(chain([first], batches), client, topic, run=run, trip_when=wire.trip_when, delivered=progress.note)
         )
     if not quiet:
-        print(
-            f"sent {sent:,} pings to {names.pings} in {time.monotonic() - started:.1f} s as run {run}", file=sys.stderr
-        )
+        print(f"sent {sent:,} {lane} to {topic} in {time.monotonic() - started:.1f} s as run {run}", file=sys.stderr)
 
 
 def _speed(text: str) -> float:
@@ -122,8 +133,7 @@ def _cadence_ms(text: str) -> int:
 
 
 def _simulated(model: Path | None, vehicles: int, seed: int, cadence_ms: int, trips: int | None) -> Iterator[Ping]:
-    from boundfor.models.bundle import SHIPPED, load_streets  # slow to load, and not needed for files
-    from boundfor.replay.simulator import simulate
+    from boundfor.replay.simulator import simulate  # slow to load, and not needed for files
 
     streets = load_streets(model or SHIPPED)
     return simulate(
@@ -134,6 +144,7 @@ def _simulated(model: Path | None, vehicles: int, seed: int, cadence_ms: int, tr
 @dataclass
 class _Progress:
     reading: Reading
+    lane: str
     merged: int = 0
     sent: int = 0
 
@@ -154,5 +165,6 @@ class _Progress:
     def _line(self) -> Table:
         line = Table.grid(padding=(0, 1))
         bar = ProgressBar((self.sent and self.reading.pings) or None, self.merged, width=30)
-        line.add_row(bar, f"sent {self.sent:,} pings" if self.sent else f"read {self.reading.pings:,} pings")
+        read = f"read {self.reading.pings:,} pings" if self.reading.pings else "reading"
+        line.add_row(bar, f"sent {self.sent:,} {self.lane}" if self.sent else read)
         return line

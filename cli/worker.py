@@ -14,10 +14,10 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
-from boundfor.cli.options import KafkaOptions, TopicOptions, TripOptions, WireOptions
+from boundfor.cli.options import KafkaOptions, RiderOptions, TopicOptions, TripOptions, WireOptions
 from boundfor.stream.children import BOUNDFOR, child, interrupt_on_termination
 from boundfor.stream.lane import Lane
-from boundfor.stream.lanes import lanes_of, open_bundles
+from boundfor.stream.lanes import lane_names, lanes_of, open_bundles
 from boundfor.stream.settings import Settings
 from boundfor.stream.topics import ensure_topics
 from boundfor.tracks.errors import BoundforError
@@ -42,8 +42,9 @@ def worker(
     topics: TopicOptions = TopicOptions(),
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
+    keeping: RiderOptions = RiderOptions(),
 ) -> None:
-    """Answer every ping with a prediction, exactly once, until Ctrl-C or SIGTERM.
+    """Answer every ping or tap-in with a prediction, exactly once, until Ctrl-C or SIGTERM.
 
     Parameters
     ----------
@@ -83,12 +84,13 @@ def worker(
     if zones and "destination" not in bundles:
         raise BoundforError("--zones needs a --model for destination")
     interrupt_on_termination()
-    counts = asyncio.run(ensure_topics(settings.client, settings.topics))  # first, so that a mistake shows at once
+    # First, so that a mistake shows at once.
+    counts = asyncio.run(ensure_topics(settings.client, settings.topics, lane_names(bundles)))
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, counts, lambda: lanes_of(bundles, wire.wire(), rules, outlines), log_json)
+            _serve(settings, counts, lambda: lanes_of(bundles, wire.wire(), rules, outlines, keeping), log_json)
 
 
 def _serve(settings: Settings, counts: dict[str, int], load: Callable[[], list[Lane[Any]]], log_json: bool) -> None:

@@ -1,27 +1,30 @@
-"""When each ping of a replay is due."""
+"""When each ping or tap of a replay is due."""
 
 import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TypeVar
 
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.transit.tap import Tap
 
 BATCH_PINGS = 8192
 BATCH_S = 0.005  # pings due this close together go out together
 SILENCE_MS = Rules.gap_s * 1000  # a trip that is silent for longer no longer counts as open
 
-Due = tuple[float, list[Ping]]
+Event = TypeVar("Event", bound=Ping | Tap)
+Due = tuple[float, list[Event]]
 
 
-def schedule(pings: Iterable[Ping], speed: float) -> Iterator[Due]:
+def schedule(pings: Iterable[Event], speed: float) -> Iterator[Due[Event]]:
     """Batches, each with the seconds after the start at which it is due. Time passes only while a trip is open."""
     if math.isinf(speed):
         remaining = iter(pings)
         yield from ((0, batch) for batch in iter(lambda: list(islice(remaining, BATCH_PINGS)), []))
         return
     open_trips: dict[tuple[object, ...], int] = {}  # when each was last heard, the longest silent first
-    batch: list[Ping] = []
+    batch: list[Event] = []
     played_ms, previous_ms, due_s, tidied_ms = 0, 0, 0.0, -math.inf
     for ping in pings:
         if open_trips and ping.ts_ms - next(reversed(open_trips.values())) <= SILENCE_MS:
@@ -30,9 +33,9 @@ def schedule(pings: Iterable[Ping], speed: float) -> Iterator[Due]:
         if ping.ts_ms - tidied_ms > SILENCE_MS:
             open_trips = {trip: heard_ms for trip, heard_ms in open_trips.items() if heard_ms >= tidied_ms}
             tidied_ms = ping.ts_ms
-        trip = (ping.vehicle_id, ping.trip_id, ping.run)
+        trip, goes_on = _trip_of(ping)
         open_trips.pop(trip, None)
-        if not ping.end and ping.engaged is not False:
+        if goes_on:
             open_trips[trip] = ping.ts_ms
         if played_ms / 1000 / speed - due_s >= BATCH_S or len(batch) == BATCH_PINGS:
             yield due_s, batch
@@ -40,3 +43,10 @@ def schedule(pings: Iterable[Ping], speed: float) -> Iterator[Due]:
         batch.append(ping)
     if batch:
         yield due_s, batch
+
+
+def _trip_of(event: Ping | Tap) -> tuple[tuple[object, ...], bool]:
+    """Its trip or journey, and whether that is still open."""
+    if isinstance(event, Tap):
+        return (event.rider_id,), event.entering
+    return (event.vehicle_id, event.trip_id, event.run), not event.end and event.engaged is not False

@@ -1,9 +1,9 @@
-"""Sends a replay to Kafka: keyed by vehicle, idempotently, and with every delivery awaited."""
+"""Sends a replay to Kafka: keyed by vehicle or rider, idempotently, and with every delivery awaited."""
 
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -12,9 +12,10 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 
-from boundfor.replay.pacing import BATCH_PINGS, Due
+from boundfor.replay.pacing import BATCH_PINGS, Due, Event
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping, encode_ping
+from boundfor.tracks.transit.tap import Tap, encode_tap
 
 BATCH_BYTES = 512 * 1024
 PATIENCE_S = 30  # an idempotent producer retries for ever, so the deadline is ours
@@ -25,7 +26,7 @@ def new_run() -> str:
 
 
 async def produce(
-    batches: Iterable[Due],
+    batches: Iterable[Due[Event]],
     client: dict[str, Any],
     topic: str,
     *,
@@ -58,9 +59,9 @@ async def produce(
     return confirmed
 
 
-def _catching_up(batches: Iterable[Due], elapsed_s: Callable[[], float]) -> Iterator[Due]:
+def _catching_up(batches: Iterable[Due[Event]], elapsed_s: Callable[[], float]) -> Iterator[Due[Event]]:
     """Joins batches that are overdue, so that a distant broker's round trip does not set the pace."""
-    held_s, held = 0.0, list[Ping]()
+    held_s, held = 0.0, list[Event]()
     for due_s, pings in batches:
         if held and (due_s > elapsed_s() or len(held) >= BATCH_PINGS):
             yield held_s, held
@@ -74,18 +75,21 @@ def _catching_up(batches: Iterable[Due], elapsed_s: Callable[[], float]) -> Iter
 Records = dict[int, list[tuple[bytes, bytes]]]  # keys and values by partition
 
 
-def _encoder(partitions: list[int], run: str, trip_when: str | None) -> Callable[[list[Ping]], Records]:
+def _encoder(partitions: list[int], run: str, trip_when: str | None) -> Callable[[Sequence[Ping | Tap]], Records]:
     partitioner = DefaultPartitioner()
 
     @lru_cache(maxsize=1 << 20)
-    def route(vehicle_id: str) -> tuple[bytes, int]:
-        key = vehicle_id.encode()
+    def route(name: str) -> tuple[bytes, int]:
+        key = name.encode()
         return key, partitioner(key, partitions, partitions)
 
-    def encode(pings: list[Ping]) -> Records:
+    def encode(pings: Sequence[Ping | Tap]) -> Records:
         records: Records = defaultdict(list)
         for ping in pings:
             key, partition = route(ping[0])
+            if isinstance(ping, Tap):
+                records[partition].append((key, encode_tap(ping._replace(run=run))))
+                continue
             own_run = run if ping[7] is None else f"{run}-{ping[7]}"  # a dump of a topic can hold several runs
             sent = tuple.__new__(Ping, (*ping[:7], own_run, ping[8]))
             records[partition].append((key, encode_ping(sent, trip_when)))

@@ -1,4 +1,4 @@
-"""Prometheus metrics. They count what has been committed, and name no vehicle and no place."""
+"""Prometheus metrics. They count what has been committed, and name no vehicle, no rider and no place."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,19 @@ _COUNTED = {
     "next_cells": "Next cells sent",
     "rekeyed": "Records that came without a key",
 }
-_HELD = {"open_trips": "Trips under way"}
+_COUNTED_OF_TAPS = {
+    "taps": "Records read: predictions + exits + erasures + rejects",
+    "predictions": "Exit stations predicted",
+    "exits": "Tap-outs that ended a journey",
+    "erasures": "Tombstones read",
+    "scored": "Predictions scored at their tap-out",
+    "top1": "Those whose first candidate was right",
+    "top3": "Those with the exit among their first three",
+    "expired": "Riders dropped after a long silence",
+    "crowded_out": "Riders dropped because of --max-riders",
+    "rekeyed": "Taps that came without a key",
+}
+_HELD = {"open_trips": "Trips under way", "riders": "Riders with a history"}
 _LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 
@@ -29,8 +41,14 @@ class Metrics:
         ProcessCollector(registry=self.registry)
         self.recoveries = self._counter("recoveries", "Times that a partition went back to its last commit")
         self.lost_offsets = self._counter("lost_offsets", "Offsets that Kafka deleted before they were read")
-        self._counts = {name: self._counter(name, meaning) for name, meaning in _COUNTED.items()}
-        self._rejects = self._counter("rejects", "Records not used", "reason")
+        lanes = {"pings": ("", _COUNTED), "taps": ("transit_", _COUNTED_OF_TAPS)}
+        self._counts = {
+            lane: {name: self._counter(prefix + name, meaning) for name, meaning in counted.items()}
+            for lane, (prefix, counted) in lanes.items()
+        }
+        self._rejects = {
+            lane: self._counter(f"{prefix}rejects", "Records not used", "reason") for lane, (prefix, _) in lanes.items()
+        }
         self._scored = self._counter("scored", "Predictions scored when their trip ended", "completion")
         self._error = self._counter("error_meters", "The sum of their errors", "completion")
         self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
@@ -46,7 +64,7 @@ class Metrics:
             registry=self.registry,
         )
 
-    def tally(self, shard: Shard) -> Callable[[int], Callable[[], None]]:
+    def tally(self, lane: Lane[Any], shard: Shard) -> Callable[[int], Callable[[], None]]:
         """Call the result at each checkpoint, and what that returns once the checkpoint has committed."""
         counts, reasons = shard.counts.copy(), shard.reasons.copy()
 
@@ -55,7 +73,7 @@ class Metrics:
             counts.update(new_counts)
             reasons.update(new_reasons)
             errors, shard.errors = shard.errors, []
-            return lambda: self._record(new_counts, new_reasons, errors, oldest_ms)
+            return lambda: self._record(lane.name, new_counts, new_reasons, errors, oldest_ms)
 
         return at_checkpoint
 
@@ -69,12 +87,12 @@ class Metrics:
         self._held[lane.held].remove(partition)
 
     def _record(
-        self, counts: dict[str, int], reasons: dict[str, int], errors: list[dict[str, float]], oldest_ms: int
+        self, lane: str, counts: dict[str, int], reasons: dict[str, int], errors: list[dict[str, float]], oldest_ms: int
     ) -> None:
-        for name in counts.keys() & self._counts.keys():
-            self._counts[name].inc(counts[name])
+        for name in counts.keys() & self._counts[lane].keys():
+            self._counts[lane][name].inc(counts[name])
         for reason, count in reasons.items():
-            self._rejects.labels(reason).inc(count)
+            self._rejects[lane].labels(reason).inc(count)
         for completion in {error["completion"] for error in errors}:
             scored = [error for error in errors if error["completion"] == completion]
             self._scored.labels(completion).inc(len(scored))

@@ -116,7 +116,7 @@ class Partition:
 
     async def _serve(self, writer: Writer, journal: Journal, intake: Intake) -> None:
         shard, committed_at, first_at = intake.shard, 0.0, None
-        tally = self._metrics.tally(shard)
+        tally = self._metrics.tally(self.lane, shard)
         self.intake = intake
         try:
             while True:

@@ -49,6 +49,8 @@ class Topics:
     modes: str = "gps.modes"
     next_cells: str = "gps.next-cells"
     inbound: str = "gps.inbound"
+    taps: str = "transit.taps"
+    exit_stations: str = "transit.predictions"
     app_id: str = "boundfor"
     partitions: int = 4
     replication: int | None = None  # by default three, or as many brokers as there are
@@ -63,6 +65,10 @@ class Topics:
             raise BoundforError("each topic needs a name of its own")
 
     def route(self, lane: str = "pings") -> Route:
+        if lane == "taps":
+            outputs = {"exit_stations": self.exit_stations, "rejects": self.rejects, "status": self.status}
+            internal = f"{self.app_id}-rekeyed-taps", f"{self.app_id}-riders-changelog"
+            return Route(self.taps, *internal, outputs, f"{self.app_id}:taps")  # no app id has a colon
         kinds = ("predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
         outputs = {kind: getattr(self, kind) for kind in kinds}
         return Route(self.pings, f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog", outputs, self.app_id)
@@ -84,9 +90,9 @@ async def connected(kafka_client: Any, client: Client) -> AsyncIterator[Any]:
         await (kafka_client.close if isinstance(kafka_client, AIOKafkaAdminClient) else kafka_client.stop)()
 
 
-async def ensure_pings_topic(client: Client, topics: Topics) -> None:
+async def ensure_pings_topic(client: Client, topics: Topics, lane: str = "pings") -> None:
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
-        await _ensure(admin, topics, topics.pings, topics.partitions, _kept(topics.retention_days))
+        await _ensure(admin, topics, topics.route(lane).input, topics.partitions, _kept(topics.retention_days))
 
 
 async def ensure_topics(client: Client, topics: Topics, lanes: Sequence[str] = ("pings",)) -> dict[str, int]:

@@ -14,7 +14,18 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from boundfor.stream.children import BOUNDFOR, child, free_port
 
-TOPICS = ("pings", "predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
+TOPICS = (
+    "pings",
+    "predictions",
+    "trips",
+    "rejects",
+    "status",
+    "modes",
+    "next_cells",
+    "inbound",
+    "taps",
+    "exit_stations",
+)
 
 
 def wait_for(condition, what, timeout_s=120):
@@ -89,10 +100,10 @@ class Deployment(ExitStack):
     def producer(self, **settings):
         return Producer(self.client | {"enable.idempotence": True, "queue.buffering.max.messages": 0} | settings)
 
-    def produce(self, records, **settings):
+    def produce(self, records, kind="pings", **settings):
         producer, failures = self.producer(**settings), []
         for key, value in records:
-            producer.produce(self.topic("pings"), value, key, on_delivery=lambda error, _: failures.append(error))
+            producer.produce(self.topic(kind), value, key, on_delivery=lambda error, _: failures.append(error))
         assert producer.flush(120) == 0
         assert not any(failures)
 
@@ -125,15 +136,17 @@ class Deployment(ExitStack):
     def messages(self, kind):
         return [orjson.loads(value) for value in self.values(kind)]
 
-    def status(self, name):
+    def status(self, name, lane="pings"):
         """The sum over partitions of the latest figure."""
         try:
             if self.topic("status") not in self.admin.list_topics(timeout=10).topics:
                 return 0
-            latest = {message["partition"]: message for message in self.messages("status")}
+            latest = {message["partition"]: message for message in self.messages("status") if message["input"] == lane}
         except KafkaException:
             return 0
         return sum(message[name] or 0 for message in latest.values())
 
-    def wait_for_pings(self, count, timeout_s=120):
-        wait_for(lambda: time.sleep(0.4) or self.status("pings") >= count, f"{count} pings in {self.folder}", timeout_s)
+    def wait_for_pings(self, count, timeout_s=120, lane="pings"):
+        wait_for(
+            lambda: time.sleep(0.4) or self.status(lane, lane) >= count, f"{count} {lane} in {self.folder}", timeout_s
+        )

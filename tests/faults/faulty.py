@@ -13,7 +13,8 @@ from boundfor.stream.transaction import Writer
 
 ARMED = Path(os.environ["FAULT_FILE"])
 SLOW = ARMED.with_suffix(".slow")  # a recovery hangs for as long as this exists
-writing = set()  # producers with predictions in their open transaction
+SUFFIXES = {"predictions": "", "exit_stations": " of taps"}
+writing = {}  # producers with predictions in their open transaction, and the kind of those
 
 
 def sprung(fault):
@@ -25,7 +26,7 @@ def sprung(fault):
 
 def reach(step, producer):
     for action in ("KILL", "STOP"):
-        if producer in writing and sprung(f"{action} {step}"):
+        if producer in writing and sprung(f"{action} {step}{SUFFIXES[writing[producer]]}"):
             os.kill(os.getpid(), getattr(signal, f"SIG{action}"))
 
 
@@ -40,8 +41,8 @@ def around(owner, name):
 @around(AIOKafkaProducer, "send_batch")
 async def send_batch(original, producer, batch, topic, *, partition):
     kind = topic.rpartition("-")[2]
-    if kind == "predictions":
-        writing.add(producer)
+    if kind in SUFFIXES:
+        writing[producer] = kind
     if sprung(f"refuse {kind}"):  # the broker itself turns this write down, as too large
         batch = producer.create_batch()
         batch.append(key=b"key", value=bytes(2_000_000), timestamp=None)
@@ -66,7 +67,7 @@ async def commit_transaction(original, producer):
         reach("during commit", producer)
     await committing
     reach("after commit", producer)
-    writing.discard(producer)
+    writing.pop(producer, None)
 
 
 @around(Writer, "read_changelog")
@@ -89,10 +90,10 @@ if os.environ.get("BREAK_COMMIT_ORDER"):
 
     @around(Writer, "commit")
     async def commit_outputs_before_state(original, writer, checkpoint, offsets):
-        had_predictions = writer._producer in writing
+        kind = writing.get(writer._producer)
         await original(writer, [], offsets)
-        if had_predictions:
-            writing.add(writer._producer)  # so that traps in the second half spring too
+        if kind:
+            writing[writer._producer] = kind  # so that traps in the second half spring too
         await original(writer, checkpoint, offsets)
 
 

@@ -1,4 +1,4 @@
-"""Sends pings through real Kafka while things break, and checks the outcome against `boundfor predict`.
+"""Sends pings and taps through real Kafka while things break, and checks the outcome against `boundfor predict`.
 
 python -m tests.faults.suite --pings 1000000 --faults 51
 """
@@ -22,9 +22,11 @@ from tests.bundles import small_bundles
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
 from tests.traffic import compare, predicted, traffic
+from tests.transit import commuters
 
 COMPARED = ("predictions", "trips", "modes", "next_cells")
 STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
+STEPS += ("after changelog of taps", "after commit of taps")
 
 
 class Chaos:
@@ -125,6 +127,7 @@ FAULTS = {
     "rebalance during recovery": Chaos.rebalance_during_recovery,
     "failed output write": partial(Chaos.refuse_write, kind="predictions"),
     "failed mode write": partial(Chaos.refuse_write, kind="modes"),
+    "failed exit-station write": partial(Chaos.refuse_write, kind="exit_stations"),
     "failed changelog write": partial(Chaos.refuse_write, kind="changelog"),
     "exception in the model": Chaos.break_model,
     "all brokers killed": Chaos.restart_brokers,
@@ -136,16 +139,18 @@ FAULTS = {
 class Feeder:
     """Sends evenly over the faults, and never so far ahead that a fault could find nothing under way."""
 
-    def __init__(self, site, records, faults):
-        self.site, self.records, self.share = site, records, len(records) // (faults + 1)
+    def __init__(self, site, records, taps, faults):
+        self.site, self.records, self.taps, self.share = site, records, taps, len(records) // (faults + 1)
         self.allowed = self.sent = 0
 
     def run(self):
         producer, failures = self.site.producer(), []
         while self.sent < len(self.records):
             step = 20 + max(0, self.allowed - self.sent) // 20 if self.allowed > self.sent else 4
-            for key, value in self.records[self.sent : self.sent + step]:
-                producer.produce(self.site.topic("pings"), value, key, on_delivery=lambda e, _: failures.append(e))
+            for kind, records in (("pings", self.records), ("taps", self.taps)):
+                first, last = (len(records) * sent // len(self.records) for sent in (self.sent, self.sent + step))
+                for key, value in records[first:last]:
+                    producer.produce(self.site.topic(kind), value, key, on_delivery=lambda e, _: failures.append(e))
             self.sent += step
             producer.poll(0)
             time.sleep(0.1)
@@ -157,12 +162,13 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     """Returns what is wrong with the outputs: nothing, if the guarantee held."""
     records = traffic(pings, vehicles=max(30, pings // 200), seed=seed)
     options = ["--trip-when", "meter", *(word for bundle in small_bundles() for word in ("--model", bundle))]
+    taps = commuters.dirty_feed(pings // 200, seed)
+    exit_model = ["--model", commuters.train(folder)]
     with Cluster(folder, brokers) as cluster, Deployment(cluster.brokers, folder) as site:
-        chaos = Chaos(
-            cluster, site, random.Random(seed), {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {}, options
-        )
+        env = {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {}
+        chaos = Chaos(cluster, site, random.Random(seed), env, options + exit_model)
         chaos.settle()
-        feeder = Feeder(site, records, len(faults))
+        feeder = Feeder(site, records, taps, len(faults))
         with ThreadPoolExecutor(1) as pool:
             feeding = pool.submit(feeder.run)
             try:
@@ -177,15 +183,24 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
                 feeder.allowed = 2 * len(records)
             feeding.result()
         site.wait_for_pings(len(records), 600)
+        site.wait_for_pings(len(taps), 600, lane="taps")
         outputs = {kind: site.values(kind) for kind in (*COMPARED, "rejects")}
         counted = {name: site.status(name) for name in ("pings", *outputs, "thinned")}
-    print(f"{len(records):,} pings through {len(faults)} faults: {counted}")
+        counted["rejects"] += site.status("rejects", "taps")
+        exits = site.values("exit_stations")
+        taps_miscounted = abs(site.status("taps", "taps") - len(taps)) + abs(
+            site.status("predictions", "taps") - len(exits)
+        )
+    print(f"{len(records):,} pings and {len(taps):,} taps through {len(faults)} faults: {counted}")
 
     wrong = Counter()
     for kind in COMPARED:
         found = compare(outputs[kind], predicted(records, *options, "--topic", getattr(Topics, kind)))
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
+    wrong["exit stations different"] = len(commuters.differences(exits, predicted(taps, *exit_model)))
+    wrong["taps miscounted"] = taps_miscounted
     rejects = [outputs["rejects"], predicted(records, *options, "--topic", "gps.rejects")]
+    rejects[1] += predicted(taps, *exit_model, "--topic", "gps.rejects")
     got, wanted = (Counter((m["reason"], m["value"]) for m in map(orjson.loads, values)) for values in rejects)
     wrong["rejects different"] = (got - wanted).total() + (wanted - got).total()
     wrong["miscounted"] = abs(counted["pings"] - len(records)) + sum(abs(counted[k] - len(outputs[k])) for k in outputs)

@@ -15,5 +15,8 @@ def test_nor_when_a_leader_changes(tmp_path):
 
 
 def test_the_suite_catches_outputs_that_commit_before_their_state(tmp_path):
-    wrong = run_suite(tmp_path, 4000, ["kill -9 after commit"], brokers=1, break_commit_order=True)
+    wrong = run_suite(
+        tmp_path, 4000, ["kill -9 after commit", "kill -9 after commit of taps"], brokers=1, break_commit_order=True
+    )
     assert wrong["predictions doubled"] > 0
+    assert wrong["exit stations different"] > 0

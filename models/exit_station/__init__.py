@@ -1,0 +1,1 @@
+"""Where a rider who has tapped in will tap out."""

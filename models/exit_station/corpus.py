@@ -1,0 +1,63 @@
+"""Finished journeys, each with the past that a worker would have held at its tap-in."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from boundfor.models.exit_station.questions import Questions
+from boundfor.models.ragged import firsts
+from boundfor.models.serving import Ints
+from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.transit.history import MIN_JOURNEY_S, MISSING, ROW, ROWS, Stations, insert
+from boundfor.tracks.transit.log import TapLog
+from boundfor.tracks.transit.network import MAX_STATIONS
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """In order of rider, then of time. A journey ends where its file says, or else at the tap-out paired with it."""
+
+    stations: Stations
+    questions: Questions
+    destination: Ints
+    rider: Ints  # a number, not the id
+    path: Ints  # the number of the path that it was read from
+
+    @classmethod
+    def gather(cls, log: TapLog, left_out: Counter[str]) -> Self:
+        if len(log.stations) > MAX_STATIONS:
+            raise BoundforError(f"the limit is {MAX_STATIONS:,} stations, and the files have {len(log.stations):,}")
+        stations = Stations(log.stations)
+        codes = np.array([*stations.codes.values(), MISSING])
+        histories, placed = [bytearray() for _ in log.riders], np.full(len(log.taps), -1)
+        columns = log.taps["rider"], log.taps["ts_ms"] // 1000, codes[log.taps["station"]], log.taps["entering"]
+        for number, (rider, ts, station, entering) in enumerate(zip(*(c.copy().data for c in columns), strict=True)):
+            try:
+                placed[number] = insert(histories[rider], ts, station, entering)
+            except UnusableError as error:
+                left_out[error.reason] += entering
+
+        at = np.flatnonzero((placed >= 0) & log.taps["entering"])
+        at = at[log.taps["rider"][at].argsort(kind="stable")]
+        taps, rows = log.taps[at], np.frombuffer(b"".join(histories), ROWS)
+        begin = firsts(np.array([len(history) // ROW.size for history in histories], np.int64))[taps["rider"]]
+        end, stated = begin + placed[at], taps["exit"] >= 0
+        destination = np.where(stated, codes[taps["exit"]], rows["destination"][end])
+        seconds = np.where(stated, taps["exit_ms"] // 1000 - taps["ts_ms"] // 1000, rows["seconds"][end])
+        kept = seconds >= MIN_JOURNEY_S
+        left_out["no_tap_out"] += int((destination == MISSING).sum())
+        left_out["under_a_minute"] += int(((destination != MISSING) & ~kept).sum())
+        taps = taps[kept]
+        questions = Questions(rows, begin[kept], end[kept], taps["ts_ms"] // 1000, codes[taps["station"]])
+        return cls(
+            stations, questions, destination[kept], taps["rider"].astype(np.int64), taps["path"].astype(np.int64)
+        )
+
+    def __len__(self) -> int:
+        return len(self.destination)
+
+    def earlier(self) -> Ints:
+        """How many journeys the rider had made before each."""
+        return np.arange(len(self)) - self.rider.searchsorted(self.rider)

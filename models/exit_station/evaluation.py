@@ -1,0 +1,133 @@
+"""Bundles and baselines side by side, on journeys that none was trained on, each from its rider's past only."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.models.bootstrap import RESAMPLES, Estimate
+from boundfor.models.bundle import Bundle, load_model
+from boundfor.models.exit_station.baselines import CommonestExit, Markov
+from boundfor.models.exit_station.corpus import Corpus
+from boundfor.models.exit_station.predictor import ExitPredictor
+from boundfor.models.exit_station.questions import Batches
+from boundfor.models.report import Cell, Plots, Table
+from boundfor.models.serving import Ints
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.transit.history import MIN_JOURNEY_S
+
+HEADLINE = "20 or more"
+BANDS = {"0": (0, 0), "1-4": (1, 4), "5-19": (5, 19), "20-49": (20, 49), "50-99": (50, 99), "100+": (100, np.inf)}
+GROUPS = {HEADLINE: (20, np.inf), "all": (0, np.inf), **BANDS}  # by how many earlier journeys the rider has
+MEASURES = {
+    "top1": "Top-1, by the rider's earlier journeys",
+    "top3": "Top-3, by the rider's earlier journeys",
+    "behind": "Top-1 minus that of the first model, on the same journeys",
+}
+
+Scores = dict[str, dict[str, Estimate | None]]  # by measure and group
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    counts: dict[str, int]  # of journeys, by group
+    results: list[tuple[str, Scores]]  # the bundles in the order given, then the baselines
+    notes: list[str]
+    title = "Exit-station accuracy"
+
+    @classmethod
+    def of(cls, corpus: Corpus, offered: NDArray[np.bool_], bundles: Sequence[Bundle]) -> Self:
+        """Journeys that are not `offered`, or are from a training period, only make up riders' pasts."""
+        ts, scored = corpus.questions.ts, offered.copy()
+        for periods in (bundle.part("tables")["periods"] for bundle in bundles):
+            scored &= periods[::2].searchsorted(ts, side="right") == periods[1::2].searchsorted(ts)
+        if not scored.any():
+            cause = "all are from the period that was trained on" if offered.any() else "none has a tap-out"
+            raise BoundforError(f"no journey can be scored, as {cause}: give later journeys of a minute or more")
+        at, predictors = np.flatnonzero(scored), [load_model(bundle) for bundle in bundles]
+        first = predictors[0]
+        for name, baseline in (("Markov", Markov), ("Commonest exit", CommonestExit)):
+            predictors.append(replace(first, name=name, network=baseline(first.graph)))
+
+        earlier = corpus.earlier()[at]
+        groups = {name: (low <= earlier) & (earlier <= high) for name, (low, high) in GROUPS.items()}
+        riders = np.unique(corpus.rider[at], return_inverse=True)[1]
+        hits = [_hits(predictor, corpus, at) for predictor in predictors]
+        results = []
+        for predictor, hit in zip(predictors, hits, strict=True):
+            measures = zip(MEASURES, (hit[:, 0], hit[:, :3].sum(axis=1), hit[:, 0] - hits[0][:, 0]), strict=True)
+            results.append((predictor.name, {name: _estimates(values, groups, riders) for name, values in measures}))
+        counts = {name: int(group.sum()) for name, group in groups.items()}
+        notes = [
+            f"All {len(at):,} journeys of {MIN_JOURNEY_S} s or more are scored, each from its rider's past only; in "
+            f"{counts[HEADLINE]:,} the rider has {HEADLINE} earlier ones. Ranges are 95 % intervals from {RESAMPLES} "
+            "bootstrap samples of riders.",
+            f"{len(corpus) - len(at):,} more, from --history or a training period, only make up riders' pasts."
+            if len(at) < len(corpus)
+            else "Every rider starts with no past: give the training files as --history.",
+            *(f"{bundle.name}: {bundle.manifest['arch']}." for bundle in bundles),
+            "Markov is the rider's commonest exit from this station in the last 40 journeys, or else everyone's.",
+        ]
+        return cls(counts, results, notes)
+
+    def as_json(self) -> dict[str, Any]:
+        def group(name: str, scores: Scores) -> dict[str, Any]:
+            found = {measure: (each := scores[measure][name]) and each._asdict() for measure in MEASURES}
+            return {"earlier": name, "journeys": self.counts[name], **found}
+
+        results = [
+            {"name": name, **group(HEADLINE, scores), "by_history": [group(each, scores) for each in GROUPS]}
+            for name, scores in self.results
+        ]
+        head = {"schema": 1, "task": "exit-station", "journeys": self.counts[HEADLINE]}
+        return head | {"notes": self.notes, "results": results}
+
+    def tables(self) -> list[Table]:
+        counts = [Cell("Journeys"), *(Cell(f"{count:,}") for count in self.counts.values())]
+        tables = []
+        for measure, title in MEASURES.items():
+            rows = [[Cell(name), *map(_cell, scores[measure].values())] for name, scores in self.results]
+            tables.append(Table(title, ["", *GROUPS], rows[1:] if measure == "behind" else [*rows, counts]))
+        return tables
+
+    def sections(self) -> list[Table | Plots]:
+        from matplotlib.figure import Figure  # it takes a second to load
+
+        figures = []
+        for measure in ("top1", "top3"):
+            axes = (figure := Figure(figsize=(5, 3.4), layout="constrained")).subplots()
+            for name, scores in self.results:
+                values = [found.value if (found := scores[measure][band]) else np.nan for band in BANDS]
+                axes.plot(list(BANDS), values, marker="o", label=" " + name.replace("$", r"\$"))
+            axes.set(xlabel="Earlier journeys", ylim=(0, 1))
+            axes.legend()
+            figures.append((figure, MEASURES[measure]))
+        first, *others = self.tables()
+        return [first, Plots("By length of history", figures), *others]
+
+
+def _hits(predictor: ExitPredictor, corpus: Corpus, at: Ints) -> Ints:
+    """[journeys, candidates]: 1 for the true exit."""
+    numbering = predictor.graph.numbering(corpus.stations)
+    batches = Batches(corpus.questions, numbering, predictor.timezone)
+    ranked = np.concatenate([predictor.rank(batches[at[some]])[1].numpy() for some in predictor.passes(len(at))])
+    return np.asarray(ranked == numbering[corpus.destination[at], None], np.int64)
+
+
+def _estimates(values: Ints, groups: dict[str, NDArray[np.bool_]], riders: Ints) -> dict[str, Estimate | None]:
+    """One rider's journeys are alike, so whole riders are resampled, and always in the same way."""
+    rng, count = np.random.default_rng(0), riders.max() + 1
+    sums = np.array([[np.bincount(riders, x) for x in (values * group, group)] for group in groups.values()])
+    draws = np.array([sums @ np.bincount(rng.integers(count, size=count), None, count) for _ in range(RESAMPLES)])
+    found: dict[str, Estimate | None] = dict.fromkeys(groups)
+    for (name, group), (total, size) in zip(groups.items(), draws.transpose(1, 2, 0), strict=True):
+        if group.any():
+            low, high = np.quantile(total[size > 0] / size[size > 0], [0.025, 0.975]).tolist()
+            found[name] = Estimate(float(values[group].mean()), low, high)
+    return found
+
+
+def _cell(found: Estimate | None) -> Cell:
+    return Cell(f"{found.value:.3f}", f"({found.low:.3f} to {found.high:.3f})") if found else Cell("-")

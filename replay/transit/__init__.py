@@ -1,0 +1,1 @@
+"""Files of journeys, of taps and of station networks."""

@@ -1,0 +1,52 @@
+"""Which column of a table of journeys, taps or stations is which, and the names in its cells."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from boundfor.replay.formats.cells import column_key, text
+from boundfor.replay.formats.table import column_named
+from boundfor.tracks.values import MAX_ID_LENGTH
+
+JOURNEY = ("rider_id", "entry_station", "entry_time", "exit_station", "exit_time")
+TAP = ("rider_id", "station", "ts", "direction")
+
+_STATION, _TIME = "stationid station stopid stop stationname stopname", "time ts timestamp datetime"
+_ENTRY, _EXIT = "entry origin start from tapin in boarding", "exit destination end to tapout out alighting"
+_WHOLE = re.compile(r"\d+\.0")  # pandas writes whole numbers so, in a column with gaps
+
+
+def _joined(firsts: str, seconds: str) -> str:
+    return " ".join(first + second for first in firsts.split() for second in seconds.split())
+
+
+_NAMES = {  # best first
+    "rider_id": "riderid rider cardid cardnumber cardno card passengerid passenger customerid userid user",
+    "entry_station": f"{_joined(_ENTRY, _STATION)} originid origin from source",
+    "exit_station": f"{_joined(_EXIT, _STATION)} destinationid destination to target",
+    "entry_time": f"{_joined(_ENTRY, _TIME)} startedat",
+    "exit_time": f"{_joined(_EXIT, _TIME)} endedat",
+    "station": f"{_STATION} id code name",
+    "ts": "ts taptime timestamp datetime time",
+    "direction": "direction inout taptype",
+    "date": "date",
+    "lat": "lat latitude stoplat",
+    "lon": "lon longitude lng long stoplon",
+}
+
+
+def columns_of(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
+    """The index of each column that we know, by our name for it. The user's names replace the usual ones."""
+    keys = list(map(column_key, header))
+    found = {
+        role: column_named(header, fields[role])
+        if role in fields
+        else next((keys.index(name) for name in names.split() if name in keys), None)
+        for role, names in _NAMES.items()
+    }
+    return {role: index for role, index in found.items() if index is not None}
+
+
+def name_in(cell: str) -> str | None:
+    """A rider's or a station's."""
+    name = text(cell) if len(cell) <= MAX_ID_LENGTH else None
+    return name[:-2] if name and _WHOLE.fullmatch(name) else name

@@ -1,0 +1,115 @@
+from collections import Counter
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import orjson
+import pytest
+import torch
+
+from benchmarks.robustness import synthetic
+from boundfor.cli.evaluate import evaluate
+from boundfor.models.exit_station.corpus import Corpus
+from boundfor.models.exit_station.gcn_gru import GCNGRU, JOURNEYS
+from boundfor.models.exit_station.graph import Graph
+from boundfor.models.exit_station.questions import Batch, Batches, local_time
+from boundfor.replay.reading import Reading
+from boundfor.replay.transit.journeys import TapFiles
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.transit.history import MAX_ROWS
+from boundfor.tracks.transit.network import StationNetwork
+from tests.transit.commuters import Rig, journeys, keyed, taps_of, train, write_journeys
+
+LATER = journeys(days=range(20, 24)) + journeys(10, range(20, 24), seed=1)
+LINE = Graph.of(StationNetwork({(a, b) for a, b in zip("abcdefgh", "bcdefghi", strict=True)}), ())
+
+
+def scores(capsys, *paths, **options):
+    capsys.readouterr()
+    evaluate(*paths, json=True, **options)
+    return orjson.loads(capsys.readouterr().out)
+
+
+def test_evaluate_scores_later_journeys_from_their_pasts_however_the_files_are_given(model, tmp_path, capsys):
+    later, earlier = write_journeys(tmp_path / "later.csv", LATER), model.with_name("train.csv")
+    found = scores(capsys, later, model=(model,), history=(earlier,), limit=5, report=tmp_path / "report.html")
+    assert found == scores(capsys, earlier, later, model=(model,))
+    ours, markov, commonest = found["results"]
+    assert {group["earlier"]: group["journeys"] for group in ours["by_history"] if group["journeys"]} == {
+        **{"20 or more": 240, "all": 320, "0": 10, "1-4": 40, "5-19": 30, "20-49": 240}
+    }
+    assert min(ours["top1"]["value"], markov["top1"]["value"]) > 0.8 > 0.5 > commonest["top1"]["value"]
+    assert (tmp_path / "report.html").read_text().count("<img") == 2
+    with pytest.raises(BoundforError, match="trained on"):
+        evaluate(earlier, model=(model,))
+
+
+def test_training_sees_the_same_pasts_as_the_worker(predictor, tmp_path):
+    rows = journeys(2, [*range(60), *range(230, 245)])
+    rows = [(*row[:3], "", "") if number % 9 == 0 else row for number, row in enumerate(rows)]
+    log = TapFiles(Reading(), {}).read([write_journeys(tmp_path / "j.csv", rows)])
+    corpus = Corpus.gather(log, Counter())
+    batch = Batches(corpus.questions, predictor.graph.numbering(corpus.stations), predictor.timezone)[:]
+    served = {message["ts"]: message for message in Rig(predictor).feed(log).messages()}
+    served = [served[ts] for ts in corpus.questions.ts.tolist()]
+    assert batch.held.sum(1).tolist() == [message["journeys"] for message in served]
+    chances = [[each["probability"] for each in message["candidates"]] for message in served]
+    assert np.allclose(predictor.rank(batch)[0], chances, atol=0.001)
+
+
+def test_raw_taps_make_the_same_examples_as_journeys(tmp_path):
+    (taps := tmp_path / "taps.jsonl").write_bytes(b"\n".join(value for _, value in keyed(taps_of(LATER))))
+    examples = []
+    for path in (taps, write_journeys(tmp_path / "j.csv", LATER)):
+        corpus = Corpus.gather(TapFiles(Reading(), {}).read([path]), Counter())
+        names = np.array(["", "", *corpus.stations.codes])
+        examples.append(sorted(zip(corpus.questions.ts, names[corpus.destination], corpus.earlier(), strict=True)))
+    assert examples[0] == examples[1]
+    assert len(examples[0]) == len(LATER)
+
+
+def test_a_bundle_names_no_rider(model):
+    assert not any(b"card-" in file.read_bytes() for file in model.iterdir())
+
+
+@pytest.mark.parametrize("arch", ["gcn-gru", "gru"])
+def test_the_papers_models_learn_from_the_riders_past(arch, tmp_path, capsys):
+    model = train(tmp_path, journeys(200, range(4)), arch=arch, epochs=3)
+    later = write_journeys(tmp_path / "later.csv", journeys(50, range(10, 14), seed=1))
+    ours, _, commonest = (
+        result["by_history"][1]["top1"] for result in scores(capsys, later, model=(model,))["results"]
+    )
+    assert ours["low"] > commonest["high"] + 0.2
+
+
+def test_the_graph_convolutions_reach_two_stops_and_no_further():
+    past = torch.zeros(1, MAX_ROWS, dtype=torch.long)
+    held, origins, destinations = past.bool(), past.clone(), past.clone()
+    held[0, 0], origins[0, 0], destinations[0, 0] = True, 1, 1
+    reach = GCNGRU(LINE).reach(Batch(torch.tensor([9]), past[:, 0], held, origins, destinations, past, past))[0]
+    assert reach[:, 0].nonzero().flatten().tolist() == [1, 2, 3, 7, 8, 9]
+    assert torch.allclose(reach.sum(0), torch.ones(2))
+
+
+def test_synthetic_riders_board_beside_one_of_two_habits_and_keep_its_exit():
+    batch, exits = synthetic(LINE, 50, np.random.default_rng(0))
+    for entry, origins, destinations, exit_ in zip(batch.origin, batch.origins, batch.destinations, exits, strict=True):
+        pairs = Counter(zip(origins[:JOURNEYS].tolist(), destinations[:JOURNEYS].tolist(), strict=True))
+        assert (list(pairs.values()), len(set(origins[:JOURNEYS].tolist()))) == ([JOURNEYS // 4] * 4, 4)
+        assert entry not in origins
+        assert any(abs(origin - entry) == 1 and destination == exit_ for origin, destination in pairs)
+
+
+def test_places_alone_join_near_neighbours_and_too_little_data_is_refused(tmp_path):
+    places = {name: (41 + 0.01 * number**1.1, -8.0) for number, name in enumerate("abcdefghij")}
+    adjacency = Graph.of(StationNetwork(places=places), ["unplaced"]).adjacency().toarray()
+    assert (adjacency[1].nonzero()[0].tolist(), adjacency[-1].sum()) == ([2, 3, 4, 5], 0)
+    with pytest.raises(BoundforError, match="100 journeys or more"):
+        train(tmp_path, journeys(3, range(3)))
+
+
+@pytest.mark.parametrize("zone", ["America/Mexico_City", "Australia/Lord_Howe", "UTC"])
+def test_local_time_follows_the_clock_changes(zone):
+    ts = np.arange(1_451_606_400, 1_483_228_800, 1799)
+    offsets = [datetime.fromtimestamp(moment, ZoneInfo(zone)).utcoffset().total_seconds() for moment in ts.tolist()]
+    assert (local_time(ts, zone) - ts).tolist() == offsets

@@ -1,0 +1,1 @@
+"""Riders' taps, the journeys that they pair into, and the network of stations."""

@@ -1,0 +1,59 @@
+"""A tap, and its form on transit.taps."""
+
+from typing import Any, NamedTuple
+
+import orjson
+
+from boundfor.tracks.errors import UnusableError
+from boundfor.tracks.ping import seconds
+from boundfor.tracks.values import parse_id, parse_time_ms
+from boundfor.tracks.wire import MAX_RECORD_BYTES
+
+EARLIEST_MS, LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100
+_ENTERING = dict.fromkeys(("in", "entry", "enter", "on", "tapin", "tapon", "checkin"), True)
+_ENTERING |= dict.fromkeys(("out", "exit", "off", "tapout", "tapoff", "checkout"), False)
+
+
+class Tap(NamedTuple):
+    rider_id: str
+    ts_ms: int
+    station: str
+    entering: bool
+    run: str | None = None
+
+
+def decode_tap(value: bytes | None) -> Tap:
+    if not value:
+        raise UnusableError("empty")
+    if len(value) > MAX_RECORD_BYTES:
+        raise UnusableError("too_large")
+    try:
+        message = orjson.loads(value)
+    except orjson.JSONDecodeError:
+        raise UnusableError("not_json") from None
+    if type(message) is not dict:
+        raise UnusableError("not_an_object")
+    return read_tap(message)
+
+
+def read_tap(message: dict[str, Any]) -> Tap:
+    get = message.get
+    rider_id, ts_ms = parse_id(get("rider_id"), "rider_id"), parse_time_ms(get("ts"))
+    if not EARLIEST_MS <= ts_ms < LATEST_MS:
+        raise UnusableError("bad_ts")
+    station, entering, run = parse_id(get("station"), "station"), is_entering(get("direction")), get("run")
+    return Tap(rider_id, ts_ms, station, entering, None if run is None or run == "" else parse_id(run, "run"))
+
+
+def is_entering(direction: object) -> bool:
+    """Numbers are refused: fare systems disagree on whether 0 or 1 is the way in."""
+    word = direction if direction in ("in", "out") else "".join(filter(str.isalpha, str(direction)[:32])).lower()
+    if not isinstance(direction, str) or word not in _ENTERING:
+        raise UnusableError("missing_direction" if direction is None or direction == "" else "bad_direction")
+    return _ENTERING[str(word)]
+
+
+def encode_tap(tap: Tap) -> bytes:
+    rider_id, ts_ms, station, entering, run = tap
+    message = {"rider_id": rider_id, "ts": seconds(ts_ms), "station": station, "direction": "in" if entering else "out"}
+    return orjson.dumps(message if run is None else message | {"run": run})
