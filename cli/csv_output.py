@@ -36,6 +36,13 @@ COLUMNS: dict[str, dict[str, tuple[str | int, ...]]] = {
         "PROBABILITY": ("candidates", 0, "probability"),
         "REASON": ("reason",),
     },
+    "exit_stations": {
+        "RIDER_ID": ("rider_id",),
+        "TS": ("ts",),
+        "STATION": ("station",),
+        "EXIT_STATION": ("candidates", 0, "station"),
+        "PROBABILITY": ("candidates", 0, "probability"),
+    },
 }
 
 

@@ -39,13 +39,6 @@ _OUTPUTS = {  # the kind of each topic, and the task that it needs
     Topics.rejects: ("rejects", None),
 }
 _OUTPUTS_OF_TAPS = {Topics.exit_stations: "exit_stations", Topics.rejects: "rejects"}
-COLUMNS["exit_stations"] = {
-    "RIDER_ID": ("rider_id",),
-    "TS": ("ts",),
-    "STATION": ("station",),
-    "EXIT_STATION": ("candidates", 0, "station"),
-    "PROBABILITY": ("candidates", 0, "probability"),
-}
 
 
 def predict(

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from boundfor.replay.formats.cells import column_key, text
 from boundfor.replay.formats.table import column_named
+from boundfor.tracks.transit.tap import station_name
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 JOURNEY = ("rider_id", "entry_station", "entry_time", "exit_station", "exit_time")
@@ -23,9 +25,11 @@ _NAMES = {  # best first
     "rider_id": "riderid rider cardid cardnumber cardno card passengerid passenger customerid userid user",
     "entry_station": f"{_joined(_ENTRY, _STATION)} originid origin from source",
     "exit_station": f"{_joined(_EXIT, _STATION)} destinationid destination to target",
-    "entry_time": f"{_joined(_ENTRY, _TIME)} startedat",
-    "exit_time": f"{_joined(_EXIT, _TIME)} endedat",
-    "station": f"{_STATION} id code name",
+    "entry_time": f"{_joined(_ENTRY, _TIME)} startedat {_joined(_ENTRY, 'date')}",
+    "exit_time": f"{_joined(_EXIT, _TIME)} endedat {_joined(_EXIT, 'date')}",
+    "entry_date": _joined(_ENTRY, "date"),
+    "exit_date": _joined(_EXIT, "date"),
+    "station": _STATION,
     "ts": "ts taptime timestamp datetime time",
     "direction": "direction inout taptype",
     "date": "date",
@@ -46,7 +50,13 @@ def columns_of(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, in
     return {role: index for role, index in found.items() if index is not None}
 
 
+@lru_cache(maxsize=1 << 16)
 def name_in(cell: str) -> str | None:
-    """A rider's or a station's."""
     name = text(cell) if len(cell) <= MAX_ID_LENGTH else None
     return name[:-2] if name and _WHOLE.fullmatch(name) else name
+
+
+@lru_cache(maxsize=1 << 14)
+def station_in(cell: str) -> str | None:
+    name = name_in(cell)
+    return name and station_name(name)

@@ -1,5 +1,6 @@
 """Files of journeys, one a row, and of taps, as one log in time order."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -16,9 +17,10 @@ from boundfor.replay.formats.ping_table import _check_ids
 from boundfor.replay.formats.table import CHUNK_ROWS, Table, Times
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, UnrecognisedError, check_exists, sources
-from boundfor.replay.transit.columns import JOURNEY, TAP, columns_of, name_in
+from boundfor.replay.transit.columns import JOURNEY, TAP, columns_of, name_in, station_in
 from boundfor.replay.transit.tables import is_text, tables
 from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.transit.history import DAY_S, MAX_JOURNEY_S
 from boundfor.tracks.transit.log import TAPS, TapLog
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS, Tap, decode_tap, is_entering
 
@@ -130,15 +132,18 @@ class TapFiles:
 
     def _read_journeys(self, table: Table, columns: dict[str, int]) -> Iterator[Taps]:
         """A journey that lacks one end is a tap with no partner."""
-        entry_times, exit_times = (
-            Times(table, columns | {"ts": columns[role]}, self._reading) for role in ("entry_time", "exit_time")
-        )
+        entry_times, exit_times = (Times(table, _time_of(end, columns), self._reading) for end in ("entry", "exit"))
+        shares_date = "exit_date" not in columns and bool(columns.keys() & {"date", "entry_date"})
         for chunk in table.chunks(self._reading):
             cells = [chunk.columns[columns[role]] for role in ("rider_id", "entry_station", "exit_station")]
             _check_ids(table, chunk, cells[0])
             (entry_ms, entered), (exit_ms, left) = entry_times.read(chunk), exit_times.read(chunk)
+            if shares_date:  # an exit after midnight bears the date of its entry
+                next_day = (exit_ms + DAY_S * 1000 - entry_ms) // 1000
+                exit_ms[entered & left & (next_day >= 0) & (next_day <= MAX_JOURNEY_S)] += DAY_S * 1000
             left &= self._kept("exit_before_entry", left, ~entered | (exit_ms >= entry_ms))
-            riders, origins, destinations = (list(map(_name_in, names)) for names in cells)
+            riders = list(map(name_in, cells[0]))
+            origins, destinations = (list(map(station_in, names)) for names in cells[1:])
             entries = self._taps(riders, entry_ms, origins, True, entered)
             exits = self._taps(riders, exit_ms, destinations, False, left)
             entries["exit"][left[entered]] = exits["station"][entered[left]]
@@ -152,7 +157,7 @@ class TapFiles:
             _check_ids(table, chunk, riders)
             (ts_ms, usable), ways = times.read(chunk), np.array(list(map(_way, directions)))
             usable &= self._kept("bad_direction", usable, ways >= 0)
-            yield self._taps(list(map(_name_in, riders)), ts_ms, list(map(_name_in, stations)), ways > 0, usable)
+            yield self._taps(list(map(name_in, riders)), ts_ms, list(map(station_in, stations)), ways > 0, usable)
 
     def _taps(
         self,
@@ -179,7 +184,11 @@ class TapFiles:
         return good
 
 
-_name_in = lru_cache(maxsize=1 << 16)(name_in)
+def _time_of(end: str, columns: dict[str, int]) -> dict[str, int]:
+    """The columns of the entry's or the exit's time, and of its date if that stands apart."""
+    time = columns[f"{end}_time"]
+    date = next((columns[role] for role in (f"{end}_date", "entry_date", "date") if role in columns), time)
+    return {"ts": time} if date == time else {"ts": time, "date": date}
 
 
 @lru_cache(maxsize=64)
@@ -198,6 +207,8 @@ def _tap_in(line: bytes) -> Tap | str:
 
 
 def _unrecognised(source: Source) -> UnrecognisedError:
+    if source.head(64).lstrip(BOM_UTF8 + b" \t\r\n").startswith((b"[", b"{")):
+        return UnrecognisedError(f"{source} is JSON, but not JSON Lines: write one tap a line, or save it as CSV")
     return UnrecognisedError(
         f"{source} has neither the columns of journeys ({', '.join(JOURNEY)}) nor those of taps ({', '.join(TAP)}): "
         "name yours with --field, such as --field rider_id=NAME"

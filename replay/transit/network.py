@@ -1,19 +1,19 @@
 """A network of stations from an edge list, an adjacency matrix, a table of coordinates or a GTFS feed."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from itertools import chain, pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boundfor.replay.formats.cells import degrees
-from boundfor.replay.formats.delimited import SEPARATORS
+from boundfor.replay.formats.table import HEADER_ROWS
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, sources
-from boundfor.replay.transit.columns import columns_of, name_in
-from boundfor.replay.transit.tables import is_text, tables
+from boundfor.replay.transit.columns import JOURNEY, TAP, columns_of, station_in
+from boundfor.replay.transit.tables import grid
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.network import StationNetwork
 
@@ -24,16 +24,12 @@ Rows = list[list[str]]
 
 def read_network(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
     """`used` are the journeys' stations. Where the file has several names for a station, they show which is meant."""
-    feed = {source.path.name for source in sources(path)} >= set(_GTFS)
-    network = _gtfs(path, reading, used) if feed else StationNetwork()
-    for source in () if feed else sources(path):
-        if len(rows := list(_rows(source, reading))) < 2:
-            raise _unrecognised(source)
-        columns = columns_of(rows[0], {})
-        if {"lat", "lon"} <= columns.keys():
-            network.places |= _places(rows[1:], _naming(rows[1:], used), columns["lat"], columns["lon"])
-        else:
-            network.links |= _matrix(rows, used) or _edges(source, rows, columns, used)
+    files = {source.path.name for source in sources(path)}
+    network = _gtfs(path, reading, used) if files >= set(_GTFS) else StationNetwork()
+    for source in () if files >= set(_GTFS) else sources(path):
+        part = _table(source, _trimmed(list(grid(source, reading))), used)
+        network.links |= part.links
+        network.places |= part.places
     if not used & network.stations():
         raise BoundforError(
             f"{path} has none of the journeys' stations, such as {min(used)!r}: they must have the same names"
@@ -41,30 +37,37 @@ def read_network(path: Path, reading: Reading, used: Set[str]) -> StationNetwork
     return network
 
 
-def _rows(source: Source, reading: Reading) -> Iterator[list[str]]:
-    """Header and all, as a matrix or an edge list may have none. Each is as wide as the first."""
-    with source.explained():
-        if not is_text(source):
-            for table in tables(source, reading, lambda cells: sum(map(bool, cells)) > 1):
-                yield table.header
-                yield from (list(row) for chunk in table.chunks(reading) for row in zip(*chunk.columns, strict=True))
-                return
-            return
-        lines = (line for line in source.lines(reading.encoding) if line.strip(f"{SEPARATORS} \n"))
-        if "\0" in (first := next(lines, "")):
-            raise source.not_text()
-        separator, width = max(f" {SEPARATORS}", key=lambda each: each != " " and first.count(each)), 0
-        try:
-            for row in csv.reader(chain([first], lines), delimiter=separator, skipinitialspace=True):
-                width = width or len(row)
-                yield [cell.strip() for cell in row[:width]] + [""] * (width - len(row))
-        except csv.Error as error:
-            raise BoundforError(f"{source} is not readable CSV: {error}") from error
+def _trimmed(rows: Rows) -> Rows:
+    """Without the empty columns that a spreadsheet leaves at the right."""
+    width = max((index + 1 for index, column in enumerate(zip(*rows, strict=True)) if any(column)), default=0)
+    return [row[:width] for row in rows]
+
+
+def _table(source: Source, rows: Rows, used: Set[str]) -> StationNetwork:
+    if not rows or len(rows[0]) < 2:
+        raise _unrecognised(source)
+    for top, header in enumerate(rows[:HEADER_ROWS], 1):
+        columns, body = columns_of(header, {}), rows[top:]
+        if columns.keys() >= set(JOURNEY) or columns.keys() >= set(TAP):
+            raise BoundforError(f"{source} holds journeys or taps, not a network of stations")
+        if body and {"lat", "lon"} <= columns.keys():
+            if places := _places(body, _naming(body, used), columns["lat"], columns["lon"]):
+                return StationNetwork(places=places)
+            raise BoundforError(f"{source} has no latitude and longitude in degrees, such as 41.15 and -8.61")
+        if {"entry_station", "exit_station"} <= columns.keys():
+            return StationNetwork(_links(body, columns["entry_station"], columns["exit_station"]))
+    if links := _matrix(list(dropwhile(_is_title, rows)), used) or _bare_edges(rows, used):
+        return StationNetwork(links)
+    raise _unrecognised(source)
+
+
+def _is_title(row: list[str]) -> bool:
+    return not row[-1] and any(character.isalpha() for cell in row for character in cell)
 
 
 def _naming(rows: Rows, used: Set[str]) -> int:
     """The column that names most of the journeys' stations."""
-    return max(range(len(rows[0])), key=lambda column: len(used & {name_in(row[column]) for row in rows}))
+    return max(range(len(rows[0])), key=lambda column: len(used & {station_in(row[column]) for row in rows}))
 
 
 def _places(rows: Rows, naming: int, lat: int, lon: int) -> dict[str, tuple[float, float]]:
@@ -72,36 +75,45 @@ def _places(rows: Rows, naming: int, lat: int, lon: int) -> dict[str, tuple[floa
     return {
         name: place
         for row, place in zip(rows, places, strict=True)
-        if (name := name_in(row[naming])) and abs(place[0]) <= 90 and abs(place[1]) <= 180 and any(place)
+        if (name := station_in(row[naming])) and abs(place[0]) <= 90 and abs(place[1]) <= 180 and any(place)
     }
 
 
 def _matrix(rows: Rows, used: Set[str]) -> set[tuple[str, str]]:
     """Empty unless it is square. With no labels, stations count from 0, or from 1 if the journeys' do."""
-    top, size = [name_in(cell) or "" for cell in rows[0]], len(rows[0])
-    if len(rows) == size > 2 and set(top[1:]) == {name_in(row[0]) for row in rows[1:]} and set(top) - {"0", "1"}:
-        ends, cells = ([name_in(row[0]) or "" for row in rows[1:]], top[1:]), [row[1:] for row in rows[1:]]
-    elif len(rows) == size + 1 and size > 2:
+    if not rows or len(rows) - len(rows[0]) not in (0, 1):
+        return set()
+    top, side = ([station_in(cell) or "" for cell in cells] for cells in (rows[0], [row[0] for row in rows]))
+    size, labelled = len(top), len(top) > 2 and _flags(rows[:1]) is None
+    if labelled and len(rows) == size and set(top[1:]) == set(side[1:]):
+        ends, cells = (side[1:], top[1:]), [row[1:] for row in rows[1:]]
+    elif labelled and len(rows) > size:
         ends, cells = (top, top), rows[1:]
     else:
         first = int(str(size) in used and "0" not in used)
         numbers = [str(first + number) for number in range(size)]
         ends, cells = (numbers, numbers), rows
-    values = degrees([cell or "0" for row in cells for cell in row])
-    if len(values) != len(ends[0]) ** 2 or not np.isin(values, (0, 1)).all():
+    if (linked := _flags(cells)) is None or linked.shape != (len(ends[0]), len(ends[1])):
         return set()
-    return {(ends[0][a], ends[1][b]) for a, b in np.argwhere(values.reshape(len(cells), -1))}
+    return {(ends[0][a], ends[1][b]) for a, b in np.argwhere(linked)}
 
 
-def _edges(source: Source, rows: Rows, columns: dict[str, int], used: Set[str]) -> set[tuple[str, str]]:
-    if {"entry_station", "exit_station"} <= columns.keys():
-        pairs = [(row[columns["entry_station"]], row[columns["exit_station"]]) for row in rows[1:]]
-    elif len(rows[0]) == 2 and used & {name_in(row[1]) for row in rows}:
-        has_header = not {*used, *chain(*rows[1:])} & set(rows[0])
-        pairs = [(a, b) for a, b in rows[has_header:]]
-    else:
-        raise _unrecognised(source)
-    return {(a, b) for a, b in (map(name_in, pair) for pair in pairs) if a and b}
+def _flags(rows: Rows) -> NDArray[np.float64] | None:
+    """None unless each cell is 1, 0 or empty."""
+    values = degrees([cell or "0" for row in rows for cell in row])
+    return values.reshape(len(rows), -1) if np.isin(values, (0, 1)).all() else None
+
+
+def _bare_edges(rows: Rows, used: Set[str]) -> set[tuple[str, str]]:
+    """Two stations a row, then perhaps a line or a weight, under a header that we do not know or under none."""
+    edges = list(dropwhile(lambda row: not used & set(map(station_in, row[:2])), rows))
+    is_square = len(rows[0]) > 2 and len(edges) - len(rows[0]) <= 1  # a matrix that `_matrix` refused
+    known = sum(station_in(row[1]) in used for row in edges)
+    return set() if is_square or 2 * known < len(used & {station_in(row[0]) for row in edges}) else _links(edges, 0, 1)
+
+
+def _links(rows: Rows, first: int, second: int) -> set[tuple[str, str]]:
+    return {(a, b) for row in rows if (a := station_in(row[first])) and (b := station_in(row[second]))}
 
 
 def _gtfs(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
@@ -115,7 +127,7 @@ def _gtfs(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
     names = [[*(parent := by_id.get(stop[3], stop))[:1], *parent[4:], stop[0], *stop[4:], *stop[1:3]] for stop in stops]
     naming = _naming([row[:-2] for row in names], used) if names else 0
     station_of = {
-        stop[0]: name for stop, row in zip(stops, names, strict=True) if (name := name_in(row[naming])) in used
+        stop[0]: name for stop, row in zip(stops, names, strict=True) if (name := station_in(row[naming])) in used
     }
     calls: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for trip, stop_id, sequence in _feed(path, reading, "stop_times.txt", "trip_id", "stop_id", "stop_sequence"):
@@ -131,7 +143,7 @@ def _feed(path: Path, reading: Reading, file: str, *wanted: str) -> Iterator[lis
     """These columns of one file of a feed. Those that end in ? may be absent."""
     for source in sources(path):
         if source.path.name == file:
-            header = next(rows := _rows(source, reading), [])
+            header = next(rows := grid(source, reading), [])
             if missing := [name for name in wanted if name not in header and not name.endswith("?")]:
                 raise BoundforError(f"{source} has no column {missing[0]}, which GTFS requires")
             at = [header.index(name) if name in header else None for name in (each.rstrip("?") for each in wanted)]

@@ -2,10 +2,11 @@
 
 import csv
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from boundfor.replay.formats import delimited
 from boundfor.replay.formats.table import HEADER_ROWS, Table
@@ -13,12 +14,46 @@ from boundfor.replay.reading import Reading
 from boundfor.replay.sources import MAX_LINE, ZIP, Source
 from boundfor.tracks.errors import BoundforError
 
+_SEPARATORS = "\t;|, "  # a tie goes to the first, as commas and spaces also occur inside cells
+
 IsHeader = Callable[[list[str]], object]
 
 
 def tables(source: Source, reading: Reading, is_header: IsHeader) -> Iterator[Table]:
     magic = source.head(4)
     return (_parquet if magic == b"PAR1" else _workbook if magic == ZIP else _csv)(source, reading, is_header)
+
+
+def grid(source: Source, reading: Reading) -> Iterator[list[str]]:
+    """Every row that is not empty, all of one width, as a matrix or an edge list may have no header."""
+    with source.explained():
+        if not is_text(source):
+            for table in islice(tables(source, reading, lambda cells: sum(map(bool, cells)) > 1), 1):
+                yield table.header
+                yield from (list(row) for chunk in table.chunks(reading) for row in zip(*chunk.columns, strict=True))
+            return
+        lines = (line for line in source.lines(reading.encoding) if line.strip(f'{_SEPARATORS}"\n'))
+        if "\0" in "".join(sample := list(islice(lines, HEADER_ROWS))):
+            raise source.not_text()
+        try:
+            separator, width = _shape(sample)
+            for row in csv.reader(chain(sample, lines), delimiter=separator, skipinitialspace=True):
+                yield [cell.strip() for cell in row[:width]] + [""] * (width - len(row))
+        except csv.Error as error:
+            raise BoundforError(f"{source} is not readable CSV: {error}") from error
+
+
+def _shape(lines: list[str]) -> tuple[str, int]:
+    """The separator that cuts the most lines into as many cells, and the most cells that it makes of one."""
+
+    def widths(separator: str) -> list[int]:
+        return [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if len(row) > 1]
+
+    def agreement(separator: str) -> float:
+        return max(Counter(widths(separator)).values(), default=0) / (2 if separator == " " else 1)
+
+    separator = max(_SEPARATORS, key=agreement)
+    return separator, max(widths(separator), default=1)
 
 
 def is_text(source: Source) -> bool:

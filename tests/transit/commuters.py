@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from itertools import pairwise
+from pathlib import Path
 
 import orjson
 
@@ -14,6 +15,7 @@ from boundfor.stream.transit.lane import TapLane
 from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.transit.tap import Tap, encode_tap
 
+SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
 STATIONS = [f"s{number}" for number in range(12)]
 MONDAY, HOUR, DAY = 1_451_865_600, 3600, 86_400
 NOW_MS = 1_700_000_000_000

@@ -1,6 +1,7 @@
 import csv
 import io
 
+import jsonschema
 import orjson
 import pytest
 from rich.console import Console
@@ -9,9 +10,10 @@ from boundfor.cli.live import LiveTable
 from boundfor.cli.predict import predict
 from boundfor.tracks.errors import BoundforError
 from tests.traffic import run
-from tests.transit.commuters import Rig, differences, journeys, keyed, taps_of, write_journeys
+from tests.transit.commuters import SCHEMAS, Rig, differences, journeys, keyed, taps_of, write_journeys
 
 PAST, NOW, NEXT = (journeys(10, days) for days in (range(5), range(5, 7), [7]))
+SHARED_TOPICS = ("rejects", "gps.rejects"), ("status", "gps.status")
 
 
 def printed(capfd, *arguments, **options):
@@ -32,6 +34,10 @@ def test_replayed_and_live_taps_equal_predict_across_a_restart_and_an_erasure(si
     assert [message["reason"] for message in site.messages("rejects")] == ["not_json"]
     assert worker.metric("boundfor_transit_scored_total") == site.status("scored", "taps") == 140
     assert 100 < worker.metric("boundfor_transit_top1_total") == site.status("top1", "taps")
+    for kind, topic in (("taps", "transit.taps"), ("exit_stations", "transit.predictions"), *SHARED_TOPICS):
+        schema = orjson.loads((SCHEMAS / f"{topic}.json").read_bytes()) | {"additionalProperties": False}
+        messages = [orjson.loads(value) for value in site.values(kind) if value != b"{"]
+        jsonschema.validate(messages, {"minItems": 1, "items": schema})
     told = worker.get("/metrics")[1]
     assert worker.stop() == 0
 

@@ -14,7 +14,7 @@ from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.replay.transit.network import read_network
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.transit.tap import Tap, encode_tap
+from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
 from tests.transit.commuters import MONDAY, journeys, taps_of, write_journeys
 
 ROWS = journeys(3, range(2))
@@ -72,12 +72,35 @@ def test_half_a_journey_is_a_tap_and_the_rest_is_counted(tmp_path):
     assert skipped == {"bad_ts": 1, "missing_station": 1, "missing_rider": 2, "exit_before_entry": 1}
 
 
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("date,start time,end time", "2016-01-03,23:50:00,00:10:00"),
+        ("entry date,entry time,exit date,exit time", "2016-01-03,23:50:00,2016-01-04,00:10:00"),
+        ("Start Date,End Date", "2016-01-03 23:50:00,2016-01-04 00:10:00"),
+    ],
+)
+def test_a_journey_over_midnight_with_its_dates_anywhere(tmp_path, header, cells):
+    (path := tmp_path / "j.csv").write_text(f"card,from,to,{header}\nann,1,2,{cells}")
+    assert list(read(path, timezone="UTC")) == taps_of([("ann", "1", MONDAY - 600, "2", MONDAY + 600)])
+
+
+def test_a_station_is_one_name_in_journeys_networks_and_taps_however_it_is_encoded(tmp_path):
+    name, odd = "S\xe3o Bento", "Sa\u0303o\xa0Bento "
+    assert read(write_journeys(tmp_path / "j.csv", [("ann", odd, MONDAY, name, MONDAY + 99)])).stations == [name]
+    assert decode_tap(encode_tap(Tap("ann", MONDAY * 1000, odd, True))).station == name
+    (path := tmp_path / "stations.csv").write_text(f"Stations\nname;lat;lon\n{odd};41,1;-8,6", "utf-8")
+    assert read_network(path, Reading(), {name}).places == {name: (41.1, -8.6)}
+
+
 def test_other_columns_need_naming_and_pings_are_not_taken_for_taps(tmp_path):
     (path := tmp_path / "t.csv").write_text(f"who,station,ts,direction,lat,lon\nann,1,{MONDAY},in,1,2")
     assert not TapFiles(Reading(), {}).recognises(path)
     with pytest.raises(BoundforError, match="--field rider_id=NAME"):
         read(path)
     assert list(read(path, {"rider_id": "who"})) == [Tap("ann", MONDAY * 1000, "1", True)]
+    path.write_text(f"id,user_id,ts,lat,lon,direction\n1,ann,{MONDAY},1,2,270")
+    assert not TapFiles(Reading(), {}).recognises(path)
     path.write_text('{"vehicle_id": "scooter", "rider_id": "ann", "ts": 1, "lat": 1, "lon": 2}')
     assert not TapFiles(Reading(), {}).recognises(path)
 
@@ -100,6 +123,13 @@ def test_a_replay_keeps_whole_journeys_and_skips_the_time_when_none_is_under_way
         ",1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n",
         "1,2,3\n0,1,0\n1,0,1\n0,1,0\n",
         "0,1.0,0\n1,0,1\n0,1.0,0\n",
+        "Our lines, as of May\n\nfrom;to\n1;2\n2;3\n",
+        "1,2,\n2,3,\n",
+        "station1,station2,line\n1,2,9\n2,3,9\n2,1,8\n3,2,8\n1,2,7\n",
+        "sep=,\n,1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n",
+        "Adjacency;;;;\r\n;1;2;3;\r\n1;;1;;\r\n2;1;;1;\r\n3;;1;;\r\n",
+        "sep=,\n0,1,0\n1,0,1\n0,1,0\n",
+        "0.0e+00 1.0e+00 0.0e+00\n1.0e+00 0.0e+00 1.0e+00\n0.0e+00 1.0e+00 0.0e+00\n",
     ],
 )
 def test_edge_lists_and_matrices(tmp_path, text):
@@ -125,7 +155,15 @@ def test_a_gtfs_feed_joins_platforms_and_passes_over_stops_that_are_not_used(tmp
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "not a network"), ("a,b,c\n1,2,3", "not a network"), ("from,to\nx,y", "none of the journeys' stations")],
+    [
+        ("", "not a network"),
+        ("a,b,c\n1,2,3", "not a network"),
+        ("id,name\n1,North\n2,South", "not a network"),
+        (",1,2,3\n1,0,2,5\n2,2,0,1\n3,5,1,0", "not a network"),
+        ("from,to\nx,y", "none of the journeys' stations"),
+        ("id,lat,lon\n1,4555000,532000", "in degrees"),
+        (f"{','.join(HEADER)}\nann,1,{MONDAY},2,{MONDAY}", "holds journeys"),
+    ],
 )
 def test_what_is_no_network_of_these_stations_is_refused(tmp_path, text, cause):
     (path := tmp_path / "network.csv").write_text(text)

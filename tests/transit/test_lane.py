@@ -10,9 +10,19 @@ from boundfor.models.bundle import load_model, open_bundle
 from boundfor.stream.transit.store import RiderStore
 from boundfor.tracks.transit.history import MAX_ROWS
 from boundfor.tracks.transit.tap import Tap, encode_tap
-from tests.transit.commuters import DAY, HOUR, MONDAY, NOW_MS, Rig, differences, dirty_feed, journeys, taps_of, train
-
-SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
+from tests.transit.commuters import (
+    DAY,
+    HOUR,
+    MONDAY,
+    NOW_MS,
+    SCHEMAS,
+    Rig,
+    differences,
+    dirty_feed,
+    journeys,
+    taps_of,
+    train,
+)
 
 
 def commute(days, rider="ann"):

@@ -1,5 +1,6 @@
 """A tap, and its form on transit.taps."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import orjson
@@ -41,8 +42,15 @@ def read_tap(message: dict[str, Any]) -> Tap:
     rider_id, ts_ms = parse_id(get("rider_id"), "rider_id"), parse_time_ms(get("ts"))
     if not EARLIEST_MS <= ts_ms < LATEST_MS:
         raise UnusableError("bad_ts")
-    station, entering, run = parse_id(get("station"), "station"), is_entering(get("direction")), get("run")
+    if not (station := station_name(parse_id(get("station"), "station"))):
+        raise UnusableError("missing_station")
+    entering, run = is_entering(get("direction")), get("run")
     return Tap(rider_id, ts_ms, station, entering, None if run is None or run == "" else parse_id(run, "run"))
+
+
+def station_name(text: str) -> str:
+    """Names that look the same are the same, however their spaces and accents are encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def is_entering(direction: object) -> bool:
