@@ -22,7 +22,10 @@ class LabelledWire(Wire):
 
     def read(self, message: Message, key: bytes | None = None) -> Ping:
         ping, name = super().read(message, key), self.fields["mode"]
-        mode = message.get(name) or (ping.meta or {}).get(name.removeprefix("meta."))
+        inner: object = message
+        for step in name.split("."):
+            inner = inner.get(step) if isinstance(inner, dict) else None
+        mode = message.get(name) or inner or (ping.meta or {}).get(name)
         return ping._replace(meta=read_meta({"mode": mode}))
 
 
