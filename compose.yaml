@@ -1,5 +1,6 @@
-# docker compose up                     Kafka and two workers
-# docker compose --profile replay up    and a simulated fleet
+# docker compose up                         Kafka, two workers, and the dashboard at http://127.0.0.1:8050
+# docker compose --profile replay up        and a simulated fleet
+# docker compose exec dashboard cat token   the dashboard's password, for any user name
 name: boundfor
 
 x-boundfor: &boundfor
@@ -53,6 +54,13 @@ services:
       interval: 10s
       timeout: 5s
       start_period: 30s
+
+  dashboard:
+    <<: *boundfor
+    command: [dashboard, --host, 0.0.0.0, --token-file, token]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:8050:8050
 
   replay:
     <<: *boundfor

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 
@@ -13,11 +14,19 @@ from boundfor.tracks.errors import BoundforError
 _STALL_S = 60
 
 
+class Reader(AIOKafkaConsumer):  # type: ignore[misc]
+    def __init__(self, client: Client, **settings: Any) -> None:
+        super().__init__(**client, isolation_level="read_committed", auto_offset_reset="earliest", **settings)
+
+    async def stop(self) -> None:
+        """With a broker away, aiokafka cancels its own retry, lets that escape, and leaves its connections open."""
+        await asyncio.gather(super().stop(), return_exceptions=True)
+        await self._client.close()
+
+
 async def follow(client: Client, topic: str, *, from_start: bool, to_end: bool) -> AsyncGenerator[list[bytes], None]:
     """Yields values a poll at a time, and an empty list a few times a second while there are none."""
-    consumer = AIOKafkaConsumer(
-        **client, isolation_level="read_committed", auto_offset_reset="earliest", fetch_max_wait_ms=200
-    )
+    consumer = Reader(client, fetch_max_wait_ms=200)
     async with connected(consumer, client):
         while not (partitions := await partitions_of(consumer, topic)):
             if to_end:

@@ -8,6 +8,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from boundfor.stream.dashboard.board import Board
+from boundfor.stream.reading import Reader
 from boundfor.stream.shortcuts import partitions_of
 from boundfor.stream.topics import CONNECT_TIMEOUT_S, Client, Topics, connected
 from boundfor.tracks.errors import BoundforError
@@ -29,13 +30,7 @@ class Feed:
     async def run(self) -> None:
         """Whatever changes in Kafka, the cure is the same: fill a new board from the recent past."""
         while True:
-            consumer = AIOKafkaConsumer(
-                **self._client,
-                isolation_level="read_committed",
-                auto_offset_reset="earliest",
-                fetch_max_wait_ms=100,
-                metadata_max_age_ms=10_000,
-            )
+            consumer = Reader(self._client, fetch_max_wait_ms=100, metadata_max_age_ms=10_000)
             try:
                 async with connected(consumer, self._client):
                     await self._follow(consumer, Board(self._topics, self._timeout_s))
