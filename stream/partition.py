@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
@@ -17,9 +18,10 @@ from boundfor.stream.intake import Intake
 from boundfor.stream.journal import Journal
 from boundfor.stream.lane import Lane
 from boundfor.stream.metrics import Metrics
+from boundfor.stream.relay import Relay, fencing_relay
 from boundfor.stream.settings import Settings
 from boundfor.stream.shard import Output, Shard
-from boundfor.stream.transaction import STEP_TIMEOUT_S, Writer, fencing_writer
+from boundfor.stream.transaction import STEP_TIMEOUT_S, Writer
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip_record import SCHEMA
 
@@ -47,9 +49,9 @@ class Partition:
             await owned.wait()
             shard = self.lane.new_shard()
             try:
-                async with fencing_writer(client, app_id, self.route, self.number) as writer:
-                    journal = await self._recover(writer, shard)
-                    await self._serve(writer, journal, Intake(shard, self.route, self.lane.time_ms))
+                async with fencing_relay(client, app_id, self.route, self.number, self.wake) as relay:
+                    journal = await self._recover(relay.writer, shard)
+                    await self._serve(relay, journal, Intake(shard, self.route, self.lane.time_ms))
             except (KafkaError, OSError, AssertionError) as error:  # aiokafka asserts when a transaction has failed
                 if "Authorization" in type(error).__name__:
                     raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
@@ -114,13 +116,14 @@ class Partition:
                 log.error("%s [%d] ends before offset %d, so it was made anew. Reading it from the start", *tp, offset)
             shard.offsets[tp.topic] = offset if firsts[tp] <= offset <= ends[tp] else firsts[tp]
 
-    async def _serve(self, writer: Writer, journal: Journal, intake: Intake) -> None:
+    async def _serve(self, relay: Relay, journal: Journal, intake: Intake) -> None:
         shard, committed_at, first_at = intake.shard, 0.0, None
         tally = self._metrics.tally(self.lane, shard)
         self.intake = intake
         try:
             while True:
                 self._wake.clear()
+                relay.check()
                 now = time.monotonic()
                 if first_at is None and (intake.oldest_ms or shard.unsent()):
                     first_at = now
@@ -133,24 +136,28 @@ class Partition:
                         self._report(intake)
                     writes = self._take_outputs(shard)
                     checkpoint, offsets = journal.checkpoint(now - (committed_at or now)), dict(shard.offsets)
-                    record_metrics = tally(intake.take_oldest_ms())
-                    await writer.send(writes)
-                    await writer.commit(checkpoint, offsets)
-                    record_metrics()
+                    note_commit = partial(self._note_commit, intake, tally(intake.take_oldest_ms()))
+                    await relay.send(writes)
+                    await relay.hand_over(checkpoint, offsets, note_commit)
                     committed_at = now
-                    self.progress_at = max(self.progress_at, intake.answered_at)
+                    if drained or intake.failure:
+                        await relay.settle()
                     if drained:
                         drained.set()
                     if intake.failure:
                         raise intake.failure
                 elif shard.unsent():
-                    await writer.send(self._take_outputs(shard))
+                    await relay.send(self._take_outputs(shard))
                 else:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(commit_at - now):
                             await self._wake.wait()
         finally:
             self.intake = None
+
+    def _note_commit(self, intake: Intake, record_metrics: Callable[[], None]) -> None:
+        record_metrics()
+        self.progress_at = max(self.progress_at, intake.answered_at)
 
     def _take_outputs(self, shard: Shard) -> dict[TopicPartition, Sequence[Output]]:
         """One key's records are in one partition, so its outputs are too."""

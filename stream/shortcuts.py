@@ -21,7 +21,7 @@ def _lean_record(_self: object, tp: TopicPartition, record: Any) -> Record:
 
 def tune_aiokafka() -> None:
     """For a worker's process, as it changes every client there."""
-    # Each transaction finds the one before it still closing, and aiokafka would then sleep for 20 ms.
+    # When a transaction finds its producer's last one still closing, aiokafka would sleep for 20 ms.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
     # Consumers yield our `Record`, which is cheaper to make than aiokafka's.
     aiokafka.consumer.fetcher.PartitionRecords._consumer_record = _lean_record

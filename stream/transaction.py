@@ -1,4 +1,4 @@
-"""The only writer of one partition's outputs, state and offsets."""
+"""Transactions that hold one partition's outputs, state and offsets."""
 
 import asyncio
 import uuid
@@ -36,6 +36,9 @@ class Writer:
             for (topic, partition), outputs in writes.items():
                 for batch in batches(outputs):
                     self._deliveries.append(await self._producer.send_batch(batch, topic, partition=partition))
+
+    def in_flight(self) -> list[asyncio.Future[object]]:
+        return [delivery for delivery in self._deliveries if not delivery.done()]
 
     async def commit(self, checkpoint: Sequence[Output], offsets: Mapping[str, int]) -> None:
         # 1. The state joins the outputs that it led to.
@@ -85,12 +88,12 @@ class Writer:
 
 
 @asynccontextmanager
-async def fencing_writer(client: Client, app_id: str, route: Route, number: int) -> AsyncIterator[Writer]:
+async def fencing_writer(client: Client, app_id: str, route: Route, number: int, side: str) -> AsyncIterator[Writer]:
     """On entry Kafka has aborted whatever an earlier writer left open. On exit nothing more is committed."""
     producer = AIOKafkaProducer(
         **client,
         client_id=app_id,
-        transactional_id=f"{route.writer}-{number}",
+        transactional_id=f"{route.writer}-{number}{side}",
         transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
         retry_backoff_ms=10,
     )
