@@ -133,8 +133,8 @@ class Evaluation:
                 {"p": p, **row, "time_us": us} for p, row, us in zip(COMPLETIONS, rows, outcome.time_us, strict=True)
             ]
             results.append({"name": outcome.name, **outcome.facts, "at": at_p, "mean_over_p": overall})
-        found = {"notes": self.notes, "results": results, "inbound": [score.as_json() for score in self.inbound]}
-        return {"schema": 1, "task": "destination", "trips": len(self.corpus), **found}
+        head = {"schema": 1, "task": "destination", "trips": len(self.corpus), "notes": self.notes}
+        return head | {"results": results, "inbound": [score.as_json() for score in self.inbound]}
 
     def tables(self) -> list[Table]:
         behind = {"behind_m": ("Mean error minus that of the first model, on the same trips, m", ",.0f")}

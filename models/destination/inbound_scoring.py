@@ -45,7 +45,7 @@ class InboundScore:
             np.add.at(ours, moment[some], said.inbound)
             np.add.at(staying, moment[some], _arrivals(zones, here, np.where(said.covered, said.eta_s, np.inf)))
             np.add.at(truth, moment[some], _arrivals(zones, there, (end_ms[trip] - at_ms[some]) / 1000))
-        forecasts = {predictor.name: ours, ZERO: 0, STAYING: staying}
+        forecasts = {predictor.name: ours, ZERO: np.zeros_like(truth), STAYING: staying}
         rmse = {name: np.sqrt(np.square(x - truth, dtype=float).mean((0, 2))).tolist() for name, x in forecasts.items()}
         return cls(predictor.name, len(moments), len(zones), rmse)
 
