@@ -33,7 +33,7 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, zones: Sequence[Zone]
         {
             "nodes": streets.nodes,
             "edges": np.column_stack([streets.edges, streets.trips]).tolist(),
-            "outlines": [(zone.name, mapping(zone.shape.buffer(0).simplify(1e-5))) for zone in zones],
+            "outlines": [_outline(zone) for zone in zones],
             "tiles": guard.tiles and {"url": guard.tiles, "credit": tiles_credit},
         }
     )
@@ -92,6 +92,11 @@ async def serve(app: web.Application, feed: Feed, host: str, port: int) -> None:
         await feed.run()
     finally:
         await runner.cleanup()
+
+
+def _outline(zone: Zone) -> tuple[str, object, tuple[float, float]]:
+    inside = zone.shape.point_on_surface()
+    return zone.name, mapping(zone.shape.buffer(0).simplify(1e-5)), (inside.y, inside.x)
 
 
 def _json(body: bytes) -> web.Response:

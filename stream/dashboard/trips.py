@@ -51,12 +51,20 @@ class Shown:
         self.steps += _STEP.pack(new.ts, new.lat, new.lon, *guess)
         self.prediction = new
 
-    def row(self, now: float) -> tuple[object, ...]:
+    def row(self, now: float, with_heading: bool) -> tuple[object, ...]:
         head = self.key, self.vehicle_id, round(now - self.at)
         if self.ending:
             return *head, *(round(degrees, 5) for degrees in self.ending.track[-1].tolist())
         assert self.prediction
-        return *head, self.prediction.lat, self.prediction.lon, self.prediction.eta_s, self.prediction.completion
+        row = *head, self.prediction.lat, self.prediction.lon, self.prediction.eta_s, self.prediction.completion
+        return (*row, self._heading()) if with_heading else row
+
+    def _heading(self) -> float | None:
+        """Radians clockwise from east, for a page that has not seen the vehicle move."""
+        if len(self.steps) < 2 * _STEP.size:
+            return None
+        (_, lat0, lon0, *_), (_, lat, lon, *_) = _STEP.iter_unpack(self.steps[-2 * _STEP.size :])
+        return round(math.atan2(lat0 - lat, math.remainder(lon - lon0, 360) * math.cos(math.radians(lat))), 2)
 
 
 class Trips:
@@ -114,7 +122,8 @@ class Trips:
         whole = not self._first_version <= since <= self.version
 
         def rows(table: Recent[str, Shown]) -> Iterator[tuple[object, ...]]:
-            return (trip.row(now) for trip in takewhile(lambda t: whole or t.version > since, table.newest_first()))
+            changed = takewhile(lambda trip: whole or trip.version > since, table.newest_first())
+            return (trip.row(now, with_heading=whole) for trip in changed)
 
         ended = list(islice(rows(self.ended), _ENDED_IN_FRAME if whole else None))
         frame = {"version": self.version, "whole": whole, "count": len(self.open)}

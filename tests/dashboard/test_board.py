@@ -105,6 +105,13 @@ def test_what_is_held_is_bounded_and_silent_trips_leave(monkeypatch):
     assert (len(shown(fed(board=board, at=TIMEOUT_S))), shown(fed(board=board, at=TIMEOUT_S + 1))) == (10, [])
 
 
+@pytest.mark.parametrize(("north", "east", "heading"), [(0, 1, 0), (-1, 0, 1.57), (1, 0, -1.57), (0, -1, 3.14)])
+def test_a_new_page_is_told_which_way_a_vehicle_faces(north, east, heading):
+    first = drive(1)[0]
+    second = first._replace(ts_ms=first.ts_ms + 15_000, lat=first.lat + north / 1000, lon=first.lon + east / 1000)
+    assert fed(*outputs(Rig().feed(keyed([first, second])))).trips.changes(0, 0)["open"][0][-1] == heading
+
+
 def test_a_page_from_before_a_restart_gets_everything():
     before, after = fed(*outputs(busy())), fed(*outputs(busy()))
     assert after.trips.changes(before.trips.version, 0)["whole"]

@@ -29,7 +29,7 @@ const Lines = L.GridLayer.extend({
         pen.moveTo((x1 * scale - x) * size, (y1 * scale - y) * size);
         pen.lineTo((x2 * scale - x) * size, (y2 * scale - y) * size);
       }
-      Object.assign(pen, { globalAlpha: alpha, lineWidth: width * SHARPNESS * 1.4 ** (z - 13) });
+      Object.assign(pen, { globalAlpha: alpha, lineWidth: width * SHARPNESS * 1.4 ** (Math.max(z, 12.5) - 13) });
       pen.stroke();
     }
     return tile;

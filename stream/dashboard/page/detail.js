@@ -39,7 +39,7 @@ function predicted({ ts, eta_s, eta_80_s, completion, region, destination, candi
       note(`${percent(completion)} of the trip is done`),
     ),
     fact(element("span", "key guess", "Bound for"), position(destination.lat, destination.lon)),
-    fact(element("span", "key ring guess", "90 % circle"), distance(destination.radius_90_m)),
+    fact(element("span", "key ring guess", "90 % circle"), `${distance(destination.radius_90_m)} radius`),
     ...(region ? [fact(element("span", "key square later", "Likeliest region"), percent(region.probability))] : []),
     heading("Likeliest places"),
     ...candidates.map(({ lat, lon, probability }, rank) => {

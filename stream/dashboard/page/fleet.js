@@ -23,8 +23,8 @@ export function update(frame) {
     const kept = new Set(frame.open.map(([key]) => key));
     for (const key of open.keys()) if (!kept.has(key)) open.delete(key);
   }
-  for (const [key, vehicle, age, lat, lon, eta, completion] of frame.open) {
-    if (!open.has(key)) open.set(key, { key, vehicle, tail: [], movedAt: now });
+  for (const [key, vehicle, age, lat, lon, eta, completion, heading] of frame.open) {
+    if (!open.has(key)) open.set(key, { key, vehicle, heading, tail: [], movedAt: now });
     const trip = open.get(key);
     if (lat !== trip.lat || lon !== trip.lon) move(trip, project(lat, lon), now);
     Object.assign(trip, { lat, lon, eta, completion, at: now - 1000 * age });

@@ -4,8 +4,8 @@ import { showStreets, showTracks } from "./backdrop.js";
 import { showDetail } from "./detail.js";
 import { open, update } from "./fleet.js";
 import { showList } from "./list.js";
-import { fit, map } from "./map.js";
-import { placesOf, showMarks } from "./marks.js";
+import { fit, isInView, map } from "./map.js";
+import { endsOf, placesOf, showMarks } from "./marks.js";
 import { showState, showSummary } from "./status.js";
 import { byId } from "./text.js";
 import { showVehicles, vehicleAt } from "./vehicles.js";
@@ -16,7 +16,7 @@ const TRACKS_MS = 5000;
 const PATIENCE_MS = 15_000;
 
 let [since, summary, connected, tracksAt] = [0, null, false, -Infinity];
-let chosen = null; // its key, its detail as last shown, and whether to bring it into view
+let chosen = null; // its key, its detail as last shown, and whether to bring it into view and keep it there
 let fitted = 0; // how many vehicles the view was fitted to; Infinity once the user has moved it
 let wake = () => {};
 
@@ -30,7 +30,7 @@ async function get(path) {
 async function refresh() {
   if (!connected) {
     const setting = await get("setting");
-    if (!fitted) fit(setting.nodes, 0.08);
+    if (!fitted) fit(setting.nodes, 0.06);
     showStreets(setting);
     setOutlines(setting.outlines);
     [since, summary, connected] = [0, null, true];
@@ -39,7 +39,7 @@ async function refresh() {
   const frame = await get(`frame?since=${since}&summed_at=${summary?.at ?? -1}&trip=${asked?.key ?? ""}`);
   update(frame);
   since = open.size === frame.count ? frame.version : 0;
-  if (open.size > 3 * fitted) showAll();
+  if (open.size > 3 * fitted) showFleet(0.04);
   if (frame.summary) {
     summary = frame.summary;
     showSummary(summary);
@@ -59,19 +59,19 @@ async function refresh() {
 function showChosen(detail) {
   if (!detail && chosen.detail?.ending) return; // it stays for as long as it is looked at
   if (JSON.stringify(detail) === JSON.stringify(chosen.detail)) return;
-  if (detail && chosen.reveal) fit(placesOf(detail));
+  if (detail && (chosen.reveal || (chosen.follow && !endsOf(detail).every(isInView)))) fit(placesOf(detail));
   Object.assign(chosen, { detail, reveal: false });
   showMarks(detail);
   showDetail(detail);
 }
 
-function showAll() {
-  fit([...open.values()].map(({ lat, lon }) => [lat, lon]), 0.08);
+function showFleet(strays) {
+  fit([...open.values()].map(({ lat, lon }) => [lat, lon]), strays);
   fitted = Math.max(fitted, open.size);
 }
 
 function choose(key, reveal = false) {
-  chosen = key ? { key, reveal } : null;
+  chosen = key ? { key, reveal, follow: true } : null;
   if (chosen) fitted = Infinity;
   byId("list").hidden = Boolean(chosen);
   byId("chosen").hidden = !chosen;
@@ -81,11 +81,19 @@ function choose(key, reveal = false) {
   wake();
 }
 
+function leaveViewAlone() {
+  fitted = Infinity;
+  if (chosen) chosen.follow = false;
+}
+
 map.on("click", ({ containerPoint }) => choose(vehicleAt(containerPoint)?.key));
 for (const touch of ["pointerdown", "wheel", "keydown"]) {
-  byId("map").addEventListener(touch, () => (fitted = Infinity), { capture: true, passive: true });
+  byId("map").addEventListener(touch, leaveViewAlone, { capture: true, passive: true });
 }
-byId("show-all").addEventListener("click", showAll);
+byId("show-all").addEventListener("click", () => {
+  if (chosen) leaveViewAlone();
+  showFleet(0);
+});
 byId("back").addEventListener("click", () => choose(null));
 byId("list").addEventListener("click", ({ target }) => target.value && choose(target.value, true));
 byId("search").addEventListener("input", () => {
@@ -95,6 +103,7 @@ byId("search").addEventListener("input", () => {
 byId("search").addEventListener("keydown", ({ key }) => {
   if (key === "Enter") choose((byId("open").firstChild ?? byId("ended").firstChild)?.value, true);
 });
+addEventListener("click", ({ target }) => target.closest("details") || (byId("reasons").parentNode.open = false));
 addEventListener("keydown", ({ key }) => key === "Escape" && choose(null));
 
 for (;;) {

@@ -25,9 +25,13 @@ export function fit(places, strays = 0) {
   const lons = Float64Array.from(places, ([lat, lon]) => near(lat, lon, places[0][1])[1]).sort();
   const skip = Math.floor(strays * places.length);
   const bounds = [[lats[skip], lons[skip]], [lats.at(-1 - skip), lons.at(-1 - skip)]];
-  const covered = byId("inbound").offsetTop < byId("map").getBoundingClientRect().height ? 300 : 0;
-  map.fitBounds(bounds, { paddingTopLeft: [30, 45], paddingBottomRight: [30 + covered, 55], maxZoom: 15, animate: false });
+  map.fitBounds(bounds, { paddingTopLeft: [30, 45], paddingBottomRight: [30 + covered(), 55], maxZoom: 15, animate: false });
 }
+
+/** In pixels, the part of the map that no card covers. */
+export const uncovered = () => L.bounds([0, 0], map.getSize().subtract([covered(), 0]));
+export const isInView = ([lat, lon]) => uncovered().contains(map.latLngToContainerPoint(near(lat, lon)));
+const covered = () => (byId("inbound").offsetTop < map.getSize().y ? 300 : 0);
 
 /** Web Mercator, with the world from 0 to 1. */
 export function project(lat, lon) {

@@ -4,6 +4,7 @@ import { L, box, map, near } from "./map.js";
 import { distance, element, percent } from "./text.js";
 
 const marks = L.layerGroup().addTo(map);
+const MAX_FITTED_RADIUS_M = 2500; // to fit a wider circle would heap the other marks together
 const GEOHASH = "0123456789bcdefghjkmnpqrstuvwxyz";
 
 export function showMarks(detail) {
@@ -18,8 +19,14 @@ export function placesOf({ steps, prediction, ending }) {
   const { destination, candidates } = prediction;
   const places = [...steps.map(([, lat, lon]) => [lat, lon]), ...candidates.map(({ lat, lon }) => [lat, lon])];
   if (!destination) return places;
-  const circle = L.latLng(destination.lat, destination.lon).toBounds(2 * destination.radius_90_m);
+  const circle = L.latLng(destination.lat, destination.lon).toBounds(2 * Math.min(destination.radius_90_m, MAX_FITTED_RADIUS_M));
   return [...places, [circle.getSouth(), circle.getWest()], [circle.getNorth(), circle.getEast()]];
+}
+
+/** Where it is, and where it is bound for. */
+export function endsOf({ prediction, ending }) {
+  if (ending) return [ending.track.at(-1)];
+  return [prediction, prediction.destination ?? prediction].map(({ lat, lon }) => [lat, lon]);
 }
 
 function showPrediction({ prediction: { region, destination, candidates }, next_cell }) {

@@ -7,18 +7,22 @@ const STATES = {
   loading: ["later", "Loading", "Reading the last few minutes of the fleet."],
   offline: ["bad", "Disconnected", "The dashboard is not answering. This page reconnects by itself."],
   no_kafka: ["bad", "Kafka is away", "Trying again."],
-  no_worker: ["soon", "No worker", "None has reported lately. Start one with “boundfor worker”, or check --app-id."],
-  empty: ["next", "Waiting for trips", "Send pings, or try “boundfor replay --simulate 100”."],
+  no_worker: ["soon", "No worker", "None has reported lately. Start one with `boundfor worker`, or check `--app-id`."],
+  empty: ["next", "Waiting for trips", "Send pings, or try `boundfor replay --simulate 100`."],
   live: ["next", "Live", ""],
 };
+
+let shown = "";
 
 export function showState(state, trouble) {
   const [tone, title, advice] = STATES[state];
   const text = trouble ? `${trouble[0].toUpperCase()}${trouble.slice(1)}. ${advice}` : advice;
-  if (byId("state").className && document.body.dataset.state === state && byId("notice").lastChild.textContent === text) return;
+  if (shown === title + text) return; // or a screen reader would say it again
+  shown = title + text;
   document.body.dataset.state = state;
   Object.assign(byId("state"), { className: `key ${tone}`, textContent: title });
-  byId("notice").replaceChildren(element("h2", "", title), note(text));
+  const parts = text.split("`").map((part, n) => (n % 2 ? element("code", "", part) : part));
+  byId("notice").replaceChildren(element("h2", "", title), element("p", "", ...parts));
   byId("notice").hidden = !text;
 }
 

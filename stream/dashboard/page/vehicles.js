@@ -101,7 +101,7 @@ function drawVehicle({ trip: { tail, heading }, x, y }, toScreen, alpha, size) {
   line([...tail.map(toScreen), [x, y]]);
   pen.globalAlpha = alpha;
   pen.beginPath();
-  if (heading === undefined) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
+  if (heading == null) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
   else {
     for (const [turn, reach] of [[0, 1], [2.45, 1], [Math.PI, 0.35], [-2.45, 1]]) {
       pen.lineTo(x + reach * size * Math.cos(heading + turn), y + reach * size * Math.sin(heading + turn));

@@ -1,18 +1,20 @@
 // The inbound forecast: how many trips are expected to end in each zone.
 
-import { L, box, map } from "./map.js";
+import { L, box, map, near, uncovered } from "./map.js";
 import { amount, byId, element, note, row } from "./text.js";
 
-const [ROWS, LABELS] = [4, 20];
+const [ROWS, LABELS] = [4, 40];
+const CLEAR_PX = { x: 90, y: 24 }; // between labels; that of the busier zone wins
 const layer = L.layerGroup().addTo(map);
 const drawn = new Map();
 let outlines = new Map();
 let latest = null;
 
 map.createPane("zones");
+map.createPane("counts");
 
 export function setOutlines(named) {
-  outlines = new Map(named);
+  outlines = new Map(named.map(([name, outline, inside]) => [name, { outline, inside }]));
   layer.clearLayers();
   drawn.clear();
 }
@@ -36,25 +38,40 @@ export function showZones(zones = latest) {
   for (const [name, { group }] of drawn) {
     if (!kept.has(name) && drawn.delete(name)) layer.removeLayer(group);
   }
-  ranked.forEach((zone, rank) => {
+  const [labelled, view] = [[], uncovered()];
+  for (const zone of ranked) {
     if (!drawn.has(zone.name)) drawn.set(zone.name, draw(zone));
-    const { shape, figure } = drawn.get(zone.name);
+    const { shape, figure, marker } = drawn.get(zone.name);
     shape.setStyle({ fillOpacity: (0.15 * zone.expected) / most });
     figure.textContent = amount(zone.expected);
-    figure.hidden = rank >= LABELS || zone.expected < 0.5;
-  });
+    const at = zone.expected >= 0.5 && labelled.length < LABELS && labelPoint(zone, view);
+    figure.hidden = !at || labelled.some(({ x, y }) => Math.abs(x - at.x) < CLEAR_PX.x && Math.abs(y - at.y) < CLEAR_PX.y);
+    if (figure.hidden) continue;
+    labelled.push(at);
+    marker.setLatLng(map.containerPointToLatLng(at));
+  }
+}
+
+/** A point inside the zone's outline, or the middle of what can be seen of its box. Null if it would be cut off. */
+function labelPoint({ name, bounds }, { min, max }) {
+  const corners = outlines.has(name) ? [near(...outlines.get(name).inside)] : box(bounds);
+  const zone = L.bounds(corners.map((corner) => map.latLngToContainerPoint(corner)));
+  const middle = (axis) => (Math.max(zone.min[axis], min[axis]) + Math.min(zone.max[axis], max[axis])) / 2;
+  const at = L.point(middle("x"), middle("y"));
+  return L.bounds(min.add([45, 12]), max.subtract([45, 12])).contains(at) ? at : null;
 }
 
 const titled = (name) => (/^\d+$/.test(name) ? `Zone ${name}` : name);
 
 function draw({ name, bounds }) {
   const style = { pane: "zones", className: "zone", weight: 1, opacity: 0.16 };
-  const shape = outlines.has(name) ? L.geoJSON(outlines.get(name), style) : L.rectangle(box(bounds), style);
+  const shape = outlines.has(name) ? L.geoJSON(outlines.get(name).outline, style) : L.rectangle(box(bounds), style);
   const figure = element("span", "");
   const html = element("b", "", element("span", "name", titled(name)), figure);
   const icon = L.divIcon({ className: "count", iconSize: [0, 0], html });
-  const marker = L.marker(shape.getBounds().getCenter(), { icon, pane: "zones", interactive: false, keyboard: false });
-  return { shape, figure, group: L.layerGroup([shape, marker]).addTo(layer) };
+  const marker = L.marker([0, 0], { icon, pane: "counts", interactive: false, keyboard: false });
+  return { shape, figure, marker, group: L.layerGroup([shape, marker]).addTo(layer) };
 }
 
 byId("horizon").addEventListener("change", () => showZones());
+map.on("moveend", () => latest && showZones());
