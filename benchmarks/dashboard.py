@@ -70,22 +70,28 @@ def use(page, sending):
         page.click("#show-all")
 
 
+def page_cpu_s(devtools):
+    return next(m["value"] for m in devtools.send("Performance.getMetrics")["metrics"] if m["name"] == "ThreadTime")
+
+
 def measure(site, page, process, records, probes, rate):
     page.evaluate("() => Object.values(seen).forEach((list) => (list.length = 0))")
-    process.cpu_percent()
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+    started, cpu_s, _ = time.monotonic(), page_cpu_s(devtools), process.cpu_percent()
     with ThreadPoolExecutor() as pool:
         use(page, sending := pool.submit(send, site, records, probes, rate))
-    cpu = process.cpu_percent()
-    page.wait_for_timeout(3000)
+    cpu, page_cpu = process.cpu_percent(), 100 * (page_cpu_s(devtools) - cpu_s) / (time.monotonic() - started)
+    page.wait_for_function("(lat) => seen.painted.at(-1)[0] > lat - 1e-6", arg=sending.result()[-1][0], polling=500)
     seen = page.evaluate("seen")
     lats, times = np.array(seen["painted"]).T
-    assert lats[-1] > sending.result()[-1][0] - 1e-6, "the page has not caught up"
     behind = [times[lats.searchsorted(lat - 1e-6)] / 1000 - due for lat, due in sending.result()]
     print(
         f"{rate:,} pings a second, {min(seen['open']):,} open trips or more\n"
         f"  from ping to paint   median {np.median(behind):.2f} s, worst {max(behind):.2f} s, of {len(behind)}\n"
         f"  between frames       p99 {np.percentile(seen['frames'], 99):.0f} ms, worst {max(seen['frames'])} ms\n"
         f"  to show a choice     median {np.median(seen['choices']):.0f} ms, worst {max(seen['choices']):.0f} ms\n"
+        f"  the page's thread    {page_cpu:.0f} % of a core\n"
         f"  the server           {cpu:.0f} % of a core, {process.memory_info().rss >> 20} MiB",
         flush=True,
     )

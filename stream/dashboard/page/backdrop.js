@@ -15,13 +15,21 @@ const GRADES = [
 const Lines = L.GridLayer.extend({
   strokes: [],
 
-  createTile({ x, y, z }) {
+  createTile(coords, done) {
     const tile = document.createElement("canvas");
+    setTimeout(() => { // one at a time, so that the page goes on answering
+      if (tile.isConnected && this.strokes.some(({ segments }) => segments.length)) this.paint(tile, coords);
+      done(null, tile);
+    });
+    return tile;
+  },
+
+  paint(tile, { x, y, z }) {
     const size = (tile.width = tile.height = Math.round(512 * SHARPNESS));
     const pen = tile.getContext("2d");
     const scale = 2 ** (z - 1);
     const misses = (a, b) => Math.max(a, b) < -0.01 || Math.min(a, b) > 1.01;
-    Object.assign(pen, { strokeStyle: colour("street"), lineCap: "round" });
+    Object.assign(pen, { strokeStyle: colour("street"), lineCap: z < 14 ? "butt" : "round" }); // round is far slower
     for (const { width, alpha, segments } of this.strokes) {
       pen.beginPath();
       for (const [x1, y1, x2, y2] of segments) {
@@ -32,7 +40,6 @@ const Lines = L.GridLayer.extend({
       Object.assign(pen, { globalAlpha: alpha, lineWidth: width * SHARPNESS * 1.4 ** (Math.max(z, 12.5) - 13) });
       pen.stroke();
     }
-    return tile;
   },
 
   show(strokes) {

@@ -24,12 +24,15 @@ export function update(frame) {
     for (const key of open.keys()) if (!kept.has(key)) open.delete(key);
   }
   for (const [key, vehicle, age, lat, lon, eta, completion, heading] of frame.open) {
-    if (!open.has(key)) open.set(key, { key, vehicle, heading, tail: [], movedAt: now });
+    if (!open.has(key)) open.set(key, { key, vehicle, rank: rankOf(vehicle), heading, tail: [], movedAt: now });
     const trip = open.get(key);
     if (lat !== trip.lat || lon !== trip.lon) move(trip, project(lat, lon), now);
     Object.assign(trip, { lat, lon, eta, completion, at: now - 1000 * age });
   }
 }
+
+/** Sorts cab-9 before cab-10. */
+const rankOf = (vehicle) => vehicle.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(12, "0"));
 
 function move(trip, point, now) {
   const from = trip.point && Math.abs(trip.point[0] - point[0]) < 0.5 ? drawnAt(trip, now) : null;

@@ -4,19 +4,15 @@ import { ended, isQuiet, open, toneOf } from "./fleet.js";
 import { byId, cells, count, duration, element } from "./text.js";
 
 const ROWS = 40;
-const collator = new Intl.Collator("en", { numeric: true });
-let ordered = []; // kept from frame to frame, since what is nearly in order sorts quickly
 
 export function showList() {
+  if (byId("list").hidden) return;
   const now = performance.now();
   const wanted = byId("search").value.trim().toLowerCase();
   const matches = ({ vehicle }) => !wanted || vehicle.toLowerCase().includes(wanted);
-  const isExact = ({ vehicle }) => wanted && vehicle.toLowerCase() === wanted;
-  ordered = [...new Set([...ordered.filter((trip) => open.get(trip.key) === trip), ...open.values()])];
-  ordered.sort((a, b) => collator.compare(a.vehicle, b.vehicle));
-
-  const found = [...new Set([...ordered.filter(isExact), ...ordered.filter(matches)])];
-  fill(byId("open"), found.slice(0, ROWS), (trip) => {
+  const found = [...open.values()].filter(matches);
+  const rankOf = (trip) => (wanted && trip.vehicle.toLowerCase() === wanted ? "" : trip.rank);
+  fill(byId("open"), first(found, rankOf), (trip) => {
     const left = isQuiet(trip, now) ? "silent" : trip.eta == null ? "–" : duration(trip.eta);
     return [toneOf(trip, now), trip.completion ?? 0, left];
   });
@@ -28,6 +24,18 @@ export function showList() {
   fill(byId("ended"), last, ({ at }) => ["truth", 1, `${duration((now - at) / 1000)} ago`]);
 }
 
+/** The rows that would head the list, without sorting a whole fleet in every frame. */
+function first(trips, rankOf) {
+  const rows = [];
+  for (const trip of trips) {
+    const rank = rankOf(trip);
+    if (rows.length === ROWS && rank >= rankOf(rows[ROWS - 1])) continue;
+    rows.splice(rows.findLastIndex((row) => rankOf(row) <= rank) + 1, 0, trip);
+    if (rows.length > ROWS) rows.pop();
+  }
+  return rows;
+}
+
 /** Buttons are kept and only their text changes, so that a frame never spoils a click or takes the focus away. */
 function fill(list, trips, describe) {
   const keys = new Set(trips.map(({ key }) => key));
@@ -35,8 +43,11 @@ function fill(list, trips, describe) {
   trips.forEach((trip, place) => {
     const [tone, share, value] = describe(trip);
     const button = [...list.children].find(({ value }) => value === trip.key) ?? element("button", "");
-    Object.assign(button, { value: trip.key, className: `row ${tone}` });
-    button.replaceChildren(...cells(element("span", "key", trip.vehicle), share, value));
+    const shown = [tone, share, value].join();
+    if (button.shown !== shown) {
+      Object.assign(button, { value: trip.key, className: `row ${tone}`, shown });
+      button.replaceChildren(...cells(element("span", "key", trip.vehicle), share, value));
+    }
     if (list.children[place] !== button) list.insertBefore(button, list.children[place] ?? null);
   });
 }

@@ -114,5 +114,6 @@ for (;;) {
     connected = false;
     showState("offline");
   }
+  if (connected && chosen && chosen.detail === undefined) continue; // chosen while that frame was on its way
   await new Promise((resolve) => setTimeout((wake = resolve), connected ? FRAME_MS : 1000));
 }
