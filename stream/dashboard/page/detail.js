@@ -68,5 +68,5 @@ function others({ mode, next_cell }) {
     shares.length ? [heading(title), ...shares.slice(0, 3).map(([name, share]) => row(tone, name, share, percent(share)))] : [];
   const modes = mode?.mode ? Object.entries(mode.probabilities ?? {}).sort((a, b) => b[1] - a[1]) : [];
   const nextCells = (next_cell?.candidates ?? []).map(({ cell, probability }) => [cell, probability]);
-  return [...section("Mode", "next", modes), ...section("Next cell", "later", nextCells)];
+  return [...section("Mode", "next", modes), ...section(element("span", "key square cell", "Next cell"), "cell", nextCells)];
 }

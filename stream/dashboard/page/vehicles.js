@@ -59,7 +59,7 @@ function draw() {
     const [x, y] = toScreen(gliding ? drawnAt(trip, now) : trip.point);
     if (x > -40 && y > -40 && x < width + 40 && y < height + 40) inView.push({ trip, x, y, tone: toneOf(trip, now) });
   }
-  const alpha = chosen ? 0.45 : 1;
+  const alpha = chosen ? 0.6 : 1;
   for (const tone of TONES) {
     Object.assign(pen, { fillStyle: COLOURS[tone], strokeStyle: COLOURS[tone], globalAlpha: alpha, lineWidth: 2 });
     for (const shown of inView) {
