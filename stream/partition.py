@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IllegalOperation, KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 
 from boundfor.stream.intake import Intake
@@ -52,7 +52,8 @@ class Partition:
                 async with fencing_relay(client, app_id, self.route, self.number, self.wake) as relay:
                     journal = await self._recover(relay.writer, shard)
                     await self._serve(relay, journal, Intake(shard, self.route, self.lane.time_ms))
-            except (KafkaError, OSError, AssertionError) as error:  # aiokafka asserts when a transaction has failed
+            # The last two are what aiokafka raises for a write to a transaction that has failed.
+            except (KafkaError, OSError, AssertionError, IllegalOperation) as error:
                 if "Authorization" in type(error).__name__:
                     raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
                 log.warning("%s [%d] goes back to its last commit after %r", self.route.input, self.number, error)
