@@ -59,6 +59,15 @@ def send(site, records, probes, rate):
     return due_at
 
 
+def listen(consumer, sending):
+    """When each of the probe's predictions could be read from Kafka: the part of the delay that is not the page's."""
+    heard = []
+    while not sending.done() or len(heard) < len(sending.result()):
+        heard += [time.time() for record in consumer.consume(1000, 0.05) if record.key() == b"probe"]
+    consumer.close()
+    return heard
+
+
 def use(page, sending):
     """Looks at the whole fleet, chooses a vehicle, and so on, until the pings have been sent."""
     while not sending.done():
@@ -76,19 +85,26 @@ def page_cpu_s(devtools):
 
 def measure(site, page, process, records, probes, rate):
     page.evaluate("() => Object.values(seen).forEach((list) => (list.length = 0))")
+    consumer, unplaced = site.consumer("predictions", from_end=True)
+    while unplaced:
+        unplaced -= {end.partition() for end in consumer.consume(10, 0.1)}
     devtools = page.context.new_cdp_session(page)
     devtools.send("Performance.enable")
     started, cpu_s, _ = time.monotonic(), page_cpu_s(devtools), process.cpu_percent()
     with ThreadPoolExecutor() as pool:
-        use(page, sending := pool.submit(send, site, records, probes, rate))
+        sending = pool.submit(send, site, records, probes, rate)
+        hearing = pool.submit(listen, consumer, sending)
+        use(page, sending)
     cpu, page_cpu = process.cpu_percent(), 100 * (page_cpu_s(devtools) - cpu_s) / (time.monotonic() - started)
     page.wait_for_function("(lat) => seen.painted.at(-1)[0] > lat - 1e-6", arg=sending.result()[-1][0], polling=500)
     seen = page.evaluate("seen")
     lats, times = np.array(seen["painted"]).T
     behind = [times[lats.searchsorted(lat - 1e-6)] / 1000 - due for lat, due in sending.result()]
+    to_kafka = np.subtract(hearing.result(), [due for _, due in sending.result()])
     print(
         f"{rate:,} pings a second, {min(seen['open']):,} open trips or more\n"
         f"  from ping to paint   median {np.median(behind):.2f} s, worst {max(behind):.2f} s, of {len(behind)}\n"
+        f"  from ping to Kafka   median {np.median(to_kafka):.2f} s, worst {max(to_kafka):.2f} s\n"
         f"  between frames       p99 {np.percentile(seen['frames'], 99):.0f} ms, worst {max(seen['frames'])} ms\n"
         f"  to show a choice     median {np.median(seen['choices']):.0f} ms, worst {max(seen['choices']):.0f} ms\n"
         f"  the page's thread    {page_cpu:.0f} % of a core\n"

@@ -1,4 +1,4 @@
-"""Geohash cells of six characters, 611 m high and 1,222 m × cos(latitude) wide, as rows and columns."""
+"""Geohash cells of six characters, as rows and columns: 611 m high, and 1,222 m wide at the equator."""
 
 from typing import TypeVar
 

@@ -62,11 +62,13 @@ class WaveMixing(nn.Module):
     def __init__(self, channels: int, height: int, width: int) -> None:
         super().__init__()
         self.amplitude, self.phase = nn.Conv2d(channels, channels, 1), convolution(channels, channels, 1, 1)
-        self.mix = nn.Conv2d(2 * channels, channels, (height, width), padding="same", groups=channels, bias=False)
+        self.real, self.imaginary = (
+            nn.Conv2d(channels, channels, (height, width), padding="same", groups=channels, bias=False) for _ in "ri"
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         amplitude, phase = self.amplitude(x), self.phase(x)
-        mixed: Tensor = self.mix(torch.stack([amplitude * phase.cos(), amplitude * phase.sin()], 2).flatten(1, 2))
+        mixed: Tensor = self.real(amplitude * phase.cos()) + self.imaginary(amplitude * phase.sin())
         return mixed
 
 
@@ -85,9 +87,11 @@ class Forest(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x, reach = functional.pad(x, (0, 1), value=1).T, x.new_ones(TREES, 1, len(x))
         for weights in self.decisions:
-            left = reach * (weights.flatten(0, 1) @ x).view_as(reach).sigmoid()
+            with half_precision(self):
+                logits = weights.flatten(0, 1) @ x
+            left = reach * logits.view_as(reach).sigmoid()
             reach = torch.cat([left, reach - left], 1)
-        return (self.leaves.softmax(2).flatten(0, 1).T @ reach.flatten(0, 1)).T / TREES
+        return (self.leaves.flatten(0, 1).T.softmax(0) @ reach.flatten(0, 1)).T / TREES
 
 
 class MpaNdf(Network):
@@ -135,7 +139,7 @@ class MpaNdf(Network):
             [extract(each) for extract, each in zip(self.extract, torch.split(x.mT, ROWS, 2), strict=True)], 1
         )
         with half_precision(self):
-            x = self.widen(x[:, None])
+            x = self.widen(x[:, None].to(memory_format=torch.channels_last))  # the faster layout on a CPU
             x = self.reduce(torch.cat([x, self.channels(sum(branch(x) for branch in self.waves))], 1))
         chances: Tensor = self.forest(x.flatten(1).to(self.forest.leaves.dtype))
         return chances

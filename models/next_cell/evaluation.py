@@ -1,7 +1,7 @@
 """Bundles and baselines side by side on moves that none of them has seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,9 +31,9 @@ MEASURES = {  # title and format
     "lead": ("Exact, minus the best Markov chain", "+.1%"),
 }
 GROUPS = {
-    "windows": f"Within {HOME_KM} km of the trips' middle, with {TRAIL} cells known (the LDRM-LSTM paper's windows)",
-    "home": f"Within {HOME_KM} km of the trips' middle",
     "all": "Every move",
+    "home": f"Within {HOME_KM} km of the trips' middle",
+    "windows": f"Within {HOME_KM} km, with {TRAIL} cells known, as in the LDRM-LSTM paper",
 }
 
 Scores = dict[str, Estimate]
@@ -58,27 +58,7 @@ class Evaluation:
         minutes: float | None = None,
         skip_seen: bool = False,
     ) -> Self:
-        seen = recognise(visits, np.concatenate([bundle.part("ledger")["marks"] for bundle in bundles]))
-        if refitted := bool(seen.mean() >= BY_CHANCE and not skip_seen):
-            before, total = visits.seniority()
-            scored = 5 * before >= 4 * total
-            history = visits.subset(~scored)
-            note = (
-                f"A bundle was trained on {seen.sum():,} of these {len(visits):,} trips, so each recipe was fitted "
-                f"again{f', for at most {minutes:g} min,' if minutes else ''} on each vehicle's first 80 % of trips and "
-                "scored on the rest. The Markov chains count the same 80 %."
-            )
-        else:
-            scored = ~seen
-            history = history and history.subset(~recognise(history, marks_of(visits)))
-            source = (
-                f"a history of {len(history):,} trips" if history else "the other trips (--history gives them more)"
-            )
-            left_out = f", without the {seen.sum():,} trips that they were trained on" if seen.any() else ""
-            note = f"The bundles are scored as they are{left_out}. The Markov chains count {source}."
-        if not scored.any():
-            hint = ", or 5 or more of one vehicle" if refitted else ""
-            raise BoundforError(f"these trips were trained on, so they are no test: give later trips{hint}")
+        scored, history, refitted, note = _hold_out(visits, bundles, history, skip_seen)
         drawn = f", drawn from {scored.sum():,}" if scored.sum() > limit else ""
         scored[np.random.default_rng(0).permutation(np.flatnonzero(scored))[limit:]] = False
         visits = visits.subset(scored)
@@ -86,20 +66,16 @@ class Evaluation:
             f"{len(visits.followed):,} moves from one geohash-6 cell to another in {len(visits):,} trips{drawn}, each "
             "predicted at the first fix in the cell that it leaves. Distance is Manhattan distance from the first "
             f"candidate. Ranges are 95 % intervals from {RESAMPLES} bootstrap samples of trips.",
-            note,
+            note + (f" Each fit had at most {minutes:g} min." if minutes and refitted else ""),
         ]
 
         rankings, simple = [], baselines(visits, history)
         for bundle in bundles:
-            arch, settings = (
-                bundle.manifest["arch"],
-                bundle.manifest["recipe"] | ({"minutes": minutes} if minutes else {}),
-            )
-            model = (
-                learn(history, Recipe(arch=arch, **settings))
-                if history and refitted
-                else architecture(arch).load(bundle)
-            )
+            if history and refitted:
+                recipe = Recipe(arch=bundle.manifest["arch"], **bundle.manifest["recipe"])
+                model = learn(history, replace(recipe, minutes=minutes or recipe.minutes))
+            else:
+                model = architecture(bundle.manifest["arch"]).load(bundle)
             moves = np.concatenate([model.rank(visits, at).moves for at in chunks(visits.followed, 1024)])
             if (silent := ~moves.any(axis=(1, 2))).any():
                 moves[silent] = simple[STRAIGHT_ON][silent]
@@ -176,13 +152,39 @@ class Evaluation:
         known, place, moves = np.unique(np.minimum(self.known, 12), return_inverse=True, return_counts=True)
         for row, hits in enumerate(self.distances[..., 0] == 0):
             axes.plot(known, np.bincount(place, hits) / moves, "o-" if row < len(self.archs) else "--")
-        legend = figure.legend(axes.lines, [name for name, _ in self.rankings], loc="outside right", frameon=False)
+        legend = figure.legend(
+            axes.lines, [name for name, _ in self.rankings], loc="outside right center", frameon=False
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
         return [
             *self.tables(),
             Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")]),
         ]
+
+
+def _hold_out(
+    visits: Visits, bundles: Sequence[Bundle], history: Visits | None, skip_seen: bool
+) -> tuple[NDArray[np.bool_], Visits | None, bool, str]:
+    """The trips to score, those to learn from, whether the bundles' recipes must be fitted on them, and why."""
+    seen = recognise(visits, np.concatenate([bundle.part("ledger")["marks"] for bundle in bundles]))
+    if refit := bool(seen.mean() >= BY_CHANCE and not skip_seen):
+        before, total = visits.seniority()
+        history = visits.subset(5 * before < 4 * total)
+        scored = ~recognise(visits, marks_of(history))  # which also leaves out a copy under another vehicle's name
+        note = (
+            f"A bundle was trained on {seen.sum():,} of these {len(visits):,} trips, so each recipe was fitted again "
+            "on each vehicle's first 80 % of trips and scored on the rest. The Markov chains count the same 80 %."
+        )
+    else:
+        scored, history = ~seen, history and history.subset(~recognise(history, marks_of(visits)))
+        source = f"a history of {len(history):,} trips" if history else "the other trips (--history gives them more)"
+        left_out = f", without the {seen.sum():,} trips that they have on record" if seen.any() else ""
+        note = f"The bundles are scored as they are{left_out}. The Markov chains count {source}."
+    if not scored.any():
+        hint = ", or 5 or more of one vehicle" if refit else ""
+        raise BoundforError(f"these trips were trained on, so they are no test: give later trips{hint}")
+    return scored, history, refit, note
 
 
 def _by_trip(values: Floats, trip: Ints) -> list[Estimate]:

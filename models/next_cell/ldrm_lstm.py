@@ -176,7 +176,7 @@ class LdrmLstm(CellLstm):
             raise BoundforError(f"no trip moves into a cell with over {MIN_POINTS} fixes: give more trips")
         plan = replace(plan, seconds=plan.seconds / 2)
         self.vectors = _ldrm(visits, at, rows, self.size, plan)
-        super().fit_to(visits, replace(plan, epochs=2 * plan.epochs))
+        super().fit_to(visits, plan)
         some = np.random.default_rng(plan.seed).permutation(at)[:500]
         logits, labels = self.weigh(visits, some).float(), rows[some + 1]
         self.temperature = min(
@@ -202,8 +202,8 @@ def _ldrm(visits: Visits, at: Ints, rows: Tensor, size: int, plan: Plan) -> Tens
 
 
 def _cross_entropy(x: Tensor, table: nn.Embedding, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
-    """Summed. The denominator has the rows in `near`, which include the labels, and a sample that stands for the rest."""
-    exact = near.unique()
+    """Summed. The denominator has the rows in `near`, labels among them, and a sample that stands for the rest."""
+    exact = torch.from_numpy(np.unique(near))
     rest = rng.permutation(np.setdiff1d(np.arange(table.num_embeddings), exact, assume_unique=True))
     rows = torch.cat([exact, torch.from_numpy(rest[:SAMPLED])])
     boost = (torch.arange(len(rows)) >= len(exact)) * float(np.log(max(1, len(rest) / SAMPLED)))

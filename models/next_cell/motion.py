@@ -9,7 +9,7 @@ from boundfor.models.next_cell.visits import APPROACH_MS, TRAIL, Visits
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
-from boundfor.tracks.geohash import CELL_DEGREES, joined, wrapped
+from boundfor.tracks.geohash import CELL_DEGREES, SIDE, joined, wrapped
 
 LEGS = len(APPROACH_MS) + TRAIL - 1
 HOUR_MS = 3_600_000
@@ -50,17 +50,17 @@ class Motion:
         north, east = self.legs_m[:, 1].T
         turns = np.arctan2(east, north) / (2 * np.pi)
         speed = np.hypot(*self.legs_m[:, 2].T) / (self.legs_s[:, 2] + 0.1)
-        trail = joined(self.trail)
+        trail, solar_hour = joined(self.trail), (self.ts_ms + self.cell[:, 1] * 24 * HOUR_MS // SIDE) // HOUR_MS
         return {
             "cell": joined(self.cell),
             **{f"back{k}": trail[:, k - 1] for k in range(1, TRAIL)},
             "origin": trail[:, -1],
-            "district": joined(self.cell + self.trail[:, -1] >> 2),
+            "district": joined((self.cell + self.trail[:, -1]) // 4),
             **{f"spot{parts}": joined((self.spot * parts).astype(np.int64)) for parts in (5, 13, 32)},
             **{f"heading{parts}": (turns * parts).round().astype(np.int64) % parts for parts in (8, 24)},
             "pace": np.digitize(speed, (2.2, 5.5, 12)),
-            "hours": self.ts_ms // (4 * HOUR_MS) % 6,
-            "half": (self.ts_ms + 6 * HOUR_MS) // (12 * HOUR_MS) % 2,
+            "hours": solar_hour // 4 % 6,
+            "half": (solar_hour - 2) // 12 % 2,
             "second": self.ts_ms // 1000,
             "vehicle": self.vehicle,
         }

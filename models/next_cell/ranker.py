@@ -52,24 +52,26 @@ CONTEXTS = (
 )
 CHOICES = 12
 WIDTH = 64
-EPOCHS = 6
+EPOCHS = 4
 BATCH = 512
 MIN_STEPS = 150
-MAX_EXAMPLES = 600_000  # that the network is fitted on. The counts come from all.
+MAX_MOVES = 2_000_000  # of more, the latest are counted. This bounds the bundle.
+MAX_EXAMPLES = 600_000  # of those moves, to fit the network on
 STRANGERS, STRANGE_PLACES = 0.08, 0.02  # the shares of examples fitted without their vehicle's counts, and without any
 
 
 class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.whole = nn.Sequential(
-            nn.Linear(len(CONTEXTS) + 5 * LEGS + 4, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, 2 * WIDTH), nn.ReLU()
-        )
+        first = nn.Linear(len(CONTEXTS) + 5 * LEGS + 4, 2 * WIDTH)
+        self.whole = nn.Sequential(first, nn.ReLU(), nn.Linear(2 * WIDTH, 2 * WIDTH), nn.ReLU())
         self.told = nn.Linear(2 * WIDTH, WIDTH)
         self.hints = nn.Linear(2 * WIDTH, CHOICES * 4)
         self.each = nn.Linear(2 * len(CONTEXTS) + LEGS + TRAIL + 6 + 4, WIDTH)
         self.score = nn.Sequential(nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
         self.elsewhere = nn.Linear(2 * WIDTH, 1)
+        # A context that fitting never meets then has no say:
+        first.weight.data[:, : len(CONTEXTS)] = self.each.weight.data[:, : 2 * len(CONTEXTS)] = 0
 
     def forward(self, counts: Tensor, entry: Tensor, choices: Tensor) -> Tensor:
         """[n, CHOICES + 1] logits, the last for a cell that is not among the choices."""
@@ -89,6 +91,8 @@ class Ranker:
 
     @classmethod
     def learn(cls, visits: Visits, recipe: Recipe) -> Self:
+        latest = np.argsort(-visits.start_ms, kind="stable")
+        visits = visits.subset(((visits.lengths[latest] - 1).cumsum() <= MAX_MOVES)[latest.argsort()])
         at = np.sort(np.random.default_rng(recipe.seed).permutation(visits.followed)[:MAX_EXAMPLES])
         examples = _examples(visits, at)
         own = np.array(["vehicle" in context for context in CONTEXTS])
@@ -113,7 +117,7 @@ class Ranker:
         return cls(Counts(CONTEXTS, table["keys"], table["counts"]), network)
 
     def parts(self) -> dict[str, Arrays]:
-        table = {"keys": self.counts.keys, "counts": self.counts.counts}
+        table: Arrays = {"keys": self.counts.keys, "counts": self.counts.counts}
         return {"weights": stored_weights(self.network), "counts": table}
 
     def rank(self, visits: Visits, at: Ints) -> Ranking:

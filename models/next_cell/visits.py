@@ -1,9 +1,10 @@
 """Trips as the cells that they visit. Training, scoring and serving all see fixes through this."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -53,14 +54,13 @@ class Visits:
     @classmethod
     def gather(cls, trips: Iterable[Trip]) -> Self | None:
         """The trips that leave their first cell, each once, if there are any."""
-        found = {}
-        for trip in trips:
-            fixes = fixes_of(trip.ts_ms, trip.lat, trip.lon)
-            visits = cls.of(fixes, np.array([len(fixes)]), np.array([hashed(trip.vehicle_id)]))
-            if len(visits.cells) > 1:
-                found[hash(fixes.tobytes())] = visits
-        columns = ([getattr(visits, field.name) for visits in found.values()] for field in fields(cls))
-        return cls(*map(np.concatenate, columns)) if found else None
+        distinct, parts = _distinct(trips), []
+        while some := list(islice(distinct, 64)):
+            vehicles, tracks = zip(*some, strict=True)
+            visits = cls.of(np.concatenate(tracks), np.array([len(track) for track in tracks]), np.array(vehicles))
+            parts.append(visits.subset(visits.lengths > 1))
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*map(np.concatenate, columns)) if any(parts) else None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -72,7 +72,11 @@ class Visits:
     @cached_property
     def first(self) -> Ints:
         """Of each visit, the first of its trip."""
-        return firsts(self.lengths)[self.trip]
+        return firsts(self.lengths).repeat(self.lengths)
+
+    @cached_property
+    def start_ms(self) -> Ints:
+        return self.approach[firsts(self.lengths), 0, 0]
 
     @cached_property
     def followed(self) -> Ints:
@@ -81,14 +85,11 @@ class Visits:
 
     def trail(self, at: Ints) -> Ints:
         """[n, TRAIL] visits from these backwards. A trip's first stands in for those before it."""
-        return np.maximum(at[:, None] - np.arange(TRAIL), self.first[at, None])
+        return (at[:, None] - np.arange(TRAIL)).clip(self.first[at, None])
 
     def move(self, at: Ints) -> Ints:
         """[n, 2] rows and columns to the next cell."""
         return wrapped(self.cells[at + 1] - self.cells[at])
-
-    def last_move(self, at: Ints) -> Ints:
-        return wrapped(self.cells[at] - self.cells[np.maximum(at - 1, self.first[at])])
 
     def subset(self, trips: NDArray[np.bool_]) -> Self:
         kept = trips[self.trip]
@@ -104,7 +105,7 @@ class Visits:
 
     def seniority(self) -> tuple[Ints, Ints]:
         """Of each trip: how many of its vehicle's came before it, and how many there are."""
-        order = np.lexsort((self.approach[firsts(self.lengths), 0, 0], self.vehicles))
+        order = np.lexsort((self.start_ms, self.vehicles))
         counts = np.unique(self.vehicles, return_counts=True)[1]
         back = order.argsort()
         return spans(0 * counts, counts)[back], counts.repeat(counts)[back]
@@ -118,3 +119,12 @@ class Visits:
         for end in (entry[last], entry[last] + self.points[last]):
             needed[np.maximum(end[:, None] - 1 - np.arange(APPROACH_FIXES), begin[:, None])] = True
         return needed
+
+
+def _distinct(trips: Iterable[Trip]) -> Iterator[tuple[int, Ints]]:
+    met: set[int] = set()
+    for trip in trips:
+        fixes = fixes_of(trip.ts_ms, trip.lat, trip.lon)
+        if (identity := hash(fixes.tobytes())) not in met:
+            met.add(identity)
+            yield hashed(trip.vehicle_id), fixes

@@ -45,25 +45,20 @@ class Feed:
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
             partitions = [tp for topic in board.readers for tp in await partitions_of(consumer, topic)]
             history = await self._rewind(consumer, partitions) if partitions else {}
-        tick_at = 0.0
-        while True:
-            polled = await consumer.getmany(timeout_ms=200, max_records=2000) if partitions else {}
-            now = time.time()
-            for tp, records in polled.items():
-                for record in records:  # only for the past is a worker's clock trusted
-                    at = min(now, record.timestamp / 1000) if record.offset < history[tp] else now
-                    board.add(tp.topic, record.value, at)
-            await asyncio.sleep(0 if polled else 0.1)  # the page's requests get their turn
-            if time.monotonic() < tick_at:
-                continue
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                positions = {tp: await consumer.position(tp) for tp in partitions}
-                if await _must_start_over(consumer, set(board.readers), positions):
-                    return
-            if all(positions[tp] >= end for tp, end in history.items()):
-                board.tick(now)
-                self.board, self.state, self.trouble = board, "live", ""
-            tick_at = time.monotonic() + (_TICK_S if self.board is board else _TICK_S / 4)
+        reading = asyncio.create_task(_read(consumer, board, history))  # it never waits for the checks below
+        try:
+            while not (await asyncio.wait([reading], timeout=_TICK_S if self.board is board else _TICK_S / 4))[0]:
+                async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                    positions = {tp: await consumer.position(tp) for tp in partitions}
+                    if await _must_start_over(consumer, set(board.readers), positions):
+                        return
+                if all(positions[tp] >= end for tp, end in history.items()):
+                    board.tick(time.time())
+                    self.board, self.state, self.trouble = board, "live", ""
+            reading.result()
+        finally:
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
 
     async def _rewind(self, consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> Offsets:
         """Goes back as far as can be read quickly, to one moment in all topics, and returns where they end now."""
@@ -81,6 +76,17 @@ class Feed:
         for tp, offset in starts.items():
             consumer.seek(tp, offset)
         return ends
+
+
+async def _read(consumer: AIOKafkaConsumer, board: Board, history: Offsets) -> None:
+    while True:
+        polled = await consumer.getmany(timeout_ms=1000, max_records=2000) if history else {}
+        now = time.time()
+        for tp, records in polled.items():
+            for record in records:  # only for the past is a worker's clock trusted
+                at = min(now, record.timestamp / 1000) if record.offset < history[tp] else now
+                board.add(tp.topic, record.value, at)
+        await asyncio.sleep(0 if history else _TICK_S)  # the page's requests get their turn
 
 
 async def _must_start_over(consumer: AIOKafkaConsumer, topics: set[str], positions: Offsets) -> bool:

@@ -146,7 +146,7 @@ def test_tokens_are_the_papers_statistics():
 
 def test_with_hard_decisions_the_forest_is_the_mean_of_one_leaf_of_each_tree():
     torch.manual_seed(0)
-    forest, x = Forest().requires_grad_(False), torch.randn(REDUCED)
+    forest, x = Forest().eval().requires_grad_(False), torch.randn(REDUCED)
     forest.leaves.normal_()
     trees, node = torch.arange(len(forest.leaves)), 0
     for level in range(DEPTH):
