@@ -5,6 +5,7 @@ import { project } from "./map.js";
 const QUIET_MS = 120_000;
 const GLIDE_MS = 1500;
 const TAIL = 5;
+const LEAP = 3e-5; // of the world's width, about 1 km: a tail over a longer step would cut across the streets
 const ENDED = 50;
 
 export const open = new Map();
@@ -37,7 +38,8 @@ const rankOf = (vehicle) => vehicle.toLowerCase().replace(/\d+/g, (digits) => di
 function move(trip, point, now) {
   const from = trip.point && Math.abs(trip.point[0] - point[0]) < 0.5 ? drawnAt(trip, now) : null;
   if (from) trip.heading = Math.atan2(point[1] - from[1], point[0] - from[0]);
-  trip.tail = from ? [...trip.tail.slice(1 - TAIL), from] : [];
+  const near = from && Math.hypot(point[0] - trip.point[0], point[1] - trip.point[1]) < LEAP;
+  trip.tail = near ? [...trip.tail.slice(1 - TAIL), from] : [];
   Object.assign(trip, { point, movedAt: now, glideMs: Math.min(GLIDE_MS, now - trip.movedAt) });
 }
 

@@ -7,7 +7,7 @@ const STATES = {
   loading: ["later", "Loading", "Reading the last few minutes of the fleet."],
   offline: ["bad", "Disconnected", "The dashboard is not answering. This page reconnects by itself."],
   no_kafka: ["bad", "Kafka is away", "Trying again."],
-  no_worker: ["soon", "No worker", "None has reported lately. If none is starting up, run `boundfor worker`, or check `--app-id`."],
+  no_worker: ["soon", "No worker", "Start one with `boundfor worker`. If one is running, check that `--app-id` matches."],
   empty: ["next", "Waiting for trips", "Send pings, or try `boundfor replay --simulate 100`."],
   live: ["next", "Live", ""],
 };
