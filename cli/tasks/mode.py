@@ -55,5 +55,11 @@ def evaluate(scoring: Scoring) -> Findings:
 
     corpus, history = read(scoring.paths), read(scoring.history) if scoring.history else None
     return Evaluation.of(
-        corpus, scoring.bundles, history, limit=scoring.limit, minutes=scoring.minutes, skip_seen=scoring.skip_seen
+        corpus,
+        scoring.bundles,
+        history,
+        limit=scoring.limit,
+        minutes=scoring.minutes,
+        skip_seen=scoring.skip_seen,
+        rules=scoring.rules,
     )

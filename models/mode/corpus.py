@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from boundfor.models.mode.stretches import MODES, UNLABELLED, Mask, Stretches
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.fleet import cut_trips
+from boundfor.tracks.ping import Ping
+from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import Trip
 
 _NAMES = {
@@ -23,14 +27,24 @@ _NAMES = {
 }
 _MODE_OF = {name: MODES.index(mode) for mode, names in _NAMES.items() for name in names.split()}
 MARK_EVERY_MS = 120_000
+GAP_S = 1200
+_UNCUT = "\0"  # in place of a trip id, so that stops end nothing
 
 Label = tuple[str, int, int, str]  # vehicle id, first and last millisecond, mode as the user wrote it
+
+
+def recordings(pings: Iterable[Ping], rules: Rules, rejected: Counter[str], metered: bool) -> Iterator[Trip]:
+    """Cleaned fixes, broken as in the MPA-NDF paper: at long gaps, and not at stops. Trip ids and meters still hold."""
+    if not metered:
+        pings = (ping if ping.trip_id else ping._replace(trip_id=_UNCUT, end=False) for ping in pings)
+    return cut_trips(pings, replace(rules, timeout_s=GAP_S), rejected)
 
 
 @dataclass(frozen=True)
 class Corpus:
     trips: Stretches
     users: list[str]  # by `trips.user`
+    uncut: Mask  # the trips that a worker would also cut at stops
 
     @classmethod
     def gather(cls, trips: Iterable[Trip], labels: Iterable[Label], left_out: Counter[str]) -> Self:
@@ -60,7 +74,24 @@ class Corpus:
             )
         users, numbers = np.unique([trip.vehicle_id for trip, _ in kept], return_inverse=True)
         ts_ms, lat, lon, modes = map(np.concatenate, zip(*((t.ts_ms, t.lat, t.lon, m) for t, m in kept), strict=True))
-        return cls(Stretches(ts_ms, lat, lon, modes, np.array([len(m) for _, m in kept]), numbers), users.tolist())
+        stretches = Stretches(ts_ms, lat, lon, modes, np.array([len(m) for _, m in kept]), numbers)
+        return cls(stretches, users.tolist(), np.array([trip.trip_id == _UNCUT for trip, _ in kept]))
+
+    def pick(self, rows: Mask) -> Self:
+        return replace(self, trips=self.trips.pick(rows), uncut=self.uncut[rows])
+
+    def as_served(self, rules: Rules) -> tuple[Stretches, Ints]:
+        """The trips as a worker cuts them, and for each the row of `trips` that it is from."""
+        trips, spans = self.trips, []
+        for first, length, uncut in zip(trips.first, trips.lengths, self.uncut, strict=True):
+            if not uncut:
+                spans.append((first, first + length - 1))
+                continue
+            ts_ms, lat, lon = (column[first : first + length] for column in (trips.ts_ms, trips.lat, trips.lon))
+            pings = map(partial(Ping, "someone"), ts_ms.tolist(), lat.tolist(), lon.tolist())
+            spans += (first + ts_ms.searchsorted(trip.ts_ms[[0, -1]]) for trip in cut_trips(pings, rules, Counter()))
+        begin, last = np.array(spans, np.int64).reshape(-1, 2).T
+        return trips.cut(begin, last - begin + 1), trips.row[begin]
 
     def record(self) -> Ints:
         """Digests of the users' ids and of marks along their trips, so that a renamed user is known too."""

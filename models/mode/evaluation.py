@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from boundfor.models.bundle import Bundle
-from boundfor.models.mode.corpus import Corpus
+from boundfor.models.mode.corpus import GAP_S, Corpus
 from boundfor.models.mode.follower import ModeFollower
 from boundfor.models.mode.network import Network
 from boundfor.models.mode.scoring import TREES, Tally, modes_of, named_by_forest, named_by_network, score_live
@@ -17,6 +17,7 @@ from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Mask,
 from boundfor.models.mode.train import Recipe, fit_network, network_of
 from boundfor.models.report import Cell, Table
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.rules import Rules
 
 CADENCES = {"as recorded": 0, "10 s": 10, "20 s": 20, "30 s": 30}
 FOLDS = 5
@@ -46,16 +47,19 @@ class Evaluation:
         limit: int = 20_000,
         minutes: float | None = None,
         skip_seen: bool = False,
+        rules: Rules = Rules(),
     ) -> Self:
         seen = {bundle.name: corpus.seen_in(bundle.part("record")["digests"]) for bundle in bundles}
         skipped = np.any(list(seen.values()), axis=0) & skip_seen
-        trips, refitted = corpus.trips.pick(~skipped), [name for name in seen if seen[name].any() and not skip_seen]
+        corpus, refitted = corpus.pick(~skipped), [name for name in seen if seen[name].any() and not skip_seen]
+        trips = corpus.trips
         folds = _folds(trips, refitted, all_seen=skipped.all())
-        if history and corpus.seen_in(history.record())[~skipped].any():
+        if history and corpus.seen_in(history.record()).any():
             raise BoundforError("--history shares users with the files to score, so it is no test: give other users")
         rng = np.random.default_rng(0)
         followed, held_out = rng.permutation(len(trips)) < limit, rng.permutation(len(trips)) < len(trips) / 5
-        found = cls(_notes(trips, len(folds), int(followed.sum()), refitted, minutes))
+        served, source = corpus.pick(followed).as_served(rules)
+        found = cls(_notes(trips, len(folds), len(served), refitted, minutes))
         if skipped.any():
             found.notes.append(f"{skipped.sum():,} trips of users that a bundle was trained on were left out.")
         splits = [("by_user", f"fold {number} of {len(folds)}", fold) for number, fold in enumerate(folds, 1)]
@@ -65,7 +69,7 @@ class Evaluation:
                 recipe = Recipe(**bundle.manifest["recipe"])
                 recipe = replace(recipe, minutes=minutes or recipe.minutes)
                 network = fit_network(known, recipe, label) if bundle.name in refitted else network_of(bundle)
-                found._score(protocol, bundle.name, network, test, trips.pick(tested & followed))
+                found._score(protocol, bundle.name, network, test, served.pick(tested[followed][source]))
             found._score_forest(protocol, history.trips if history and not refitted else known, test)
         source = "--history" if history and not refitted else "the users outside each fold"
         found.notes.append(
@@ -150,11 +154,12 @@ def _folds(trips: Stretches, refitted: list[str], *, all_seen: bool) -> list[Mas
 def _notes(trips: Stretches, folds: int, followed: int, refitted: list[str], minutes: float | None) -> list[str]:
     bound = f", for at most {minutes:g} minutes each time" if minutes else ""
     return [
-        f"{len(trips):,} trips of {len(set(trips.user))} users, cleaned and cut as by the worker, in {folds} folds by "
-        "user. Scores pool the folds; ranges run from the worst fold to the best.",
+        f"{len(trips):,} trips of {len(set(trips.user))} users, cleaned as by the worker and broken at gaps of "
+        f"{GAP_S // 60} minutes, in {folds} folds by user. Scores pool the folds; ranges run from worst to best.",
         f"A segment is a run of one labelled mode in a trip, thinned to the cadence and cut every {MOST_FIXES} fixes; "
         f"pieces of under {LEAST_FIXES} are left out. In unknown places, it is mirrored in the equator.",
-        f"Live is the follower's latest answer at each labelled ping of {followed:,} trips. Silence counts as wrong.",
+        f"Live is the follower's latest answer at each labelled ping of {followed:,} trips, cut as by the worker. "
+        "Silence counts as wrong.",
         *(
             f"{name} was trained on some of these users, so it is not scored itself: its recipe is fitted afresh for "
             f"each fold, and for a random 80/20 of the trips{bound}."

@@ -20,7 +20,7 @@ from boundfor.models.mode.scoring import Tally
 from boundfor.models.mode.stretches import MODES, UNLABELLED
 from boundfor.models.mode.train import network_of
 from boundfor.tracks.errors import BoundforError
-from tests.models.mode_fleets import corpus_of, journey, journeys, rows_of, write_csv, write_geolife
+from tests.models.mode_fleets import GAITS, START_S, corpus_of, journey, journeys, rows_of, write_csv, write_geolife
 
 USERS = ["secret-a", "secret-b"]
 
@@ -100,6 +100,16 @@ def test_segments_are_of_one_mode_at_the_cadence_and_of_10_to_200_fixes():
     assert segments.lengths.tolist() == [200, 17, 10]
     assert segments.mode.tolist() == [MODES.index("bus")] * 217 + [MODES.index("bike")] * 10
     assert set(segments.moves()[1]) == {0, 12}
+
+
+def test_a_long_gap_breaks_a_segment_and_a_stop_breaks_only_the_trip_that_is_followed_live(tmp_path, monkeypatch):
+    monkeypatch.setitem(GAITS, "bus", (8, 600, 900, 0.01))
+    halting, later = journey([("bus", 2100)]), journey([("car", 600)], start_s=START_S + 2100 + 1260)
+    corpus = read(write_csv(tmp_path / "pings.csv", [halting, later]))
+    assert corpus.trips.segments(30).lengths.tolist() == [70, 20]
+    served, source = corpus.as_served(TripOptions())
+    assert source.tolist() == [0, 0, 1]
+    assert 5 * served.lengths == pytest.approx([600, 600, 600], abs=30)
 
 
 @pytest.mark.parametrize(
