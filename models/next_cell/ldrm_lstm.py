@@ -4,14 +4,15 @@ Cells with over 10 fixes are the vocabulary. LDRM learns a 100-wide vector for e
 frequency-weighted mean of the vectors before it. An LSTM reads windows of 8 cells, taken every 3, and outputs a
 vector. The cell whose vector is nearest is the answer.
 
-Assumed, where the paper is silent: LDRM looks 7 cells back; the LSTM has one layer of 128 units and is fitted on
-squared distance, with the vectors fixed; the one-hot LSTM ends in a softmax. Algorithm 1 reads the vectors from U and
-the text from V: here they are V. The present cell is never an answer, as repeats are collapsed.
+Assumed, where the paper is silent: LDRM looks 7 cells back; the LSTM has one layer of 128 units; the one-hot LSTM ends
+in a softmax. Algorithm 1 reads the vectors from U and the text from V: here they are V, fixed, and all scaled to one
+length. The LSTM is fitted on a softmax of its output's squared distances to them, which also gives the probabilities
+that the paper lacks. (Plain squared error pulls the output to the origin, where the nearest vector is that of some rare
+cell far away.) The present cell is never an answer, as repeats are collapsed.
 
 Departures: every cell of a window is a label for those before it, so that a trip is answered from its first cell on.
 Cells outside the vocabulary share one vector instead of being dropped. The vocabulary is held to the 15,000 most
-visited cells (the paper's has 14,777), and softmax denominators are sampled while fitting. Probabilities, which the
-paper lacks, are a softmax of squared distances at a temperature fitted afterwards.
+visited cells (the paper's has 14,777), and softmax denominators are sampled while fitting.
 """
 
 from dataclasses import dataclass, replace
@@ -70,10 +71,8 @@ class CellLstm(nn.Module):
     def gates(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def logits(self, states: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def loss(self, states: Tensor, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
+    def answers(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """Output vectors, and a vector for each cell. Their products are the logits."""
         raise NotImplementedError
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -105,7 +104,8 @@ class CellLstm(nn.Module):
         def loss(some: Ints, rng: np.random.Generator) -> Tensor:
             rows = windows[some]
             labelled = rows[:, 1:] != UNKNOWN
-            return self.loss(self(rows[:, :-1])[labelled], rows[:, 1:][labelled], rows, rng) / len(some) / TRAIL
+            outputs, cells = self.answers(self(rows[:, :-1])[labelled])
+            return _cross_entropy(outputs, cells, rows[:, 1:][labelled], rows, rng) / len(some) / TRAIL
 
         fit(self, loss, len(windows), plan, "lstm")
 
@@ -128,7 +128,7 @@ class CellLstm(nn.Module):
         """[n, size] logits."""
         begin, each = visits.trail(at)[:, -1], np.arange(len(at))
         rows = self.vocabulary.rows(visits.cells[np.minimum(begin[:, None] + np.arange(TRAIL), at[:, None])])
-        logits = self.logits(self(rows)[each, at - begin])
+        logits = functional.linear(*self.answers(self(rows)[each, at - begin]))
         logits[:, UNKNOWN] = logits[each, rows[:, -1]] = -torch.inf
         return logits
 
@@ -141,33 +141,24 @@ class OneHotLstm(CellLstm):
     def gates(self, rows: Tensor) -> Tensor:
         return functional.embedding(rows, self.input.weight)  # a matrix times a one-hot vector
 
-    def logits(self, states: Tensor) -> Tensor:
-        return states @ self.output.weight.T
-
-    def loss(self, states: Tensor, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
-        return _cross_entropy(states, self.output, labels, near, rng)
+    def answers(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        return states, self.output.weight
 
 
 class LdrmLstm(CellLstm):
     vectors: Tensor
-    temperature: Tensor
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
         self.input, self.output = nn.Linear(VECTOR, 4 * WIDTH), nn.Linear(WIDTH, VECTOR)
         self.register_buffer("vectors", torch.zeros(self.size, VECTOR))
-        self.register_buffer("temperature", torch.tensor(1.0))
 
     def gates(self, rows: Tensor) -> Tensor:
         return functional.linear(self.vectors[rows], self.input.weight, self.input.bias)
 
-    def logits(self, states: Tensor) -> Tensor:
-        """Minus the squared distances, but for a constant. In double precision, as the difference is small."""
-        vectors, output = self.vectors.double(), self.output(states).double()
-        return torch.addmm(-vectors.square().sum(1), 2 * output, vectors.T).div_(self.temperature)
-
-    def loss(self, states: Tensor, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
-        return functional.mse_loss(self.output(states), self.vectors[labels], reduction="sum") / VECTOR
+    def answers(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """Among vectors of one length, the nearest is the one with the largest product."""
+        return self.output(states), self.vectors
 
     def fit_to(self, visits: Visits, plan: Plan) -> None:
         rows, at = self.vocabulary.rows(visits.cells), visits.followed
@@ -177,15 +168,10 @@ class LdrmLstm(CellLstm):
         plan = replace(plan, seconds=plan.seconds / 2)
         self.vectors = _ldrm(visits, at, rows, self.size, plan)
         super().fit_to(visits, plan)
-        some = np.random.default_rng(plan.seed).permutation(at)[:500]
-        logits, labels = self.weigh(visits, some).float(), rows[some + 1]
-        self.temperature = min(
-            torch.logspace(-1, 2, 19), key=lambda t: functional.cross_entropy(logits / t, labels).item()
-        )
 
 
 def _ldrm(visits: Visits, at: Ints, rows: Tensor, size: int, plan: Plan) -> Tensor:
-    """The matrix V, scaled to unit variance."""
+    """The matrix V, with each row scaled to a mean square of 1."""
     v, u = _table(size, VECTOR), _table(size, VECTOR)
     frequency = torch.bincount(rows, minlength=size).float()
     frequency[UNKNOWN] = 1
@@ -195,21 +181,20 @@ def _ldrm(visits: Visits, at: Ints, rows: Tensor, size: int, plan: Plan) -> Tens
         before = rows[trail]
         weights = frequency[before] * torch.from_numpy(trail == at[some, None] - np.arange(TRAIL))
         mean = (v(before) * functional.normalize(weights, 1)[..., None]).sum(1)
-        return _cross_entropy(mean, u, labels, torch.column_stack([before[:, :1], labels]), rng) / len(some)
+        return _cross_entropy(mean, u.weight, labels, torch.column_stack([before[:, :1], labels]), rng) / len(some)
 
     fit(nn.ModuleList([v, u]), loss, len(at), replace(plan, batch=4 * plan.batch), "ldrm")
-    return (v.weight / v.weight.std()).detach()
+    return functional.normalize(v.weight.detach()) * VECTOR**0.5
 
 
-def _cross_entropy(x: Tensor, table: nn.Embedding, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
+def _cross_entropy(x: Tensor, table: Tensor, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
     """Summed. The denominator has the rows in `near`, labels among them, and a sample that stands for the rest."""
     exact = torch.from_numpy(np.unique(near))
-    rest = rng.permutation(np.setdiff1d(np.arange(table.num_embeddings), exact, assume_unique=True))
+    rest = rng.permutation(np.setdiff1d(np.arange(len(table)), exact, assume_unique=True))
     rows = torch.cat([exact, torch.from_numpy(rest[:SAMPLED])])
     boost = (torch.arange(len(rows)) >= len(exact)) * float(np.log(max(1, len(rest) / SAMPLED)))
-    with half_precision(table):
-        logits = functional.linear(x, table(rows), boost)
-    return functional.cross_entropy(logits.float(), torch.searchsorted(exact, labels), reduction="sum")
+    logits = functional.linear(x, functional.embedding(rows, table), boost)
+    return functional.cross_entropy(logits, torch.searchsorted(exact, labels), reduction="sum")
 
 
 def _table(rows: int, width: int) -> nn.Embedding:
