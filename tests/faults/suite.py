@@ -1,6 +1,6 @@
 """Sends pings and taps through real Kafka while things break, and checks the outcome against `boundfor predict`.
 
-python -m tests.faults.suite --pings 1000000 --faults 51
+python -m tests.faults.suite --pings 1000000 --faults 63
 """
 
 import argparse
