@@ -17,7 +17,7 @@ from boundfor.stream.topics import Topics, ensure_topics
 from boundfor.tracks.errors import BoundforError
 
 _QUIET_S = 8  # after a file's last ping, with no more predictions coming
-_NOT_INHERITED = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")
+_NOT_INHERITED: tuple[str, ...] = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")
 _NOT_INHERITED += ("BOUNDFOR_HOST", "BOUNDFOR_TOKEN", "BOUNDFOR_DASHBOARD")
 
 

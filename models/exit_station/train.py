@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from boundfor.models.bundle import Bundle, write_bundle
+from boundfor.models.bundle import Arrays, Bundle, write_bundle
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.graph import Graph
 from boundfor.models.exit_station.predictor import ARCHITECTURES
@@ -51,7 +51,7 @@ def train_exit_station(corpus: Corpus, stations: StationNetwork, out: Path, reci
     numbering = graph.numbering(corpus.stations)
     batches, exits = Batches(corpus.questions, numbering, timezone), numbering[corpus.destination]
     np.add.at(graph.flows, (numbering[corpus.questions.origin], exits), 1)
-    tables = {"links": graph.links, "places": graph.places, "flows": graph.flows, "periods": _periods(corpus)}
+    tables: Arrays = {"links": graph.links, "places": graph.places, "flows": graph.flows, "periods": _periods(corpus)}
 
     identity = hashlib.sha256(repr((asdict(replace(recipe, name=None, credit=None)), timezone)).encode())
     for array in (corpus.questions.rows, *tables.values()):

@@ -71,9 +71,9 @@ class Evaluation:
                 network = fit_network(known, recipe, label) if bundle.name in refitted else network_of(bundle)
                 found._score(protocol, bundle.name, network, test, served.pick(tested[followed][source]))
             found._score_forest(protocol, history.trips if history and not refitted else known, test)
-        source = "--history" if history and not refitted else "the users outside each fold"
+        teachers = "--history" if history and not refitted else "the users outside each fold"
         found.notes.append(
-            f"The {FOREST} has {TREES} trees for each cadence, on 31 statistics of a segment, and learns from {source}."
+            f"The {FOREST} has {TREES} trees for each cadence, on 31 statistics of a segment, taught by {teachers}."
             if any(name == FOREST for _, name, _ in found.tallies)
             else f"The {FOREST} had nobody to learn from: give more users, or --history."
         )

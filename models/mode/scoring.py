@@ -94,7 +94,7 @@ def _followed(follower: ModeFollower, trips: Stretches) -> Ints:
         questions.fixes.append(b"".join(fixes[since : at + 1]))
         since = at + 1
     named = [MODES.index(answer["mode"]) if answer["mode"] else NO_ANSWER for answer in follower.answer(questions)]
-    return np.take(named, due.cumsum() - 1)
+    return np.asarray(np.take(named, due.cumsum() - 1))
 
 
 def _in_pieces(stretches: Stretches, work: Callable[[Stretches], Any]) -> NDArray[Any]:

@@ -94,7 +94,7 @@ class Counts:
 
 def _coded(moves: Ints) -> Ints:
     short = moves.clip(-127, 127) & 0xFF
-    return short @ (0x100, 1)
+    return np.asarray(short @ (0x100, 1))
 
 
 def _ranks(groups: Ints, weights: Ints | Floats) -> Ints:

@@ -184,7 +184,7 @@ def _ldrm(visits: Visits, at: Ints, rows: Tensor, size: int, plan: Plan) -> Tens
         return _cross_entropy(mean, u.weight, labels, torch.column_stack([before[:, :1], labels]), rng) / len(some)
 
     fit(nn.ModuleList([v, u]), loss, len(at), replace(plan, batch=4 * plan.batch), "ldrm")
-    return functional.normalize(v.weight.detach()) * VECTOR**0.5
+    return functional.normalize(v.weight.detach()).mul(VECTOR**0.5)
 
 
 def _cross_entropy(x: Tensor, table: Tensor, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:

@@ -76,7 +76,7 @@ class Visits:
 
     @cached_property
     def start_ms(self) -> Ints:
-        return self.approach[firsts(self.lengths), 0, 0]
+        return np.asarray(self.approach[firsts(self.lengths), 0, 0])
 
     @cached_property
     def followed(self) -> Ints:
