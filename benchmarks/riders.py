@@ -13,7 +13,7 @@ import psutil
 from benchmarks.rig import PARTITIONS, broker
 from boundfor.models.bundle import open_bundle
 from boundfor.stream.journal import Journal
-from boundfor.stream.shard import Shard
+from boundfor.stream.shard import Shard, home_of
 from boundfor.stream.transit.store import RiderStore
 from boundfor.tracks.transit.history import HISTORY_DAYS, MAX_ROWS, Stations
 from boundfor.tracks.transit.riders import Riders
@@ -25,7 +25,7 @@ def rider_id(number):
 
 
 def write_changelog(site, count, stations, now_s):
-    """As workers would have left it. Rider n is in partition n mod 4, with a copy of one of 100 histories."""
+    """As workers would have left it. Each rider has a copy of one of 100 histories."""
     rng, some = random.Random(0), Riders(HISTORY_DAYS)
     some.stations = Stations(stations)
     for number in range(100):
@@ -33,8 +33,9 @@ def write_changelog(site, count, stations, now_s):
             code, ts = some.stations.code(rng.choice(stations)), now_s - 10_000 * (2 * MAX_ROWS - tap)
             some.add(rider_id(number), ts, code, tap % 2 == 0, now_s, now_s)
     histories, producer = list(some.held.values()), site.producer()
+    homes = [home_of(rider_id(number).encode(), PARTITIONS) for number in range(count)]
     for partition in range(PARTITIONS):
-        some.held = {rider_id(n): histories[n // PARTITIONS % 100] for n in range(partition, count, PARTITIONS)}
+        some.held = {rider_id(n): histories[n % 100] for n, home in enumerate(homes) if home == partition}
         some.changed.clear()
         for key, value in Journal(Shard(), RiderStore(some)).checkpoint(RiderStore.round_s):
             producer.produce(site.topic("riders-changelog"), value, key, partition)
@@ -62,12 +63,12 @@ def main():
         before_s = sum(process.cpu_times()[:2])
         print(f"started and recovered in {before_s:.0f} CPU s, with a peak of {peak_mb(worker):,.0f} MB", flush=True)
 
-        rng, producer = random.Random(1), site.producer()
+        rng, producer = random.Random(1), site.producer(partitioner="murmur2")
         riding = rng.sample(range(options.riders), min(options.journeys, options.riders))
         for ts, entering in ((now_s, True), (now_s + 600, False)):
             for number in riding:
                 tap = Tap(rider_id(number), ts * 1000, rng.choice(stations), entering)
-                producer.produce(site.topic("taps"), encode_tap(tap), tap.rider_id, number % PARTITIONS)
+                producer.produce(site.topic("taps"), encode_tap(tap), tap.rider_id)
         assert producer.flush(300) == 0
         site.wait_for_pings(2 * len(riding), 900, lane="taps")
         assert (site.status("riders", "taps"), site.status("scored", "taps")) == (options.riders, len(riding))

@@ -30,7 +30,7 @@ def erase(*riders: str, kafka: KafkaOptions = KafkaOptions(), topics: TopicOptio
 
 
 async def _send_tombstones(client: Client, topic: str, keys: set[bytes]) -> None:
-    """To every partition, as Kafka's clients disagree on which one a key belongs in."""
+    """To every partition, so that one follows each tap that has yet to be passed on to its rider's."""
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
         if topic not in await admin.list_topics():
             raise BoundforError(f"there is no topic {topic}, so nothing was erased: check --taps-topic")

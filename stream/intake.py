@@ -1,10 +1,11 @@
 """Takes in one partition's polls: in order, once each, and noting when it has reached the end of the log."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
 from boundfor.stream.driver import Fetched
-from boundfor.stream.shard import Record, Shard
+from boundfor.stream.shard import IN_ORDER, Record, Shard
 from boundfor.stream.topics import Route
 from boundfor.tracks.errors import UnusableError
 
@@ -66,8 +67,10 @@ class Intake:
         self._answered_ms, self._at_end = fetched.answered_ms, at_end
 
     def _gather(self, records: Sequence[Record]) -> Sequence[Record]:
-        """Re-keyed records come from several partitions in no order, so they wait a moment and are sorted."""
+        """Most re-keyed records come from several partitions in no order, so they wait a moment and are sorted."""
         if not self._gathered:
+            if all(map(_in_order, records)):
+                return records
             self._gathered_at = time.monotonic()
         self._gathered += records
         if time.monotonic() - self._gathered_at < _GATHER_S and len(self._gathered) < _MAX_GATHERED:
@@ -75,8 +78,13 @@ class Intake:
         gathered, self._gathered = self._gathered, []
         return sorted(gathered, key=self._own_ms)
 
-    def _own_ms(self, record: Record) -> int:
+    def _own_ms(self, record: Record) -> float:
+        """Those in order go last, so that an erasure follows the taps that were sent before it."""
         try:
-            return self._time_ms(record)
+            return math.inf if _in_order(record) else self._time_ms(record)
         except UnusableError:
             return 0
+
+
+def _in_order(record: Record) -> bool:
+    return (record.key or b"").endswith(IN_ORDER)

@@ -28,7 +28,7 @@ _COUNTED_OF_TAPS = {
     "top3": "Those with the exit among their first three",
     "expired": "Riders dropped after a long silence",
     "crowded_out": "Riders dropped because of --max-riders",
-    "rekeyed": "Taps that came without a key",
+    "rekeyed": "Taps that were passed on to their rider's partition",
 }
 _HELD = {"open_trips": "Trips under way", "riders": "Riders with a history"}
 _LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)

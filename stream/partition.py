@@ -12,7 +12,6 @@ from typing import Any
 import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import IllegalOperation, KafkaError
-from aiokafka.partitioner import DefaultPartitioner
 
 from boundfor.stream.intake import Intake
 from boundfor.stream.journal import Journal
@@ -20,7 +19,7 @@ from boundfor.stream.lane import Lane
 from boundfor.stream.metrics import Metrics
 from boundfor.stream.relay import Relay, fencing_relay
 from boundfor.stream.settings import Settings
-from boundfor.stream.shard import Output, Shard
+from boundfor.stream.shard import Output, Shard, home_of
 from boundfor.stream.transaction import STEP_TIMEOUT_S, Writer
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip_record import SCHEMA
@@ -48,6 +47,7 @@ class Partition:
         while True:
             await owned.wait()
             shard = self.lane.new_shard()
+            shard.partitions = self._counts[self.route.rekeyed]
             try:
                 async with fencing_relay(client, app_id, self.route, self.number, self.wake) as relay:
                     journal = await self._recover(relay.writer, shard)
@@ -164,9 +164,8 @@ class Partition:
         """One key's records are in one partition, so its outputs are too."""
         route, outbox = self.route, shard.take_outbox()
         writes: dict[TopicPartition, list[Output]] = defaultdict(list)
-        numbers = list(range(self._counts[route.rekeyed]))
         for key, value in outbox.pop("rekeyed", ()):
-            writes[TopicPartition(route.rekeyed, DefaultPartitioner()(key, numbers, numbers))].append((key, value))
+            writes[TopicPartition(route.rekeyed, home_of(key or b"", shard.partitions))].append((key, value))
         for kind, outputs in outbox.items():
             writes[TopicPartition(route.outputs[kind], self.number % self._counts[route.outputs[kind]])] = outputs
         return {**writes}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from boundfor.stream.messages import reject_message
-from boundfor.stream.shard import Record, Shard
+from boundfor.stream.shard import IN_ORDER, Record, Shard, home_of
 from boundfor.stream.transit.store import RiderStore
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import seconds
@@ -85,17 +85,18 @@ class TapLane:
 
     def _read(self, shard: RiderShard, record: Record, present_ms: int) -> str:
         """Returns what the record counts as."""
-        key, heard_ms, tap = record.key, shard.clock.now_ms, None
+        key, heard_ms, tap = record.key and record.key.rstrip(IN_ORDER), shard.clock.now_ms, None
         if record.timestamp > heard_ms:
             heard_ms = shard.clock.observe(record.timestamp, key, present_ms)
         if key and record.value is None:
+            if _sent_home(shard, record, key, key):
+                return "rekeyed"
             self._answer(shard)
             shard.riders.erase(key.decode(errors="surrogateescape"))
             return "erasures"
         try:
             tap = decode_tap(record.value)
-            if not key and shard.rekeys:
-                shard.outbox["rekeyed"].append((tap.rider_id.encode(), record.value))
+            if _sent_home(shard, record, key, tap.rider_id.encode()):
                 return "rekeyed"
             placed = self.remember(shard, tap, heard_ms, present_ms)
             if not placed.row.origin:
@@ -136,3 +137,11 @@ class TapLane:
             "model": self._predictor.name,
         }
         return orjson.dumps(message if tap.run is None else message | {"run": tap.run})
+
+
+def _sent_home(shard: RiderShard, record: Record, key: bytes | None, rider: bytes) -> bool:
+    """A history is built from many producers, `replay` among them, which differ in their keys and partitioners."""
+    if not shard.rekeys or (key == rider and home_of(rider, shard.partitions) == record.partition):
+        return False
+    shard.outbox["rekeyed"].append((rider + IN_ORDER if key == rider else rider, record.value))
+    return True

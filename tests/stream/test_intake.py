@@ -2,7 +2,7 @@ import pytest
 
 from boundfor.stream.driver import Fetched
 from boundfor.stream.intake import Intake
-from boundfor.stream.shard import Record, Shard
+from boundfor.stream.shard import IN_ORDER, Record, Shard
 from boundfor.stream.topics import Topics
 
 PINGS = Topics.pings
@@ -30,3 +30,19 @@ def test_waiting_is_silence_only_at_the_end_of_the_log_with_the_broker_answering
     for answered_ms in answers_ms:
         intake.take(PINGS, Fetched(10, 10, (), log_end, answered_ms))
     assert intake.shard.clock.now_ms == silence_ms
+
+
+def test_rekeyed_records_are_sorted_unless_they_were_in_order_and_commit_only_once_taken(monkeypatch):
+    topic = Topics().route().rekeyed
+    intake = Intake(Shard(offsets={topic: 0}), Topics().route(), lambda record: int(record.value))
+    keys = [b"a" + IN_ORDER, b"b", b"a" + IN_ORDER, b"b", b"a" + IN_ORDER]
+    records = [Record(topic, 0, offset, 1, key, b"%d" % (9 - offset)) for offset, key in enumerate(keys)]
+
+    def take(start, stop):
+        taken = intake.take(topic, Fetched(start, stop, records[start:stop], 5, 0))
+        return [record.offset for record in taken], intake.shard.offsets[topic]
+
+    monkeypatch.setattr("boundfor.stream.intake._GATHER_S", 1000)
+    assert [take(0, 1), take(1, 2), take(2, 3)] == [([0], 1), ([], 1), ([], 1)]
+    monkeypatch.setattr("boundfor.stream.intake._GATHER_S", 0)
+    assert take(3, 5) == ([3, 1, 2, 4], 5)

@@ -9,6 +9,7 @@ from rich.console import Console
 from boundfor.cli.live import LiveTable
 from boundfor.cli.predict import predict
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.transit.tap import encode_tap
 from tests.traffic import run
 from tests.transit.commuters import SCHEMAS, Rig, differences, journeys, keyed, taps_of, write_journeys
 
@@ -27,10 +28,11 @@ def test_replayed_and_live_taps_equal_predict_across_a_restart_and_an_erasure(si
     done = run("replay", past, "--speed", "max", env=site.env)
     assert "sent 200 taps" in done.stderr
     worker = site.start("--model", model).ready()
-    site.produce([*keyed(taps_of(NOW)), (b"card-0-1", b"{")], "taps", partitioner="murmur2")
+    site.produce([*keyed(taps_of(NOW)), (b"card-0-1", b"{")], "taps")  # on other partitions than replay's
     site.wait_for_pings(281, lane="taps")
     wanted = printed(capfd, everything, model=[model], json=True).out.splitlines()
     assert not differences(site.values("exit_stations"), wanted)
+    assert 0 < site.status("rekeyed", "taps") < 80
     assert [message["reason"] for message in site.messages("rejects")] == ["not_json"]
     assert worker.metric("boundfor_transit_scored_total") == site.status("scored", "taps") == 140
     assert 100 < worker.metric("boundfor_transit_top1_total") == site.status("top1", "taps")
@@ -42,11 +44,13 @@ def test_replayed_and_live_taps_equal_predict_across_a_restart_and_an_erasure(si
     assert worker.stop() == 0
 
     assert run("erase", "card-0-3", env=site.env).returncode == 0
-    site.produce(keyed(taps_of(NEXT)), "taps", partitioner="murmur2")
+    site.produce([(b"card-0-%d" % number, None) for number in (4, 5, 6)], "taps")
     site.start("--model", model)
-    site.wait_for_pings(281 + 4 + 40, lane="taps")
+    site.wait_for_pings(281 + 4 + 3, lane="taps")
+    site.produce([(tap.station, encode_tap(tap)) for tap in taps_of(NEXT)], "taps")
+    site.wait_for_pings(281 + 4 + 3 + 40, lane="taps")
     known = {message["rider_id"]: message["journeys"] for message in site.messages("exit_stations")}
-    assert known == {f"card-0-{number}": 1 if number == 3 else 15 for number in range(10)}
+    assert known == {f"card-0-{number}": 1 if 3 <= number <= 6 else 15 for number in range(10)}
     told += "".join(each.log.read_text() for each in site.workers) + str(site.values("status"))
     assert "card-" not in told
 

@@ -133,8 +133,9 @@ def test_batches_and_restarts_change_nothing_and_every_tap_counts_once(predictor
     assert (counts["predictions"], counts["rejects"]) == (len(whole.values()), len(whole.values("rejects")))
 
 
-def test_a_tap_with_no_key_is_sent_round_under_its_rider(predictor):
-    rig = Rig(predictor).feed([(None, value := encode_tap(entry(0)))])
+@pytest.mark.parametrize("key", [None, b"gate-4"])
+def test_a_tap_that_is_not_keyed_by_its_rider_is_sent_round(predictor, key):
+    rig = Rig(predictor).feed([(key, value := encode_tap(entry(0)))])
     assert (rig.sent["rekeyed"], rig.shard.counts["taps"], rig.shard.riders.held) == ([(b"ann", value)], 0, {})
 
 
