@@ -17,6 +17,20 @@ FIELDS = ("vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta")
 Message = dict[str, Any]
 
 
+def message_of(value: bytes | None) -> Message:
+    if not value:
+        raise UnusableError("empty")
+    if len(value) > MAX_RECORD_BYTES:
+        raise UnusableError("too_large")
+    try:
+        message = orjson.loads(value)
+    except orjson.JSONDecodeError:
+        raise UnusableError("not_json") from None
+    if type(message) is not dict:
+        raise UnusableError("not_an_object")
+    return message
+
+
 @dataclass(frozen=True)
 class Wire:
     """`fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists."""
@@ -29,17 +43,7 @@ class Wire:
             raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {', '.join(FIELDS)}")
 
     def decode(self, value: bytes | None, key: bytes | None = None) -> Ping:
-        if not value:
-            raise UnusableError("empty")
-        if len(value) > MAX_RECORD_BYTES:
-            raise UnusableError("too_large")
-        try:
-            message = orjson.loads(value)
-        except orjson.JSONDecodeError:
-            raise UnusableError("not_json") from None
-        if type(message) is not dict:
-            raise UnusableError("not_an_object")
-        return self.read(message, key)
+        return self.read(message_of(value), key)
 
     def read(self, message: Message, key: bytes | None = None) -> Ping:
         ours = message if "vehicle_id" in message else _translate(message, key)

@@ -8,7 +8,7 @@ import orjson
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.values import parse_id, parse_time_ms
-from boundfor.tracks.wire import MAX_RECORD_BYTES
+from boundfor.tracks.wire import message_of
 
 EARLIEST_MS, LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100
 _ENTERING = dict.fromkeys(("in", "entry", "enter", "on", "tapin", "tapon", "checkin"), True)
@@ -24,17 +24,7 @@ class Tap(NamedTuple):
 
 
 def decode_tap(value: bytes | None) -> Tap:
-    if not value:
-        raise UnusableError("empty")
-    if len(value) > MAX_RECORD_BYTES:
-        raise UnusableError("too_large")
-    try:
-        message = orjson.loads(value)
-    except orjson.JSONDecodeError:
-        raise UnusableError("not_json") from None
-    if type(message) is not dict:
-        raise UnusableError("not_an_object")
-    return read_tap(message)
+    return read_tap(message_of(value))
 
 
 def read_tap(message: dict[str, Any]) -> Tap:
