@@ -39,7 +39,7 @@ class WaveGRU(nn.Module):
 
     def forward(self, x: Tensor, sizes: list[int], before: Tensor | None = None) -> Tensor:
         """[items, inputs] -> [items, width]. No gradient reaches `before`, the state to go on from."""
-        inputs, weight = self.input(x).float(), self.recurrent.weight
+        inputs, weight = widened(self.input(x)), self.recurrent.weight
         before = inputs.new_zeros(sizes[0], self.width) if before is None else before.detach()
         if not torch.is_grad_enabled():
             return _scan(inputs, weight, before, sizes)[0]
@@ -129,9 +129,14 @@ class _Sum(torch.autograd.Function):
 
 
 def half_precision(module: nn.Module) -> AbstractContextManager[Any]:
-    """bfloat16 products while training, where the hardware has them. Answers are always worked out in float32."""
+    """bfloat16 products while training, where the hardware has them. Answers are never worked out in it."""
     if not module.training:
         return nullcontext()
     if next(module.parameters()).is_cuda:
         return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.autocast("cpu", torch.bfloat16, enabled=getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def widened(x: Tensor) -> Tensor:
+    """What `half_precision` gave, as float32. Any other tensor stays as it is."""
+    return x.float() if x.itemsize < 4 else x

@@ -54,7 +54,7 @@ class Area:
     def project(self, lat: Floats, lon: Floats) -> Points:
         return (self._projection.to_metres(lat, lon) / self.unit_m).astype(np.float32)
 
-    def degrees(self, xy: Points) -> Floats:
+    def degrees(self, xy: Points | Floats) -> Floats:
         return self._projection.to_degrees(xy.astype(np.float64) * self.unit_m)
 
     def covers(self, xy: Points) -> NDArray[np.bool_]:

@@ -26,7 +26,7 @@ from boundfor.models.destination.network import (
     squashed,
 )
 from boundfor.models.destination.point import PointHead, squared_distances
-from boundfor.models.layers import Dense, SummedEmbedding, WaveGRU, affine, half_precision
+from boundfor.models.layers import Dense, SummedEmbedding, WaveGRU, affine, half_precision, widened
 from boundfor.models.ragged import Waves, firsts, spans
 from boundfor.models.serving import Ints
 
@@ -204,12 +204,12 @@ class Hse(Network):
             attended = (self.attention(backward).softmax(0) * backward).sum(0)
             x = functional.silu(self.entry(torch.cat([window[0], attended, reading.features[questions]], 1)))
             x = x + self.coarse(x)
-            regions = self.region(x).float()
+            regions = widened(self.region(x))
             region_chances = regions.softmax(1)
             x = x + self.from_region(region_chances)
             x = self.norm(x + self.fine(x))
-            logits = affine(self.query(x), self._keys(), self.popularity).float()
-            terms = self.terms(x).float()
+            logits = widened(affine(self.query(x), self._keys(), self.popularity))
+            terms = widened(self.terms(x))
 
         # Each answer sets its own taste for candidates that are far, close, on some bearing, or off the trip's line.
         far, close, off_line, bearing, ahead = terms.split_with_sizes([1, 1, 1, 2, 6], 1)

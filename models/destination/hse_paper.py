@@ -20,7 +20,7 @@ from torch.nn import functional
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.network import Prefixes, Setting, Truth
 from boundfor.models.destination.wrapper import Guess, Published
-from boundfor.models.layers import WaveGRU, half_precision
+from boundfor.models.layers import WaveGRU, half_precision, widened
 from boundfor.models.ragged import Waves, firsts, spans
 from boundfor.models.serving import Ints
 
@@ -51,7 +51,7 @@ class AttentionBiGRU(nn.Module):
         backward = self.backward(x[items[mirror]], waves.sizes).index_select(0, mirror)
         with half_precision(self):
             scores = self.score(self.perceptron(onward).tanh() + self.perceptron(backward).tanh())
-        weights = scores.float().clamp(-40, 40).exp()
+        weights = widened(scores).clamp(-40, 40).exp()
         total = pooled[:, :1].index_add(0, row, weights)
         return pooled.index_add(0, row, weights / total[row] * torch.cat([onward, backward], 1))
 

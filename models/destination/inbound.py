@@ -39,7 +39,7 @@ class Arrivals:
 
     def gather(self, chances: torch.Tensor) -> Singles:
         """[n, candidates] -> [n, 4, zones]: each zone's chance, and that times its mean x, y and x² + y²."""
-        return affine(chances, self._moments).numpy().reshape(len(chances), 4, self.zones)
+        return affine(chances.float(), self._moments).numpy().reshape(len(chances), 4, self.zones)
 
     def chances(self, moments: Singles, here: Points, typical: Floats, eta_s: Floats) -> Singles:
         """[n, horizons, zones]. `typical` is the squared distance left, and `eta_s` is [n, 3] at 10, 50 and 90 %."""

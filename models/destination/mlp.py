@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
 from boundfor.models.destination.network import Prefixes, Setting, Truth, distance
 from boundfor.models.destination.wrapper import Guess, Published
-from boundfor.models.layers import half_precision
+from boundfor.models.layers import half_precision, widened
 
 FIXES = 5
 EMBEDDING = 10
@@ -42,7 +42,7 @@ class KaggleMlp(Published):
         x = torch.cat([self.tensor(prefixes.ends(FIXES) / 2).flatten(1), facts.flatten(1)], 1)
         with half_precision(self):
             logits = self.layers(x)
-        return Guess(logits.float().softmax(1) @ self.places)
+        return Guess(widened(logits).softmax(1) @ self.places)
 
     def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor:
         return distance(self.guess(prefixes).point, truth.end).mean()

@@ -102,7 +102,8 @@ class Network(nn.Module, ABC):
         return super().train(mode and not self.frozen)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
-        tensor = torch.from_numpy(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array)
+        floats = np.float32 if self.places.itemsize == 4 else np.float64
+        tensor = torch.from_numpy(array.astype(floats, copy=False) if array.dtype.kind == "f" else array)
         return tensor if self.places.is_cpu else tensor.to(self.places.device)
 
 

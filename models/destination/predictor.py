@@ -25,11 +25,15 @@ ROWS_AT_ONCE = 1024  # trips or answers: fewer pay a call's fixed cost too often
 TICKS_AT_ONCE = 16_384
 LEAST_TICKS = 42  # what an answer costs beside its ticks, in ticks
 GROWTH = 1.125
+FLOAT32_REACH_M = 100_000  # with candidates further out, its rounding would let batching move an answer by over 1 m
 
 
 def predictor_of(bundle: Bundle) -> Predictor:
     keep_freed_memory(block_mb=4)
     model = Model.of(bundle)
+    setting = model.network.setting
+    if np.hypot(*setting.candidates.T).max() * setting.area.unit_m > FLOAT32_REACH_M:
+        model.network.double()
     if isinstance(model.network, Hse):
         return Incremental(model, bundle.name, model.network)
     return Rereading(model, bundle.name)
@@ -66,7 +70,7 @@ class _Serving(ABC):
 
     def predict(self, requests: Requests) -> Forecasts:
         count, top = len(requests.slots), min(TOP, len(self.candidate_places))
-        point, radius, remaining = np.empty((count, 2), np.float32), np.empty(count), np.empty((count, 3))
+        point, radius, remaining = np.empty((count, 2)), np.empty(count), np.empty((count, 3))
         region, region_probability = np.empty(count, np.int64), np.empty(count)
         candidates, probabilities = np.empty((count, top), np.int64), np.empty((count, top))
         ticks, here, arrivals = np.empty(count), np.empty((count, 2), np.float32), self._arrivals
@@ -129,7 +133,7 @@ class Incremental(_Serving):
     def __init__(self, model: Model, name: str, network: Hse) -> None:
         super().__init__(model, name)
         self._network = network
-        self.states = np.zeros((0, network.state_width), np.float32)
+        self.states = np.zeros((0, network.state_width), network.places.numpy().dtype)
 
     def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
         if runs.slots[-1] >= len(self.states):  # in place: the allocator remaps the pages and copies nothing

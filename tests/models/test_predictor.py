@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 
 import numpy as np
@@ -7,9 +7,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
 from boundfor.models.destination.model import ARCHITECTURES
 from boundfor.models.destination.network import Prefixes
+from boundfor.models.destination.predictor import predictor_of
 from boundfor.models.serving import Forecasts, Requests, TripStart
 from boundfor.tracks.geo import haversine_m
 from tests.models.fleets import later_trips
@@ -89,6 +90,20 @@ def test_ping_by_ping_equals_the_training_forward_pass_however_batched(moves):
 @given(moves=moves)
 def test_every_architecture_serves_what_it_was_trained_to_give(trained, arch, moves):
     check_any_batching(loaded(trained(arch).path), later_trips(60), moves)
+
+
+@pytest.mark.parametrize("arch", [None, *ARCHITECTURES])
+def test_batching_changes_nothing_for_a_fleet_that_spans_a_continent(trained, arch):
+    bundle = trained(arch) if arch else open_bundle(SHIPPED)
+    city = predictor_of(bundle).model.network.setting.area
+    manifest = bundle.manifest | {"area": bundle.manifest["area"] | {"unit_m": 512 * city.unit_m}}
+    predictor, said, questions = predictor_of(replace(bundle, manifest=manifest)), [], []
+    for trip in later_trips(8, centre=(city.lat, city.lon)):
+        ticks = predictor.model.network.setting.area.degrees(city.project(*trip.ticks().T))
+        for seen in range(1, 6):
+            said.append(predictor.predict(add(Requests(), 0, seen == 1 and start_of(trip), ticks[seen - 1 : seen])))
+            questions.append((start_of(trip), ticks[:seen]))
+    assert_as_in_training(predictor, joined(said), questions)
 
 
 def test_a_batch_too_big_for_one_piece_gives_the_same_answers():
