@@ -72,6 +72,7 @@ def main():
         assert producer.flush(300) == 0
         site.wait_for_pings(2 * len(riding), 900, lane="taps")
         assert (site.status("riders", "taps"), site.status("scored", "taps")) == (options.riders, len(riding))
+        assert worker.metric("boundfor_recoveries_total") == 0, "a commit timed out"
         cost_us = 1e6 * (sum(process.cpu_times()[:2]) - before_s) / len(riding)
         print(f"{options.riders:,} riders: {cost_us:.0f} CPU µs a journey, with a peak of {peak_mb(worker):,.0f} MB")
 

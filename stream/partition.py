@@ -36,6 +36,7 @@ class Partition:
         self.lane, self.route, self._metrics = lane, settings.topics.route(lane.name), metrics
         self.intake: Intake | None = None  # while the state is recovered
         self.progress_at = time.monotonic()
+        self._relay: Relay | None = None
         self._wake = asyncio.Event()
         self._drained: asyncio.Event | None = None
         self._reported_at = 0.0
@@ -63,6 +64,16 @@ class Partition:
                 self.lane.release(shard)
                 self._metrics.forget(self.lane, self.number)
             await asyncio.sleep(_RETRY_S)
+
+    def positions(self) -> dict[str, int]:
+        """Where to read next, if anywhere.
+
+        Each step of a commit can wait for a whole poll to be processed. Reading on behind a slow commit would make the
+        next one larger and slower still, until it timed out.
+        """
+        if self.intake and self.intake.has_room() and self._relay and not self._relay.overdue():
+            return self.intake.positions
+        return {}
 
     def wake(self) -> None:
         self._wake.set()
@@ -120,7 +131,7 @@ class Partition:
     async def _serve(self, relay: Relay, journal: Journal, intake: Intake) -> None:
         shard, committed_at, first_at = intake.shard, 0.0, None
         tally = self._metrics.tally(self.lane, shard)
-        self.intake = intake
+        self.intake, self._relay = intake, relay
         try:
             while True:
                 self._wake.clear()
@@ -130,7 +141,7 @@ class Partition:
                     first_at = now
                 report_at = self._reported_at + STATUS_INTERVAL_S if committed_at else now
                 commit_at = min(report_at, first_at + self._settings.commit_interval_s) if first_at else report_at
-                if now >= commit_at or self._drained or intake.failure:
+                if (now >= commit_at or self._drained or intake.failure) and not relay.busy():
                     # No await until the checkpoint is taken: outputs, state and offsets are of one moment.
                     drained, self._drained, first_at = self._drained, None, None
                     if now >= report_at:
@@ -140,7 +151,7 @@ class Partition:
                     note_commit = partial(self._note_commit, intake, tally(intake.take_oldest_ms()))
                     await relay.send(writes)
                     await relay.hand_over(checkpoint, offsets, note_commit)
-                    committed_at = now
+                    committed_at, writes, checkpoint = now, {}, []  # they can be megabytes
                     if drained or intake.failure:
                         await relay.settle()
                     if drained:
@@ -150,11 +161,11 @@ class Partition:
                 elif shard.unsent():
                     await relay.send(self._take_outputs(shard))
                 else:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(commit_at - now):
+                    with suppress(TimeoutError):  # the end of a commit wakes it
+                        async with asyncio.timeout(None if relay.busy() else commit_at - now):
                             await self._wake.wait()
         finally:
-            self.intake = None
+            self.intake = self._relay = None
 
     def _note_commit(self, intake: Intake, record_metrics: Callable[[], None]) -> None:
         record_metrics()

@@ -5,6 +5,7 @@ on the other producer. Its records go out after the first one's, and it commits 
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
@@ -14,12 +15,15 @@ from boundfor.stream.shard import Output
 from boundfor.stream.topics import Client, Route
 from boundfor.stream.transaction import STEP_TIMEOUT_S, Writer, fencing_writer
 
+_OVERDUE_S = 0.5
+
 
 class Relay:
     def __init__(self, first: Writer, second: Writer, wake: Callable[[], None]) -> None:
         self.writer, self._other, self._wake = first, second, wake
         self._ahead: list[asyncio.Future[object]] = []  # the other writer's outputs that are still on their way
         self._committing: asyncio.Task[None] | None = None
+        self._handed_at = 0.0
 
     async def send(self, writes: Mapping[TopicPartition, Sequence[Output]]) -> None:
         if self._ahead:
@@ -42,7 +46,13 @@ class Relay:
 
         await self.settle()
         self._ahead, self._committing = self.writer.in_flight(), asyncio.create_task(commit(self.writer))
-        self.writer, self._other = self._other, self.writer
+        self.writer, self._other, self._handed_at = self._other, self.writer, time.monotonic()
+
+    def busy(self) -> bool:
+        return bool(self._committing and not self._committing.done())
+
+    def overdue(self) -> bool:
+        return self.busy() and time.monotonic() - self._handed_at > _OVERDUE_S
 
     async def settle(self) -> None:
         """Waits for the commit that is under way, and raises if it failed."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import aiokafka.consumer.fetcher
@@ -27,9 +27,9 @@ def tune_aiokafka() -> None:
     aiokafka.consumer.fetcher.PartitionRecords._consumer_record = _lean_record
 
 
-def batches(outputs: Sequence[Output]) -> list[BatchBuilder]:
+def batches(outputs: Sequence[Output]) -> Iterator[BatchBuilder]:
     """For a transactional producer. Appends straight to aiokafka's compiled builder, at a third of the cost."""
-    now_ms, built, done = time.time_ns() // 1_000_000, [], 0
+    now_ms, done = time.time_ns() // 1_000_000, 0
     headers: list[object] = []
     while done < len(outputs):
         batch, count = BatchBuilder(_BATCH_BYTES, 0, is_transactional=1), 0
@@ -40,9 +40,8 @@ def batches(outputs: Sequence[Output]) -> list[BatchBuilder]:
             count += 1
         batch._relative_offset = count
         batch.close()
-        built.append(batch)
+        yield batch
         done += count
-    return built
 
 
 async def discard(producer: AIOKafkaProducer) -> None:

@@ -75,8 +75,7 @@ class Worker:
         return {
             TopicPartition(topic, number): offset
             for (_, number), partition in self._partitions.items()
-            if partition.intake and partition.intake.has_room()
-            for topic, offset in partition.intake.positions.items()
+            for topic, offset in partition.positions().items()
         }
 
     def is_ready(self) -> bool:
