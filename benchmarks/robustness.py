@@ -81,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("train", "later", "stations", "timezone", "metro"):
         parser.add_argument(name, type=str if name == "timezone" else Path)
-    parser.add_argument("--journeys", type=int, default=150_000, help="examples that each model is trained on, once")
+    parser.add_argument("--journeys", type=int, default=100_000, help="examples that each model is trained on, once")
     options = parser.parse_args()
     torch.set_num_threads(1)
     reading = Reading(timezone=options.timezone)
