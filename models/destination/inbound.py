@@ -10,7 +10,6 @@ import numpy as np
 import shapely
 import torch
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from boundfor.models.destination.area import Area, Points
 from boundfor.models.layers import affine
@@ -55,7 +54,8 @@ class Arrivals:
 
 def _shares(area: Area, candidates: Points, zones: Sequence[Zone]) -> Floats:
     """[candidates, zones]. A candidate stands for the ends in a disc that reaches halfway to its neighbours."""
-    reach = KDTree(candidates).query(candidates, [2, 3, 4])[0].mean(1).clip(max=4) / 2
+    nearest = (np.sort(np.append(np.hypot(*(candidates - one).T), [np.inf] * 3))[1:4].mean() for one in candidates)
+    reach = np.fromiter(nearest, float).clip(max=4) / 2
     turns = np.arange(SPOTS) + 0.5
     spiral = turns / SPOTS * np.exp(2.4j * turns)  # denser towards the middle, as the ends are
     spots = candidates[:, None] + reach[:, None, None] * np.column_stack([spiral.real, spiral.imag])
