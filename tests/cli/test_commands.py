@@ -104,7 +104,7 @@ def test_the_demo_predicts_and_ctrl_c_leaves_nothing_behind(tmp_path):
         demo.send_signal(signal.SIGINT)
         _, told = demo.communicate(timeout=90)
     assert (first["vehicle_id"][:4], first["destination"] is None, b"SIMULATED" in told) == ("sim-", False, True)
-    assert (demo.returncode, len(started)) == (0, 3)
+    assert (demo.returncode, len(started)) == (0, 4)  # broker, worker, replay and dashboard
     wait_for(lambda: not any(process.is_running() for process in started), "its processes to end", 1)
     assert not list(tmp_path.glob("boundfor-*"))
 

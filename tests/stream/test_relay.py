@@ -21,8 +21,10 @@ def relay(site, kafka):
     return lambda: fencing_relay({"bootstrap_servers": [kafka]}, site.name, route, 0, lambda: None)
 
 
-async def transact(site, relay, number, committed, checkpoint=None):
+async def transact(site, relay, number, committed, checkpoint=None, delivered=False):
     await relay.send({TopicPartition(site.topic("predictions"), 0): [(b"cab", b"%d" % number)]})
+    if delivered:
+        await asyncio.gather(*relay.writer.in_flight())
     state = checkpoint or [(b"head", b"%d" % number)]
     await relay.hand_over(state, {site.topic("pings"): number}, lambda: committed.append(number))
 
@@ -48,7 +50,7 @@ def test_outputs_and_checkpoints_keep_their_order(site, relay):
 def test_nothing_commits_after_a_transaction_that_failed(site, relay, failing):
     async def fail(turns):
         for number in range(5):
-            await transact(site, turns, number, committed, TOO_LARGE if number == failing else None)
+            await transact(site, turns, number, committed, TOO_LARGE if number == failing else None, delivered=True)
 
     async def scenario():
         async with relay() as turns:
