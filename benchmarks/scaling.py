@@ -1,11 +1,18 @@
 """Whether the worker's cost grows with the number of open trips or with their length, and what each one takes."""
 
+import tracemalloc
 from statistics import median
 
 import numpy as np
 
 from benchmarks.rig import Trace, fleet
+from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.stream.journal import Journal
+from boundfor.stream.pipeline import Pipeline
+from boundfor.stream.shard import Record
 from boundfor.tracks.ping import encode_ping
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.wire import Wire
 from tests.feeds import drive
 
 LONG_TRIPS = 500
@@ -35,20 +42,37 @@ def open_trips(deploy, repeats):
     print(f"memory an open trip of five fixes: {median(sizes):,.0f} bytes")
 
 
+def long_drives(trips):
+    drives = [drive(2200, seed=n, speed=0.5, vehicle=f"cab-{n}") for n in range(trips)]
+    return [(ping.vehicle_id.encode(), encode_ping(ping)) for pings in zip(*drives, strict=True) for ping in pings]
+
+
 def long_trips(deploy, repeats):
-    drives = [drive(2200, seed=n, speed=0.5, vehicle=f"cab-{n}") for n in range(LONG_TRIPS)]
-    records = [(ping.vehicle_id.encode(), encode_ping(ping)) for pings in zip(*drives, strict=True) for ping in pings]
+    records = long_drives(LONG_TRIPS)
     spans = [(20 * LONG_TRIPS, 220 * LONG_TRIPS), (1900 * LONG_TRIPS, 2100 * LONG_TRIPS)]
     with deploy() as source:
         source.produce(records)
         traces = [trace(deploy, source, len(records)) for _ in range(repeats)]
     early_us, late_us = (median(one.cost(*span)[0] for one in traces) for span in spans)
-    first, last = spans[0][1], spans[1][1]
     print(f"pings 20-220 of a trip: {early_us:.1f} µs; 1,900-2,100: {late_us:.1f} µs ({late_us / early_us - 1:+.0%})")
-    growth = median(one.between(first, last, one.rss) for one in traces)
-    print(f"memory a further fix: {growth / (last - first):.1f} bytes")
+
+
+def further_fixes(trips=50):
+    """Counts allocations in the pipeline, as a worker's fetch buffers vary by more than its fixes take."""
+    pipeline = Pipeline(load_predictor(SHIPPED), Wire(), Rules())
+    shard, records, held = pipeline.new_shard(), long_drives(trips), []
+    journal = Journal(shard, pipeline.store_of(shard))
+    tracemalloc.start()
+    for first in range(0, len(records), 20 * trips):
+        pipeline.process([(shard, [Record("", 0, 0, 1, *pair) for pair in records[first : first + 20 * trips]])])
+        shard.take_outbox()
+        journal.checkpoint(0.1)
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    print(f"memory a further fix: {np.polyfit(range(10, len(held)), held[10:], 1)[0] / (20 * trips):.1f} bytes")
 
 
 def run(deploy, repeats):
     open_trips(deploy, repeats)
     long_trips(deploy, repeats)
+    further_fixes()
