@@ -2,6 +2,7 @@
 # `make demo TORCH=cpu` takes torch's small CPU build from pytorch.org in place of PyPI's CUDA build.
 PYTHON ?= python3
 BIN := .venv/bin
+FOLDERS := api cli messages models replay stream tracks
 UV := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(if $(TORCH),--torch-backend $(TORCH))
 export UV_SYSTEM_CERTS := 1
 
@@ -13,11 +14,14 @@ demo: .venv/dev.installed
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
+# mypy and the import rules need the folders as they are installed: together under one name.
 lint: .venv/dev.installed
+	rm -rf .venv/source && mkdir -p .venv/source/boundfor
+	cd .venv/source/boundfor && ln -s $(addprefix ../../../,package/__init__.py $(FOLDERS)) .
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=.venv/source $(BIN)/lint-imports
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults.suite $(ARGS)
@@ -33,5 +37,4 @@ $(BIN)/uv:
 # uv keeps one copy of torch in its cache, and links it into each checkout.
 .venv/%.installed: pyproject.toml | $(BIN)/uv
 	$(UV) --editable '.[$*]'
-	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/boundfor
 	touch $@

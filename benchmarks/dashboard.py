@@ -12,11 +12,11 @@ import numpy as np
 import psutil
 
 from benchmarks.rig import broker, fleet
-from boundfor.stream.children import free_port
+from boundfor.stream.local.processes import free_port
 from boundfor.tracks.ping import encode_ping
-from tests.dashboard.browser import dashboard, new_page
 from tests.deployment import wait_for
 from tests.feeds import drive
+from tests.stream.dashboard.browser import dashboard, new_page
 
 VEHICLES = 11_000  # some are always between trips
 RATES = (750, 5000)  # pings a second; the first is a ping from each vehicle every 15 s

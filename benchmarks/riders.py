@@ -12,9 +12,10 @@ import psutil
 
 from benchmarks.rig import PARTITIONS, broker
 from boundfor.models.bundle import open_bundle
-from boundfor.stream.journal import Journal
-from boundfor.stream.shard import Shard, home_of
-from boundfor.stream.transit.store import RiderStore
+from boundfor.stream.processors.taps.store import RiderStore
+from boundfor.stream.runtime.changelog import Changelog
+from boundfor.stream.runtime.homing import home_of
+from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.transit.history import HISTORY_DAYS, MAX_ROWS, Stations
 from boundfor.tracks.transit.riders import Riders
 from boundfor.tracks.transit.tap import Tap, encode_tap
@@ -37,7 +38,7 @@ def write_changelog(site, count, stations, now_s):
     for partition in range(PARTITIONS):
         some.held = {rider_id(n): histories[n % 100] for n, home in enumerate(homes) if home == partition}
         some.changed.clear()
-        for key, value in Journal(Shard(), RiderStore(some)).checkpoint(RiderStore.round_s):
+        for key, value in Changelog(PartitionState(), RiderStore(some)).checkpoint(RiderStore.round_s):
             producer.produce(site.topic("riders-changelog"), value, key, partition)
         assert producer.flush(300) == 0
 
@@ -70,7 +71,7 @@ def main():
                 tap = Tap(rider_id(number), ts * 1000, rng.choice(stations), entering)
                 producer.produce(site.topic("taps"), encode_tap(tap), tap.rider_id)
         assert producer.flush(300) == 0
-        site.wait_for_pings(2 * len(riding), 900, lane="taps")
+        site.wait_for_pings(2 * len(riding), 900, processor="taps")
         assert (site.status("riders", "taps"), site.status("scored", "taps")) == (options.riders, len(riding))
         assert worker.metric("boundfor_recoveries_total") == 0, "a commit timed out"
         cost_us = 1e6 * (sum(process.cpu_times()[:2]) - before_s) / len(riding)

@@ -13,8 +13,8 @@ from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from boundfor.replay.simulator import simulate
-from boundfor.stream.broker import HOST, running_broker
-from boundfor.stream.children import free_port
+from boundfor.stream.local.broker import HOST, running_broker
+from boundfor.stream.local.processes import free_port
 from boundfor.tracks.ping import encode_ping
 from tests.deployment import Deployment
 from tests.feeds import T0

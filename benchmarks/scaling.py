@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.rig import Trace, fleet
 from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.journal import Journal
-from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.shard import Record
+from boundfor.stream.processors.pings.processor import PingProcessor
+from boundfor.stream.runtime.changelog import Changelog
+from boundfor.stream.runtime.state import Record
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
@@ -58,15 +58,15 @@ def long_trips(deploy, repeats):
 
 
 def further_fixes(trips=50):
-    """Counts allocations in the pipeline, as a worker's fetch buffers vary by more than its fixes take."""
-    pipeline = Pipeline(load_predictor(SHIPPED), Wire(), Rules())
-    shard, records, held = pipeline.new_shard(), long_drives(trips), []
-    journal = Journal(shard, pipeline.store_of(shard))
+    """Counts allocations in the processor, as a worker's fetch buffers vary by more than its fixes take."""
+    processor = PingProcessor(load_predictor(SHIPPED), Wire(), Rules())
+    state, records, held = processor.new_state(), long_drives(trips), []
+    changelog = Changelog(state, processor.store_of(state))
     tracemalloc.start()
     for first in range(0, len(records), 20 * trips):
-        pipeline.process([(shard, [Record("", 0, 0, 1, *pair) for pair in records[first : first + 20 * trips]])])
-        shard.take_outbox()
-        journal.checkpoint(0.1)
+        processor.process([(state, [Record("", 0, 0, 1, *pair) for pair in records[first : first + 20 * trips]])])
+        state.take_outbox()
+        changelog.checkpoint(0.1)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     print(f"memory a further fix: {np.polyfit(range(10, len(held)), held[10:], 1)[0] / (20 * trips):.1f} bytes")

@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 from benchmarks.rig import ends, fleet
-from boundfor.stream.children import BOUNDFOR
+from boundfor.stream.local.processes import BOUNDFOR
 
 
 def run(deploy, repeats):

@@ -12,7 +12,7 @@ import torch
 from benchmarks.rig import Trace, fleet
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
 from boundfor.models.serving import Requests, TripStart
-from boundfor.stream.children import BOUNDFOR, child
+from boundfor.stream.local.processes import BOUNDFOR, child
 from tests.bundles import small_bundles
 
 VEHICLES = 20_000

@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 from platformdirs import user_data_path
 
-from boundfor.stream.broker import HOST, running_broker
-from boundfor.stream.children import interrupt_on_termination
-from boundfor.stream.jars import KAFKA_VERSION
+from boundfor.stream.local.broker import HOST, running_broker
+from boundfor.stream.local.jars import KAFKA_VERSION
+from boundfor.stream.local.processes import interrupt_on_termination
 from boundfor.tracks.errors import BoundforError
 
 

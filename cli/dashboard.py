@@ -14,10 +14,10 @@ from cyclopts.validators import Number
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
-from boundfor.stream.children import interrupt_on_termination
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.server import make_app, serve
+from boundfor.stream.local.processes import interrupt_on_termination
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.zones import read_zones

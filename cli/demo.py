@@ -11,9 +11,9 @@ from pathlib import Path
 from boundfor.cli.options import KafkaOptions
 from boundfor.cli.tail import show
 from boundfor.replay.sources import check_exists
-from boundfor.stream.broker import HOST, running_broker
-from boundfor.stream.children import BOUNDFOR, Child, child, free_port, interrupt_on_termination
-from boundfor.stream.topics import Topics, ensure_topics
+from boundfor.stream.kafka.topics import Topics, ensure_topics
+from boundfor.stream.local.broker import HOST, running_broker
+from boundfor.stream.local.processes import BOUNDFOR, Child, child, free_port, interrupt_on_termination
 from boundfor.tracks.errors import BoundforError
 
 _QUIET_S = 8  # after a file's last ping, with no more predictions coming

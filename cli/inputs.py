@@ -9,7 +9,7 @@ import orjson
 
 from boundfor.cli.files import FileOptions, read_pings
 from boundfor.cli.options import KafkaOptions, TripOptions, WireOptions
-from boundfor.stream.reading import read_to_end
+from boundfor.stream.kafka.reader import read_to_end
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.fleet import cut_trips
 from boundfor.tracks.trip import Trip

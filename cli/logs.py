@@ -47,6 +47,9 @@ def start_logging(as_json: bool) -> None:
     handler.addFilter(_Calm())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("boundfor").setLevel(logging.INFO)
-    for name in ("aiokafka", "boundfor.stream.driver"):  # Faust's services log under the module that subclasses them
+    for name in (
+        "aiokafka",
+        "boundfor.stream.kafka.faust_hooks",
+    ):  # Faust's services log under the module that subclasses them
         logging.getLogger(name).setLevel(logging.WARNING)
     logging.captureWarnings(True)

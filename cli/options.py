@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from boundfor.stream.topics import Topics
+from boundfor.stream.kafka.topics import Topics
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.riders import Keeping

@@ -20,11 +20,11 @@ from boundfor.cli.options import RiderOptions, TripOptions, WireOptions
 from boundfor.cli.transit import tap_files
 from boundfor.models.bundle import Bundle, load_model
 from boundfor.replay.transit.journeys import TapFiles
-from boundfor.stream.lane import Lane
-from boundfor.stream.lanes import TAPS_TASK, open_bundles, pipeline_of
-from boundfor.stream.shard import Record, Shard
-from boundfor.stream.topics import Topics
-from boundfor.stream.transit.lane import TapLane
+from boundfor.stream.kafka.topics import Topics
+from boundfor.stream.processors.base import Processor
+from boundfor.stream.processors.build import TAPS_TASK, open_bundles, ping_processor_of
+from boundfor.stream.processors.taps.processor import TapProcessor
+from boundfor.stream.runtime.state import PartitionState, Record
 from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.transit.tap import encode_tap
@@ -95,19 +95,19 @@ def predict(
     if values is None:
         read = read_pings([path], files, reader, skipped)
         values, reader = (encode_ping(ping, "engaged") for ping in read), Wire(trip_when=wire.trip_when and "engaged")
-    pipeline = pipeline_of(bundles, reader, rules)
-    shard = pipeline.new_shard(rekeys=False)
+    processor = ping_processor_of(bundles, reader, rules)
+    state = processor.new_state()
 
-    messages = _run(pipeline, shard, values, kind, partial(pipeline.close, shard) if close else None)
+    messages = _run(processor, state, values, kind, partial(processor.close, state) if close else None)
     if kind == "trips" and not ends_are_real and not wire.trip_when:
         messages = (message for message in messages if orjson.loads(message)["reason"] != "end")
     if kind in COLUMNS and not every_ping:
         messages = _last_of_each_trip(messages)
     _print(kind, messages, json or every_ping)
-    pings, rejects = shard.counts["pings"], shard.counts["rejects"]
-    used = min(shard.counts[next(iter(offered.values()))], pings - rejects)
+    pings, rejects = state.counts["pings"], state.counts["rejects"]
+    used = min(state.counts[next(iter(offered.values()))], pings - rejects)
     print(f"{pings:,} pings: {used:,} used, {pings - rejects - used:,} thinned, {rejects:,} rejected", file=sys.stderr)
-    report_counts("rejected", shard.reasons)
+    report_counts("rejected", state.reasons)
     report_counts("skipped", skipped)
 
 
@@ -123,15 +123,15 @@ def _predict_exits(
     if (kind := _OUTPUTS_OF_TAPS.get(topic or Topics.exit_stations)) is None:
         raise BoundforError(f"for taps --topic takes {', '.join(_OUTPUTS_OF_TAPS)}, not {topic!r}")
     values = taps.values(path) or map(encode_tap, taps.read([path]))
-    lane = TapLane(load_model(bundle), keeping)
-    shard = lane.new_shard(rekeys=False)
+    processor = TapProcessor(load_model(bundle), keeping)
+    state = processor.new_state()
     for tap in taps.read(history):
         with suppress(UnusableError):
-            lane.remember(shard, tap, 0, _now_ms())
-    _print(kind, _run(lane, shard, values, kind), json)
-    counts = ", ".join(f"{shard.counts[name]:,} {name}" for name in ("predictions", "exits", "rejects"))
-    print(f"{shard.counts['taps']:,} taps: {counts}", file=sys.stderr)
-    report_counts("rejected", shard.reasons)
+            processor.remember(state, tap, 0, _now_ms())
+    _print(kind, _run(processor, state, values, kind), json)
+    counts = ", ".join(f"{state.counts[name]:,} {name}" for name in ("predictions", "exits", "rejects"))
+    print(f"{state.counts['taps']:,} taps: {counts}", file=sys.stderr)
+    report_counts("rejected", state.reasons)
 
 
 def _print(kind: str, messages: Iterable[bytes], json: bool) -> None:
@@ -147,16 +147,20 @@ def _now_ms() -> int:
 
 
 def _run(
-    lane: Lane[Any], shard: Shard, values: Iterable[bytes], output: str, close: Callable[[], None] | None = None
+    processor: Processor[Any],
+    state: PartitionState,
+    values: Iterable[bytes],
+    output: str,
+    close: Callable[[], None] | None = None,
 ) -> Iterator[bytes]:
     def sent() -> list[bytes]:
-        shard.errors.clear()
-        return [value for _, value in shard.take_outbox()[output] if value]
+        state.errors.clear()
+        return [value for _, value in state.take_outbox()[output] if value]
 
-    topic = Topics().route(lane.name).input
+    topic = Topics().route(processor.name).input
     records = (Record(topic, 0, offset, 0, None, value) for offset, value in enumerate(values))
     while batch := list(islice(records, _BATCH)):
-        lane.process([(shard, batch)], _now_ms())
+        processor.process([(state, batch)], _now_ms())
         yield from sent()
     if close:
         close()

@@ -30,7 +30,7 @@ from boundfor.replay.pacing import schedule
 from boundfor.replay.producer import new_run, produce
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import check_exists
-from boundfor.stream.topics import ensure_pings_topic
+from boundfor.stream.kafka.topics import ensure_pings_topic
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import Tap
@@ -88,17 +88,17 @@ def replay(
         check_exists(path)
     skipped: Counter[str] = Counter()
     taps = tap_files(files, wire, skipped, open_bundle(model) if model and paths else None)
-    lane = "taps" if any(map(taps.recognises, paths)) else "pings"
-    if cadence and lane == "taps":
+    source = "taps" if any(map(taps.recognises, paths)) else "pings"
+    if cadence and source == "taps":
         raise BoundforError("--cadence is for pings: taps go out as they were made")
-    progress = _Progress(files.reading(wire.wire() if lane == "pings" else Wire(), skipped, limit), lane)
+    progress = _Progress(files.reading(wire.wire() if source == "pings" else Wire(), skipped, limit), source)
     client, names, run = kafka.client(), topics.topics(), new_run()
-    topic = names.route(lane).input
-    asyncio.run(ensure_pings_topic(client, names, lane))
+    topic = names.route(source).input
+    asyncio.run(ensure_pings_topic(client, names, source))
 
     with progress.shown(quiet):
         events: Iterator[Ping | Tap]
-        if lane == "taps":
+        if source == "taps":
             events = taps.read(paths).first(limit)
         elif simulate:
             events = _simulated(model, simulate, seed, cadence_ms or CADENCE_S * 1000, limit)
@@ -114,7 +114,7 @@ def replay(
             produce(chain([first], batches), client, topic, run=run, trip_when=wire.trip_when, delivered=progress.note)
         )
     if not quiet:
-        print(f"sent {sent:,} {lane} to {topic} in {time.monotonic() - started:.1f} s as run {run}", file=sys.stderr)
+        print(f"sent {sent:,} {source} to {topic} in {time.monotonic() - started:.1f} s as run {run}", file=sys.stderr)
 
 
 def _speed(text: str) -> float:
@@ -144,7 +144,7 @@ def _simulated(model: Path | None, vehicles: int, seed: int, cadence_ms: int, tr
 @dataclass
 class _Progress:
     reading: Reading
-    lane: str
+    source: str
     merged: int = 0
     sent: int = 0
 
@@ -166,5 +166,5 @@ class _Progress:
         line = Table.grid(padding=(0, 1))
         bar = ProgressBar((self.sent and self.reading.pings) or None, self.merged, width=30)
         read = f"read {self.reading.pings:,} pings" if self.reading.pings else "reading"
-        line.add_row(bar, f"sent {self.sent:,} {self.lane}" if self.sent else read)
+        line.add_row(bar, f"sent {self.sent:,} {self.source}" if self.sent else read)
         return line

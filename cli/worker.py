@@ -15,11 +15,11 @@ from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, RiderOptions, TopicOptions, TripOptions, WireOptions
-from boundfor.stream.children import BOUNDFOR, child, interrupt_on_termination
-from boundfor.stream.lane import Lane
-from boundfor.stream.lanes import lane_names, lanes_of, open_bundles
+from boundfor.stream.kafka.topics import ensure_topics
+from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
+from boundfor.stream.processors.base import Processor
+from boundfor.stream.processors.build import open_bundles, processor_names, processors_of
 from boundfor.stream.settings import Settings
-from boundfor.stream.topics import ensure_topics
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.zones import read_zones
 
@@ -85,26 +85,28 @@ def worker(
         raise BoundforError("--zones needs a --model for destination")
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    counts = asyncio.run(ensure_topics(settings.client, settings.topics, lane_names(bundles)))
+    counts = asyncio.run(ensure_topics(settings.client, settings.topics, processor_names(bundles)))
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, counts, lambda: lanes_of(bundles, wire.wire(), rules, outlines, keeping), log_json)
+            _serve(settings, counts, lambda: processors_of(bundles, wire.wire(), rules, outlines, keeping), log_json)
 
 
-def _serve(settings: Settings, counts: dict[str, int], load: Callable[[], list[Lane[Any]]], log_json: bool) -> None:
+def _serve(
+    settings: Settings, counts: dict[str, int], load: Callable[[], list[Processor[Any]]], log_json: bool
+) -> None:
     import torch
     import uvloop  # these take seconds to load, and a supervisor needs none of them
 
     from boundfor.stream.worker import run_worker
 
     torch.set_num_threads(1)
-    lanes = load()
+    processors = load()
     start_logging(log_json)
     log, status = logging.getLogger(__name__), 1
     try:
-        uvloop.new_event_loop().run_until_complete(run_worker(settings, lanes, counts))
+        uvloop.new_event_loop().run_until_complete(run_worker(settings, processors, counts))
         status = 0
     except BoundforError as error:
         log.critical("%s", error)

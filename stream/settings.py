@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from boundfor.stream.topics import Client, Topics
+from boundfor.stream.kafka.topics import Client, Topics
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # `client` holds a password

@@ -14,27 +14,31 @@ from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 from faust.types import TP
 
-from boundfor.stream.driver import App, Poll
-from boundfor.stream.health import serve_health, start_watchdog
-from boundfor.stream.lane import Lane
-from boundfor.stream.metrics import Metrics
-from boundfor.stream.partition import Partition
+from boundfor.stream.kafka.aiokafka_hooks import tune_aiokafka
+from boundfor.stream.kafka.faust_hooks import App, Poll
+from boundfor.stream.monitoring.health import serve_health, start_watchdog
+from boundfor.stream.monitoring.metrics import Metrics
+from boundfor.stream.processors.base import Processor
+from boundfor.stream.runtime.partition import Partition
 from boundfor.stream.settings import Settings
-from boundfor.stream.shortcuts import tune_aiokafka
 from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)
 
 _LEAVE_TIMEOUT_S = 5
 
-_Place = tuple[Lane[Any], int]  # and partition number
+_Place = tuple[Processor[Any], int]  # and partition number
 
 
 class Worker:
-    def __init__(self, settings: Settings, lanes: Sequence[Lane[Any]], partition_counts: dict[str, int]) -> None:
+    def __init__(
+        self, settings: Settings, processors: Sequence[Processor[Any]], partition_counts: dict[str, int]
+    ) -> None:
         self._settings, self._counts = settings, partition_counts
-        self._routes = {lane: settings.topics.route(lane.name) for lane in lanes}
-        self._lanes = {topic: lane for lane, route in self._routes.items() for topic in (route.input, route.rekeyed)}
+        self._routes = {processor: settings.topics.route(processor.name) for processor in processors}
+        self._processors = {
+            topic: processor for processor, route in self._routes.items() for topic in (route.input, route.rekeyed)
+        }
         self.metrics = Metrics()
         self.ready_for_poll = asyncio.Event()
         self.ready_for_poll.set()
@@ -48,7 +52,7 @@ class Worker:
     async def run(self) -> None:
         """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
         app = App(self._settings.topics.app_id, self._settings.client, self._settings.session_timeout_s, self)
-        inputs = app.topic(*self._lanes, value_serializer="raw", acks=False)
+        inputs = app.topic(*self._processors, value_serializer="raw", acks=False)
         app.agent(inputs, name="predict")(self._agent)
         app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
@@ -79,7 +83,7 @@ class Worker:
         }
 
     def is_ready(self) -> bool:
-        return self._owned.is_set() and all(partition.intake for partition in list(self._partitions.values()))
+        return self._owned.is_set() and all(partition.buffer for partition in list(self._partitions.values()))
 
     def stalled_s(self) -> float:
         """How long since it was last in the group, and every partition had both read and committed."""
@@ -95,15 +99,15 @@ class Worker:
             self.ready_for_poll.set()
 
     def _process(self, poll: Poll) -> None:
-        work: dict[Lane[Any], list[Any]] = {lane: [] for lane in self._routes}
+        work: dict[Processor[Any], list[Any]] = {processor: [] for processor in self._routes}
         for (topic, number), fetched in poll.fetched.items():
-            if (partition := self._partitions.get((self._lanes[topic], number))) and partition.intake:
-                work[partition.lane].append((partition.intake.shard, partition.intake.take(topic, fetched)))
+            if (partition := self._partitions.get((self._processors[topic], number))) and partition.buffer:
+                work[partition.processor].append((partition.buffer.state, partition.buffer.take(topic, fetched)))
         for topic, number in poll.out_of_range:
-            if (partition := self._partitions.get((self._lanes[topic], number))) and partition.intake:
-                partition.intake.failure = OffsetOutOfRangeError(topic)  # recovery finds out what is left, and says so
-        for lane, shards in work.items():
-            lane.process(shards, time.time_ns() // 1_000_000)
+            if (partition := self._partitions.get((self._processors[topic], number))) and partition.buffer:
+                partition.buffer.failure = OffsetOutOfRangeError(topic)  # recovery finds out what is left, and says so
+        for processor, states in work.items():
+            processor.process(states, time.time_ns() // 1_000_000)
         for partition in self._partitions.values():
             partition.wake()
 
@@ -120,12 +124,12 @@ class Worker:
 
     async def _on_assigned(self, _app: object, assigned: Collection[TP], **_: object) -> None:
         places: set[_Place] = set()
-        for lane, route in self._routes.items():
+        for processor, route in self._routes.items():
             numbers = {tp.partition for tp in assigned if tp.topic == route.input}
             if numbers != {tp.partition for tp in assigned if tp.topic == route.rekeyed}:
                 self._fail(BoundforError(f"{route.input} and {route.rekeyed} no longer have the same partitions"))
-            places |= {(lane, number) for number in numbers}
-            log.info("Serving partitions %s of %s with %s", sorted(numbers), route.input, ", ".join(lane.models))
+            places |= {(processor, number) for number in numbers}
+            log.info("Serving partitions %s of %s with %s", sorted(numbers), route.input, ", ".join(processor.models))
         await self._give_up(self._partitions.keys() - places)
         if self._over.is_set():
             return
@@ -154,12 +158,14 @@ class Worker:
             _, tasks = await asyncio.wait(tasks, timeout=1)
 
 
-async def run_worker(settings: Settings, lanes: Sequence[Lane[Any]], partition_counts: dict[str, int]) -> None:
+async def run_worker(
+    settings: Settings, processors: Sequence[Processor[Any]], partition_counts: dict[str, int]
+) -> None:
     tune_aiokafka()
     sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
-    worker = Worker(settings, lanes, partition_counts)
+    worker = Worker(settings, processors, partition_counts)
     for name in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(name, worker.stop)

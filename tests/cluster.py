@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack
 
-from boundfor.stream.broker import HOST, Node
-from boundfor.stream.children import free_port
+from boundfor.stream.local.broker import HOST, Node
+from boundfor.stream.local.processes import free_port
 
 CLUSTER_ID = "Ym91bmRmb3ItY2x1c3Rlcg"
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from boundfor.stream.broker import running_broker
-from boundfor.stream.children import free_port
+from boundfor.stream.local.broker import running_broker
+from boundfor.stream.local.processes import free_port
 from tests.deployment import Deployment
 
 torch.set_num_threads(1)  # brokers and workers need the other cores

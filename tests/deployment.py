@@ -12,7 +12,7 @@ import orjson
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from boundfor.stream.children import BOUNDFOR, child, free_port
+from boundfor.stream.local.processes import BOUNDFOR, child, free_port
 
 TOPICS = (
     "pings",
@@ -136,17 +136,21 @@ class Deployment(ExitStack):
     def messages(self, kind):
         return [orjson.loads(value) for value in self.values(kind)]
 
-    def status(self, name, lane="pings"):
+    def status(self, name, source="pings"):
         """The sum over partitions of the latest figure."""
         try:
             if self.topic("status") not in self.admin.list_topics(timeout=10).topics:
                 return 0
-            latest = {message["partition"]: message for message in self.messages("status") if message["input"] == lane}
+            latest = {
+                message["partition"]: message for message in self.messages("status") if message["input"] == source
+            }
         except KafkaException:
             return 0
         return sum(message[name] or 0 for message in latest.values())
 
-    def wait_for_pings(self, count, timeout_s=120, lane="pings"):
+    def wait_for_pings(self, count, timeout_s=120, source="pings"):
         wait_for(
-            lambda: time.sleep(0.4) or self.status(lane, lane) >= count, f"{count} {lane} in {self.folder}", timeout_s
+            lambda: time.sleep(0.4) or self.status(source, source) >= count,
+            f"{count} {source} in {self.folder}",
+            timeout_s,
         )

@@ -14,8 +14,8 @@ from quixstreams import Application
 from quixstreams.sinks import BatchingSink
 
 from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.shard import Record
+from boundfor.stream.processors.pings.processor import PingProcessor
+from boundfor.stream.runtime.state import Record
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 
@@ -25,14 +25,14 @@ FIX = struct.Struct("<dff")
 
 class Predictions(BatchingSink):
     def setup(self):
-        self.pipeline = Pipeline(load_predictor(SHIPPED), Wire(), Rules())
-        self.shard = self.pipeline.new_shard()
+        self.pipeline = PingProcessor(load_predictor(SHIPPED), Wire(), Rules())
+        self.state = self.pipeline.new_state()
         self.producer = Producer({"bootstrap.servers": BROKERS, "enable.idempotence": True})
 
     def write(self, batch):
         records = [Record(batch.topic, batch.partition, row.offset, 0, row.key, row.value) for row in batch]
-        self.pipeline.process([(self.shard, records)])
-        outbox, self.shard.errors = self.shard.take_outbox(), []
+        self.pipeline.process([(self.state, records)])
+        outbox, self.state.errors = self.state.take_outbox(), []
         for kind in ("predictions", "trips", "rejects"):
             topic = os.environ[f"BOUNDFOR_{kind.upper()}_TOPIC"]
             for key, value in outbox[kind]:

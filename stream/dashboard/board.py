@@ -10,7 +10,7 @@ from msgspec import DecodeError, json
 from boundfor.stream.dashboard.recent import Recent
 from boundfor.stream.dashboard.shapes import Arrivals, Finish, Inbound, Miss, Mode, NextCell, Prediction, Status
 from boundfor.stream.dashboard.trips import Ending, Trips
-from boundfor.stream.topics import Topics
+from boundfor.stream.kafka.topics import Topics
 
 STALE_S = 20  # a partition reports every few seconds, and takes about ten to move to another worker
 _MAX_PARTITIONS = 4096

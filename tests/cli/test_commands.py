@@ -13,7 +13,7 @@ from rich.console import Console
 
 from boundfor.cli.live import LiveTable
 from boundfor.models.bundle import SHIPPED
-from boundfor.stream.children import BOUNDFOR, child, free_port
+from boundfor.stream.local.processes import BOUNDFOR, child, free_port
 from boundfor.tracks.ping import encode_ping
 from tests.deployment import Deployment, wait_for
 from tests.feeds import drive

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import orjson
 
-from boundfor.stream.children import child
+from boundfor.stream.local.processes import child
 from boundfor.tracks.ping import encode_ping
 from tests.deployment import wait_for
 from tests.feeds import T0, drive, park

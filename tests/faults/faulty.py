@@ -8,8 +8,8 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 
 from boundfor.cli.main import main
-from boundfor.stream.pipeline import Pipeline
-from boundfor.stream.transaction import Writer
+from boundfor.stream.kafka.transactions import Writer
+from boundfor.stream.processors.pings.processor import PingProcessor
 
 ARMED = Path(os.environ["FAULT_FILE"])
 SLOW = ARMED.with_suffix(".slow")  # a recovery hangs for as long as this exists
@@ -79,11 +79,11 @@ async def read_changelog(original, *arguments):
             await asyncio.sleep(0.1)
 
 
-@around(Pipeline, "_answer")
-def answer(original, pipeline, spans):
-    if pipeline.destinations.updates and sprung("model raises"):
+@around(PingProcessor, "_answer")
+def answer(original, processor, spans):
+    if processor.destinations.updates and sprung("model raises"):
         raise RuntimeError("the model broke")
-    return original(pipeline, spans)
+    return original(processor, spans)
 
 
 if os.environ.get("BREAK_COMMIT_ORDER"):

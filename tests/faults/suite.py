@@ -17,7 +17,7 @@ from pathlib import Path
 import orjson
 import psutil
 
-from boundfor.stream.topics import Topics
+from boundfor.stream.kafka.topics import Topics
 from tests.bundles import small_bundles
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
@@ -183,7 +183,7 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
                 feeder.allowed = 2 * len(records)
             feeding.result()
         site.wait_for_pings(len(records), 600)
-        site.wait_for_pings(len(taps), 600, lane="taps")
+        site.wait_for_pings(len(taps), 600, source="taps")
         outputs = {kind: site.values(kind) for kind in (*COMPARED, "rejects")}
         counted = {name: site.status(name) for name in ("pings", *outputs, "thinned")}
         counted["rejects"] += site.status("rejects", "taps")

@@ -13,9 +13,9 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.cli.replay import replay
 from boundfor.replay.producer import produce
-from boundfor.stream.broker import running_broker
-from boundfor.stream.children import free_port
-from boundfor.stream.topics import Topics, ensure_pings_topic
+from boundfor.stream.kafka.topics import Topics, ensure_pings_topic
+from boundfor.stream.local.broker import running_broker
+from boundfor.stream.local.processes import free_port
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.wire import Wire

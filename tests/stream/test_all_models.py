@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from boundfor.stream.topics import Topics
+from boundfor.stream.kafka.topics import Topics
 from tests.bundles import small_bundles
 from tests.deployment import wait_for
 from tests.feeds import drive
 from tests.models.mode_fleets import journeys, write_geolife
-from tests.stream.rig import keyed
+from tests.stream.processors.pings.rig import keyed
 from tests.traffic import compare, predicted, run, traffic
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"

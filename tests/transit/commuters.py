@@ -1,4 +1,4 @@
-"""Made-up riders on a line of stations, and a lane driven by hand."""
+"""Made-up riders on a line of stations, and a processor driven by hand."""
 
 import random
 from collections import defaultdict
@@ -9,9 +9,9 @@ import orjson
 
 from boundfor.cli.files import FileOptions
 from boundfor.cli.tasks import exit_station
-from boundfor.stream.journal import HEAD, Journal
-from boundfor.stream.shard import Record
-from boundfor.stream.transit.lane import TapLane
+from boundfor.stream.processors.taps.processor import TapProcessor
+from boundfor.stream.runtime.changelog import HEAD, Changelog
+from boundfor.stream.runtime.state import Record
 from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.transit.tap import Tap, encode_tap
 
@@ -94,24 +94,25 @@ class Rig:
         self.restart()
 
     def restart(self):
-        self.lane = TapLane(self.predictor, self.keeping)
-        self.shard = self.lane.new_shard()
-        self.shard.outbox = self.sent
-        self.journal = Journal(self.shard, self.lane.store_of(self.shard))
-        for key in self.journal.read_head(self.changelog[HEAD]) if self.changelog else ():
+        self.processor = TapProcessor(self.predictor, self.keeping)
+        self.state = self.processor.new_state()
+        self.state.home_of = lambda key: 0
+        self.state.outbox = self.sent
+        self.log = Changelog(self.state, self.processor.store_of(self.state))
+        for key in self.log.read_head(self.changelog[HEAD]) if self.changelog else ():
             for start in range(0, len(self.changelog[key]), 77):  # an entry may be cut anywhere
-                self.journal.read_block(self.changelog[key][start : start + 77])
-        self.journal.finish_reading()
+                self.log.read_block(self.changelog[key][start : start + 77])
+        self.log.finish_reading()
         return self
 
     def feed(self, items, record_ms=NOW_MS):
         """Taps, or keys with values."""
         pairs = [keyed([item])[0] if isinstance(item, Tap) else item for item in items]
-        self.lane.process([(self.shard, [Record("in", 0, 0, record_ms, *pair) for pair in pairs])], record_ms)
+        self.processor.process([(self.state, [Record("in", 0, 0, record_ms, *pair) for pair in pairs])], record_ms)
         return self
 
     def checkpoint(self, elapsed_s=0.1):
-        merged = self.changelog | dict(self.journal.checkpoint(elapsed_s))
+        merged = self.changelog | dict(self.log.checkpoint(elapsed_s))
         self.changelog = {key: value for key, value in merged.items() if value is not None}
         return self
 

@@ -29,7 +29,7 @@ def test_replayed_and_live_taps_equal_predict_across_a_restart_and_an_erasure(si
     assert "sent 200 taps" in done.stderr
     worker = site.start("--model", model).ready()
     site.produce([*keyed(taps_of(NOW)), (b"card-0-1", b"{")], "taps")  # on other partitions than replay's
-    site.wait_for_pings(281, lane="taps")
+    site.wait_for_pings(281, source="taps")
     wanted = printed(capfd, everything, model=[model], json=True).out.splitlines()
     assert not differences(site.values("exit_stations"), wanted)
     assert 0 < site.status("rekeyed", "taps") < 80
@@ -46,9 +46,9 @@ def test_replayed_and_live_taps_equal_predict_across_a_restart_and_an_erasure(si
     assert run("erase", "card-0-3", env=site.env).returncode == 0
     site.produce([(b"card-0-%d" % number, None) for number in (4, 5, 6)], "taps")
     site.start("--model", model)
-    site.wait_for_pings(281 + 4 + 3, lane="taps")
+    site.wait_for_pings(281 + 4 + 3, source="taps")
     site.produce([(tap.station, encode_tap(tap)) for tap in taps_of(NEXT)], "taps")
-    site.wait_for_pings(281 + 4 + 3 + 40, lane="taps")
+    site.wait_for_pings(281 + 4 + 3 + 40, source="taps")
     known = {message["rider_id"]: message["journeys"] for message in site.messages("exit_stations")}
     assert known == {f"card-0-{number}": 1 if 3 <= number <= 6 else 15 for number in range(10)}
     told += "".join(each.log.read_text() for each in site.workers) + str(site.values("status"))

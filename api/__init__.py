@@ -1,0 +1,1 @@
+"""What `import boundfor` offers, and what the commands call."""

@@ -1,0 +1,168 @@
+"""Faust's Kafka driver, changed through private hooks: hence the exact pins of Faust, mode and aiokafka.
+
+Faust spends about 100 µs on an event, so a whole poll is made one event. It also commits offsets for work
+that may have failed, so here it commits none: the worker says where to read, and commits in its transactions.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import faust.app
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.coordinator.assignors.range import RangePartitionAssignor
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.transport.drivers import aiokafka as stock
+from faust.types import TP, Message
+
+from boundfor.stream.kafka.topics import Client
+from boundfor.stream.runtime.state import Record
+
+POLL_RECORDS = 4000
+_POLL_WAIT_MS = 200
+_PAUSE_S = 0.003  # after each poll: commits get the loop to themselves, and pings gather to share a poll's fixed cost
+_LOST_EVENT_S = 1.0
+
+
+class Fetched(NamedTuple):
+    """All the records from offset `start` up to `stop`."""
+
+    start: int
+    stop: int
+    records: Sequence[Record]
+    log_end: int | None
+    answered_ms: int  # when the broker last answered a fetch for this partition
+
+
+@dataclass(eq=False, repr=False)  # Faust logs events, and these hold positions
+class Poll:
+    fetched: dict[TopicPartition, Fetched]
+    out_of_range: Sequence[TopicPartition] = ()
+
+
+class PollTarget(Protocol):
+    ready_for_poll: asyncio.Event
+
+    def positions(self) -> Mapping[TopicPartition, int]:
+        """Where to read next, in the partitions that can take records now."""
+
+
+class App(faust.App):
+    """Faust without its producer, its web server and its offset commits."""
+
+    class BootStrategy(faust.app.BootStrategy):
+        enable_kafka_producer = False
+        enable_web = False
+
+    def __init__(self, app_id: str, client: Client, session_timeout_s: float, target: PollTarget) -> None:
+        super().__init__(
+            app_id,
+            loop=asyncio.get_running_loop(),
+            broker_session_timeout=session_timeout_s,
+            broker_request_timeout=session_timeout_s + 30,
+            stream_buffer_maxsize=2,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+        )
+        self.client, self.target = client, target
+
+    def failure(self) -> BaseException | None:
+        return self._crash_reason
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk."""
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+
+class _Thread(stock.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        app: Any = self.app
+        session_ms = round(app.conf.broker_session_timeout * 1000)
+        return AIOKafkaConsumer(
+            **app.client,
+            client_id=app.conf.id,
+            group_id=app.conf.id,
+            partition_assignment_strategy=[RangePartitionAssignor],  # gives one worker partition n of every topic
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=_POLL_WAIT_MS,
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=1000,
+            rebalance_timeout_ms=session_ms + 15_000,
+            request_timeout_ms=session_ms + 30_000,
+            max_poll_interval_ms=3_600_000,  # the watchdog sees to a worker that is stuck
+            metadata_max_age_ms=30_000,
+        )
+
+    async def poll(self, positions: Mapping[TopicPartition, int]) -> Poll:
+        """Runs in the consumer's own thread."""
+        consumer = self._ensure_consumer()
+        subscription = consumer._subscription.subscription
+        assignment = subscription and subscription.assignment
+        states = {tp: assignment.state_value(tp) for tp in positions if assignment and tp in assignment.tps}
+        if not states or not assignment.active:
+            await asyncio.sleep(0.02)
+            return Poll({})
+        for tp, state in states.items():
+            if not state.has_valid_position or state.position != positions[tp]:
+                consumer.seek(tp, positions[tp])
+            if state.paused:
+                consumer.resume(tp)
+        try:
+            records = await consumer.getmany(*states, timeout_ms=_POLL_WAIT_MS, max_records=POLL_RECORDS)
+        except NoOffsetForPartitionError:  # a rebalance during the poll undid the seek
+            return Poll({})
+        except OffsetOutOfRangeError as error:
+            return Poll({}, list(error.args[0]) if assignment.active else ())
+        if not assignment.active:
+            return Poll({})
+        if 0 < sum(map(len, records.values())) < POLL_RECORDS:
+            consumer.pause(*states)  # fetching ahead would now bring a few records, which would hold up later ones
+        return Poll(
+            {
+                tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.highwater, state.timestamp or 0)
+                for tp, state in states.items()
+            }
+        )
+
+
+class _Consumer(stock.Consumer):
+    _was_full = False
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        app: Any = self.app
+        thread: Any = self._thread
+        if not self.flow_active:
+            await self.wait(self.can_resume_flow)  # type: ignore[arg-type]
+        with suppress(TimeoutError):  # Faust drops queued events in a rebalance; they are simply read again
+            async with asyncio.timeout(_LOST_EVENT_S):
+                await app.target.ready_for_poll.wait()
+        if not self._was_full:
+            await asyncio.sleep(_PAUSE_S)
+        polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions()), thread.thread_loop)
+        poll = await asyncio.wrap_future(polling)
+        self._was_full = sum(len(fetched.records) for fetched in poll.fetched.values()) == POLL_RECORDS
+        if self.flow_active and (tp := next(iter(self.assignment()), None)):
+            app.target.ready_for_poll.clear()
+            generation = app.consumer_generation_id
+            yield tp, Message(*tp, 0, 0, 0, None, None, poll, None, 0, 0, tp, generation_id=generation)
+
+    async def perform_seek(self) -> None:
+        """Every poll says where it reads from."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's own checks would report that it never commits."""
+
+
+class _Transport(stock.Transport):
+    Consumer = _Consumer

@@ -1,0 +1,165 @@
+"""The topics: their names, and creating and checking them."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+
+from boundfor.tracks.errors import BoundforError
+
+Client = dict[str, Any]  # keyword arguments for any aiokafka client: where the brokers are, and how to log in
+
+CONNECT_TIMEOUT_S = 15
+_DAY_MS = 86_400_000
+_NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
+_CHANGELOG = {
+    "cleanup.policy": "compact",
+    # Compaction skips the open segment, so short ones keep recovery quick and remove finished trips soon.
+    "segment.bytes": str(64 << 20),
+    "segment.ms": "600000",
+    "max.compaction.lag.ms": "3600000",
+    "delete.retention.ms": "3600000",
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    """The topics of one processor."""
+
+    input: str
+    rekeyed: str
+    changelog: str
+    outputs: dict[str, str]  # by kind
+    writer: str  # begins its transactional ids
+
+
+@dataclass(frozen=True, kw_only=True)
+class Topics:
+    pings: str = "gps.pings"
+    predictions: str = "gps.predictions"
+    trips: str = "gps.trips"
+    rejects: str = "gps.rejects"
+    status: str = "gps.status"
+    modes: str = "gps.modes"
+    next_cells: str = "gps.next-cells"
+    inbound: str = "gps.inbound"
+    taps: str = "transit.taps"
+    exit_stations: str = "transit.predictions"
+    app_id: str = "boundfor"
+    partitions: int = 4
+    replication: int | None = None  # by default three, or as many brokers as there are
+    retention_days: float = 7
+
+    def __post_init__(self) -> None:
+        names = [name for kind, name in vars(self).items() if isinstance(name, str) and kind != "app_id"]
+        for name in (*names, self.app_id):
+            if not _NAME.fullmatch(name):
+                raise BoundforError(f"{name!r} cannot name a topic or an app: use letters, digits, '.', '_' and '-'")
+        if len(set(names)) < len(names):
+            raise BoundforError("each topic needs a name of its own")
+
+    def route(self, processor: str = "pings") -> Route:
+        if processor == "taps":
+            outputs = {"exit_stations": self.exit_stations, "rejects": self.rejects, "status": self.status}
+            internal = f"{self.app_id}-rekeyed-taps", f"{self.app_id}-riders-changelog"
+            return Route(self.taps, *internal, outputs, f"{self.app_id}:taps")  # no app id has a colon
+        kinds = ("predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
+        outputs = {kind: getattr(self, kind) for kind in kinds}
+        return Route(self.pings, f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog", outputs, self.app_id)
+
+
+@asynccontextmanager
+async def connected(kafka_client: Any, client: Client) -> AsyncIterator[Any]:
+    """Starts and stops any aiokafka client. Failing to connect is one clear line."""
+    try:
+        try:
+            await asyncio.wait_for(kafka_client.start(), CONNECT_TIMEOUT_S)
+        except (KafkaError, OSError) as error:
+            secured = client.get("security_protocol", "PLAINTEXT") != "PLAINTEXT"
+            advice = "check the address, certificates and login" if secured else "start one with `boundfor broker`"
+            where = ",".join(client["bootstrap_servers"])
+            raise BoundforError(f"cannot reach Kafka at {where}: {advice}, or give --brokers") from error
+        yield kafka_client
+    finally:
+        await (kafka_client.close if isinstance(kafka_client, AIOKafkaAdminClient) else kafka_client.stop)()
+
+
+async def ensure_pings_topic(client: Client, topics: Topics, processor: str = "pings") -> None:
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        await _ensure(admin, topics, topics.route(processor).input, topics.partitions, _kept(topics.retention_days))
+
+
+async def ensure_topics(client: Client, topics: Topics, processors: Sequence[str] = ("pings",)) -> dict[str, int]:
+    """Creates what the worker needs and is missing, checks the rest, and returns each topic's partition count."""
+    counts: dict[str, int] = {}
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        for processor in processors:
+            counts |= await _ensure_route(admin, topics, topics.route(processor))
+    return counts
+
+
+async def _ensure_route(admin: Any, topics: Topics, route: Route) -> dict[str, int]:
+    kept, reports = _kept(topics.retention_days), (topics.status, topics.inbound)
+    count = await _ensure(admin, topics, route.input, topics.partitions, kept)
+    wanted = {
+        name: _kept(min(1, topics.retention_days)) if name in reports else kept for name in route.outputs.values()
+    }
+    wanted |= {route.rekeyed: kept, route.changelog: _CHANGELOG}
+    counts = {name: await _ensure(admin, topics, name, count, config) for name, config in wanted.items()}
+    for name in (route.changelog, route.rekeyed):
+        if counts[name] != count:
+            raise BoundforError(
+                f"{name} has {counts[name]} partitions but {route.input} has {count}, and they must match: "
+                f"stop the workers and start them with a new --app-id and --from latest, which drops their "
+                f"state; or, if no worker has run yet, delete {name} and create it with {count}"
+            )
+    for name, config in wanted.items():
+        if name not in reports:
+            await _check_policy(admin, name, config["cleanup.policy"])
+    return {route.input: count, **counts}
+
+
+def _kept(days: float) -> dict[str, str]:
+    # Kafka deletes whole segments only, so they must close well within the retention time.
+    retention_ms = round(days * _DAY_MS)
+    segment_ms = max(60_000, min(_DAY_MS, retention_ms // 4))
+    return {"cleanup.policy": "delete", "retention.ms": str(retention_ms), "segment.ms": str(segment_ms)}
+
+
+async def _ensure(admin: Any, topics: Topics, name: str, partitions: int, config: dict[str, str]) -> int:
+    if name not in await admin.list_topics():  # asking for a missing topic by name could create it, wrongly set up
+        replication = topics.replication or min(3, len((await admin.describe_cluster())["brokers"]))
+        config = config | {"min.insync.replicas": str(replication // 2 + 1 if replication > 2 else 1)}
+        response = await admin.create_topics([NewTopic(name, partitions, replication, topic_configs=config)])
+        _, code, message = response.topic_errors[0]
+        if code not in (0, TopicAlreadyExistsError.errno):
+            settings = " ".join(f"--config {setting}={value}" for setting, value in config.items())
+            raise BoundforError(
+                f"cannot create topic {name} ({message or for_code(code).__name__}); have it created with: "
+                f"kafka-topics.sh --create --topic {name} --partitions {partitions} {settings}"
+            )
+    for _ in range(CONNECT_TIMEOUT_S * 10):
+        if name in await admin.list_topics():
+            found = (await admin.describe_topics([name]))[0]["partitions"]
+            if found:
+                return len(found)
+        await asyncio.sleep(0.1)
+    raise BoundforError(f"cannot see topic {name}: allow this user to describe it")
+
+
+async def _check_policy(admin: Any, name: str, wanted: str) -> None:
+    (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": ""})])
+    code, _, _, _, entries = response.resources[0]
+    if code:
+        raise BoundforError(f"cannot check topic {name} ({for_code(code).__name__}): allow DescribeConfigs on it")
+    if (found := entries[0][1]) != wanted:
+        raise BoundforError(
+            f"topic {name} has cleanup.policy={found}, which would lose records; mend it with: kafka-configs.sh "
+            f"--alter --entity-type topics --entity-name {name} --add-config cleanup.policy={wanted}"
+        )

@@ -1,0 +1,188 @@
+"""Transactions that hold one partition's outputs, state and offsets.
+
+A commit takes several round trips, during which its producer can send nothing. So two writers take turns: the next
+transaction begins at once on the other. Its records go out after the first one's, and it commits only if that one has.
+"""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+
+from boundfor.stream.kafka.aiokafka_hooks import batches, discard
+from boundfor.stream.kafka.topics import Client, Route
+from boundfor.stream.runtime.changelog import HEAD, Changelog
+from boundfor.stream.runtime.state import Output
+from boundfor.tracks.errors import BoundforError
+
+STEP_TIMEOUT_S = 15
+_TRANSACTION_TIMEOUT_MS = 30_000  # the longest that a dead worker with no successor holds up readers
+_MARK = b"mark"
+_OVERDUE_S = 0.5
+
+
+class Writer:
+    """Its transactional id names the partition, not the worker, so starting one fences off every earlier one."""
+
+    def __init__(self, producer: AIOKafkaProducer, group: str, changelog: str, number: int) -> None:
+        self._producer, self._group, self._number = producer, group, number
+        self._changelog = TopicPartition(changelog, number)
+        self._begun = False
+        self._deliveries: list[asyncio.Future[object]] = []
+
+    async def send(self, writes: Mapping[TopicPartition, Sequence[Output]]) -> None:
+        """Adds records to the transaction. Readers of uncommitted data see them now."""
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            if not self._begun:
+                await self._producer.begin_transaction()
+                self._begun = True
+            for (topic, partition), outputs in writes.items():
+                for batch in batches(outputs):
+                    self._deliveries.append(await self._producer.send_batch(batch, topic, partition=partition))
+
+    def in_flight(self) -> list[asyncio.Future[object]]:
+        return [delivery for delivery in self._deliveries if not delivery.done()]
+
+    async def commit(self, checkpoint: Sequence[Output], offsets: Mapping[str, int]) -> None:
+        # 1. The state joins the outputs that it led to.
+        await self.send({self._changelog: checkpoint})
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            # 2. The group's offsets follow, for tools that watch lag. Recovery trusts those in the state.
+            positions = {TopicPartition(topic, self._number): offset for topic, offset in offsets.items()}
+            await self._producer.send_offsets_to_transaction(positions, self._group)
+            # 3. Every write must have succeeded: aiokafka would commit after a failed one.
+            await asyncio.gather(*self._deliveries)
+            # 4. All of it becomes real at once.
+            await self._producer.commit_transaction()
+        self._begun, self._deliveries = False, []
+
+    async def read_changelog(
+        self, consumer: AIOKafkaConsumer, changelog: Changelog, progress: Callable[[], None]
+    ) -> None:
+        """Reads it twice, first for the head, so that no more than a block of it is ever in memory."""
+
+        async def read() -> ConsumerRecord:
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                record = await consumer.getone()
+            progress()
+            return record
+
+        mark = uuid.uuid4().bytes  # reading up to a mark of our own proves that nothing earlier was missed
+        async with asyncio.timeout(STEP_TIMEOUT_S), self._producer.transaction():
+            await self._producer.send_and_wait(self._changelog.topic, mark, _MARK, self._number)
+        consumer.assign([self._changelog])
+        head, offsets = b"", {}
+        while (record := await read()).value != mark:
+            head = record.value if record.key == HEAD else head
+            offsets[record.key] = None if record.value is None else record.offset
+        blocks = [offsets.get(key) for key in changelog.read_head(head)] if head else []
+        if None in blocks:
+            raise BoundforError("records were deleted from the changelog: start afresh with a new --app-id")
+        if blocks:
+            consumer.seek(self._changelog, blocks[0])
+        for offset in blocks:
+            while (record := await read()).offset != offset:
+                pass
+            changelog.read_block(record.value)
+        changelog.finish_reading()
+
+    def abandon(self) -> None:
+        for delivery in self._deliveries:
+            if not delivery.cancel() and not delivery.cancelled():
+                delivery.exception()  # seen, so that asyncio does not report it
+
+
+@asynccontextmanager
+async def fencing_writer(client: Client, app_id: str, route: Route, number: int, side: str) -> AsyncIterator[Writer]:
+    """On entry Kafka has aborted whatever an earlier writer left open. On exit nothing more is committed."""
+    producer = AIOKafkaProducer(
+        **client,
+        client_id=app_id,
+        transactional_id=f"{route.writer}-{number}{side}",
+        transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+        retry_backoff_ms=10,
+    )
+    writer = Writer(producer, app_id, route.changelog, number)
+    try:
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            await producer.start()
+        yield writer
+    finally:
+        writer.abandon()
+        await discard(producer)
+
+
+class WriterPair:
+    def __init__(self, first: Writer, second: Writer, wake: Callable[[], None]) -> None:
+        self.writer, self._other, self._wake = first, second, wake
+        self._ahead: list[asyncio.Future[object]] = []  # the other writer's outputs that are still on their way
+        self._committing: asyncio.Task[None] | None = None
+        self._handed_at = 0.0
+
+    async def send(self, writes: Mapping[TopicPartition, Sequence[Output]]) -> None:
+        if self._ahead:
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                await asyncio.gather(*self._ahead)
+            self._ahead = []
+        await self.writer.send(writes)
+
+    async def hand_over(
+        self, checkpoint: Sequence[Output], offsets: Mapping[str, int], then: Callable[[], None]
+    ) -> None:
+        """Sets what has been sent to commit in the background, and `then` to be called if it does."""
+
+        async def commit(writer: Writer) -> None:
+            try:
+                await writer.commit(checkpoint, offsets)
+                then()
+            finally:
+                self._wake()
+
+        await self.settle()
+        self._ahead, self._committing = self.writer.in_flight(), asyncio.create_task(commit(self.writer))
+        self.writer, self._other, self._handed_at = self._other, self.writer, time.monotonic()
+
+    def busy(self) -> bool:
+        return bool(self._committing and not self._committing.done())
+
+    def overdue(self) -> bool:
+        return self.busy() and time.monotonic() - self._handed_at > _OVERDUE_S
+
+    async def settle(self) -> None:
+        """Waits for the commit that is under way, and raises if it failed."""
+        if self._committing:
+            await self._committing
+
+    def check(self) -> None:
+        if self._committing and self._committing.done():
+            self._committing.result()
+
+    async def abandon(self) -> None:
+        task = self._committing
+        while task and not task.done():  # aiokafka can swallow a cancellation
+            task.cancel()
+            await asyncio.wait([task], timeout=0.05)
+        if task and not task.cancelled():
+            task.exception()  # seen, so that asyncio does not report it
+
+
+@asynccontextmanager
+async def fencing_writers(
+    client: Client, app_id: str, route: Route, number: int, wake: Callable[[], None]
+) -> AsyncIterator[WriterPair]:
+    """Fences one side and then the other, and the first must write first.
+
+    So of two workers that each win one side, only one gets past recovery, and it stops at its first hand-over.
+    """
+    async with (
+        fencing_writer(client, app_id, route, number, "a") as first,
+        fencing_writer(client, app_id, route, number, "b") as second,
+    ):
+        writers = WriterPair(first, second, wake)
+        try:
+            yield writers
+        finally:
+            await writers.abandon()

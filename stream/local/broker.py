@@ -1,0 +1,102 @@
+"""Runs one node of real Apache Kafka on loopback."""
+
+import base64
+import socket
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from boundfor.stream.local.jars import find_java, kafka_jars
+from boundfor.stream.local.processes import Child, child, free_port
+from boundfor.tracks.errors import BoundforError
+
+HOST = "127.0.0.1"
+_START_TIMEOUT_S = 120
+_READY = b"Kafka Server started"
+_JVM = (
+    "-Xmx1g",
+    "-XX:+UseSerialGC",
+    "-Xmn192m",
+    "-XX:MaxTenuringThreshold=0",  # survivors are copied once, which halves the pauses that clients wait through
+    "-XX:TieredStopAtLevel=1",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+)
+
+
+class Node:
+    """A node's files. `settings` override those of a lone node, which is how tests build clusters."""
+
+    def __init__(self, folder: Path, port: int, settings: Mapping[str, object] | None = None) -> None:
+        self.folder, self.port = folder.absolute(), port
+        self.log = self.folder / "kafka.log"
+        self._java = [find_java(), *_JVM, "-cp", str(kafka_jars() / "*")]
+        self._config = self.folder / "server.properties"
+        controller = f"{HOST}:{free_port()}"
+        self._settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{controller}",
+            "log.dirs": self.folder / "data",
+            "num.partitions": 4,
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "log.cleaner.dedupe.buffer.size": 16 << 20,
+            **(settings or {}),
+        }
+
+    @contextmanager
+    def launch(self, cluster_id: str | None = None, format_options: Sequence[str] = ()) -> Iterator[Child]:
+        try:
+            socket.create_server((HOST, self.port)).close()
+        except (OSError, OverflowError) as error:
+            raise BoundforError(
+                f"cannot listen on port {self.port}: is it in use? Choose another with --port"
+            ) from error
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._config.write_text("".join(f"{name}={_escape(value)}\n" for name, value in self._settings.items()))
+        if not (self.folder / "data/meta.properties").exists():
+            self._format(cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[:22], format_options)
+        self.log.unlink(missing_ok=True)
+        command = [*self._java, "kafka.Kafka", str(self._config)]
+        with self.log.open("wb") as log, child(command, stdout=log, stderr=log) as process:
+            yield process
+
+    def wait_until_ready(self, process: Child) -> None:
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        while _READY not in (log := self.log.read_bytes()):
+            if b"Failed to acquire lock" in log:
+                raise BoundforError(f"another broker is using {self.folder}: stop it, or give another --dir")
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise BoundforError(f"Kafka did not start: see {self.log}")
+            time.sleep(0.1)
+
+    def _format(self, cluster_id: str, options: Sequence[str]) -> None:
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", f"--config={self._config}"]
+        done = subprocess.run([*self._java, *tool, *options], capture_output=True, text=True)
+        if done.returncode:
+            raise BoundforError(f"Kafka could not set up {self.folder}: {(done.stdout + done.stderr)[-300:]}")
+
+
+@contextmanager
+def running_broker(folder: Path, port: int) -> Iterator[Child]:
+    if "," in str(folder.absolute()):
+        raise BoundforError(f"Kafka cannot keep its data in {folder.absolute()}: give a --dir with no comma in it")
+    node = Node(folder, port)
+    with node.launch() as process:
+        node.wait_until_ready(process)
+        yield process
+
+
+def _escape(value: object) -> str:
+    """Java's properties files are Latin-1, with backslash escapes in UTF-16."""
+    units = memoryview(str(value).encode("utf-16")[2:]).cast("H")
+    return "".join(chr(unit) if 32 <= unit < 127 and chr(unit) != "\\" else f"\\u{unit:04x}" for unit in units)

@@ -1,0 +1,111 @@
+"""Prometheus metrics. They count what has been committed, and name no vehicle, no rider and no place."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from boundfor.stream.processors.base import Processor
+from boundfor.stream.runtime.state import PartitionState
+
+_COUNTED = {
+    "pings": "Records read: predictions + rejects + thinned",
+    "predictions": "Predictions sent",
+    "thinned": "Good pings that needed no prediction",
+    "trips": "Trips that ended",
+    "modes": "Travel modes sent",
+    "next_cells": "Next cells sent",
+    "rekeyed": "Records that came without a key",
+}
+_COUNTED_OF_TAPS = {
+    "taps": "Records read: predictions + exits + erasures + rejects",
+    "predictions": "Exit stations predicted",
+    "exits": "Tap-outs that ended a journey",
+    "erasures": "Tombstones read",
+    "scored": "Predictions scored at their tap-out",
+    "top1": "Those whose first candidate was right",
+    "top3": "Those with the exit among their first three",
+    "expired": "Riders dropped after a long silence",
+    "crowded_out": "Riders dropped because of --max-riders",
+    "rekeyed": "Taps that were passed on to their rider's partition",
+}
+_HELD = {"open_trips": "Trips under way", "riders": "Riders with a history"}
+_LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.recoveries = self._counter("recoveries", "Times that a partition went back to its last commit")
+        self.lost_offsets = self._counter("lost_offsets", "Offsets that Kafka deleted before they were read")
+        processors = {"pings": ("", _COUNTED), "taps": ("transit_", _COUNTED_OF_TAPS)}
+        self._counts = {
+            processor: {name: self._counter(prefix + name, meaning) for name, meaning in counted.items()}
+            for processor, (prefix, counted) in processors.items()
+        }
+        self._rejects = {
+            processor: self._counter(f"{prefix}rejects", "Records not used", "reason")
+            for processor, (prefix, _) in processors.items()
+        }
+        self._scored = self._counter("scored", "Predictions scored when their trip ended", "completion")
+        self._error = self._counter("error_meters", "The sum of their errors", "completion")
+        self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
+        self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["input", "partition"], registry=self.registry)
+        self._held = {
+            name: Gauge(f"boundfor_{name}", meaning, ["partition"], registry=self.registry)
+            for name, meaning in _HELD.items()
+        }
+        self._latency = Histogram(
+            "boundfor_latency_seconds",
+            "From the record time of a transaction's first ping to its commit",
+            buckets=_LATENCY_BUCKETS_S,
+            registry=self.registry,
+        )
+
+    def tally(self, processor: Processor[Any], state: PartitionState) -> Callable[[int], Callable[[], None]]:
+        """Call the result at each checkpoint, and what that returns once the checkpoint has committed."""
+        counts, reasons = state.counts.copy(), state.reasons.copy()
+
+        def at_checkpoint(oldest_ms: int) -> Callable[[], None]:
+            new_counts, new_reasons = state.counts - counts, state.reasons - reasons
+            counts.update(new_counts)
+            reasons.update(new_reasons)
+            errors, state.errors = state.errors, []
+            return lambda: self._record(processor.name, new_counts, new_reasons, errors, oldest_ms)
+
+        return at_checkpoint
+
+    def show(self, processor: Processor[Any], partition: int, lag: int | None, held: int) -> None:
+        self._lag.labels(processor.name, partition).set(float("nan") if lag is None else lag)
+        self._held[processor.held].labels(partition).set(held)
+
+    def forget(self, processor: Processor[Any], partition: int) -> None:
+        self.show(processor, partition, 0, 0)
+        self._lag.remove(processor.name, partition)
+        self._held[processor.held].remove(partition)
+
+    def _record(
+        self,
+        processor: str,
+        counts: dict[str, int],
+        reasons: dict[str, int],
+        errors: list[dict[str, float]],
+        oldest_ms: int,
+    ) -> None:
+        for name in counts.keys() & self._counts[processor].keys():
+            self._counts[processor][name].inc(counts[name])
+        for reason, count in reasons.items():
+            self._rejects[processor].labels(reason).inc(count)
+        for completion in {error["completion"] for error in errors}:
+            scored = [error for error in errors if error["completion"] == completion]
+            self._scored.labels(completion).inc(len(scored))
+            self._error.labels(completion).inc(sum(error["error_m"] for error in scored))
+            self._baseline.labels(completion).inc(sum(error["last_position_error_m"] for error in scored))
+        if oldest_ms:
+            self._latency.observe(max(0, time.time() - oldest_ms / 1000))
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"boundfor_{name}", meaning, labels, registry=self.registry)

@@ -1,0 +1,1 @@
+"""Records in, messages out. Nothing below here knows Kafka."""

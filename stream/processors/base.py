@@ -1,0 +1,36 @@
+"""What a worker needs to know of one kind of input. Batching, checkpoints and delivery are the same for all."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
+
+from boundfor.stream.runtime.changelog import Store
+from boundfor.stream.runtime.state import PartitionState, Record
+
+S = TypeVar("S", bound=PartitionState)
+
+
+class Processor(Protocol[S]):
+    """What comes out depends on the records of each state, in order, and not on how they are batched."""
+
+    name: str  # of its input, as `Topics.route` knows it
+    held: str  # what its state is made of, as status and metrics call it
+    counted: list[str]  # the counts that its status always has
+    models: list[str]  # their names
+
+    def new_state(self) -> S: ...
+
+    def store_of(self, state: S) -> Store: ...
+
+    def process(self, work: Sequence[tuple[S, Sequence[Record]]], present_ms: int = 0) -> None:
+        """Puts what the records lead to in each state's outbox. Called a few times a second, even with no records."""
+
+    def release(self, state: S) -> None:
+        """For a state that is being given up."""
+
+    def time_ms(self, record: Record) -> int:
+        """The time that the record gives itself, by which re-keyed records are put in order."""
+
+    def count_held(self, state: S) -> int: ...
+
+    def reports(self, state: S) -> dict[str, dict[str, Any]]:
+        """By kind of output, the fields of what is sent beside each status."""

@@ -1,0 +1,48 @@
+"""Which processors serve a mix of models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
+from boundfor.stream.processors.base import Processor
+from boundfor.stream.processors.pings.processor import PingProcessor
+from boundfor.stream.processors.taps.processor import TapProcessor
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.transit.riders import Keeping
+from boundfor.tracks.wire import Wire
+from boundfor.tracks.zones import Zone
+
+TAPS_TASK = "exit-station"  # every other task reads pings
+
+
+def open_bundles(paths: Sequence[Path]) -> dict[str, Bundle]:
+    """By task. With no paths, the shipped model."""
+    bundles: dict[str, Bundle] = {}
+    for bundle in map(open_bundle, paths or [SHIPPED]):
+        if bundles.setdefault(bundle.task, bundle).manifest != bundle.manifest:
+            raise BoundforError(f"give one --model for {bundle.task}, not two. `boundfor evaluate` compares models")
+    return bundles
+
+
+def ping_processor_of(bundles: dict[str, Bundle], wire: Wire, rules: Rules) -> PingProcessor:
+    models = {task: load_model(bundle) for task, bundle in bundles.items() if task != TAPS_TASK}
+    return PingProcessor(models.pop("destination", None), wire, rules, list(models.values()))
+
+
+def processor_names(bundles: dict[str, Bundle]) -> list[str]:
+    return sorted({TapProcessor.name if task == TAPS_TASK else PingProcessor.name for task in bundles})
+
+
+def processors_of(
+    bundles: dict[str, Bundle], wire: Wire, rules: Rules, zones: list[Zone] | None, keeping: Keeping = Keeping()
+) -> list[Processor[Any]]:
+    processors: list[Processor[Any]] = []
+    if PingProcessor.name in processor_names(bundles):
+        processors.append(processor := ping_processor_of(bundles, wire, rules))
+        if processor.destinations:
+            processor.destinations.forecast_inbound(zones)
+    if TAPS_TASK in bundles:
+        processors.append(TapProcessor(load_model(bundles[TAPS_TASK]), keeping))
+    return processors

@@ -1,0 +1,58 @@
+"""One partition's serving loop, on real Kafka."""
+
+import asyncio
+
+from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.stream.kafka.topics import Topics, ensure_topics
+from boundfor.stream.kafka.transactions import Writer
+from boundfor.stream.monitoring.metrics import Metrics
+from boundfor.stream.processors.pings.processor import PingProcessor
+from boundfor.stream.runtime.partition import Partition
+from boundfor.stream.settings import Settings
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.wire import Wire
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def test_nothing_more_is_read_behind_a_slow_commit(site, kafka, monkeypatch):
+    commit, let_go, begun = Writer.commit, asyncio.Event(), asyncio.Event()
+
+    async def slow_commit(*arguments):
+        begun.set()
+        await let_go.wait()
+        await commit(*arguments)
+
+    async def scenario():
+        kinds = ("pings", "predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
+        topics = Topics(app_id=site.name, partitions=1, **{kind: site.topic(kind) for kind in kinds})
+        settings = Settings(
+            client={"bootstrap_servers": [kafka]},
+            topics=topics,
+            start="earliest",
+            commit_interval_s=0.1,
+            session_timeout_s=10,
+            stall_timeout_s=120,
+            http_host="127.0.0.1",
+            http_port=None,
+        )
+        counts, owned = await ensure_topics(settings.client, topics), asyncio.Event()
+        partition = Partition(PingProcessor(load_predictor(SHIPPED), Wire(), Rules()), 0, settings, counts, Metrics())
+        owned.set()
+        running = asyncio.create_task(partition.run(owned))
+        await until(begun.is_set)
+        buffer = partition.buffer
+        await until(lambda: not partition.positions())
+        let_go.set()
+        await until(partition.positions)
+        assert partition.buffer is buffer  # it paused, and did not start over
+        await partition.drain()
+        running.cancel()
+        await asyncio.wait([running])
+
+    monkeypatch.setattr(Writer, "commit", slow_commit)
+    asyncio.run(scenario())
