@@ -1,4 +1,4 @@
-"""The CSV that `boundfor predict` prints: for each kind of output, its columns and where a message holds them."""
+"""The CSV that `boundfor predict` prints."""
 
 import csv
 import sys
@@ -7,52 +7,17 @@ from typing import Any
 
 import orjson
 
-_TRIP: dict[str, tuple[str | int, ...]] = {"VEHICLE_ID": ("vehicle_id",), "TS": ("ts",)}
-COLUMNS: dict[str, dict[str, tuple[str | int, ...]]] = {
-    "predictions": {
-        "TRIP_ID": ("trip_id",),
-        "LATITUDE": ("destination", "lat"),
-        "LONGITUDE": ("destination", "lon"),
-        **_TRIP,
-        "RADIUS_90_M": ("destination", "radius_90_m"),
-        "ETA_S": ("eta_s",),
-        "COMPLETION": ("completion",),
-        "REASON": ("reason",),
-    },
-    "modes": {
-        "TRIP_ID": ("trip_id",),
-        "MODE": ("mode",),
-        **_TRIP,
-        **{mode.upper(): ("probabilities", mode) for mode in ("walk", "bike", "bus", "car", "rail")},
-        "REASON": ("reason",),
-    },
-    "next_cells": {
-        "TRIP_ID": ("trip_id",),
-        "LATITUDE": ("candidates", 0, "lat"),
-        "LONGITUDE": ("candidates", 0, "lon"),
-        **_TRIP,
-        "CELL": ("cell",),
-        "NEXT_CELL": ("candidates", 0, "cell"),
-        "PROBABILITY": ("candidates", 0, "probability"),
-        "REASON": ("reason",),
-    },
-    "exit_stations": {
-        "RIDER_ID": ("rider_id",),
-        "TS": ("ts",),
-        "STATION": ("station",),
-        "EXIT_STATION": ("candidates", 0, "station"),
-        "PROBABILITY": ("candidates", 0, "probability"),
-    },
-}
+from boundfor.messages import Message
 
 
-def write_csv(kind: str, values: Iterable[bytes]) -> None:
-    paths = COLUMNS[kind].values()
+def write_csv(kind: type[Message], values: Iterable[bytes]) -> None:
+    """Cells come straight from the JSON, so a number is written as it is in the message."""
+    paths = [[int(step) if step.isdigit() else step for step in path.split(".")] for path in kind.COLUMNS.values()]
     rows = [[_cell(message, path) for path in paths] for message in map(orjson.loads, values)]
-    csv.writer(sys.stdout, lineterminator="\n").writerows([COLUMNS[kind], *rows])
+    csv.writer(sys.stdout, lineterminator="\n").writerows([kind.COLUMNS, *rows])
 
 
-def _cell(value: Any, path: tuple[str | int, ...]) -> object:
+def _cell(value: Any, path: list[str | int]) -> object:
     try:
         for step in path:
             value = value[step]

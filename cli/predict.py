@@ -13,11 +13,12 @@ from typing import Any
 import orjson
 import torch
 
-from boundfor.cli.csv_output import COLUMNS, write_csv
+from boundfor.cli.csv_output import write_csv
 from boundfor.cli.files import FileOptions, read_pings, read_values
 from boundfor.cli.inputs import report_counts
 from boundfor.cli.options import RiderOptions, TripOptions, WireOptions
 from boundfor.cli.transit import tap_files
+from boundfor.messages import message_types
 from boundfor.models.bundle import Bundle, load_model
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.stream.kafka.topics import Topics
@@ -39,6 +40,7 @@ _OUTPUTS = {  # the kind of each topic, and the task that it needs
     Topics.rejects: ("rejects", None),
 }
 _OUTPUTS_OF_TAPS = {Topics.exit_stations: "exit_stations", Topics.rejects: "rejects"}
+_WITH_CSV = {kind: m for m in message_types() if m.COLUMNS for kind, topic in vars(Topics).items() if topic == m.TOPIC}
 
 
 def predict(
@@ -101,7 +103,7 @@ def predict(
     messages = _run(processor, state, values, kind, partial(processor.close, state) if close else None)
     if kind == "trips" and not ends_are_real and not wire.trip_when:
         messages = (message for message in messages if orjson.loads(message)["reason"] != "end")
-    if kind in COLUMNS and not every_ping:
+    if kind in _WITH_CSV and not every_ping:
         messages = _last_of_each_trip(messages)
     _print(kind, messages, json or every_ping)
     pings, rejects = state.counts["pings"], state.counts["rejects"]
@@ -135,10 +137,10 @@ def _predict_exits(
 
 
 def _print(kind: str, messages: Iterable[bytes], json: bool) -> None:
-    if json or kind not in COLUMNS:
+    if json or kind not in _WITH_CSV:
         sys.stdout.buffer.writelines(message + b"\n" for message in messages)
     else:
-        write_csv(kind, messages)
+        write_csv(_WITH_CSV[kind], messages)
     sys.stdout.flush()
 
 

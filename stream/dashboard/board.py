@@ -7,8 +7,10 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+from boundfor.messages import Inbound, Mode, NextCell, Prediction, Status, Trip
+from boundfor.messages.destination import Arrivals
+from boundfor.messages.worker import Miss
 from boundfor.stream.dashboard.recent import Recent
-from boundfor.stream.dashboard.shapes import Arrivals, Finish, Inbound, Miss, Mode, NextCell, Prediction, Status
 from boundfor.stream.dashboard.trips import Ending, Trips
 from boundfor.stream.kafka.topics import Topics
 
@@ -24,7 +26,7 @@ class Board:
         self._inbound = Recent[int, Inbound](STALE_S, _MAX_PARTITIONS)
         self.readers: dict[str, tuple[json.Decoder[Any], Callable[[Any, float], None]]] = {
             topics.predictions: (json.Decoder(Prediction), self.trips.add_prediction),
-            topics.trips: (json.Decoder(Finish), self.trips.add_finish),
+            topics.trips: (json.Decoder(Trip), self.trips.add_finish),
             topics.modes: (json.Decoder(Mode), self.trips.add_mode),
             topics.next_cells: (json.Decoder(NextCell), self.trips.add_next_cell),
             topics.status: (json.Decoder(Status), self._add_status),
@@ -34,6 +36,7 @@ class Board:
         self.tick(0)
 
     def add(self, topic: str, value: bytes | None, at: float) -> None:
+        """A record that does not fit its type is skipped, so no junk reaches a browser."""
         decoder, add = self.readers[topic]
         try:
             message = decoder.decode(value or b"")
@@ -57,7 +60,7 @@ class Board:
     def _add_status(self, status: Status, at: float) -> None:
         if status.app_id == self._app_id and status.input == "pings":
             earlier = self._reports.get(status.partition) or []
-            earlier = [report for report in earlier if report.ts < status.ts and report.pings <= status.pings]
+            earlier = [report for report in earlier if report.ts < status.ts and _pings(report) <= _pings(status)]
             self._reports.put(status.partition, [*earlier, status][-_RATE_REPORTS:], at)
 
     def _add_inbound(self, inbound: Inbound, at: float) -> None:
@@ -65,14 +68,18 @@ class Board:
             self._inbound.put(inbound.partition, inbound, at)
 
 
+def _pings(status: Status) -> int:
+    return status.pings or 0
+
+
 def _workers(partitions: list[list[Status]]) -> dict[str, Any]:
     latest = [reports[-1] for reports in partitions]
-    rates = [(r[-1].pings - r[0].pings) / (r[-1].ts - r[0].ts) for r in partitions if len(r) > 1]
+    rates = [(_pings(r[-1]) - _pings(r[0])) / (r[-1].ts - r[0].ts) for r in partitions if len(r) > 1]
     lags = [status.lag for status in latest if status.lag is not None]
     return {
         "pings_per_s": sum(rates) if rates else None,
         "lag": sum(lags) if lags else None,
-        "open_trips": sum(status.open_trips for status in latest),
+        "open_trips": sum(status.open_trips or 0 for status in latest),
         "rejects": sum((Counter(status.rejects_by_reason) for status in latest), Counter[str]()).most_common(),
     }
 

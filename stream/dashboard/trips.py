@@ -5,14 +5,17 @@ import struct
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
+from msgspec import json
 from numpy.typing import NDArray
 
+from boundfor.messages import Mode, NextCell, OfTrip, Prediction, Trip
+from boundfor.messages.worker import Miss
 from boundfor.stream.dashboard.recent import Recent
-from boundfor.stream.dashboard.shapes import Finish, Miss, Mode, NextCell, Prediction
 from boundfor.tracks.ping import seconds
 
 MAX_OPEN = 50_000
@@ -78,7 +81,7 @@ class Trips:
         self._cells = Recent[str, NextCell](timeout_s, MAX_OPEN)
 
     def add_prediction(self, prediction: Prediction, at: float) -> None:
-        key = prediction.key()
+        key = _key(prediction)
         span = self._spans.get(key)
         if span and span[0] <= prediction.ts <= span[1]:  # its trip's end, on another topic, overtook it
             if trip := self.ended.get(key):
@@ -88,8 +91,8 @@ class Trips:
         trip.advance(prediction)
         self._put(self.open, trip, at)
 
-    def add_finish(self, finish: Finish, at: float) -> None:
-        key = finish.key()
+    def add_finish(self, finish: Trip, at: float) -> None:
+        key = _key(finish)
         # A trip that is cut at a stop is dated back to before its last predictions, but its id is never used again.
         was_cut = finish.trip_id == f"{finish.vehicle_id}-{seconds(round(finish.start_ts * 1000))}"
         until = math.inf if was_cut else finish.end_ts
@@ -105,10 +108,10 @@ class Trips:
         self._put(self.ended, trip, at)
 
     def add_mode(self, mode: Mode, at: float) -> None:
-        self._modes.put(mode.key(), mode, at)
+        self._modes.put(_key(mode), mode, at)
 
     def add_next_cell(self, cell: NextCell, at: float) -> None:
-        self._cells.put(cell.key(), cell, at)
+        self._cells.put(_key(cell), cell, at)
 
     def expire(self, now: float) -> None:
         for table in (self.open, self._spans, self._modes, self._cells):
@@ -146,3 +149,8 @@ class Trips:
         self.version += 1
         trip.at, trip.version = at, self.version
         table.put(trip.key, trip, at)
+
+
+def _key(message: OfTrip) -> str:
+    """A short name for its trip. It is the same after a restart, so that a page keeps its chosen trip."""
+    return blake2b(json.encode([message.run, message.vehicle_id, message.trip_id]), digest_size=6).hexdigest()

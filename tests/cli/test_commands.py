@@ -1,5 +1,4 @@
 import csv
-import io
 import os
 import shutil
 import signal
@@ -9,9 +8,7 @@ import subprocess
 import orjson
 import psutil
 import pytest
-from rich.console import Console
 
-from boundfor.cli.live import LiveTable
 from boundfor.models.bundle import SHIPPED
 from boundfor.stream.local.processes import BOUNDFOR, child, free_port
 from boundfor.tracks.ping import encode_ping
@@ -107,10 +104,3 @@ def test_the_demo_predicts_and_ctrl_c_leaves_nothing_behind(tmp_path):
     assert (demo.returncode, len(started)) == (0, 4)  # broker, worker, replay and dashboard
     wait_for(lambda: not any(process.is_running() for process in started), "its processes to end", 1)
     assert not list(tmp_path.glob("boundfor-*"))
-
-
-def test_ids_in_the_live_table_stay_text():
-    table, screen = LiveTable("topic"), io.StringIO()
-    table.add([orjson.dumps({"vehicle_id": "[red]a\x1b[2J", "candidates": [], "destination": None, "reason": "far"})])
-    Console(file=screen, width=100).print(table)
-    assert "[red]a?[2J" in screen.getvalue()

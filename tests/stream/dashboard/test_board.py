@@ -16,6 +16,7 @@ from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import traffic
 
 TIMEOUT_S = 1800
+HEAD = {"schema": 1, "id": "i", "app_id": "boundfor", "model": "m"}
 
 
 def fed(*messages, board=None, at=0):
@@ -35,14 +36,15 @@ def shown(board):
 
 
 def status(partition, ts, pings, **fields):
-    known = {"schema": 1, "app_id": "boundfor", "input": "pings", "lag": 2, "open_trips": 5}
+    known = HEAD | dict.fromkeys(("predictions", "rejects", "rekeyed", "lost_offsets"), 0)
+    known |= {"models": ["m"], "input": "pings", "lag": 2, "open_trips": 5}
     counts = {"partition": partition, "ts": ts, "pings": pings, "rejects_by_reason": {"late": 1}}
     return Topics.status, known | counts | fields
 
 
 def inbound(partition, expected, app_id="boundfor"):
     zones = [{"id": "Foz", "bounds": [0, 0, 1, 1], "expected": expected}]
-    known = {"schema": 1, "horizons_s": [300, 600, 900]}
+    known = HEAD | {"ts": 0, "horizons_s": [300, 600, 900], "open_trips": 1}
     return Topics.inbound, known | {"app_id": app_id, "partition": partition, "zones": zones}
 
 

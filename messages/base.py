@@ -1,0 +1,44 @@
+"""What all messages share: their base classes, and the types of their fields."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+Name = Annotated[str, Meta(max_length=512)]
+Lat = Annotated[float, Meta(ge=-90, le=90)]
+Lon = Annotated[float, Meta(ge=-180, le=180)]
+Time = Annotated[float, Meta(ge=-1e11, le=1e11, description="Unix seconds.")]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Bounds = Annotated[tuple[Lon, Lat, Lon, Lat], Meta(description="West, south, east, north.")]
+
+
+class Message(Struct, kw_only=True, omit_defaults=True):
+    """The value of a Kafka record. A field that has a default is left out of the JSON when it has no other value."""
+
+    TOPIC: ClassVar[str]  # by default
+    COLUMNS: ClassVar[dict[str, str]] = {}  # of `predict`'s CSV: each heading, and the path to its field
+
+    def row(self) -> dict[str, object] | None:
+        """Its cells in `tail`'s table, by heading. With None, the table has a column for each field."""
+        return None
+
+
+class Output(Message, kw_only=True):
+    schema: Literal[1]
+    id: Name
+
+
+class OfTrip(Output, kw_only=True):
+    vehicle_id: Name
+    trip_id: Name
+    run: Annotated[Name, Meta(description="Echoed from the pings.")] | None = None
+
+
+def message_types(base: type[Message] = Message) -> Iterator[type[Message]]:
+    """Every imported type that names a topic, those of a user's own tasks included."""
+    for kind in base.__subclasses__():
+        if "TOPIC" in vars(kind):
+            yield kind
+        yield from message_types(kind)

@@ -1,0 +1,38 @@
+"""What producers send. The worker reads these with its own, more lenient, code in `tracks`."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from boundfor.messages.base import Lat, Lon, Message
+
+Id = Annotated[str, Meta(min_length=1, max_length=256)] | int
+OptionalId = Annotated[str, Meta(max_length=256)] | int | None
+Moment = Annotated[float | str, Meta(description="Unix time, or ISO 8601 with a zone.")]
+
+
+class Ping(Message):
+    """A position report. The worker also reads looser shapes, and ignores other fields."""
+
+    TOPIC = "gps.pings"
+
+    vehicle_id: Id
+    ts: Moment
+    lat: Lat | str
+    lon: Lon | str
+    trip_id: OptionalId = None
+    end: bool | None = None
+    meta: Annotated[dict[str, Any], Meta(max_length=16)] | None = None
+    run: OptionalId = None
+
+
+class Tap(Message):
+    """One tap of a card, from 1990 to 2099, keyed by rider. A record with a key and a null value erases that rider."""
+
+    TOPIC = "transit.taps"
+
+    rider_id: Id
+    ts: Moment
+    station: Id
+    direction: Literal["in", "out"]
+    run: Annotated[OptionalId, Meta(description="Set by replay. All runs share one history for a rider.")] = None
