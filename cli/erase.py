@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.replay.producer import PATIENCE_S
-from boundfor.stream.kafka.topics import Client, connected
+from boundfor.stream.kafka.connection import Client, connected
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.values import MAX_ID_LENGTH
 

@@ -13,8 +13,8 @@ from rich.live import Live
 
 from boundfor.cli.live import LiveTable
 from boundfor.cli.options import KafkaOptions, TopicOptions
+from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.reader import follow
-from boundfor.stream.kafka.topics import Client
 
 _REFRESH_S = 0.25
 

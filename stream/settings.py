@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from boundfor.stream.kafka.topics import Client, Topics
+from boundfor.stream.kafka.connection import Client
+from boundfor.stream.kafka.topics import Topics
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # `client` holds a password

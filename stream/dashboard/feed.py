@@ -8,9 +8,9 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from boundfor.stream.dashboard.board import Board
-from boundfor.stream.kafka.aiokafka_hooks import partitions_of
-from boundfor.stream.kafka.reader import Reader
-from boundfor.stream.kafka.topics import CONNECT_TIMEOUT_S, Client, Topics, connected
+from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
+from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
+from boundfor.stream.kafka.topics import Topics
 from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""What aiokafka's public interface lacks. Like `driver`, this relies on the exact version being pinned."""
+"""What aiokafka's public interface lacks. It uses private parts, so the version is pinned exactly."""
 
 import asyncio
 import time
@@ -10,9 +10,22 @@ import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from boundfor.stream.kafka.connection import Client
 from boundfor.stream.runtime.state import Output, Record
 
 _BATCH_BYTES = 900_000
+
+
+class Reader(AIOKafkaConsumer):  # type: ignore[misc]
+    """A consumer of committed records that joins no group."""
+
+    def __init__(self, client: Client, **settings: Any) -> None:
+        super().__init__(**client, isolation_level="read_committed", auto_offset_reset="earliest", **settings)
+
+    async def stop(self) -> None:
+        """With a broker away, aiokafka cancels its own retry, lets that escape, and leaves its connections open."""
+        await asyncio.gather(super().stop(), return_exceptions=True)
+        await self._client.close()
 
 
 def _lean_record(_self: object, tp: TopicPartition, record: Any) -> Record:

@@ -17,7 +17,7 @@ from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
-from boundfor.stream.kafka.topics import Client
+from boundfor.stream.kafka.connection import Client
 from boundfor.stream.runtime.state import Record
 
 POLL_RECORDS = 4000

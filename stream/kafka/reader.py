@@ -3,25 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
-from typing import Any
 
-from aiokafka import AIOKafkaConsumer
-
-from boundfor.stream.kafka.aiokafka_hooks import partitions_of
-from boundfor.stream.kafka.topics import Client, connected
+from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
+from boundfor.stream.kafka.connection import Client, connected
 from boundfor.tracks.errors import BoundforError
 
 _STALL_S = 60
-
-
-class Reader(AIOKafkaConsumer):  # type: ignore[misc]
-    def __init__(self, client: Client, **settings: Any) -> None:
-        super().__init__(**client, isolation_level="read_committed", auto_offset_reset="earliest", **settings)
-
-    async def stop(self) -> None:
-        """With a broker away, aiokafka cancels its own retry, lets that escape, and leaves its connections open."""
-        await asyncio.gather(super().stop(), return_exceptions=True)
-        await self._client.close()
 
 
 async def follow(client: Client, topic: str, *, from_start: bool, to_end: bool) -> AsyncGenerator[list[bytes], None]:

@@ -2,20 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import TopicAlreadyExistsError, for_code
 
+from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
 from boundfor.tracks.errors import BoundforError
 
-Client = dict[str, Any]  # keyword arguments for any aiokafka client: where the brokers are, and how to log in
-
-CONNECT_TIMEOUT_S = 15
 _DAY_MS = 86_400_000
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _CHANGELOG = {
@@ -72,22 +69,6 @@ class Topics:
         kinds = ("predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
         outputs = {kind: getattr(self, kind) for kind in kinds}
         return Route(self.pings, f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog", outputs, self.app_id)
-
-
-@asynccontextmanager
-async def connected(kafka_client: Any, client: Client) -> AsyncIterator[Any]:
-    """Starts and stops any aiokafka client. Failing to connect is one clear line."""
-    try:
-        try:
-            await asyncio.wait_for(kafka_client.start(), CONNECT_TIMEOUT_S)
-        except (KafkaError, OSError) as error:
-            secured = client.get("security_protocol", "PLAINTEXT") != "PLAINTEXT"
-            advice = "check the address, certificates and login" if secured else "start one with `boundfor broker`"
-            where = ",".join(client["bootstrap_servers"])
-            raise BoundforError(f"cannot reach Kafka at {where}: {advice}, or give --brokers") from error
-        yield kafka_client
-    finally:
-        await (kafka_client.close if isinstance(kafka_client, AIOKafkaAdminClient) else kafka_client.stop)()
 
 
 async def ensure_pings_topic(client: Client, topics: Topics, processor: str = "pings") -> None:

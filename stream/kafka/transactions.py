@@ -13,7 +13,8 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 
 from boundfor.stream.kafka.aiokafka_hooks import batches, discard
-from boundfor.stream.kafka.topics import Client, Route
+from boundfor.stream.kafka.connection import Client
+from boundfor.stream.kafka.topics import Route
 from boundfor.stream.runtime.changelog import HEAD, Changelog
 from boundfor.stream.runtime.state import Output
 from boundfor.tracks.errors import BoundforError

@@ -19,6 +19,7 @@ from boundfor.stream.processors.base import Processor
 from boundfor.stream.runtime.changelog import Changelog
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.input_buffer import InputBuffer
+from boundfor.stream.runtime.schedule import CommitSchedule
 from boundfor.stream.runtime.state import Output, PartitionState
 from boundfor.stream.settings import Settings
 from boundfor.tracks.errors import BoundforError
@@ -26,7 +27,6 @@ from boundfor.tracks.trip_record import SCHEMA
 
 log = logging.getLogger(__name__)
 
-STATUS_INTERVAL_S = 3
 _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hear of it
 
 
@@ -41,7 +41,6 @@ class Partition:
         self._writers: WriterPair | None = None
         self._wake = asyncio.Event()
         self._drained: asyncio.Event | None = None
-        self._reported_at = 0.0
         self._retrying = False
 
     async def run(self, owned: asyncio.Event) -> None:
@@ -131,43 +130,54 @@ class Partition:
             state.offsets[tp.topic] = offset if firsts[tp] <= offset <= ends[tp] else firsts[tp]
 
     async def _serve(self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer) -> None:
-        state, committed_at, first_at = buffer.state, 0.0, None
+        schedule, state = CommitSchedule(self._settings.commit_interval_s), buffer.state
         tally = self._metrics.tally(self.processor, state)
         self.buffer, self._writers = buffer, writers
         try:
             while True:
+                # 1. Stop if the last commit has failed.
                 self._wake.clear()
                 writers.check()
-                now = time.monotonic()
-                if first_at is None and (buffer.oldest_ms or state.unsent()):
-                    first_at = now
-                report_at = self._reported_at + STATUS_INTERVAL_S if committed_at else now
-                commit_at = min(report_at, first_at + self._settings.commit_interval_s) if first_at else report_at
-                if (now >= commit_at or self._drained or buffer.failure) and not writers.busy():
-                    # No await until the checkpoint is taken: outputs, state and offsets are of one moment.
-                    drained, self._drained, first_at = self._drained, None, None
-                    if now >= report_at:
-                        self._report(buffer)
-                    writes = self._take_outputs(state)
-                    checkpoint, offsets = changelog.checkpoint(now - (committed_at or now)), dict(state.offsets)
-                    note_commit = partial(self._note_commit, buffer, tally(buffer.take_oldest_ms()))
-                    await writers.send(writes)
-                    await writers.hand_over(checkpoint, offsets, note_commit)
-                    committed_at, writes, checkpoint = now, {}, []  # they can be megabytes
-                    if drained or buffer.failure:
-                        await writers.settle()
-                    if drained:
-                        drained.set()
-                    if buffer.failure:
-                        raise buffer.failure
+                # 2. Commit when it is time, and the last commit is done.
+                wait_s = schedule.wait_s(has_work=bool(buffer.oldest_ms or state.unsent()))
+                if (wait_s <= 0 or self._drained or buffer.failure) and not writers.busy():
+                    await self._commit(writers, changelog, buffer, schedule, tally(buffer.take_oldest_ms()))
+                # 3. Until then, send outputs as they come.
                 elif state.unsent():
                     await writers.send(self._take_outputs(state))
+                # 4. Sleep until the next poll, the end of a commit, or the time for another.
                 else:
-                    with suppress(TimeoutError):  # the end of a commit wakes it
-                        async with asyncio.timeout(None if writers.busy() else commit_at - now):
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(None if writers.busy() else wait_s):
                             await self._wake.wait()
         finally:
             self.buffer = self._writers = None
+
+    async def _commit(
+        self,
+        writers: WriterPair,
+        changelog: Changelog,
+        buffer: InputBuffer,
+        schedule: CommitSchedule,
+        record_metrics: Callable[[], None],
+    ) -> None:
+        # 1. Take outputs, state and offsets with no await between, so that they are of one moment.
+        drained, self._drained = self._drained, None
+        elapsed_s, report = schedule.begin_commit()
+        if report:
+            self._report(buffer)
+        writes = self._take_outputs(buffer.state)
+        checkpoint, offsets = changelog.checkpoint(elapsed_s), dict(buffer.state.offsets)
+        # 2. Commit them in the background.
+        await writers.send(writes)
+        await writers.hand_over(checkpoint, offsets, partial(self._note_commit, buffer, record_metrics))
+        # 3. If the partition is being given up, wait for that.
+        if drained or buffer.failure:
+            await writers.settle()
+        if drained:
+            drained.set()
+        if buffer.failure:
+            raise buffer.failure
 
     def _note_commit(self, buffer: InputBuffer, record_metrics: Callable[[], None]) -> None:
         record_metrics()
@@ -185,7 +195,6 @@ class Partition:
 
     def _report(self, buffer: InputBuffer) -> None:
         processor, state, now_ms = self.processor, buffer.state, time.time_ns() // 1_000_000
-        self._reported_at = time.monotonic()
         key, lag, held = f"{self.route.writer}-{self.number}", buffer.lag(), processor.count_held(state)
         head = {
             "schema": SCHEMA,

@@ -1,0 +1,80 @@
+"""The private parts of Faust and aiokafka that we rely on. A new version of either may drop one without a word."""
+
+import ast
+import asyncio
+import inspect
+import re
+from pathlib import Path
+
+import aiokafka.consumer.fetcher
+import aiokafka.producer.sender
+import faust
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
+from faust.transport.drivers import aiokafka as stock
+
+from boundfor.stream.kafka import aiokafka_hooks, faust_hooks
+
+HOOK_FILES = [Path(module.__file__).resolve() for module in (aiokafka_hooks, faust_hooks)]
+ROOT = HOOK_FILES[0].parents[2]
+HOOKS = {
+    faust.App: ["_crash_reason", "_create_directories", "_new_transport"],
+    faust.app.BootStrategy: ["enable_kafka_producer", "enable_web"],
+    stock.Transport: ["Consumer"],
+    stock.Consumer: ["_new_consumer_thread", "_thread", "getmany", "perform_seek", "verify_event_path"],
+    stock.AIOKafkaConsumerThread: ["_create_worker_consumer", "_ensure_consumer"],
+    AIOKafkaConsumer: ["_client", "_subscription"],
+    AIOKafkaProducer: ["_closed", "_sender"],
+    BatchBuilder: ["_builder", "_relative_offset"],
+    aiokafka.consumer.fetcher.PartitionRecords: ["_consumer_record"],
+    aiokafka.producer.sender: ["BACKOFF_OVERRIDE"],
+}
+
+
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+def foreign_private_names(path):
+    """The private attributes that a file uses without setting them up itself."""
+    used, own = set(), {"_replace", "_asdict", "_exit"}
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Attribute) and is_private(node.attr):
+            is_own = isinstance(node.ctx, ast.Store) and getattr(node.value, "id", "") == "self"
+            (own if is_own else used).add(node.attr)
+        elif isinstance(node, ast.ClassDef) and not (path in HOOK_FILES and node.bases):
+            own |= {getattr(member, "name", "") for member in node.body}
+        elif isinstance(node, ast.ClassDef):
+            used |= {member.name for member in node.body if is_private(getattr(member, "name", ""))}
+    return used - own
+
+
+@pytest.mark.parametrize(("owner", "name"), [(owner, name) for owner, names in HOOKS.items() for name in names])
+def test_each_hook_still_exists_and_the_library_still_uses_it(owner, name):
+    parts = [part for part in getattr(owner, "__mro__", [owner]) if part.__name__ not in ("object", "Generic")]
+    source = "".join(inspect.getsource(inspect.getmodule(part)) for part in parts)
+    assert hasattr(owner, name) or re.search(rf"self\.{name}\b[^=\n]* = ", source)
+    assert len(re.findall(rf"\b{name}\b", source)) > 1
+
+
+@pytest.mark.parametrize("ours", [faust_hooks.App, faust_hooks._Thread, faust_hooks._Consumer])
+def test_each_override_takes_the_arguments_of_the_method_that_it_replaces(ours):
+    (theirs,) = ours.__bases__
+    names = [name for name in HOOKS[theirs] if name in vars(ours)]
+    assert names
+    for name in names:
+        a, b = getattr(ours, name), getattr(theirs, name)
+        assert list(inspect.signature(a).parameters) == list(inspect.signature(b).parameters)
+        assert asyncio.iscoroutinefunction(a) == asyncio.iscoroutinefunction(b)
+
+
+def test_every_private_name_in_the_hook_modules_is_checked_here():
+    listed = {name for names in HOOKS.values() for name in names if is_private(name)}
+    assert set().union(*map(foreign_private_names, HOOK_FILES)) == listed
+
+
+def test_no_other_module_reaches_into_faust_or_aiokafka():
+    files = [path for folder in ("api", "cli", "replay", "stream") for path in (ROOT / folder).rglob("*.py")]
+    users = {path for path in files if re.search(r"^(from|import) (faust|aiokafka)", path.read_text(), re.MULTILINE)}
+    assert {path for path in users if foreign_private_names(path)} == set(HOOK_FILES)
