@@ -7,7 +7,7 @@ from collections import Counter
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.window import Update
+from boundfor.tracks.update import Update
 
 T0 = 1_400_000_000_000
 DEGREE_M = 111_195
@@ -55,10 +55,9 @@ class Seen:
     def add(self, ping, now_ms=0):
         outcome = self.fleet.add(ping, now_ms, now_ms)
         if type(outcome) is Update:
-            assert outcome.first_tick in (0, len(self.ticks))
-            self.ticks[outcome.first_tick :] = [
-                (round(lat, 7), round(lon, 7)) for lat, lon in zip(outcome.lat, outcome.lon, strict=True)
-            ]
+            first = min(outcome.changed_from, outcome.ticks - 1)
+            assert first <= len(self.ticks)
+            self.ticks[first:] = [(round(lat, 7), round(lon, 7)) for lat, lon in zip(*outcome.read(first), strict=True)]
             self.last = (outcome.origin_ms, outcome.fix, [x for tick in self.ticks for x in tick])
             outcome = "prediction"
         self.outcomes.append(outcome)

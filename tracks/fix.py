@@ -1,7 +1,8 @@
-"""A fix: sixteen bytes of time and place."""
+"""A fix, which is sixteen bytes of time and place, and a series of them."""
 
 import math
 import struct
+from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,44 @@ _RADIANS_PER_UNIT = math.radians(1 / UNITS)
 _EARLIEST_MS = 631_152_000_000  # 1990: clocks that were never set say 1970, or 1980 if they are GPS clocks
 _LATEST_MS = 4_102_444_800_000  # 2100
 _NO_FIX_DEGREES = 1e-3
+
+
+class Fixes:
+    """Packed fixes in time order. Whoever keeps a copy can ask which part of it is out of date."""
+
+    __slots__ = ("_intact", "data")
+
+    def __init__(self, data: bytes = b"") -> None:
+        self.data = bytearray(data)
+        self._intact: dict[str, int] = {}  # by reader: the leading bytes that are as it last saw them
+
+    def __len__(self) -> int:
+        return len(self.data) // SIZE
+
+    def __getitem__(self, index: int) -> Fix:
+        return PACKED.unpack_from(self.data, index * SIZE)
+
+    def index(self, ts_ms: int) -> int:
+        return index_at(self.data, ts_ms)
+
+    def changed_from(self, reader: str) -> int:
+        """The byte from which `data` is new or different since this reader last asked: 0, the first time."""
+        intact = self._intact.get(reader, 0)
+        self._intact[reader] = len(self.data)
+        return intact
+
+    def truncate(self, index: int) -> None:
+        del self.data[index * SIZE :]
+        self._intact = {reader: min(intact, index * SIZE) for reader, intact in self._intact.items()}
+
+    def drop_before(self, index: int) -> None:
+        """Leaves the old `data` as it was, for whoever still holds it."""
+        self.data, self._intact = self.data[index * SIZE :], {}
+
+
+def index_at(packed: bytearray, ts_ms: int) -> int:
+    """The first fix at or after the time."""
+    return bisect_left(memoryview(packed).cast("q")[::2], ts_ms)
 
 
 def fix_of(ping: Ping) -> Fix:

@@ -9,7 +9,8 @@ from boundfor.tracks.fix import fix_of
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import CADENCE_S, Trip
-from boundfor.tracks.window import THINNED, Finished, Key, Update, Watch, Window
+from boundfor.tracks.trip_state import THINNED, Finished, Key, TripState, Watch
+from boundfor.tracks.update import Update
 
 _NOT_HEARD = frozenset({"late", "wrong_clock"})  # or a track with a wrong clock would be kept alive for ever
 
@@ -22,14 +23,14 @@ _CLOSED_AT_LEAST = 2000
 class Fleet:
     def __init__(self, rules: Rules, cadence_s: int = CADENCE_S) -> None:
         self.rules, self.cadence_ms = rules, cadence_s * 1000
-        self.max_windows = rules.max_open_trips
+        self.max_trips = rules.max_open_trips
         self.watch: Watch | None = None
-        self.windows: dict[Key, Window] = {}
-        self._closed: OrderedDict[Key, Window] = OrderedDict()
+        self.trips: dict[Key, TripState] = {}
+        self._closed: OrderedDict[Key, TripState] = OrderedDict()
         # For the caller to empty:
         self.finished: Finished = []
-        self.changed: dict[Key, Window] = {}
-        self.dropped: list[Window] = []
+        self.changed: dict[Key, TripState] = {}
+        self.dropped: list[TripState] = []
 
     def add(self, ping: Ping, now_ms: int = 0, heard_ms: int = 0) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject.
@@ -41,64 +42,65 @@ class Fleet:
         except UnusableError as error:
             return error.reason
         key = (ping.run, ping.vehicle_id, ping.trip_id)
-        window = self.windows.get(key)
-        if window is None or now_ms - window.seen_ms > self.rules.timeout_s * 1000:
-            window = self._open(key, now_ms)
-        outcome = window.add(ping, fix, self.finished, self.watch)
-        if heard_ms > window.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
-            window.seen_ms = heard_ms
-        self.changed[window.key] = window
-        if window.closed:
-            self._note_closed(window)
+        trip = self.trips.get(key)
+        if trip is None or now_ms - trip.seen_ms > self.rules.timeout_s * 1000:
+            trip = self._open(key, now_ms)
+        outcome = trip.add(ping, fix, self.finished, self.watch)
+        if heard_ms > trip.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
+            trip.seen_ms = heard_ms
+        self.changed[trip.key] = trip
+        if trip.closed:
+            self._note_closed(trip)
         return outcome
 
-    def restore(self, windows: Iterable[Window]) -> None:
-        for window in sorted(windows, key=lambda window: window.seen_ms):
-            window.restore()
-            self.windows[window.key] = window
-            if window.closed:
-                self._closed[window.key] = window
+    def restore(self, trips: Iterable[tuple[int, TripState]]) -> None:
+        """Takes in trips from a checkpoint, each with its `seen_ms`."""
+        for seen_ms, trip in sorted(trips, key=lambda pair: pair[0]):
+            trip.seen_ms = seen_ms
+            self.trips[trip.key] = trip
+            if trip.closed:
+                self._closed[trip.key] = trip
 
     def evict(self, now_ms: int) -> None:
         """Ends the trips, and forgets the vehicles, that have been silent for too long."""
         since_ms = now_ms - self.rules.timeout_s * 1000
-        for window in [window for window in self.windows.values() if window.seen_ms < since_ms]:
-            self._drop(window, "timeout")
+        for trip in [trip for trip in self.trips.values() if trip.seen_ms < since_ms]:
+            self._drop(trip, "timeout")
 
     def close(self) -> None:
         """Ends every trip, as silence would in time."""
-        for window in list(self.windows.values()):
-            self._drop(window, "timeout")
+        for trip in list(self.trips.values()):
+            self._drop(trip, "timeout")
 
     def open_trips(self) -> int:
-        return sum(window.start is not None for window in self.windows.values())
+        return sum(trip.start is not None for trip in self.trips.values())
 
-    def _open(self, key: Key, now_ms: int) -> Window:
-        if key in self.windows:
-            self._drop(self.windows[key], "timeout")
-        elif len(self.windows) >= self.max_windows:
-            count = len(self.windows) - self.max_windows + 1 + self.max_windows // 20  # many, so that this is rare
-            for window in heapq.nsmallest(count, self.windows.values(), lambda w: (w.start is not None, w.seen_ms)):
-                self._drop(window, "too_many_trips")
-        window = self.windows[key] = Window(key, self.rules, self.cadence_ms)
-        window.seen_ms = now_ms
-        return window
+    def _open(self, key: Key, now_ms: int) -> TripState:
+        if key in self.trips:
+            self._drop(self.trips[key], "timeout")
+        elif len(self.trips) >= self.max_trips:
+            count = len(self.trips) - self.max_trips + 1 + self.max_trips // 20  # many, so that this is rare
+            for trip in heapq.nsmallest(count, self.trips.values(), lambda t: (t.start is not None, t.seen_ms)):
+                self._drop(trip, "too_many_trips")
+        trip = self.trips[key] = TripState(key, self.rules, self.cadence_ms)
+        trip.seen_ms = now_ms
+        return trip
 
-    def _note_closed(self, window: Window) -> None:
+    def _note_closed(self, trip: TripState) -> None:
         closed = self._closed
-        closed[window.key] = window
-        while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.windows) - len(closed)):
+        closed[trip.key] = trip
+        while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.trips) - len(closed)):
             _, oldest = closed.popitem(last=False)
             if oldest.closed:  # its id may have come into use again
                 self._drop(oldest, "end")
 
-    def _drop(self, window: Window, reason: str) -> None:
-        if window.start is not None or window.ended:
-            window.close(reason, self.finished)
-        del self.windows[window.key]
-        self._closed.pop(window.key, None)
-        self.changed.pop(window.key, None)
-        self.dropped.append(window)
+    def _drop(self, trip: TripState, reason: str) -> None:
+        if trip.start is not None or trip.ended:
+            trip.close(reason, self.finished)
+        del self.trips[trip.key]
+        self._closed.pop(trip.key, None)
+        self.changed.pop(trip.key, None)
+        self.dropped.append(trip)
 
 
 def cut_trips(pings: Iterable[Ping], rules: Rules, rejected: Counter[str]) -> Iterator[Trip]:

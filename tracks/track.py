@@ -9,7 +9,7 @@ from bisect import bisect_left
 from itertools import pairwise
 from operator import itemgetter
 
-from boundfor.tracks.fix import PACKED, SIZE, Fix, metres
+from boundfor.tracks.fix import PACKED, SIZE, Fix, Fixes, metres
 
 AHEAD_MS = 300_000  # a fix further ahead than this waits for another to confirm it
 _CONFIRM_MS = 1_800_000
@@ -23,27 +23,15 @@ _SHORT = 16  # fixes, up to which a whole track can still turn out to be wrong
 _time, _place = itemgetter(0), itemgetter(1, 2)
 
 
-class Track:
-    __slots__ = ("breaks", "data", "doubts", "last", "saved", "speed", "steady")
+class Track(Fixes):
+    __slots__ = ("breaks", "doubts", "last", "speed")
 
-    def __init__(self, max_speed_kmh: float) -> None:
+    def __init__(self, max_speed_kmh: float, data: bytes = b"") -> None:
+        super().__init__(data)
         self.speed = max_speed_kmh / 3600  # metres a millisecond
-        self.data = bytearray()  # packed fixes, in time order
-        self.last: Fix | None = None
+        self.last: Fix | None = self[-1] if data else None
         self.doubts: tuple[Fix, ...] = ()  # in time order
         self.breaks: tuple[int, ...] = ()  # fixes that did not simply follow the one before: jumps and gaps
-        self.saved = 0  # leading bytes of `data` that a checkpoint already holds
-        self.steady = 0  # and those that are as they were when a watcher last looked
-
-    def __len__(self) -> int:
-        return len(self.data) // SIZE
-
-    def __getitem__(self, index: int) -> Fix:
-        return PACKED.unpack_from(self.data, index * SIZE)
-
-    def index(self, ts_ms: int) -> int:
-        """The first fix at or after the time."""
-        return bisect_left(self, ts_ms, key=_time)
 
     def reachable(self, a: Fix, b: Fix) -> bool:
         return metres(a, b) <= _GPS_ERROR_M + self.speed * abs(b[0] - a[0])
@@ -85,8 +73,7 @@ class Track:
         self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= ts_ms)
 
     def drop_before(self, index: int) -> None:
-        del self.data[: index * SIZE]
-        self.saved = self.steady = 0
+        super().drop_before(index)
         self.breaks = tuple(at - index for at in self.breaks if at > index)
         self.doubts = tuple(doubt for doubt in self.doubts if doubt > self[0])
 
@@ -227,8 +214,7 @@ class Track:
 
     def _truncate(self, index: int) -> list[Fix]:
         removed: list[Fix] = list(PACKED.iter_unpack(self.data[index * SIZE :]))
-        del self.data[index * SIZE :]
-        self.saved, self.steady = min(self.saved, len(self.data)), min(self.steady, len(self.data))
+        self.truncate(index)
         self.last = self[index - 1] if index else None
         self.breaks = tuple(at for at in self.breaks if at < index)
         return removed

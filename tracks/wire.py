@@ -46,10 +46,10 @@ class Wire:
         return self.read(message_of(value), key)
 
     def read(self, message: Message, key: bytes | None = None) -> Ping:
-        ours = message if "vehicle_id" in message else _translate(message, key)
         if self.fields:
-            mapped = {name: _find(message, path) for name, path in self.fields.items()}
-            ours = ours | {name: value for name, value in mapped.items() if value is not None}
+            ours = self._mapped(message, key)
+        else:
+            ours = message if "vehicle_id" in message else _translate(message, key)
         get = ours.get
         vehicle_id, ts, lat, lon = get("vehicle_id"), get("ts"), get("lat"), get("lon")
         trip_id, end, meta, run = get("trip_id"), get("end"), get("meta"), get("run")
@@ -65,6 +65,14 @@ class Wire:
             _engaged(message, self.trip_when) if self.trip_when else None,
         )
         return tuple.__new__(Ping, fields)  # Ping(...) with no Python frame
+
+    def _mapped(self, message: Message, key: bytes | None) -> Message:
+        """The user's mapping comes first. Traccar's and OwnTracks' names only fill in what it leaves missing."""
+        mapped = {name: value for name, path in self.fields.items() if (value := _find(message, path)) is not None}
+        ours = message | mapped
+        if "vehicle_id" in message or ours.keys() >= {"vehicle_id", "ts", "lat", "lon"}:
+            return ours
+        return _translate(message, key) | mapped
 
 
 def read_meta(meta: object) -> dict[str, str] | None:

@@ -81,7 +81,7 @@ async def read_changelog(original, *arguments):
 
 @around(PingProcessor, "_answer")
 def answer(original, processor, spans):
-    if processor.destinations.updates and sprung("model raises"):
+    if processor.destinations.asked and sprung("model raises"):
         raise RuntimeError("the model broke")
     return original(processor, spans)
 

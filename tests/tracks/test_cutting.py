@@ -50,9 +50,9 @@ def test_a_day_of_drift_and_spikes_starts_no_trip_and_takes_no_memory():
     for at in rng.sample(range(5760), 20):
         pings[at] = pings[at]._replace(lat=pings[at].lat + 0.05)
     seen = Seen(pings)
-    (window,) = seen.fleet.windows.values()
+    (trip,) = seen.fleet.trips.values()
     assert "prediction" not in seen.counts
-    assert len(window.track) < 300
+    assert len(trip.track) < 300
     assert not seen.closed()
 
 
@@ -140,14 +140,14 @@ def test_past_the_limit_on_open_trips_the_longest_silent_is_closed():
     for n in range(8):
         seen.add(drive(1, vehicle=f"cab-{n}")[0], now_ms=n + 1)
     assert [(trip.vehicle_id, trip.reason) for trip in seen.trips] == [(f"cab-{n}", "too_many_trips") for n in range(3)]
-    assert len(seen.fleet.windows) == 5
+    assert len(seen.fleet.trips) == 5
 
 
 def test_ended_trips_do_not_pile_up_in_a_fast_replay():
     seen, (ping,) = Seen(), drive(1)
     for n in range(5000):
         seen.add(ping._replace(trip_id=str(n), end=True))
-    assert (len(seen.trips), len(seen.fleet.windows)) == (5000, 2000)
+    assert (len(seen.trips), len(seen.fleet.trips)) == (5000, 2000)
 
 
 def test_a_vehicle_back_from_a_weekend_off_is_answered_as_soon_as_a_new_one():

@@ -26,9 +26,9 @@ def decode(message, key=None, **settings):
     return Wire(**settings).decode(orjson.dumps(message), key)
 
 
-def reason(message):
+def reason(message, **settings):
     with pytest.raises(UnusableError) as caught:
-        Wire().decode(message if isinstance(message, bytes) else orjson.dumps(message))
+        Wire(**settings).decode(message if isinstance(message, bytes) else orjson.dumps(message))
     return caught.value.reason
 
 
@@ -93,6 +93,17 @@ def test_other_shapes_are_mapped_by_name():
     assert decode(message, fields=fields) == PING
     with pytest.raises(BoundforError, match="latitude"):
         Wire({"latitude": "y"})
+
+
+@pytest.mark.parametrize("own", [{"_type": "telemetry"}, {"position": {"fixTime": 5, "valid": "A"}}])
+def test_a_mapped_message_is_not_taken_for_another_format(own):
+    message = {"unit": "007", "ts": 1372636858, "lat": 41.141412, "lon": -8.618643}
+    assert decode(message | own, fields={"vehicle_id": "unit"}) == PING
+
+
+def test_a_mapping_can_add_to_a_known_format():
+    assert decode(TRACCAR, fields={"vehicle_id": "device.uniqueId", "trip_id": "device.id"}).trip_id is not None
+    assert reason({"_type": "lwt", "user": "a"}, fields={"vehicle_id": "user"}) == "not_a_location"
 
 
 def test_what_we_write_we_read():

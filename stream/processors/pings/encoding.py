@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from boundfor.models.serving import Forecasts, Ints, Predictor
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.trip_record import SCHEMA, trip_digest
-from boundfor.tracks.window import Update
+from boundfor.tracks.update import Update
 
 _SHARES = 10_000  # probabilities have four decimals
 _NO_ANSWER = (
@@ -30,7 +30,7 @@ class Prefix(NamedTuple):
 
 
 def prefix_of(update: Update) -> Prefix:
-    names = update.window.names(update.origin_ms)
+    names = update.trip.names(update.origin_ms)
     opening = b'{"schema":%d,"id":"%b-' % (SCHEMA, trip_digest(names["vehicle_id"], names["trip_id"]).encode())
     return Prefix(names["vehicle_id"].encode(), opening, b'",%b,"ts":' % orjson.dumps(names)[1:-1])
 

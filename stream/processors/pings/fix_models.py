@@ -12,13 +12,13 @@ from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.fix import SIZE, Fix
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.trip_record import SCHEMA, trip_digest
-from boundfor.tracks.window import Window
+from boundfor.tracks.trip_state import TripState
 
 OUTPUTS = {"mode": "modes", "next-cell": "next_cells"}  # by task
 
 
 @dataclass(slots=True)
-class _Trip:
+class _Held:
     slot: int
     start: TripStart
     digest: str
@@ -38,29 +38,29 @@ class FixModels:
     def __init__(self, models: Sequence[Follower]) -> None:
         self._models = models
         self._asked = [_Asked() for _ in models]
-        self._trips: dict[Window, _Trip] = {}
+        self._held: dict[TripState, _Held] = {}
         self._free_slots: list[int] = []
 
-    def watch(self, state: PartitionState, window: Window, ping_ms: int, before: Fix | None) -> None:
-        track, trip = window.track, None
+    def watch(self, state: PartitionState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
+        track, held = trip.track, None
         fix = track.last
-        assert fix and window.start is not None
+        assert fix and trip.start is not None
         for number, model in enumerate(self._models):
-            if before is None or model.due(window.origin_ms, before, fix):
-                trip, asked = trip or self._trip_of(window), self._asked[number]
+            if before is None or model.due(trip.origin_ms, before, fix):
+                held, asked = held or self._held_of(trip), self._asked[number]
                 questions = asked.questions
-                if not trip.fed[number]:
-                    questions.starts[len(questions.slots)] = trip.start
-                questions.slots.append(trip.slot)
-                questions.fixes.append(bytes(track.data[trip.fed[number] or window.start * SIZE :]))
-                trip.fed[number] = len(track.data)
-                name = f"{trip.digest}-{model.task}-{ping_ms}"
-                head = {"schema": SCHEMA, "id": name, **trip.names, "ts": seconds(fix[0])}
-                asked.heads.append((state, trip.start.vehicle_id.encode(), head))
+                if not held.fed[number]:
+                    questions.starts[len(questions.slots)] = held.start
+                questions.slots.append(held.slot)
+                questions.fixes.append(bytes(track.data[held.fed[number] or trip.start * SIZE :]))
+                held.fed[number] = len(track.data)
+                name = f"{held.digest}-{model.task}-{ping_ms}"
+                head = {"schema": SCHEMA, "id": name, **held.names, "ts": seconds(fix[0])}
+                asked.heads.append((state, held.start.vehicle_id.encode(), head))
 
-    def forget(self, window: Window) -> None:
-        if trip := self._trips.pop(window, None):
-            self._free_slots.append(trip.slot)
+    def forget(self, trip: TripState) -> None:
+        if held := self._held.pop(trip, None):
+            self._free_slots.append(held.slot)
 
     def answer(self) -> None:
         batches, self._asked = self._asked, [_Asked() for _ in self._models]
@@ -71,14 +71,14 @@ class FixModels:
                     state.outbox[kind].append((key, orjson.dumps(head | fields | tail)))
                     state.counts[kind] += 1
 
-    def _trip_of(self, window: Window) -> _Trip:
-        trip, track = self._trips.get(window), window.track
-        if not trip or trip.start.ts_ms != window.origin_ms or trip.start.meta is not window.meta:
-            slot = trip.slot if trip else self._free_slots.pop() if self._free_slots else len(self._trips)
-            start, names = TripStart(window.key[1], window.origin_ms, window.meta), window.names(window.origin_ms)
+    def _held_of(self, trip: TripState) -> _Held:
+        held, track = self._held.get(trip), trip.track
+        intact = track.changed_from("fix models")
+        if not held or held.start.ts_ms != trip.origin_ms or held.start.meta is not trip.meta:
+            slot = held.slot if held else self._free_slots.pop() if self._free_slots else len(self._held)
+            start, names = TripStart(trip.key[1], trip.origin_ms, trip.meta), trip.names(trip.origin_ms)
             digest = trip_digest(start.vehicle_id, names["trip_id"])
-            trip = self._trips[window] = _Trip(slot, start, digest, names, [0] * len(self._models))
-        elif max(trip.fed) > track.steady or len(track.data) in trip.fed:
-            trip.fed = [0] * len(self._models)
-        track.steady = len(track.data)
-        return trip
+            held = self._held[trip] = _Held(slot, start, digest, names, [0] * len(self._models))
+        elif max(held.fed) > intact or len(track.data) in held.fed:
+            held.fed = [0] * len(self._models)
+        return held

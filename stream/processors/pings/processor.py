@@ -10,7 +10,8 @@ from boundfor.models.following import Follower
 from boundfor.models.serving import HORIZONS_S, Predictor
 from boundfor.stream.processors.pings.destination import Destinations
 from boundfor.stream.processors.pings.fix_models import OUTPUTS, FixModels
-from boundfor.stream.processors.pings.store import FleetState, WindowStore
+from boundfor.stream.processors.pings.guesses import Guesses
+from boundfor.stream.processors.pings.store import FleetState, TripStore
 from boundfor.stream.processors.rejects import reject_message
 from boundfor.stream.runtime.state import Record
 from boundfor.tracks.errors import UnusableError
@@ -18,7 +19,8 @@ from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import CADENCE_S, Trip
 from boundfor.tracks.trip_record import trip_record
-from boundfor.tracks.window import THINNED, Update, Window
+from boundfor.tracks.trip_state import THINNED, TripState
+from boundfor.tracks.update import Update
 from boundfor.tracks.wire import Wire
 
 _SWEEP_MS = 10_000
@@ -27,7 +29,7 @@ _RECALL_TRIPS = 500  # at a time, and only when there are fewer pings than that 
 
 
 class PingProcessor:
-    """Every model reads the same windows. In each state's counts, pings = predictions + rejects + thinned."""
+    """Every model reads the same trips. In each state's counts, pings = predictions + rejects + thinned."""
 
     name, held = "pings", "open_trips"
 
@@ -39,7 +41,7 @@ class PingProcessor:
         self.destinations = Destinations(predictor) if predictor else None
         self._fix_models = FixModels(followers) if followers else None
         self._states: set[FleetState] = set()
-        self._finished: list[tuple[int, FleetState, Window, Trip]] = []  # each after so many updates
+        self._finished: list[tuple[int, FleetState, Guesses, Trip]] = []  # each after so many updates
         self._updates = 0
 
     def new_state(self) -> FleetState:
@@ -49,14 +51,14 @@ class PingProcessor:
         self._states.add(state)
         return state
 
-    def store_of(self, state: FleetState) -> WindowStore:
-        return WindowStore(state)
+    def store_of(self, state: FleetState) -> TripStore:
+        return TripStore(state)
 
     def process(self, work: Sequence[tuple[FleetState, Sequence[Record]]], present_ms: int = 0) -> None:
         spans = []
         for state, records in work:
             first = self._updates
-            state.fleet.max_windows = max(1, self.rules.max_open_trips // len(self._states))
+            state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
             if records:
                 self._read(state, records, present_ms)
             if state.clock.now_ms - state.swept_ms >= min(_SWEEP_MS, self.rules.timeout_s * 100):
@@ -78,8 +80,8 @@ class PingProcessor:
     def release(self, state: FleetState) -> None:
         self._states.remove(state)
         state.fleet.watch = None
-        for window in state.fleet.windows.values():
-            self._forget(window)
+        for trip in state.fleet.trips.values():
+            self._forget(trip)
 
     def time_ms(self, record: Record) -> int:
         return self.wire.decode(record.value, record.key).ts_ms
@@ -92,14 +94,15 @@ class PingProcessor:
         if not (self.destinations and self.destinations.inbound):
             return {}
         since_ms = state.clock.now_ms - 1000 * max(HORIZONS_S[0], 2 * self.cadence_s)
-        slots = [w.slot for w in state.fleet.windows.values() if w.start is not None and w.seen_ms >= since_ms]
+        trips = (trip for trip in state.fleet.trips.values() if trip.start is not None and trip.seen_ms >= since_ms)
+        slots = list(map(self.destinations.slot_of, trips))
         if -1 in slots:  # recovered, and not yet read: no forecast is better than half of one
             return {}
         return {"inbound": self.destinations.inbound.report(slots)}
 
     def _read(self, state: FleetState, records: Sequence[Record], present_ms: int) -> None:
         fleet, clock, decode = state.fleet, state.clock, self.wire.decode
-        ask = self.destinations.add if self.destinations else None
+        ask, guesses = self.destinations.add if self.destinations else None, state.guesses
         before, rejects, thinned = self._updates, 0, 0
         for record in records:
             key, heard_ms, ping = record.key, clock.now_ms, None
@@ -116,7 +119,7 @@ class PingProcessor:
                     continue
                 outcome = fleet.add(ping, clock.now_ms, heard_ms)
             if type(outcome) is Update and ask:
-                ask(outcome)
+                ask(guesses, outcome)
                 self._updates += 1
             elif type(outcome) is not str or outcome == THINNED:
                 thinned += 1
@@ -134,21 +137,20 @@ class PingProcessor:
 
     def _collect(self, state: FleetState) -> None:
         fleet = state.fleet
-        for window, trip in fleet.finished:
-            self._finished.append((self._updates, state, window, trip))
-            if window.start is None:
-                self._forget(window)
-        for window in fleet.dropped:
-            self._forget(window)
-            if window.serial:
-                state.forgotten.append(window.serial)
+        for trip, finished in fleet.finished:
+            self._finished.append((self._updates, state, state.guesses[trip], finished))
+            if trip.start is None:
+                self._forget(trip)
+        for trip in fleet.dropped:
+            self._forget(trip)
+            state.forget(trip)
         fleet.finished.clear()
         fleet.dropped.clear()
 
-    def _forget(self, window: Window) -> None:
+    def _forget(self, trip: TripState) -> None:
         for models in (self.destinations, self._fix_models):
             if models:
-                models.forget(window)
+                models.forget(trip)
 
     def _answer(self, spans: list[tuple[FleetState, slice]]) -> None:
         destinations, finished, done = self.destinations, self._finished, 0
@@ -159,23 +161,22 @@ class PingProcessor:
             predictions = destinations.answer()
             for state, span in spans:
                 state.outbox["predictions"] += predictions[span]
-        for after, state, window, trip in finished:
+        for after, state, guesses, trip in finished:
             if destinations:
                 destinations.remember(after - done)
-            self._report(state, window, trip)
+            self._report(state, guesses, trip)
             done = after
         if destinations:
             destinations.remember()
 
-    def _report(self, state: FleetState, window: Window, trip: Trip) -> None:
-        guesses = window.guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1]))
-        record = trip_record(trip, guesses, self.cadence_s)
+    def _report(self, state: FleetState, guesses: Guesses, trip: Trip) -> None:
+        record = trip_record(trip, guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1])), self.cadence_s)
         value = orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)
         state.outbox["trips"].append((trip.vehicle_id.encode(), value))
         state.errors += record["errors"]
         state.counts["trips"] += 1
 
     def _recall(self, state: FleetState) -> None:
-        windows, state.recovered[-_RECALL_TRIPS:] = state.recovered[-_RECALL_TRIPS:], []
+        trips, state.recovered[-_RECALL_TRIPS:] = state.recovered[-_RECALL_TRIPS:], []
         if self.destinations and self.destinations.inbound:
-            self.destinations.recall(window for window in windows if window.start is not None and window.slot < 0)
+            self.destinations.recall(state.guesses, trips)

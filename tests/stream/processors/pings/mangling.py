@@ -51,10 +51,10 @@ def mangled_feed(rng):
 
 def state_of(rig):
     kept = attrgetter(
-        *("floor_ms", "closed", "meta", "offs", "strays", "seen_ms", "guesses.data", "start", "origin_ms", "ticks"),
+        *("floor_ms", "closed", "meta", "offs", "strays", "seen_ms", "start", "origin_ms", "ticks"),
         *("track.data", "track.last", "track.doubts", "track.breaks"),
     )
-    return {key: kept(window) for key, window in rig.state.fleet.windows.items()}
+    return {key: (kept(trip), rig.state.guesses[trip].data) for key, trip in rig.state.fleet.trips.items()}
 
 
 def check_mangled_feed(seed):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boundfor.stream.processors.pings.store import WindowStore
+from boundfor.stream.processors.pings.store import TripStore
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.trip_record import read_trip_record
@@ -102,8 +102,8 @@ def test_finished_trips_leave_memory_and_the_changelog():
     rig.checkpoint()
     rig.state.clock.idle(HOUR_MS)
     for _ in range(3):
-        rig.feed([]).checkpoint(WindowStore.round_s)
-    assert (rig.state.fleet.windows, list(rig.changelog)) == ({}, [b"head"])
+        rig.feed([]).checkpoint(TripStore.round_s)
+    assert (rig.state.fleet.trips, list(rig.changelog)) == ({}, [b"head"])
 
 
 def test_state_of_format_1_still_opens():

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 from boundfor.tracks.clock import BACKLOG_MS, DAY_MS, PERSISTENT, Strays, recent_leap, undo_leap
 from boundfor.tracks.cutting import FALSE_START_FIXES, Cut, MotionCutter, cut_at_gaps
-from boundfor.tracks.fix import SIZE, UNITS, Fix, columns
-from boundfor.tracks.guesses import Guesses
+from boundfor.tracks.fix import SIZE, Fix, columns
 from boundfor.tracks.ping import Ping, seconds
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.track import Track
-from boundfor.tracks.trip import Trip, ticks_of
+from boundfor.tracks.trip import Trip
+from boundfor.tracks.update import Update
 from boundfor.tracks.wire import MAX_META_FIELDS
 
 THINNED = "thinned"
@@ -23,28 +23,17 @@ _MAX_OFFS = 64
 Key = tuple[str | None, str, str | None]  # run, vehicle id, trip id
 
 
-class Update(NamedTuple):
-    """A ping that gets a prediction, and the ticks that the model has yet to see."""
-
-    window: "Window"
-    ping_ms: int
-    fix: Fix  # what the prediction is as of
-    origin_ms: int  # the time of tick 0
-    first_tick: int
-    lat: list[float]
-    lon: list[float]
-    meta: dict[str, str]
+Finished = list[tuple["TripState", Trip]]
+# Is told when an open trip has another newest fix: the trip, the ping's time, and the newest before, if it had one.
+Watch = Callable[["TripState", int, Fix | None], None]
 
 
-Finished = list[tuple["Window", Trip]]
-# Is told when an open trip has another newest fix: the window, the ping's time, and the newest before, if it had one.
-Watch = Callable[["Window", int, Fix | None], None]
+class TripState:
+    """Only this class writes these fields, but for `seen_ms`, which is the fleet's. Models and the store read them."""
 
-
-class Window:
     __slots__ = (
         *("key", "rules", "cadence_ms", "track", "floor_ms", "closed", "meta", "offs", "strays", "seen_ms"),
-        *("guesses", "cutter", "ended", "start", "origin_ms", "ticks", "fed", "slot", "serial", "saved"),
+        *("cutter", "ended", "start", "origin_ms", "ticks", "revision"),
     )
 
     def __init__(self, key: Key, rules: Rules, cadence_ms: int) -> None:
@@ -57,18 +46,13 @@ class Window:
         self.offs: tuple[int, ...] | None = None  # once a meter has been seen: times when it was off, not yet settled
         self.strays: Strays | None = None
         self.seen_ms = 0  # when it was last heard from, on the fleet's clock
-        self.guesses = Guesses()
         # What follows from that:
         self.cutter: MotionCutter | None = None
         self.ended: list[Cut] | tuple[()] = ()  # ended by a gap that late pings may yet fill
         self.start: int | None = None  # the open trip's first fix
         self.origin_ms = 0
-        self.ticks = 0  # how many ticks of the open trip have been answered
-        self.fed = 0  # how many of them the model holds
-        self.slot = -1  # and where
-        # How the last checkpoint knew it:
-        self.serial = 0
-        self.saved = False  # whether it has all of the above but fixes, guesses and `seen_ms` as they are now
+        self.ticks = 0  # how many ticks of the open trip have been answered, and have not moved since
+        self.revision = 0  # goes up whenever `facts` may have changed
 
     def add(self, ping: Ping, fix: Fix, finished: Finished, watch: Watch | None = None) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject."""
@@ -85,10 +69,10 @@ class Window:
             if reason == "repeat":
                 return reason
         if self.strays and self.strays.in_a_row and not reason:
-            self.strays.in_a_row, self.saved = 0, False
+            self.strays.in_a_row, self.revision = 0, self.revision + 1
         if ping.meta and not ping.meta.keys() <= self.meta.keys() and len(self.meta) < MAX_META_FIELDS:
-            self.meta, self.saved = ping.meta | self.meta, False
-            self.ticks = self.fed = 0
+            self.meta, self.revision = ping.meta | self.meta, self.revision + 1
+            self.ticks = 0
 
         ending = ping.end and reason != "far_ahead"
         if self.key[2] is None and (ping.engaged is not None or self.offs is not None):
@@ -119,9 +103,17 @@ class Window:
             cuts.append(Cut(self.start, stop, reason))
         self._finish(cuts, stop, finished)
 
-    def restore(self) -> None:
-        """Works out what follows from a checkpoint. The model is given every tick again with the next one."""
-        self.track.last = self.track[-1] if self.track.data else None
+    def facts(self) -> list[object]:
+        """What a checkpoint holds besides the key, the fixes and `seen_ms`, as JSON values."""
+        track, strays = self.track, self.strays and (self.strays.fixes, self.strays.in_a_row)
+        return [self.floor_ms, self.closed, self.meta, self.offs, track.doubts, track.breaks, strays]
+
+    def restore(self, fixes: bytes, facts: list[Any]) -> None:
+        self.floor_ms, self.closed, self.meta, offs, doubts, breaks, strays = facts
+        self.track = Track(self.rules.max_speed_kmh, fixes)
+        self.track.doubts, self.track.breaks = tuple(map(tuple, doubts)), tuple(breaks)
+        self.offs = None if offs is None else tuple(offs)
+        self.strays = strays and Strays(list(map(tuple, strays[0])), strays[1])
         self._cut()
         if self.start is not None:
             self.ticks = (self.track[-1][0] - self.origin_ms) // self.cadence_ms + 1
@@ -137,8 +129,8 @@ class Window:
     def retell(self) -> Update:
         """All the ticks of the open trip, without counting them as answered."""
         assert self.start is not None and self.track.last
-        lat, lon = ticks_of(*columns(self.track.data[self.start * SIZE :]), self.cadence_ms).T.tolist()
-        return Update(self, 0, self.track.last, self.origin_ms, 0, lat, lon, self.meta)
+        ticks = (self.track.last[0] - self.origin_ms) // self.cadence_ms + 1
+        return Update(self, 0, self.track.last, self.origin_ms, ticks, 0, self.meta, self.track.data)
 
     def _tell(self, watch: Watch, ping_ms: int, origin_ms: int, before: Fix | None) -> None:
         if origin_ms != self.origin_ms:
@@ -148,7 +140,7 @@ class Window:
 
     def _refuse(self, ping: Ping, fix: Fix, finished: Finished) -> str | None:
         """Turns away a ping whose time does not fit, unless it is the track's time that proves wrong."""
-        self.saved = False
+        self.revision += 1
         if self.track.last is None:
             return None
         lateness_ms, length = self.rules.lateness_s * 1000, len(self.track)
@@ -190,19 +182,22 @@ class Window:
         self.floor_ms, self.closed, self.offs = 0, False, None if self.offs is None else ()
         for fix in sorted(fixes):
             self.track.add(fix)
-        self.ticks = self.fed = 0
+        self.ticks = 0
         self._cut()
 
     def _insert(self, ping: Ping, fix: Fix) -> str | None:
         track = self.track
         before = bytes(track.data)
+        track.changed_from("ticks")
         reason = track.add(fix)
         if reason == "far_ahead" and ping.end and track.doubts[-1] == fix and track.last:
             if fix[0] - track.last[0] <= self.rules.timeout_s * 1000:
                 track.believe(fix)
                 reason = None
         if not track.data.startswith(before) and self._moves_a_tick(fix, before):
-            self.ticks = self.fed = 0
+            intact = track.changed_from("ticks") // SIZE
+            intact_ms = min(track[intact - 1][0], track[-1][0] - self.cadence_ms) if intact else 0
+            self.ticks = min(self.ticks, max(0, (intact_ms - self.origin_ms) // self.cadence_ms + 1))
         if track.data != before:
             self._cut(afresh=not track.data.startswith(before))
         return reason
@@ -228,17 +223,18 @@ class Window:
             self.ended, self.cutter = ended or (), None
         origin_ms = 0 if self.start is None else track[self.start][0]
         if origin_ms != self.origin_ms:
-            self.origin_ms, self.ticks, self.fed = origin_ms, 0, 0
+            self.origin_ms, self.ticks = origin_ms, 0
 
     def _follow_meter(self, ping: Ping, fix: Fix, finished: Finished, tell: Callable[[], None] | None) -> Update | None:
         """Ends the trip at each time the meter was off. Returns the last update of a trip that this ping ends."""
         if self.offs is None:
-            self.offs, self.saved = (), False
+            self.offs, self.revision = (), self.revision + 1
             if self.start is None:  # what came before the meter's first word was no trip
                 self.close("end", finished, self.track.index(fix[0]))
             self._cut()
         if not (0 < self.origin_ms < fix[0] if ping.engaged is None else ping.engaged):
-            self.offs, self.saved = tuple(sorted([*self.offs[1 - _MAX_OFFS :], fix[0]])), False
+            self.offs = tuple(sorted([*self.offs[1 - _MAX_OFFS :], fix[0]]))
+            self.revision += 1
         update = None
         while self.offs and self.offs[0] <= self.track[-1][0]:
             off_ms, self.offs = self.offs[0], self.offs[1:]
@@ -275,7 +271,7 @@ class Window:
 
     def _finish(self, cuts: list[Cut], stop: int, finished: Finished) -> None:
         """Hands over the trips and forgets the fixes before `stop`, but for one to judge the next against."""
-        track, self.saved = self.track, False
+        track, self.revision = self.track, self.revision + 1
         for cut in cuts:
             ts_ms, lat, lon = columns(track.data[cut.start * SIZE : cut.stop * SIZE])
             jumps = sum(not track.reachable(track[at - 1], track[at]) for at in track.breaks if at < cut.stop)
@@ -299,18 +295,7 @@ class Window:
         if count == self.ticks and not ending:
             return None
         tick_ms = origin_ms + (count - 1) * cadence_ms
-        first = self.fed if self.fed < count else 0
-        if first == count - 1 and tick_ms == fix[0]:
-            lat, lon = [fix[1] / UNITS], [fix[2] / UNITS]
-        elif previous and first == count - 1 and previous[0] < tick_ms and abs(fix[2] - previous[2]) < 90 * UNITS:
-            share = (tick_ms - previous[0]) / (fix[0] - previous[0])
-            lat = [(previous[1] + share * (fix[1] - previous[1])) / UNITS]
-            lon = [(previous[2] + share * (fix[2] - previous[2])) / UNITS]
-        else:
-            first_ms = origin_ms + first * cadence_ms
-            since = self.track.index(first_ms + 1) - 1
-            lat, lon = ticks_of(*columns(self.track.data[since * SIZE :]), cadence_ms, first_ms).T.tolist()
-            if not ending:  # as in the ordered feed, where the fix that completes a tick is the one answered
-                fix = self.track[self.track.index(tick_ms)]
-        self.ticks = self.fed = count
-        return tuple.__new__(Update, (self, ping_ms, fix, origin_ms, first, lat, lon, self.meta))
+        if not ending and tick_ms != fix[0] and not (previous and previous[0] < tick_ms):
+            fix = self.track[self.track.index(tick_ms)]  # as in the ordered feed, where that fix is answered
+        changed_from, self.ticks = min(self.ticks, count), count
+        return tuple.__new__(Update, (self, ping_ms, fix, origin_ms, count, changed_from, self.meta, self.track.data))
