@@ -16,7 +16,7 @@ import torch
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.gcn_gru import JOURNEYS
 from boundfor.models.exit_station.graph import Graph
-from boundfor.models.exit_station.questions import Batch, Batches
+from boundfor.models.exit_station.tap_ins import Batch, Batches
 from boundfor.models.exit_station.train import Recipe, fit_network
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
@@ -89,7 +89,7 @@ def main():
     used = corpus.stations.codes.keys()
     graph = Graph.of(read_network(options.stations, reading, used), used)
     numbering = graph.numbering(corpus.stations)
-    real = Batches(corpus.questions, numbering, options.timezone), numbering[corpus.destination]
+    real = Batches(corpus.tap_ins, numbering, options.timezone), numbering[corpus.destination]
     training, testing = ((*real, np.flatnonzero((corpus.earlier() >= JOURNEYS) & (corpus.path == n))) for n in (0, 1))
 
     print("| Synthetic share | GRU | GCN-GRU | Lead of GCN-GRU |\n| --- | --- | --- | --- |")

@@ -2,13 +2,13 @@
 
 import os
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from boundfor.stream.kafka.topics import Topics
+from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.riders import Keeping
@@ -45,19 +45,20 @@ class RiderOptions(Keeping):
     pass
 
 
+_TopicNames: Any = make_dataclass(
+    "_TopicNames",
+    [
+        (kind, Annotated[str, Parameter(name=f"--{kind.replace('_', '-')}-topic")], name)
+        for kind, name in DEFAULT_TOPICS.items()
+    ],
+    frozen=True,
+    kw_only=True,
+)
+
+
 @Parameter(name="*", group="Topics")
 @dataclass(frozen=True, kw_only=True)
-class TopicOptions:
-    pings: Annotated[str, Parameter(name="--pings-topic")] = Topics.pings
-    predictions: Annotated[str, Parameter(name="--predictions-topic")] = Topics.predictions
-    trips: Annotated[str, Parameter(name="--trips-topic")] = Topics.trips
-    rejects: Annotated[str, Parameter(name="--rejects-topic")] = Topics.rejects
-    status: Annotated[str, Parameter(name="--status-topic")] = Topics.status
-    modes: Annotated[str, Parameter(name="--modes-topic")] = Topics.modes
-    next_cells: Annotated[str, Parameter(name="--next-cells-topic")] = Topics.next_cells
-    inbound: Annotated[str, Parameter(name="--inbound-topic")] = Topics.inbound
-    taps: Annotated[str, Parameter(name="--taps-topic")] = Topics.taps
-    exit_stations: Annotated[str, Parameter(name="--exit-stations-topic")] = Topics.exit_stations
+class TopicOptions(_TopicNames):  # type: ignore[misc]
     app_id: str = Topics.app_id
     """Prefixes the consumer group, the internal topics and the transactional ids."""
     partitions: int = Topics.partitions

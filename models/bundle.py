@@ -16,19 +16,13 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from boundfor.models.serving import Predictor
+from boundfor.models.tasks import TASKS
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import StreetMap
 
 SHIPPED = Path(__file__).parent / "porto"
 FORMAT = 1
 MANIFEST = "bundle.json"
-
-_LOADERS = {  # as text, to be imported on use: torch takes seconds to load
-    "destination": "destination.predictor:predictor_of",
-    "mode": "mode.follower:follower_of",
-    "next-cell": "next_cell.follower:follower_of",
-    "exit-station": "exit_station.predictor:predictor_of",
-}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -45,7 +39,7 @@ class Bundle:
 
     @property
     def task(self) -> str:
-        if (task := self.manifest["task"]) not in _LOADERS:
+        if (task := self.manifest["task"]) not in TASKS:
             raise BoundforError(f"the bundle {self.path} is for the task {task!r}: upgrade boundfor")
         return str(task)
 
@@ -79,7 +73,7 @@ def load_model(bundle: Bundle) -> Any:
     """Ready to serve, behind its task's interface."""
     for name in bundle.manifest["parts"]:
         bundle.part(name)  # damage anywhere is reported now, not by whichever command next needs that part
-    return resolve_name(f"{__package__}.{_LOADERS[bundle.task]}")(bundle)
+    return resolve_name(TASKS[bundle.task].loader)(bundle)
 
 
 def load_predictor(path: Path) -> Predictor:

@@ -15,8 +15,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.optim import AdamW, Muon, Optimizer
 
+from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import write_durably
-from boundfor.models.memory import keep_freed_memory
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
 

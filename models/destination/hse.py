@@ -50,7 +50,7 @@ STATE = (1, 2, 2, 2 * TRAIL, EMBEDDING, (WINDOW - 1) * ONWARD)  # ticks, origin,
 FACTS = sum(STATE[:4])
 
 
-class Reading(NamedTuple):
+class Encoded(NamedTuple):
     states: Tensor  # [trips, state] after the ticks; the rest has one row a question
     ticks: Ints
     here: Tensor
@@ -111,7 +111,7 @@ class Hse(Network):
         trip: Ints,
         seen: Ints,
         noise: np.random.Generator | None = None,
-    ) -> Reading:
+    ) -> Encoded:
         """Takes each trip through its next `lengths` ticks, and notes what `decide` needs after `seen` of them."""
         facts, start, past = states.split_with_sizes([FACTS, *STATE[4:]], 1)
         known = facts.numpy(force=True)
@@ -151,7 +151,7 @@ class Hse(Network):
         asked = waves.at(trip, seen - 1)
         at, whose = self.tensor(asked), self.tensor(trip)
         outset = self.tensor(np.concatenate([np.arcsinh(origin / 3) * 1.5, clock], axis=1)[trip])
-        return Reading(
+        return Encoded(
             states=torch.cat([facts, start, past], 1),
             ticks=ticks[asked, 0].astype(np.int64),
             here=self.tensor(here[asked]),
@@ -160,8 +160,8 @@ class Hse(Network):
             window=recent(trip, seen - np.arange(1, WINDOW + 1)[:, None]).view(WINDOW, len(trip), ONWARD),
         )
 
-    def decide(self, reading: Reading, questions: slice = slice(None)) -> Answers:
-        return self._heads(reading, questions)[0]
+    def decide(self, encoded: Encoded, questions: slice = slice(None)) -> Answers:
+        return self._heads(encoded, questions)[0]
 
     def answer(self, prefixes: Prefixes) -> Answers:
         return self.decide(self._from_the_start(prefixes))
@@ -192,17 +192,17 @@ class Hse(Network):
         self._served_keys = None
         return super().train(mode)
 
-    def _from_the_start(self, prefixes: Prefixes, noise: np.random.Generator | None = None) -> Reading:
+    def _from_the_start(self, prefixes: Prefixes, noise: np.random.Generator | None = None) -> Encoded:
         states = self.begin(prefixes.xy[firsts(prefixes.lengths)], prefixes.context, noise)
         return self.read(states, prefixes.xy, prefixes.lengths, prefixes.trip, prefixes.seen, noise)
 
-    def _heads(self, reading: Reading, questions: slice) -> tuple[Answers, Tensor, Tensor, Tensor]:
+    def _heads(self, encoded: Encoded, questions: slice) -> tuple[Answers, Tensor, Tensor, Tensor]:
         """The answers, then for training the logits of regions and candidates, and the moves ahead."""
-        window, here = reading.window[:, questions], reading.here[questions]
+        window, here = encoded.window[:, questions], encoded.here[questions]
         with half_precision(self):
             backward = self.backward(window.flatten(0, 1), [len(here)] * WINDOW).view(WINDOW, -1, BACKWARD)
             attended = (self.attention(backward).softmax(0) * backward).sum(0)
-            x = functional.silu(self.entry(torch.cat([window[0], attended, reading.features[questions]], 1)))
+            x = functional.silu(self.entry(torch.cat([window[0], attended, encoded.features[questions]], 1)))
             x = x + self.coarse(x)
             regions = widened(self.region(x))
             region_chances = regions.softmax(1)
@@ -216,7 +216,7 @@ class Hse(Network):
         towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1)
         nearness = squared_distances(here, self.homogeneous).rsqrt_()
         logits.addcmul_(towards @ self.homogeneous[:3], nearness).addcmul_(far * 2 - 1.5, nearness.rsqrt())
-        from_origin = squared_distances(reading.origin[questions], self.homogeneous).rsqrt_().reciprocal_()
+        from_origin = squared_distances(encoded.origin[questions], self.homogeneous).rsqrt_().reciprocal_()
         logits.addcmul_(off_line * -0.3, from_origin.addcdiv_(here.new_ones(()), nearness, value=-1))
         del from_origin  # so that the next array of this size takes its place in the cache
         chances = logits.detach().softmax(1)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import Bundle
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.hse import Hse
 from boundfor.models.destination.inbound import Arrivals
 from boundfor.models.destination.model import Model
 from boundfor.models.destination.network import Answers, Prefixes
-from boundfor.models.memory import keep_freed_memory
 from boundfor.models.ragged import firsts, pieces, spans
 from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Predictor, Requests
 from boundfor.tracks.zones import Zone, box_zone

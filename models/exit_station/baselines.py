@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from boundfor.models.exit_station.gcn_gru import JOURNEYS
 from boundfor.models.exit_station.graph import Graph
-from boundfor.models.exit_station.questions import Batch
+from boundfor.models.exit_station.tap_ins import Batch
 
 
 class CommonestExit(nn.Module):

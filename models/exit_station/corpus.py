@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from boundfor.models.exit_station.questions import Questions
+from boundfor.models.exit_station.tap_ins import TapIns
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError, UnusableError
@@ -20,7 +20,7 @@ class Corpus:
     """In order of rider, then of time. A journey ends where its file says, or else at the tap-out paired with it."""
 
     stations: Stations
-    questions: Questions
+    tap_ins: TapIns
     destination: Ints
     rider: Ints  # a number, not the id
     path: Ints  # the number of the path that it was read from
@@ -50,10 +50,8 @@ class Corpus:
         left_out["no_tap_out"] += int((destination == MISSING).sum())
         left_out["under_a_minute"] += int(((destination != MISSING) & ~kept).sum())
         taps = taps[kept]
-        questions = Questions(rows, begin[kept], end[kept], taps["ts_ms"] // 1000, codes[taps["station"]])
-        return cls(
-            stations, questions, destination[kept], taps["rider"].astype(np.int64), taps["path"].astype(np.int64)
-        )
+        tap_ins = TapIns(rows, begin[kept], end[kept], taps["ts_ms"] // 1000, codes[taps["station"]])
+        return cls(stations, tap_ins, destination[kept], taps["rider"].astype(np.int64), taps["path"].astype(np.int64))
 
     def __len__(self) -> int:
         return len(self.destination)

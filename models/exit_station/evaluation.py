@@ -12,7 +12,7 @@ from boundfor.models.bundle import Bundle, load_model
 from boundfor.models.exit_station.baselines import CommonestExit, Markov
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.predictor import ExitPredictor
-from boundfor.models.exit_station.questions import Batches
+from boundfor.models.exit_station.tap_ins import Batches
 from boundfor.models.report import Cell, Plots, Table
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
@@ -40,7 +40,7 @@ class Evaluation:
     @classmethod
     def of(cls, corpus: Corpus, offered: NDArray[np.bool_], bundles: Sequence[Bundle]) -> Self:
         """Journeys that are not `offered`, or are from a training period, only make up riders' pasts."""
-        ts, scored = corpus.questions.ts, offered.copy()
+        ts, scored = corpus.tap_ins.ts, offered.copy()
         for periods in (bundle.part("tables")["periods"] for bundle in bundles):
             scored &= periods[::2].searchsorted(ts, side="right") == periods[1::2].searchsorted(ts)
         if not scored.any():
@@ -111,7 +111,7 @@ class Evaluation:
 def _hits(predictor: ExitPredictor, corpus: Corpus, at: Ints) -> Ints:
     """[journeys, candidates]: 1 for the true exit."""
     numbering = predictor.graph.numbering(corpus.stations)
-    batches = Batches(corpus.questions, numbering, predictor.timezone)
+    batches = Batches(corpus.tap_ins, numbering, predictor.timezone)
     ranked = np.concatenate([predictor.rank(batches[at[some]])[1].numpy() for some in predictor.passes(len(at))])
     return np.asarray(ranked == numbering[corpus.destination[at], None], np.int64)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from boundfor.models.exit_station.graph import Graph, spread
-from boundfor.models.exit_station.questions import Batch, hour_of, weekday_of
+from boundfor.models.exit_station.tap_ins import Batch, hour_of, weekday_of
 from boundfor.models.layers import WaveGRU, half_precision
 from boundfor.models.ragged import Waves
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import Bundle
 from boundfor.models.exit_station.baselines import CommonestExit, Markov
 from boundfor.models.exit_station.gcn_gru import GCNGRU, GRU
 from boundfor.models.exit_station.graph import Graph
-from boundfor.models.exit_station.questions import Batch, Batches, Questions
+from boundfor.models.exit_station.tap_ins import Batch, Batches, TapIns
 from boundfor.models.exit_station.votes import Votes
-from boundfor.models.memory import keep_freed_memory
 from boundfor.models.weights import restore
 from boundfor.tracks.transit.history import ROW, ROWS, Stations
 from boundfor.tracks.transit.riders import Placed
@@ -54,9 +54,7 @@ class ExitPredictor:
         lengths = np.array([len(past) // ROW.size for _, past in entries], np.int64)
         ts, _, origin, _ = np.array([row for row, _ in entries], np.int64).reshape(-1, 4).T
         rows, end = np.frombuffer(b"".join(past for _, past in entries), ROWS), lengths.cumsum()
-        batches = Batches(
-            Questions(rows, end - lengths, end, ts, origin), self.graph.numbering(stations), self.timezone
-        )
+        batches = Batches(TapIns(rows, end - lengths, end, ts, origin), self.graph.numbering(stations), self.timezone)
         for some in self.passes(len(batches)):
             chances, numbers = self.rank(batch := batches[some])
             names = ([self.stations[number - 1] for number in best] for best in numbers.tolist())

@@ -16,7 +16,7 @@ from boundfor.models.bundle import Arrays, Bundle, write_bundle
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.graph import Graph
 from boundfor.models.exit_station.predictor import ARCHITECTURES
-from boundfor.models.exit_station.questions import Batch, Batches
+from boundfor.models.exit_station.tap_ins import Batch, Batches
 from boundfor.models.recipe import BaseRecipe, check_arch, check_settings
 from boundfor.models.serving import Ints
 from boundfor.models.training import Checkpoint, Plan, Spent, fit
@@ -49,12 +49,12 @@ def train_exit_station(corpus: Corpus, stations: StationNetwork, out: Path, reci
         )
     out, graph = out.resolve(), Graph.of(stations, corpus.stations.codes)
     numbering = graph.numbering(corpus.stations)
-    batches, exits = Batches(corpus.questions, numbering, timezone), numbering[corpus.destination]
-    np.add.at(graph.flows, (numbering[corpus.questions.origin], exits), 1)
+    batches, exits = Batches(corpus.tap_ins, numbering, timezone), numbering[corpus.destination]
+    np.add.at(graph.flows, (numbering[corpus.tap_ins.origin], exits), 1)
     tables: Arrays = {"links": graph.links, "places": graph.places, "flows": graph.flows, "periods": _periods(corpus)}
 
     identity = hashlib.sha256(repr((asdict(replace(recipe, name=None, credit=None)), timezone)).encode())
-    for array in (corpus.questions.rows, *tables.values()):
+    for array in (corpus.tap_ins.rows, *tables.values()):
         identity.update(array.tobytes())
     out.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), identity.hexdigest())
@@ -91,6 +91,6 @@ def fit_network(
 
 def _periods(corpus: Corpus) -> Ints:
     """The first and last tap-in of each run of days, end to end. One wrong date does not claim the years up to it."""
-    ts = np.sort(corpus.questions.ts)
+    ts = np.sort(corpus.tap_ins.ts)
     gaps = np.flatnonzero(np.diff(ts) > DAY_S)
     return np.sort(ts[np.concatenate([[0, -1], gaps, gaps + 1])])

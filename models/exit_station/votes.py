@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.exit_station.graph import Graph, spread
-from boundfor.models.exit_station.questions import Batch, hour_of, weekday_of
+from boundfor.models.exit_station.tap_ins import Batch, hour_of, weekday_of
 from boundfor.tracks.transit.history import DAY_S, MAX_ROWS
 
 BALLOTS = 4  # ways of weighing a journey, for each of its ends

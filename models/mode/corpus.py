@@ -30,7 +30,7 @@ MARK_EVERY_MS = 120_000
 GAP_S = 1200
 _UNCUT = "\0"  # in place of a trip id, so that stops end nothing
 
-Label = tuple[str, int, int, str]  # vehicle id, first and last millisecond, mode as the user wrote it
+ModeSpan = tuple[str, int, int, str]  # vehicle id, first and last millisecond, mode as the user wrote it
 
 
 def recordings(pings: Iterable[Ping], rules: Rules, rejected: Counter[str], metered: bool) -> Iterator[Trip]:
@@ -47,7 +47,7 @@ class Corpus:
     uncut: Mask  # the trips that a worker would also cut at stops
 
     @classmethod
-    def gather(cls, trips: Iterable[Trip], labels: Iterable[Label], left_out: Counter[str]) -> Self:
+    def gather(cls, trips: Iterable[Trip], labels: Iterable[ModeSpan], left_out: Counter[str]) -> Self:
         """The trips with a labelled fix. One whose labelled fixes are mostly in another is a copy, and is left out."""
         spans: dict[str, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
         for user, start_ms, end_ms, name in labels:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from boundfor.models.bundle import Bundle
-from boundfor.models.following import Questions
+from boundfor.models.following import FixRequests
 from boundfor.models.mode.network import Network
 from boundfor.models.mode.stretches import MODES, Stretches
 from boundfor.models.mode.train import network_of
@@ -42,8 +42,8 @@ class ModeFollower:
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
         return (fix[0] - origin_ms) // (1000 * REFRESH_S) != (before[0] - origin_ms) // (1000 * REFRESH_S)
 
-    def answer(self, questions: Questions) -> list[dict[str, Any]]:
-        said = self.chances(questions)
+    def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
+        said = self.chances(requests)
         return [
             {"mode": MODES[best], "probabilities": dict(zip(MODES, chances, strict=True))}
             if chances[best]
@@ -51,11 +51,11 @@ class ModeFollower:
             for best, chances in zip(said.argmax(1).tolist(), said.round(4).tolist(), strict=True)
         ]
 
-    def chances(self, questions: Questions) -> Floats:
-        """[questions, modes], all 0 where the trip is too short to tell."""
-        if not questions.slots:
+    def chances(self, requests: FixRequests) -> Floats:
+        """[requests, modes], all 0 where the trip is too short to tell."""
+        if not requests.slots:
             return np.zeros((0, len(MODES)))
-        trips, tracks, row_of, asked = self._gather(questions)
+        trips, tracks, row_of, asked = self._gather(requests)
         lengths, known = (np.array([len(x) // SIZE for x in each]) for each in (tracks, (t.samples for t in trips)))
         packed = b"".join(tracks)
         fixes = Stretches(*columns(packed), np.zeros(lengths.sum(), np.int8), lengths, 0 * lengths)
@@ -78,11 +78,11 @@ class ModeFollower:
             self._trips[slot] = _Trip(origin_ms.item(row), history[ends[row] : ends[row + 1]], state[row].tobytes())
         return np.asarray(said[on_grid.cumsum()[fixes.first[asked[:, 0]] + asked[:, 1] - 1] - 1])
 
-    def _gather(self, questions: Questions) -> tuple[list[_Trip], list[bytearray], dict[int, int], Ints]:
-        """A row for each trip, of its kept samples and then its new fixes; each question's row and length so far."""
+    def _gather(self, requests: FixRequests) -> tuple[list[_Trip], list[bytearray], dict[int, int], Ints]:
+        """A row for each trip, of its kept samples and then its new fixes; each request's row and length so far."""
         trips, tracks, row_of, asked = list[_Trip](), list[bytearray](), dict[int, int](), list[int]()
-        for number, (slot, fixes) in enumerate(zip(questions.slots, questions.fixes, strict=True)):
-            if (starts := number in questions.starts) or slot not in row_of:
+        for number, (slot, fixes) in enumerate(zip(requests.slots, requests.fixes, strict=True)):
+            if (starts := number in requests.starts) or slot not in row_of:
                 row_of[slot] = len(trips)
                 trips.append(_Trip(0, b"", self._blank) if starts else self._trips[slot])
                 tracks.append(bytearray(trips[-1].samples))

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 
-from boundfor.models.following import Questions
+from boundfor.models.following import FixRequests
 from boundfor.models.mode.follower import REFRESH_S, ModeFollower
 from boundfor.models.mode.network import Network
 from boundfor.models.mode.stretches import MODES, UNLABELLED, Stretches
@@ -84,16 +84,16 @@ def score_live(follower: ModeFollower, trips: Stretches, tally: Tally) -> None:
 
 def _followed(follower: ModeFollower, trips: Stretches) -> Ints:
     due, fixes = trips.on_grid(REFRESH_S), pack(trips.ts_ms, trips.lat, trips.lon)
-    questions, since = Questions(), 0
+    requests, since = FixRequests(), 0
     for at, row, place in zip(
         *(x.tolist() for x in (np.flatnonzero(due), trips.row[due], trips.place[due])), strict=True
     ):
         if not place:
-            questions.starts[len(questions.slots)], since = TripStart("", trips.ts_ms.item(at), {}), at
-        questions.slots.append(row)
-        questions.fixes.append(b"".join(fixes[since : at + 1]))
+            requests.starts[len(requests.slots)], since = TripStart("", trips.ts_ms.item(at), {}), at
+        requests.slots.append(row)
+        requests.fixes.append(b"".join(fixes[since : at + 1]))
         since = at + 1
-    named = [MODES.index(answer["mode"]) if answer["mode"] else NO_ANSWER for answer in follower.answer(questions)]
+    named = [MODES.index(answer["mode"]) if answer["mode"] else NO_ANSWER for answer in follower.answer(requests)]
     return np.asarray(np.take(named, due.cumsum() - 1))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from boundfor.models.bundle import Bundle
-from boundfor.models.following import Questions
+from boundfor.models.following import FixRequests
 from boundfor.models.next_cell.counts import chunks
 from boundfor.models.next_cell.model import Model, architecture
 from boundfor.models.next_cell.visits import Visits, fixes_of, hashed
@@ -33,14 +33,14 @@ class CellFollower:
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
         return cell_of(before[1], before[2]) != cell_of(fix[1], fix[2])
 
-    def answer(self, questions: Questions) -> list[dict[str, Any]]:
-        if not questions.slots:
+    def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
+        if not requests.slots:
             return []
         trips: list[tuple[int, int, bytearray]] = []
         trip_of: dict[int, int] = {}
         asked = []
-        for number, (slot, fixes) in enumerate(zip(questions.slots, questions.fixes, strict=True)):
-            start = questions.starts.get(number)
+        for number, (slot, fixes) in enumerate(zip(requests.slots, requests.fixes, strict=True)):
+            start = requests.starts.get(number)
             if start or slot not in trip_of:
                 vehicle, kept = (hashed(start.vehicle_id), b"") if start else self._slots[slot]
                 trip_of[slot] = len(trips)

@@ -3,13 +3,14 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
+from boundfor.models.tasks import topics_of
 from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
 from boundfor.tracks.errors import BoundforError
 
@@ -36,25 +37,24 @@ class Route:
     writer: str  # begins its transactional ids
 
 
+# Default names by kind. Each kind is a field of `Topics`, and has an option such as --next-cells-topic.
+_OF_PINGS = {"predictions": "gps.predictions", "trips": "gps.trips", "rejects": "gps.rejects", "status": "gps.status"}
+_OF_PINGS |= topics_of("pings") | {"inbound": "gps.inbound"}
+DEFAULT_TOPICS = {"pings": "gps.pings", **_OF_PINGS, "taps": "transit.taps", **topics_of("taps")}
+_Names: Any = make_dataclass(
+    "_Names", [(kind, str, name) for kind, name in DEFAULT_TOPICS.items()], frozen=True, kw_only=True
+)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Topics:
-    pings: str = "gps.pings"
-    predictions: str = "gps.predictions"
-    trips: str = "gps.trips"
-    rejects: str = "gps.rejects"
-    status: str = "gps.status"
-    modes: str = "gps.modes"
-    next_cells: str = "gps.next-cells"
-    inbound: str = "gps.inbound"
-    taps: str = "transit.taps"
-    exit_stations: str = "transit.predictions"
+class Topics(_Names):  # type: ignore[misc]
     app_id: str = "boundfor"
     partitions: int = 4
     replication: int | None = None  # by default three, or as many brokers as there are
     retention_days: float = 7
 
     def __post_init__(self) -> None:
-        names = [name for kind, name in vars(self).items() if isinstance(name, str) and kind != "app_id"]
+        names = [getattr(self, kind) for kind in DEFAULT_TOPICS]
         for name in (*names, self.app_id):
             if not _NAME.fullmatch(name):
                 raise BoundforError(f"{name!r} cannot name a topic or an app: use letters, digits, '.', '_' and '-'")
@@ -63,11 +63,10 @@ class Topics:
 
     def route(self, processor: str = "pings") -> Route:
         if processor == "taps":
-            outputs = {"exit_stations": self.exit_stations, "rejects": self.rejects, "status": self.status}
+            outputs = {kind: getattr(self, kind) for kind in (*topics_of("taps"), "rejects", "status")}
             internal = f"{self.app_id}-rekeyed-taps", f"{self.app_id}-riders-changelog"
             return Route(self.taps, *internal, outputs, f"{self.app_id}:taps")  # no app id has a colon
-        kinds = ("predictions", "trips", "rejects", "status", "modes", "next_cells", "inbound")
-        outputs = {kind: getattr(self, kind) for kind in kinds}
+        outputs = {kind: getattr(self, kind) for kind in _OF_PINGS}
         return Route(self.pings, f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog", outputs, self.app_id)
 
 

@@ -6,16 +6,15 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
+from boundfor.models.tasks import topics_of
 from boundfor.stream.processors.base import Processor
 from boundfor.stream.runtime.state import PartitionState
 
 _COUNTED = {
     "pings": "Records read: predictions + rejects + thinned",
-    "predictions": "Predictions sent",
+    **{output: f"{output.replace('_', ' ').capitalize()} sent" for output in topics_of("pings")},
     "thinned": "Good pings that needed no prediction",
     "trips": "Trips that ended",
-    "modes": "Travel modes sent",
-    "next_cells": "Next cells sent",
     "rekeyed": "Records that came without a key",
 }
 _COUNTED_OF_TAPS = {

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
+from boundfor.models.tasks import TASKS
 from boundfor.stream.processors.base import Processor
 from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.processors.taps.processor import TapProcessor
@@ -14,7 +15,7 @@ from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.wire import Wire
 from boundfor.tracks.zones import Zone
 
-TAPS_TASK = "exit-station"  # every other task reads pings
+TAPS_TASK = next(name for name, task in TASKS.items() if task.input == "taps")  # the taps' processor serves one
 
 
 def open_bundles(paths: Sequence[Path]) -> dict[str, Bundle]:
@@ -32,7 +33,7 @@ def ping_processor_of(bundles: dict[str, Bundle], wire: Wire, rules: Rules) -> P
 
 
 def processor_names(bundles: dict[str, Bundle]) -> list[str]:
-    return sorted({TapProcessor.name if task == TAPS_TASK else PingProcessor.name for task in bundles})
+    return sorted({TASKS[task].input for task in bundles})
 
 
 def processors_of(

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundfor.models.bundle import load_model, open_bundle
-from boundfor.models.following import Questions
+from boundfor.models.following import FixRequests
 from boundfor.models.mode import mpa_ndf
 from boundfor.models.mode.mpa_ndf import DEPTH, REDUCED, Forest
 from boundfor.models.mode.places import Places, owned, spots_of
@@ -48,7 +48,7 @@ def followed(model, fixes):
     plain = list(map(PACKED.unpack, fixes))
     due = [0, *(k for k in range(1, len(plain)) if model.due(plain[0][0], plain[k - 1], plain[k]))]
     news = [b"".join(fixes[before + 1 : at + 1]) for before, at in pairwise([-1, *due])]
-    return due, model.answer(Questions([0] * len(due), news, {0: START}))
+    return due, model.answer(FixRequests([0] * len(due), news, {0: START}))
 
 
 @pytest.mark.parametrize("cadence_s", [1, 2, 7, 14, 20, 30])
@@ -73,13 +73,13 @@ def test_an_answer_depends_on_past_fixes_and_not_on_how_they_were_batched(follow
     asked.sort()
     answers = []
     while len(answers) < len(asked):
-        batch = Questions()
+        batch = FixRequests()
         for _, slot, fixes, begin, end in asked[len(answers) :][: rng.integers(1, most + 1)]:
             batch.starts |= {} if begin else {len(batch.slots): START}
             batch.slots.append(slot)
             batch.fixes.append(b"".join(fixes[begin:end]))
         answers += model.answer(batch)
-    alone = [model.answer(Questions([9], [b"".join(fixes[:end])], {0: START}))[0] for _, _, fixes, _, end in asked]
+    alone = [model.answer(FixRequests([9], [b"".join(fixes[:end])], {0: START}))[0] for _, _, fixes, _, end in asked]
     assert answers == alone
     assert any(answer["mode"] for answer in answers)
 
@@ -89,7 +89,7 @@ def test_a_long_trip_costs_no_more_a_ping_than_a_short_one(follower, arch):
     model, fixes = follower(arch), packed(journey([("car", 600)], cadence_s=1)[0])
     sizes = []
     for length in (250, 600):
-        model.answer(Questions([0], [b"".join(fixes[:length])], {0: START}))
+        model.answer(FixRequests([0], [b"".join(fixes[:length])], {0: START}))
         sizes.append((len(model._trips[0].samples) // SIZE, len(model._trips[0].state)))
     assert sizes[0] == sizes[1] and sizes[0][0] == model.network.history
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from boundfor.cli.evaluate import evaluate
 from boundfor.cli.tasks.next_cell import ModelOptions, train
 from boundfor.models.bundle import load_model, open_bundle
-from boundfor.models.following import Questions
+from boundfor.models.following import FixRequests
 from boundfor.models.next_cell.baselines import baselines
 from boundfor.models.next_cell.counts import MOST_MOVES, Counts
 from boundfor.models.next_cell.evaluation import Evaluation
@@ -50,7 +50,7 @@ def packed(trip):
 
 
 def at_once(follower, fixes, vehicle="sim-0001"):
-    return follower.answer(Questions([99], [b"".join(fixes)], {0: TripStart(vehicle, T0, {})}))[0]
+    return follower.answer(FixRequests([99], [b"".join(fixes)], {0: TripStart(vehicle, T0, {})}))[0]
 
 
 def through(cells, vehicle="cab", start_ms=T0, corner=(7000, -1000)):
@@ -87,9 +87,9 @@ def test_an_answer_does_not_depend_on_how_fixes_were_split_or_batched(follower, 
         times = number // 2 + np.sort(rng.random(len(cuts) - 1))
         asked += [(at, number % 2, vehicle, fixes, *cut) for at, cut in zip(times, pairwise(cuts), strict=True)]
     asked.sort()
-    whole, answers = Questions(), []
+    whole, answers = FixRequests(), []
     while len(answers) < len(asked):
-        batch = Questions()
+        batch = FixRequests()
         for _, slot, vehicle, fixes, begin, end in asked[len(answers) :][: rng.integers(1, most + 1)]:
             for questions, since in ((batch, begin), (whole, 0)):
                 if not since:

@@ -12,7 +12,7 @@ from boundfor.cli.evaluate import evaluate
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.gcn_gru import GCNGRU, JOURNEYS
 from boundfor.models.exit_station.graph import Graph
-from boundfor.models.exit_station.questions import Batch, Batches, local_time
+from boundfor.models.exit_station.tap_ins import Batch, Batches, local_time
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.tracks.errors import BoundforError
@@ -49,9 +49,9 @@ def test_training_sees_the_same_pasts_as_the_worker(predictor, tmp_path):
     rows = [(*row[:3], "", "") if number % 9 == 0 else row for number, row in enumerate(rows)]
     log = TapFiles(Reading(), {}).read([write_journeys(tmp_path / "j.csv", rows)])
     corpus = Corpus.gather(log, Counter())
-    batch = Batches(corpus.questions, predictor.graph.numbering(corpus.stations), predictor.timezone)[:]
+    batch = Batches(corpus.tap_ins, predictor.graph.numbering(corpus.stations), predictor.timezone)[:]
     served = {message["ts"]: message for message in Rig(predictor).feed(log).messages()}
-    served = [served[ts] for ts in corpus.questions.ts.tolist()]
+    served = [served[ts] for ts in corpus.tap_ins.ts.tolist()]
     assert batch.held.sum(1).tolist() == [message["journeys"] for message in served]
     chances = [[each["probability"] for each in message["candidates"]] for message in served]
     assert np.allclose(predictor.rank(batch)[0], chances, atol=0.001)
@@ -63,7 +63,7 @@ def test_raw_taps_make_the_same_examples_as_journeys(tmp_path):
     for path in (taps, write_journeys(tmp_path / "j.csv", LATER)):
         corpus = Corpus.gather(TapFiles(Reading(), {}).read([path]), Counter())
         names = np.array(["", "", *corpus.stations.codes])
-        examples.append(sorted(zip(corpus.questions.ts, names[corpus.destination], corpus.earlier(), strict=True)))
+        examples.append(sorted(zip(corpus.tap_ins.ts, names[corpus.destination], corpus.earlier(), strict=True)))
     assert examples[0] == examples[1]
     assert len(examples[0]) == len(LATER)
 

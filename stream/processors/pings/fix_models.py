@@ -6,15 +6,16 @@ from typing import Any
 
 import orjson
 
-from boundfor.models.following import Follower, Questions
+from boundfor.models.following import FixRequests, Follower
 from boundfor.models.serving import TripStart
+from boundfor.models.tasks import TASKS
 from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.fix import SIZE, Fix
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.trip_record import SCHEMA, trip_digest
 from boundfor.tracks.trip_state import TripState
 
-OUTPUTS = {"mode": "modes", "next-cell": "next_cells"}  # by task
+OUTPUTS = {name: task.output for name, task in TASKS.items()}
 
 
 @dataclass(slots=True)
@@ -28,7 +29,7 @@ class _Held:
 
 @dataclass
 class _Asked:
-    questions: Questions = field(default_factory=Questions)
+    questions: FixRequests = field(default_factory=FixRequests)
     heads: list[tuple[PartitionState, bytes, dict[str, Any]]] = field(default_factory=list)
 
 

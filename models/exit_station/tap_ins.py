@@ -16,7 +16,7 @@ from boundfor.tracks.transit.history import DAY_S, HISTORY_DAYS, MAX_ROWS, MIN_J
 
 
 @dataclass(frozen=True)
-class Questions:
+class TapIns:
     """The past of a tap-in is rows[begin:end]. Stations are a history's codes."""
 
     rows: NDArray[np.void]  # of ROWS
@@ -39,13 +39,13 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, questions: Questions, numbering: Ints, timezone: str) -> None:
-        whole = questions.rows["seconds"] >= MIN_JOURNEY_S
-        rows, wholes_before = np.append(questions.rows[whole], np.zeros(1, questions.rows.dtype)), _before(whole)
-        self._begin = wholes_before[np.maximum(questions.begin, questions.end - MAX_ROWS)]
-        self._end = wholes_before[questions.end]
-        self._origin, self._time = numbering[questions.origin], local_time(questions.ts, timezone)
-        self._horizon, self._ts = questions.ts - HISTORY_DAYS * DAY_S, rows["ts"].astype(np.int64)
+    def __init__(self, tap_ins: TapIns, numbering: Ints, timezone: str) -> None:
+        whole = tap_ins.rows["seconds"] >= MIN_JOURNEY_S
+        rows, wholes_before = np.append(tap_ins.rows[whole], np.zeros(1, tap_ins.rows.dtype)), _before(whole)
+        self._begin = wholes_before[np.maximum(tap_ins.begin, tap_ins.end - MAX_ROWS)]
+        self._end = wholes_before[tap_ins.end]
+        self._origin, self._time = numbering[tap_ins.origin], local_time(tap_ins.ts, timezone)
+        self._horizon, self._ts = tap_ins.ts - HISTORY_DAYS * DAY_S, rows["ts"].astype(np.int64)
         self._times = local_time(self._ts, timezone)
         self._columns = numbering[rows["origin"]], numbering[rows["destination"]], rows["seconds"].astype(np.int64)
 
