@@ -13,7 +13,12 @@ from boundfor.stream.local.processes import interrupt_on_termination
 from boundfor.tracks.errors import BoundforError
 
 
-def broker(*, port: int = 9092, folder: Annotated[Path | None, Parameter(name="--dir")] = None) -> None:
+def broker(
+    *,
+    # Not BOUNDFOR_PORT, which is the dashboard's.
+    port: Annotated[int, Parameter(env_var="BOUNDFOR_BROKER_PORT", allow_config=False)] = 9092,
+    folder: Annotated[Path | None, Parameter(name="--dir")] = None,
+) -> None:
     """Run one node of real Apache Kafka on loopback, until Ctrl-C.
 
     Parameters

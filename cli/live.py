@@ -1,5 +1,6 @@
 """A topic as a live table: the latest message of each vehicle or rider."""
 
+import reprlib
 import time
 from collections import deque
 from contextlib import suppress
@@ -34,8 +35,8 @@ class LiveTable:
                 message = dict(orjson.loads(value))
             except (TypeError, ValueError):
                 message = {"value": value.decode(errors="replace")}
-            reporter = message.get("app_id") and f"{message.get('input')} {message.get('partition')}"
-            name = str(message.get("vehicle_id") or message.get("rider_id") or reporter or value[:80])
+            reporter = message.get("app_id") and [message.get("input"), message.get("partition")]
+            name = _printable(message.get("vehicle_id") or message.get("rider_id") or reporter or value[:80], 512)
             self._latest.pop(name, None)
             self._latest[name] = message
         self._latest = dict(list(self._latest.items())[-_MAX_ROWS:])
@@ -57,9 +58,10 @@ class LiveTable:
         yield table
 
 
-def _printable(value: object) -> str:
+def _printable(value: object, length: int = 80) -> str:
     """Ids come from outside, and a terminal would obey the control characters in them."""
-    return "".join(character if character.isprintable() else "?" for character in str(value)[:80])
+    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)  # str() fails on deep nesting
+    return "".join(character if character.isprintable() else "?" for character in text[:length])
 
 
 def _rows(messages: list[Fields]) -> list[Fields]:

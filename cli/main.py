@@ -8,6 +8,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env
 
+from boundfor.cli.environment import drop_service_variables
 from boundfor.tracks.errors import BoundforError
 
 COMMANDS = {
@@ -38,6 +39,7 @@ for place, (name, summary) in enumerate(COMMANDS.items()):  # imported on use: t
 
 def main() -> None:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # a failure to connect is told once, by us
+    drop_service_variables()
     try:
         app(exit_on_error=False, print_error=False)
     except (BoundforError, CycloptsError) as error:
