@@ -6,7 +6,7 @@ FOLDERS := api cli messages models replay stream tracks
 UV := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(if $(TORCH),--torch-backend $(TORCH))
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint faults bench
+.PHONY: demo test lint docs faults bench
 
 demo: .venv/dev.installed
 	$(BIN)/boundfor demo $(ARGS)
@@ -22,6 +22,10 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=.venv/source $(BIN)/lint-imports
+
+# The JSON Schemas and the command reference, from the code.
+docs: .venv/dev.installed
+	$(BIN)/python -m docs.generate
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults.suite $(ARGS)

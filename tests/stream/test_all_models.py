@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
+from boundfor.messages import message_types
 from boundfor.stream.kafka.topics import Topics
 from tests.bundles import small_bundles
 from tests.deployment import wait_for
@@ -15,6 +17,7 @@ from tests.stream.processors.pings.rig import keyed
 from tests.traffic import compare, predicted, run, traffic
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"
+TYPES = {kind.TOPIC: kind for kind in message_types()}
 ANSWERS = ("predictions", "modes", "next_cells")
 
 
@@ -28,7 +31,7 @@ def closed(schema):
     if isinstance(schema, dict):
         strict = {"additionalProperties": False} if "properties" in schema else {}
         return strict | {name: closed(value) for name, value in schema.items()}
-    return schema
+    return [closed(item) for item in schema] if isinstance(schema, list) else schema
 
 
 def test_a_geolife_replay_gets_the_answers_of_predict_and_every_message_fits_its_schema(site, tmp_path, models):
@@ -50,6 +53,7 @@ def test_a_geolife_replay_gets_the_answers_of_predict_and_every_message_fits_its
         validator = Draft202012Validator(closed(schema))
         for message in pings if kind == "pings" else wait_for(lambda kind=kind: site.messages(kind), kind):
             validator.validate(message)
+            assert json.loads(msgspec.json.encode(msgspec.convert(message, TYPES[schema["title"]]))) == message
 
 
 def test_predict_prints_the_models_own_topic(tmp_path):

@@ -95,7 +95,7 @@ def test_a_trip_is_seen_from_its_first_ping_to_its_end(site, page, tmp_path):
     cell = {"cell": "ez3fh5", "lat": 41.15, "lon": -8.61, "probability": 0.6}
     publish(site, "modes", [orjson.dumps(names | {"mode": "bus", "probabilities": chances})])
     publish(site, "next_cells", [orjson.dumps(names | {"cell": "ez3fh4", "candidates": [cell]})])
-    expect(detail).to_contain_text("Modebus80 %car20 %walk0 %bike0 %rail0 %Next cellez3fh560 %")
+    expect(detail).to_contain_text("Modebus80 %car20 %walk0 %Next cellez3fh560 %")
     expect(page.locator("#zones .name")).to_have_text(ZONE)
     expect(page.locator("#map .count .name")).to_have_text(ZONE)
     expect(page.locator("#map path.zone")).to_have_count(1)
