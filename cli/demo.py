@@ -16,7 +16,7 @@ from boundfor.stream.local.broker import HOST, running_broker
 from boundfor.stream.local.processes import BOUNDFOR, Child, child, free_port, interrupt_on_termination
 from boundfor.tracks.errors import BoundforError
 
-_QUIET_S = 8  # after a file's last ping, with no more predictions coming
+_QUIET_S = 8  # once the replay has ended, the demo stops after this long with no new prediction
 _NOT_INHERITED: tuple[str, ...] = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")
 _NOT_INHERITED += ("BOUNDFOR_HOST", "BOUNDFOR_TOKEN", "BOUNDFOR_DASHBOARD")
 
@@ -66,7 +66,7 @@ def demo(
         commands = {"worker": common, "replay": [*source, *common, "--speed", speed, "--quiet"]}
         children |= {name: _start(stack, name, options, folder) for name, options in commands.items()}
         watch = _Watch(children, folder, seconds)
-        title = f"Map at {address} | {title}"  # the table scrolls all else off the screen
+        title = f"Map at {address} | {title}"  # the table will hide the address printed above
         asyncio.run(show(client, Topics.predictions, title, from_start=True, to_end=False, go_on=watch.go_on))
         if not watch.count:
             raise BoundforError(f"no ping got a prediction: `boundfor predict {file}` says why")

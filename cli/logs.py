@@ -24,7 +24,7 @@ class _Json(logging.Formatter):
 
 
 class _Calm(logging.Filter):
-    """While a broker is away, the Kafka client reports it many times a second."""
+    """Lets each line of a library log once in 10 s: while a broker is down, aiokafka says so many times a second."""
 
     def __init__(self) -> None:
         self._last: dict[tuple[str, int], float] = {}
@@ -47,9 +47,7 @@ def start_logging(as_json: bool) -> None:
     handler.addFilter(_Calm())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("boundfor").setLevel(logging.INFO)
-    for name in (
-        "aiokafka",
-        "boundfor.stream.kafka.faust_hooks",
-    ):  # Faust's services log under the module that subclasses them
+    # Faust's services log under the name of the module that subclasses them.
+    for name in ("aiokafka", "boundfor.stream.kafka.faust_hooks"):
         logging.getLogger(name).setLevel(logging.WARNING)
     logging.captureWarnings(True)

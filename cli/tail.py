@@ -54,7 +54,7 @@ async def show(
     to_end: bool,
     go_on: Callable[[int], bool] | None = None,
 ) -> None:
-    """`go_on` is asked a few times a second, and told how many messages there have been."""
+    """Runs until `go_on` returns False. It is called a few times a second, with the number of messages so far."""
     table, console = LiveTable(title), Console()
     live = Live(table, console=console, auto_refresh=False) if sys.stdout.isatty() else None
     drawn_at = 0.0

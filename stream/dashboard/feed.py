@@ -28,7 +28,7 @@ class Feed:
         self.state, self.trouble = "loading", ""
 
     async def run(self) -> None:
-        """Whatever changes in Kafka, the cure is the same: fill a new board from the recent past."""
+        """After any failure, or any change in the topics, it fills a new board from their recent messages."""
         while True:
             consumer = Reader(self._client, fetch_max_wait_ms=100, metadata_max_age_ms=10_000)
             try:
@@ -45,7 +45,7 @@ class Feed:
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
             partitions = [tp for topic in board.readers for tp in await partitions_of(consumer, topic)]
             history = await self._rewind(consumer, partitions) if partitions else {}
-        reading = asyncio.create_task(_read(consumer, board, history))  # it never waits for the checks below
+        reading = asyncio.create_task(_read(consumer, board, history))  # a task, so the checks below cannot delay it
         try:
             while not (await asyncio.wait([reading], timeout=_TICK_S if self.board is board else _TICK_S / 4))[0]:
                 async with asyncio.timeout(CONNECT_TIMEOUT_S):
@@ -61,7 +61,7 @@ class Feed:
             await asyncio.gather(reading, return_exceptions=True)
 
     async def _rewind(self, consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> Offsets:
-        """Goes back as far as can be read quickly, to one moment in all topics, and returns where they end now."""
+        """Seeks every partition to the same past time, with at most MAX_BACKLOG records to read. Returns their ends."""
         consumer.assign(partitions)
         ends: Offsets = await consumer.end_offsets(partitions)
         starts, back_s = ends, self._timeout_s
@@ -83,14 +83,15 @@ async def _read(consumer: AIOKafkaConsumer, board: Board, history: Offsets) -> N
         polled = await consumer.getmany(timeout_ms=1000, max_records=2000) if history else {}
         now = time.time()
         for tp, records in polled.items():
-            for record in records:  # only for the past is a worker's clock trusted
+            for record in records:
+                # Old records are dated by the worker's clock, and new ones by ours, in case the two differ.
                 at = min(now, record.timestamp / 1000) if record.offset < history[tp] else now
                 board.add(tp.topic, record.value, at)
-        await asyncio.sleep(0 if history else _TICK_S)  # the page's requests get their turn
+        await asyncio.sleep(0 if history else _TICK_S)  # lets the web server answer requests
 
 
 async def _must_start_over(consumer: AIOKafkaConsumer, topics: set[str], positions: Offsets) -> bool:
-    """If a topic has come, gone, grown wider or been made anew, or if the reader has been left far behind."""
+    """Whether a topic was created, deleted or given more partitions, or the reader has fallen far behind."""
     if topics & await consumer.topics() != {tp.topic for tp in positions}:
         return True
     ends = await consumer.end_offsets(list(positions))

@@ -67,7 +67,7 @@ class Guard:
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text="Other sites may not read the dashboard.")
         if self.token is None:
-            # Any site can point a name of its own at 127.0.0.1, and would then be of the same origin.
+            # Stops DNS rebinding: a site that points its own name at 127.0.0.1 would pass the check of Origin.
             if not ((name := _HOST.fullmatch(host)) and _is_loopback(name[1] or name[2])):
                 raise web.HTTPForbidden(text="Without a token, the dashboard answers only as localhost or 127.0.0.1.")
         elif not hmac.compare_digest(_password(request), self.token.encode(errors="surrogateescape")):

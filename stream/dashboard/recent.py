@@ -1,4 +1,4 @@
-"""A table that forgets."""
+"""A mapping that is limited in size and in age."""
 
 from collections import OrderedDict
 from collections.abc import Iterator

@@ -72,18 +72,18 @@ class Shown:
 
 class Trips:
     def __init__(self, timeout_s: float) -> None:
-        # Versions go on from the clock, so one that a page got from an earlier process is older than all of these.
+        # Versions start from the clock, so that after a restart an open page's version is older than any of ours.
         self.version = self._first_version = time.time_ns() // 1000
         self.open = Recent[str, Shown](timeout_s, MAX_OPEN)
         self.ended = Recent[str, Shown](math.inf, MAX_ENDED)
-        self._spans = Recent[str, tuple[float, float]](timeout_s, MAX_OPEN)  # of ended trips, in their own time
+        self._spans = Recent[str, tuple[float, float]](timeout_s, MAX_OPEN)  # start_ts and end_ts of ended trips
         self._modes = Recent[str, Mode](timeout_s, MAX_OPEN)
         self._cells = Recent[str, NextCell](timeout_s, MAX_OPEN)
 
     def add_prediction(self, prediction: Prediction, at: float) -> None:
         key = _key(prediction)
         span = self._spans.get(key)
-        if span and span[0] <= prediction.ts <= span[1]:  # its trip's end, on another topic, overtook it
+        if span and span[0] <= prediction.ts <= span[1]:  # we read the trip's end before this prediction
             if trip := self.ended.get(key):
                 trip.advance(prediction)
             return
@@ -93,14 +93,15 @@ class Trips:
 
     def add_finish(self, finish: Trip, at: float) -> None:
         key = _key(finish)
-        # A trip that is cut at a stop is dated back to before its last predictions, but its id is never used again.
+        # A trip with no id of its own ends when the vehicle stopped, which is before its last predictions. The id that
+        # it was given is never used again, so every later prediction with that id belongs to it.
         was_cut = finish.trip_id == f"{finish.vehicle_id}-{seconds(round(finish.start_ts * 1000))}"
         until = math.inf if was_cut else finish.end_ts
         self._spans.put(key, (finish.start_ts, until), at)
         trip = self.open.get(key)
         if trip and trip.prediction and finish.start_ts <= trip.prediction.ts <= until:
             self.open.drop(key)
-        else:  # none was seen, or a later segment with the same id is under way
+        else:  # we saw no prediction for it, or the open trip is a later one with the same id
             trip = Shown(key, finish.vehicle_id)
         kept = np.linspace(0, len(finish.track) - 1, min(len(finish.track), MAX_STEPS)).round().astype(int)
         track = np.array([finish.track[index][1:] for index in kept.tolist()], np.float32)
@@ -121,7 +122,10 @@ class Trips:
         return (trip.ending for trip in self.ended.newest_first() if trip.ending)
 
     def changes(self, since: int, now: float) -> dict[str, Any]:
-        """What a page that has version `since` lacks. If it then has more than `count` open, it asks for them all."""
+        """The trips that changed after version `since`.
+
+        Expired trips are not listed: a page that holds more than `count` open trips asks for the whole list again.
+        """
         whole = not self._first_version <= since <= self.version
 
         def rows(table: Recent[str, Shown]) -> Iterator[tuple[object, ...]]:

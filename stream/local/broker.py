@@ -20,14 +20,14 @@ _JVM = (
     "-Xmx1g",
     "-XX:+UseSerialGC",
     "-Xmn192m",
-    "-XX:MaxTenuringThreshold=0",  # survivors are copied once, which halves the pauses that clients wait through
+    "-XX:MaxTenuringThreshold=0",  # objects are copied once, which halves the pauses for garbage collection
     "-XX:TieredStopAtLevel=1",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
 )
 
 
 class Node:
-    """A node's files. `settings` override those of a lone node, which is how tests build clusters."""
+    """One Kafka server and its folder. By default it runs alone; tests give `settings` to build clusters."""
 
     def __init__(self, folder: Path, port: int, settings: Mapping[str, object] | None = None) -> None:
         self.folder, self.port = folder.absolute(), port

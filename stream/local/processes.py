@@ -47,6 +47,6 @@ def free_port() -> int:
 
 
 def _stop_with_parent() -> None:
-    """Covers a parent that is killed outright, where the system can."""
+    """Has Linux send this child SIGTERM when its parent dies, even by kill -9."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -50,7 +50,7 @@ const Lines = L.GridLayer.extend({
 
 const streets = new Lines({ tileSize: 512 }).addTo(map);
 const seen = new Lines({ tileSize: 512 }).addTo(map);
-const short = ([x1, , x2]) => Math.abs(x2 - x1) < 0.5; // not the long way round the globe
+const short = ([x1, , x2]) => Math.abs(x2 - x1) < 0.5; // false for a segment that crosses the 180th meridian
 let tileLayer = null;
 let checksum = 0;
 
@@ -74,7 +74,7 @@ export function showTracks(tracks) {
   seen.show([{ width: 0.8, alpha: 0.3, segments }]);
 }
 
-/** The streets were learned on a grid. Pulling each node towards its busiest neighbours irons out the steps. */
+/** The streets were learned on a grid. Pulling each node towards its busiest neighbours smooths the staircases. */
 function smoothed(points, edges) {
   for (let pass = 0; pass < 3; pass++) {
     const pulls = points.map(() => [0, 0, 0]);

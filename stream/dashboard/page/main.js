@@ -57,7 +57,7 @@ async function refresh() {
 }
 
 function showChosen(detail) {
-  if (!detail && chosen.detail?.ending) return; // it stays for as long as it is looked at
+  if (!detail && chosen.detail?.ending) return; // keep showing a finished trip after the server forgets it
   if (JSON.stringify(detail) === JSON.stringify(chosen.detail)) return;
   if (detail && (chosen.reveal || (chosen.follow && !endsOf(detail).every(isInView)))) fit(placesOf(detail));
   Object.assign(chosen, { detail, reveal: false });

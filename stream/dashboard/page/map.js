@@ -18,7 +18,7 @@ export function box([west, south, east, north]) {
   return [corner, near(north, east, corner[1] + 90)];
 }
 
-/** Fits places into the part of the map that no card covers, but for a share of strays on each side. */
+/** Fits places into the part of the map that no card covers, leaving out a share of outliers on each side. */
 export function fit(places, strays = 0) {
   if (!places.length) return;
   const lats = Float64Array.from(places, ([lat]) => lat).sort();

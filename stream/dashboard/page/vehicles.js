@@ -13,7 +13,7 @@ const still = matchMedia("(prefers-reduced-motion: reduce)");
 
 const canvas = element("canvas", "vehicles");
 const pen = canvas.getContext("2d");
-const overlay = L.svgOverlay(canvas, map.getBounds(), { pane: "shadowPane" }).addTo(map); // it takes any element
+const overlay = L.svgOverlay(canvas, map.getBounds(), { pane: "shadowPane" }).addTo(map); // svgOverlay accepts a canvas too
 const label = L.tooltip({ direction: "top", offset: [0, -6] });
 const icon = L.divIcon({ className: "badge", iconSize: [24, 24] });
 const badge = L.marker([0, 0], { icon, zIndexOffset: 2000, interactive: false, keyboard: false });

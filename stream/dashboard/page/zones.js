@@ -4,7 +4,7 @@ import { L, box, map, near, uncovered } from "./map.js";
 import { amount, byId, element, note, row } from "./text.js";
 
 const [ROWS, LABELS] = [4, 40];
-const CLEAR_PX = { x: 90, y: 24 }; // between labels; that of the busier zone wins
+const CLEAR_PX = { x: 90, y: 24 }; // the least space between labels; of two that are closer, the busier zone's is shown
 const layer = L.layerGroup().addTo(map);
 const drawn = new Map();
 let outlines = new Map();
