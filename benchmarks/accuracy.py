@@ -5,7 +5,6 @@ python -m benchmarks.accuracy paper TRAINING_FILE... --out DIR
 python -m benchmarks.accuracy scale TRAINING_FILE... --out DIR --copies 10
 """
 
-import json
 import resource
 import time
 from collections import Counter
@@ -17,13 +16,13 @@ import numpy as np
 import torch
 from cyclopts import App
 
-from boundfor.cli.files import FileOptions
-from boundfor.cli.inputs import read_trips
-from boundfor.cli.options import TripOptions
+from boundfor.api.evaluating import as_json
+from boundfor.api.inputs import Inputs
 from boundfor.models.bundle import SHIPPED, Bundle, open_bundle
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.evaluation import Evaluation
-from boundfor.models.destination.train import Recipe, train_destination
+from boundfor.models.destination.train import Recipe
+from boundfor.models.learner import Trial, train_bundle
 from boundfor.models.report import html_report, print_report
 from boundfor.tracks.trip import CADENCE_S, Trip
 
@@ -39,7 +38,7 @@ def architectures(*paths: Path, test: Path, out: Path, minutes: float = 2) -> No
     training = read(*paths)
     recipes = {arch: Recipe(arch=arch) for arch in ("hse", "hse-paper", "tmm-lstm", "lstm", "mlp")}
     bundles = [open_bundle(SHIPPED), *train_all(training, recipes, minutes, out)]
-    publish(Evaluation.of(read(test), bundles, training, limit=20_000), out)
+    publish(Evaluation.of(read(test), training, Trial(bundles)), out)
 
 
 @app.command
@@ -50,7 +49,7 @@ def paper(*paths: Path, out: Path, minutes: float = 1) -> None:
     training, _, test = map(corpus.subset, np.split(drawn, [len(drawn) * 6 // 10, len(drawn) * 8 // 10]))
     recipes = {f"q{q1}-{7 - q1}": Recipe(arch="hse-paper", q1=q1, q2=7 - q1) for q1 in (2, 1, 3)}
     recipes |= {f"{part}-only": Recipe(arch=f"hse-paper-{part}") for part in ("grid", "quadtree")}
-    publish(Evaluation.of(test, train_all(training, recipes, minutes, out), training, limit=20_000), out)
+    publish(Evaluation.of(test, training, Trial(train_all(training, recipes, minutes, out))), out)
 
 
 @app.command
@@ -72,7 +71,7 @@ def scale(*paths: Path, out: Path, copies: int = 10, epochs: float = 1) -> None:
         return readings[-1]
 
     corpus, began = Corpus.gather(tiled(), CADENCE_S, Counter()), time.process_time()
-    done = train_destination(corpus, out, Recipe(epochs=epochs), TIMEZONE, clock).manifest["training"]
+    done = train_bundle("destination", corpus, out, Recipe(epochs=epochs), TIMEZONE, clock).manifest["training"]
     fitted_at = readings[done["steps"]]  # the clock is read once before the first step, and once after each
     fitting_s = fitted_at - readings[0]
     print(
@@ -84,7 +83,7 @@ def scale(*paths: Path, out: Path, copies: int = 10, epochs: float = 1) -> None:
 
 
 def read(*paths: Path) -> Corpus:
-    return Corpus.gather(read_trips(list(paths), FileOptions(), TripOptions()), CADENCE_S, Counter())
+    return Corpus.gather(Inputs(list(paths)).trips(), CADENCE_S, Counter())
 
 
 def train_all(corpus: Corpus, recipes: dict[str, Recipe], minutes: float, out: Path) -> list[Bundle]:
@@ -92,12 +91,12 @@ def train_all(corpus: Corpus, recipes: dict[str, Recipe], minutes: float, out: P
     for name, recipe in recipes.items():
         if not (out / name).exists():
             budget = replace(recipe, epochs=1000, minutes=minutes)
-            train_destination(corpus, out / name, budget, TIMEZONE, time.process_time)
+            train_bundle("destination", corpus, out / name, budget, TIMEZONE, time.process_time)
     return [open_bundle(out / name) for name in recipes]
 
 
 def publish(evaluation: Evaluation, out: Path) -> None:
-    (out / "results.json").write_text(json.dumps(evaluation.as_json(), indent=2))
+    (out / "results.json").write_text(as_json({"destination": evaluation}))
     (out / "report.html").write_text(html_report([evaluation]), "utf-8")
     print_report(evaluation.notes, evaluation.tables())
 

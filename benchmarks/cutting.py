@@ -7,18 +7,18 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from boundfor.cli.files import FileOptions, read_pings
+from boundfor.replay.files import read_fleet
+from boundfor.replay.reading import Reading
 from boundfor.tracks.fleet import cut_trips
 from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.wire import Wire
 from tests.feeds import park
 
 PARKED_PINGS, MIN_LENGTH_M, TOLERANCE_M = 60, 500, 200
 
 if __name__ == "__main__":
     recorded, outcomes = defaultdict(list), Counter()
-    for ping in read_pings([Path(sys.argv[1])], FileOptions(), Wire(), Counter()):
+    for ping in read_fleet([Path(sys.argv[1])], Reading()):
         recorded[ping.trip_id].append(ping._replace(trip_id=None, end=False))
     for seed, pings in enumerate(recorded.values()):
         lat, lon = [ping.lat for ping in pings], [ping.lon for ping in pings]

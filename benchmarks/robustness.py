@@ -18,6 +18,7 @@ from boundfor.models.exit_station.gcn_gru import JOURNEYS
 from boundfor.models.exit_station.graph import Graph
 from boundfor.models.exit_station.tap_ins import Batch, Batches
 from boundfor.models.exit_station.train import Recipe, fit_network
+from boundfor.models.training import Run
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.replay.transit.network import read_network
@@ -68,7 +69,7 @@ def compare(label, graph, training, testing, share, journeys):
     )
     for arch in ("gru", "gcn-gru"):
         network, _ = fit_network(
-            graph, lambda some: Batch(*(x[some] for x in batch)), exits, Recipe(arch=arch, epochs=1)
+            graph, lambda some: Batch(*(x[some] for x in batch)), exits, Run(Recipe(arch=arch, epochs=1))
         )
         with torch.inference_mode():
             hits.append(1.0 * (network(tests).argmax(1).numpy() == answers))

@@ -5,7 +5,6 @@ import math
 import re
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -20,10 +19,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from boundfor.cli.files import FileOptions
-from boundfor.cli.inputs import report_counts
 from boundfor.cli.options import KafkaOptions, TopicOptions, WireOptions
-from boundfor.cli.transit import tap_files
 from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
+from boundfor.models.report import report_counts
 from boundfor.replay.cadence import resample
 from boundfor.replay.files import read_blocks
 from boundfor.replay.pacing import schedule
@@ -35,7 +33,6 @@ from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import Tap
 from boundfor.tracks.trip import CADENCE_S
-from boundfor.tracks.wire import Wire
 
 SIMULATED_START_MS = 1_401_696_000_000  # a Monday morning, long enough ago that no speed reaches the future
 CADENCES_MS = (100, 3_600_000)
@@ -86,12 +83,12 @@ def replay(
         raise BoundforError("replay takes either files or --simulate VEHICLES")
     for path in paths:
         check_exists(path)
-    skipped: Counter[str] = Counter()
-    taps = tap_files(files, wire, skipped, open_bundle(model) if model and paths else None)
+    inputs = files.inputs(paths, wire)
+    taps = inputs.tap_files(open_bundle(model) if model and paths else None)
     source = "taps" if any(map(taps.recognises, paths)) else "pings"
     if cadence and source == "taps":
         raise BoundforError("--cadence is for pings: taps go out as they were made")
-    progress = _Progress(files.reading(wire.wire() if source == "pings" else Wire(), skipped, limit), source)
+    progress = _Progress(inputs.reading(wire.wire() if source == "pings" else None, limit=limit), source)
     client, names, run = kafka.client(), topics.topics(), new_run()
     topic = names.route(source).input
     asyncio.run(ensure_pings_topic(client, names, source))
@@ -108,7 +105,7 @@ def replay(
         batches = schedule(events, pace)
         first = next(batches)  # reads the files, which can take minutes, before the clock starts
         if not quiet:
-            report_counts("skipped", skipped)
+            report_counts("skipped", inputs.skipped)
         started = time.monotonic()
         sent = asyncio.run(
             produce(chain([first], batches), client, topic, run=run, trip_when=wire.trip_when, delivered=progress.note)

@@ -1,9 +1,96 @@
-"""`boundfor train`."""
+"""`boundfor train`, with a command for each task."""
 
-from cyclopts import App
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
-from boundfor.cli.tasks import TASKS, part_of
+import orjson
+from cyclopts import App, Parameter
+
+from boundfor.api.inputs import Inputs
+from boundfor.api.training import own_options, train_on
+from boundfor.cli.files import FileOptions
+from boundfor.cli.options import KafkaOptions, TripOptions, WireOptions
+from boundfor.models.report import report_counts
+from boundfor.models.tasks import TASKS
+from boundfor.stream.kafka.reader import read_to_end
+from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.trip import Trip
+from boundfor.tracks.trip_record import is_trip_record, read_trip_record
+
+_PARAMETERS = """
+
+Parameters
+----------
+paths
+    Files or folders of trips.
+out
+    The folder for the bundle. A bundle that is already there is replaced.
+topic
+    Read the trips from this topic, such as gps.trips, in place of files.
+"""
 
 train = App(name="train", help="Train a model on your own data.")
-for place, (task, summary) in enumerate(TASKS.items()):
-    train.command(part_of(task, "train"), name=task, help=summary, sort_key=place)
+for place, each in enumerate(TASKS.values()):
+    train.command(f"{__name__}:{each.name}", name=each.name, help=each.summary, sort_key=place)
+
+
+def __getattr__(task: str) -> Callable[..., None]:
+    """Builds a task's command when it is run, as that loads torch. Its options follow from the task's `Learner`."""
+    if task not in TASKS:
+        raise AttributeError(task)
+    from boundfor.models.learner import learner_of
+
+    learner = learner_of(task)
+
+    def command(
+        *paths: Path,
+        out: Path,
+        topic: str | None = None,
+        recipe: Any = learner.recipe(),  # type: ignore[call-arg]
+        files: FileOptions = FileOptions(),
+        wire: WireOptions = WireOptions(),
+        rules: TripOptions = TripOptions(),
+        kafka: KafkaOptions = KafkaOptions(),
+        **own: Any,
+    ) -> None:
+        if bool(paths) == bool(topic):
+            raise BoundforError(f"give {learner.files or 'either files of trips or --topic'}")
+        inputs = _TopicTrips([], files, rules=rules, kafka=kafka, topic=topic) if topic else None
+        print(f"wrote {train_on(task, inputs or files.inputs(paths, wire, rules), out, recipe, own).name} to {out}")
+
+    paths, out, topic, recipe, *groups, _ = inspect.signature(command).parameters.values()
+    recipe = recipe.replace(annotation=Annotated[learner.recipe, Parameter(name="*", group="Model")])
+    unused = ["topic", "kafka"] * bool(learner.files) + ["rules"] * (TASKS[task].input == "taps")
+    options = [x for x in (paths, out, topic, *own_options(learner.gather), recipe, *groups) if x.name not in unused]
+    command.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    command.__annotations__ = {option.name: option.annotation for option in options}
+    summary, _, parameters = (inspect.getdoc(learner.gather) or "").partition("\n\nParameters\n----------\n")
+    command.__doc__ = summary + _PARAMETERS + parameters  # where the task describes a parameter too, its words win
+    return command
+
+
+@dataclass(kw_only=True)
+class _TopicTrips(Inputs):
+    kafka: KafkaOptions
+    topic: str
+
+    def trips(self) -> Iterator[Trip]:
+        """Each trip once, however often it was replayed."""
+        seen: set[int] = set()
+        for value in read_to_end(self.kafka.client(), self.topic):
+            try:
+                message = orjson.loads(value)
+                if type(message) is not dict or not is_trip_record(message):
+                    raise UnusableError("not_a_trip")
+                trip = read_trip_record(message)
+                if (identity := hash((trip.vehicle_id, trip.trip_id, int(trip.ts_ms[0])))) in seen:
+                    raise UnusableError("repeat")
+            except (orjson.JSONDecodeError, UnusableError) as error:
+                self.skipped[getattr(error, "reason", "not_json")] += 1
+            else:
+                seen.add(identity)
+                yield trip
+        report_counts("skipped", self.skipped)

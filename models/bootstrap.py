@@ -1,10 +1,10 @@
-"""How far a score might move on another sample of trips."""
+"""How far a score might move on another sample of trips or riders."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.models.serving import Floats
+from boundfor.models.serving import Floats, Ints
 
 RESAMPLES = 400
 
@@ -15,29 +15,31 @@ class Estimate(NamedTuple):
     high: float
 
 
-def estimate(values: Floats, *, median: bool = False) -> list[Estimate | None]:
-    """Of each row of [rows, trips], and lastly of the rows' average. NaN marks a trip that has no value.
+def estimate(
+    values: Floats, groups: Ints | None = None, *, median: bool = False, overall: bool = False
+) -> list[Estimate | None]:
+    """The mean or median of each row of [rows, items], and with `overall` the rows' average. NaN marks no value.
 
-    Whole trips are resampled, and always in the same way, so intervals of different rows and models are paired.
+    Whole groups are resampled, such as a trip's moves or a rider's journeys; by default each item is its own group.
+    The draws are always the same, so intervals of different rows and models are paired.
     """
-    rng, trips = np.random.default_rng(0), values.shape[1]
-    known = ~np.isnan(values)
-    order = values.argsort(axis=1)
-    ranked, filled, counted = np.take_along_axis(values, order, axis=1), np.nan_to_num(values), 1.0 * known
+    group = np.arange(values.shape[1]) if groups is None else np.unique(groups, return_inverse=True)[1]
+    rng, count = np.random.default_rng(0), group.max() + 1
+    sums = np.array([np.bincount(group, np.nan_to_num(row)) for row in values])
+    sizes = np.array([np.bincount(group, ~np.isnan(row)) for row in values])
+    order = values.argsort(axis=1) if median else None
 
-    def statistic(weights: Floats) -> Floats:
-        total = counted @ weights
-        if median:
-            middle = (weights[order].cumsum(axis=1) >= total[:, None] / 2).argmax(axis=1)
-            rows = ranked[np.arange(len(values)), middle]
+    def statistic(weights: Ints) -> Floats:
+        total = sizes @ weights
+        if order is None:
+            rows = sums @ weights / np.where(total, total, np.nan)
         else:
-            rows = filled @ weights / np.where(total, total, np.nan)
-        return np.append(rows, rows.mean())
+            each, middle = np.arange(len(values)), (weights[group[order]].cumsum(1) >= total[:, None] / 2).argmax(1)
+            rows = values[each, order[each, middle]]
+        return np.append(rows, rows.mean()) if overall else np.asarray(rows)
 
-    draws = np.array(
-        [statistic(np.bincount(rng.integers(trips, size=trips), None, trips).astype(float)) for _ in range(RESAMPLES)]
-    )
+    draws = [statistic(np.bincount(rng.integers(count, size=count), None, count)) for _ in range(RESAMPLES)]
     return [
         None if np.isnan(value) else Estimate(float(value), *np.nanquantile(drawn, [0.025, 0.975]).tolist())
-        for value, drawn in zip(statistic(np.ones(trips)), draws.T, strict=True)
+        for value, drawn in zip(statistic(np.ones(count, np.int64)), np.transpose(draws), strict=True)
     ]

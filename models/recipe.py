@@ -3,10 +3,8 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
-from zoneinfo import ZoneInfo
+from typing import ClassVar
 
-from boundfor.models.bundle import check_replaceable
 from boundfor.tracks.errors import BoundforError
 
 
@@ -22,31 +20,17 @@ class BaseRecipe:
     """The model's name in messages, before its checksum. By default the name of the --out folder."""
     credit: str | None = None
     """Whom the data came from and on what terms, to be kept in the bundle."""
+    arch: str
+    architectures: ClassVar[Collection[str]]
 
     def __post_init__(self) -> None:
         for option, value in (("epochs", self.epochs), ("minutes", self.minutes)):
             if value is not None and not 0 < value < math.inf:
                 raise BoundforError(f"--{option} must be a number above 0")
         self.check_range("seed", 0, 2**32 - 1)
-
-    @property
-    def seconds(self) -> float:
-        return 60 * (self.minutes or math.inf)
+        if self.arch not in self.architectures:
+            raise BoundforError(f"--arch is one of {', '.join(self.architectures)}, not {self.arch!r}")
 
     def check_range(self, option: str, low: int, high: int) -> None:
         if not low <= getattr(self, option) <= high:
             raise BoundforError(f"--{option.replace('_', '-')} must be from {low} to {high}")
-
-
-def check_arch(arch: str, known: Collection[str]) -> None:
-    if arch not in known:
-        raise BoundforError(f"--arch is one of {', '.join(known)}, not {arch!r}")
-
-
-def check_settings(out: Path, timezone: str) -> None:
-    """What can be refused before any data is read."""
-    check_replaceable(out)
-    try:
-        ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError) as error:
-        raise BoundforError(f"--timezone takes a name such as Europe/Lisbon, not {timezone!r}") from error

@@ -2,15 +2,19 @@
 
 import base64
 import io
+import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import rich.box
 import rich.table
 from rich.console import Console
 from rich.text import Text
+
+from boundfor.models.bootstrap import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,6 +35,10 @@ th:first-child, td:first-child { text-align: left } small { color: #6b7686; disp
 class Cell:
     text: str
     aside: str = ""  # such as an interval
+
+    @classmethod
+    def of(cls, found: Estimate | None, form: str) -> Self:
+        return cls(f"{found.value:{form}}", f"({found.low:{form}} to {found.high:{form}})") if found else cls("-")
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,15 @@ class Findings(Protocol):
 
     def sections(self) -> Sequence[Table | Plots]:
         """For a page."""
+
+
+def tell(progress: str) -> None:
+    print(progress, file=sys.stderr)
+
+
+def report_counts(what: str, reasons: Counter[str]) -> None:
+    if reasons:
+        tell(f"{what} {reasons.total():,}: {', '.join(f'{count:,} {why}' for why, count in reasons.most_common())}")
 
 
 def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:

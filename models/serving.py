@@ -13,6 +13,7 @@ HORIZONS_S = (300, 600, 900)
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 class TripStart(NamedTuple):

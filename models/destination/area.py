@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.serving import Floats, Ints
+from boundfor.models.serving import Floats, Ints, Mask
 from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.projection import Projection, centre_of
 
@@ -57,7 +57,7 @@ class Area:
     def degrees(self, xy: Points | Floats) -> Floats:
         return self._projection.to_degrees(xy.astype(np.float64) * self.unit_m)
 
-    def covers(self, xy: Points) -> NDArray[np.bool_]:
+    def covers(self, xy: Points) -> Mask:
         cells = _cover_cells(xy)
         return np.asarray(self._cover.take(self._cover.searchsorted(cells), mode="clip") == cells)
 

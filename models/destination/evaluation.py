@@ -1,7 +1,5 @@
 """Bundles and baselines side by side on trips that none of them has seen."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,16 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
-from boundfor.models.bundle import Bundle, load_predictor
+from boundfor.models.bundle import load_model
 from boundfor.models.destination.baselines import LastPosition, NearestPrefixes
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.inbound_scoring import InboundScore
-from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.model import ARCHITECTURES
 from boundfor.models.destination.scoring import BATCH, COMPLETIONS, Outcome, score_baseline, score_predictor
+from boundfor.models.learner import Trial
 from boundfor.models.report import Cell, Plots, Table
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.zones import Zone
 
 MEASURES = {  # title and format
     "mean_m": ("Mean error, m", ",.0f"),
@@ -37,22 +34,6 @@ MEASURES = {  # title and format
 COLUMNS = ("", *(f"p = {p:.0%}" for p in COMPLETIONS), "Mean over p")
 
 
-def unseen_trips(corpus: Corpus, bundles: Sequence[Bundle], skip_seen: bool) -> Corpus:
-    """Refuses training trips. As few as a record would claim by chance are only left out."""
-    seen = np.zeros(len(corpus), np.bool_)
-    for bundle in bundles:
-        found, by_chance = Ledger.from_arrays(bundle.part("ledger")).recognise(corpus)
-        if found.sum() > by_chance + 5 * math.sqrt(by_chance) and not skip_seen:
-            raise BoundforError(
-                f"{bundle.name} was trained on {found.sum():,} of these {len(corpus):,} trips, so they are no test: "
-                "give later trips, or add --skip-seen to score only the others"
-            )
-        seen |= found
-    if seen.all():
-        raise BoundforError("every one of these trips was trained on: give later trips")
-    return corpus.subset(np.flatnonzero(~seen)) if seen.any() else corpus
-
-
 @dataclass(frozen=True)
 class Evaluation:
     corpus: Corpus
@@ -62,22 +43,13 @@ class Evaluation:
     title = "Destination accuracy"
 
     @classmethod
-    def of(
-        cls,
-        trips: Corpus,
-        bundles: Sequence[Bundle],
-        history: Corpus | None,
-        limit: int,
-        *,
-        skip_seen: bool = False,
-        zones: Sequence[Zone] | None = None,
-    ) -> Self:
+    def of(cls, trips: Corpus, history: Corpus | None, trial: Trial) -> Self:
         if not len(trips):
             raise BoundforError(f"no trip can be scored: each needs {MIN_TICKS} ticks or more and no GPS jump")
         if history is not None and not len(history):
             raise BoundforError(f"--history has no trip of {MIN_TICKS} ticks or more without a GPS jump")
-        unseen = unseen_trips(trips, bundles, skip_seen)
-        corpus = unseen.sample(limit, seed=0)
+        unseen = trips if (new := trial.unseen(trips)).all() else trips.subset(np.flatnonzero(new))
+        corpus = unseen.sample(trial.limit, seed=0)
         notes = [
             f"{len(corpus):,} trips{f', drawn from {len(unseen):,}' if len(corpus) < len(unseen) else ''}, each cut at "
             f"the share p of its ticks. Ranges are 95 % intervals from {RESAMPLES} bootstrap samples of trips."
@@ -87,17 +59,13 @@ class Evaluation:
                 f"{len(trips) - len(unseen):,} more were left out, as a bundle has them on record as trained on."
             )
         outcomes, inbound = [], []
-        for bundle in bundles:
-            predictor = load_predictor(bundle.path)
-            arch, places, regions = (
-                bundle.manifest["arch"],
-                len(predictor.candidate_places),
-                len(predictor.region_bounds),
-            )
+        for bundle in trial.bundles:
+            predictor, arch = load_model(bundle), bundle.manifest["arch"]
+            places, regions = len(predictor.candidate_places), len(predictor.region_bounds)
             filled = getattr(ARCHITECTURES[arch], "filled", ())
             facts = {"arch": arch, "candidates": places, "regions": regions, "filled_by_wrapper": list(filled)}
             outcomes.append(score_predictor(predictor, corpus, facts))
-            if score := InboundScore.of(predictor, corpus, zones):
+            if score := InboundScore.of(predictor, corpus, trial.zones):
                 inbound.append(score)
             wrapped = f" Filled in by a wrapper fitted afterwards: {', '.join(filled)}." if filled else ""
             notes.append(f"{predictor.name}: {arch}, {places:,} candidates, {regions} regions.{wrapped}")
@@ -117,8 +85,11 @@ class Evaluation:
         """For each outcome and measure: one estimate a completion, then their mean."""
         first = self.outcomes[0].measures["mean_m"]
         return [
-            {name: estimate(values, median=name == "median_m") for name, values in outcome.measures.items()}
-            | {"behind_m": estimate(outcome.measures["mean_m"] - first)}
+            {
+                name: estimate(values, median=name == "median_m", overall=True)
+                for name, values in outcome.measures.items()
+            }
+            | {"behind_m": estimate(outcome.measures["mean_m"] - first, overall=True)}
             for outcome in self.outcomes
         ]
 
@@ -133,7 +104,7 @@ class Evaluation:
                 {"p": p, **row, "time_us": us} for p, row, us in zip(COMPLETIONS, rows, outcome.time_us, strict=True)
             ]
             results.append({"name": outcome.name, **outcome.facts, "at": at_p, "mean_over_p": overall})
-        head = {"schema": 1, "task": "destination", "trips": len(self.corpus), "notes": self.notes}
+        head = {"trips": len(self.corpus), "notes": self.notes}
         return head | {"results": results, "inbound": [score.as_json() for score in self.inbound]}
 
     def tables(self) -> list[Table]:
@@ -141,7 +112,7 @@ class Evaluation:
         tables = []
         for name, (title, form) in ({"mean_m": MEASURES["mean_m"]} | behind | MEASURES).items():
             rows = [
-                [Cell(outcome.name), *(_cell(found, form) for found in scores[name])]
+                [Cell(outcome.name), *(Cell.of(found, form) for found in scores[name])]
                 for outcome, scores in zip(self.outcomes, self.scores, strict=True)
                 if name in scores
             ]
@@ -158,7 +129,3 @@ class Evaluation:
 
         first, *others = self.tables()
         return [first, *plots_of(self), *others]
-
-
-def _cell(found: Estimate | None, form: str) -> Cell:
-    return Cell(f"{found.value:{form}}", f"({found.low:{form}} to {found.high:{form}})") if found else Cell("-")

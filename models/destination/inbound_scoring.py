@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.scoring import BATCH
+from boundfor.models.destination.scoring import BATCH, requests_for
 from boundfor.models.ragged import spans
 from boundfor.models.report import Cell, Table
-from boundfor.models.serving import HORIZONS_S, Floats, Ints, Predictor, Requests
+from boundfor.models.serving import HORIZONS_S, Floats, Predictor
 from boundfor.tracks.zones import Zone
 
 EVERY_S = 300
@@ -40,7 +40,8 @@ class InboundScore:
         truth, ours, staying = np.zeros((3, len(moments), len(HORIZONS_S), len(zones)), np.float32)
         for some in np.split(np.arange(len(trips)), trips.searchsorted(range(BATCH, len(corpus), BATCH))):
             trip = trips[some]
-            said = predictor.predict(_requests(corpus, trip, seen[some]))
+            since = np.where(np.diff(trip, prepend=-1), 0, np.roll(seen[some], 1))  # the ticks it had a moment before
+            said = predictor.predict(requests_for(corpus, trip, since, seen[some]))
             here, there = corpus.degrees(corpus.first[trip] + seen[some] - 1), corpus.degrees(corpus.last[trip])
             np.add.at(ours, moment[some], said.inbound)
             np.add.at(staying, moment[some], _arrivals(zones, here, np.where(said.covered, said.eta_s, np.inf)))
@@ -58,14 +59,6 @@ class InboundScore:
         )
         rows = [[Cell(name), *(Cell(f"{value:.3f}") for value in values)] for name, values in self.rmse.items()]
         return Table(title, ["", *(f"{horizon // 60} minutes" for horizon in HORIZONS_S)], rows)
-
-
-def _requests(corpus: Corpus, trips: Ints, seen: Ints) -> Requests:
-    """Each trip's questions follow one another, and each brings the ticks since the last."""
-    since = np.where(np.diff(trips, prepend=-1), 0, np.roll(seen, 1))
-    lat, lon = corpus.degrees(spans(corpus.first[trips] + since, seen - since)).T.tolist()
-    starts = {number: corpus.starts[trips[number]] for number in np.flatnonzero(since == 0).tolist()}
-    return Requests((trips % BATCH).tolist(), (seen - since).tolist(), lat, lon, starts)
 
 
 def _arrivals(zones: Sequence[Zone], places: Floats, after_s: Floats) -> Floats:

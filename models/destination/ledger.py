@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from boundfor.models.bundle import Arrays
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.ragged import spans
-from boundfor.models.serving import Ints
+from boundfor.models.serving import Ints, Mask
 
 CELLS_PER_DEGREE = 1000
 EVERY_S = 300
@@ -43,7 +43,7 @@ class Ledger:
             bits[places] = True
         return cls(np.packbits(bits), probes, every_s, int(seconds.min()), int(seconds.max()))
 
-    def recognise(self, corpus: Corpus) -> tuple[NDArray[np.bool_], float]:
+    def recognise(self, corpus: Corpus) -> tuple[Mask, float]:
         """Which trips seem to be in the record, and how many new trips would seem so by chance."""
         trip, seconds, marks = _marks(corpus, self.every_s)
         bits = np.unpackbits(self.bits).view(np.bool_)

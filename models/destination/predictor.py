@@ -17,7 +17,7 @@ from boundfor.models.destination.inbound import Arrivals
 from boundfor.models.destination.model import Model
 from boundfor.models.destination.network import Answers, Prefixes
 from boundfor.models.ragged import firsts, pieces, spans
-from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Predictor, Requests
+from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Mask, Predictor, Requests
 from boundfor.tracks.zones import Zone, box_zone
 
 TOP = 5
@@ -60,7 +60,7 @@ class _Serving(ABC):
         self.region_bounds = self._area.region_bounds()
         self._arrivals: Arrivals | None = None
 
-    def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
+    def covers(self, lat: Floats, lon: Floats) -> Mask:
         return self._area.covers(self._area.project(lat, lon))
 
     def use_zones(self, zones: Sequence[Zone] | None) -> Sequence[Zone]:

@@ -79,10 +79,10 @@ def score_baseline(baseline: Baseline, corpus: Corpus) -> Outcome:
 
 
 def requests_for(corpus: Corpus, trips: Ints, since: Ints, until: Ints) -> Requests:
-    """Gives the nth of `trips`, in slot n, its ticks from number `since` up to `until`."""
+    """Gives each of `trips`, which are all of one batch, its ticks from number `since` up to `until`."""
     lat, lon = corpus.degrees(spans(corpus.first[trips] + since, until - since)).T.tolist()
     starts = {number: corpus.starts[trips[number]] for number in np.flatnonzero(since == 0).tolist()}
-    return Requests(list(range(len(trips))), (until - since).tolist(), lat, lon, starts)
+    return Requests((trips % BATCH).tolist(), (until - since).tolist(), lat, lon, starts)
 
 
 def _time_us(predictor: Predictor, corpus: Corpus, batches: list[Ints], seen: Ints) -> float:

@@ -1,29 +1,25 @@
 """From finished trips to a bundle."""
 
-import hashlib
-import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from boundfor.models.bundle import Bundle, write_bundle
+from boundfor.models.bundle import Arrays
 from boundfor.models.destination.area import Area
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.context import Vocabulary
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.examples import Examples
-from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model
 from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network, Setting
 from boundfor.models.destination.wrapper import Published
 from boundfor.models.ragged import pieces
-from boundfor.models.recipe import BaseRecipe, check_arch, check_settings
+from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Ints
-from boundfor.models.training import Checkpoint, Plan, best_device, fit
+from boundfor.models.training import Plan, Run, best_device, fit
 from boundfor.models.weights import load_weights, stored_weights
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import StreetMap
@@ -48,47 +44,37 @@ class Recipe(BaseRecipe):
     """The grid has 2^q1 regions a side."""
     q2: int = 5
     """For hse-paper: levels of the quadtree inside a region."""
+    architectures = ARCHITECTURES
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_arch(self.arch, ARCHITECTURES)
         for option, high in (("candidates", 8000), ("q1", 5), ("q2", 12)):
             self.check_range(option, 1, high)
 
 
-def train_destination(
-    corpus: Corpus, out: Path, recipe: Recipe, timezone: str = "UTC", clock: Callable[[], float] = time.monotonic
-) -> Bundle:
-    check_settings(out, timezone)
-    out = out.resolve()
-    rng = np.random.default_rng(recipe.seed)
+def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
+    recipe, rng = run.recipe, np.random.default_rng(run.recipe.seed)
     fitted, held_out = _split(corpus, rng)
 
     origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
     area = Area.learn(origins, ends, recipe.q1)
     candidates = find_candidates(area.project(*ends.T), recipe.candidates, rng)
-    vocabulary = Vocabulary.learn(corpus.starts, timezone)
+    vocabulary = Vocabulary.learn(corpus.starts, run.timezone)
     setting = Setting(area, candidates, vocabulary.rows, int(np.median(corpus.lengths)), recipe.q2, len(fitted))
     examples = Examples(corpus, setting, vocabulary)
 
     torch.manual_seed(recipe.seed)
     network = ARCHITECTURES[recipe.arch](setting).to(best_device())
     batch = int(np.clip(min(len(fitted) / 32, TICKS_A_STEP / corpus.lengths[fitted].mean()), 8, 256))
-    epochs = recipe.epochs or network.epochs
-    plan = Plan(epochs, batch, recipe.seed, network.weight_decay, seconds=recipe.seconds, clock=clock)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), _identity(corpus, examples, recipe))
-    spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, checkpoint)
+    plan = run.plan(network.epochs, batch, network.weight_decay)
+    spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch)
     load_weights(network, stored_weights(network))  # from here on, the weights as they will be served
     calibration = _fit_last_stage(network, examples, fitted, held_out, plan)
     load_weights(network, stored_weights(network))
 
     model = Model(recipe.arch, corpus.cadence_s, network, vocabulary, _calibrate(network, examples, calibration, rng))
     mapped = rng.permutation(len(corpus))[:STREET_TRIPS]
-    parts = model.parts() | {
-        "streets": StreetMap.learn(map(corpus.track, mapped)).to_arrays(),
-        "ledger": Ledger.of(corpus).to_arrays(),
-    }
+    parts = model.parts() | {"streets": StreetMap.learn(map(corpus.track, mapped)).to_arrays()}
     training = {
         "fitted_trips": len(fitted),
         "held_out_trips": len(held_out),
@@ -98,10 +84,7 @@ def train_destination(
         "steps": spent.steps,
         "seed": recipe.seed,
     }
-    facts = {"credit": recipe.credit, **model.facts(), "training": training}
-    bundle = write_bundle(out, "destination", recipe.name or out.name, facts, parts)
-    checkpoint.path.unlink(missing_ok=True)
-    return bundle
+    return model.facts() | {"training": training}, parts
 
 
 def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -147,13 +130,6 @@ def _calibrate(network: Network, examples: Examples, trips: Ints, rng: np.random
         ratios.append(outcomes / (torch.column_stack([answers.radius, answers.remaining[:, ::2]]) + 1e-6))
     quantiles = RADIUS_QUANTILE + DRIFT_MARGIN, ETA_QUANTILES[0], ETA_QUANTILES[2]
     return Calibration(*(float(x.quantile(q)) for x, q in zip(torch.cat(ratios).T, quantiles, strict=True)))
-
-
-def _identity(corpus: Corpus, examples: Examples, recipe: Recipe) -> str:
-    digest = hashlib.sha256(repr(asdict(replace(recipe, name=None, credit=None))).encode())
-    for array in (corpus.fixed, corpus.lengths, examples.context):
-        digest.update(array.data)
-    return digest.hexdigest()
 
 
 def _day(ts_ms: int) -> str:

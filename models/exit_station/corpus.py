@@ -1,18 +1,18 @@
 """Finished journeys, each with the past that a worker would have held at its tap-in."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from boundfor.models.exit_station.tap_ins import TapIns
 from boundfor.models.ragged import firsts
-from boundfor.models.serving import Ints
+from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError, UnusableError
-from boundfor.tracks.transit.history import MIN_JOURNEY_S, MISSING, ROW, ROWS, Stations, insert
+from boundfor.tracks.transit.history import DAY_S, MIN_JOURNEY_S, MISSING, ROW, ROWS, Stations, insert
 from boundfor.tracks.transit.log import TapLog
-from boundfor.tracks.transit.network import MAX_STATIONS
+from boundfor.tracks.transit.network import MAX_STATIONS, StationNetwork
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Corpus:
     destination: Ints
     rider: Ints  # a number, not the id
     path: Ints  # the number of the path that it was read from
+    network: StationNetwork = field(default_factory=StationNetwork)
 
     @classmethod
     def gather(cls, log: TapLog, left_out: Counter[str]) -> Self:
@@ -59,3 +60,13 @@ class Corpus:
     def earlier(self) -> Ints:
         """How many journeys the rider had made before each."""
         return np.arange(len(self)) - self.rider.searchsorted(self.rider)
+
+    def periods(self) -> Ints:
+        """The first and last tap-in of each run of days, end to end. One wrong date claims no years up to it."""
+        ts = np.sort(self.tap_ins.ts)
+        gaps = np.flatnonzero(np.diff(ts) > DAY_S)
+        return np.sort(ts[np.concatenate([[0, -1], gaps, gaps + 1])])
+
+    def within(self, periods: Ints) -> Mask:
+        ts = self.tap_ins.ts
+        return np.asarray(periods[::2].searchsorted(ts, side="right") != periods[1::2].searchsorted(ts))

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from boundfor.models.bootstrap import RESAMPLES, Estimate
+from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.bundle import Bundle, load_model
 from boundfor.models.exit_station.baselines import CommonestExit, Markov
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.predictor import ExitPredictor
 from boundfor.models.exit_station.tap_ins import Batches
+from boundfor.models.learner import trained_on
 from boundfor.models.report import Cell, Plots, Table
-from boundfor.models.serving import Ints
+from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
 
@@ -38,11 +38,9 @@ class Evaluation:
     title = "Exit-station accuracy"
 
     @classmethod
-    def of(cls, corpus: Corpus, offered: NDArray[np.bool_], bundles: Sequence[Bundle]) -> Self:
+    def of(cls, corpus: Corpus, offered: Mask, bundles: Sequence[Bundle]) -> Self:
         """Journeys that are not `offered`, or are from a training period, only make up riders' pasts."""
-        ts, scored = corpus.tap_ins.ts, offered.copy()
-        for periods in (bundle.part("tables")["periods"] for bundle in bundles):
-            scored &= periods[::2].searchsorted(ts, side="right") == periods[1::2].searchsorted(ts)
+        scored = offered & ~np.logical_or.reduce([trained_on(bundle, corpus).found for bundle in bundles])
         if not scored.any():
             cause = "all are from the period that was trained on" if offered.any() else "none has a tap-out"
             raise BoundforError(f"no journey can be scored, as {cause}: give later journeys of a minute or more")
@@ -53,12 +51,16 @@ class Evaluation:
 
         earlier = corpus.earlier()[at]
         groups = {name: (low <= earlier) & (earlier <= high) for name, (low, high) in GROUPS.items()}
-        riders = np.unique(corpus.rider[at], return_inverse=True)[1]
+
+        def by_group(values: Ints) -> dict[str, Estimate | None]:
+            rows = np.where(list(groups.values()), values, np.nan)
+            return dict(zip(groups, estimate(rows, corpus.rider[at]), strict=True))
+
         hits = [_hits(predictor, corpus, at) for predictor in predictors]
         results = []
         for predictor, hit in zip(predictors, hits, strict=True):
             measures = zip(MEASURES, (hit[:, 0], hit[:, :3].sum(axis=1), hit[:, 0] - hits[0][:, 0]), strict=True)
-            results.append((predictor.name, {name: _estimates(values, groups, riders) for name, values in measures}))
+            results.append((predictor.name, {name: by_group(values) for name, values in measures}))
         counts = {name: int(group.sum()) for name, group in groups.items()}
         notes = [
             f"All {len(at):,} journeys of {MIN_JOURNEY_S} s or more are scored, each from its rider's past only; in "
@@ -81,14 +83,13 @@ class Evaluation:
             {"name": name, **group(HEADLINE, scores), "by_history": [group(each, scores) for each in GROUPS]}
             for name, scores in self.results
         ]
-        head = {"schema": 1, "task": "exit-station", "journeys": self.counts[HEADLINE]}
-        return head | {"notes": self.notes, "results": results}
+        return {"journeys": self.counts[HEADLINE], "notes": self.notes, "results": results}
 
     def tables(self) -> list[Table]:
         counts = [Cell("Journeys"), *(Cell(f"{count:,}") for count in self.counts.values())]
         tables = []
         for measure, title in MEASURES.items():
-            rows = [[Cell(name), *map(_cell, scores[measure].values())] for name, scores in self.results]
+            rows = [[Cell(name), *(Cell.of(x, ".3f") for x in by[measure].values())] for name, by in self.results]
             tables.append(Table(title, ["", *GROUPS], rows[1:] if measure == "behind" else [*rows, counts]))
         return tables
 
@@ -114,20 +115,3 @@ def _hits(predictor: ExitPredictor, corpus: Corpus, at: Ints) -> Ints:
     batches = Batches(corpus.tap_ins, numbering, predictor.timezone)
     ranked = np.concatenate([predictor.rank(batches[at[some]])[1].numpy() for some in predictor.passes(len(at))])
     return np.asarray(ranked == numbering[corpus.destination[at], None], np.int64)
-
-
-def _estimates(values: Ints, groups: dict[str, NDArray[np.bool_]], riders: Ints) -> dict[str, Estimate | None]:
-    """One rider's journeys are alike, so whole riders are resampled, and always in the same way."""
-    rng, count = np.random.default_rng(0), riders.max() + 1
-    sums = np.array([[np.bincount(riders, x) for x in (values * group, group)] for group in groups.values()])
-    draws = np.array([sums @ np.bincount(rng.integers(count, size=count), None, count) for _ in range(RESAMPLES)])
-    found: dict[str, Estimate | None] = dict.fromkeys(groups)
-    for (name, group), (total, size) in zip(groups.items(), draws.transpose(1, 2, 0), strict=True):
-        if group.any():
-            low, high = np.quantile(total[size > 0] / size[size > 0], [0.025, 0.975]).tolist()
-            found[name] = Estimate(float(values[group].mean()), low, high)
-    return found
-
-
-def _cell(found: Estimate | None) -> Cell:
-    return Cell(f"{found.value:.3f}", f"({found.low:.3f} to {found.high:.3f})") if found else Cell("-")

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boundfor.models.serving import Ints
+from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.transit.history import DAY_S, HISTORY_DAYS, MAX_ROWS, MIN_JOURNEY_S
 
 
@@ -92,5 +92,5 @@ def _offsets(timezone: str) -> tuple[Ints, Ints]:
     return changes(np.unique(days[:, None] + np.arange(-DAY_S, 1, 1800)))
 
 
-def _before(flags: NDArray[np.bool_]) -> Ints:
+def _before(flags: Mask) -> Ints:
     return np.append(0, flags.cumsum())

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.mode.stretches import MODES, UNLABELLED, Mask, Stretches
-from boundfor.models.serving import Ints
+from boundfor.models.mode.stretches import MODES, UNLABELLED, Stretches
+from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.fleet import cut_trips
 from boundfor.tracks.ping import Ping

@@ -1,21 +1,22 @@
 """Bundles and a random forest side by side, on users that none of them was fitted to."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
-from boundfor.models.bundle import Bundle
+from boundfor.models.learner import Trial, trained_on
 from boundfor.models.mode.corpus import GAP_S, Corpus
 from boundfor.models.mode.follower import ModeFollower
 from boundfor.models.mode.network import Network
 from boundfor.models.mode.scoring import TREES, Tally, modes_of, named_by_forest, named_by_network, score_live
-from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Mask, Stretches
+from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Stretches
 from boundfor.models.mode.train import Recipe, fit_network, network_of
 from boundfor.models.report import Cell, Table
+from boundfor.models.serving import Mask
+from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
 
@@ -38,18 +39,9 @@ class Evaluation:
     title = "Travel mode"
 
     @classmethod
-    def of(
-        cls,
-        corpus: Corpus,
-        bundles: Sequence[Bundle],
-        history: Corpus | None = None,
-        *,
-        limit: int = 20_000,
-        minutes: float | None = None,
-        skip_seen: bool = False,
-        rules: Rules = Rules(),
-    ) -> Self:
-        seen = {bundle.name: corpus.seen_in(bundle.part("record")["digests"]) for bundle in bundles}
+    def of(cls, corpus: Corpus, history: Corpus | None, trial: Trial, rules: Rules = Rules()) -> Self:
+        bundles, minutes, skip_seen = {bundle.name: bundle for bundle in trial.bundles}, trial.minutes, trial.skip_seen
+        seen = {name: trained_on(bundle, corpus).found for name, bundle in bundles.items()}
         skipped = np.any(list(seen.values()), axis=0) & skip_seen
         corpus, refitted = corpus.pick(~skipped), [name for name in seen if seen[name].any() and not skip_seen]
         trips = corpus.trips
@@ -57,7 +49,7 @@ class Evaluation:
         if history and corpus.seen_in(history.record()).any():
             raise BoundforError("--history shares users with the files to score, so it is no test: give other users")
         rng = np.random.default_rng(0)
-        followed, held_out = rng.permutation(len(trips)) < limit, rng.permutation(len(trips)) < len(trips) / 5
+        followed, held_out = rng.permutation(len(trips)) < trial.limit, rng.permutation(len(trips)) < len(trips) / 5
         served, source = corpus.pick(followed).as_served(rules)
         found = cls(_notes(trips, len(folds), len(served), refitted, minutes))
         if skipped.any():
@@ -65,10 +57,10 @@ class Evaluation:
         splits = [("by_user", f"fold {number} of {len(folds)}", fold) for number, fold in enumerate(folds, 1)]
         for protocol, label, tested in splits + [("random", "random 80/20", held_out)] * bool(refitted):
             known, test = trips.pick(~tested), trips.pick(tested)
-            for bundle in {bundle.name: bundle for bundle in bundles}.values():
+            for bundle in bundles.values():
                 recipe = Recipe(**bundle.manifest["recipe"])
-                recipe = replace(recipe, minutes=minutes or recipe.minutes)
-                network = fit_network(known, recipe, label) if bundle.name in refitted else network_of(bundle)
+                run = Run(replace(recipe, minutes=minutes or recipe.minutes))
+                network = fit_network(known, run, label) if bundle.name in refitted else network_of(bundle)
                 found._score(protocol, bundle.name, network, test, served.pick(tested[followed][source]))
             found._score_forest(protocol, history.trips if history and not refitted else known, test)
         teachers = "--history" if history and not refitted else "the users outside each fold"
@@ -103,7 +95,7 @@ class Evaluation:
         return {protocol: models for protocol, models in results.items() if models}
 
     def as_json(self) -> dict[str, Any]:
-        return {"schema": 1, "task": "mode", "modes": MODES, "notes": self.notes, "results": self.results()}
+        return {"modes": MODES, "notes": self.notes, "results": self.results()}
 
     def tables(self) -> list[Table]:
         return self._measures() + self._confusions(["by_user"])

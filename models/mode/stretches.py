@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.models.ragged import firsts, spans
-from boundfor.models.serving import Floats, Ints
+from boundfor.models.serving import Floats, Ints, Mask
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
 
 MODES = ("walk", "bike", "bus", "car", "rail")
 UNLABELLED = -1
 LEAST_FIXES, MOST_FIXES = 10, 200  # in a segment
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,21 @@
 """Bundles and baselines side by side on moves that none of them has seen."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from boundfor.models.bootstrap import RESAMPLES, Estimate
-from boundfor.models.bundle import Bundle
+from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
+from boundfor.models.learner import Trial, trained_on
 from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
 from boundfor.models.next_cell.counts import chunks
 from boundfor.models.next_cell.model import Recipe, architecture
 from boundfor.models.next_cell.train import learn, marks_of, recognise
 from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.report import Cell, Plots, Table
-from boundfor.models.serving import Floats, Ints
+from boundfor.models.serving import Ints, Mask
+from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.geohash import centres, wrapped
@@ -36,7 +35,7 @@ GROUPS = {
     "windows": f"Within {HOME_KM} km, with {TRAIL} cells known, as in the LDRM-LSTM paper",
 }
 
-Scores = dict[str, Estimate]
+Scores = dict[str, Estimate | None]
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,9 @@ class Evaluation:
     title = "Next-cell accuracy"
 
     @classmethod
-    def of(
-        cls,
-        visits: Visits,
-        bundles: Sequence[Bundle],
-        history: Visits | None,
-        limit: int,
-        minutes: float | None = None,
-        skip_seen: bool = False,
-    ) -> Self:
-        scored, history, refitted, note = _hold_out(visits, bundles, history, skip_seen)
+    def of(cls, visits: Visits, history: Visits | None, trial: Trial) -> Self:
+        bundles, limit, minutes = trial.bundles, trial.limit, trial.minutes
+        scored, history, refitted, note = _hold_out(visits, history, trial)
         drawn = f", drawn from {scored.sum():,}" if scored.sum() > limit else ""
         scored[np.random.default_rng(0).permutation(np.flatnonzero(scored))[limit:]] = False
         visits = visits.subset(scored)
@@ -73,7 +65,7 @@ class Evaluation:
         for bundle in bundles:
             if history and refitted:
                 recipe = Recipe(arch=bundle.manifest["arch"], **bundle.manifest["recipe"])
-                model = learn(history, replace(recipe, minutes=minutes or recipe.minutes))
+                model = learn(history, Run(replace(recipe, minutes=minutes or recipe.minutes)))
             else:
                 model = architecture(bundle.manifest["arch"]).load(bundle)
             moves = np.concatenate([model.rank(visits, at).moves for at in chunks(visits.followed, 1024)])
@@ -96,7 +88,7 @@ class Evaluation:
         return self.visits.followed - self.visits.first[self.visits.followed] + 1
 
     @cached_property
-    def groups(self) -> dict[str, NDArray[np.bool_]]:
+    def groups(self) -> dict[str, Mask]:
         lat, lon = centres(self.visits.cells[self.visits.followed]).T
         home = haversine_m(lat, lon, *centre_of(lat[self.known == 1], lon[self.known == 1])) <= 1000 * HOME_KM
         groups = {"all": self.known > 0, "home": home, "windows": home & (self.known >= TRAIL)}
@@ -107,26 +99,26 @@ class Evaluation:
         """For each group of moves and each ranking."""
         return {name: self._scores(group) for name, group in self.groups.items()}
 
-    def _scores(self, group: NDArray[np.bool_]) -> list[Scores]:
+    def _scores(self, group: Mask) -> list[Scores]:
         distances, trip = self.distances[:, group], self.visits.trip[self.visits.followed[group]]
         hits = 1.0 * (distances[..., 0] == 0)
         best_chain = max(hits[len(self.archs) + 1 :], key=np.sum)
         values = np.stack([hits, (distances == 0).any(axis=2), distances[..., 0], hits - best_chain], axis=1)
-        found = iter(_by_trip(values.reshape(-1, len(trip)), trip))
+        found = iter(estimate(values.reshape(-1, len(trip)), trip))
         return [{name: next(found) for name in MEASURES} for _ in self.rankings]
 
     def as_json(self) -> dict[str, Any]:
         results = [
             {"name": name, "arch": self.archs[row] if row < len(self.archs) else None}
             | {
-                group: {measure: found._asdict() for measure, found in scores[row].items()}
+                group: {measure: found and found._asdict() for measure, found in scores[row].items()}
                 for group, scores in self.scores.items()
             }
             for row, (name, _) in enumerate(self.rankings)
         ]
         moves = {name: int(group.sum()) for name, group in self.groups.items()}
         facts = {"trips": len(self.visits), "moves": moves, "refitted": self.refitted}
-        return {"schema": 1, "task": "next-cell", **facts, "notes": self.notes, "results": results}
+        return {**facts, "notes": self.notes, "results": results}
 
     def tables(self) -> list[Table]:
         labels = [f"{name} ({arch})" for (name, _), arch in zip(self.rankings, self.archs, strict=False)]
@@ -136,7 +128,7 @@ class Evaluation:
                 f"{GROUPS[group]}: {self.groups[group].sum():,} moves",
                 ["", *(title for title, _ in MEASURES.values())],
                 [
-                    [Cell(label), *(_cell(row[measure], form) for measure, (_, form) in MEASURES.items())]
+                    [Cell(label), *(Cell.of(row[measure], form) for measure, (_, form) in MEASURES.items())]
                     for label, row in zip(labels, scores, strict=True)
                 ],
             )
@@ -163,12 +155,10 @@ class Evaluation:
         ]
 
 
-def _hold_out(
-    visits: Visits, bundles: Sequence[Bundle], history: Visits | None, skip_seen: bool
-) -> tuple[NDArray[np.bool_], Visits | None, bool, str]:
+def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> tuple[Mask, Visits | None, bool, str]:
     """The trips to score, those to learn from, whether the bundles' recipes must be fitted on them, and why."""
-    seen = recognise(visits, np.concatenate([bundle.part("ledger")["marks"] for bundle in bundles]))
-    if refit := bool(seen.mean() >= BY_CHANCE and not skip_seen):
+    seen = np.logical_or.reduce([trained_on(bundle, visits).found for bundle in trial.bundles])
+    if refit := bool(seen.mean() >= BY_CHANCE and not trial.skip_seen):
         before, total = visits.seniority()
         history = visits.subset(5 * before < 4 * total)
         scored = ~recognise(visits, marks_of(history))  # which also leaves out a copy under another vehicle's name
@@ -185,16 +175,3 @@ def _hold_out(
         hint = ", or 5 or more of one vehicle" if refit else ""
         raise BoundforError(f"these trips were trained on, so they are no test: give later trips{hint}")
     return scored, history, refit, note
-
-
-def _by_trip(values: Floats, trip: Ints) -> list[Estimate]:
-    """The mean of each row of [rows, moves], with an interval from resampling whole trips."""
-    begins, moves = np.unique(trip, return_index=True, return_counts=True)[1:]
-    sums, rng = np.add.reduceat(values, begins, axis=1), np.random.default_rng(0)
-    draws = rng.multinomial(len(moves), np.full(len(moves), 1 / len(moves)), RESAMPLES).T
-    low, high = np.quantile(sums @ draws / (moves @ draws), [0.025, 0.975], axis=1)
-    return [Estimate(*row) for row in np.stack([values.mean(axis=1), low, high], axis=1).tolist()]
-
-
-def _cell(found: Estimate, form: str) -> Cell:
-    return Cell(f"{found.value:{form}}", f"({found.low:{form}} to {found.high:{form}})")

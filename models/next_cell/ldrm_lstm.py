@@ -28,7 +28,7 @@ from boundfor.models.layers import half_precision
 from boundfor.models.next_cell.model import TOP, Ranking, Recipe
 from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.serving import Ints
-from boundfor.models.training import Plan, fit
+from boundfor.models.training import Plan, Run, fit
 from boundfor.models.weights import load_weights, restore, stored_weights
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geohash import joined, wrapped
@@ -87,11 +87,11 @@ class CellLstm(nn.Module):
         return torch.stack(states[1:], 1)
 
     @classmethod
-    def learn(cls, visits: Visits, recipe: Recipe) -> Self:
-        torch.manual_seed(recipe.seed)
+    def learn(cls, visits: Visits, run: Run[Recipe]) -> Self:
+        torch.manual_seed(run.recipe.seed)
         model = cls(Vocabulary.learn(visits))
         batch = min(256, len(visits.followed) // 64 + 1)
-        model.fit_to(visits, Plan(recipe.epochs or EPOCHS, batch, recipe.seed, 0.01, seconds=recipe.seconds))
+        model.fit_to(visits, run.plan(EPOCHS, batch, 0.01))
         load_weights(model, stored_weights(model))
         return model
 

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol, Self, cast
 
 from boundfor.models.bundle import Arrays, Bundle
 from boundfor.models.next_cell.visits import Visits
-from boundfor.models.recipe import BaseRecipe, check_arch
+from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Floats, Ints
+from boundfor.models.training import Run
 
 TOP = 5
 ARCHITECTURES = {"ranker": "ranker:Ranker", "ldrm-lstm": "ldrm_lstm:LdrmLstm", "lstm": "ldrm_lstm:OneHotLstm"}
@@ -17,10 +18,7 @@ ARCHITECTURES = {"ranker": "ranker:Ranker", "ldrm-lstm": "ldrm_lstm:LdrmLstm", "
 class Recipe(BaseRecipe):
     arch: str = "ranker"
     """ranker, ldrm-lstm or lstm."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_arch(self.arch, ARCHITECTURES)
+    architectures = ARCHITECTURES
 
 
 class Ranking(NamedTuple):
@@ -32,7 +30,7 @@ class Ranking(NamedTuple):
 
 class Model(Protocol):
     @classmethod
-    def learn(cls, visits: Visits, recipe: Recipe) -> Self: ...
+    def learn(cls, visits: Visits, run: Run[Recipe]) -> Self: ...
 
     @classmethod
     def load(cls, bundle: Bundle) -> Self: ...
@@ -44,5 +42,4 @@ class Model(Protocol):
 
 
 def architecture(name: str) -> type[Model]:
-    check_arch(name, ARCHITECTURES)
-    return cast(type[Model], resolve_name(f"{__package__}.{ARCHITECTURES[name]}"))
+    return cast(type[Model], resolve_name(f"{__package__}.{ARCHITECTURES[Recipe(arch=name).arch]}"))

@@ -19,7 +19,7 @@ from boundfor.models.next_cell.model import TOP, Ranking, Recipe
 from boundfor.models.next_cell.motion import LEGS, Motion
 from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.serving import Ints
-from boundfor.models.training import Plan, fit
+from boundfor.models.training import Run, fit
 from boundfor.models.weights import load_weights, restore, stored_weights
 from boundfor.tracks.geohash import joined
 
@@ -90,13 +90,13 @@ class Ranker:
     network: Network
 
     @classmethod
-    def learn(cls, visits: Visits, recipe: Recipe) -> Self:
+    def learn(cls, visits: Visits, run: Run[Recipe]) -> Self:
         latest = np.argsort(-visits.start_ms, kind="stable")
         visits = visits.subset(((visits.lengths[latest] - 1).cumsum() <= MAX_MOVES)[latest.argsort()])
-        at = np.sort(np.random.default_rng(recipe.seed).permutation(visits.followed)[:MAX_EXAMPLES])
+        at = np.sort(np.random.default_rng(run.recipe.seed).permutation(visits.followed)[:MAX_EXAMPLES])
         examples = _examples(visits, at)
         own = np.array(["vehicle" in context for context in CONTEXTS])
-        torch.manual_seed(recipe.seed)
+        torch.manual_seed(run.recipe.seed)
         network = Network()
 
         def loss(some: Ints, rng: np.random.Generator) -> Tensor:
@@ -105,8 +105,7 @@ class Ranker:
             return functional.cross_entropy(network(counts * torch.from_numpy(known), entry, choices), truth.long())
 
         batch = min(BATCH, len(at) // 16 + 1)
-        epochs = recipe.epochs or max(EPOCHS, MIN_STEPS * batch / len(at))
-        fit(network, loss, len(at), Plan(epochs, batch, recipe.seed, 0.05, seconds=recipe.seconds), "ranker")
+        fit(network, loss, len(at), run.plan(max(EPOCHS, MIN_STEPS * batch / len(at)), batch, 0.05), "ranker")
         load_weights(network, stored_weights(network))
         return cls(Counts.learn(visits, CONTEXTS), network)
 

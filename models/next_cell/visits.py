@@ -8,10 +8,9 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boundfor.models.ragged import firsts, spans
-from boundfor.models.serving import Floats, Ints
+from boundfor.models.serving import Floats, Ints, Mask
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geohash import cell_of, wrapped
 from boundfor.tracks.trip import Trip
@@ -91,7 +90,7 @@ class Visits:
         """[n, 2] rows and columns to the next cell."""
         return wrapped(self.cells[at + 1] - self.cells[at])
 
-    def subset(self, trips: NDArray[np.bool_]) -> Self:
+    def subset(self, trips: Mask) -> Self:
         kept = trips[self.trip]
         return type(self)(
             self.vehicles[trips], self.lengths[trips], self.cells[kept], self.approach[kept], self.points[kept]
@@ -110,7 +109,7 @@ class Visits:
         back = order.argsort()
         return spans(0 * counts, counts)[back], counts.repeat(counts)[back]
 
-    def still_needed(self) -> NDArray[np.bool_]:
+    def still_needed(self) -> Mask:
         """The fixes from which, with any that follow, each trip's last visit and its trail come out as from all."""
         entry, last = firsts(self.points), self.lengths.cumsum() - 1
         needed = np.zeros(self.points.sum(), np.bool_)

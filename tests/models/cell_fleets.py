@@ -3,8 +3,8 @@
 from collections import Counter
 from functools import cache
 
+from boundfor.models.learner import train_bundle
 from boundfor.models.next_cell.model import Recipe
-from boundfor.models.next_cell.train import train_next_cell
 from boundfor.models.next_cell.visits import Visits
 from boundfor.replay.simulator import simulate
 from boundfor.tracks.fleet import cut_trips
@@ -21,4 +21,6 @@ def cab_trips(count=400, seed=0, start_ms=T0 - 10**9, cadence_s=15):
 
 def cell_bundle(folder, arch="ranker"):
     epochs = None if arch == "ranker" else 4
-    return train_next_cell(Visits.gather(cab_trips()), folder / f"cells-{arch}", Recipe(arch=arch, epochs=epochs)).path
+    return train_bundle(
+        "next-cell", Visits.gather(cab_trips()), folder / f"cells-{arch}", Recipe(arch=arch, epochs=epochs)
+    ).path

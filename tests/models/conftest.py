@@ -3,7 +3,8 @@ from functools import cache
 import pytest
 import torch
 
-from boundfor.models.destination.train import Recipe, train_destination
+from boundfor.models.destination.train import Recipe
+from boundfor.models.learner import train_bundle
 from tests.models.fleets import corpus_of, make_trips
 
 
@@ -24,6 +25,6 @@ def trained(tmp_path_factory, training_trips):
     @cache
     def bundle(arch="hse"):
         recipe = Recipe(arch=arch, epochs=6 if arch == "hse" else 1)
-        return train_destination(corpus_of(training_trips), tmp_path_factory.mktemp("bundles") / arch, recipe)
+        return train_bundle("destination", corpus_of(training_trips), tmp_path_factory.mktemp("bundles") / arch, recipe)
 
     return bundle

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from boundfor.models.learner import train_bundle
 from boundfor.models.mode.corpus import Corpus
-from boundfor.models.mode.train import Recipe, train_mode
+from boundfor.models.mode.train import Recipe
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
@@ -95,4 +96,4 @@ def write_geolife(folder, travelled, *, labelled=True):
 
 def mode_bundle(folder: Path, arch="gru", epochs=60) -> Path:
     """Trains a small bundle into `folder`, in a few seconds."""
-    return train_mode(corpus_of(journeys(["u0", "u1", "u2"])), folder, Recipe(arch=arch, epochs=epochs)).path
+    return train_bundle("mode", corpus_of(journeys(["u0", "u1", "u2"])), folder, Recipe(arch=arch, epochs=epochs)).path

@@ -10,9 +10,10 @@ from boundfor.cli.main import app
 from boundfor.models.bootstrap import estimate
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle, write_bundle
 from boundfor.models.destination.baselines import NearestPrefixes
-from boundfor.models.destination.evaluation import Evaluation, unseen_trips
+from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.ledger import Ledger
+from boundfor.models.learner import Trial
 from boundfor.models.serving import Requests, TripStart
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
@@ -40,18 +41,18 @@ DISGUISES = {
 def test_training_trips_are_refused_as_a_test(trained, training_trips, disguise):
     trips = corpus_of([*later_trips(100), *map(disguise, training_trips[:10])])
     with pytest.raises(BoundforError, match=r"trained on \d+ of these 110 trips"):
-        unseen_trips(trips, [trained()], skip_seen=False)
+        Trial([trained()]).unseen(trips)
 
 
 def test_skip_seen_scores_only_the_new_trips(trained, training_trips):
     new = later_trips(30)
-    kept = unseen_trips(corpus_of(training_trips + new), [trained()], skip_seen=True)
+    kept = Evaluation.of(corpus_of(training_trips + new), None, Trial([trained()], skip_seen=True)).corpus
     assert kept.starts == corpus_of(new).starts
 
 
 def test_new_trips_from_the_same_days_and_vehicles_are_accepted(trained):
     trips = corpus_of(make_trips(500, seed=5, start_s=1_700_000_007))
-    assert len(unseen_trips(trips, [trained()], skip_seen=False)) >= 498
+    assert Trial([trained()]).unseen(trips).sum() >= 498
 
 
 def test_a_record_at_its_size_limit_still_knows_its_trips_and_owns_up_to_chance(training_trips, monkeypatch):
@@ -99,7 +100,7 @@ def test_the_inbound_score_agrees_with_asking_about_each_open_trip_alone(trained
 
 
 def test_trips_outside_the_area_are_scored_as_their_last_position():
-    evaluation = Evaluation.of(corpus_of(later_trips(5)), [open_bundle(SHIPPED)], None, limit=100)
+    evaluation = Evaluation.of(corpus_of(later_trips(5)), None, Trial([open_bundle(SHIPPED)]))
     model, _, last = evaluation.as_json()["results"]
     assert model["mean_over_p"]["mean_m"] == last["mean_over_p"]["mean_m"]
     assert model["mean_over_p"]["covered"]["value"] == 0 and model["mean_over_p"]["eta_mae_s"] is None
@@ -114,7 +115,7 @@ def test_a_trip_is_not_its_own_nearest_prefix():
 
 def test_intervals_have_the_width_that_theory_gives():
     values = np.random.default_rng(0).normal(10, 2, (1, 2501))
-    (mean, _), (median, _) = estimate(values), estimate(values, median=True)
+    (mean,), (median,) = estimate(values), estimate(values, median=True)
     assert (mean.value, median.value) == pytest.approx((values.mean(), np.median(values)))
     assert mean.high - mean.low == pytest.approx(2 * 1.96 * 2 / 50, rel=0.2)
 

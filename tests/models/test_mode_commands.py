@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from boundfor import train
 from boundfor.cli.evaluate import evaluate
 from boundfor.cli.files import FileOptions
-from boundfor.cli.labelled import read_labelled
 from boundfor.cli.options import TripOptions, WireOptions
-from boundfor.cli.tasks.mode import ModelOptions, train
 from boundfor.models.bundle import open_bundle
-from boundfor.models.mode import evaluation, scoring
+from boundfor.models.learner import Trial
+from boundfor.models.mode import evaluation, learner, scoring
 from boundfor.models.mode.corpus import Corpus
 from boundfor.models.mode.evaluation import CADENCES, FOREST, Evaluation
 from boundfor.models.mode.scoring import Tally
@@ -37,7 +37,7 @@ def pings(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundle(pings):
-    train(pings, out=pings.parent / "mode", recipe=ModelOptions(epochs=2))
+    train("mode", pings, out=pings.parent / "mode", epochs=2)
     return open_bundle(pings.parent / "mode")
 
 
@@ -50,7 +50,7 @@ def fits(monkeypatch):
 
 
 def read(path, *fields, **options):
-    return read_labelled([path], FileOptions(**options), TripOptions(), WireOptions(field=fields))
+    return learner.read(FileOptions(**options).inputs([path], WireOptions(field=fields)))
 
 
 def contents(corpus):
@@ -115,26 +115,26 @@ def test_a_long_gap_breaks_a_segment_and_a_stop_breaks_only_the_trip_that_is_fol
 @pytest.mark.parametrize(
     ("header", "legs", "message"),
     [
-        ("vehicle_id,ts,lat,lon,how", [("bus", 600)], "--field mode=NAME from vehicle_id, ts, lat, lon, how"),
+        ("vehicle_id,ts,lat,lon,how", [("bus", 600)], '{"mode": NAME}` from vehicle_id, ts, lat, lon, how'),
         ("vehicle_id,ts,lat,lon,mode", [("bus", 600), ("walk", 600)], "needs 10 labelled stretches"),
     ],
 )
 def test_too_little_to_learn_from_is_refused(tmp_path, header, legs, message):
     with pytest.raises(BoundforError, match=message):
-        train(write_csv(tmp_path / "pings.csv", [journey(legs)], header), out=tmp_path / "mode")
+        train("mode", write_csv(tmp_path / "pings.csv", [journey(legs)], header), out=tmp_path / "mode")
     with pytest.raises(BoundforError, match="no trip has a mode"):
-        train(write_geolife(tmp_path / "Data", [journey(legs)], labelled=False), out=tmp_path / "mode")
+        train("mode", write_geolife(tmp_path / "Data", [journey(legs)], labelled=False), out=tmp_path / "mode")
     assert not (tmp_path / "mode").exists()
 
 
 def test_training_repeats_exactly_and_keeps_no_ids(pings, bundle, tmp_path):
-    train(pings, out=tmp_path / "mode", recipe=ModelOptions(epochs=2))
+    train("mode", pings, out=tmp_path / "mode", epochs=2)
     assert open_bundle(tmp_path / "mode").name == bundle.name
     assert not any(b"secret" in file.read_bytes() for file in bundle.path.iterdir())
 
 
 def test_mpa_ndf_is_trained_at_the_papers_size(pings, tmp_path):
-    train(pings, out=tmp_path / "paper", recipe=ModelOptions(arch="mpa-ndf", epochs=1))
+    train("mode", pings, out=tmp_path / "paper", arch="mpa-ndf", epochs=1)
     assert network_of(open_bundle(tmp_path / "paper")).forest.leaves.shape == (80, 2**10, len(MODES))
 
 
@@ -155,12 +155,12 @@ def test_a_bundle_is_scored_as_it_is_only_on_strangers(bundle, fits):
     renamed = [(replace(trip, vehicle_id="renamed"), modes) for trip, modes in journeys(USERS[:1])]
     for seen in (renamed, journeys(USERS[:1], seed=2, centre=(0, 0))):
         with pytest.raises(BoundforError, match="was trained on this user"):
-            Evaluation.of(corpus_of(seen), [bundle])
-    found = Evaluation.of(corpus_of(strangers + renamed), [bundle], corpus_of(journeys(USERS)), skip_seen=True)
+            Evaluation.of(corpus_of(seen), None, Trial([bundle]))
+    found = Evaluation.of(corpus_of(strangers + renamed), corpus_of(journeys(USERS)), Trial([bundle], skip_seen=True))
     assert [scores["10 s"]["count"] for scores in found.results()["by_user"].values()] == [12, 12]
     assert not fits
     with pytest.raises(BoundforError, match="--history shares users"):
-        Evaluation.of(corpus_of(strangers), [bundle], corpus_of(strangers))
+        Evaluation.of(corpus_of(strangers), corpus_of(strangers), Trial([bundle]))
 
 
 def test_macro_f1_counts_each_mode_that_occurs_once_and_silence_as_wrong():

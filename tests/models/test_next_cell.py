@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundfor.cli.evaluate import evaluate
-from boundfor.cli.tasks.next_cell import ModelOptions, train
+from boundfor.cli.main import app
 from boundfor.models.bundle import load_model, open_bundle
 from boundfor.models.following import FixRequests
+from boundfor.models.learner import Trial, train_bundle
 from boundfor.models.next_cell.baselines import baselines
 from boundfor.models.next_cell.counts import MOST_MOVES, Counts
 from boundfor.models.next_cell.evaluation import Evaluation
 from boundfor.models.next_cell.model import ARCHITECTURES, Recipe
 from boundfor.models.next_cell.motion import Motion
-from boundfor.models.next_cell.train import train_next_cell
 from boundfor.models.next_cell.visits import APPROACH_FIXES, TRAIL, Visits
 from boundfor.models.report import html_report
 from boundfor.models.serving import TripStart
@@ -145,7 +145,7 @@ def test_no_candidate_lies_beyond_a_pole(follower):
 def test_a_vehicles_own_habit_is_learned_even_if_it_skips_cells_and_its_id_is_not_kept(tmp_path):
     routes = {"secret-north": [(0, 0), (0, 1), (3, 1)], "secret-south": [(0, 0), (0, 1), (-2, 3)]}
     trips = [through(cells, name, T0 + 10**7 * k) for k in range(60) for name, cells in routes.items()]
-    trained = train_next_cell(Visits.gather(trips), tmp_path / "habits", Recipe())
+    trained = train_bundle("next-cell", Visits.gather(trips), tmp_path / "habits", Recipe())
     for name, cells in routes.items():
         fixes = packed(through(cells))
         best = at_once(load_model(trained), fixes[:2], name)["candidates"][0]
@@ -193,7 +193,7 @@ def test_a_markov_chain_picks_the_commonest_move_of_its_longest_context(name, or
 
 def test_every_architecture_beats_straight_on_on_new_trips(bundle):
     bundles, history = [bundle(arch) for arch in ARCHITECTURES], Visits.gather(cab_trips())
-    found = Evaluation.of(Visits.gather(later_trips()), bundles, history, limit=80).as_json()
+    found = Evaluation.of(Visits.gather(later_trips()), history, Trial(bundles, limit=80)).as_json()
     *models, straight_on = (result["all"]["accuracy"]["value"] for result in found["results"][:4])
     assert (found["refitted"], found["trips"]) == (False, 80)
     assert min(models) > straight_on and models[0] == max(models)
@@ -216,21 +216,23 @@ def test_training_trips_are_never_scored_even_renamed_and_cut(bundle):
         for trip in cab_trips()
     ]
     visits = Visits.gather(trips)
-    found = Evaluation.of(visits, [bundle()], None, limit=1000, minutes=0.002)
+    found = Evaluation.of(visits, None, Trial([bundle()], minutes=0.002))
     assert found.refitted and "first 80 %" in found.notes[1]
     for vehicle in set(visits.vehicles):
         starts, scored = (np.sort(some.start_ms[some.vehicles == vehicle]) for some in (visits, found.visits))
         assert scored.tolist() == starts[len(starts) - len(starts) // 5 :].tolist()
 
     mixed = Visits.gather(cab_trips()[:50] + later_trips())
-    assert len(Evaluation.of(mixed, [bundle()], None, 1000, skip_seen=True).visits) == len(Visits.gather(later_trips()))
+    assert len(Evaluation.of(mixed, None, Trial([bundle()], skip_seen=True)).visits) == len(
+        Visits.gather(later_trips())
+    )
     with pytest.raises(BoundforError, match="give later trips"):
-        Evaluation.of(Visits.gather(cab_trips()[:3]), [bundle()], None, 1000)
+        Evaluation.of(Visits.gather(cab_trips()[:3]), None, Trial([bundle()]))
 
 
 def test_the_commands_train_and_score_a_file(tmp_path, capsys):
     earlier, later = write_csv(tmp_path / "a.csv", cab_trips()), write_csv(tmp_path / "b.csv", later_trips())
-    train(earlier, out=tmp_path / "cells", recipe=ModelOptions(epochs=0.2))
+    app(["train", "next-cell", str(earlier), "--out", str(tmp_path / "cells"), "--epochs", "0.2"])
     assert capsys.readouterr().out.startswith("wrote cells-")
     evaluate(later, model=(tmp_path / "cells",), history=(earlier, later))
     said = capsys.readouterr().out
@@ -240,13 +242,15 @@ def test_the_commands_train_and_score_a_file(tmp_path, capsys):
 def test_too_little_data_is_refused(tmp_path):
     assert Visits.gather([through([(0, 0), (0, 0.1)])]) is None
     with pytest.raises(BoundforError, match="200 moves"):
-        train_next_cell(Visits.gather(cab_trips()[:3]), tmp_path / "few", Recipe())
+        train_bundle("next-cell", Visits.gather(cab_trips()[:3]), tmp_path / "few", Recipe())
     with pytest.raises(BoundforError, match="over 10 fixes"):
-        train_next_cell(Visits.gather([through([(0, k) for k in range(300)])]), tmp_path / "thin", Recipe(arch="lstm"))
+        train_bundle(
+            "next-cell", Visits.gather([through([(0, k) for k in range(300)])]), tmp_path / "thin", Recipe(arch="lstm")
+        )
 
 
 def test_one_long_trip_is_enough_though_it_leaves_no_counts_to_fit_on(tmp_path):
     trip = through([(0, k) for k in range(300)])
-    model = load_model(train_next_cell(Visits.gather([trip]), tmp_path / "one", Recipe()))
+    model = load_model(train_bundle("next-cell", Visits.gather([trip]), tmp_path / "one", Recipe()))
     best = at_once(model, packed(trip)[:50], "cab")["candidates"][0]
     assert best["cell"] == at_once(model, packed(trip)[:51])["cell"] and best["probability"] > 0.5

@@ -11,7 +11,8 @@ from boundfor.models.bundle import load_predictor, load_streets
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.scoring import score_predictor
-from boundfor.models.destination.train import Recipe, train_destination
+from boundfor.models.destination.train import Recipe
+from boundfor.models.learner import train_bundle
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import wrap_lon
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
@@ -52,13 +53,13 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
 @pytest.mark.parametrize("arch", ["hse", "tmm-lstm"])
 def test_an_interrupted_run_resumes_and_ends_as_an_unbroken_one(tmp_path, arch, capsys):
     corpus, recipe = corpus_of(make_trips(200, seed=0)), Recipe(arch=arch, epochs=1, name="fleet")
-    unbroken = train_destination(corpus, tmp_path / "unbroken", recipe)
+    unbroken = train_bundle("destination", corpus, tmp_path / "unbroken", recipe)
     with pytest.raises(KeyboardInterrupt):
-        train_destination(corpus, tmp_path / "broken", recipe, clock=ticking(4, interrupt_at=12))
+        train_bundle("destination", corpus, tmp_path / "broken", recipe, clock=ticking(4, interrupt_at=12))
     assert not (tmp_path / "broken").exists()
     with pytest.raises(BoundforError, match="other trips or options"):
-        train_destination(corpus, tmp_path / "broken", replace(recipe, seed=1))
-    assert train_destination(corpus, tmp_path / "broken", recipe).name == unbroken.name
+        train_bundle("destination", corpus, tmp_path / "broken", replace(recipe, seed=1))
+    assert train_bundle("destination", corpus, tmp_path / "broken", recipe).name == unbroken.name
     assert "resuming from step 8" in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "unbroken"]
 
@@ -66,9 +67,9 @@ def test_an_interrupted_run_resumes_and_ends_as_an_unbroken_one(tmp_path, arch, 
 def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path, monkeypatch):
     corpus, recipe = corpus_of(make_trips(200, seed=0)), Recipe(epochs=0.2)
     monkeypatch.setattr("boundfor.models.destination.train.CALIBRATION_TRIPS", 20)
-    plain = train_destination(corpus, tmp_path / "plain", recipe).part("weights")
+    plain = train_bundle("destination", corpus, tmp_path / "plain", recipe).part("weights")
     monkeypatch.setattr("boundfor.models.destination.train.MIN_TUNING_TRIPS", 2)
-    held_back = train_destination(corpus, tmp_path / "tuned", recipe)
+    held_back = train_bundle("destination", corpus, tmp_path / "tuned", recipe)
     tuned = held_back.part("weights")
     assert held_back.manifest["training"]["calibration_trips"] == 20
     assert {name.split(".")[0] for name in plain if (plain[name] != tuned[name]).any()} == {"point"}
@@ -76,14 +77,14 @@ def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path,
 
 def test_the_time_budget_ends_a_run_before_its_epochs(tmp_path):
     recipe = Recipe(arch="mlp", epochs=1000, minutes=0.25)
-    bundle = train_destination(corpus_of(make_trips(200, seed=0)), tmp_path / "m", recipe, clock=ticking(1))
+    bundle = train_bundle("destination", corpus_of(make_trips(200, seed=0)), tmp_path / "m", recipe, clock=ticking(1))
     assert bundle.manifest["training"]["steps"] == 15
 
 
 @pytest.mark.parametrize("trips", [0, 199])
 def test_too_few_trips_get_a_clear_message(tmp_path, trips):
     with pytest.raises(BoundforError, match=rf"needs 200 finished trips.*there are {trips}:"):
-        train_destination(corpus_of(make_trips(trips, seed=0)), tmp_path / "m", Recipe())
+        train_bundle("destination", corpus_of(make_trips(trips, seed=0)), tmp_path / "m", Recipe())
     assert not list(tmp_path.iterdir())
 
 

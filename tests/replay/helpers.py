@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from boundfor.cli.files import FileOptions, read_pings
+from boundfor.replay.files import read_fleet
+from boundfor.replay.reading import Reading
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.wire import Wire
 
@@ -15,7 +16,7 @@ PORTO_HEADER = "TRIP_ID,CALL_TYPE,ORIGIN_CALL,ORIGIN_STAND,TAXI_ID,TIMESTAMP,DAY
 
 def read(*paths, fields=None, trip_when=None, **options):
     skipped = Counter()
-    return list(read_pings(list(paths), FileOptions(**options), Wire(fields or {}, trip_when), skipped)), dict(skipped)
+    return list(read_fleet(paths, Reading(Wire(fields or {}, trip_when), skipped, **options))), dict(skipped)
 
 
 def save(path: Path, content: str | bytes) -> Path:

@@ -8,9 +8,8 @@ import orjson
 import pytest
 
 from benchmarks.fuzz_files import fuzz
-from boundfor.cli.files import FileOptions, read_values
 from boundfor.replay import sources
-from boundfor.replay.files import read_fleet
+from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading
@@ -123,8 +122,8 @@ def test_json_lines_are_sorted_as_pings_but_kept_as_they_are_as_values(tmp_path)
     lines = [b"[oops\xff", *map(encode_ping, PORTO_PINGS[::-1]), b'{"vehicle_id": "v"}']
     path = save(tmp_path / "dump.gz", gzip.compress(b"\xef\xbb\xbf" + b"\r\n\r\n".join(lines)))
     assert read(path) == (PORTO_PINGS, {"not_json": 1, "missing_ts": 1})
-    assert list(read_values(path, Wire())) == lines
-    assert read_values(save(tmp_path / "trips.csv", PORTO), Wire()) is None
+    assert list(read_values(path, Reading())) == lines
+    assert read_values(save(tmp_path / "trips.csv", PORTO), Reading()) is None
 
 
 def test_a_time_zone_settles_json_times_as_it_does_a_tables(tmp_path):
@@ -133,7 +132,7 @@ def test_a_time_zone_settles_json_times_as_it_does_a_tables(tmp_path):
     with pytest.raises(BoundforError, match="--timezone"):
         read(path, fields=fields)
     assert read(path, fields=fields, timezone=zone) == ([Ping("v", MS, 1, 2)], {})
-    values = read_values(path, Wire(fields), FileOptions(timezone=zone))
+    values = read_values(path, Reading(Wire(fields), timezone=zone))
     assert list(map(Wire(fields).decode, values)) == [Ping("v", MS, 1, 2)]
 
 
@@ -143,7 +142,7 @@ def test_traccar_positions_as_its_api_returns_them(tmp_path, indent, comma):
     positions = [position | {"valid": valid, "attributes": {"ignition": True}} for valid in (True, False)]
     path = save(tmp_path / "route.json", f"[{comma.join(json.dumps(each, indent=indent) for each in positions)}\n]")
     assert read(path, trip_when="ignition") == ([Ping("42", MS, 1.5, 2, engaged=True)], {"no_fix": 1})
-    assert read_values(path, Wire()) is None
+    assert read_values(path, Reading()) is None
 
 
 def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
@@ -152,7 +151,7 @@ def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
     path = save(tmp_path / "trips.jsonl", line * 2)
     pings = [Ping("v", MS, 1, 2, "t", False, {"a": "b"}), Ping("v", MS + 1500, 1.1, 2.1, "t", True, {"a": "b"})]
     assert read(path) == (pings, {"repeated_trip": 1})
-    assert read_values(path, Wire()) is None
+    assert read_values(path, Reading()) is None
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from boundfor.cli.files import FileOptions
-from boundfor.cli.tasks import exit_station
+import boundfor
 from boundfor.stream.processors.taps.processor import TapProcessor
 from boundfor.stream.runtime.changelog import HEAD, Changelog
 from boundfor.stream.runtime.state import Record
@@ -75,12 +74,13 @@ def train(folder, rows=None, **recipe):
     """Leaves train.csv and line.csv beside the bundle. The last station is missing from the network."""
     links = folder / "line.csv"
     links.write_text("\n".join(["from,to", *map(",".join, pairwise(STATIONS[:-1]))]))
-    exit_station.train(
+    boundfor.train(
+        "exit-station",
         write_journeys(folder / "train.csv", rows or journeys()),
         out=folder / "model",
         stations=links,
-        recipe=exit_station.ModelOptions(**{"epochs": 1} | recipe),
-        files=FileOptions(timezone="Europe/Lisbon"),
+        timezone="Europe/Lisbon",
+        **{"epochs": 1} | recipe,
     )
     return folder / "model"
 

@@ -1,0 +1,84 @@
+"""Scoring models of any task beside baselines."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from boundfor.api.errors import in_python_words, python_errors
+from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
+from boundfor.api.settings import DataKeywords, refuse_rest
+from boundfor.models.bundle import SHIPPED, open_bundle
+from boundfor.models.report import Findings, html_report
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.zones import read_zones
+
+
+@python_errors()
+def evaluate(
+    data: Sources,
+    *,
+    models: Models | None = None,
+    history: Sources | None = None,
+    report: AnyPath | None = None,
+    limit: int = 20_000,
+    skip_seen: bool = False,
+    minutes: float | None = None,
+    zones: AnyPath | None = None,
+    **settings: Unpack[DataKeywords],
+) -> dict[str, Any]:
+    """Scores models beside baselines, on data that they were not trained on. Returns the command's JSON, as a dict.
+
+    `data` and `history` are each a path, a pandas, polars or Arrow table, or a list of those. `report` names an HTML
+    file to write, with tables and plots.
+    """
+    keywords: dict[str, Any] = dict(settings)
+    inputs = Inputs.of(data, keywords)
+    refuse_rest(keywords, "evaluate()")
+    page, outlines = (Path(path).expanduser() if path else None for path in (report, zones))
+    findings = score(inputs, paths_of(models), paths_of(history, "history"), page, limit, skip_seen, minutes, outlines)
+    return dict(json.loads(as_json(findings), object_hook=_reworded))
+
+
+def score(
+    inputs: Inputs,
+    models: Sequence[Path],
+    history: Sequence[Path],
+    report: Path | None,
+    limit: int,
+    skip_seen: bool,
+    minutes: float | None,
+    zones: Path | None,
+) -> dict[str, Findings]:
+    """By task."""
+    from boundfor.models.learner import Trial, learner_of  # torch takes seconds to load
+
+    if not inputs.paths:
+        raise BoundforError("give one or more files of trips to score")
+    if limit < 1:
+        raise BoundforError("--limit must be above 0")
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise BoundforError("--minutes must be a number above 0")
+    if report and (report.suffix.lower() not in {".html", ".htm"} or report.is_dir() or not report.parent.is_dir()):
+        raise BoundforError(f"--report takes an .html file in a folder that exists, not {report}")
+    bundles, outlines = [open_bundle(path) for path in models or (SHIPPED,)], read_zones(zones) if zones else None
+    findings = {}
+    for task in dict.fromkeys(bundle.task for bundle in bundles):
+        trial = Trial([bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines)
+        data = replace(inputs)  # each task counts afresh what it skips
+        findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
+    if report:
+        report.write_text(html_report(list(findings.values())), "utf-8", errors="replace")
+    return findings
+
+
+def as_json(findings: dict[str, Findings]) -> str:
+    """For several tasks, an object with a key for each."""
+    results = {task: {"schema": 1, "task": task, **found.as_json()} for task, found in findings.items()}
+    return json.dumps(results if len(results) > 1 else results.popitem()[1], indent=2)
+
+
+def _reworded(result: dict[str, Any]) -> dict[str, Any]:
+    return result | {"notes": list(map(in_python_words, result["notes"]))} if "notes" in result else result

@@ -1,0 +1,91 @@
+"""Live predictions in your own process."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Unpack
+
+import msgspec
+
+from boundfor.api.errors import python_errors
+from boundfor.api.inputs import Models, paths_of
+from boundfor.api.runner import Runner, Sent
+from boundfor.api.settings import SessionKeywords, refuse_rest, take
+from boundfor.messages import Message
+from boundfor.stream.processors.build import TAPS_TASK, open_bundles
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.transit.riders import Keeping
+from boundfor.tracks.wire import Wire
+
+Value = Mapping[str, Any] | Message | bytes | str
+
+
+class Session:
+    """Follows a fleet as a worker does, without Kafka. Use it from one thread at a time.
+
+    `models` are bundles, one for each task; by default the Porto model. `topics` names the outputs to return, such as
+    gps.trips or gps.rejects; by default each model's answers.
+    """
+
+    @python_errors()
+    def __init__(
+        self, models: Models | None = None, *, topics: Sequence[str] = (), **settings: Unpack[SessionKeywords]
+    ) -> None:
+        keywords: dict[str, Any] = dict(settings)
+        wire = Wire(keywords.pop("fields", {}), keywords.pop("trip_when", None))
+        rules, keeping = take(Rules, keywords), take(Keeping, keywords)
+        refuse_rest(keywords, "Session()")
+        bundles = open_bundles(paths_of(models))
+        if TAPS_TASK in bundles and len(bundles) > 1:
+            raise BoundforError(f"a session reads pings or taps, not both: give the {TAPS_TASK} model its own")
+        self._runner = runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping)
+        named = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
+        self._kinds = [runner.kind_of(topic, "--topics") for topic in named] or runner.answers
+        self._decoders = {kind: msgspec.json.Decoder(runner.types[kind]) for kind in self._kinds}
+
+    @python_errors()
+    def feed(self, pings: Value | Iterable[Value]) -> list[Any]:
+        """Takes one ping or many, in arrival order, as dicts or JSON. Returns messages of `boundfor.messages`.
+
+        Many at once are quicker, and get the same answers. The first ping rejected for each reason raises a warning.
+        """
+        if hasattr(pings, "columns"):
+            raise BoundforError("feed takes dicts: give a table's rows as dicts, or the table to `boundfor predict`")
+        listed = [pings] if isinstance(pings, Mapping | Message | bytes | str) else pings
+        values, known = [_json(ping) for ping in listed], self.rejected  # first, so that a failure changes nothing
+        answers = self._decoded(self._runner.run(values, self._kinds))
+        if (new := self.rejected.keys() - known) and "rejects" not in self._kinds:
+            warnings.warn(f"some input was rejected: {', '.join(sorted(new))}. See Session.rejected", stacklevel=3)
+        return answers
+
+    def close(self) -> list[Any]:
+        """Ends every open trip, and returns the messages that follow from that. The session can be fed again."""
+        return self._decoded(self._runner.close(self._kinds))
+
+    @property
+    def rejected(self) -> Counter[str]:
+        """How many pings could not be used, by reason."""
+        return Counter(self._runner.state.reasons)
+
+    def _decoded(self, sent: Iterable[Sent]) -> list[Any]:
+        return [message for kind, values in sent for message in map(self._decoders[kind].decode, values)]
+
+
+def _json(ping: object) -> bytes:
+    return ping if isinstance(ping, bytes) else ping.encode() if isinstance(ping, str) else _ENCODER.encode(ping)
+
+
+def _plain(value: Any) -> object:
+    """For what a row of numpy or pandas holds. pandas marks a missing value with NA or NaT."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_plain)

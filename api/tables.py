@@ -1,0 +1,39 @@
+"""Messages as an Arrow table, whose schema follows from their type."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import orjson
+import pyarrow as pa  # type: ignore[import-untyped]
+from msgspec import inspect
+
+from boundfor.messages import Message
+
+_BATCH = 256  # few enough that the parsed messages stay in the cache
+_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+_PYTHON = {inspect.BoolType: bool, inspect.IntType: int, inspect.FloatType: float, inspect.StrType: str}
+
+
+def table_of(kind: type[Message], messages: Iterator[bytes]) -> Any:
+    row, batches = _arrow_type(inspect.type_info(kind)), []
+    while some := list(islice(messages, _BATCH)):
+        batches.append(pa.RecordBatch.from_struct_array(pa.array(list(map(orjson.loads, some)), row)))
+    return pa.Table.from_batches(batches, pa.schema(row)).combine_chunks()
+
+
+def _arrow_type(info: inspect.Type) -> Any:
+    match info:
+        case inspect.Metadata(type=inner):
+            return _arrow_type(inner)
+        case inspect.UnionType(types=types):  # any column can hold nulls
+            return _arrow_type(next(each for each in types if not isinstance(each, inspect.NoneType)))
+        case inspect.StructType(fields=fields):
+            return pa.struct([(field.encode_name, _arrow_type(field.type)) for field in fields])
+        case inspect.CollectionType(item_type=item) | inspect.TupleType(item_types=(item, *_)):
+            return pa.list_(_arrow_type(item))
+        case inspect.DictType(key_type=key, value_type=value):
+            return pa.map_(_arrow_type(key), _arrow_type(value))
+        case inspect.LiteralType(values=(value, *_)):
+            return _SCALARS[type(value)]
+    return _SCALARS[_PYTHON[type(info)]]
