@@ -1,4 +1,4 @@
-"""One setting of the C allocator, which is worth a quarter of a model's time on Linux."""
+"""Tunes the C allocator, which saves a quarter of a model's CPU time on Linux."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""A trained model on disk: a folder with one JSON manifest and the safetensors files that it vouches for."""
+"""A trained model on disk: a folder with one JSON manifest and the safetensors files whose checksums it lists."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ class Bundle:
 
     @property
     def name(self) -> str:
-        """As in messages. It changes whenever anything in the bundle does."""
+        """The `model` field of messages. It changes whenever anything in the bundle does."""
         return f"{self.manifest['label']}-{self.manifest['checksum'][:6]}"
 
     @property
@@ -80,18 +80,13 @@ def load_model(bundle: Bundle) -> Any:
 
 
 def load_predictor(path: Path) -> Predictor:
-    return cast(Predictor, load_model(_for_destination(path)))
+    return cast(Predictor, load_model(open_bundle(path)))
 
 
 def load_streets(path: Path) -> StreetMap:
-    return StreetMap.from_arrays(_for_destination(path).part("streets"))
-
-
-def _for_destination(path: Path) -> Bundle:
-    bundle = open_bundle(path)
-    if bundle.task != "destination":
+    if (bundle := open_bundle(path)).task != "destination":
         raise BoundforError(f"{path} is a model for {bundle.task}, and here one for destination is needed")
-    return bundle
+    return StreetMap.from_arrays(bundle.part("streets"))
 
 
 def check_replaceable(path: Path) -> None:

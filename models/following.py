@@ -1,10 +1,13 @@
 """The interface through which the worker, `predict` and `evaluate` ask a model that reads fixes, not ticks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from boundfor.models.serving import TripStart
-from boundfor.tracks.fix import Fix
+import numpy as np
+
+from boundfor.models.serving import Ints, TripStart
+from boundfor.tracks.fix import SIZE, Fix
 
 
 @dataclass
@@ -20,17 +23,35 @@ class FixRequests:
     fixes: list[bytes] = field(default_factory=list)  # packed, as in `tracks.fix`
     starts: dict[int, TripStart] = field(default_factory=dict)  # by request number
 
+    def by_trip(self, kept: Callable[[int], bytes]) -> tuple[list[tuple[int, TripStart | None]], list[bytearray], Ints]:
+        """Regroups the batch. `kept` gives the fixes that the follower has kept of the trip in a slot.
+
+        Returns each trip's slot, with its start if it begins here; each trip's kept fixes followed by its new ones;
+        and [requests, 2] the trip that each request is about, and how many of those fixes it knows.
+        """
+        trips: list[tuple[int, TripStart | None]] = []
+        tracks, trip_of, asked = list[bytearray](), dict[int, int](), []
+        for number, (slot, fixes) in enumerate(zip(self.slots, self.fixes, strict=True)):
+            if (start := self.starts.get(number)) or slot not in trip_of:
+                trip_of[slot] = len(trips)
+                trips.append((slot, start))
+                tracks.append(bytearray(b"" if start else kept(slot)))
+            track = tracks[trip_of[slot]]
+            track += fixes
+            asked.append((trip_of[slot], len(track) // SIZE))
+        return trips, tracks, np.array(asked)
+
 
 class Follower(Protocol):
     """A loaded model, with the state of the trips that it is following."""
 
-    name: str  # as in messages
+    name: str  # the `model` field of its messages
     task: str
 
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
-        """Whether a trip that began at `origin_ms` is owed a message when its newest fix goes from `before` to `fix`.
+        """Whether to send a message now that a trip's newest fix, which was `before`, is `fix`.
 
-        Asked on every ping, so it must be quick. A trip's first fix is always owed one.
+        The trip began at `origin_ms`. Asked on every ping but the first, which always gets one, so it must be quick.
         """
 
     def answer(self, requests: FixRequests) -> list[dict[str, Any]]:

@@ -66,6 +66,11 @@ class Trial:
     minutes: float | None = None  # for each fit, where a protocol fits a model again
     zones: Sequence[Zone] | None = None
 
+    def refit(self, bundle: Bundle) -> Run[Any]:
+        """A run that fits the bundle's recipe again, within this trial's time."""
+        recipe = learner_of(bundle.task).recipe(**{"arch": bundle.manifest.get("arch")} | bundle.manifest["recipe"])
+        return Run(replace(recipe, minutes=self.minutes or recipe.minutes))
+
     def unseen(self, trips: Any) -> Mask:
         """Refuses training trips. As few as a record would claim by chance are only left out."""
         seen = np.zeros(len(trips), np.bool_)

@@ -1,8 +1,10 @@
 """Index arithmetic for rows of unequal length that lie end to end in one array."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boundfor.models.serving import Ints
 
@@ -15,6 +17,10 @@ def firsts(lengths: Ints) -> Ints:
 def spans(begin: Ints, lengths: Ints) -> Ints:
     """range(begin, begin + length) for each row, end to end."""
     return np.repeat(begin - firsts(lengths), lengths) + np.arange(lengths.sum())
+
+
+def chunks(items: NDArray[Any], size: int = 8192) -> list[NDArray[Any]]:
+    return [items[begin : begin + size] for begin in range(0, len(items), size)]
 
 
 def pieces(lengths: Ints, most: int) -> Iterator[slice]:

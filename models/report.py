@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import rich.box
 import rich.table
@@ -17,6 +17,7 @@ from rich.text import Text
 from boundfor.models.bootstrap import Estimate
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 STYLE = """
@@ -57,8 +58,7 @@ class Plots:
 class Findings(Protocol):
     """What scoring one task's models found."""
 
-    @property
-    def title(self) -> str: ...
+    title: ClassVar[str]
 
     @property
     def notes(self) -> Sequence[str]:
@@ -71,6 +71,20 @@ class Findings(Protocol):
 
     def sections(self) -> Sequence[Table | Plots]:
         """For a page."""
+
+
+def new_axes(width: float = 5.4, height: float = 4) -> tuple["Figure", "Axes"]:
+    from matplotlib.figure import Figure  # it takes a second to load
+
+    axes = (figure := Figure((width, height), layout="constrained")).add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def add_legend(axes: "Axes", names: list[str]) -> None:
+    """For the first lines drawn. A name is the user's text, so it is not read as a formula."""
+    for text in axes.legend(axes.lines[: len(names)], names, frameon=False, fontsize=8).get_texts():
+        text.set_parse_math(False)
 
 
 def tell(progress: str) -> None:

@@ -24,7 +24,7 @@ from boundfor.tracks.errors import BoundforError
 
 WARM_UP_STEPS = 50
 DECAY_SHARE = 0.7  # the learning rate falls to zero over this last part of the budget
-EMBEDDING_RATE = 3  # times the learning rate: each row is met only now and then
+EMBEDDING_RATE = 3  # times the learning rate: each row is updated in few steps
 
 Loss = Callable[[Ints, np.random.Generator], Tensor]  # of the examples with these numbers
 R = TypeVar("R", bound=BaseRecipe)

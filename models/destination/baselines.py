@@ -1,7 +1,6 @@
 """What can be had without a network."""
 
 import math
-from typing import Protocol
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -17,24 +16,13 @@ LAG = 4
 WEIGHTS = np.array([[0.5], [1], [1]])  # of the origin, the position LAG ticks ago, and the position
 
 
-class Baseline(Protocol):
-    name: str
-
-    def __call__(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
-        """[trips, 2] lat, lon."""
-
-
-class LastPosition:
-    name = "last position"
-
-    def __call__(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
-        return corpus.degrees(corpus.first[trips] + seen - 1)
+def last_position(corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
+    """Like every baseline, [trips, 2] lat, lon from the first `seen` ticks of each trip."""
+    return corpus.degrees(corpus.first[trips] + seen - 1)
 
 
 class NearestPrefixes:
     """The geometric median of the ends of the most alike prefixes in a history. A trip is never its own neighbour."""
-
-    name = "nearest prefixes"
 
     def __init__(self, history: Corpus) -> None:
         history = history.sample(MAX_HISTORY, seed=0)
@@ -55,9 +43,7 @@ class NearestPrefixes:
         for _ in range(20):  # Weiszfeld's iteration
             median = np.einsum("tn,tnx->tx", weights, ends) / (weights.sum(axis=1, keepdims=True) + 1e-30)
             weights = votes / (np.linalg.norm(ends - median[:, None], axis=2) + 1)
-        return np.where(
-            votes.any(axis=1)[:, None], self._projection.to_degrees(median), LastPosition()(corpus, trips, seen)
-        )
+        return np.where(votes.any(1)[:, None], self._projection.to_degrees(median), last_position(corpus, trips, seen))
 
     def _features(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
         ticks = corpus.first[trips, None] + np.stack([0 * seen, np.maximum(seen - 1 - LAG, 0), seen - 1], axis=1)

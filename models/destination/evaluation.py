@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.bundle import load_model
-from boundfor.models.destination.baselines import LastPosition, NearestPrefixes
+from boundfor.models.destination.baselines import NearestPrefixes, last_position
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.model import ARCHITECTURES
@@ -40,7 +40,7 @@ class Evaluation:
     outcomes: list[Outcome]  # the bundles in the order given, then the baselines
     notes: list[str]
     inbound: list[InboundScore]
-    title = "Destination accuracy"
+    title: ClassVar[str] = "Destination accuracy"
 
     @classmethod
     def of(cls, trips: Corpus, history: Corpus | None, trial: Trial) -> Self:
@@ -54,10 +54,8 @@ class Evaluation:
             f"{len(corpus):,} trips{f', drawn from {len(unseen):,}' if len(corpus) < len(unseen) else ''}, each cut at "
             f"the share p of its ticks. Ranges are 95 % intervals from {RESAMPLES} bootstrap samples of trips."
         ]
-        if len(unseen) < len(trips):
-            notes.append(
-                f"{len(trips) - len(unseen):,} more were left out, as a bundle has them on record as trained on."
-            )
+        if left_out := len(trips) - len(unseen):
+            notes.append(f"{left_out:,} more were left out, as a bundle has them on record as trained on.")
         outcomes, inbound = [], []
         for bundle in trial.bundles:
             predictor, arch = load_model(bundle), bundle.manifest["arch"]
@@ -74,10 +72,10 @@ class Evaluation:
                     f"{predictor.name} answered only {answered:.1%} of the time. Outside its area it is scored as "
                     "the last position."
                 )
-        outcomes += [score_baseline(each, corpus) for each in (NearestPrefixes(history or trips), LastPosition())]
-        source = (
-            f"a history of {len(history):,} trips" if history else "the other trips given (--history gives it more)"
-        )
+        outcomes.append(score_baseline("nearest prefixes", NearestPrefixes(history or trips), corpus))
+        outcomes.append(score_baseline("last position", last_position, corpus))
+        source = "the other trips given (--history gives it more)"
+        source = f"a history of {len(history):,} trips" if history else source
         return cls(corpus, outcomes, [*notes, f"Nearest prefixes looks among {source}."], inbound)
 
     @cached_property

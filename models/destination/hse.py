@@ -35,13 +35,13 @@ ONWARD = 64
 BACKWARD = 16
 TRUNK = 192
 KEY = 64
-WAVES = 64  # of the candidates' positions, from which neighbours get like keys
+WAVES = 64  # of the candidates' positions, so that neighbours start with similar keys
 WINDOW = 4  # ticks under the backward GRU
 TRAIL = 12  # positions kept
 LAGS = np.array([1, 4, TRAIL])  # ticks over which moves are measured
 SCALES = np.array([[0.05], [0.2], [0.5], [1]], np.float32)  # of those moves, and of the move from the origin
 
-PLENTY = 100_000  # trips. With fewer, the network would learn them by heart, so it is held back more.
+PLENTY = 100_000  # trips. With fewer the network would overfit, so it is regularised more.
 LABEL_BLUR = 0.1  # units
 AHEAD_SCALES = (0.3, 0.7, 1.4)
 
@@ -99,7 +99,7 @@ class Hse(Network):
         angle = context[:, :1] * (2 * np.pi / MINUTES_A_DAY)
         facts = np.concatenate([0 * angle, origins, np.sin(angle), np.cos(angle), np.tile(origins, TRAIL)], axis=1)
         start = self.start(self.tensor(rows))
-        if not noise:  # what dropout gave on average
+        if not noise:  # when serving, use the average of what dropout gave in training
             start = start + dropout * (2 * self.start.weight[cells.BLANK] - self.start(self.tensor(rows[:, :2])))
         return torch.cat([self.tensor(facts), start, start.new_zeros(len(start), STATE[-1])], 1)
 
@@ -211,7 +211,7 @@ class Hse(Network):
             logits = widened(affine(self.query(x), self._keys(), self.popularity))
             terms = widened(self.terms(x))
 
-        # Each answer sets its own taste for candidates that are far, close, on some bearing, or off the trip's line.
+        # Each answer has its own weights for candidates that are far, close, on some bearing, or off the trip's line.
         far, close, off_line, bearing, ahead = terms.split_with_sizes([1, 1, 1, 2, 6], 1)
         towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1)
         nearness = squared_distances(here, self.homogeneous).rsqrt_()

@@ -18,7 +18,7 @@ from boundfor.tracks.zones import Zone
 
 SPOTS = 64  # round each candidate, to share it among the zones that it straddles
 # Fitted on Porto trips from the training period:
-STRETCH = 0.5  # of the arrival time, for each stretch of the distance, in logarithms
+STRETCH = 0.5  # a zone's arrival time grows as its distance to this power
 NEAR = 0.1  # added to squared distances: the last few streets take their time, however short they are
 DELAY = 0.1  # in logarithms: the trips open at any one moment are longer than most
 SHARPENING = 1.1  # the arrival time is less in doubt once the zone is given

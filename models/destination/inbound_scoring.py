@@ -40,7 +40,7 @@ class InboundScore:
         truth, ours, staying = np.zeros((3, len(moments), len(HORIZONS_S), len(zones)), np.float32)
         for some in np.split(np.arange(len(trips)), trips.searchsorted(range(BATCH, len(corpus), BATCH))):
             trip = trips[some]
-            since = np.where(np.diff(trip, prepend=-1), 0, np.roll(seen[some], 1))  # the ticks it had a moment before
+            since = np.where(np.diff(trip, prepend=-1), 0, np.roll(seen[some], 1))  # ticks given by its last request
             said = predictor.predict(requests_for(corpus, trip, since, seen[some]))
             here, there = corpus.degrees(corpus.first[trip] + seen[some] - 1), corpus.degrees(corpus.last[trip])
             np.add.at(ours, moment[some], said.inbound)

@@ -20,8 +20,8 @@ from boundfor.models.serving import Ints, Mask
 CELLS_PER_DEGREE = 1000
 EVERY_S = 300
 BITS_A_MARK = 20
-MAX_BYTES = 3 << 20  # past this, the marks along the way are left out, and then the filter grows less sure
-COINCIDENCE = 1e-4  # an allowance for two vehicles that do leave the same mark
+MAX_BYTES = 3 << 20  # past this, the marks along the way are left out, and then false matches grow more common
+COINCIDENCE = 1e-4  # the chance that another vehicle really leaves the same mark
 
 
 @dataclass(frozen=True)

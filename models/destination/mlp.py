@@ -5,14 +5,12 @@ the candidates, whose weighted mean is the answer. It is trained on distance. Th
 as less than a year of trips cannot teach it, and the candidates and the optimiser are those of the other models.
 """
 
-from typing import ClassVar
-
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
-from boundfor.models.destination.network import Prefixes, Setting, Truth, distance
+from boundfor.models.destination.network import Prefixes, Setting
 from boundfor.models.destination.wrapper import Guess, Published
 from boundfor.models.layers import half_precision, widened
 
@@ -23,9 +21,6 @@ QUARTERS = 96
 
 
 class KaggleMlp(Published):
-    epochs, cuts = 20, 4
-    filled: ClassVar = ("arrival time", "completion", "radius", "region", "candidates")
-
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.embedding = nn.Embedding(setting.context_rows + QUARTERS + 7, EMBEDDING)
@@ -43,6 +38,3 @@ class KaggleMlp(Published):
         with half_precision(self):
             logits = self.layers(x)
         return Guess(widened(logits).softmax(1) @ self.places)
-
-    def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor:
-        return distance(self.guess(prefixes).point, truth.end).mean()

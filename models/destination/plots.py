@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.scoring import COMPLETIONS, cut
-from boundfor.models.report import Plots
+from boundfor.models.report import Plots, add_legend, new_axes
 from boundfor.models.serving import Floats
 from boundfor.tracks.projection import Projection, centre_of
 
@@ -39,20 +39,8 @@ def plots_of(evaluation: Evaluation) -> list[Plots]:
     ]
 
 
-def _axes(width: float = 5.4, height: float = 4) -> tuple[Figure, Axes]:
-    figure = Figure((width, height), layout="constrained")
-    axes = figure.add_subplot()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def _legend(axes: Axes, names: list[str]) -> None:
-    for text in axes.legend(axes.lines[: len(names)], names, frameon=False, fontsize=8).get_texts():
-        text.set_parse_math(False)
-
-
 def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float | None = None) -> Figure:
-    (figure, axes), names = _axes(*((4.2, 3.6) if promise else ())), []
+    (figure, axes), names = new_axes(*((4.2, 3.6) if promise else ())), []
     for number, (outcome, scores) in enumerate(zip(evaluation.outcomes, evaluation.scores, strict=True)):
         if measure in scores:
             value, low, high = np.array([found or (np.nan,) * 3 for found in scores[measure][:-1]]).T
@@ -66,12 +54,12 @@ def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float 
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     else:
         axes.set_ylim(bottom=0)
-    _legend(axes, names)
+    add_legend(axes, names)
     return figure
 
 
 def _reliability(evaluation: Evaluation) -> Figure:
-    figure, axes = _axes(4.2, 3.6)
+    figure, axes = new_axes(4.2, 3.6)
     models = [outcome for outcome in evaluation.outcomes if outcome.forecasts]
     for outcome in models:
         answered = outcome.measures["answered"] > 0
@@ -85,7 +73,7 @@ def _reliability(evaluation: Evaluation) -> Figure:
         axes.plot(x, y, "o-", markersize=3)
     axes.plot([0, 1], [0, 1], color="black", linestyle=":", linewidth=1)
     axes.set(xlabel="Probability given", ylabel="Share right")
-    _legend(axes, [outcome.name for outcome in models])
+    add_legend(axes, [outcome.name for outcome in models])
     return figure
 
 
@@ -147,7 +135,7 @@ class _Plane:
         )
 
     def _map(self, show: Floats, width: float, height: float) -> tuple[Figure, Axes, tuple[float, float, float]]:
-        figure, axes = _axes(width, height)
+        figure, axes = new_axes(width, height)
         side = 1.2 * float(np.ptp(show, axis=0).max()) + 0.2
         west, south = ((show.min(axis=0) + show.max(axis=0) - side) / 2).tolist()
         axes.add_collection(LineCollection(self.backdrop, colors="#c9ced6", linewidths=0.3, alpha=0.5, zorder=0))

@@ -20,7 +20,7 @@ def squared_distances(points: Tensor, places: Tensor) -> Tensor:
 
 
 def _sums(weights: Tensor, places: Tensor) -> Tensor:
-    """This way round, and with four rows, the product takes half the time."""
+    """weights @ places.T, which takes half the time when transposed like this and `places` has four rows."""
     return (places @ weights.T).T
 
 

@@ -21,7 +21,7 @@ from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Mask, P
 from boundfor.tracks.zones import Zone, box_zone
 
 TOP = 5
-ROWS_AT_ONCE = 1024  # trips or answers: fewer pay a call's fixed cost too often, and more leave the cache
+ROWS_AT_ONCE = 1024  # trips or answers: fewer pay a call's fixed cost too often, and more overflow the CPU cache
 TICKS_AT_ONCE = 16_384
 LEAST_TICKS = 42  # what an answer costs beside its ticks, in ticks
 GROWTH = 1.125
@@ -163,10 +163,10 @@ class Incremental(_Serving):
             due = ((seen > done) & (seen <= done + width)).nonzero()[0]
             rows = slice(None) if len(going) == len(lengths) else torch.from_numpy(going)
             ticks = xy[spans(first[going] + done, stretch)]
-            reading = self._network.read(states[rows], ticks, stretch, going.searchsorted(trip[due]), seen[due] - done)
-            states[rows] = reading.states
+            encoded = self._network.read(states[rows], ticks, stretch, going.searchsorted(trip[due]), seen[due] - done)
+            states[rows] = encoded.states
             for some in _evenly(len(due)):
-                yield asked[due[some]], reading.ticks[some], self._network.decide(reading, some)
+                yield asked[due[some]], encoded.ticks[some], self._network.decide(encoded, some)
             done += width
 
 
@@ -207,7 +207,7 @@ def _evenly(count: int) -> list[slice]:
 
 
 def _best(probabilities: NDArray[np.float32], top: int) -> tuple[Ints, Floats]:
-    """Spoils `probabilities`. Five passes of argmax take a quarter of the time of a partial sort."""
+    """Overwrites `probabilities`. Five passes of argmax take a quarter of the time of a partial sort."""
     rows = np.arange(len(probabilities))
     places, values = np.empty((len(rows), top), np.int64), np.empty((len(rows), top))
     for rank in range(top):

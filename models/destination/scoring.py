@@ -1,13 +1,13 @@
 """The protocol: cut each trip at max(1, floor(p * n)) ticks, ask as the worker would, and compare with its end."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from boundfor.models.destination.baselines import Baseline
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.ragged import spans
+from boundfor.models.ragged import chunks, spans
 from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
 from boundfor.tracks.geo import haversine_m, wrap_lon
 
@@ -34,7 +34,7 @@ def cut(corpus: Corpus, completion: float) -> Ints:
 def score_predictor(predictor: Predictor, corpus: Corpus, facts: dict[str, object]) -> Outcome:
     """A trip that gets no answer is scored as its last position, and as a miss of every other kind."""
     ends = corpus.degrees(corpus.last)
-    batches = np.split(np.arange(len(corpus)), range(BATCH, len(corpus), BATCH))
+    batches = chunks(np.arange(len(corpus)), BATCH)
     true_candidate = np.concatenate([_between(predictor.candidate_places, ends[b, None]).argmin(1) for b in batches])
     true_region = np.concatenate([_region(predictor.region_bounds, ends[batch]) for batch in batches])
     rows, time_us, forecasts = [], [], []
@@ -67,15 +67,15 @@ def score_predictor(predictor: Predictor, corpus: Corpus, facts: dict[str, objec
     return Outcome(predictor.name, _stacked(rows), time_us, facts, forecasts)
 
 
-def score_baseline(baseline: Baseline, corpus: Corpus) -> Outcome:
+def score_baseline(name: str, baseline: Callable[[Corpus, Ints, Ints], Floats], corpus: Corpus) -> Outcome:
     rows, time_us, ends = [], [], corpus.degrees(corpus.last)
-    batches = np.split(np.arange(len(corpus)), range(BATCH, len(corpus), BATCH))
+    batches = chunks(np.arange(len(corpus)), BATCH)
     for completion in COMPLETIONS:
         seen, began = cut(corpus, completion), time.process_time()
         points = np.concatenate([baseline(corpus, batch, seen[batch]) for batch in batches])
         time_us.append(1e6 * (time.process_time() - began) / len(corpus))
         rows.append(_errors(_between(points, ends)))
-    return Outcome(baseline.name, _stacked(rows), time_us)
+    return Outcome(name, _stacked(rows), time_us)
 
 
 def requests_for(corpus: Corpus, trips: Ints, since: Ints, until: Ints) -> Requests:

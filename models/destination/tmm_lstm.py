@@ -10,14 +10,12 @@ Where the paper is silent or unworkable:
 - The loss is distance.
 """
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
-from boundfor.models.destination.network import Prefixes, Setting, Truth, distance
+from boundfor.models.destination.network import Prefixes, Setting
 from boundfor.models.destination.wrapper import Guess, Published
 
 FIXES = 6
@@ -62,9 +60,6 @@ class TreeMemory(nn.Module):
 
 
 class Lstm(Published):
-    epochs, cuts = 20, 4
-    filled: ClassVar = ("arrival time", "completion", "radius", "region", "candidates")
-
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.lstm = nn.LSTMCell(4 * FIXES + 3 + MAX_FIELDS, WIDTH)
@@ -80,9 +75,6 @@ class Lstm(Published):
         values = [fixes, context[:, 1:] / self.setting.context_rows, minute / MINUTES_A_DAY, day / 6]
         c, _ = self.lstm(self.tensor(np.concatenate(values, axis=1)))
         return Guess(self.out(self.recall(c).relu()) * SCALE)
-
-    def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor:
-        return distance(self.guess(prefixes).point, truth.end).mean()
 
 
 class TmmLstm(Lstm):

@@ -27,7 +27,7 @@ from boundfor.tracks.streets import StreetMap
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
 TICKS_A_STEP = 12_000
-DRIFT_MARGIN = 0.015  # of coverage: later trips are a little less like the fitted ones than held-out trips are
+DRIFT_MARGIN = 0.015  # of coverage: added because future trips differ from the fitted ones more than held-out trips do
 STREET_TRIPS = 50_000
 WRAPPER_TRIPS = 40_000
 CALIBRATION_TRIPS = 2000
@@ -102,8 +102,8 @@ def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
 def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out: Ints, plan: Plan) -> Ints:
     """Returns the trips that are still unseen.
 
-    A published model gets its wrapper. The default's point stage has met only the chances of trips that the network
-    half remembers, so it is tuned on held-out trips, if there are some to spare.
+    A published model gets its wrapper. The default model's point stage has seen only the overconfident probabilities
+    of training trips, so it is tuned on held-out trips, if there are some to spare.
     """
     network.freeze()
     plan, spare = replace(plan, batch=min(plan.batch, 64)), held_out[CALIBRATION_TRIPS:]

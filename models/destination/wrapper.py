@@ -14,6 +14,7 @@ from boundfor.models.destination.network import (
     Prefixes,
     Setting,
     Truth,
+    distance,
     spread_loss,
     spreads,
     squashed,
@@ -31,8 +32,9 @@ class Guess(NamedTuple):
 class Published(Network):
     """A model as its authors gave it. `loss` trains the model; once `freeze` is called, it trains the wrapper."""
 
-    filled: ClassVar[tuple[str, ...]]  # what the wrapper supplies, for reports to name
-
+    epochs, cuts = 20, 4
+    # What the wrapper supplies, for reports to name. This and `own_loss` suit a model that gives only a point.
+    filled: ClassVar[tuple[str, ...]] = ("arrival time", "completion", "radius", "region", "candidates")
     place_regions: Tensor
 
     def __init__(self, setting: Setting) -> None:
@@ -47,8 +49,8 @@ class Published(Network):
     @abstractmethod
     def guess(self, prefixes: Prefixes) -> Guess: ...
 
-    @abstractmethod
-    def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor: ...
+    def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor:
+        return distance(self.guess(prefixes).point, truth.end).mean()
 
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor:
         if not self.frozen:

@@ -62,7 +62,7 @@ class Corpus:
         return np.arange(len(self)) - self.rider.searchsorted(self.rider)
 
     def periods(self) -> Ints:
-        """The first and last tap-in of each run of days, end to end. One wrong date claims no years up to it."""
+        """The first and last tap-in of each run of days, end to end. Runs, so that one wrong date adds one day."""
         ts = np.sort(self.tap_ins.ts)
         gaps = np.flatnonzero(np.diff(ts) > DAY_S)
         return np.sort(ts[np.concatenate([[0, -1], gaps, gaps + 1])])

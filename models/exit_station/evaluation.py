@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.predictor import ExitPredictor
 from boundfor.models.exit_station.tap_ins import Batches
 from boundfor.models.learner import trained_on
-from boundfor.models.report import Cell, Plots, Table
+from boundfor.models.report import Cell, Plots, Table, add_legend, new_axes
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
@@ -35,7 +35,7 @@ class Evaluation:
     counts: dict[str, int]  # of journeys, by group
     results: list[tuple[str, Scores]]  # the bundles in the order given, then the baselines
     notes: list[str]
-    title = "Exit-station accuracy"
+    title: ClassVar[str] = "Exit-station accuracy"
 
     @classmethod
     def of(cls, corpus: Corpus, offered: Mask, bundles: Sequence[Bundle]) -> Self:
@@ -94,16 +94,14 @@ class Evaluation:
         return tables
 
     def sections(self) -> list[Table | Plots]:
-        from matplotlib.figure import Figure  # it takes a second to load
-
         figures = []
         for measure in ("top1", "top3"):
-            axes = (figure := Figure(figsize=(5, 3.4), layout="constrained")).subplots()
-            for name, scores in self.results:
+            figure, axes = new_axes(5, 3.4)
+            for _, scores in self.results:
                 values = [found.value if (found := scores[measure][band]) else np.nan for band in BANDS]
-                axes.plot(list(BANDS), values, marker="o", label=" " + name.replace("$", r"\$"))
+                axes.plot(list(BANDS), values, marker="o")
             axes.set(xlabel="Earlier journeys", ylim=(0, 1))
-            axes.legend()
+            add_legend(axes, [name for name, _ in self.results])
             figures.append((figure, MEASURES[measure]))
         first, *others = self.tables()
         return [first, Plots("By length of history", figures), *others]

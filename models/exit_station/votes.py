@@ -69,7 +69,7 @@ class Votes(nn.Module):
         return (counted[..., 0] + prior.softmax(1) + 1e-12).log() + tally[..., 0]
 
     def _relations(self, batch: Batch, visits: Tensor) -> Tensor:
-        """How each station stands to this entry, to the ends of the last journey, and to the start of the day."""
+        """How each station relates to this entry, to the ends of the last journey, and to the start of the day."""
         today = (batch.held & (batch.ago < ((batch.time - _DAWN_S) % DAY_S)[:, None])).sum(1, keepdim=True)
         first = batch.origins.gather(1, (today - 1).clamp(min=0)) * (today > 0)
         entry, last_exit, last_entry, first_entry = (

@@ -28,7 +28,7 @@ _NAMES = {
 _MODE_OF = {name: MODES.index(mode) for mode, names in _NAMES.items() for name in names.split()}
 MARK_EVERY_MS = 120_000
 GAP_S = 1200
-_UNCUT = "\0"  # in place of a trip id, so that stops end nothing
+_UNCUT = "\0"  # in place of a trip id, so that stops do not end the trip
 
 ModeSpan = tuple[str, int, int, str]  # vehicle id, first and last millisecond, mode as the user wrote it
 
@@ -111,7 +111,7 @@ class Corpus:
 
 
 def _modes(ts_ms: Ints, bounds: dict[int, Ints]) -> NDArray[np.int8]:
-    """A fix that labels of two modes claim has none."""
+    """A fix that lies within labels of two different modes is unlabelled."""
     claims = np.zeros((len(MODES), len(ts_ms)), np.bool_)
     for mode, (starts, ends) in bounds.items():
         claims[mode] = starts.searchsorted(ts_ms, "right") > ends.searchsorted(ts_ms)
@@ -119,7 +119,7 @@ def _modes(ts_ms: Ints, bounds: dict[int, Ints]) -> NDArray[np.int8]:
 
 
 def _marks(ts_ms: Ints, lat: NDArray[np.float64], lon: NDArray[np.float64]) -> set[int]:
-    """Of the first fix in every two minutes of the clock."""
+    """A digest of the first fix in every two minutes of the clock."""
     at = np.flatnonzero(np.diff(ts_ms // MARK_EVERY_MS, prepend=0))
     return {_digest(f"{ts_ms[i] // 1000} {lat[i]:.5f} {lon[i]:.5f}") for i in at}
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
@@ -13,10 +13,9 @@ from boundfor.models.mode.follower import ModeFollower
 from boundfor.models.mode.network import Network
 from boundfor.models.mode.scoring import TREES, Tally, modes_of, named_by_forest, named_by_network, score_live
 from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Stretches
-from boundfor.models.mode.train import Recipe, fit_network, network_of
+from boundfor.models.mode.train import fit_network, network_of
 from boundfor.models.report import Cell, Table
 from boundfor.models.serving import Mask
-from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
 
@@ -36,7 +35,7 @@ MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "switches_an_hour": 
 class Evaluation:
     notes: list[str]
     tallies: dict[tuple[str, str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
-    title = "Travel mode"
+    title: ClassVar[str] = "Travel mode"
 
     @classmethod
     def of(cls, corpus: Corpus, history: Corpus | None, trial: Trial, rules: Rules = Rules()) -> Self:
@@ -57,11 +56,9 @@ class Evaluation:
         splits = [("by_user", f"fold {number} of {len(folds)}", fold) for number, fold in enumerate(folds, 1)]
         for protocol, label, tested in splits + [("random", "random 80/20", held_out)] * bool(refitted):
             known, test = trips.pick(~tested), trips.pick(tested)
-            for bundle in bundles.values():
-                recipe = Recipe(**bundle.manifest["recipe"])
-                run = Run(replace(recipe, minutes=minutes or recipe.minutes))
-                network = fit_network(known, run, label) if bundle.name in refitted else network_of(bundle)
-                found._score(protocol, bundle.name, network, test, served.pick(tested[followed][source]))
+            for name, bundle in bundles.items():
+                network = fit_network(known, trial.refit(bundle), label) if name in refitted else network_of(bundle)
+                found._score(protocol, name, network, test, served.pick(tested[followed][source]))
             found._score_forest(protocol, history.trips if history and not refitted else known, test)
         teachers = "--history" if history and not refitted else "the users outside each fold"
         found.notes.append(

@@ -55,7 +55,8 @@ class ModeFollower:
         """[requests, modes], all 0 where the trip is too short to tell."""
         if not requests.slots:
             return np.zeros((0, len(MODES)))
-        trips, tracks, row_of, asked = self._gather(requests)
+        slots, tracks, asked = requests.by_trip(lambda slot: self._trips[slot].samples)
+        trips = [_Trip(0, b"", self._blank) if start else self._trips[slot] for slot, start in slots]
         lengths, known = (np.array([len(x) // SIZE for x in each]) for each in (tracks, (t.samples for t in trips)))
         packed = b"".join(tracks)
         fixes = Stretches(*columns(packed), np.zeros(lengths.sum(), np.int8), lengths, 0 * lengths)
@@ -74,22 +75,9 @@ class ModeFollower:
         kept = np.minimum(samples.lengths, self.network.history)
         last = np.flatnonzero(on_grid)[spans(samples.first + samples.lengths - kept, kept)]
         history, ends = np.frombuffer(packed, f"V{SIZE}")[last].tobytes(), [0, *(kept.cumsum() * SIZE).tolist()]
-        for slot, row in row_of.items():
+        for row, (slot, _) in enumerate(slots):
             self._trips[slot] = _Trip(origin_ms.item(row), history[ends[row] : ends[row + 1]], state[row].tobytes())
         return np.asarray(said[on_grid.cumsum()[fixes.first[asked[:, 0]] + asked[:, 1] - 1] - 1])
-
-    def _gather(self, requests: FixRequests) -> tuple[list[_Trip], list[bytearray], dict[int, int], Ints]:
-        """A row for each trip, of its kept samples and then its new fixes; each request's row and length so far."""
-        trips, tracks, row_of, asked = list[_Trip](), list[bytearray](), dict[int, int](), list[int]()
-        for number, (slot, fixes) in enumerate(zip(requests.slots, requests.fixes, strict=True)):
-            if (starts := number in requests.starts) or slot not in row_of:
-                row_of[slot] = len(trips)
-                trips.append(_Trip(0, b"", self._blank) if starts else self._trips[slot])
-                tracks.append(bytearray(trips[-1].samples))
-            row = row_of[slot]
-            tracks[row] += fixes
-            asked += row, len(tracks[row]) // SIZE
-        return trips, tracks, row_of, np.reshape(asked, (-1, 2))
 
     def _advance(self, samples: Stretches, new: Ints, waves: Waves, state: Floats) -> tuple[Floats, Floats]:
         """The state after the new samples, and what is said at each."""

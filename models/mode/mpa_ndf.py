@@ -29,7 +29,7 @@ from boundfor.models.layers import half_precision
 from boundfor.models.mode.network import Network
 from boundfor.models.mode.stretches import MODES, Stretches
 from boundfor.models.mode.tokens import ATTRIBUTES, SCALES, SIZE, attributes_of, global_tokens, local_tokens
-from boundfor.models.ragged import Waves
+from boundfor.models.ragged import Waves, chunks
 from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Loss
 
@@ -43,8 +43,7 @@ AT_ONCE = 64  # segments: each has a number for every leaf of the forest
 def tokens_of(segments: Stretches) -> Floats:
     """[segments, sum(ROWS), SIZE]"""
     tokens = []
-    for begin in range(0, len(segments), AT_ONCE):
-        some = segments.pick(slice(begin, begin + AT_ONCE))
+    for some in map(segments.pick, chunks(np.arange(len(segments)), AT_ONCE)):
         series = attributes_of(some, smoothed=True)
         local = [local_tokens(some, series, parts).reshape(len(some), -1, SIZE) for parts in SCALES]
         tokens.append(np.concatenate([*local, global_tokens(some, series)], axis=1))
@@ -145,8 +144,7 @@ class MpaNdf(Network):
         return chances
 
     def classify(self, segments: Stretches) -> Tensor:
-        tokens = tokens_of(segments)
-        return torch.cat([self(tokens[begin : begin + AT_ONCE]) for begin in range(0, len(tokens), AT_ONCE)])
+        return torch.cat([self(tokens) for tokens in chunks(tokens_of(segments), AT_ONCE)])
 
     def follow(self, samples: Stretches, new: Ints, waves: Waves, memory: Tensor) -> Tensor:
         begin = samples.before(self.history - 1)[new]

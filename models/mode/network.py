@@ -27,7 +27,7 @@ class Network(nn.Module, ABC):
 
     def __init__(self, tables: Arrays) -> None:
         super().__init__()
-        self.tables = tables  # what was counted in the training trips, as against fitted
+        self.tables = tables  # statistics of the training trips, which are not weights
 
     @classmethod
     @abstractmethod

@@ -37,7 +37,7 @@ class Places:
 
     @classmethod
     def of_each_user(cls, trips: Stretches) -> Self:
-        """Under `owned` spots. A user's votes grow with the logarithm of their trips, so that no commute drowns all."""
+        """Keyed by `owned`. A user's votes grow with the logarithm of their trips, so that no commute dominates."""
         spots, known = spots_of(trips), trips.mode != UNLABELLED
         parts = []
         for kind in owned(spots, trips.user[trips.row])[:, known]:

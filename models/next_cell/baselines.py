@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from boundfor.models.next_cell.counts import MOST_MOVES, Counts, chunks
+from boundfor.models.next_cell.counts import MOST_MOVES, Counts
 from boundfor.models.next_cell.model import TOP
 from boundfor.models.next_cell.motion import Motion
 from boundfor.models.next_cell.visits import Visits
+from boundfor.models.ragged import chunks
 from boundfor.models.serving import Ints
 
 STRAIGHT_ON = "Straight on"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from boundfor.models.next_cell.motion import Motion
 from boundfor.models.next_cell.visits import Visits, hashed
-from boundfor.models.ragged import spans
+from boundfor.models.ragged import chunks, spans
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geohash import exists
 
@@ -19,11 +19,6 @@ BACKWARDS = "backwards"  # a context with this word is counted on the trips reve
 MOST_MOVES = 24  # kept of a context, which bounds the work of a look-up
 MOVE = 0xFFFF  # the bits of a key that hold a move: a signed byte each for rows and columns
 BLOCKS = 5
-CHUNK = 8192
-
-
-def chunks(at: Ints, size: int = CHUNK) -> list[Ints]:
-    return [at[begin : begin + size] for begin in range(0, len(at), size)]
 
 
 def keys_of(motion: Motion, contexts: tuple[str, ...]) -> Ints:
@@ -67,7 +62,7 @@ class Counts:
         First come the neighbours, then the likeliest longer moves, among them the last move made again.
         """
         keys = keys_of(motion, self.contexts).ravel()
-        order, begin, end = keys.argsort(), np.empty_like(keys), np.empty_like(keys)  # in order is kinder to the cache
+        order, begin, end = keys.argsort(), np.empty_like(keys), np.empty_like(keys)  # sorted look-ups are quicker
         begin[order], end[order] = (
             self.keys.searchsorted(keys[order]),
             self.keys.searchsorted(keys[order] | MOVE, "right"),

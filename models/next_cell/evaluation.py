@@ -1,21 +1,20 @@
 """Bundles and baselines side by side on moves that none of them has seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.learner import Trial, trained_on
 from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
-from boundfor.models.next_cell.counts import chunks
-from boundfor.models.next_cell.model import Recipe, architecture
+from boundfor.models.next_cell.model import architecture
 from boundfor.models.next_cell.train import learn, marks_of, recognise
 from boundfor.models.next_cell.visits import TRAIL, Visits
-from boundfor.models.report import Cell, Plots, Table
+from boundfor.models.ragged import chunks
+from boundfor.models.report import Cell, Plots, Table, add_legend, new_axes
 from boundfor.models.serving import Ints, Mask
-from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.geohash import centres, wrapped
@@ -45,7 +44,7 @@ class Evaluation:
     archs: list[str]
     refitted: bool
     notes: list[str]
-    title = "Next-cell accuracy"
+    title: ClassVar[str] = "Next-cell accuracy"
 
     @classmethod
     def of(cls, visits: Visits, history: Visits | None, trial: Trial) -> Self:
@@ -64,8 +63,7 @@ class Evaluation:
         rankings, simple = [], baselines(visits, history)
         for bundle in bundles:
             if history and refitted:
-                recipe = Recipe(arch=bundle.manifest["arch"], **bundle.manifest["recipe"])
-                model = learn(history, Run(replace(recipe, minutes=minutes or recipe.minutes)))
+                model = learn(history, trial.refit(bundle))
             else:
                 model = architecture(bundle.manifest["arch"]).load(bundle)
             moves = np.concatenate([model.rank(visits, at).moves for at in chunks(visits.followed, 1024)])
@@ -137,22 +135,14 @@ class Evaluation:
         ]
 
     def sections(self) -> list[Table | Plots]:
-        from matplotlib.figure import Figure  # matplotlib takes a second to load
-
-        figure = Figure((8, 4), layout="constrained")
-        axes = figure.add_subplot(xlabel="Cells of the trip so far", ylabel="Exact accuracy")
+        figure, axes = new_axes(8, 4)
+        axes.set(xlabel="Cells of the trip so far", ylabel="Exact accuracy")
         known, place, moves = np.unique(np.minimum(self.known, 12), return_inverse=True, return_counts=True)
         for row, hits in enumerate(self.distances[..., 0] == 0):
             axes.plot(known, np.bincount(place, hits) / moves, "o-" if row < len(self.archs) else "--")
-        legend = figure.legend(
-            axes.lines, [name for name, _ in self.rankings], loc="outside right center", frameon=False
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-        return [
-            *self.tables(),
-            Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")]),
-        ]
+        add_legend(axes, [name for name, _ in self.rankings])
+        plots = Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")])
+        return [*self.tables(), plots]
 
 
 def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> tuple[Mask, Visits | None, bool, str]:

@@ -6,10 +6,9 @@ import numpy as np
 
 from boundfor.models.bundle import Bundle
 from boundfor.models.following import FixRequests
-from boundfor.models.next_cell.counts import chunks
 from boundfor.models.next_cell.model import Model, architecture
 from boundfor.models.next_cell.visits import Visits, fixes_of, hashed
-from boundfor.models.ragged import firsts
+from boundfor.models.ragged import chunks, firsts
 from boundfor.models.serving import Ints
 from boundfor.tracks.fix import SIZE, Fix, columns
 from boundfor.tracks.geohash import cell_of, centres, names, wrapped
@@ -36,29 +35,17 @@ class CellFollower:
     def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
         if not requests.slots:
             return []
-        trips: list[tuple[int, int, bytearray]] = []
-        trip_of: dict[int, int] = {}
-        asked = []
-        for number, (slot, fixes) in enumerate(zip(requests.slots, requests.fixes, strict=True)):
-            start = requests.starts.get(number)
-            if start or slot not in trip_of:
-                vehicle, kept = (hashed(start.vehicle_id), b"") if start else self._slots[slot]
-                trip_of[slot] = len(trips)
-                trips.append((slot, vehicle, bytearray(kept)))
-            track = trips[trip_of[slot]][2]
-            track += fixes
-            asked.append((trip_of[slot], len(track) // SIZE))
-
-        slots, vehicles, tracks = zip(*trips, strict=True)
+        trips, tracks, asked = requests.by_trip(lambda slot: self._slots[slot][1])
+        vehicles = [hashed(start.vehicle_id) if start else self._slots[slot][0] for slot, start in trips]
         packed, lengths = b"".join(tracks), np.array([len(track) // SIZE for track in tracks])
         visits, first = Visits.of(fixes_of(*columns(packed)), lengths, np.array(vehicles)), firsts(lengths)
         needed = visits.still_needed()
         kept = np.frombuffer(packed, f"V{SIZE}")[needed].tobytes()
         ends = (SIZE * needed.cumsum()[first + lengths - 1]).tolist()
-        for slot, vehicle, begin, end in zip(slots, vehicles, [0, *ends], ends, strict=False):
+        for (slot, _), vehicle, begin, end in zip(trips, vehicles, [0, *ends], ends, strict=False):
             self._slots[slot] = vehicle, kept[begin:end]
 
-        trip, given = np.array(asked).T
+        trip, given = asked.T
         at = visits.points.cumsum().searchsorted(first[trip] + given)
         return [fields for some in chunks(at, BATCH) for fields in self._fields(visits, some)]
 

@@ -38,7 +38,7 @@ class Model(Protocol):
     def parts(self) -> dict[str, Arrays]: ...
 
     def rank(self, visits: Visits, at: Ints) -> Ranking:
-        """From the trail of each of these visits, its approach, and the trip's first fix and vehicle."""
+        """The next moves. It may use only each visit's trail and approach, and the trip's first fix and vehicle."""
 
 
 def architecture(name: str) -> type[Model]:

@@ -70,7 +70,7 @@ class Network(nn.Module):
         self.each = nn.Linear(2 * len(CONTEXTS) + LEGS + TRAIL + 6 + 4, WIDTH)
         self.score = nn.Sequential(nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
         self.elsewhere = nn.Linear(2 * WIDTH, 1)
-        # A context that fitting never meets then has no say:
+        # Start at zero, so that a context that never occurs in training has no effect:
         first.weight.data[:, : len(CONTEXTS)] = self.each.weight.data[:, : 2 * len(CONTEXTS)] = 0
 
     def forward(self, counts: Tensor, entry: Tensor, choices: Tensor) -> Tensor:

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.models.bundle import Arrays
-from boundfor.models.next_cell.counts import chunks, keys_of
+from boundfor.models.next_cell.counts import keys_of
 from boundfor.models.next_cell.model import Model, Recipe, architecture
 from boundfor.models.next_cell.motion import Motion
 from boundfor.models.next_cell.visits import Visits
+from boundfor.models.ragged import chunks
 from boundfor.models.serving import Mask
 from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError

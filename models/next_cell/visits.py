@@ -30,7 +30,7 @@ def fixes_of(ts_ms: Ints, lat: Floats, lon: Floats) -> Ints:
 
 @dataclass(frozen=True)
 class Visits:
-    """A visit is a run of a trip's fixes in one cell. Only `points` tells of anything after the first of them."""
+    """A visit is a run of a trip's fixes in one cell. All but `points` is known at its first fix."""
 
     vehicles: Ints  # of each trip, hashed
     lengths: Ints  # visits of each trip
@@ -97,7 +97,7 @@ class Visits:
         )
 
     def backwards(self) -> Self:
-        """The same trips driven the other way. Of each approach only the entry is right."""
+        """The same trips driven the other way. Only the first fix of each approach is valid."""
         approach = self.approach.copy()
         approach[self.followed] = self.approach[self.followed + 1, 1:2]
         return type(self)(self.vehicles[::-1], self.lengths[::-1], self.cells[::-1], approach[::-1], self.points[::-1])
@@ -110,7 +110,7 @@ class Visits:
         return spans(0 * counts, counts)[back], counts.repeat(counts)[back]
 
     def still_needed(self) -> Mask:
-        """The fixes from which, with any that follow, each trip's last visit and its trail come out as from all."""
+        """The fixes that a follower must keep to rebuild each trip's last visit, its trail and later visits."""
         entry, last = firsts(self.points), self.lengths.cumsum() - 1
         needed = np.zeros(self.points.sum(), np.bool_)
         begin = entry[self.first[last]]

@@ -12,7 +12,7 @@ from tests.stream.processors.pings.rig import Rig, keyed
 
 def test_they_are_current():
     fresh = pages()
-    stale = [path for path, text in fresh.items() if path != "commands.md" and (DOCS / path).read_text("utf-8") != text]
+    stale = [path for path, text in fresh.items() if (DOCS / path).read_text("utf-8") != text]
     assert stale == [], "run `make docs`"
     assert {f"schemas/{path.name}" for path in (DOCS / "schemas").iterdir()} <= fresh.keys()
 

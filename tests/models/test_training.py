@@ -18,18 +18,6 @@ from boundfor.tracks.geo import wrap_lon
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
 
 
-def ticking(step_s, interrupt_at=None):
-    """A clock that moves on each time it is read."""
-    readings = count()
-
-    def clock():
-        if (reading := next(readings)) == interrupt_at:
-            raise KeyboardInterrupt
-        return reading * step_s
-
-    return clock
-
-
 @pytest.mark.parametrize("strangers", [False, True])
 def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, strangers):
     trips = later_trips(300)
@@ -50,20 +38,6 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
     assert len(load_streets(trained().path)) > 100
 
 
-@pytest.mark.parametrize("arch", ["hse", "tmm-lstm"])
-def test_an_interrupted_run_resumes_and_ends_as_an_unbroken_one(tmp_path, arch, capsys):
-    corpus, recipe = corpus_of(make_trips(200, seed=0)), Recipe(arch=arch, epochs=1, name="fleet")
-    unbroken = train_bundle("destination", corpus, tmp_path / "unbroken", recipe)
-    with pytest.raises(KeyboardInterrupt):
-        train_bundle("destination", corpus, tmp_path / "broken", recipe, clock=ticking(4, interrupt_at=12))
-    assert not (tmp_path / "broken").exists()
-    with pytest.raises(BoundforError, match="other trips or options"):
-        train_bundle("destination", corpus, tmp_path / "broken", replace(recipe, seed=1))
-    assert train_bundle("destination", corpus, tmp_path / "broken", recipe).name == unbroken.name
-    assert "resuming from step 8" in capsys.readouterr().err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "unbroken"]
-
-
 def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path, monkeypatch):
     corpus, recipe = corpus_of(make_trips(200, seed=0)), Recipe(epochs=0.2)
     monkeypatch.setattr("boundfor.models.destination.train.CALIBRATION_TRIPS", 20)
@@ -77,7 +51,9 @@ def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path,
 
 def test_the_time_budget_ends_a_run_before_its_epochs(tmp_path):
     recipe = Recipe(arch="mlp", epochs=1000, minutes=0.25)
-    bundle = train_bundle("destination", corpus_of(make_trips(200, seed=0)), tmp_path / "m", recipe, clock=ticking(1))
+    bundle = train_bundle(
+        "destination", corpus_of(make_trips(200, seed=0)), tmp_path / "m", recipe, clock=count().__next__
+    )
     assert bundle.manifest["training"]["steps"] == 15
 
 
