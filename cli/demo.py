@@ -11,7 +11,8 @@ from pathlib import Path
 from boundfor.cli.options import KafkaOptions
 from boundfor.cli.tail import show
 from boundfor.replay.sources import check_exists
-from boundfor.stream.kafka.topics import Topics, ensure_topics
+from boundfor.stream.kafka.provisioning import ensure_topics
+from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.broker import HOST, running_broker
 from boundfor.stream.local.processes import BOUNDFOR, Child, child, free_port, interrupt_on_termination
 from boundfor.tracks.errors import BoundforError

@@ -2,6 +2,9 @@
 
 import asyncio
 import sys
+import time
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
@@ -10,33 +13,76 @@ from aiokafka.errors import KafkaError
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.replay.producer import PATIENCE_S
 from boundfor.stream.kafka.connection import Client, connected
+from boundfor.stream.kafka.provisioning import topic_setting
+from boundfor.stream.kafka.topics import Route, Topics
+from boundfor.stream.runtime.state import Output
+from boundfor.tracks.erasure import encode_erasure
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.values import MAX_ID_LENGTH
 
+_INPUTS = {"riders": "taps", "vehicles": "pings"}
+_IN_CHANGELOG = {"pings": "about 80 minutes", "taps": "about three hours"}  # two rounds, and then compaction
 
-def erase(*riders: str, kafka: KafkaOptions = KafkaOptions(), topics: TopicOptions = TopicOptions()) -> None:
-    """Have the workers forget these riders' journeys. This cannot be undone.
+
+def erase(
+    *ids: str,
+    only: Literal["vehicles", "riders"] | None = None,
+    kafka: KafkaOptions = KafkaOptions(),
+    topics: TopicOptions = TopicOptions(),
+) -> None:
+    """Have the workers forget all that these vehicles or riders have sent so far. This cannot be undone.
 
     Parameters
     ----------
-    riders
-        Their ids, exactly as in the taps.
+    ids
+        Exactly as in the pings or taps.
+    only
+        For an id that is both a vehicle's and a rider's. By default, both are erased.
     """
-    if not riders or not all(0 < len(rider) <= MAX_ID_LENGTH for rider in riders):
-        raise BoundforError(f"give the id of each rider to erase, of 1 to {MAX_ID_LENGTH} characters")
-    keys, topic = {rider.encode(errors="surrogateescape") for rider in riders}, topics.topics().taps
-    asyncio.run(_send_tombstones(kafka.client(), topic, keys))
-    print(f"asked on {topic} for {len(keys):,} to be erased", file=sys.stderr)
+    if not ids or not all(0 < len(name) <= MAX_ID_LENGTH for name in ids):
+        raise BoundforError(f"give the id of each vehicle or rider to erase, of 1 to {MAX_ID_LENGTH} characters")
+    names = {name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in ids}
+    print(asyncio.run(_erase(kafka.client(), topics.topics(), names, only)), file=sys.stderr)
 
 
-async def _send_tombstones(client: Client, topic: str, keys: set[bytes]) -> None:
-    """To every partition, so that one follows each tap that has yet to be passed on to its rider's."""
+async def _erase(client: Client, topics: Topics, ids: set[str], only: str | None) -> str:
+    routes = {who: topics.route(name) for who, name in _INPUTS.items() if only in (None, who)}
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
-        if topic not in await admin.list_topics():
-            raise BoundforError(f"there is no topic {topic}, so nothing was erased: check --taps-topic")
+        existing = await admin.list_topics()
+        if not (found := {who: route for who, route in routes.items() if route.input in existing}):
+            names = " and no ".join(f"{route.input} (--{route.name}-topic)" for route in routes.values())
+            raise BoundforError(f"there is no topic {names}, so nothing was erased")
+        lines = []
+        for who, route in found.items():
+            records = [(name.encode(), encode_erasure(name) if who == "vehicles" else None) for name in ids]
+            await _send(client, route.input, records)
+            holders = {*route.names()} - {route.changelog, topics.status, topics.inbound}
+            kept = {name: await topic_setting(admin, name, "retention.ms") for name in sorted(holders & {*existing})}
+            lines.append(f"asked on {route.input} for {len(ids):,} to be erased, as {who}. {_remains(route, kept)}")
+    return "\n".join([*lines, "Models that were trained on their data, and your consumers' copies, are not changed."])
+
+
+async def _send(client: Client, topic: str, records: Sequence[Output]) -> None:
+    """To every partition and with one time, so that each parts what came before from what comes after."""
+    now_ms = time.time_ns() // 1_000_000
     try:
         async with asyncio.timeout(PATIENCE_S), connected(AIOKafkaProducer(**client, acks="all"), client) as producer:
             numbers = await producer.partitions_for(topic)
-            await asyncio.gather(*[await producer.send(topic, None, key, n) for key in keys for n in numbers])
+            sent = [await producer.send(topic, value, key, n, now_ms) for key, value in records for n in numbers]
+            await asyncio.gather(*sent)
     except (KafkaError, TimeoutError) as error:
         raise BoundforError(f"Kafka did not confirm the erasure ({error!r}): repeat the command") from error
+
+
+def _remains(route: Route, retention_ms: Mapping[str, str | None]) -> str:
+    lines = [f"  {name}: {_period(ms)}" for name, ms in retention_ms.items()]
+    lines.append(f"  {route.changelog}: {_IN_CHANGELOG[route.name]}, while a worker runs")
+    return "\n".join(["A worker forgets them as it reads that. What Kafka already holds remains in:", *lines])
+
+
+def _period(retention_ms: str | None) -> str:
+    if retention_ms is None:
+        return "for as long as its retention.ms says, which this user may not read"
+    if int(retention_ms) < 0:
+        return "for ever, as its retention.ms is -1"
+    return f"{int(retention_ms) / 86_400_000:.3g} days from when it was written, and then until its segment is deleted"

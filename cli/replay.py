@@ -28,7 +28,7 @@ from boundfor.replay.pacing import schedule
 from boundfor.replay.producer import new_run, produce
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import check_exists
-from boundfor.stream.kafka.topics import ensure_pings_topic
+from boundfor.stream.kafka.provisioning import ensure_pings_topic
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import Tap

@@ -15,10 +15,11 @@ from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, RiderOptions, TopicOptions, TripOptions, WireOptions
-from boundfor.stream.kafka.topics import ensure_topics
+from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
+from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
 from boundfor.stream.processors.base import Processor
-from boundfor.stream.processors.build import open_bundles, processor_names, processors_of
+from boundfor.stream.processors.build import builders_of, open_bundles, processor_names
 from boundfor.stream.settings import Settings
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.zones import read_zones
@@ -85,28 +86,27 @@ def worker(
         raise BoundforError("--zones needs a --model for destination")
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    counts = asyncio.run(ensure_topics(settings.client, settings.topics, processor_names(bundles)))
+    terms = terms_of(settings.topics, list(bundles), wire.wire(), rules)
+    asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
+    asyncio.run(ensure_topics(settings.client, settings.topics, processor_names(bundles)))
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, counts, lambda: processors_of(bundles, wire.wire(), rules, outlines, keeping), log_json)
+            _serve(settings, builders_of(bundles, wire.wire(), rules, outlines, keeping), terms, log_json)
 
 
-def _serve(
-    settings: Settings, counts: dict[str, int], load: Callable[[], list[Processor[Any]]], log_json: bool
-) -> None:
+def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:
     import torch
     import uvloop  # these take seconds to load, and a supervisor needs none of them
 
     from boundfor.stream.worker import run_worker
 
     torch.set_num_threads(1)
-    processors = load()
     start_logging(log_json)
     log, status = logging.getLogger(__name__), 1
     try:
-        uvloop.new_event_loop().run_until_complete(run_worker(settings, processors, counts))
+        uvloop.new_event_loop().run_until_complete(run_worker(settings, builders, terms))
         status = 0
     except BoundforError as error:
         log.critical("%s", error)

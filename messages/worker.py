@@ -64,6 +64,7 @@ class Status(OfPartition, kw_only=True):
     rejects_by_reason: Annotated[dict[Name, Count], Meta(max_length=100)]
     lag: Count | None
     models: Annotated[list[Name], Meta(min_length=1)]
+    erasures: Count | None = None
     # Of pings:
     pings: Count | None = None
     thinned: Count | None = None
@@ -74,7 +75,6 @@ class Status(OfPartition, kw_only=True):
     # Of taps:
     taps: Count | None = None
     exits: Count | None = None
-    erasures: Count | None = None
     scored: Count | None = None
     top1: Count | None = None
     top3: Count | None = None

@@ -6,39 +6,38 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import AsyncIterable, Collection, Sequence
+from collections.abc import AsyncIterable, Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 from aiokafka import TopicPartition
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.errors import InconsistentGroupProtocolError
 from faust.types import TP
 
 from boundfor.stream.kafka.aiokafka_hooks import tune_aiokafka
-from boundfor.stream.kafka.faust_hooks import App, Poll
+from boundfor.stream.kafka.catalog import Catalog
+from boundfor.stream.kafka.faust_hooks import POLL_RECORDS, App, Poll
+from boundfor.stream.kafka.membership import Terms, assignor_of, check_terms, has_strangers
 from boundfor.stream.monitoring.health import serve_health, start_watchdog
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.processors.base import Processor
+from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
 from boundfor.stream.settings import Settings
-from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)
 
 _LEAVE_TIMEOUT_S = 5
 
-_Place = tuple[Processor[Any], int]  # and partition number
+_Place = tuple[str, int]  # a processor's name and a home's number
 
 
 class Worker:
-    def __init__(
-        self, settings: Settings, processors: Sequence[Processor[Any]], partition_counts: dict[str, int]
-    ) -> None:
-        self._settings, self._counts = settings, partition_counts
-        self._routes = {processor: settings.topics.route(processor.name) for processor in processors}
-        self._processors = {
-            topic: processor for processor, route in self._routes.items() for topic in (route.input, route.rekeyed)
-        }
+    def __init__(self, settings: Settings, builders: Sequence[Callable[[], Processor[Any]]], terms: Terms) -> None:
+        self._settings, self._terms = settings, terms
+        self._isolations = {isolation.processor.name: isolation for isolation in map(Isolation, builders)}
+        self._routes = [settings.topics.route(name) for name in self._isolations]
+        self._catalog = Catalog(name for route in self._routes for name in route.names())
         self.metrics = Metrics()
         self.ready_for_poll = asyncio.Event()
         self.ready_for_poll.set()
@@ -48,12 +47,17 @@ class Worker:
         self._over = asyncio.Event()
         self._failure: BaseException | None = None
         self._member_at = time.monotonic()
+        self._standing_by = False
 
     async def run(self) -> None:
         """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
-        app = App(self._settings.topics.app_id, self._settings.client, self._settings.session_timeout_s, self)
-        inputs = app.topic(*self._processors, value_serializer="raw", acks=False)
-        app.agent(inputs, name="predict")(self._agent)
+        settings, app_id = self._settings, self._settings.topics.app_id
+        await self._stand_by()
+        if self._over.is_set():
+            return
+        app = App(app_id, settings.client, settings.session_timeout_s, assignor_of(self._terms, self._routes), self)
+        names = [name for route in self._routes for name in (route.input, route.rekeyed)]
+        app.agent(app.topic(*names, value_serializer="raw", acks=False), name="predict")(self._agent)
         app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         starting = asyncio.create_task(app.start())
@@ -64,6 +68,8 @@ class Worker:
                     self._member_at = time.monotonic()
                 if failure := app.failure() or (starting.done() and starting.exception()):
                     self._fail(failure)
+            if isinstance(self._failure, InconsistentGroupProtocolError):  # others joined while this one was loading
+                await check_terms(settings.client, app_id, self._terms, 0)
             if self._failure:
                 raise self._failure
             await self._drain()
@@ -76,14 +82,15 @@ class Worker:
         self._over.set()
 
     def positions(self) -> dict[TopicPartition, int]:
-        return {
-            TopicPartition(topic, number): offset
-            for (_, number), partition in self._partitions.items()
-            for topic, offset in partition.positions().items()
-        }
+        partitions = self._partitions.values()
+        return {TopicPartition(*place): at for partition in partitions for place, at in partition.positions().items()}
+
+    def has_more(self) -> bool:
+        return any(p.buffer and p.can_take() and p.buffer.has_more() for p in self._partitions.values())
 
     def is_ready(self) -> bool:
-        return self._owned.is_set() and all(partition.buffer for partition in list(self._partitions.values()))
+        serving = self._owned.is_set() and all(partition.buffer for partition in list(self._partitions.values()))
+        return serving or self._standing_by
 
     def stalled_s(self) -> float:
         """How long since it was last in the group, and every partition had both read and committed."""
@@ -98,23 +105,37 @@ class Worker:
                 self._fail(error)
             self.ready_for_poll.set()
 
+    async def _stand_by(self) -> None:
+        """It counts as ready meanwhile, so that replacing workers one by one comes to an end."""
+        app_id = self._settings.topics.app_id
+        while not self._over.is_set() and await has_strangers(self._settings.client, app_id):
+            if not self._standing_by:
+                log.warning(
+                    "Group %s has workers of release 0.1. This one takes over once they have all stopped", app_id
+                )
+            self._standing_by, self._member_at = True, time.monotonic()
+            await asyncio.sleep(1)
+        self._standing_by = False
+
     def _process(self, poll: Poll) -> None:
-        work: dict[Processor[Any], list[Any]] = {processor: [] for processor in self._routes}
-        for (topic, number), fetched in poll.fetched.items():
-            if (partition := self._partitions.get((self._processors[topic], number))) and partition.buffer:
-                work[partition.processor].append((partition.buffer.state, partition.buffer.take(topic, fetched)))
-        for topic, number in poll.out_of_range:
-            if (partition := self._partitions.get((self._processors[topic], number))) and partition.buffer:
-                partition.buffer.failure = OffsetOutOfRangeError(topic)  # recovery finds out what is left, and says so
-        for processor, states in work.items():
-            processor.process(states, time.time_ns() // 1_000_000)
-        for partition in self._partitions.values():
-            partition.wake()
+        for name, isolation in self._isolations.items():
+            partitions = [partition for place, partition in self._partitions.items() if place[0] == name]
+            for partition in partitions:
+                if partition.buffer and not partition.buffer.offsets().keys().isdisjoint(poll.out_of_range):
+                    partition.start_over("its next offset is gone")  # recovery finds out what is left, and says so
+            buffers = [(partition.buffer, partition.can_take()) for partition in partitions if partition.buffer]
+            share = POLL_RECORDS // max(1, sum(buffer.has_more() for buffer, _ in buffers))
+            work = [(buffer.state, buffer.take(poll.fetched, share * can_take)) for buffer, can_take in buffers]
+            sound = isolation.process(work, time.time_ns() // 1_000_000)
+            for partition in partitions:
+                partition.wake() if sound else partition.start_over("a record could not be processed")
 
     def _fail(self, error: BaseException) -> None:
         """A poll may be half applied, so the writers are stopped before any of them can take a checkpoint."""
-        for task in self._tasks.values():
+        for place, task in self._tasks.items():
+            self._partitions[place].start_over("the worker has failed")
             task.cancel()
+        self._owned.clear()
         self._failure = self._failure or error
         self._over.set()
 
@@ -124,18 +145,18 @@ class Worker:
 
     async def _on_assigned(self, _app: object, assigned: Collection[TP], **_: object) -> None:
         places: set[_Place] = set()
-        for processor, route in self._routes.items():
-            numbers = {tp.partition for tp in assigned if tp.topic == route.input}
-            if numbers != {tp.partition for tp in assigned if tp.topic == route.rekeyed}:
-                self._fail(BoundforError(f"{route.input} and {route.rekeyed} no longer have the same partitions"))
-            places |= {(processor, number) for number in numbers}
-            log.info("Serving partitions %s of %s with %s", sorted(numbers), route.input, ", ".join(processor.models))
+        for route in self._routes:
+            numbers = sorted(tp.partition for tp in assigned if tp.topic == route.rekeyed)
+            places |= {(route.name, number) for number in numbers}
+            models = self._isolations[route.name].processor.models
+            log.info("Serving partitions %s of %s with %s", numbers, route.input, ", ".join(models))
         await self._give_up(self._partitions.keys() - places)
         if self._over.is_set():
             return
-        for place in places - self._partitions.keys():
-            partition = self._partitions[place] = Partition(*place, self._settings, self._counts, self.metrics)
-            self._tasks[place] = asyncio.create_task(self._run_partition(partition))
+        for name, number in places - self._partitions.keys():
+            partition = Partition(self._isolations[name], number, self._settings, self._catalog, self.metrics)
+            self._partitions[name, number] = partition
+            self._tasks[name, number] = asyncio.create_task(self._run_partition(partition))
         self._owned.set()
 
     async def _run_partition(self, partition: Partition) -> None:
@@ -158,14 +179,13 @@ class Worker:
             _, tasks = await asyncio.wait(tasks, timeout=1)
 
 
-async def run_worker(
-    settings: Settings, processors: Sequence[Processor[Any]], partition_counts: dict[str, int]
-) -> None:
+async def run_worker(settings: Settings, builders: Sequence[Callable[[], Processor[Any]]], terms: Terms) -> None:
+    """Each builder makes one processor, and is called again for another if that one has raised."""
     tune_aiokafka()
+    worker = Worker(settings, builders, terms)
     sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
-    worker = Worker(settings, processors, partition_counts)
     for name in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(name, worker.stop)

@@ -61,6 +61,29 @@ class Fleet:
             if trip.closed:
                 self._closed[trip.key] = trip
 
+    def adopt(self, trip: TripState, seen_ms: int) -> None:
+        """Takes over another fleet's trip. Of two with one key, the one that has been silent for longer is ended."""
+        ours = self.trips.get(trip.key)
+        if ours and ours.seen_ms > seen_ms:
+            trip.close("timeout", self.finished)
+            self.dropped.append(trip)
+            return
+        if ours:
+            self._drop(ours, "timeout")
+        self.restore([(seen_ms, trip)])
+        self.changed[trip.key] = trip
+
+    def erase(self, vehicle_id: str) -> None:
+        self.remove([trip for key, trip in self.trips.items() if key[1] == vehicle_id])
+
+    def remove(self, trips: Iterable[TripState]) -> None:
+        """Forgets them without ending them."""
+        for trip in trips:
+            del self.trips[trip.key]
+            self._closed.pop(trip.key, None)
+            self.changed.pop(trip.key, None)
+            self.dropped.append(trip)
+
     def evict(self, now_ms: int) -> None:
         """Ends the trips, and forgets the vehicles, that have been silent for too long."""
         since_ms = now_ms - self.rules.timeout_s * 1000
@@ -97,10 +120,7 @@ class Fleet:
     def _drop(self, trip: TripState, reason: str) -> None:
         if trip.start is not None or trip.ended:
             trip.close(reason, self.finished)
-        del self.trips[trip.key]
-        self._closed.pop(trip.key, None)
-        self.changed.pop(trip.key, None)
-        self.dropped.append(trip)
+        self.remove([trip])
 
 
 def cut_trips(pings: Iterable[Ping], rules: Rules, rejected: Counter[str]) -> Iterator[Trip]:

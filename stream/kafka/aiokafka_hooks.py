@@ -2,18 +2,29 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
+import aiokafka.client
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import CorruptRecordException
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.default_records import _DefaultRecordBatchPy, _DefaultRecordPy
+from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.record.util import decode_varint_py as decode_varint
 
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.runtime.state import Output, Record
 
 _BATCH_BYTES = 900_000
+_LOG_OVERHEAD = 12  # a batch begins with its first offset and its length
 
 
 class Reader(AIOKafkaConsumer):  # type: ignore[misc]
@@ -28,16 +39,71 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
         await self._client.close()
 
 
-def _lean_record(_self: object, tp: TopicPartition, record: Any) -> Record:
-    return tuple.__new__(Record, (tp[0], tp[1], record.offset, record.timestamp, record.key, record.value))
-
-
 def tune_aiokafka() -> None:
     """For a worker's process, as it changes every client there."""
     # When a transaction finds its producer's last one still closing, aiokafka would sleep for 20 ms.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
     # Consumers yield our `Record`, which is cheaper to make than aiokafka's.
-    aiokafka.consumer.fetcher.PartitionRecords._consumer_record = _lean_record
+    PartitionRecords._consumer_record = _lean_record
+
+
+def _lean_record(_self: object, tp: TopicPartition, record: Any) -> Record:
+    return Record(tp[0], tp[1], record.offset, record.timestamp or 0, record.key, record.value)
+
+
+class _Batches:
+    """A fetch's record batches, which can be read again."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, compiled = data, MemoryRecords(data)
+        self.has_next, self.next_batch = compiled.has_next, compiled.next_batch
+        self.size_in_bytes = compiled.size_in_bytes
+
+    def ignore_headers(self, from_offset: int) -> None:
+        at, batches = 0, deque[Any]()
+        while (end := at + _LOG_OVERHEAD + int.from_bytes(self.data[at + 8 : at + _LOG_OVERHEAD])) <= len(self.data):
+            if (batch := _HeaderlessBatch(self.data[at:end])).next_offset > from_offset:
+                batches.append(batch)
+            at = end
+        self.has_next, self.next_batch = batches.__len__, batches.popleft
+
+
+class _HeaderlessBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
+    _pos: int
+
+    def _read_msg(self) -> Any:
+        data = self._buffer
+        length, at = decode_varint(data, self._pos)
+        self._pos = at + length
+        ts_delta, at = decode_varint(data, at + 1)
+        offset_delta, at = decode_varint(data, at)
+        parts = []
+        for _ in ("key", "value"):
+            size, at = decode_varint(data, at)
+            parts.append(None if size < 0 else bytes(data[at : at + size]))
+            at += max(0, size)
+        ts_ms = self.max_timestamp if self.timestamp_type == self.LOG_APPEND_TIME else self.first_timestamp + ts_delta
+        return _DefaultRecordPy(self.base_offset + offset_delta, ts_ms, self.timestamp_type, parts[0], parts[1], [])
+
+
+class _Records(PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self) -> Iterator[Any]:
+        """Kafka takes any bytes as a header's name, and aiokafka would raise at every attempt to read past them."""
+        try:
+            yield from super()._unpack_records()
+        except (UnicodeDecodeError, CorruptRecordException):
+            self._records.ignore_headers(self.next_fetch_offset)
+            yield from super()._unpack_records()
+
+    def _contains_abort_marker(self, next_batch: Any) -> bool:
+        """Compaction keeps a producer's last marker as a batch with no record (KAFKA-7467). Java skips it too."""
+        marker = next(next_batch, None)
+        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
+
+
+# Every client of ours gets these: it reads past such batches, and never has a broker create a topic by asking for it.
+aiokafka.consumer.fetcher.MemoryRecords, aiokafka.consumer.fetcher.PartitionRecords = _Batches, _Records
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 def batches(outputs: Sequence[Output]) -> Iterator[BatchBuilder]:

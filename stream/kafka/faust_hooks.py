@@ -8,32 +8,21 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import faust.app
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
 from boundfor.stream.kafka.connection import Client
-from boundfor.stream.runtime.state import Record
+from boundfor.stream.runtime.input_buffer import Fetched
 
 POLL_RECORDS = 4000
 _POLL_WAIT_MS = 200
 _PAUSE_S = 0.003  # after each poll: commits get the loop to themselves, and pings gather to share a poll's fixed cost
 _LOST_EVENT_S = 1.0
-
-
-class Fetched(NamedTuple):
-    """All the records from offset `start` up to `stop`."""
-
-    start: int
-    stop: int
-    records: Sequence[Record]
-    log_end: int | None
-    answered_ms: int  # when the broker last answered a fetch for this partition
 
 
 @dataclass(eq=False, repr=False)  # Faust logs events, and these hold positions
@@ -48,6 +37,9 @@ class PollTarget(Protocol):
     def positions(self) -> Mapping[TopicPartition, int]:
         """Where to read next, in the partitions that can take records now."""
 
+    def has_more(self) -> bool:
+        """Whether records are waiting to be processed, so that a poll must not wait for others."""
+
 
 class App(faust.App):
     """Faust without its producer, its web server and its offset commits."""
@@ -56,7 +48,9 @@ class App(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
-    def __init__(self, app_id: str, client: Client, session_timeout_s: float, target: PollTarget) -> None:
+    def __init__(
+        self, app_id: str, client: Client, session_timeout_s: float, assignor: type, target: PollTarget
+    ) -> None:
         super().__init__(
             app_id,
             loop=asyncio.get_running_loop(),
@@ -68,7 +62,7 @@ class App(faust.App):
             topic_allow_declare=False,
             topic_disable_leader=True,
         )
-        self.client, self.target = client, target
+        self.client, self.assignor_class, self.target = client, assignor, target
 
     def failure(self) -> BaseException | None:
         return self._crash_reason
@@ -88,7 +82,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             **app.client,
             client_id=app.conf.id,
             group_id=app.conf.id,
-            partition_assignment_strategy=[RangePartitionAssignor],  # gives one worker partition n of every topic
+            partition_assignment_strategy=[app.assignor_class],
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
@@ -98,17 +92,17 @@ class _Thread(stock.AIOKafkaConsumerThread):
             rebalance_timeout_ms=session_ms + 15_000,
             request_timeout_ms=session_ms + 30_000,
             max_poll_interval_ms=3_600_000,  # the watchdog sees to a worker that is stuck
-            metadata_max_age_ms=30_000,
+            metadata_max_age_ms=5000,  # how soon partitions that are added get read
         )
 
-    async def poll(self, positions: Mapping[TopicPartition, int]) -> Poll:
+    async def poll(self, positions: Mapping[TopicPartition, int], wait_ms: int) -> Poll:
         """Runs in the consumer's own thread."""
         consumer = self._ensure_consumer()
         subscription = consumer._subscription.subscription
         assignment = subscription and subscription.assignment
         states = {tp: assignment.state_value(tp) for tp in positions if assignment and tp in assignment.tps}
         if not states or not assignment.active:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(min(0.02, wait_ms / 1000))
             return Poll({})
         for tp, state in states.items():
             if not state.has_valid_position or state.position != positions[tp]:
@@ -116,7 +110,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             if state.paused:
                 consumer.resume(tp)
         try:
-            records = await consumer.getmany(*states, timeout_ms=_POLL_WAIT_MS, max_records=POLL_RECORDS)
+            records = await consumer.getmany(*states, timeout_ms=wait_ms, max_records=POLL_RECORDS)
         except NoOffsetForPartitionError:  # a rebalance during the poll undid the seek
             return Poll({})
         except OffsetOutOfRangeError as error:
@@ -127,7 +121,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             consumer.pause(*states)  # fetching ahead would now bring a few records, which would hold up later ones
         return Poll(
             {
-                tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.highwater, state.timestamp or 0)
+                tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.lso, state.timestamp or 0)
                 for tp, state in states.items()
             }
         )
@@ -147,9 +141,10 @@ class _Consumer(stock.Consumer):
         with suppress(TimeoutError):  # Faust drops queued events in a rebalance; they are simply read again
             async with asyncio.timeout(_LOST_EVENT_S):
                 await app.target.ready_for_poll.wait()
+        wait_ms = 0 if app.target.has_more() else _POLL_WAIT_MS
         if not self._was_full:
             await asyncio.sleep(_PAUSE_S)
-        polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions()), thread.thread_loop)
+        polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions(), wait_ms), thread.thread_loop)
         poll = await asyncio.wrap_future(polling)
         self._was_full = sum(len(fetched.records) for fetched in poll.fetched.values()) == POLL_RECORDS
         if self.flow_active and (tp := next(iter(self.assignment()), None)):

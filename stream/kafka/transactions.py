@@ -7,8 +7,9 @@ transaction begins at once on the other. Its records go out after the first one'
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 
@@ -31,8 +32,10 @@ class Writer:
     def __init__(self, producer: AIOKafkaProducer, group: str, changelog: str, number: int) -> None:
         self._producer, self._group, self._number = producer, group, number
         self._changelog = TopicPartition(changelog, number)
+        self.client = producer.client
         self._begun = False
         self._deliveries: list[asyncio.Future[object]] = []
+        self._checks: list[asyncio.Future[object]] = []
 
     async def send(self, writes: Mapping[TopicPartition, Sequence[Output]]) -> None:
         """Adds records to the transaction. Readers of uncommitted data see them now."""
@@ -44,21 +47,26 @@ class Writer:
                 for batch in batches(outputs):
                     self._deliveries.append(await self._producer.send_batch(batch, topic, partition=partition))
 
+    def require(self, check: Coroutine[Any, Any, object]) -> None:
+        """The transaction commits only if this does not raise."""
+        self._checks.append(asyncio.create_task(check))
+
     def in_flight(self) -> list[asyncio.Future[object]]:
         return [delivery for delivery in self._deliveries if not delivery.done()]
 
-    async def commit(self, checkpoint: Sequence[Output], offsets: Mapping[str, int]) -> None:
+    async def commit(self, checkpoint: Sequence[Output], offsets: Mapping[tuple[str, int], int]) -> None:
         # 1. The state joins the outputs that it led to.
         await self.send({self._changelog: checkpoint})
         async with asyncio.timeout(STEP_TIMEOUT_S):
-            # 2. The group's offsets follow, for tools that watch lag. Recovery trusts those in the state.
-            positions = {TopicPartition(topic, self._number): offset for topic, offset in offsets.items()}
+            # 2. The group's offsets follow, for tools that watch lag. Recovery uses them only if the state is lost.
+            await asyncio.gather(*self._checks)  # first, as Kafka takes no offset for a topic that is gone
+            positions = {TopicPartition(*place): offset for place, offset in offsets.items()}
             await self._producer.send_offsets_to_transaction(positions, self._group)
             # 3. Every write must have succeeded: aiokafka would commit after a failed one.
             await asyncio.gather(*self._deliveries)
             # 4. All of it becomes real at once.
             await self._producer.commit_transaction()
-        self._begun, self._deliveries = False, []
+        self._begun, self._deliveries, self._checks = False, [], []
 
     async def read_changelog(
         self, consumer: AIOKafkaConsumer, changelog: Changelog, progress: Callable[[], None]
@@ -81,7 +89,10 @@ class Writer:
             offsets[record.key] = None if record.value is None else record.offset
         blocks = [offsets.get(key) for key in changelog.read_head(head)] if head else []
         if None in blocks:
-            raise BoundforError("records were deleted from the changelog: start afresh with a new --app-id")
+            raise BoundforError(
+                f"records were deleted from {self._changelog.topic}. Stop the workers and delete that topic: they will "
+                f"then go on from the group's offsets, without their open trips and histories"
+            )
         if blocks:
             consumer.seek(self._changelog, blocks[0])
         for offset in blocks:
@@ -91,7 +102,7 @@ class Writer:
         changelog.finish_reading()
 
     def abandon(self) -> None:
-        for delivery in self._deliveries:
+        for delivery in self._deliveries + self._checks:
             if not delivery.cancel() and not delivery.cancelled():
                 delivery.exception()  # seen, so that asyncio does not report it
 
@@ -119,6 +130,7 @@ async def fencing_writer(client: Client, app_id: str, route: Route, number: int,
 class WriterPair:
     def __init__(self, first: Writer, second: Writer, wake: Callable[[], None]) -> None:
         self.writer, self._other, self._wake = first, second, wake
+        self.client = first.client
         self._ahead: list[asyncio.Future[object]] = []  # the other writer's outputs that are still on their way
         self._committing: asyncio.Task[None] | None = None
         self._handed_at = 0.0
@@ -131,7 +143,7 @@ class WriterPair:
         await self.writer.send(writes)
 
     async def hand_over(
-        self, checkpoint: Sequence[Output], offsets: Mapping[str, int], then: Callable[[], None]
+        self, checkpoint: Sequence[Output], offsets: Mapping[tuple[str, int], int], then: Callable[[], None]
     ) -> None:
         """Sets what has been sent to commit in the background, and `then` to be called if it does."""
 

@@ -15,7 +15,8 @@ _COUNTED = {
     **{output: f"{output.replace('_', ' ').capitalize()} sent" for output in topics_of("pings")},
     "thinned": "Good pings that needed no prediction",
     "trips": "Trips that ended",
-    "rekeyed": "Records that came without a key",
+    "erasures": "Requests to forget a vehicle that were read",
+    "rekeyed": "Pings that were passed on to their vehicle's partition",
 }
 _COUNTED_OF_TAPS = {
     "taps": "Records read: predictions + exits + erasures + rejects",

@@ -1,6 +1,6 @@
 """What a worker needs to know of one kind of input. Batching, checkpoints and delivery are the same for all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from boundfor.stream.runtime.changelog import Store
@@ -10,12 +10,22 @@ S = TypeVar("S", bound=PartitionState)
 
 
 class Processor(Protocol[S]):
-    """What comes out depends on the records of each state, in order, and not on how they are batched."""
+    """What comes out depends on the records of each partition, in order, and not on how they are batched."""
 
     name: str  # of its input, as `Topics.route` knows it
     held: str  # what its state is made of, as status and metrics call it
     counted: list[str]  # the counts that its status always has
     models: list[str]  # their names
+    timeout_ms: int  # the silence after which it ends what a vehicle or rider had begun
+
+    def decode(self, record: Record) -> Any:
+        """The reason for a reject, or a tuple that begins with the vehicle or rider: an `Erasure`, or one with `ts_ms`.
+
+        It depends on the record alone. `process` calls it for records that are not yet decoded.
+        """
+
+    def samples(self) -> list[bytes]:
+        """Values that any sound processor can take."""
 
     def new_state(self) -> S: ...
 
@@ -27,8 +37,8 @@ class Processor(Protocol[S]):
     def release(self, state: S) -> None:
         """For a state that is being given up."""
 
-    def time_ms(self, record: Record) -> int:
-        """The time that the record gives itself, by which re-keyed records are put in order."""
+    def move_out(self, state: S, home_of: Callable[[str], int]) -> dict[int, bytes]:
+        """Takes out what belongs to other homes, by home. Each is given to `process` there, as `Moved`."""
 
     def count_held(self, state: S) -> int: ...
 

@@ -1,6 +1,6 @@
 """Which processors serve a mix of models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +36,18 @@ def processor_names(bundles: dict[str, Bundle]) -> list[str]:
     return sorted({TASKS[task].input for task in bundles})
 
 
-def processors_of(
+def builders_of(
     bundles: dict[str, Bundle], wire: Wire, rules: Rules, zones: list[Zone] | None, keeping: Keeping = Keeping()
-) -> list[Processor[Any]]:
-    processors: list[Processor[Any]] = []
-    if PingProcessor.name in processor_names(bundles):
-        processors.append(processor := ping_processor_of(bundles, wire, rules))
+) -> list[Callable[[], Processor[Any]]]:
+    """For each processor that the bundles need, a function that makes a new one."""
+
+    def of_pings() -> PingProcessor:
+        processor = ping_processor_of(bundles, wire, rules)
         if processor.destinations:
             processor.destinations.forecast_inbound(zones)
-    if TAPS_TASK in bundles:
-        processors.append(TapProcessor(load_model(bundles[TAPS_TASK]), keeping))
-    return processors
+        return processor
+
+    def of_taps() -> TapProcessor:
+        return TapProcessor(load_model(bundles[TAPS_TASK]), keeping)
+
+    return [of_pings if name == PingProcessor.name else of_taps for name in processor_names(bundles)]

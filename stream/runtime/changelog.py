@@ -1,9 +1,9 @@
-"""A state's state as changelog records, and back.
+"""A partition's state as changelog records, and back.
 
 Nearly every record changes a different trip or rider, so a changelog record for each would make checkpoints and
 recovery slow. A checkpoint is instead one run of entries, in numbered blocks, and then the head:
 
-    key b"head"         JSON: format, offsets, counts, clock, and the numbers of the first and the next block
+    key b"head"         JSON: formats, cursors, counts, clock, and the numbers of the first and the next block
     key b"block-<n>"    entries, end to end, cut wherever a record is full
 
 An entry is what changed in one item of the state. Each checkpoint also writes a few items whole, about as many bytes
@@ -15,11 +15,14 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Any, Protocol
 
+import msgspec
 import orjson
 
-from boundfor.stream.runtime.state import Output, PartitionState, SilenceClock
+from boundfor.stream.runtime.silence import SilenceClock
+from boundfor.stream.runtime.state import Cursor, Output, PartitionState
 from boundfor.tracks.errors import BoundforError
 
+FORMAT = 2  # of the head. Each store has a format for its entries
 HEAD = b"head"
 _BLOCK = b"block-%d"
 _BLOCK_BYTES = 500_000
@@ -29,6 +32,7 @@ class Store(Protocol):
     """One processor's items as entries."""
 
     format: int
+    stored_format: int  # of the entries that `read` is about to be given
     round_s: float  # the longest that a round takes, however few records there are
     facts: dict[str, Any]  # kept in the head
 
@@ -58,6 +62,7 @@ class Changelog:
         self._bytes_owed = 0
         self._items_owed = 0.0
         self._unread = b""
+        self.stored_format = 0  # of the head that was read, if there was one
 
     def checkpoint(self, elapsed_s: float) -> list[Output]:
         """The records that bring the changelog up to date. All of them must commit, or none."""
@@ -67,6 +72,8 @@ class Changelog:
             self._round_size, self._bytes_owed, self._items_owed = len(self._round), min(0, self._bytes_owed), 0
         entries = bytearray()
         store.write_changes(entries)
+        if store.stored_format != store.format:  # a whole round at once, so that no block of the old format is left
+            store.stored_format, self._items_owed = store.format, self._round_size
         self._continue_round(entries, elapsed_s)
 
         records: list[Output] = []
@@ -77,23 +84,36 @@ class Changelog:
             records += [(_BLOCK % number, None) for number in range(self._first_block, self._round_block)]
             self._first_block = self._round_block
         head = {
-            "format": store.format,
+            "format": FORMAT,
+            "entries": store.format,
             "blocks": [self._first_block, self._next_block],
             **store.facts,
-            "offsets": state.offsets,
+            "homes": state.homes,
+            "cursors": msgspec.to_builtins(state.cursors),
+            "mixed_ms": state.mixed_ms,
             "counts": state.counts,
             "reasons": state.reasons,
-            "clock": vars(state.clock),
+            "clock": state.clock.facts(),
         }
         return [*records, (HEAD, orjson.dumps(head))]
 
     def read_head(self, value: bytes) -> list[bytes]:
         """Begins to fill a new state. Returns the keys of the blocks to give to `read_block`, in order."""
         state, store, head = self._state, self._store, orjson.loads(value)
-        if head["format"] > store.format:
-            raise BoundforError(f"the changelog has format {head['format']}, from a later boundfor: upgrade this one")
+        self.stored_format = head["format"]
+        if self.stored_format == 1:
+            cursors = [Cursor(topic, state.number, offset) for topic, offset in head["offsets"].items()]
+            head |= {"entries": 1, "homes": state.homes, "cursors": msgspec.to_builtins(cursors), "mixed_ms": 0}
+        if self.stored_format > FORMAT or head["entries"] > store.format:
+            raise BoundforError("the changelog has a newer format, from a later boundfor: upgrade this one")
+        if head["homes"] != state.homes:
+            raise BoundforError(
+                f"the app's internal topics were made with {head['homes']} partitions and now have {state.homes}, "
+                f"which would part vehicles from their state: go on with a new --app-id and --from latest"
+            )
         self._first_block, self._next_block = head["blocks"]
-        state.offsets, state.clock = head["offsets"], SilenceClock(**head["clock"])
+        state.cursors, state.mixed_ms = msgspec.convert(head["cursors"], list[Cursor]), head["mixed_ms"]
+        store.stored_format, state.clock = head["entries"], SilenceClock(**head["clock"])
         state.counts, state.reasons = Counter(head["counts"]), Counter(head["reasons"])
         store.facts = {name: head[name] for name in store.facts}
         return [_BLOCK % number for number in range(*head["blocks"])]

@@ -1,90 +1,276 @@
-"""Takes in one partition's polls: in order, once each, and noting when it has reached the end of the log."""
+"""Takes in one home's polls, passes on what belongs to other homes, and gives out the rest in order, once each.
 
-import math
+A home reads its own partitions of the input, which are its *sources*, and its partition of the internal topic. Records
+that wait in the merge are not stored. A checkpoint notes their places, and recovery reads them again.
+"""
+
 import time
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median_low
+from typing import Any, NamedTuple
 
-from boundfor.stream.kafka.faust_hooks import Fetched
-from boundfor.stream.kafka.topics import Route
-from boundfor.stream.runtime.state import IN_ORDER, PartitionState, Record
-from boundfor.tracks.errors import UnusableError
+from boundfor.stream.runtime.homing import MOVED_MS, PLACE_BITS, Envelope, Forwarder, Parcel, open_envelope
+from boundfor.stream.runtime.merge import Batch, Merge
+from boundfor.stream.runtime.silence import LEAP_MS
+from boundfor.stream.runtime.state import Cursor, Erasure, Output, PartitionState, Record
+from boundfor.stream.runtime.watermarks import Watermark, Watermarks
+
+Place = tuple[str, int]  # topic and partition
 
 _MAX_UNSENT = 20_000
-_GATHER_S = 1.0
-_MAX_GATHERED = 50_000
+_AHEAD_RECORDS = 64_000  # how far all sources together may be read ahead of the slowest
+_LEAST_AHEAD = 2000  # for each home
+_BYTES_A_RECORD = 512  # larger records count as several
 _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
+_BURST_RECORDS, _BURST_MS = 20, 250  # the other partitions may get their share of a burst this much later
+_LOOKAHEAD = 15
+
+
+class Fetched(NamedTuple):
+    """All the records from offset `start` up to `stop`."""
+
+    start: int
+    stop: int
+    records: Sequence[Record]
+    log_end: int | None
+    answered_ms: int  # when the broker last answered a fetch for this partition
+
+
+class _Input:
+    """One partition that is being read. After a recovery, reading begins at the first record that was waiting."""
+
+    def __init__(self, cursor: Cursor, place_bits: int) -> None:
+        self.cursor, self._bits = cursor, place_bits
+        self._owed, self._read_before = cursor.waiting, cursor.position << place_bits
+        self.position = self._owed[0][0] >> place_bits if self._owed else cursor.position
+        self.log_end: int | None = None
+        self.answered_ms = self.records_ms = self.record_ms = 0  # the last answer, the last with records, their time
+
+    def was_read(self, place: int) -> bool:
+        return place < self._read_before
+
+    def is_due(self, place: int) -> bool:
+        """Whether a record has yet to reach the state."""
+        at = bisect_right(self._owed, place, key=lambda span: span[0])
+        return not self.was_read(place) or (at > 0 and place < self._owed[at - 1][1])
+
+    def note_waiting(self, ranges: list[tuple[int, int]]) -> None:
+        place, joined = self.position << self._bits, list[tuple[int, int]]()
+        for start, stop in sorted([*ranges, *((max(a, place), b) for a, b in self._owed if b > place)]):
+            if joined and joined[-1][1] >= start:
+                start = joined.pop()[0]
+            joined.append((start, stop))
+        self.cursor.waiting, self.cursor.position = joined, max(self.cursor.position, self.position)
 
 
 class InputBuffer:
-    def __init__(self, state: PartitionState, route: Route, time_ms: Callable[[Record], int]) -> None:
-        self.state, self._input, self._time_ms = state, route.input, time_ms
-        self.positions = dict(state.offsets)
+    def __init__(
+        self,
+        state: PartitionState,
+        sources: Sequence[Cursor],
+        passed_on: Cursor,
+        decode: Callable[[Record], Any],
+        timeout_ms: int,
+    ) -> None:
+        self.state, self._decode, self._timeout_ms = state, decode, timeout_ms
         self.oldest_ms = 0  # the record time of the first record since the last checkpoint
         self.answered_at = 0.0
-        self.failure: Exception | None = None
-        self._log_ends: dict[str, int] = {}
-        self._answered_ms = 0
-        self._at_end = False
-        self._gathered: list[Record] = []
-        self._gathered_at = 0.0
+        self.forwarder = Forwarder(state.number, state.homes)
+        self._sources = {(cursor.topic, cursor.partition): _Input(cursor, 0) for cursor in sources}
+        self._passed_on = _Input(passed_on, PLACE_BITS)
+        self._inputs = {(passed_on.topic, passed_on.partition): self._passed_on, **self._sources}
+        self._window = max(_LEAST_AHEAD, _AHEAD_RECORDS // state.homes)
+        self._watermarks = Watermarks(state.number, state.homes, [cursor.partition for cursor in sources])
+        self._merge = Merge(state, self._watermarks, capacity=2 * state.homes * (self._window + _LEAST_AHEAD))
+        self._ahead: dict[int, deque[tuple[int, int, int]]] = defaultdict(deque)  # read_ms, record time and count
+        self._readings: deque[tuple[int, int]] = deque(maxlen=1000)  # of the silence clock, and when each was taken
+        self._idle_ms = 0
+        state.clock.limit_ms = 0
+        self._watermarks.need(_now_ms())
 
-    def has_room(self) -> bool:
-        return self.state.unsent() < _MAX_UNSENT and not self.failure
+    def positions(self) -> dict[Place, int]:
+        """Where to read next. A source that has run far ahead of the others waits for them."""
+        merge, window = self._merge, self._window
+        if self.state.unsent() >= _MAX_UNSENT:
+            return {}
+        own = sum(batch.waiting for batch in merge.batches if batch.cursor is not self._passed_on.cursor)
+        positions = {}
+        for place, each in self._inputs.items():
+            if each is self._passed_on:
+                full = merge.has_more and len(merge) - own >= window
+            else:
+                full = (merge.has_more and own >= window) or self._count_ahead(each) * len(self._sources) >= window
+            if not full:
+                positions[place] = each.position
+        return positions
 
-    def lag(self) -> int | None:
-        """None until the broker has said where the log ends."""
-        lags = [max(0, end - self.state.offsets[topic]) for topic, end in self._log_ends.items()]
-        return sum(lags) if self._input in self._log_ends else None
-
-    def take(self, topic: str, fetched: Fetched) -> Sequence[Record]:
-        """The records to process now. The state's offsets already count them, so nothing may come between."""
-        if fetched.start != self.positions[topic]:  # asked for before a recovery, or a poll that came twice
-            return ()
-        self.positions[topic] = fetched.stop
-        if fetched.log_end is not None:
-            self._log_ends[topic] = fetched.log_end
-        if topic == self._input:
-            self._note_answer(fetched)
-            records = fetched.records
-        else:
-            records = self._gather(fetched.records)
-        if not self._gathered or topic == self._input:
-            self.state.offsets[topic] = fetched.stop
+    def take(self, poll: Mapping[Any, Fetched], most: int) -> list[Record]:
+        """The records to process now. The next checkpoint counts them as done, so nothing may come between."""
+        for place, each in self._inputs.items():
+            fetched = poll.get(place)
+            if fetched and fetched.start == each.position:  # else it was asked for before a recovery, or came twice
+                if fetched.records or fetched.answered_ms != each.answered_ms:
+                    self.answered_at = time.monotonic()
+                (self._take_passed_on if each is self._passed_on else self._take_source)(each, fetched)
+                each.answered_ms = fetched.answered_ms
+                each.log_end = each.log_end if fetched.log_end is None else fetched.log_end
+        self._run_clock()
+        records = self._merge.release(most)
         if records and not self.oldest_ms:
             self.oldest_ms = max(1, records[0].timestamp)
         return records
+
+    def has_more(self) -> bool:
+        """Whether `take` has records to give even without a poll."""
+        return self._merge.has_more and self.state.unsent() < _MAX_UNSENT
+
+    def is_awaited(self) -> bool:
+        """Whether another home waits for this one's next commit."""
+        return bool(self.forwarder.parcels) or self._watermarks.are_awaited()
+
+    def checkpoint(self, heartbeat: bool) -> dict[int, list[Output]]:
+        """Brings the state's cursors up to date, and returns what must commit with them: the envelopes, by home."""
+        ranges, watermarks = self._merge.places(), self._watermarks
+        for each in self._inputs.values():
+            each.note_waiting(ranges[id(each.cursor)])
+        marks = watermarks.tell(anyway=heartbeat)
+        return self.forwarder.take(_now_ms() + watermarks.skew_ms, watermarks.needed_ms, marks)
+
+    def offsets(self) -> dict[Place, int]:
+        return {place: each.cursor.position for place, each in self._inputs.items()}
+
+    def lag(self) -> int | None:
+        """None until the broker has said where the logs end."""
+        if any(each.log_end is None for each in self._sources.values()):
+            return None
+        return len(self._merge) + sum(max(0, (each.log_end or 0) - each.position) for each in self._inputs.values())
 
     def take_oldest_ms(self) -> int:
         oldest_ms, self.oldest_ms = self.oldest_ms, 0
         return oldest_ms
 
-    def _note_answer(self, fetched: Fetched) -> None:
-        elapsed_ms, at_end = fetched.answered_ms - self._answered_ms, not fetched.records and self.lag() == 0
-        if elapsed_ms or fetched.records:
-            self.answered_at = time.monotonic()
-        if at_end and self._at_end and 0 < elapsed_ms <= _ANSWERING_MS:
-            self.state.clock.idle(elapsed_ms)
-        self._answered_ms, self._at_end = fetched.answered_ms, at_end
+    def _take_source(self, source: _Input, fetched: Fetched) -> None:
+        watermarks, number, records = self._watermarks, source.cursor.partition, fetched.records
+        now_ms, end_ms = fetched.answered_ms + watermarks.skew_ms, watermarks.own[number].end_ms
+        at_end, source.position = fetched.log_end is not None and fetched.stop >= fetched.log_end, fetched.stop
+        if records:
+            if not at_end and len(records) > 1 and records[-1].timestamp - records[-2].timestamp > LEAP_MS:
+                records, source.position = records[:-1], records[-1].offset  # to be judged by those after it
+            live = at_end and now_ms - end_ms <= _ANSWERING_MS and not source.was_read(fetched.start)
+            read_ms = now_ms + (0 if live and len(records) <= _BURST_RECORDS else _BURST_MS)
+            source.records_ms = now_ms
+            self._sort_out(source, Batch(source.cursor, number, read_ms, live, fetched.start, source.position), records)
+        if at_end and now_ms - source.records_ms > _BURST_MS:  # what comes next may have any record time
+            watermarks.own[number] = Watermark(number, end_ms=now_ms)
+        elif records or at_end:
+            watermarks.own[number] = Watermark(number, source.record_ms, now_ms if at_end else end_ms)
 
-    def _gather(self, records: Sequence[Record]) -> Sequence[Record]:
-        """Most re-keyed records come from several partitions in no order, so they wait a moment and are sorted."""
-        if not self._gathered:
-            if all(map(_in_order, records)):
-                return records
-            self._gathered_at = time.monotonic()
-        self._gathered += records
-        if time.monotonic() - self._gathered_at < _GATHER_S and len(self._gathered) < _MAX_GATHERED:
-            return ()
-        gathered, self._gathered = self._gathered, []
-        return sorted(gathered, key=self._own_ms)
+    def _sort_out(self, source: _Input, batch: Batch, records: Sequence[Record]) -> None:
+        """Gives each record to the merge or to the forwarder."""
+        state, by_home = self.state, defaultdict[int, list[Record]](list)
+        self._identify(records, batch.read_ms)
+        source.record_ms = _mend_times(records, source.record_ms, _now_ms())
+        if source.was_read(batch.start):
+            records = [
+                record
+                for record in records
+                if source.is_due(record.offset)
+                and not (source.was_read(record.offset) and record.owner and record.owner.home != state.number)
+            ]
+            batch.whole = False
+        for record in records:
+            record.place = record.offset
+            by_home[record.owner.home if record.owner else state.number].append(record)
+        self._merge.add(batch, by_home.pop(state.number, []))
+        for home, others in by_home.items():
+            self.forwarder.add(home, others, batch.read_ms, batch.live)
+            state.counts["rekeyed"] += len(others)
+        if by_home or batch.waiting:
+            count = len(records) + sum(len(record.value or b"") for record in records) // _BYTES_A_RECORD
+            self._ahead[batch.source].append((batch.read_ms, source.record_ms, count))
+            keyless = not all(record.key for others in by_home.values() for record in others)
+            if keyless or not batch.live or 2 * self._count_ahead(source) * len(self._sources) >= self._window:
+                self._watermarks.need(batch.read_ms)  # sooner than the homes could ask
 
-    def _own_ms(self, record: Record) -> float:
-        """Those in order go last, so that an erasure follows the taps that were sent before it."""
-        try:
-            return math.inf if _in_order(record) else self._time_ms(record)
-        except UnusableError:
-            return 0
+    def _take_passed_on(self, passed_on: _Input, fetched: Fetched) -> None:
+        for record in fetched.records:
+            place, envelope = record.offset << PLACE_BITS, open_envelope(record) or _envelope_of(record)
+            for parcel in envelope.parcels:
+                records = [Record(parcel.topic, parcel.source, *passed) for passed in parcel.records]
+                live = parcel.live and not passed_on.was_read(place)
+                batch = Batch(passed_on.cursor, parcel.source, parcel.read_ms, live, place, place + len(records))
+                for at, each in enumerate(records, place):
+                    each.place = at
+                if passed_on.was_read(place):
+                    records, batch.whole = [each for each in records if passed_on.is_due(each.place)], False
+                if records and records[0].timestamp != MOVED_MS:
+                    self._identify(records, parcel.read_ms)
+                self._merge.add(batch, records)
+                place = batch.stop
+            if envelope.watermarks is not None:
+                ahead_ms = envelope.sent_ms - fetched.answered_ms
+                self._watermarks.hear(envelope.sender, envelope.watermarks, envelope.needed_ms, ahead_ms)
+        passed_on.position = fetched.stop
+
+    def _identify(self, records: Sequence[Record], read_ms: int) -> None:
+        decode, merge, owners = self._decode, self._merge, self._merge.owners
+        for record in records:
+            try:
+                decoded = record.decoded = decode(record)
+            except Exception:  # the processor will try again, where a failure can be isolated
+                continue
+            if type(decoded) is not str:
+                record.owner = owners.get(decoded[0]) or merge.new_owner(decoded[0], record, read_ms)
+
+    def _count_ahead(self, source: _Input) -> int:
+        """How many of the records read from a source may still be waiting, here or elsewhere, for the other sources."""
+        number = source.cursor.partition
+        polls = self._ahead[number]
+        while polls and min(polls[0][1], source.record_ms) <= self._watermarks.limit_ms(number, polls[0][0]):
+            polls.popleft()
+        return sum(count for _, _, count in polls)
+
+    def _run_clock(self) -> None:
+        """Waiting is silence only at the end of the log. The clock counts once every source has been read that far."""
+        clock, watermarks, sources = self.state.clock, self._watermarks, self._sources.values()
+        answered_ms = min((source.answered_ms for source in sources), default=0)
+        now_ms = answered_ms + watermarks.skew_ms
+        at_end = all(mark.end_ms >= now_ms for mark in watermarks.own.values())
+        idle = at_end and not self._merge and all(source.records_ms < now_ms for source in sources)
+        if idle and 0 < answered_ms - self._idle_ms <= _ANSWERING_MS:
+            clock.idle(answered_ms - self._idle_ms, self._timeout_ms)
+        self._idle_ms = answered_ms if idle else 0
+        now_ms = _now_ms() + watermarks.skew_ms
+        if not self._readings or now_ms - self._readings[-1][0] >= _BURST_MS:
+            self._readings.append((now_ms, clock.now_ms))
+        end_ms = watermarks.end_ms()
+        while self._readings and self._readings[0][0] <= end_ms:
+            clock.limit_ms = self._readings.popleft()[1]
 
 
-def _in_order(record: Record) -> bool:
-    return (record.key or b"").endswith(IN_ORDER)
+def _mend_times(records: Sequence[Record], last_ms: int, present_ms: int) -> int:
+    """Producers set record times. One that leaps ahead of the records after it is taken to be as old as they are."""
+    for at, record in enumerate(records):
+        if not 0 <= record.timestamp <= present_ms:
+            record.timestamp = present_ms if record.timestamp > 0 else last_ms
+        if record.timestamp - last_ms > LEAP_MS:
+            if type(record.decoded) is Erasure:  # it has the operator's time, which need not be the feed's
+                continue
+            if following := [other.timestamp for other in records[at + 1 : at + 1 + _LOOKAHEAD]]:
+                record.timestamp = min(record.timestamp, max(last_ms, median_low(following)))
+        last_ms = record.timestamp
+    return last_ms
+
+
+def _envelope_of(record: Record) -> Envelope:
+    """A record that was passed on alone, as with state of format 1. Its key could end in a byte that is no text."""
+    key = (record.key or b"").removesuffix(b"\xff") if record.value is None else None
+    return Envelope(
+        1, -1, 0, 0, [Parcel(record.topic, record.partition, 1, False, [(record.offset, 0, key, record.value)])], None
+    )
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

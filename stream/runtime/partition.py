@@ -1,24 +1,25 @@
-"""The life of one input partition in a worker: fence, recover, then send and commit, over and over."""
+"""The life of one home partition in a worker: fence, recover, then send and commit, over and over."""
 
 import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import orjson
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import IllegalOperation, KafkaError
 
-from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, Writer, WriterPair, fencing_writers
+from boundfor.stream.kafka.catalog import Catalog, TopicFacts
+from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, WriterPair, fencing_writers
 from boundfor.stream.monitoring.metrics import Metrics
-from boundfor.stream.processors.base import Processor
 from boundfor.stream.runtime.changelog import Changelog
 from boundfor.stream.runtime.homing import home_of
-from boundfor.stream.runtime.input_buffer import InputBuffer
+from boundfor.stream.runtime.input_buffer import InputBuffer, Place
+from boundfor.stream.runtime.isolation import Isolation
+from boundfor.stream.runtime.recovery import Recovery
 from boundfor.stream.runtime.schedule import CommitSchedule
 from boundfor.stream.runtime.state import Output, PartitionState
 from boundfor.stream.settings import Settings
@@ -28,19 +29,27 @@ from boundfor.tracks.trip_record import SCHEMA
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hear of it
+_KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
+
+Writes = dict[TopicPartition, Sequence[Output]]
+
+
+class StartOverError(Exception):
+    """The partition must go back to its last commit, though Kafka has not failed."""
 
 
 class Partition:
-    def __init__(
-        self, processor: Processor[Any], number: int, settings: Settings, counts: dict[str, int], metrics: Metrics
-    ):
-        self.number, self._settings, self._counts = number, settings, counts
-        self.processor, self.route, self._metrics = processor, settings.topics.route(processor.name), metrics
+    def __init__(self, isolation: Isolation, number: int, settings: Settings, catalog: Catalog, metrics: Metrics):
+        self.number, self._settings, self._catalog, self._metrics = number, settings, catalog, metrics
+        self._isolation, self._processor = isolation, isolation.processor
+        self.route = settings.topics.route(self._processor.name)
         self.buffer: InputBuffer | None = None  # while the state is recovered
         self.progress_at = time.monotonic()
+        self._topics: Mapping[str, TopicFacts] = {}
         self._writers: WriterPair | None = None
         self._wake = asyncio.Event()
         self._drained: asyncio.Event | None = None
+        self._start_over: str | None = None
         self._retrying = False
 
     async def run(self, owned: asyncio.Event) -> None:
@@ -48,36 +57,44 @@ class Partition:
         client, app_id = self._settings.client, self._settings.topics.app_id
         while True:
             await owned.wait()
-            state = self.processor.new_state()
-            state.home_of = partial(home_of, partitions=self._counts[self.route.rekeyed])
+            self._processor, self._start_over, pause_s = self._isolation.processor, None, _RETRY_S
+            state = self._processor.new_state()
             try:
                 async with fencing_writers(client, app_id, self.route, self.number, self.wake) as writers:
-                    changelog = await self._recover(writers.writer, state)
-                    await self._serve(writers, changelog, InputBuffer(state, self.route, self.processor.time_ms))
+                    await self._serve(writers, *await self._recover(writers, state))
+            except StartOverError as error:
+                log.warning("%s [%d] goes back to its last commit: %s", self.route.input, self.number, error)
+                pause_s = 0
             # The last two are what aiokafka raises for a write to a transaction that has failed.
             except (KafkaError, OSError, AssertionError, IllegalOperation) as error:
                 if "Authorization" in type(error).__name__:
                     raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
                 log.warning("%s [%d] goes back to its last commit after %r", self.route.input, self.number, error)
-                self._metrics.recoveries.inc()
                 self._retrying = True
             finally:
-                self.processor.release(state)
-                self._metrics.forget(self.processor, self.number)
-            await asyncio.sleep(_RETRY_S)
+                if self._processor is self._isolation.processor:
+                    self._processor.release(state)
+                self._metrics.forget(self._processor, self.number)
+            self._metrics.recoveries.inc()
+            await asyncio.sleep(pause_s)
 
-    def positions(self) -> dict[str, int]:
-        """Where to read next, if anywhere.
-
-        Each step of a commit can wait for a whole poll to be processed. Reading on behind a slow commit would make the
-        next one larger and slower still, until it timed out.
+    def can_take(self) -> bool:
+        """Each step of a commit can wait for a whole poll to be processed. Reading on behind a slow commit would make
+        the next one larger and slower still, until it timed out.
         """
-        if self.buffer and self.buffer.has_room() and self._writers and not self._writers.overdue():
-            return self.buffer.positions
-        return {}
+        return bool(self.buffer and self._writers and not self._writers.overdue())
+
+    def positions(self) -> dict[Place, int]:
+        """Where to read next, if anywhere."""
+        return self.buffer.positions() if self.buffer and self.can_take() else {}
 
     def wake(self) -> None:
         self._wake.set()
+
+    def start_over(self, why: str) -> None:
+        """From this moment it takes no checkpoint, until it has recovered."""
+        self._start_over, self.buffer = why, None
+        self.wake()
 
     async def drain(self) -> None:
         """Commits what has been processed. If that fails, it is left for the next owner to do again."""
@@ -87,60 +104,63 @@ class Partition:
             with suppress(TimeoutError):
                 await asyncio.wait_for(drained.wait(), STEP_TIMEOUT_S / 2)
 
-    async def _recover(self, writer: Writer, state: PartitionState) -> Changelog:
-        started = time.monotonic()
-        consumer = AIOKafkaConsumer(
-            **self._settings.client,
-            isolation_level="read_committed",
-            auto_offset_reset="earliest",
-            fetch_max_wait_ms=50,
-            max_partition_fetch_bytes=8 << 20,
+    async def _recover(self, writers: WriterPair, state: PartitionState) -> tuple[Changelog, InputBuffer]:
+        started, processor, route = time.monotonic(), self._processor, self.route
+        self._topics = await self._find_topics(writers)
+        state.number, state.homes = self.number, self._topics[route.rekeyed].partitions
+        changelog, recovery = (
+            Changelog(state, processor.store_of(state)),
+            Recovery(self._settings, route, self._topics, state),
         )
-        changelog = Changelog(state, self.processor.store_of(state))
-        try:
-            await asyncio.wait_for(consumer.start(), STEP_TIMEOUT_S)
-            await writer.read_changelog(consumer, changelog, self._note_reading)
-            await asyncio.wait_for(self._find_offsets(consumer, state), STEP_TIMEOUT_S)
-        finally:
-            await consumer.stop()
-        seconds = time.monotonic() - started
-        held = f"{self.processor.count_held(state)} {self.processor.held.replace('_', ' ')}"
-        log.info("%s [%d] is ready with %s, in %.1f s", self.route.input, self.number, held, seconds)
-        return changelog
+        *sources, passed_on = await recovery.run(writers.writer, changelog, self._note_reading)
+        state.counts["lost_offsets"] += recovery.lost_offsets
+        self._metrics.lost_offsets.inc(recovery.lost_offsets)
+        buffer = InputBuffer(state, sources, passed_on, processor.decode, processor.timeout_ms)
+        if changelog.stored_format == 1:  # which kept a trip wherever its pings had landed
+            for home, entries in processor.move_out(state, lambda name: home_of(name.encode(), state.homes)).items():
+                buffer.forwarder.add_state(home, entries)
+        held = f"{processor.count_held(state)} {processor.held.replace('_', ' ')}"
+        log.info("%s [%d] is ready with %s, in %.1f s", route.input, self.number, held, time.monotonic() - started)
+        if route.input not in self._topics and not self.number:
+            log.error(
+                "There is no topic %s. The worker waits for it: create it, or check --%s-topic", route.input, route.name
+            )
+        return changelog, buffer
+
+    async def _find_topics(self, writers: WriterPair) -> Mapping[str, TopicFacts]:
+        """All must exist but the input, which is the user's to make again."""
+        for _ in range(10):  # not every broker hears of a new topic at once
+            topics = await asyncio.wait_for(self._catalog.look(writers.client), STEP_TIMEOUT_S)
+            if not (missing := sorted({*self.route.names()} - {self.route.input, *topics})):
+                return topics
+            await asyncio.sleep(0.5)
+        raise BoundforError(f"topic {missing[0]} has been deleted: start the worker again, and it will be created")
+
+    async def _check_topics(self, writers: WriterPair) -> None:
+        """An offset means nothing in a topic that has been made again, so nothing read from one may commit."""
+        topics = await self._catalog.look(writers.client)
+        for name in self.route.names():
+            if topics.get(name) != self._topics.get(name):
+                raise StartOverError(f"topic {name} has been created, deleted or given more partitions")
 
     def _note_reading(self) -> None:
         if not self._retrying:  # reading it again and again after failures is no progress
             self.progress_at = time.monotonic()
 
-    async def _find_offsets(self, consumer: AIOKafkaConsumer, state: PartitionState) -> None:
-        inputs = [TopicPartition(topic, self.number) for topic in (self.route.input, self.route.rekeyed)]
-        consumer.assign(inputs)
-        firsts, ends = await consumer.beginning_offsets(inputs), await consumer.end_offsets(inputs)
-        stored, state.offsets = state.offsets, {}
-        for tp in inputs:
-            from_end = self._settings.start == "latest" and tp.topic == self.route.input
-            offset = stored.get(tp.topic, ends[tp] if from_end else firsts[tp])
-            if offset < firsts[tp]:
-                lost = firsts[tp] - offset
-                log.error("%s LOST: Kafka deleted %d unread offsets of %s [%d]", self.processor.name.upper(), lost, *tp)
-                state.counts["lost_offsets"] += lost
-                self._metrics.lost_offsets.inc(lost)
-            elif offset > ends[tp]:
-                log.error("%s [%d] ends before offset %d, so it was made anew. Reading it from the start", *tp, offset)
-            state.offsets[tp.topic] = offset if firsts[tp] <= offset <= ends[tp] else firsts[tp]
-
     async def _serve(self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer) -> None:
         schedule, state = CommitSchedule(self._settings.commit_interval_s), buffer.state
-        tally = self._metrics.tally(self.processor, state)
+        tally = self._metrics.tally(self._processor, state)
         self.buffer, self._writers = buffer, writers
         try:
             while True:
-                # 1. Stop if the last commit has failed.
+                # 1. Stop if the state cannot be trusted, or the last commit has failed.
                 self._wake.clear()
+                if self._start_over:
+                    raise StartOverError(self._start_over)
                 writers.check()
                 # 2. Commit when it is time, and the last commit is done.
-                wait_s = schedule.wait_s(has_work=bool(buffer.oldest_ms or state.unsent()))
-                if (wait_s <= 0 or self._drained or buffer.failure) and not writers.busy():
+                wait_s = schedule.wait_s(bool(buffer.oldest_ms or state.unsent()), buffer.is_awaited())
+                if (wait_s <= 0 or self._drained) and not writers.busy():
                     await self._commit(writers, changelog, buffer, schedule, tally(buffer.take_oldest_ms()))
                 # 3. Until then, send outputs as they come.
                 elif state.unsent():
@@ -161,40 +181,45 @@ class Partition:
         schedule: CommitSchedule,
         record_metrics: Callable[[], None],
     ) -> None:
-        # 1. Take outputs, state and offsets with no await between, so that they are of one moment.
+        # 1. Take outputs, envelopes, state and offsets with no await between, so that they are of one moment.
         drained, self._drained = self._drained, None
         elapsed_s, report = schedule.begin_commit()
         if report:
             self._report(buffer)
         writes = self._take_outputs(buffer.state)
-        checkpoint, offsets = changelog.checkpoint(elapsed_s), dict(buffer.state.offsets)
-        # 2. Commit them in the background.
+        for home, envelopes in buffer.checkpoint(heartbeat=report).items():
+            writes[TopicPartition(self.route.rekeyed, home)] = envelopes
+        checkpoint, offsets = changelog.checkpoint(elapsed_s), buffer.offsets()
+        # 2. Commit them in the background, unless a topic has changed.
         await writers.send(writes)
+        writers.writer.require(self._check_topics(writers))
         await writers.hand_over(checkpoint, offsets, partial(self._note_commit, buffer, record_metrics))
         # 3. If the partition is being given up, wait for that.
-        if drained or buffer.failure:
-            await writers.settle()
         if drained:
-            drained.set()
-        if buffer.failure:
-            raise buffer.failure
+            try:
+                await writers.settle()
+            finally:
+                drained.set()
 
     def _note_commit(self, buffer: InputBuffer, record_metrics: Callable[[], None]) -> None:
         record_metrics()
         self.progress_at = max(self.progress_at, buffer.answered_at)
 
-    def _take_outputs(self, state: PartitionState) -> dict[TopicPartition, Sequence[Output]]:
-        """One key's records are in one partition, so its outputs are too."""
-        route, outbox = self.route, state.take_outbox()
+    def _take_outputs(self, state: PartitionState) -> Writes:
+        """Each goes to the partition of its key, as a Java producer would send it."""
         writes: dict[TopicPartition, list[Output]] = defaultdict(list)
-        for key, value in outbox.pop("rekeyed", ()):
-            writes[TopicPartition(route.rekeyed, home_of(key or b"", self._counts[route.rekeyed]))].append((key, value))
-        for kind, outputs in outbox.items():
-            writes[TopicPartition(route.outputs[kind], self.number % self._counts[route.outputs[kind]])] = outputs
+        for kind, outputs in state.take_outbox().items():
+            topic = self.route.outputs[kind]
+            width = self._topics[topic].partitions
+            if state.homes % width == 0 and kind not in _KEYED_OTHERWISE:
+                writes[TopicPartition(topic, self.number % width)] = outputs
+            else:
+                for output in outputs:
+                    writes[TopicPartition(topic, home_of(output[0] or b"", width))].append(output)
         return {**writes}
 
     def _report(self, buffer: InputBuffer) -> None:
-        processor, state, now_ms = self.processor, buffer.state, time.time_ns() // 1_000_000
+        processor, state, now_ms = self._processor, buffer.state, time.time_ns() // 1_000_000
         key, lag, held = f"{self.route.writer}-{self.number}", buffer.lag(), processor.count_held(state)
         head = {
             "schema": SCHEMA,

@@ -1,43 +1,17 @@
-"""One partition's share of the state, and what it has yet to send."""
+"""One partition's share of the state, the records that it takes in, and the outputs that it has yet to send."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from boundfor.stream.runtime.silence import SilenceClock
 
 Output = tuple[bytes | None, bytes | None]  # key, value
-IN_ORDER = b"\xff"  # ends the key of a re-keyed record that was only on the wrong partition. No UTF-8 text ends so.
-_STEP_MS = 60_000
 
 
-class SilenceClock:
-    """Follows Kafka record time, so that working through a backlog evicts what working live would have.
-
-    Producers set record times, and one may be wrong, so the clock leaps only when two keys agree, and never
-    past the present. With nothing left to read it runs on by itself.
-    """
-
-    def __init__(self, now_ms: int = 0, leap_ms: int = 0, leap_key: str = "") -> None:
-        self.now_ms, self.leap_ms, self.leap_key = now_ms, leap_ms, leap_key
-
-    def observe(self, record_ms: int, key: bytes | None, present_ms: int) -> int:
-        """For a record later than the clock. Returns when it counts as heard."""
-        record_ms = max(self.now_ms, min(record_ms, present_ms))
-        if record_ms - self.now_ms <= _STEP_MS:
-            self.now_ms, self.leap_ms = record_ms, 0
-        else:
-            name = (key or b"")[:64].hex()
-            if self.leap_ms and name != self.leap_key:
-                self.now_ms = max(self.now_ms, min(record_ms, self.leap_ms))
-            self.leap_ms, self.leap_key = record_ms, name
-        return record_ms
-
-    def idle(self, elapsed_ms: int) -> None:
-        """Time that passed at the end of the log, with the broker answering."""
-        self.now_ms, self.leap_ms = max(self.now_ms, self.leap_ms) + elapsed_ms, 0
-
-
-class Record(NamedTuple):
+class Record(Struct, gc=False):
     """The part of a Kafka record that a processor reads."""
 
     topic: str
@@ -46,15 +20,44 @@ class Record(NamedTuple):
     timestamp: int
     key: bytes | None
     value: bytes | None
+    decoded: Any = None  # what `Processor.decode` made of it, if that has been called
+    # The input buffer's, while the record waits there:
+    batch: Any = None
+    owner: Any = None
+    place: int = 0
+
+
+class Erasure(NamedTuple):
+    """A record that asks for a vehicle or a rider to be forgotten."""
+
+    name: str
+
+
+class Moved(NamedTuple):
+    """State that another partition has handed over, from `Processor.move_out`."""
+
+    entries: bytes
+
+
+class Cursor(Struct):
+    """How far one partition of a topic has been read."""
+
+    topic: str
+    partition: int
+    position: int  # the first offset that has not been read
+    topic_id: str = ""  # changes if the topic is deleted and made again
+    waiting: list[tuple[int, int]] = []  # ranges of what has been read but is not yet in the state
 
 
 @dataclass(kw_only=True, eq=False)
 class PartitionState:
-    """Each processor adds its own state. A re-keyed record counts where it ends up."""
+    """Each processor adds its own state. A record that is passed on to another partition counts there."""
 
-    home_of: Callable[[bytes], int] | None = None  # the partition of a key; None where there is only this one
+    number: int = 0
+    homes: int = 1  # how many such partitions the app has
     clock: SilenceClock = field(default_factory=SilenceClock)
-    offsets: dict[str, int] = field(default_factory=dict)  # by topic: the first that is not yet in the state
+    cursors: list[Cursor] = field(default_factory=list)  # also of topics that the app no longer reads
+    mixed_ms: int = 0  # when one vehicle's or rider's keyed records last came by two partitions
     counts: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
     # Not part of a checkpoint:

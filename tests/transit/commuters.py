@@ -96,7 +96,6 @@ class Rig:
     def restart(self):
         self.processor = TapProcessor(self.predictor, self.keeping)
         self.state = self.processor.new_state()
-        self.state.home_of = lambda key: 0
         self.state.outbox = self.sent
         self.log = Changelog(self.state, self.processor.store_of(self.state))
         for key in self.log.read_head(self.changelog[HEAD]) if self.changelog else ():

@@ -45,10 +45,11 @@ def station_name(text: str) -> str:
 
 def is_entering(direction: object) -> bool:
     """Numbers are refused: fare systems disagree on whether 0 or 1 is the way in."""
-    word = direction if direction in ("in", "out") else "".join(filter(str.isalpha, str(direction)[:32])).lower()
-    if not isinstance(direction, str) or word not in _ENTERING:
+    text = direction if isinstance(direction, str) else ""
+    word = text if text in _ENTERING else "".join(filter(str.isalpha, text[:32])).lower()
+    if word not in _ENTERING:
         raise UnusableError("missing_direction" if direction is None or direction == "" else "bad_direction")
-    return _ENTERING[str(word)]
+    return _ENTERING[word]
 
 
 def encode_tap(tap: Tap) -> bytes:

@@ -1,8 +1,10 @@
 """The processor of pings: records in, messages out. The worker and `predict` both run it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 import orjson
 
@@ -13,9 +15,11 @@ from boundfor.stream.processors.pings.fix_models import OUTPUTS, FixModels
 from boundfor.stream.processors.pings.guesses import Guesses
 from boundfor.stream.processors.pings.store import FleetState, TripStore
 from boundfor.stream.processors.rejects import reject_message
-from boundfor.stream.runtime.state import Record
+from boundfor.stream.runtime.state import Erasure, Moved, Record
+from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import CADENCE_S, Trip
 from boundfor.tracks.trip_record import trip_record
@@ -25,6 +29,7 @@ from boundfor.tracks.wire import Wire
 
 _SWEEP_MS = 10_000
 _MAX_KEY_BYTES = 1024
+_SAMPLE_MS = 1_400_000_000_000
 _RECALL_TRIPS = 500  # at a time, and only when there are fewer pings than that to answer
 
 
@@ -34,15 +39,34 @@ class PingProcessor:
     name, held = "pings", "open_trips"
 
     def __init__(self, predictor: Predictor | None, wire: Wire, rules: Rules, followers: Sequence[Follower] = ()):
-        self.wire, self.rules = wire, rules
+        self.wire, self.rules, self.timeout_ms = wire, rules, rules.timeout_s * 1000
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
         self.models = [model.name for model in (predictor, *followers) if model]
-        self.counted = ["pings", "predictions", "rejects", "thinned", "trips", *(OUTPUTS[m.task] for m in followers)]
+        self.counted = [
+            "pings",
+            "predictions",
+            "rejects",
+            "thinned",
+            "trips",
+            "erasures",
+            *(OUTPUTS[m.task] for m in followers),
+        ]
         self.destinations = Destinations(predictor) if predictor else None
         self._fix_models = FixModels(followers) if followers else None
         self._states: set[FleetState] = set()
         self._finished: list[tuple[int, FleetState, Guesses, Trip]] = []  # each after so many updates
         self._updates = 0
+
+    def decode(self, record: Record) -> Ping | Erasure | str:
+        try:
+            return self.wire.decode(record.value, record.key)
+        except UnusableError as error:
+            vehicle_id = read_erasure(record.value)
+            return Erasure(vehicle_id) if vehicle_id else error.reason
+
+    def samples(self) -> list[bytes]:
+        pings = (Ping("sample", _SAMPLE_MS + 15_000 * n, 45 + n / 1000, 45, "sample", end=n == 7) for n in range(8))
+        return list(map(encode_ping, pings))
 
     def new_state(self) -> FleetState:
         state = FleetState(fleet=Fleet(self.rules, self.cadence_s))
@@ -61,9 +85,9 @@ class PingProcessor:
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
             if records:
                 self._read(state, records, present_ms)
-            if state.clock.now_ms - state.swept_ms >= min(_SWEEP_MS, self.rules.timeout_s * 100):
-                state.swept_ms = state.clock.now_ms
-                state.fleet.evict(state.clock.now_ms)
+            if abs(state.clock.sure_ms() - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
+                state.swept_ms = state.clock.sure_ms()
+                state.fleet.evict(state.swept_ms)
                 self._collect(state)
             spans.append((state, slice(first, self._updates)))
         busy = self._updates >= _RECALL_TRIPS
@@ -83,8 +107,16 @@ class PingProcessor:
         for trip in state.fleet.trips.values():
             self._forget(trip)
 
-    def time_ms(self, record: Record) -> int:
-        return self.wire.decode(record.value, record.key).ts_ms
+    def move_out(self, state: FleetState, home_of: Callable[[str], int]) -> dict[int, bytes]:
+        by_home = defaultdict(list)
+        for trip in state.fleet.trips.values():
+            by_home[home_of(trip.key[1])].append(trip)
+        by_home.pop(state.number, None)
+        moved = {home: TripStore(state).export(trips) for home, trips in by_home.items()}
+        state.fleet.remove(chain(*by_home.values()))
+        self._collect(state)
+        state.recovered = list(state.fleet.trips.values())
+        return moved
 
     def count_held(self, state: FleetState) -> int:
         return state.fleet.open_trips()
@@ -101,23 +133,20 @@ class PingProcessor:
         return {"inbound": self.destinations.inbound.report(slots)}
 
     def _read(self, state: FleetState, records: Sequence[Record], present_ms: int) -> None:
-        fleet, clock, decode = state.fleet, state.clock, self.wire.decode
+        fleet, clock = state.fleet, state.clock
         ask, guesses = self.destinations.add if self.destinations else None, state.guesses
-        before, rejects, thinned = self._updates, 0, 0
+        before, rejects, thinned, sure_ms = self._updates, 0, 0, clock.sure_ms()
         for record in records:
-            key, heard_ms, ping = record.key, clock.now_ms, None
-            if record.timestamp > heard_ms:
-                heard_ms = clock.observe(record.timestamp, key, present_ms)
-            try:
-                ping = decode(record.value, key)
-            except UnusableError as error:
-                outcome: Update | str = error.reason
+            decoded, heard_ms, ping = record.decoded or self.decode(record), clock.now_ms, None
+            if type(decoded) is Ping:
+                if record.timestamp > heard_ms or clock.leap_ms:
+                    heard_ms, sure_ms = clock.observe(record.timestamp, decoded.vehicle_id, present_ms), clock.sure_ms()
+                outcome = fleet.add(ping := decoded, sure_ms, heard_ms)
+            elif type(decoded) is str:
+                outcome = decoded
             else:
-                if not key and state.home_of:
-                    state.outbox["rekeyed"].append((ping.vehicle_id.encode(), record.value))
-                    state.counts["rekeyed"] += 1
-                    continue
-                outcome = fleet.add(ping, clock.now_ms, heard_ms)
+                self._obey(state, cast(Erasure | Moved, decoded))
+                continue
             if type(outcome) is Update and ask:
                 ask(guesses, outcome)
                 self._updates += 1
@@ -126,7 +155,7 @@ class PingProcessor:
             else:
                 rejects += 1
                 state.reasons[outcome] += 1
-                key = ping.vehicle_id.encode() if ping else key and key[:_MAX_KEY_BYTES]
+                key = ping.vehicle_id.encode() if ping else record.key and record.key[:_MAX_KEY_BYTES]
                 state.outbox["rejects"].append((key, reject_message(record, outcome, ping.run if ping else None)))
             if fleet.finished or fleet.dropped:
                 self._collect(state)
@@ -134,6 +163,14 @@ class PingProcessor:
         state.counts.update(
             pings=predictions + rejects + thinned, predictions=predictions, rejects=rejects, thinned=thinned
         )
+
+    def _obey(self, state: FleetState, order: Erasure | Moved) -> None:
+        if isinstance(order, Erasure):
+            state.fleet.erase(order.name)
+            state.counts["erasures"] += 1
+        else:
+            TripStore(state).adopt(order.entries)
+        self._collect(state)
 
     def _collect(self, state: FleetState) -> None:
         fleet = state.fleet
@@ -179,4 +216,4 @@ class PingProcessor:
     def _recall(self, state: FleetState) -> None:
         trips, state.recovered[-_RECALL_TRIPS:] = state.recovered[-_RECALL_TRIPS:], []
         if self.destinations and self.destinations.inbound:
-            self.destinations.recall(state.guesses, trips)
+            self.destinations.recall(state.guesses, (t for t in trips if state.fleet.trips.get(t.key) is t))

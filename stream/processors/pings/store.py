@@ -6,7 +6,7 @@ facts as JSON. Only fixes are stored, nothing of a model's, so any model can tak
 
 import struct
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,7 +60,7 @@ class TripStore:
     format, round_s = 1, 600.0
 
     def __init__(self, state: FleetState) -> None:
-        self._state = state
+        self._state, self.stored_format = state, self.format
         self.facts: dict[str, Any] = {"serial": 0}
         self._read: dict[int, _Read] = {}  # by serial
 
@@ -100,17 +100,38 @@ class TripStore:
         return at
 
     def finish_reading(self) -> None:
-        state, fleet, heard = self._state, self._state.fleet, []
-        for serial, read in self._read.items():
+        state, heard = self._state, []
+        for serial, seen_ms, trip in self._restored():
+            state.saved[trip] = _Saved(serial)
+            for series in (trip.track, state.guesses[trip]):
+                series.changed_from("store")
+            heard.append((seen_ms, trip))
+        state.recovered = [trip for _, trip in heard]
+        state.fleet.restore(heard)
+
+    def export(self, trips: Iterable[TripState]) -> bytes:
+        """Recovered trips, whole, for another partition's `adopt`."""
+        entries = bytearray()
+        for trip in trips:
+            self._write(trip, entries, whole=True)
+        return bytes(entries)
+
+    def adopt(self, entries: bytes) -> None:
+        """The other partition's silence clock may have been behind this one's, so they count as just heard."""
+        self.read(entries)
+        for _, seen_ms, trip in self._restored():
+            self._state.fleet.adopt(trip, max(seen_ms, self._state.clock.now_ms))
+            self._state.recovered.append(trip)
+
+    def _restored(self) -> Iterator[tuple[int, int, TripState]]:
+        """Each trip that has been read, after its serial and its `seen_ms`."""
+        fleet, all_read, self._read = self._state.fleet, self._read, {}
+        for serial, read in all_read.items():
             key, *facts = orjson.loads(read.text)
             trip = TripState(tuple(key), fleet.rules, fleet.cadence_ms)
             trip.restore(bytes(read.fixes), facts)
-            state.guesses[trip], state.saved[trip] = Guesses(bytes(read.guesses)), _Saved(serial)
-            for series in (trip.track, state.guesses[trip]):
-                series.changed_from("store")
-            heard.append((read.seen_ms, trip))
-        state.recovered, self._read = [trip for _, trip in heard], {}
-        fleet.restore(heard)
+            self._state.guesses[trip] = Guesses(bytes(read.guesses))
+            yield serial, read.seen_ms, trip
 
     def _write(self, trip: TripState, entries: bytearray, whole: bool) -> None:
         saved, guesses, text = self._state.saved.get(trip), self._state.guesses[trip], b""

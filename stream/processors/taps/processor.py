@@ -1,6 +1,6 @@
 """The processor of taps. Records in, messages out, with no Kafka, for the worker and for `predict`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -8,19 +8,21 @@ import orjson
 
 from boundfor.stream.processors.rejects import reject_message
 from boundfor.stream.processors.taps.store import RiderStore
-from boundfor.stream.runtime.state import IN_ORDER, PartitionState, Record
+from boundfor.stream.runtime.state import Erasure, PartitionState, Record
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.transit.history import MIN_JOURNEY_S, UNKNOWN
 from boundfor.tracks.transit.riders import Keeping, Placed, Riders
-from boundfor.tracks.transit.tap import Tap, decode_tap
+from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
 from boundfor.tracks.trip_record import SCHEMA, trip_digest
+from boundfor.tracks.values import parse_id
 
 if TYPE_CHECKING:
     from boundfor.models.exit_station.predictor import Answer, ExitPredictor
 
 _SWEEP_MS = 3_600_000  # a sweep reads every rider
 _MAX_KEY_BYTES = 1024
+_SAMPLE_MS = 1_400_000_000_000
 
 
 @dataclass(kw_only=True, eq=False)
@@ -34,7 +36,7 @@ class RiderState(PartitionState):
 class TapProcessor:
     """In each state's counts, taps = predictions + exits + erasures + rejects."""
 
-    name, held = "taps", "riders"
+    name, held, timeout_ms = "taps", "riders", _SWEEP_MS
 
     def __init__(self, predictor: "ExitPredictor", keeping: Keeping) -> None:
         self._predictor, self._keeping = predictor, keeping
@@ -43,6 +45,18 @@ class TapProcessor:
         self.counted = ["taps", "predictions", "exits", "erasures", "rejects", "scored", "top1", "top3"]
         self.counted += ["expired", "crowded_out"]
         self._states = 0
+
+    def decode(self, record: Record) -> Tap | Erasure | str:
+        try:
+            if record.key and record.value is None:
+                return Erasure(parse_id(record.key.decode(errors="backslashreplace"), "rider_id"))
+            return decode_tap(record.value)
+        except UnusableError as error:
+            return error.reason
+
+    def samples(self) -> list[bytes]:
+        station = self._predictor.stations[0]
+        return [encode_tap(Tap("sample", _SAMPLE_MS + 600_000 * n, station, n % 2 == 0)) for n in range(4)]
 
     def new_state(self) -> RiderState:
         self._states += 1
@@ -54,8 +68,8 @@ class TapProcessor:
     def process(self, work: Sequence[tuple[RiderState, Sequence[Record]]], present_ms: int = 0) -> None:
         for state, records in work:
             for record in records:
-                state.counts[outcome := self._read(state, record, present_ms)] += 1
-                state.counts["taps"] += outcome != "rekeyed"
+                state.counts[self._read(state, record, present_ms)] += 1
+            state.counts["taps"] += len(records)
             self._answer(state)
             if state.clock.now_ms - state.swept_ms >= _SWEEP_MS:
                 state.swept_ms = state.clock.now_ms
@@ -74,8 +88,8 @@ class TapProcessor:
         self._states -= 1
         state.riders.held.clear()  # at once: a failure's traceback may keep the state while the next one is filled
 
-    def time_ms(self, record: Record) -> int:
-        return decode_tap(record.value).ts_ms
+    def move_out(self, state: RiderState, home_of: Callable[[str], int]) -> dict[int, bytes]:
+        return {}  # riders have always been at home
 
     def count_held(self, state: RiderState) -> int:
         return len(state.riders.held)
@@ -85,25 +99,23 @@ class TapProcessor:
 
     def _read(self, state: RiderState, record: Record, present_ms: int) -> str:
         """Returns what the record counts as."""
-        key, heard_ms, tap = record.key and record.key.rstrip(IN_ORDER), state.clock.now_ms, None
-        if record.timestamp > heard_ms:
-            heard_ms = state.clock.observe(record.timestamp, key, present_ms)
-        if key and record.value is None:
-            if _sent_home(state, record, key, key):
-                return "rekeyed"
+        decoded, heard_ms, tap = record.decoded or self.decode(record), state.clock.now_ms, None
+        if type(decoded) is Erasure:
             self._answer(state)
-            state.riders.erase(key.decode(errors="surrogateescape"))
+            state.riders.erase(decoded.name)
             return "erasures"
         try:
-            tap = decode_tap(record.value)
-            if _sent_home(state, record, key, tap.rider_id.encode()):
-                return "rekeyed"
+            if type(decoded) is not Tap:
+                raise UnusableError(str(decoded))
+            tap = decoded
+            if record.timestamp > heard_ms or state.clock.leap_ms:
+                heard_ms = state.clock.observe(record.timestamp, tap.rider_id, present_ms)
             placed = self.remember(state, tap, heard_ms, present_ms)
             if not placed.row.origin:
                 raise UnusableError("no_tap_in")  # but it is kept, should its tap-in still come
         except UnusableError as error:
             state.reasons[error.reason] += 1
-            key = tap.rider_id.encode() if tap else key and key[:_MAX_KEY_BYTES]
+            key = tap.rider_id.encode() if tap else record.key and record.key[:_MAX_KEY_BYTES]
             state.outbox["rejects"].append((key, reject_message(record, error.reason, tap.run if tap else None)))
             return "rejects"
         state.waiting.append((tap, placed))
@@ -137,11 +149,3 @@ class TapProcessor:
             "model": self._predictor.name,
         }
         return orjson.dumps(message if tap.run is None else message | {"run": tap.run})
-
-
-def _sent_home(state: RiderState, record: Record, key: bytes | None, rider: bytes) -> bool:
-    """A history is built from many producers, `replay` among them, which differ in their keys and partitioners."""
-    if not state.home_of or (key == rider and state.home_of(rider) == record.partition):
-        return False
-    state.outbox["rekeyed"].append((rider + IN_ORDER if key == rider else rider, record.value))
-    return True

@@ -21,7 +21,7 @@ class RiderStore:
     format, round_s = 1, 3600.0  # an erased rider is in no block after two rounds
 
     def __init__(self, riders: Riders) -> None:
-        self._riders = riders
+        self._riders, self.stored_format = riders, self.format
         self._stations_saved = 0
         self.facts: dict[str, Any] = {}
 

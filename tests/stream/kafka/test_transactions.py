@@ -17,7 +17,7 @@ TOO_LARGE = [(b"block", bytes(2_000_000))]
 def writers(site, kafka):
     for kind in ("pings", "predictions", "changelog"):
         site.create(kind, 1)
-    route = Route(site.topic("pings"), "", site.topic("changelog"), {}, site.name)
+    route = Route("pings", site.topic("pings"), "", site.topic("changelog"), {}, site.name)
     return lambda: fencing_writers({"bootstrap_servers": [kafka]}, site.name, route, 0, lambda: None)
 
 

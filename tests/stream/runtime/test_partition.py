@@ -3,10 +3,13 @@
 import asyncio
 
 from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.kafka.topics import Topics, ensure_topics
+from boundfor.stream.kafka.catalog import Catalog
+from boundfor.stream.kafka.provisioning import ensure_topics
+from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.kafka.transactions import Writer
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.processors.pings.processor import PingProcessor
+from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
 from boundfor.stream.settings import Settings
 from boundfor.tracks.rules import Rules
@@ -40,8 +43,10 @@ def test_nothing_more_is_read_behind_a_slow_commit(site, kafka, monkeypatch):
             http_host="127.0.0.1",
             http_port=None,
         )
-        counts, owned = await ensure_topics(settings.client, topics), asyncio.Event()
-        partition = Partition(PingProcessor(load_predictor(SHIPPED), Wire(), Rules()), 0, settings, counts, Metrics())
+        await ensure_topics(settings.client, topics)
+        isolation = Isolation(lambda: PingProcessor(load_predictor(SHIPPED), Wire(), Rules()))
+        partition = Partition(isolation, 0, settings, Catalog(topics.route().names()), Metrics())
+        owned = asyncio.Event()
         owned.set()
         running = asyncio.create_task(partition.run(owned))
         await until(begun.is_set)

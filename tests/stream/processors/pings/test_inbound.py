@@ -49,7 +49,7 @@ def test_a_trip_that_is_not_coming_is_not_expected(how):
     if how == "ended":
         rig.feed(keyed([pings[-1]._replace(end=True)]))
     elif how == "silent":
-        rig.state.clock.idle(301_000)
+        rig.state.clock.idle(301_000, 1_800_000)
     else:
         rig = Rig(inbound=True).feed(keyed(drive(9, at=(48.85, 2.35))))
     assert expected(rig).sum() == 0

@@ -100,7 +100,7 @@ def test_the_bytes_checkpointed_for_a_ping_do_not_grow_with_its_trip():
 def test_finished_trips_leave_memory_and_the_changelog():
     rig = Rig().feed(traffic(2000))
     rig.checkpoint()
-    rig.state.clock.idle(HOUR_MS)
+    rig.state.clock.idle(HOUR_MS, HOUR_MS)
     for _ in range(3):
         rig.feed([]).checkpoint(TripStore.round_s)
     assert (rig.state.fleet.trips, list(rig.changelog)) == ({}, [b"head"])

@@ -1,0 +1,94 @@
+"""Which topics exist now, so that a worker notices one that is deleted, made again or widened under it."""
+
+import random
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaClient
+from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError, for_code
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.metadata import MetadataRequest_v4
+from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
+
+_FRESH_S = 0.3  # too short for a topic to be deleted, made, filled and read
+
+
+class TopicFacts(NamedTuple):
+    id: str  # empty before Kafka 2.8
+    partitions: int
+
+
+class Catalog:
+    """All of a worker's partitions share one, and so share its requests."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = sorted(set(names))
+        self._topics: dict[str, TopicFacts] = {}
+        self._asked_at = 0.0
+
+    async def look(self, client: AIOKafkaClient) -> dict[str, TopicFacts]:
+        """Those of the topics that exist, by name."""
+        if (now := time.monotonic()) - self._asked_at > _FRESH_S:
+            self._topics, self._asked_at = await self._describe(client), now
+        return self._topics
+
+    async def _describe(self, client: AIOKafkaClient) -> dict[str, TopicFacts]:
+        nodes = [broker.nodeId for broker in client.cluster.brokers()]
+        failure: KafkaError = KafkaConnectionError("no broker is known")
+        for node in random.sample(nodes, len(nodes)):
+            try:
+                answer = await client.send(node, _Metadata(self._names))
+            except KafkaError as error:
+                failure = error
+                continue
+            topics = {}
+            for code, name, *rest in answer.topics:
+                if not code:
+                    high, low, _, partitions, *_ = [0, 0] * (answer.API_VERSION < 10) + list[Any](rest)
+                    topics[name] = TopicFacts(f"{high:x}/{low:x}" if high or low else "", len(partitions))
+                elif code != UnknownTopicOrPartitionError.errno:
+                    raise for_code(code)(name)
+            return topics
+        raise failure
+
+
+# aiokafka stops at version 5 of the Metadata request. Version 10 is the first that gives a topic's id.
+_TEXT, _NUMBERS, _TAGS = CompactString("utf-8"), CompactArray(Int32), ("tags", TaggedFields)
+_ID = ("id_high", Int64), ("id_low", Int64)
+_PARTITIONS = CompactArray(
+    *(("error", Int16), ("number", Int32), ("leader", Int32), ("epoch", Int32)),
+    *(("replicas", _NUMBERS), ("in_sync", _NUMBERS), ("offline", _NUMBERS), _TAGS),
+)
+_TOPICS = CompactArray(
+    ("error", Int16), ("name", _TEXT), *_ID, ("internal", Boolean), ("partitions", _PARTITIONS), ("acl", Int32), _TAGS
+)
+
+
+class _Answer10(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 3, 10
+    SCHEMA = Schema(
+        ("throttle_ms", Int32),
+        ("brokers", CompactArray(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)),
+        *(("cluster", _TEXT), ("controller", Int32), ("topics", _TOPICS), ("acl", Int32), _TAGS),
+    )
+
+
+class _Request10(RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, RESPONSE_TYPE, FLEXIBLE_VERSION = 3, 10, _Answer10, True
+    SCHEMA = Schema(
+        ("topics", CompactArray(*_ID, ("name", _TEXT), _TAGS)),
+        *(("create", Boolean), ("cluster_acl", Boolean), ("topic_acl", Boolean), _TAGS),
+    )
+
+
+class _Metadata(Request[MetadataRequest_v4 | _Request10]):  # type: ignore[misc]
+    API_KEY = 3
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def build(self, version: Any) -> Any:
+        if version is MetadataRequest_v4:
+            return version(self._names, False)
+        return version([(0, 0, name, {}) for name in self._names], False, False, False, {})

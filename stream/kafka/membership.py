@@ -1,0 +1,138 @@
+"""Joining an app's consumer group: who gets which partitions, and who may join at all.
+
+Kafka admits a member only if it names the same assignment strategy as the others. Ours is named after the app's terms:
+the topics, tasks and trip settings that its workers must share. So a worker with other terms cannot join, or even start
+a rebalance, and it can read what they are from the group.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+import orjson
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.coordinator.assignors.range import RangePartitionAssignor
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.errors import KafkaError
+from msgspec import DecodeError, Struct, json
+
+from boundfor.models.tasks import TASKS
+from boundfor.stream.kafka.connection import Client, connected
+from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Route, Topics
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.wire import Wire
+
+_PREFIX = "boundfor "
+_SETTLING_S = 5
+_OF_A_PROCESS = ("max_open_trips", "max_state_mb")  # these may differ from one worker to the next
+
+
+class Terms(Struct, frozen=True):
+    options: dict[str, str]  # those that are not at their defaults, so that a release may add one
+    writes: list[str]  # outputs in which two apps' messages could not be told apart
+
+    def strategy(self) -> str:
+        return (
+            _PREFIX
+            + orjson.dumps({"options": self.options, "writes": self.writes}, option=orjson.OPT_SORT_KEYS).decode()
+        )
+
+
+def terms_of(topics: Topics, tasks: Sequence[str], wire: Wire, rules: Rules) -> Terms:
+    routes = {TASKS[task].input: topics.route(TASKS[task].input) for task in tasks}
+    outputs = [TASKS[task].output for task in tasks] + (["trips"] if "pings" in routes else [])
+    kinds = {*routes, *outputs, "rejects", "status", *(["inbound"] if "destination" in tasks else [])}
+    options = {
+        f"--{kind}-topic": getattr(topics, kind) for kind in kinds if getattr(topics, kind) != DEFAULT_TOPICS[kind]
+    }
+    if "pings" in routes:
+        shared = (setting for setting in fields(Rules) if setting.name not in _OF_A_PROCESS)
+        options |= {f"--{s.name}": str(getattr(rules, s.name)) for s in shared if getattr(rules, s.name) != s.default}
+        options |= {"--trip-when": wire.trip_when, "--field": " ".join(sorted(map("=".join, wire.fields.items())))}
+    options = {name.replace("_", "-"): value for name, value in options.items() if value}
+    writes = [getattr(topics, kind) for kind in outputs]
+    writes += [f"{topics.rejects} for {route.input}" for route in routes.values()]  # a reject names its input
+    return Terms(options | {"the set of tasks": "+".join(sorted(tasks))}, sorted(writes))
+
+
+def assignor_of(terms: Terms, routes: Sequence[Route]) -> type:
+    """Shares out the homes as Kafka's range strategy would. Partition n of an input goes with home n modulo homes."""
+
+    class Assignor(RangePartitionAssignor):  # type: ignore[misc]
+        name = terms.strategy()
+
+        @classmethod
+        def assign(cls, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
+            assignments = {}
+            for member, ranges in super().assign(cluster, members).items():
+                numbers = dict(ranges.assignment)
+                for route in routes:
+                    homes, own = cluster.partitions_for_topic(route.rekeyed), numbers.get(route.rekeyed, [])
+                    sources = sorted(cluster.partitions_for_topic(route.input) or ())
+                    numbers[route.input] = [number for number in sources if own and number % len(homes) in own]
+                assignments[member] = ConsumerProtocolMemberAssignment(cls.version, sorted(numbers.items()), b"")
+            return assignments
+
+    return Assignor
+
+
+async def check_terms(client: Client, app_id: str, terms: Terms, session_timeout_s: float) -> None:
+    """Raises if running workers stand in the way. It waits first, as killed ones stay in their group for a while."""
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        deadline = time.monotonic() + session_timeout_s + 3
+        while clash := _clash(app_id, terms, await _strategies(admin)):
+            if time.monotonic() > deadline:
+                raise BoundforError(clash)
+            await asyncio.sleep(1)
+
+
+async def has_strangers(client: Client, app_id: str) -> bool:
+    """Whether the group is in use by consumers that state no terms, as workers with state of format 1 do not."""
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        return not (await _strategies(admin, app_id)).get(app_id, _PREFIX).startswith(_PREFIX)
+
+
+async def _strategies(admin: Any, only: str | None = None) -> dict[str, str]:
+    """Of each group that has members, as far as this user may see."""
+    strategies: dict[str, str] = {}
+    for broker in (await admin.describe_cluster())["brokers"]:
+        with suppress(KafkaError):  # one that is away: Kafka still refuses a worker with other terms
+            listed = await admin.list_consumer_groups([broker["node_id"]])
+            names = [name for name, kind, *_ in listed if kind == "consumer" and only in (None, name)]
+            deadline = time.monotonic() + _SETTLING_S
+            while names and time.monotonic() < deadline:  # a group names no strategy while it rebalances
+                (answer,) = await admin.describe_consumer_groups(names, broker["node_id"])
+                running = {group[1]: group[4] for group in answer.groups if not group[0] and group[5]}
+                strategies |= {name: strategy for name, strategy in running.items() if strategy}
+                if names := [name for name, strategy in running.items() if not strategy]:
+                    await asyncio.sleep(0.2)
+    return strategies
+
+
+def _clash(app_id: str, ours: Terms, strategies: Mapping[str, str]) -> str | None:
+    for name, strategy in sorted(strategies.items(), key=lambda group: group[0] != app_id):
+        try:
+            theirs = json.decode(strategy.removeprefix(_PREFIX), type=Terms)
+        except DecodeError:
+            continue
+        if name == app_id and theirs != ours:
+            differences = "; ".join(
+                f"{option} is {theirs.options.get(option, 'the default')} there and "
+                f"{ours.options.get(option, 'the default')} here"
+                for option in sorted(ours.options | theirs.options)
+                if ours.options.get(option) != theirs.options.get(option)
+            )
+            return (
+                f"the running workers of app {app_id} have other settings: {differences}. Give this worker theirs, or "
+                f"an --app-id and topics of its own. To change the app's settings, stop all its workers first"
+            )
+        if name != app_id and (shared := sorted({*ours.writes} & {*theirs.writes})):
+            return (
+                f"app {name} is already writing to {', '.join(shared)}, where consumers could not tell its messages "
+                f"from this app's: give this worker --app-id {name} to join it, or output topics of its own"
+            )
+    return None

@@ -1,0 +1,130 @@
+"""Creating the topics that are missing, and checking those that are not."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import InvalidReplicationFactorError, TopicAlreadyExistsError, for_code
+
+from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
+from boundfor.stream.kafka.topics import Route, Topics
+from boundfor.tracks.errors import BoundforError
+
+log = logging.getLogger(__name__)
+
+_DAY_MS = 86_400_000
+_REPLICAS = 3
+_CHANGELOG = {
+    "cleanup.policy": "compact",
+    # Compaction skips the open segment, so short ones keep recovery quick and remove finished trips soon.
+    "segment.bytes": str(64 << 20),
+    "segment.ms": "600000",
+    "max.compaction.lag.ms": "3600000",
+    "delete.retention.ms": "3600000",
+}
+
+
+async def ensure_pings_topic(client: Client, topics: Topics, processor: str = "pings") -> None:
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        name, kept = topics.route(processor).input, _kept(topics.retention_days)
+        await _ensure(admin, topics, name, topics.partitions, kept, len(client["bootstrap_servers"]))
+
+
+async def ensure_topics(client: Client, topics: Topics, processors: Sequence[str] = ("pings",)) -> None:
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        for processor in processors:
+            await _ensure_route(admin, topics, topics.route(processor), len(client["bootstrap_servers"]))
+
+
+async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) -> None:
+    """Only an app's first start creates its input. If that is missing later, someone is making it again."""
+    kept, reports, existing = _kept(topics.retention_days), (topics.status, topics.inbound), await admin.list_topics()
+    internal = [name for name in (route.changelog, route.rekeyed) if name in existing]
+    if internal == [route.rekeyed]:
+        await _check_offsets_remain(admin, topics.app_id, route)
+    homes = 0
+    if len(internal) < 2:
+        homes = await _ensure(admin, topics, route.input, topics.partitions, kept, brokers)
+    homes = await _width(admin, internal[0]) if internal else homes
+    wanted = {route.changelog: _CHANGELOG, route.rekeyed: kept}
+    for name in route.outputs.values():
+        wanted[name] = _kept(min(1, topics.retention_days)) if name in reports else kept
+    widths = {name: await _ensure(admin, topics, name, homes, config, brokers) for name, config in wanted.items()}
+    if widths[route.rekeyed] != widths[route.changelog]:
+        raise BoundforError(
+            f"{route.changelog} has {widths[route.changelog]} partitions but {route.rekeyed} has "
+            f"{widths[route.rekeyed]}, and they must match: start with a new --app-id and --from latest, which drops "
+            f"the state; or, if no worker has run yet, create them again"
+        )
+    for name, config in wanted.items():
+        if name not in reports:
+            await _check_policy(admin, name, config["cleanup.policy"])
+
+
+async def _check_offsets_remain(admin: Any, app_id: str, route: Route) -> None:
+    offsets = await admin.list_consumer_group_offsets(app_id)
+    if not any(place.topic == route.rekeyed and found.offset >= 0 for place, found in offsets.items()):
+        raise BoundforError(
+            f"{route.changelog} and the offsets of group {app_id} are both gone, so nothing says what has been "
+            f"answered. Delete {route.rekeyed} too, then start with --from latest to skip what {route.input} holds, "
+            f"or without it to answer all of that again"
+        )
+
+
+def _kept(days: float) -> dict[str, str]:
+    # Kafka deletes whole segments only, so they must close well within the retention time.
+    retention_ms = round(days * _DAY_MS)
+    segment_ms = max(60_000, min(_DAY_MS, retention_ms // 4))
+    return {"cleanup.policy": "delete", "retention.ms": str(retention_ms), "segment.ms": str(segment_ms)}
+
+
+async def _ensure(admin: Any, topics: Topics, name: str, partitions: int, config: dict[str, str], brokers: int) -> int:
+    """Returns its number of partitions. `brokers` is how many the user has named."""
+    if name in await admin.list_topics():  # asking for a missing topic by name could create it, wrongly set up
+        return await _width(admin, name)
+    # Kafka counts a broker that is down, and only says so by accepting a topic that needs it.
+    for replicas in [topics.replication] if topics.replication else range(_REPLICAS, 0, -1):
+        config = config | {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
+        response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=config)])
+        _, code, message = response.topic_errors[0]
+        if code != InvalidReplicationFactorError.errno:
+            break
+    if code not in (0, TopicAlreadyExistsError.errno):
+        settings = " ".join(f"--config {setting}={value}" for setting, value in config.items())
+        raise BoundforError(
+            f"cannot create topic {name} ({message or for_code(code).__name__}); have it created with: "
+            f"kafka-topics.sh --create --topic {name} --partitions {partitions} {settings}"
+        )
+    if not code and not topics.replication and replicas < _REPLICAS and max(replicas, brokers) > 1:
+        log.warning("Topic %s has only %d of %d copies, as Kafka knows of no more brokers", name, replicas, _REPLICAS)
+    return await _width(admin, name)
+
+
+async def _width(admin: Any, name: str) -> int:
+    for _ in range(CONNECT_TIMEOUT_S * 10):
+        if name in await admin.list_topics():
+            found = (await admin.describe_topics([name]))[0]["partitions"]
+            if found:
+                return len(found)
+        await asyncio.sleep(0.1)
+    raise BoundforError(f"cannot see topic {name}: allow this user to describe it")
+
+
+async def topic_setting(admin: Any, name: str, setting: str) -> str | None:
+    """None if this user may not read it."""
+    (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name, {setting: ""})])
+    code, _, _, _, entries = response.resources[0]
+    return None if code or not entries else str(entries[0][1])
+
+
+async def _check_policy(admin: Any, name: str, wanted: str) -> None:
+    if (found := await topic_setting(admin, name, "cleanup.policy")) is None:
+        raise BoundforError(f"cannot check topic {name}: allow DescribeConfigs on it")
+    if found != wanted:
+        raise BoundforError(
+            f"topic {name} has cleanup.policy={found}, which would lose records; mend it with: kafka-configs.sh "
+            f"--alter --entity-type topics --entity-name {name} --add-config cleanup.policy={wanted}"
+        )

@@ -1,0 +1,105 @@
+"""Keeps a record that makes a processor raise from stopping the stream.
+
+An exception can leave any state half changed, so the caller goes back to its last commits, with a new processor. The
+records that were in hand are then tried in smaller and smaller groups, until one fails alone, having failed before.
+That one is rejected, unless records that are known to be good fail too: then the fault is ours, and the worker stops.
+"""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from boundfor.stream.processors.base import Processor
+from boundfor.stream.runtime.state import Erasure, PartitionState, Record
+
+log = logging.getLogger(__name__)
+
+REASON = "internal_error"
+_GROUP = 64
+_PERIOD_S = 600
+_STRIKES = 3  # after which a vehicle's records are rejected untried for the rest of the period
+_MANY_OWNERS = 10
+
+Work = Sequence[tuple[PartitionState, Sequence[Record]]]
+
+
+class Isolation:
+    def __init__(self, build: Callable[[], Processor[Any]]) -> None:
+        self._build, self.processor = build, build()
+        self._suspects: set[tuple[str, int, int]] = set()
+        self._poison: set[tuple[str, int, int]] = set()
+        self._strikes: Counter[object] = Counter()  # by vehicle or rider
+        self._until = 0.0
+        self._read = self._rejected = 0
+
+    def process(self, work: Work, present_ms: int) -> bool:
+        """False if every state of the processor must be recovered."""
+        if self._poison:
+            self._reject(work)
+        for piece in self._pieces(work) if self._suspects else [work]:
+            try:
+                self.processor.process(piece, present_ms)
+            except Exception as error:
+                self._note_failure([record for _, records in piece for record in records], error, present_ms)
+                self.processor = self._build()
+                return False
+            if self._suspects:
+                self._suspects -= {_place(record) for _, records in piece for record in records}
+        return True
+
+    def _pieces(self, work: Work) -> Iterator[Work]:
+        size = _GROUP if len(self._suspects) > _GROUP else 1
+        yield [(state, ()) for state, _ in work]  # what fails with no record is no record's fault
+        for state, records in work:
+            for suspected, group in groupby(records, lambda record: _place(record) in self._suspects):
+                run = list(group)
+                step = size if suspected else len(run)
+                yield from ([(state, run[start : start + step])] for start in range(0, len(run), step))
+
+    def _note_failure(self, records: list[Record], error: Exception, present_ms: int) -> None:
+        places = set(map(_place, records))
+        if not records or self._fails_on_good_records(present_ms):
+            raise error
+        if len(records) > 1 or not places <= self._suspects:
+            log.warning("%d records are tried again after %s", len(records), type(error).__name__)
+            self._suspects = places
+            return
+        if not places.isdisjoint(self._poison):
+            raise error  # even rejecting it fails
+        log.error("The record at %s [%d] offset %d is rejected as %s", *_place(records[0]), REASON, exc_info=error)
+        self._suspects, self._until = set(), time.monotonic() + _PERIOD_S
+        self._poison |= places
+        self._strikes[_owner(records[0])] += 1
+        if len(self._strikes) >= _MANY_OWNERS and 2 * self._rejected > self._read:
+            raise error
+
+    def _fails_on_good_records(self, present_ms: int) -> bool:
+        try:
+            processor = self._build()
+            records = [Record("", 0, offset, 0, None, value) for offset, value in enumerate(processor.samples())]
+            processor.process([(processor.new_state(), records)], present_ms)
+        except Exception:
+            return True
+        return False
+
+    def _reject(self, work: Work) -> None:
+        for record in (record for _, records in work for record in records):
+            owner = _owner(record)
+            barred = owner and self._strikes[owner] >= _STRIKES and type(record.decoded) is not Erasure
+            self._read += 1
+            if barred or _place(record) in self._poison:
+                record.key, record.decoded = owner.encode() if isinstance(owner, str) else record.key, REASON
+                self._rejected += 1
+        if time.monotonic() > self._until:
+            self._poison, self._strikes, self._read, self._rejected = set(), Counter(), 0, 0
+
+
+def _place(record: Record) -> tuple[str, int, int]:
+    return record.topic, record.partition, record.offset
+
+
+def _owner(record: Record) -> str | bytes | None:
+    return record.decoded[0] if isinstance(record.decoded, tuple) else record.key

@@ -1,0 +1,194 @@
+"""Puts the records that reach one home from several partitions in order.
+
+A record waits until the watermarks show that no partition has an earlier one. Most need not: a live record goes
+straight on if its owner, the vehicle or rider, has lately used that one partition alone.
+"""
+
+import math
+from collections import defaultdict
+from operator import attrgetter
+
+from msgspec import Struct
+
+from boundfor.stream.runtime.homing import MOVED_MS, home_of
+from boundfor.stream.runtime.state import Cursor, Erasure, Moved, PartitionState, Record
+from boundfor.stream.runtime.watermarks import Watermarks
+
+_ANY_SOURCE = -1  # that of records with no key
+_SETTLE_MS = 60_000  # an owner that changes its partition is watched for this long
+_MIXED_MS = 3_600_000  # and for this long after one has, so are new owners
+_RECENT_MS = 10_000
+_MAX_OWNERS = 100_000
+_OWNERS_MS = 3_600_000
+
+_time = attrgetter("timestamp")
+
+
+class Owner(Struct, gc=False):
+    home: int
+    source: int  # the partition that brought its last record
+    settled_ms: int  # its records wait until every source has been read to the end as of this time
+    waiting: int = 0
+    last_ms: int = 0  # the record time of the last of those that wait
+
+
+class Batch:
+    """Records that were read together, at places `start` up to `stop` of a cursor's partition."""
+
+    __slots__ = ("cursor", "live", "read_ms", "source", "start", "stop", "waiting", "whole")
+
+    def __init__(self, cursor: Cursor, source: int, read_ms: int, live: bool, start: int, stop: int) -> None:
+        self.cursor, self.source, self.read_ms, self.live = cursor, source, read_ms, live
+        self.start, self.stop = start, stop
+        self.waiting = 0
+        self.whole = not live  # whether all of its records that belong to this home still wait
+
+
+class Merge:
+    def __init__(self, state: PartitionState, watermarks: Watermarks, capacity: int) -> None:
+        self._state, self._watermarks, self._capacity = state, watermarks, capacity
+        self.owners: dict[str, Owner] = {}
+        self.batches: list[Batch] = []  # those with records that wait
+        self.has_more = False  # whether the last `release` left records that could have gone
+        self._owners_ms = 0
+        self._ready: list[Record] = []
+        self._waiting: list[Record] = []  # by record time
+        self._unsorted = self._has_ties = False
+        self._erased: dict[tuple[str, int], int] = {}  # by owner and source: the time of an erasure that waits
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def new_owner(self, name: str, record: Record, read_ms: int) -> Owner:
+        if len(self.owners) >= _MAX_OWNERS + len(self._waiting) or read_ms - self._owners_ms > _OWNERS_MS:
+            kept = {other: owner for other, owner in self.owners.items() if owner.waiting}
+            self.owners.clear()
+            self.owners.update(kept)
+            self._owners_ms = read_ms
+        mixed = self._state.mixed_ms and read_ms - self._state.mixed_ms < _MIXED_MS
+        home, source = home_of(name.encode(), self._state.homes), record.partition if record.key else _ANY_SOURCE
+        owner = self.owners[name] = Owner(home, source, read_ms + (_SETTLE_MS if mixed else -_RECENT_MS))
+        return owner
+
+    def add(self, batch: Batch, records: list[Record]) -> None:
+        """Decoded records of this home, in the order of their source."""
+        end_ms = self._watermarks.end_ms() if batch.live else -math.inf
+        ready, waiting, before = self._ready, self._waiting, len(self._waiting)
+        latest_ms = waiting[-1].timestamp if waiting else MOVED_MS
+        for record in records:
+            if owner := record.owner:
+                source = batch.source if record.key else _ANY_SOURCE
+                if type(record.decoded) is Erasure:
+                    self._add_erasure(batch, record)
+                elif source != owner.source or source == _ANY_SOURCE:
+                    self._add_stray(batch, record, source)
+                elif not owner.waiting:
+                    if owner.settled_ms <= end_ms:
+                        ready.append(record)
+                        continue
+                elif record.timestamp < owner.last_ms:  # one partition's order holds, whatever the record times say
+                    record.timestamp = owner.last_ms
+                if self._erased and type(record.decoded) is not Erasure:
+                    erased_ms = self._erased.get((record.decoded[0], batch.source), MOVED_MS)
+                    record.timestamp = max(record.timestamp, erased_ms + 1)
+                owner.waiting += 1
+                if type(record.decoded) is not Erasure:
+                    owner.last_ms = record.timestamp
+            elif batch.live:
+                ready.append(record)
+                continue
+            if record.timestamp < latest_ms:
+                self._unsorted = True
+            record.batch, latest_ms = batch, record.timestamp
+            waiting.append(record)
+        if count := len(waiting) - before:
+            batch.waiting = count
+            self.batches.append(batch)
+            self._watermarks.need(batch.read_ms)
+
+    def release(self, most: int) -> list[Record]:
+        """The records to process now: all that need not wait, and about so many of those that have."""
+        ready, self._ready, self.has_more = self._ready, [], False
+        if not self._waiting:
+            return ready
+        if self._unsorted:
+            self._waiting.sort(key=_time)
+            self._unsorted = False
+        if not (count := self._count_due(most)):
+            return ready
+        due, self._waiting[:count] = self._waiting[:count], []
+        self._state.clock.limit_ms = due[-1].timestamp
+        for record in due:
+            record.batch.waiting -= 1
+            record.batch.whole = False
+            if record.owner:
+                record.owner.waiting -= 1
+        self.batches = [batch for batch in self.batches if batch.waiting]
+        if self._has_ties:
+            due.sort(key=_turn)
+        if self._erased:
+            self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp and self._waiting}
+        self._has_ties = self._has_ties and bool(self._waiting)
+        return ready + (_join_moved(due) if due[0].timestamp == MOVED_MS else due)
+
+    def places(self) -> defaultdict[int, list[tuple[int, int]]]:
+        """The ranges of places that wait, by the `id` of their cursor."""
+        ranges = defaultdict(list)
+        for batch in self.batches:
+            if batch.whole:
+                ranges[id(batch.cursor)].append((batch.start, batch.stop))
+        if not all(batch.whole for batch in self.batches):
+            for record in [record for record in self._waiting if not record.batch.whole]:
+                ranges[id(record.batch.cursor)].append((record.place, record.place + 1))
+        return ranges
+
+    def _add_stray(self, batch: Batch, record: Record, source: int) -> None:
+        """A record that is in no partition's order with its owner's last one."""
+        owner, self._has_ties = record.owner, True
+        if source != owner.source:
+            self._state.mixed_ms = batch.read_ms
+        owner.source, owner.settled_ms = source, batch.read_ms + _SETTLE_MS
+
+    def _add_erasure(self, batch: Batch, record: Record) -> None:
+        """`boundfor erase` sends one to every partition, all with one time. Each goes before what follows it there."""
+        owner, self._has_ties = record.owner, True
+        if owner.waiting and owner.source == batch.source:
+            record.timestamp = max(record.timestamp, owner.last_ms)
+        self._erased[record.decoded.name, batch.source] = record.timestamp
+        owner.settled_ms = batch.read_ms + _SETTLE_MS
+
+    def _count_due(self, most: int) -> int:
+        waiting, count = self._waiting, 0
+        limits: dict[Batch, float] = {}
+        excess = len(waiting) - self._capacity  # only record times that say nothing, such as all the same, cause any
+        for record in waiting:
+            if (limit_ms := limits.get(record.batch)) is None:
+                limit_ms = limits[record.batch] = self._watermarks.limit_ms(record.batch.source, record.batch.read_ms)
+            if record.timestamp >= limit_ms and count >= excess:
+                break
+            if count >= most and not ((self._has_ties or record.timestamp < 0) and _tied(waiting, count)):
+                self.has_more = True
+                break
+            count += 1
+        return count
+
+
+def _tied(records: list[Record], at: int) -> bool:
+    return records[at].timestamp == records[at - 1].timestamp
+
+
+def _turn(record: Record) -> tuple[int, float]:
+    """Record times are in milliseconds. Where partitions tie, the messages' own times decide, and erasures go last."""
+    if type(record.decoded) is Erasure:
+        return record.timestamp, math.inf
+    strays = record.owner and record.owner.settled_ms > record.batch.read_ms
+    return record.timestamp, record.decoded.ts_ms if strays else 0
+
+
+def _join_moved(records: list[Record]) -> list[Record]:
+    parts = defaultdict(list)
+    for record in records:
+        if record.timestamp == MOVED_MS:
+            parts[record.partition].append(record.value or b"")
+    moved = [Record("", sender, 0, 0, None, None, Moved(b"".join(entries))) for sender, entries in parts.items()]
+    return moved + [record for record in records if record.timestamp != MOVED_MS]

@@ -1,0 +1,97 @@
+"""Brings a home's state back from its changelog, and works out where it goes on reading."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from boundfor.stream.kafka.catalog import TopicFacts
+from boundfor.stream.kafka.topics import Route
+from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, Writer
+from boundfor.stream.runtime.changelog import Changelog
+from boundfor.stream.runtime.homing import PLACE_BITS
+from boundfor.stream.runtime.state import Cursor, PartitionState
+from boundfor.stream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Recovery:
+    def __init__(self, settings: Settings, route: Route, topics: Mapping[str, TopicFacts], state: PartitionState):
+        self._settings, self._route, self._topics, self._state = settings, route, topics, state
+        width = topics[route.input].partitions if route.input in topics else 0
+        self._places = [TopicPartition(route.input, number) for number in range(state.number, width, state.homes)]
+        self._places.append(TopicPartition(route.rekeyed, state.number))
+        self.lost_offsets = 0
+
+    async def run(self, writer: Writer, changelog: Changelog, progress: Callable[[], None]) -> list[Cursor]:
+        """Returns the cursors of the home's sources and, last, that of its internal topic."""
+        consumer = AIOKafkaConsumer(
+            **self._settings.client,
+            isolation_level="read_committed",
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=50,
+            max_partition_fetch_bytes=8 << 20,
+        )
+        try:
+            await asyncio.wait_for(consumer.start(), STEP_TIMEOUT_S)
+            await writer.read_changelog(consumer, changelog, progress)
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                if not changelog.stored_format:
+                    await self._take_group_offsets()
+                consumer.assign(self._places)
+                firsts, ends = await consumer.beginning_offsets(self._places), await consumer.end_offsets(self._places)
+        finally:
+            await consumer.stop()
+        known = {cursor.topic for cursor in self._state.cursors}
+        from_end = self._settings.start == "latest" and self._route.input not in known
+        return [self._cursor(place, firsts[place], ends[place], from_end) for place in self._places]
+
+    async def _take_group_offsets(self) -> None:
+        """With an empty changelog. If the group has offsets, the app has run before, and must not answer twice."""
+        admin = AIOKafkaAdminClient(**self._settings.client)
+        try:
+            await admin.start()
+            offsets = await admin.list_consumer_group_offsets(self._settings.topics.app_id, partitions=self._places)
+        finally:
+            await admin.close()
+        known = {place: found.offset for place, found in offsets.items() if found.offset >= 0}
+        self._state.cursors = [Cursor(topic, number, offset) for (topic, number), offset in known.items()]
+        if self._state.cursors:
+            log.error(
+                "STATE LOST: %s [%d] is empty, though this app has run before. It goes on from the group's offsets, so "
+                "nothing is answered twice. Gone are its open trips, histories and totals, and any records that were "
+                "waiting to be put in order.",
+                self._route.changelog,
+                self._state.number,
+            )
+
+    def _cursor(self, place: TopicPartition, first: int, end: int, from_end: bool) -> Cursor:
+        cursors, topic_id, is_source = (
+            self._state.cursors,
+            self._topics[place.topic].id,
+            place.topic == self._route.input,
+        )
+        cursor = next((cursor for cursor in cursors if (cursor.topic, cursor.partition) == place), None)
+        if cursor is None:
+            cursors.append(cursor := Cursor(place.topic, place.partition, end if from_end and is_source else first))
+        elif cursor.topic_id not in ("", topic_id) or (cursor.position > end and not cursor.topic_id):
+            log.error("%s [%d] was deleted and made again, so it is read from its start", *place)
+            cursor.position, cursor.waiting = first, []
+        elif cursor.position > end:
+            log.error("%s [%d] has lost records after offset %d, which were read. It is read from there", *place, end)
+            cursor.position = end
+        cursor.topic_id = topic_id
+        bits = 0 if is_source else PLACE_BITS
+        start = cursor.waiting[0][0] >> bits if cursor.waiting else cursor.position
+        if start < first:
+            log.error(
+                "%s LOST: Kafka deleted %d unread offsets of %s [%d]", self._route.name.upper(), first - start, *place
+            )
+            self.lost_offsets += first - start
+            cursor.position = max(cursor.position, first)
+        kept = ((max(a, first << bits), min(b, cursor.position << bits)) for a, b in cursor.waiting)
+        cursor.waiting = [(a, b) for a, b in kept if a < b]
+        return cursor
