@@ -28,6 +28,7 @@ docs: .venv/dev.installed
 	$(BIN)/python -m docs.generate
 
 faults: .venv/dev.installed
+	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.faults.suite $(ARGS)
 
 bench: .venv/dev.installed .venv/bench.installed

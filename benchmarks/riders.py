@@ -38,7 +38,7 @@ def write_changelog(site, count, stations, now_s):
     for partition in range(PARTITIONS):
         some.held = {rider_id(n): histories[n % 100] for n, home in enumerate(homes) if home == partition}
         some.changed.clear()
-        for key, value in Changelog(PartitionState(), RiderStore(some)).checkpoint(RiderStore.round_s):
+        for key, value in Changelog(PartitionState(homes=PARTITIONS), RiderStore(some)).checkpoint(RiderStore.round_s):
             producer.produce(site.topic("riders-changelog"), value, key, partition)
         assert producer.flush(300) == 0
 

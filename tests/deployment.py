@@ -1,12 +1,13 @@
 """Workers on real Kafka, seen from outside through another client: confluent-kafka."""
 
 import os
+import signal
 import subprocess
 import time
 import urllib.error
 import urllib.request
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import orjson
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -64,6 +65,14 @@ class Worker:
         wait_for(is_ready, f"the worker that logs to {self.log}")
         return self
 
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def stop(self):
         self.process.terminate()
         return self.process.wait(60)
@@ -88,6 +97,11 @@ class Deployment(ExitStack):
             [NewTopic(self.topic(kind), partitions, replication, config=config or {})]
         ).values()
         created.result()
+
+    def delete(self, kind):
+        (deleted,) = self.admin.delete_topics([self.topic(kind)]).values()
+        deleted.result()
+        wait_for(lambda: self.topic(kind) not in self.admin.list_topics(timeout=10).topics, "the topic to go")
 
     def start(self, *options, command=BOUNDFOR, env=None):
         port, log = free_port(), self.folder / f"{self.name}-worker-{len(self.workers)}.log"
@@ -119,12 +133,15 @@ class Deployment(ExitStack):
         return consumer, set(numbers)
 
     def records(self, kind, isolation="read_committed"):
+        return [(record.key(), record.value()) for record in self.consume(kind, isolation)]
+
+    def consume(self, kind, isolation="read_committed"):
         consumer, unfinished = self.consumer(kind, isolation)
         records = []
         while unfinished:
             for record in consumer.consume(10_000, 0.05):
                 if not record.error():
-                    records.append((record.key(), record.value()))
+                    records.append(record)
                 elif record.error().code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(record.partition())
         consumer.close()

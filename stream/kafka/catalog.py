@@ -45,7 +45,8 @@ class Catalog:
             topics = {}
             for code, name, *rest in answer.topics:
                 if not code:
-                    high, low, _, partitions, *_ = [0, 0] * (answer.API_VERSION < 10) + list[Any](rest)
+                    rest = rest if answer.API_VERSION == 10 else [0, 0, *rest]
+                    high, low, _, partitions, *_ = rest
                     topics[name] = TopicFacts(f"{high:x}/{low:x}" if high or low else "", len(partitions))
                 elif code != UnknownTopicOrPartitionError.errno:
                     raise for_code(code)(name)

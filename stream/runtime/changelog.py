@@ -105,7 +105,8 @@ class Changelog:
             cursors = [Cursor(topic, state.number, offset) for topic, offset in head["offsets"].items()]
             head |= {"entries": 1, "homes": state.homes, "cursors": msgspec.to_builtins(cursors), "mixed_ms": 0}
         if self.stored_format > FORMAT or head["entries"] > store.format:
-            raise BoundforError("the changelog has a newer format, from a later boundfor: upgrade this one")
+            newer = max(self.stored_format, head.get("entries", 0))
+            raise BoundforError(f"the changelog has format {newer}, from a later boundfor: upgrade this one")
         if head["homes"] != state.homes:
             raise BoundforError(
                 f"the app's internal topics were made with {head['homes']} partitions and now have {state.homes}, "

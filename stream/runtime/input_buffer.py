@@ -8,7 +8,7 @@ import time
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from statistics import median_low
+from statistics import median_high
 from typing import Any, NamedTuple
 
 from boundfor.stream.runtime.homing import MOVED_MS, PLACE_BITS, Envelope, Forwarder, Parcel, open_envelope
@@ -46,7 +46,8 @@ class _Input:
         self._owed, self._read_before = cursor.waiting, cursor.position << place_bits
         self.position = self._owed[0][0] >> place_bits if self._owed else cursor.position
         self.log_end: int | None = None
-        self.answered_ms = self.records_ms = self.record_ms = 0  # the last answer, the last with records, their time
+        self.answered_ms = self.records_ms = 0  # when the broker last answered, and last gave records
+        self.record_ms = self.latest_ms = 0  # the record time of the last of them, and the latest of this spell
 
     def was_read(self, place: int) -> bool:
         return place < self._read_before
@@ -55,6 +56,22 @@ class _Input:
         """Whether a record has yet to reach the state."""
         at = bisect_right(self._owed, place, key=lambda span: span[0])
         return not self.was_read(place) or (at > 0 and place < self._owed[at - 1][1])
+
+    def mend_times(self, records: Sequence[Record], present_ms: int) -> None:
+        """Producers set record times. One that leaps ahead of the records after it is given their time."""
+        last_ms, latest_ms = self.record_ms, self.latest_ms
+        for at, record in enumerate(records):
+            if not 0 < record.timestamp <= present_ms:
+                record.timestamp = present_ms if record.timestamp > 0 else last_ms
+            if record.timestamp - latest_ms > LEAP_MS:
+                if type(record.decoded) is Erasure:  # it has the operator's time, which need not be the feed's
+                    continue
+                later = (other.timestamp for other in records[at + 1 : at + 1 + _LOOKAHEAD])
+                if following := [ms for ms in later if ms > max(0, latest_ms - LEAP_MS)]:  # older ones were delayed
+                    record.timestamp = min(record.timestamp, median_high(following))
+            if (last_ms := record.timestamp) > latest_ms:
+                latest_ms = last_ms
+        self.record_ms, self.latest_ms = last_ms, latest_ms
 
     def note_waiting(self, ranges: list[tuple[int, int]]) -> None:
         place, joined = self.position << self._bits, list[tuple[int, int]]()
@@ -163,7 +180,7 @@ class InputBuffer:
             source.records_ms = now_ms
             self._sort_out(source, Batch(source.cursor, number, read_ms, live, fetched.start, source.position), records)
         if at_end and now_ms - source.records_ms > _BURST_MS:  # what comes next may have any record time
-            watermarks.own[number] = Watermark(number, end_ms=now_ms)
+            watermarks.own[number], source.latest_ms = Watermark(number, end_ms=now_ms), 0
         elif records or at_end:
             watermarks.own[number] = Watermark(number, source.record_ms, now_ms if at_end else end_ms)
 
@@ -171,7 +188,7 @@ class InputBuffer:
         """Gives each record to the merge or to the forwarder."""
         state, by_home = self.state, defaultdict[int, list[Record]](list)
         self._identify(records, batch.read_ms)
-        source.record_ms = _mend_times(records, source.record_ms, _now_ms())
+        source.mend_times(records, _now_ms())
         if source.was_read(batch.start):
             records = [
                 record
@@ -239,7 +256,7 @@ class InputBuffer:
         now_ms = answered_ms + watermarks.skew_ms
         at_end = all(mark.end_ms >= now_ms for mark in watermarks.own.values())
         idle = at_end and not self._merge and all(source.records_ms < now_ms for source in sources)
-        if idle and 0 < answered_ms - self._idle_ms <= _ANSWERING_MS:
+        if idle and self._idle_ms and 0 < answered_ms - self._idle_ms <= _ANSWERING_MS:
             clock.idle(answered_ms - self._idle_ms, self._timeout_ms)
         self._idle_ms = answered_ms if idle else 0
         now_ms = _now_ms() + watermarks.skew_ms
@@ -248,20 +265,6 @@ class InputBuffer:
         end_ms = watermarks.end_ms()
         while self._readings and self._readings[0][0] <= end_ms:
             clock.limit_ms = self._readings.popleft()[1]
-
-
-def _mend_times(records: Sequence[Record], last_ms: int, present_ms: int) -> int:
-    """Producers set record times. One that leaps ahead of the records after it is taken to be as old as they are."""
-    for at, record in enumerate(records):
-        if not 0 <= record.timestamp <= present_ms:
-            record.timestamp = present_ms if record.timestamp > 0 else last_ms
-        if record.timestamp - last_ms > LEAP_MS:
-            if type(record.decoded) is Erasure:  # it has the operator's time, which need not be the feed's
-                continue
-            if following := [other.timestamp for other in records[at + 1 : at + 1 + _LOOKAHEAD]]:
-                record.timestamp = min(record.timestamp, max(last_ms, median_low(following)))
-        last_ms = record.timestamp
-    return last_ms
 
 
 def _envelope_of(record: Record) -> Envelope:

@@ -33,12 +33,11 @@ class Isolation:
         self._poison: set[tuple[str, int, int]] = set()
         self._strikes: Counter[object] = Counter()  # by vehicle or rider
         self._until = 0.0
-        self._read = self._rejected = 0
+        self._balance = 0  # of records rejected here over all others
 
     def process(self, work: Work, present_ms: int) -> bool:
         """False if every state of the processor must be recovered."""
-        if self._poison:
-            self._reject(work)
+        rejected = self._reject(work) if self._poison else 0
         for piece in self._pieces(work) if self._suspects else [work]:
             try:
                 self.processor.process(piece, present_ms)
@@ -48,6 +47,10 @@ class Isolation:
                 return False
             if self._suspects:
                 self._suspects -= {_place(record) for _, records in piece for record in records}
+        if self._poison:
+            self._balance += 2 * rejected - sum(len(records) for _, records in work)
+            if time.monotonic() > self._until:
+                self._poison, self._strikes, self._balance = set(), Counter(), 0
         return True
 
     def _pieces(self, work: Work) -> Iterator[Work]:
@@ -73,7 +76,7 @@ class Isolation:
         self._suspects, self._until = set(), time.monotonic() + _PERIOD_S
         self._poison |= places
         self._strikes[_owner(records[0])] += 1
-        if len(self._strikes) >= _MANY_OWNERS and 2 * self._rejected > self._read:
+        if len(self._strikes) >= _MANY_OWNERS and self._balance > 0:
             raise error
 
     def _fails_on_good_records(self, present_ms: int) -> bool:
@@ -85,16 +88,15 @@ class Isolation:
             return True
         return False
 
-    def _reject(self, work: Work) -> None:
+    def _reject(self, work: Work) -> int:
+        count = 0
         for record in (record for _, records in work for record in records):
             owner = _owner(record)
             barred = owner and self._strikes[owner] >= _STRIKES and type(record.decoded) is not Erasure
-            self._read += 1
             if barred or _place(record) in self._poison:
                 record.key, record.decoded = owner.encode() if isinstance(owner, str) else record.key, REASON
-                self._rejected += 1
-        if time.monotonic() > self._until:
-            self._poison, self._strikes, self._read, self._rejected = set(), Counter(), 0, 0
+                count += 1
+        return count
 
 
 def _place(record: Record) -> tuple[str, int, int]:

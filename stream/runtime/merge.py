@@ -165,6 +165,8 @@ class Merge:
             if (limit_ms := limits.get(record.batch)) is None:
                 limit_ms = limits[record.batch] = self._watermarks.limit_ms(record.batch.source, record.batch.read_ms)
             if record.timestamp >= limit_ms and count >= excess:
+                while type(record.decoded) is Erasure and count and _tied(waiting, count):  # its copies go together
+                    count -= 1
                 break
             if count >= most and not ((self._has_ties or record.timestamp < 0) and _tied(waiting, count)):
                 self.has_more = True

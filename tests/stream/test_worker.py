@@ -60,7 +60,7 @@ def test_pings_without_a_key_are_brought_together(site):
     site.produce([(None, value) for _, value in records], **{"sticky.partitioning.linger.ms": 0})
     site.wait_for_pings(len(records))
     assert compare(site.values("predictions"), predicted(records)) == {}
-    assert worker.metric("boundfor_rekeyed_total") == len(records)
+    assert 0.6 < worker.metric("boundfor_rekeyed_total") / len(records) < 0.9  # a quarter landed at home
 
 
 def test_from_latest_skips_the_backlog_once_and_silence_ends_the_trip(site):
@@ -95,7 +95,7 @@ def test_offsets_that_were_deleted_unread_are_reported_and_counted(site):
 @pytest.mark.parametrize(
     ("kind", "partitions", "policy", "cure"),
     [
-        ("trips-changelog", 2, "compact", "--app-id"),
+        ("rekeyed", 4, "delete", "--from latest"),
         ("trips-changelog", 4, "delete", "--add-config cleanup.policy=compact"),
         ("predictions", 4, "compact", "--add-config cleanup.policy=delete"),
     ],

@@ -26,7 +26,7 @@ async def transact(site, writers, number, committed, checkpoint=None, delivered=
     if delivered:
         await asyncio.gather(*writers.writer.in_flight())
     state = checkpoint or [(b"head", b"%d" % number)]
-    await writers.hand_over(state, {site.topic("pings"): number}, lambda: committed.append(number))
+    await writers.hand_over(state, {(site.topic("pings"), 0): number}, lambda: committed.append(number))
 
 
 def numbers(site, kind, last):

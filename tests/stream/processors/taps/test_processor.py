@@ -133,10 +133,22 @@ def test_batches_and_restarts_change_nothing_and_every_tap_counts_once(predictor
     assert (counts["predictions"], counts["rejects"]) == (len(whole.values()), len(whole.values("rejects")))
 
 
-@pytest.mark.parametrize("key", [None, b"gate-4"])
-def test_a_tap_that_is_not_keyed_by_its_rider_is_sent_round(predictor, key):
-    rig = Rig(predictor).feed([(key, value := encode_tap(entry(0)))])
-    assert (rig.sent["rekeyed"], rig.state.counts["taps"], rig.state.riders.held) == ([(b"ann", value)], 0, {})
+@pytest.mark.parametrize(
+    ("key", "value", "reason"),
+    [
+        (
+            b"ann",
+            encode_tap(entry(0)).replace(b'"in"', b"[" * 1000 + b"]" * 1000),
+            "bad_direction",
+        ),
+        (b"k" * 1_100_000, None, "rider_id_too_long"),
+    ],
+    ids=["a deeply nested direction", "a tombstone with a huge key"],
+)
+def test_an_odd_tap_is_a_small_reject(predictor, key, value, reason):
+    rig = Rig(predictor).feed([(key, value)])
+    ((sent_key, sent),) = rig.sent["rejects"]
+    assert (orjson.loads(sent)["reason"], len(sent_key + sent) < 5000) == (reason, True)
 
 
 def test_a_model_that_numbers_stations_differently_takes_the_riders_over(predictor, tmp_path):
