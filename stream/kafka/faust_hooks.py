@@ -65,7 +65,11 @@ class App(faust.App):
         self.client, self.assignor_class, self.target = client, assignor, target
 
     def failure(self) -> BaseException | None:
-        return self._crash_reason
+        """aiokafka tells of a refusal to join only at the next poll, and Faust polls only once it has joined."""
+        faust_consumer: Any = self.consumer
+        consumer = faust_consumer._thread._consumer
+        coordinator = consumer and consumer._coordinator
+        return self._crash_reason or (coordinator and coordinator._pending_exception)
 
     def _create_directories(self) -> None:
         """Nothing is kept on disk."""

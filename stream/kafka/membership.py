@@ -27,7 +27,7 @@ from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 
 _PREFIX = "boundfor "
-_SETTLING_S = 5
+_SETTLING_S = 2
 _OF_A_PROCESS = ("max_open_trips", "max_state_mb")  # these may differ from one worker to the next
 
 
@@ -102,15 +102,23 @@ async def _strategies(admin: Any, only: str | None = None) -> dict[str, str]:
     for broker in (await admin.describe_cluster())["brokers"]:
         with suppress(KafkaError):  # one that is away: Kafka still refuses a worker with other terms
             listed = await admin.list_consumer_groups([broker["node_id"]])
-            names = [name for name, kind, *_ in listed if kind == "consumer" and only in (None, name)]
-            deadline = time.monotonic() + _SETTLING_S
-            while names and time.monotonic() < deadline:  # a group names no strategy while it rebalances
-                (answer,) = await admin.describe_consumer_groups(names, broker["node_id"])
-                running = {group[1]: group[4] for group in answer.groups if not group[0] and group[5]}
-                strategies |= {name: strategy for name, strategy in running.items() if strategy}
-                if names := [name for name, strategy in running.items() if not strategy]:
-                    await asyncio.sleep(0.2)
+            for name in (name for name, kind, *_ in listed if kind == "consumer" and only in (None, name)):
+                if strategy := await _strategy(admin, name, broker["node_id"]):
+                    strategies[name] = strategy
     return strategies
+
+
+async def _strategy(admin: Any, name: str, coordinator: int) -> str:
+    """Of one group at a time, as aiokafka misreads an answer about several."""
+    deadline = time.monotonic() + _SETTLING_S
+    while True:
+        (answer,) = await admin.describe_consumer_groups([name], coordinator)
+        code, _, _, _, strategy, members = answer.groups[0]
+        if code or not members:
+            return ""
+        if strategy or time.monotonic() > deadline:  # a group names none while it rebalances
+            return str(strategy)
+        await asyncio.sleep(0.2)
 
 
 def _clash(app_id: str, ours: Terms, strategies: Mapping[str, str]) -> str | None:

@@ -14,6 +14,7 @@ from boundfor.stream.processors.pings.processor import PingProcessor
 ARMED = Path(os.environ["FAULT_FILE"])
 SLOW = ARMED.with_suffix(".slow")  # a recovery hangs for as long as this exists
 SUFFIXES = {"predictions": "", "exit_stations": " of taps"}
+broken = []
 writing = {}  # producers with predictions in their open transaction, and the kind of those
 
 
@@ -79,11 +80,17 @@ async def read_changelog(original, *arguments):
             await asyncio.sleep(0.1)
 
 
-@around(PingProcessor, "_answer")
-def answer(original, processor, spans):
-    if processor.destinations.asked and sprung("model raises"):
+@around(PingProcessor, "process")
+def process(original, processor, work, present_ms):
+    """It raises last of all, when the state has been changed and the outputs are ready to go."""
+    original(processor, work, present_ms)
+    pings = [record.decoded or processor.decode(record) for _, records in work for record in records]
+    if pings and sprung("model breaks for good"):
+        broken.append(True)
+    if pings and (broken or sprung("model raises once")):
         raise RuntimeError("the model broke")
-    return original(processor, spans)
+    if any(getattr(ping, "vehicle_id", "").startswith("poison") for ping in pings):
+        raise RuntimeError("a record is poison")
 
 
 if os.environ.get("BREAK_COMMIT_ORDER"):

@@ -1,6 +1,6 @@
 """Sends pings and taps through real Kafka while things break, and checks the outcome against `boundfor predict`.
 
-python -m tests.faults.suite --pings 1000000 --faults 63
+python -m tests.faults.suite --pings 1000000 --faults 50
 """
 
 import argparse
@@ -18,15 +18,24 @@ import orjson
 import psutil
 
 from boundfor.stream.kafka.topics import Topics
+from boundfor.tracks.ping import encode_ping
 from tests.bundles import small_bundles
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
+from tests.faults.feeder import Feeder
+from tests.feeds import drive
 from tests.traffic import compare, predicted, traffic
 from tests.transit import commuters
 
 COMPARED = ("predictions", "trips", "modes", "next_cells")
 STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
 STEPS += ("after changelog of taps", "after commit of taps")
+COMPACTING = {
+    "cleanup.policy": "compact",
+    "segment.ms": 4000,
+    "delete.retention.ms": 1000,
+    "min.cleanable.dirty.ratio": 0.2,
+}
 
 
 class Chaos:
@@ -35,6 +44,7 @@ class Chaos:
     def __init__(self, cluster, site, rng, env, options):
         self.cluster, self.site, self.rng, self.env, self.options = cluster, site, rng, env, options
         self.workers = []
+        self.records, self.poison = [], 0  # what faults have sent
 
     def join(self, fault=None):
         armed = self.site.folder / f"fault-{len(self.site.workers)}"
@@ -99,7 +109,42 @@ class Chaos:
         wait_for(lambda: worker.metric("boundfor_recoveries_total") > before[worker], "the failure to be noticed")
 
     def break_model(self):
-        assert self.spring("model raises").process.wait(30) == 1
+        assert self.spring("model breaks for good").process.wait(30) == 1
+
+    def upset_model(self):
+        worker = self.spring("model raises once")
+        wait_for(lambda: "tried again" in worker.log.read_text(), "the records to be tried again")
+        assert worker.process.poll() is None
+
+    def send_poison(self):
+        def rejected():
+            return sum(worker.metric('boundfor_rejects_total{reason="internal_error"}') for worker in self.workers)
+
+        before, self.poison = rejected(), self.poison + 1
+        (ping,) = drive(1, vehicle=f"poison-{self.poison}")
+        self.site.produce([(self.rng.choice([None, ping.vehicle_id]), encode_ping(ping))])
+        wait_for(lambda: rejected() > before, "the poison to be rejected")
+
+    def upload_buffer(self):
+        """Hours into a trip, a truck is back in signal: two live pings, and then all that it has stored."""
+        name = f"truck-{len(self.records)}"
+        pings = drive(4 * 3600, cadence_s=1, speed=4, vehicle=name, trip=self.rng.choice([None, "haul"]))
+        pings = [*pings[:-1600:15], pings[-31], pings[-16], *pings[-1500:-31], pings[-1]]
+        self.records += (records := [(name.encode(), encode_ping(ping)) for ping in pings])
+        self.site.produce(records)
+        self.kill_at_random()
+
+    def kill_after_compaction(self):
+        def heads():
+            kept = self.site.consume("trips-changelog", "read_uncommitted")
+            return min(record.offset() for record in kept if (record.key(), record.partition()) == (b"head", 0))
+
+        self.refuse_write("changelog")
+        first = heads()
+        wait_for(lambda: time.sleep(1) or heads() > first, "the changelog to be compacted")
+        for worker in self.workers:
+            worker.process.kill()
+            worker.process.wait()
 
     def restart_brokers(self):
         self.cluster.kill(*self.cluster.nodes)
@@ -129,33 +174,15 @@ FAULTS = {
     "failed mode write": partial(Chaos.refuse_write, kind="modes"),
     "failed exit-station write": partial(Chaos.refuse_write, kind="exit_stations"),
     "failed changelog write": partial(Chaos.refuse_write, kind="changelog"),
-    "exception in the model": Chaos.break_model,
+    "exception in the model, once": Chaos.upset_model,
+    "exception in the model, for good": Chaos.break_model,
+    "poison record": Chaos.send_poison,
+    "upload of a buffer": Chaos.upload_buffer,
+    "all workers killed after compaction": Chaos.kill_after_compaction,
     "all brokers killed": Chaos.restart_brokers,
     "leader killed": partial(Chaos.change_leader, kill=True),
     "leader stopped": partial(Chaos.change_leader, kill=False),
 }
-
-
-class Feeder:
-    """Sends evenly over the faults, and never so far ahead that a fault could find nothing under way."""
-
-    def __init__(self, site, records, taps, faults):
-        self.site, self.records, self.taps, self.share = site, records, taps, len(records) // (faults + 1)
-        self.allowed = self.sent = 0
-
-    def run(self):
-        producer, failures = self.site.producer(), []
-        while self.sent < len(self.records):
-            step = 20 + max(0, self.allowed - self.sent) // 20 if self.allowed > self.sent else 4
-            for kind, records in (("pings", self.records), ("taps", self.taps)):
-                first, last = (len(records) * sent // len(self.records) for sent in (self.sent, self.sent + step))
-                for key, value in records[first:last]:
-                    producer.produce(self.site.topic(kind), value, key, on_delivery=lambda e, _: failures.append(e))
-            self.sent += step
-            producer.poll(0)
-            time.sleep(0.1)
-        assert producer.flush(300) == 0
-        assert not any(failures)
 
 
 def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=False):
@@ -167,8 +194,11 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     with Cluster(folder, brokers) as cluster, Deployment(cluster.brokers, folder) as site:
         env = {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {}
         chaos = Chaos(cluster, site, random.Random(seed), env, options + exit_model)
+        for changelog in ("trips-changelog", "riders-changelog"):
+            site.create(changelog, replication=brokers, config=COMPACTING | {"min.insync.replicas": brokers // 2 + 1})
         chaos.settle()
         feeder = Feeder(site, records, taps, len(faults))
+        chaos.records += feeder.introduce_strays()
         with ThreadPoolExecutor(1) as pool:
             feeding = pool.submit(feeder.run)
             try:
@@ -182,7 +212,8 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
             finally:
                 feeder.allowed = 2 * len(records)
             feeding.result()
-        site.wait_for_pings(len(records), 600)
+        records = records + chaos.records
+        site.wait_for_pings(len(records) + chaos.poison, 600)
         site.wait_for_pings(len(taps), 600, source="taps")
         outputs = {kind: site.values(kind) for kind in (*COMPARED, "rejects")}
         counted = {name: site.status(name) for name in ("pings", *outputs, "thinned")}
@@ -202,15 +233,18 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     rejects = [outputs["rejects"], predicted(records, *options, "--topic", "gps.rejects")]
     rejects[1] += predicted(taps, *exit_model, "--topic", "gps.rejects")
     got, wanted = (Counter((m["reason"], m["value"]) for m in map(orjson.loads, values)) for values in rejects)
+    poison = Counter({reject: count for reject, count in got.items() if reject[0] == "internal_error"})
+    got, wrong["poison miscounted"] = got - poison, abs(poison.total() - chaos.poison)
     wrong["rejects different"] = (got - wanted).total() + (wanted - got).total()
-    wrong["miscounted"] = abs(counted["pings"] - len(records)) + sum(abs(counted[k] - len(outputs[k])) for k in outputs)
+    wrong["miscounted"] = abs(counted["pings"] - len(records) - chaos.poison)
+    wrong["miscounted"] += sum(abs(counted[k] - len(outputs[k])) for k in outputs)
     return +wrong
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pings", type=int, default=1_000_000)
-    parser.add_argument("--faults", type=int, default=3 * len(FAULTS))
+    parser.add_argument("--faults", type=int, default=2 * len(FAULTS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--break-commit-order", action="store_true", help="shows that the suite can fail")
     args = parser.parse_args()

@@ -1,6 +1,7 @@
 """Operators' slips, on real Kafka."""
 
 import asyncio
+import sys
 import time
 
 import pytest
@@ -75,6 +76,12 @@ def test_a_worker_with_other_settings_and_an_app_with_the_same_outputs_are_refus
     assert f"app {site.name} is already writing to {site.topic('predictions')}" in twin.log.read_text()
     assert site.topic("staging") not in site.admin.list_topics().topics
     assert first.log.read_text().count("Serving partitions") == 1
+
+    unchecked = (
+        "from boundfor.cli import main, worker; import asyncio; worker.check_terms = lambda *_: asyncio.sleep(0)"
+    )
+    racer = site.start("--stop-s", 60, command=(sys.executable, "-c", f"{unchecked}; main.main()"))
+    assert (racer.process.wait(60), "--stop-s is the default there" in racer.log.read_text()) == (1, True)
 
     assert first.stop() == 0
     site.start("--stop-s", 60).ready()

@@ -11,6 +11,7 @@ import aiokafka.producer.sender
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from faust.transport.drivers import aiokafka as stock
@@ -25,8 +26,9 @@ HOOKS = {
     faust.app.BootStrategy: ["enable_kafka_producer", "enable_web"],
     stock.Transport: ["Consumer"],
     stock.Consumer: ["_new_consumer_thread", "_thread", "getmany", "perform_seek", "verify_event_path"],
-    stock.AIOKafkaConsumerThread: ["_create_worker_consumer", "_ensure_consumer"],
-    AIOKafkaConsumer: ["_client", "_subscription"],
+    stock.AIOKafkaConsumerThread: ["_consumer", "_create_worker_consumer", "_ensure_consumer"],
+    AIOKafkaConsumer: ["_client", "_coordinator", "_subscription"],
+    GroupCoordinator: ["_pending_exception"],
     AIOKafkaProducer: ["_closed", "_sender"],
     BatchBuilder: ["_builder", "_relative_offset"],
     PartitionRecords: ["_consumer_record", "_contains_abort_marker", "_records", "_unpack_records"],

@@ -75,7 +75,7 @@ def test_a_successor_fences_off_both_sides(site, writers, before):
             await old.settle()
             await old.send({TopicPartition(site.topic("predictions"), 0): [(b"cab", b"50")]})
             async with writers() as new:
-                await old.hand_over([(b"head", b"50")], {site.topic("pings"): 50}, lambda: committed.append(50))
+                await old.hand_over([(b"head", b"50")], {(site.topic("pings"), 0): 50}, lambda: committed.append(50))
                 with pytest.raises((KafkaError, AssertionError)):
                     await old.settle()
                 await transact(site, new, 99, committed)
