@@ -1,14 +1,14 @@
 """Every speed figure in docs/performance.md, on real Kafka. It wants a quiet machine.
 
-python -m benchmarks.compare [throughput] [latency] [scaling] [sending]
+python -m benchmarks.compare [throughput] [latency] [homing] [scaling] [sending]
 """
 
 import argparse
 
-from benchmarks import latency, scaling, sending, throughput
+from benchmarks import homing, latency, scaling, sending, throughput
 from benchmarks.rig import broker
 
-PARTS = {"throughput": throughput, "latency": latency, "scaling": scaling, "sending": sending}
+PARTS = {"throughput": throughput, "latency": latency, "homing": homing, "scaling": scaling, "sending": sending}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

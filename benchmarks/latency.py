@@ -14,7 +14,7 @@ LEVELS = ("read_uncommitted", "read_committed")
 WARM_UP_S = 1
 
 
-def paced(site, consumer, records, rate):
+def paced(site, consumer, records, rate, way=lambda key, number: (key, -1)):
     """Sends on a fixed schedule whatever comes back, so a stall shows in every ping that it delays."""
     producer, topic = site.producer(), site.topic("pings")
     numbers = {(key, b"%d" % round(orjson.loads(value)["ts"] * 1000)): n for n, (key, value) in enumerate(records)}
@@ -22,8 +22,8 @@ def paced(site, consumer, records, rate):
     latencies, sent, start = {}, 0, time.monotonic()
     while time.monotonic() - start < len(records) / rate + 1:
         due = min(len(records), int((time.monotonic() - start) * rate) + 1)
-        for key, value in records[sent:due]:
-            producer.produce(topic, value, key)
+        for number, (key, value) in enumerate(records[sent:due], sent):
+            producer.produce(topic, value, *way(key, number))
         sent = due
         producer.poll(0)
         received, now = consumer.consume(1000, 0.002), time.monotonic()

@@ -34,6 +34,7 @@ def broker():
         @contextmanager
         def deploy(pings_of=None):
             with Deployment(f"{HOST}:{port}", Path(folder)) as site:
+                site.partitioner = "murmur2"  # pings land at home
                 made = ["predictions", "trips", "rejects", *([] if pings_of else ["pings"])]
                 for kind in made:
                     site.create(kind, PARTITIONS)

@@ -81,6 +81,8 @@ class Worker:
 class Deployment(ExitStack):
     """Has an app id and topics of its own, so that many can share a broker."""
 
+    partitioner = "consistent_random"  # librdkafka's own, by which most pings land away from home
+
     def __init__(self, brokers, folder, client=None):
         super().__init__()
         self.name, self.folder, self.workers = f"app-{uuid.uuid4().hex[:8]}", folder, []
@@ -112,7 +114,8 @@ class Deployment(ExitStack):
         return self.workers[-1]
 
     def producer(self, **settings):
-        return Producer(self.client | {"enable.idempotence": True, "queue.buffering.max.messages": 0} | settings)
+        usual = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "partitioner": self.partitioner}
+        return Producer(self.client | usual | settings)
 
     def produce(self, records, kind="pings", **settings):
         producer, failures = self.producer(**settings), []
