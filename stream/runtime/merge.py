@@ -125,7 +125,7 @@ class Merge:
                 record.owner.waiting -= 1
         self.batches = [batch for batch in self.batches if batch.waiting]
         if self._has_ties:
-            due.sort(key=_turn)
+            _break_ties(due)
         if self._erased:
             self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp and self._waiting}
         self._has_ties = self._has_ties and bool(self._waiting)
@@ -179,12 +179,18 @@ def _tied(records: list[Record], at: int) -> bool:
     return records[at].timestamp == records[at - 1].timestamp
 
 
-def _turn(record: Record) -> tuple[int, float]:
+def _break_ties(records: list[Record]) -> None:
     """Record times are in milliseconds. Where partitions tie, the messages' own times decide, and erasures go last."""
-    if type(record.decoded) is Erasure:
-        return record.timestamp, math.inf
-    strays = record.owner and record.owner.settled_ms > record.batch.read_ms
-    return record.timestamp, record.decoded.ts_ms if strays else 0
+    latest: dict[tuple[int, int, int], float] = {}  # a running maximum, so that one partition's order never changes
+
+    def turn(record: Record) -> tuple[int, float]:
+        if not record.owner or type(record.decoded) is Erasure:
+            return record.timestamp, math.inf if record.owner else 0
+        run = id(record.owner), record.partition, record.timestamp
+        ts_ms = latest[run] = max(latest.get(run, -math.inf), record.decoded.ts_ms)
+        return record.timestamp, ts_ms
+
+    records.sort(key=turn)
 
 
 def _join_moved(records: list[Record]) -> list[Record]:

@@ -87,6 +87,15 @@ def test_one_partitions_order_holds_whatever_the_record_times(monkeypatch):
     assert all(app.numbers(name) == list(range(200)) for name in NAMES)
 
 
+def test_and_whatever_the_messages_own_times_among_vehicles_that_stray(monkeypatch):
+    app, numbers = App(monkeypatch), random.Random(0).sample(range(100), 100)
+    for at, number in enumerate(numbers):
+        for kind, name in enumerate(NAMES):
+            app.send(name, number, [None, away(name), at % 4][kind % 3], NOW_MS - 1000 + at // 10)
+    app.stumble(100, 0).run(60)
+    assert all(app.numbers(name) == numbers for kind, name in enumerate(NAMES) if kind % 3 < 2)
+
+
 @pytest.mark.parametrize("same_time", [False, True])
 def test_a_source_that_runs_ahead_waits_so_that_nothing_piles_up(monkeypatch, same_time):
     monkeypatch.setattr(input_buffer, "_AHEAD_RECORDS", 0)
@@ -186,5 +195,5 @@ def test_state_that_is_handed_over_arrives_whole_and_before_any_record(monkeypat
 def test_records_that_were_passed_on_one_by_one_with_state_of_format_1_are_still_read(monkeypatch):
     app = App(monkeypatch)
     app.send("v0", 3)
-    app.logs["own", app.home("v0").number] += [(NOW_MS, b"v0", b"v0 2"), (NOW_MS, b"v0\xff", b"v0 1")]
+    app.logs["own", app.home("v0").number] += [(NOW_MS, b"v0", b"v0 1"), (NOW_MS, b"v0\xff", b"v0 2")]
     assert app.run(40).numbers("v0") == [1, 2, 3]
