@@ -1,13 +1,15 @@
 """The interface through which the worker, `predict` and `evaluate` ask a model that reads fixes, not ticks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from boundfor.models.serving import Ints, TripStart
 from boundfor.tracks.fix import SIZE, Fix
+
+S = TypeVar("S")
 
 
 @dataclass
@@ -15,27 +17,29 @@ class FixRequests:
     """A batch, in order. Each request gives a trip its next fixes, one or more, and gets one answer.
 
     A slot is a small integer under which the follower keeps one open trip's state; the caller hands slots out and
-    reuses them. A slot may come up many times in a batch. A request listed in `starts` wipes its slot and brings
-    the trip's fixes from the first one on: that is how a trip begins, and how it goes on after a late ping or a crash.
+    reuses them. A slot may come up many times in a batch. A request listed in `starts` wipes its slot: with a
+    `TripStart` it brings the trip's fixes from the first one on, and with a snapshot those that follow it.
     """
 
     slots: list[int] = field(default_factory=list)
     fixes: list[bytes] = field(default_factory=list)  # packed, as in `tracks.fix`
-    starts: dict[int, TripStart] = field(default_factory=dict)  # by request number
+    starts: dict[int, TripStart | Any] = field(default_factory=dict)  # by request number
 
-    def by_trip(self, kept: Callable[[int], bytes]) -> tuple[list[tuple[int, TripStart | None]], list[bytearray], Ints]:
-        """Regroups the batch. `kept` gives the fixes that the follower has kept of the trip in a slot.
+    def by_trip(
+        self, blank: Callable[[TripStart], S], states: Mapping[int, S], kept: Callable[[S], bytes]
+    ) -> tuple[list[tuple[int, S]], list[bytearray], Ints]:
+        """Regroups the batch, for a follower whose snapshots are its `states` by slot. `kept` gives a state's fixes.
 
-        Returns each trip's slot, with its start if it begins here; each trip's kept fixes followed by its new ones;
+        Returns each trip's slot and the state that it goes on from; each trip's kept fixes followed by its new ones;
         and [requests, 2] the trip that each request is about, and how many of those fixes it knows.
         """
-        trips: list[tuple[int, TripStart | None]] = []
+        trips: list[tuple[int, S]] = []
         tracks, trip_of, asked = list[bytearray](), dict[int, int](), []
         for number, (slot, fixes) in enumerate(zip(self.slots, self.fixes, strict=True)):
             if (start := self.starts.get(number)) or slot not in trip_of:
                 trip_of[slot] = len(trips)
-                trips.append((slot, start))
-                tracks.append(bytearray(b"" if start else kept(slot)))
+                trips.append((slot, blank(start) if isinstance(start, TripStart) else start or states[slot]))
+                tracks.append(bytearray(kept(trips[-1][1])))
             track = tracks[trip_of[slot]]
             track += fixes
             asked.append((trip_of[slot], len(track) // SIZE))
@@ -43,7 +47,11 @@ class FixRequests:
 
 
 class Follower(Protocol):
-    """A loaded model, with the state of the trips that it is following."""
+    """A loaded model, with the state of the trips that it is following.
+
+    It may have a method `snapshot(slot)`, for a copy of a slot's state from which any slot can go on. Without one it
+    is never given a snapshot, and reads a whole trip again after a late ping.
+    """
 
     name: str  # the `model` field of its messages
     task: str

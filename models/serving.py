@@ -1,8 +1,8 @@
 """The one interface through which the worker, `predict` and `evaluate` ask a destination model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,14 +30,15 @@ class Requests:
 
     A slot is a small integer under which the predictor keeps one open trip's state; the caller hands
     slots out and reuses them. A slot may come up many times in a batch. A request listed in `starts`
-    wipes its slot and brings the trip's ticks from the first one on. Every request has a tick or more.
+    wipes its slot: with a `TripStart` it brings the trip's ticks from the first one on, and with a snapshot those
+    that follow it. Every request has a tick or more.
     """
 
     slots: list[int] = field(default_factory=list)
     tick_counts: list[int] = field(default_factory=list)
     lat: list[float] = field(default_factory=list)  # the ticks of all requests, end to end
     lon: list[float] = field(default_factory=list)
-    starts: dict[int, TripStart] = field(default_factory=dict)  # by request number
+    starts: dict[int, TripStart | Any] = field(default_factory=dict)  # by request number
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Forecasts:
     candidate_probabilities: Floats  # [n, up to 5]
     inbound: NDArray[np.float32]  # [n, horizons, zones] the chance of having ended there by then; 0 if not covered
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = ([getattr(part, column.name) for part in parts] for column in fields(cls))
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, columns))
+
 
 class Predictor(Protocol):
     """A loaded model, with the state of the trips that it is following."""
@@ -73,3 +79,6 @@ class Predictor(Protocol):
 
     def predict(self, requests: Requests) -> Forecasts:
         """Answers that do not depend on how the requests were split into batches."""
+
+    def snapshot(self, slot: int) -> Any:
+        """A copy of the slot's state, from which any slot can go on."""

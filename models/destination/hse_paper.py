@@ -6,6 +6,8 @@ Where the paper is silent or unworkable:
 - Equation 9 puts a ReLU straight before the softmax; here a linear layer lies between them.
 - (u, v) is scaled to [-1, 1], each GRU direction has 64 units, and m of equation 6 is scored by a learned vector.
 - An ablation uses one embedding alone, of all q1 + q2 levels, over the whole prefix.
+- The backward GRUs must read a prefix anew for each answer. So that no trip can hold up a worker, one of over 512 ticks
+  and over four times the typical length is served without its middle.
 """
 
 from abc import abstractmethod
@@ -26,6 +28,7 @@ from boundfor.models.serving import Ints
 
 WIDTH = 64
 DENSE = 256
+LEAST_SERVED = 512  # ticks
 
 
 class AttentionBiGRU(nn.Module):
@@ -79,6 +82,9 @@ class _Classifier(Published):
         loss = functional.cross_entropy(candidates, truth.nearest[:, 0])
         return loss if regions is None else loss + functional.cross_entropy(regions, truth.region)
 
+    def ticks_served(self) -> int:
+        return max(LEAST_SERVED, 4 * self.setting.typical_ticks)
+
     def grid(self, xy: Points, level: int) -> Tensor:
         return self.tensor((self.setting.area.cell(xy, level) + 0.5) / 2 ** (level - 1) - 1)
 
@@ -90,7 +96,8 @@ class _Classifier(Published):
         return self.tensor(one_hot.reshape(len(xy), 4 * levels))
 
     def _logits(self, prefixes: Prefixes) -> tuple[Tensor, Tensor | None]:
-        features, regions = self.motion(prefixes.xy[spans(prefixes.first, prefixes.seen)], prefixes.seen)
+        lengths = prefixes.seen - prefixes.omitted
+        features, regions = self.motion(prefixes.xy[spans(prefixes.first, lengths)], lengths)
         return self.dense(features), regions
 
 

@@ -16,6 +16,7 @@ from boundfor.models.serving import Ints
 
 ETA_QUANTILES = (0.1, 0.5, 0.9)
 RADIUS_QUANTILE = 0.9
+ENDS = 8  # ticks at each end of a prefix: all that `Prefixes.at` is ever asked for
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Prefixes:
     context: Ints  # [trips, columns] as `Vocabulary.encode` gives it
     trip: Ints  # [questions]
     seen: Ints  # [questions] ticks of that trip
+    omitted: Ints | int = 0  # [questions] of those, how many `xy` leaves out after the first ENDS
 
     @cached_property
     def first(self) -> Ints:
@@ -47,7 +49,8 @@ class Prefixes:
 
     def at(self, ticks: Ints) -> Points:
         """[questions, n, 2] the positions at [questions, n] tick numbers, held within what has been seen."""
-        return np.asarray(self.xy[self.first[:, None] + ticks.clip(0, self.seen[:, None] - 1)])
+        ticks = ticks.clip(0, self.seen[:, None] - 1)
+        return np.asarray(self.xy[self.first[:, None] + ticks - (ticks >= ENDS) * np.reshape(self.omitted, (-1, 1))])
 
     def ends(self, count: int) -> Points:
         """[questions, 2 * count, 2] the first and the latest positions, the outermost repeated if there are too few."""
@@ -93,6 +96,10 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def answer(self, prefixes: Prefixes) -> Answers: ...
+
+    def ticks_served(self) -> int:
+        """For a network that keeps no state: of a longer trip it is given the first ENDS ticks and the latest."""
+        return 2 * ENDS
 
     def freeze(self) -> None:
         """From now on `loss` trains only the last stage, and all else behaves as it does when served."""

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +16,9 @@ from boundfor.models.destination.area import Points
 from boundfor.models.destination.hse import Hse
 from boundfor.models.destination.inbound import Arrivals
 from boundfor.models.destination.model import Model
-from boundfor.models.destination.network import Answers, Prefixes
+from boundfor.models.destination.network import ENDS, Answers, Prefixes
 from boundfor.models.ragged import firsts, pieces, spans
-from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Mask, Predictor, Requests
+from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Mask, Predictor, Requests, TripStart
 from boundfor.tracks.zones import Zone, box_zone
 
 TOP = 5
@@ -46,8 +47,10 @@ class Runs:
     xy: Points  # run after run
     lengths: Ints  # [runs] ticks
     slots: Ints
-    starting: Ints  # the runs that wipe their slot
+    starting: Ints  # the runs that begin a trip
     context: Ints  # of those
+    resuming: Ints  # the runs that go on from a snapshot
+    snapshots: list[Any]  # of those
     run: Ints  # [requests] in the runs' order
     seen: Ints  # [requests] ticks of the run
 
@@ -107,6 +110,9 @@ class _Serving(ABC):
         )
 
     @abstractmethod
+    def snapshot(self, slot: int) -> Any: ...
+
+    @abstractmethod
     def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
         """A few requests at a time: their numbers in `runs`, their trips' ticks so far, and their answers."""
 
@@ -122,9 +128,12 @@ class _Serving(ABC):
         leads[0] = True
         leads[1:] |= slots[1:] != slots[:-1]
         run, lengths = leads.cumsum() - 1, np.add.reduceat(counts, leads.nonzero()[0])
-        context = self.model.vocabulary.encode([requests.starts[number] for number in order[starts].tolist()])
+        given = [requests.starts[number] for number in order[starts].tolist()]
+        is_new = np.array([isinstance(start, TripStart) for start in given], np.bool_)
+        context = self.model.vocabulary.encode(list(compress(given, is_new)))
+        snapshots, wiping = list(compress(given, ~is_new)), run[starts]
         seen = counts.cumsum() - firsts(lengths)[run]
-        return order, Runs(xy, lengths, slots[leads], run[starts], context, run, seen)
+        return order, Runs(xy, lengths, slots[leads], wiping[is_new], context, wiping[~is_new], snapshots, run, seen)
 
 
 class Incremental(_Serving):
@@ -134,6 +143,9 @@ class Incremental(_Serving):
         super().__init__(model, name)
         self._network = network
         self.states = np.zeros((0, network.state_width), network.places.numpy().dtype)
+
+    def snapshot(self, slot: int) -> Floats:
+        return np.array(self.states[slot])
 
     def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
         if runs.slots[-1] >= len(self.states):  # in place: the allocator remaps the pages and copies nothing
@@ -146,6 +158,8 @@ class Incremental(_Serving):
             if begin < end:
                 fresh = runs.starting[begin:end]
                 states[fresh - group.start] = self._network.begin(runs.xy[first[fresh]], runs.context[begin:end])
+            for number in range(*runs.resuming.searchsorted([group.start, group.stop])):
+                states.numpy()[runs.resuming[number] - group.start] = runs.snapshots[number]
             asked = np.arange(*runs.run.searchsorted([group.start, group.stop]).tolist())
             trip, seen = runs.run[asked] - group.start, runs.seen[asked]
             yield from self._read(states, runs.xy, first[group], runs.lengths[group], asked, trip, seen)
@@ -170,35 +184,42 @@ class Incremental(_Serving):
             done += width
 
 
+class _Kept(NamedTuple):
+    context: Ints
+    xy: Points  # the first ENDS ticks and the latest
+    ticks: int
+
+
 class Rereading(_Serving):
-    """Keeps each slot's ticks, and has the network read the whole prefix for every answer, as the papers do."""
+    """Keeps each slot's ticks, and has the network read the prefix anew for every answer, as the papers do."""
 
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
-        self._trips: dict[int, tuple[Ints, Points]] = {}
+        self._trips: dict[int, _Kept] = {}
+        self._most = model.network.ticks_served()
+
+    def snapshot(self, slot: int) -> _Kept:
+        return self._trips[slot]
 
     def _answer(self, runs: Runs) -> Iterator[tuple[Ints, Ints, Answers]]:
-        fresh = dict(zip(runs.starting.tolist(), runs.context, strict=True))
-        trips = []
-        for run, (slot, new) in enumerate(
-            zip(runs.slots.tolist(), np.split(runs.xy, runs.lengths.cumsum()[:-1]), strict=True)
-        ):
-            context, old = (fresh[run].copy(), new[:0]) if run in fresh else self._trips[slot]
-            self._trips[slot] = context, np.concatenate([old, new])
-            trips.append(self._trips[slot])
-        lengths = np.array([len(xy) for _, xy in trips])
-        seen = runs.seen + (lengths - runs.lengths)[runs.run]
-        for some in pieces(seen + LEAST_TICKS, 2 * TICKS_AT_ONCE):
-            whose = runs.run[some]
-            contexts, tracks = zip(*trips[whose[0] : whose[-1] + 1], strict=True)
-            prefixes = Prefixes(
-                np.concatenate(tracks),
-                lengths[whose[0] : whose[-1] + 1],
-                np.stack(contexts),
-                whose - whose[0],
-                seen[some],
-            )
-            yield np.arange(some.start, some.stop), seen[some], self.model.network.answer(prefixes)
+        starts = {run: _Kept(row.copy(), runs.xy[:0], 0) for run, row in zip(runs.starting, runs.context, strict=True)}
+        starts |= dict(zip(runs.resuming, runs.snapshots, strict=True))
+        before, tracks = list[_Kept](), list[Points]()
+        for run, new in enumerate(np.split(runs.xy, runs.lengths.cumsum()[:-1])):
+            before.append(old := starts.get(run) or self._trips[runs.slots.item(run)])
+            tracks.append(xy := np.concatenate([old.xy, new]))
+            kept = xy if len(xy) <= self._most else np.concatenate([xy[:ENDS], xy[ENDS - self._most :]])
+            self._trips[runs.slots.item(run)] = _Kept(old.context, kept, old.ticks + len(new))
+        xy, context = np.concatenate(tracks), np.stack([old.context for old in before])[runs.run]
+        first = firsts(np.array([len(track) for track in tracks]))[runs.run]
+        held, seen = np.array([(len(old.xy), old.ticks) for old in before])[runs.run].T + runs.seen
+        given = np.minimum(held, self._most)
+        for some in pieces(given + LEAST_TICKS, 2 * TICKS_AT_ONCE):
+            counts, rows = given[some], np.arange(some.start, some.stop)
+            steps = spans(0 * counts, counts)
+            at = first[some].repeat(counts) + steps + (steps >= ENDS) * (held[some] - counts).repeat(counts)
+            prefixes = Prefixes(xy[at], counts, context[some], rows - some.start, seen[some], seen[some] - counts)
+            yield rows, seen[some], self.model.network.answer(prefixes)
 
 
 def _evenly(count: int) -> list[slice]:

@@ -51,12 +51,15 @@ class ModeFollower:
             for best, chances in zip(said.argmax(1).tolist(), said.round(4).tolist(), strict=True)
         ]
 
+    def snapshot(self, slot: int) -> _Trip:
+        return self._trips[slot]
+
     def chances(self, requests: FixRequests) -> Floats:
         """[requests, modes], all 0 where the trip is too short to tell."""
         if not requests.slots:
             return np.zeros((0, len(MODES)))
-        slots, tracks, asked = requests.by_trip(lambda slot: self._trips[slot].samples)
-        trips = [_Trip(0, b"", self._blank) if start else self._trips[slot] for slot, start in slots]
+        slots, tracks, asked = requests.by_trip(lambda _: _Trip(0, b"", self._blank), self._trips, lambda t: t.samples)
+        trips = [trip for _, trip in slots]
         lengths, known = (np.array([len(x) // SIZE for x in each]) for each in (tracks, (t.samples for t in trips)))
         packed = b"".join(tracks)
         fixes = Stretches(*columns(packed), np.zeros(lengths.sum(), np.int8), lengths, 0 * lengths)

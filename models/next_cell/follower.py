@@ -35,8 +35,8 @@ class CellFollower:
     def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
         if not requests.slots:
             return []
-        trips, tracks, asked = requests.by_trip(lambda slot: self._slots[slot][1])
-        vehicles = [hashed(start.vehicle_id) if start else self._slots[slot][0] for slot, start in trips]
+        trips, tracks, asked = requests.by_trip(lambda new: (hashed(new.vehicle_id), b""), self._slots, lambda t: t[1])
+        vehicles = [vehicle for _, (vehicle, _) in trips]
         packed, lengths = b"".join(tracks), np.array([len(track) // SIZE for track in tracks])
         visits, first = Visits.of(fixes_of(*columns(packed)), lengths, np.array(vehicles)), firsts(lengths)
         needed = visits.still_needed()
@@ -48,6 +48,9 @@ class CellFollower:
         trip, given = asked.T
         at = visits.points.cumsum().searchsorted(first[trip] + given)
         return [fields for some in chunks(at, BATCH) for fields in self._fields(visits, some)]
+
+    def snapshot(self, slot: int) -> tuple[int, bytes]:
+        return self._slots[slot]
 
     def _fields(self, visits: Visits, at: Ints) -> list[dict[str, Any]]:
         moves, probabilities = self._model.rank(visits, at)

@@ -1,6 +1,6 @@
 """What a worker needs to know of one kind of input. Batching, checkpoints and delivery are the same for all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from boundfor.stream.runtime.changelog import Store
@@ -30,6 +30,9 @@ class Processor(Protocol[S]):
     def new_state(self) -> S: ...
 
     def store_of(self, state: S) -> Store: ...
+
+    def prepare(self, state: S) -> Iterator[None]:
+        """Work on a recovered state that is too slow for a poll. Other states are processed between its steps."""
 
     def process(self, work: Sequence[tuple[S, Sequence[Record]]], present_ms: int = 0) -> None:
         """Puts what the records lead to in each state's outbox. Called a few times a second, even with no records."""

@@ -29,6 +29,7 @@ from boundfor.tracks.trip_record import SCHEMA
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hear of it
+_SLICE_S, _PAUSE_S = 0.1, 0.005  # of preparing a state, and of letting the other partitions go on
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
 
 Writes = dict[TopicPartition, Sequence[Output]]
@@ -119,6 +120,7 @@ class Partition:
         if changelog.stored_format == 1:  # which kept a trip wherever its pings had landed
             for home, entries in processor.move_out(state, lambda name: home_of(name.encode(), state.homes)).items():
                 buffer.forwarder.add_state(home, entries)
+        await self._prepare(state)
         held = f"{processor.count_held(state)} {processor.held.replace('_', ' ')}"
         log.info("%s [%d] is ready with %s, in %.1f s", route.input, self.number, held, time.monotonic() - started)
         if route.input not in self._topics and not self.number:
@@ -126,6 +128,14 @@ class Partition:
                 "There is no topic %s. The worker waits for it: create it, or check --%s-topic", route.input, route.name
             )
         return changelog, buffer
+
+    async def _prepare(self, state: PartitionState) -> None:
+        pause_at = 0.0
+        for _ in self._processor.prepare(state):
+            if time.monotonic() > pause_at:
+                self._note_reading()
+                await asyncio.sleep(_PAUSE_S)
+                pause_at = time.monotonic() + _SLICE_S
 
     async def _find_topics(self, writers: WriterPair) -> Mapping[str, TopicFacts]:
         """All must exist but the input, which is the user's to make again."""

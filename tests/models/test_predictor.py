@@ -33,10 +33,6 @@ def add(requests, slot, start, ticks):
     return requests
 
 
-def joined(parts):
-    return Forecasts(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Forecasts)))
-
-
 def assert_as_in_training(predictor, said, questions):
     """Each question is a trip's start and its ticks so far. The network is given that prefix alone, as in training."""
     model, area = predictor.model, predictor.model.network.setting.area
@@ -76,7 +72,7 @@ def check_any_batching(predictor, trips, moves):
         questions.append((start, ticks[: done + count]))
         if flush:
             batches.append(Requests())
-    assert_as_in_training(predictor, joined([predictor.predict(batch) for batch in batches]), questions)
+    assert_as_in_training(predictor, Forecasts.joined([predictor.predict(batch) for batch in batches]), questions)
 
 
 @settings(max_examples=60)
@@ -92,6 +88,31 @@ def test_every_architecture_serves_what_it_was_trained_to_give(trained, arch, mo
     check_any_batching(loaded(trained(arch).path), later_trips(60), moves)
 
 
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_any_slot_goes_on_from_a_snapshot(trained, arch):
+    predictor, (trip, other) = loaded(trained(arch).path), later_trips(2)
+    ticks = np.tile(trip.ticks(), (9, 1))[:60]
+    predictor.predict(add(Requests(), 3, start_of(trip), ticks[:40]))
+    snapshot, requests = predictor.snapshot(3), add(Requests(), 3, start_of(other), other.ticks())
+    for slot, end in ((3, 41), (3, 60), (5, 50)):
+        requests.starts[len(requests.slots)] = snapshot
+        add(requests, slot, None, ticks[40:end])
+    questions = [(start_of(other), other.ticks()), *((start_of(trip), ticks[:end]) for end in (41, 60, 50))]
+    assert_as_in_training(predictor, predictor.predict(requests), questions)
+
+
+@pytest.mark.parametrize("arch", [name for name in ARCHITECTURES if name != "hse"])
+def test_a_network_without_a_state_reads_no_more_of_a_longer_trip(trained, arch, monkeypatch):
+    predictor, (trip,), read = load_predictor(trained(arch).path), later_trips(1), []
+    network, ticks = predictor.model.network, np.tile(trip.ticks(), (1000, 1))[:3000]
+    monkeypatch.setattr(network, "answer", lambda p, answer=network.answer: read.append(len(p.xy)) or answer(p))
+    predictor.predict(add(Requests(), 0, start_of(trip), ticks[:-1]))
+    stepped = predictor.predict(add(Requests(), 0, None, ticks[-1:]))
+    whole = predictor.predict(add(Requests(), 1, start_of(trip), ticks))
+    assert max(read) <= 512
+    assert (stepped.eta_s, stepped.destination.tolist()) == (whole.eta_s, whole.destination.tolist())
+
+
 @pytest.mark.parametrize("arch", [None, *ARCHITECTURES])
 def test_batching_changes_nothing_for_a_fleet_that_spans_a_continent(trained, arch):
     bundle = trained(arch) if arch else open_bundle(SHIPPED)
@@ -103,7 +124,7 @@ def test_batching_changes_nothing_for_a_fleet_that_spans_a_continent(trained, ar
         for seen in range(1, 6):
             said.append(predictor.predict(add(Requests(), 0, seen == 1 and start_of(trip), ticks[seen - 1 : seen])))
             questions.append((start_of(trip), ticks[:seen]))
-    assert_as_in_training(predictor, joined(said), questions)
+    assert_as_in_training(predictor, Forecasts.joined(said), questions)
 
 
 def test_a_batch_too_big_for_one_piece_gives_the_same_answers():

@@ -1,14 +1,16 @@
 """Serves the models that read a trip's fixes, such as those of travel mode and next cell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import orjson
 
 from boundfor.models.following import FixRequests, Follower
 from boundfor.models.serving import TripStart
 from boundfor.models.tasks import TASKS
+from boundfor.stream.processors.pings.rewinding import LONG, Leg, Progress, Rewinder, Snapshot, starts_of, states_of
 from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.fix import SIZE, Fix
 from boundfor.tracks.ping import seconds
@@ -18,68 +20,114 @@ from boundfor.tracks.trip_state import TripState
 OUTPUTS = {name: task.output for name, task in TASKS.items()}
 
 
+_BYTES_AT_ONCE = 16_384 * SIZE  # of fixes queued for a model, at which it is asked without waiting for the batch
+
+
 @dataclass(slots=True)
 class _Held:
-    slot: int
     start: TripStart
     digest: str
     names: dict[str, str]
-    fed: list[int]  # for each model, where in the track's bytes it has read up to; 0 if it is to begin again
+    progress: list[Progress]  # of each model
 
 
-@dataclass
-class _Asked:
-    questions: FixRequests = field(default_factory=FixRequests)
-    heads: list[tuple[PartitionState, bytes, dict[str, Any]]] = field(default_factory=list)
+class _Queue:
+    """One model, and what it is about to be asked."""
+
+    _bytes: int  # of the fixes in its requests
+
+    def __init__(self, model: Follower) -> None:
+        self.model, self.rewinder = model, Rewinder(self._read_legs, getattr(model, "snapshot", None))
+        self._begin()
+
+    def ask(self, trip: TripState, progress: Progress, state: PartitionState, head: dict[str, Any]) -> None:
+        requests, first, length = self._requests, trip.start or 0, len(trip.track) - (trip.start or 0)
+        if not 0 < progress.fed < length:
+            since = self._resumed[len(requests.slots)] = self.go_back(trip, progress)
+            progress.fed = since.items
+        requests.slots.append(progress.slot)
+        requests.fixes.append(fixes := bytes(trip.track.data[(first + progress.fed) * SIZE :]))
+        self._heads.append((state, progress.start.vehicle_id.encode(), head))
+        progress.fed, self._bytes = length, self._bytes + len(fixes)
+        if length >= progress.snapshot_at:
+            self.rewinder.due.add(progress)
+        if self._bytes > _BYTES_AT_ONCE:
+            self.answer()
+
+    def go_back(self, trip: TripState, progress: Progress) -> Snapshot:
+        first, data = trip.start or 0, trip.track.data
+        length = len(trip.track) - first
+        progress.cut_back(length - 1)
+        intact = progress.snapshots[-1].items if progress.snapshots else 0
+        return self.rewinder.resume(
+            progress, intact, length, lambda n: np.frombuffer(data[(first + n) * SIZE :], f"V{SIZE}")
+        )
+
+    def answer(self) -> None:
+        requests, resumed, heads = self._requests, self._resumed, self._heads
+        if heads:
+            self._begin()
+            self.rewinder.catch_up()
+            requests.starts = states_of(resumed)
+            kind, tail = OUTPUTS[self.model.task], {"model": self.model.name}
+            for (state, key, head), fields in zip(heads, self.model.answer(requests), strict=True):
+                state.outbox[kind].append((key, orjson.dumps(head | fields | tail)))
+                state.counts[kind] += 1
+            self.rewinder.keep()
+
+    def _begin(self) -> None:
+        self._requests, self._resumed = FixRequests(), dict[int, Snapshot]()
+        self._bytes = 0
+        self._heads: list[tuple[PartitionState, bytes, dict[str, Any]]] = []
+
+    def _read_legs(self, legs: list[Leg]) -> None:
+        slots, fixes = [leg.slot for leg in legs], [leg.items.tobytes() for leg in legs]
+        self.model.answer(FixRequests(slots, fixes, starts_of(legs)))
 
 
 class FixModels:
     """Whether a ping is owed a message follows from its trip's newest fix before and after, so nothing is stored."""
 
     def __init__(self, models: Sequence[Follower]) -> None:
-        self._models = models
-        self._asked = [_Asked() for _ in models]
+        self._queues = list(map(_Queue, models))
         self._held: dict[TripState, _Held] = {}
-        self._free_slots: list[int] = []
 
     def watch(self, state: PartitionState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
-        track, held = trip.track, None
-        fix = track.last
+        fix, held = trip.track.last, None
         assert fix and trip.start is not None
-        for number, model in enumerate(self._models):
-            if before is None or model.due(trip.origin_ms, before, fix):
-                held, asked = held or self._held_of(trip), self._asked[number]
-                questions = asked.questions
-                if not held.fed[number]:
-                    questions.starts[len(questions.slots)] = held.start
-                questions.slots.append(held.slot)
-                questions.fixes.append(bytes(track.data[held.fed[number] or trip.start * SIZE :]))
-                held.fed[number] = len(track.data)
-                name = f"{held.digest}-{model.task}-{ping_ms}"
+        for number, queue in enumerate(self._queues):
+            if before is None or queue.model.due(trip.origin_ms, before, fix):
+                held = held or self._held_of(trip)
+                name = f"{held.digest}-{queue.model.task}-{ping_ms}"
                 head = {"schema": SCHEMA, "id": name, **held.names, "ts": seconds(fix[0])}
-                asked.heads.append((state, held.start.vehicle_id.encode(), head))
+                queue.ask(trip, held.progress[number], state, head)
 
     def forget(self, trip: TripState) -> None:
         if held := self._held.pop(trip, None):
-            self._free_slots.append(held.slot)
+            for queue, progress in zip(self._queues, held.progress, strict=True):
+                queue.rewinder.forget(progress)
+
+    def prepare(self, trip: TripState) -> None:
+        """Has the models read most of a recovered trip, if it is long."""
+        if len(trip.track) - (trip.start or 0) > LONG:
+            for queue, progress in zip(self._queues, self._held_of(trip).progress, strict=True):
+                queue.go_back(trip, progress)
+
+    def catch_up(self) -> None:
+        for queue in self._queues:
+            queue.rewinder.catch_up()
 
     def answer(self) -> None:
-        batches, self._asked = self._asked, [_Asked() for _ in self._models]
-        for model, asked in zip(self._models, batches, strict=True):
-            if asked.heads:
-                kind, tail = OUTPUTS[model.task], {"model": model.name}
-                for (state, key, head), fields in zip(asked.heads, model.answer(asked.questions), strict=True):
-                    state.outbox[kind].append((key, orjson.dumps(head | fields | tail)))
-                    state.counts[kind] += 1
+        for queue in self._queues:
+            queue.answer()
 
     def _held_of(self, trip: TripState) -> _Held:
-        held, track = self._held.get(trip), trip.track
-        intact = track.changed_from("fix models")
+        held, intact = self._held.get(trip), trip.track.changed_from("fix models") // SIZE - (trip.start or 0)
         if not held or held.start.ts_ms != trip.origin_ms or held.start.meta is not trip.meta:
-            slot = held.slot if held else self._free_slots.pop() if self._free_slots else len(self._held)
+            self.forget(trip)
             start, names = TripStart(trip.key[1], trip.origin_ms, trip.meta), trip.names(trip.origin_ms)
-            digest = trip_digest(start.vehicle_id, names["trip_id"])
-            held = self._held[trip] = _Held(slot, start, digest, names, [0] * len(self._models))
-        elif max(held.fed) > intact or len(track.data) in held.fed:
-            held.fed = [0] * len(self._models)
+            progress = [Progress(queue.rewinder.take_slot(), start) for queue in self._queues]
+            held = self._held[trip] = _Held(start, trip_digest(start.vehicle_id, names["trip_id"]), names, progress)
+        for each in held.progress:
+            each.cut_back(max(0, intact))
         return held

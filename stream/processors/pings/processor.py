@@ -1,7 +1,7 @@
 """The processor of pings: records in, messages out. The worker and `predict` both run it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, cast
@@ -94,6 +94,19 @@ class PingProcessor:
         self._answer(spans)
         if not busy and (waiting := next((state for state, _ in work if state.recovered), None)):
             self._recall(waiting)
+
+    def prepare(self, state: FleetState) -> Iterator[None]:
+        """The models read the long trips now, or the first poll might have to read days of every trip in it."""
+        for trip in state.recovered:
+            if trip.start is not None:
+                if self.destinations:
+                    self.destinations.prepare(state.guesses, trip)
+                if self._fix_models:
+                    self._fix_models.prepare(trip)
+                yield
+        for models in (self.destinations, self._fix_models):
+            if models:
+                models.catch_up()
 
     def close(self, state: FleetState) -> None:
         """Ends every open trip."""

@@ -1,6 +1,6 @@
 """The processor of taps. Records in, messages out, with no Kafka, for the worker and for `predict`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,9 @@ class TapProcessor:
 
     def store_of(self, state: RiderState) -> RiderStore:
         return RiderStore(state.riders)
+
+    def prepare(self, state: RiderState) -> Iterator[None]:
+        return iter(())
 
     def process(self, work: Sequence[tuple[RiderState, Sequence[Record]]], present_ms: int = 0) -> None:
         for state, records in work:

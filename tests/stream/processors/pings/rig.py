@@ -44,6 +44,7 @@ class Rig:
             for start in range(0, len(block), 1000):  # an entry may be cut anywhere
                 self.log.read_block(block[start : start + 1000])
         self.log.finish_reading()
+        list(self.processor.prepare(self.state))
 
     def feed(self, records, record_ms=NOW_MS):
         batch = [Record("in", 0, self.offset + n, record_ms, *record) for n, record in enumerate(records)]

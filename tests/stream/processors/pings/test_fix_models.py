@@ -3,6 +3,7 @@ import zlib
 
 import pytest
 
+from boundfor.models.serving import TripStart
 from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.runtime.state import Record
 from boundfor.tracks.fix import PACKED, SIZE, fix_of
@@ -28,11 +29,15 @@ class Echo:
         answers = []
         for number, (slot, fixes) in enumerate(zip(questions.slots, questions.fixes, strict=True)):
             assert fixes
-            start, old = (questions.starts[number], b"") if number in questions.starts else self.held[slot]
+            start = questions.starts.get(number) or self.held[slot]
+            start, old = (start, b"") if isinstance(start, TripStart) else start
             self.held[slot], self.read = (start, old + fixes), self.read + len(fixes) // SIZE
             assert PACKED.unpack_from(old + fixes)[0] == start.ts_ms
             answers.append({"start": list(start), "crc": zlib.crc32(old + fixes)})
         return answers
+
+    def snapshot(self, slot):
+        return self.held[slot]
 
 
 def echoes():
@@ -64,7 +69,7 @@ def test_slots_are_used_again():
     models = echoes()
     trips = [[*(pings := drive(3, trip=f"t{n}"))[:-1], pings[-1]._replace(end=True)] for n in range(5)]
     Rig(followers=models).feed(keyed([ping for trip in trips for ping in trip]))
-    assert list(models[0].held) == [0]
+    assert len(models[0].held) == 1
 
 
 def test_with_no_destination_model_pings_are_thinned_and_trips_still_end():
