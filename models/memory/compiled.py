@@ -1,0 +1,28 @@
+"""Compiles this package's array loops with numba, and keeps the machine code on disk for the next start."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# numba notices a change to a function's own file, but not to the files whose functions and constants it uses.
+_SOURCES = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def compiled(function: Function) -> Function:
+    """For a function that Python calls. The cache is beside the source, or else in the user's cache folder."""
+    function.__qualname__ += f"_{_SOURCES:08x}"  # which names its cache file
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder can be written to
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """For a function that only compiled ones call. It cannot allocate, and so counts no references."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))  # type: ignore[call-overload]

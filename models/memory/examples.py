@@ -1,0 +1,88 @@
+"""Training examples: questions about real trips, put through the serving code, and how those trips ended."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from boundfor.models.memory.features import QUESTION
+from boundfor.models.memory.own import OwnMemory
+from boundfor.models.memory.predictor import FOREVER_S, Questions
+from boundfor.models.memory.record import ANGLES_PER_DEGREE, remember
+from boundfor.models.memory.shared import SharedMemory
+from boundfor.models.memory.sketch import packed
+from boundfor.models.memory.variations import DAY_S, vary
+from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.trip import Trip
+
+INPUTS = ("trip", "votes", "pools", "ends", "times", "headings")
+EXAMPLE = np.dtype(
+    [
+        *((name, "f2" if name == "votes" else "f4", QUESTION[name].shape) for name in INPUTS),
+        ("end", "f4", 2),  # in the question's units
+        ("left", "f4"),
+        ("stakes", "f4", 2),  # those units of length and time, as shares of the fleet's mean trip
+    ],
+    align=True,
+)
+_CUTS = 3  # questions about each trip
+_TRIPS = (500, 9000)  # in a variation: the fewer, the less the vehicles can learn from each other
+_ALONE, _FORGETFUL, _NEW = 0.15, 0.1, 0.07  # shares of trips: with no shared memory, with a few days', and with none
+
+
+def replay(trips: Sequence[Trip], shared: SharedMemory | None) -> Iterator[tuple[Trip, OwnMemory]]:
+    """Yields each trip that can be remembered, with its vehicle's memory, and then remembers it."""
+    memories: dict[str, OwnMemory] = {}
+    for trip in trips:
+        if record := remember(trip):
+            if trip.vehicle_id not in memories:
+                memories[trip.vehicle_id] = OwnMemory(trip.vehicle_id)
+            yield trip, memories[trip.vehicle_id]
+            memories[trip.vehicle_id].add(record)
+            if shared is not None:
+                shared.add(record)
+
+
+def cuts(trip: Trip, count: int, rng: np.random.Generator) -> list[int]:
+    """So many numbers of fixes, spread evenly over the trip's time."""
+    moments = trip.ts_ms[0] + (np.arange(count) + rng.random(count)) / count * (trip.ts_ms[-1] - trip.ts_ms[0])
+    return list(trip.ts_ms.searchsorted(moments, "right").tolist())
+
+
+def make_examples(fleets: Sequence[Sequence[Trip]], count: int, rng: np.random.Generator) -> Any:
+    """[count] of EXAMPLE, as many from each fleet."""
+    examples, made = np.empty(count, EXAMPLE), np.zeros(len(fleets), np.int64)
+    while (done := int(made.sum())) < count:
+        fleet = int(made.argmin())
+        more = _examples(vary(fleets[fleet], int(_TRIPS[0] * (_TRIPS[1] / _TRIPS[0]) ** rng.random()), rng), rng)
+        examples[done : done + len(more)] = more[: count - done]
+        made[fleet] += len(more)
+    return examples
+
+
+def _examples(trips: list[Trip], rng: np.random.Generator) -> Any:
+    shared = SharedMemory()
+    questions, truths = Questions(_CUTS * len(trips)), []
+    for trip, own in replay(trips, shared):
+        fixes, luck = packed(trip), rng.random()
+        history_s = (
+            0 if luck < _NEW else int(DAY_S * 30 ** rng.uniform(-0.5, 1)) if luck < _NEW + _FORGETFUL else FOREVER_S
+        )
+        sharing = shared if rng.random() > _ALONE else None
+        for stop in cuts(trip, _CUTS, rng):
+            questions.add(own, sharing, history_s, fixes, 0, stop)
+            truths.append((trip.lat[-1], trip.lon[-1], (trip.ts_ms[-1] - trip.ts_ms[stop - 1]) / 1000))
+    rows, (lat, lon, left_s) = questions.rows[: questions.count], np.array(truths).T
+    east_m = wrap_lon(lon - rows["lon"] / ANGLES_PER_DEGREE) * ANGLES_PER_DEGREE * rows["east_m"]
+    north_m = (lat - rows["lat"] / ANGLES_PER_DEGREE) * METRES_PER_DEGREE
+    examples = np.empty(len(rows), EXAMPLE)
+    for name in INPUTS:
+        examples[name] = rows[name]
+    examples["end"], examples["left"] = (
+        np.column_stack([east_m, north_m]) / rows["unit_m"][:, None],
+        left_s / rows["unit_s"],
+    )
+    examples["stakes"] = np.column_stack(
+        [rows["unit_m"] / np.hypot(east_m, north_m).mean(), rows["unit_s"] / left_s.mean()]
+    )
+    return examples

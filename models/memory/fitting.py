@@ -1,0 +1,140 @@
+"""Fits the network to examples."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from boundfor.models.bundle import Arrays
+from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, estimate
+from boundfor.models.memory.network import LAYERS, Mixture, forward
+from boundfor.models.memory.votes import SOON
+
+BATCH = 256
+LEARNING_RATE = 0.006
+LIKELIHOOD, TIME = 0.12, 0.5  # their weights in the loss, beside the distance
+_DAMPING = 0.15
+_OUTPUTS = ("vote_parts", "motion_parts")
+_UNBIASED = ("votes", "votes_again")  # the context is their bias
+
+
+class Network(nn.Module):
+    """Learns on whitened features, which is quicker, and folds the whitening into the weights that it gives out."""
+
+    def __init__(self, sample: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.matrices = nn.ParameterDict(
+            {
+                name: torch.randn(n, m) * (0.05 if name in _OUTPUTS else 1) / math.sqrt(n)
+                for name, (n, m) in LAYERS.items()
+            }
+        )
+        self.biases = nn.ParameterDict(
+            {name: torch.zeros(m) for name, (_, m) in LAYERS.items() if name not in _UNBIASED}
+        )
+        self._trip, self._votes = _whitening(sample["trip"]), _whitening(sample["votes"][sample["pools"][:, 0] > 0])
+
+    def weights(self) -> dict[str, Tensor]:
+        weights: dict[str, Tensor] = dict(self.matrices) | {f"{name}.bias": bias for name, bias in self.biases.items()}
+        for name, bias, (mean, matrix) in (
+            ("trip", "trip.bias", self._trip),
+            ("motion_parts", "motion_parts.bias", self._trip),
+            ("votes", "trip_to_votes.bias", self._votes),
+        ):
+            folded = matrix @ weights[name][-len(mean) :]
+            weights[name], weights[bias] = (
+                torch.cat([weights[name][: -len(mean)], folded]),
+                weights[bias] - mean @ folded,
+            )
+        return weights
+
+
+def _whitening(features: Tensor) -> tuple[Tensor, Tensor]:
+    spread = features.std(0) + 0.05
+    values, vectors = torch.linalg.eigh((features / spread).T.cov())
+    return features.mean(0), vectors * (values + 0.1).rsqrt() @ vectors.T / spread[:, None]
+
+
+def tensors(examples: Any) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(np.ascontiguousarray(examples[name])).float() for name in examples.dtype.names}
+
+
+def losses(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
+    """The distance, the time's error, the negative log likelihood, and the pinball loss of the radius and interval."""
+    mixture, corrections = forward(torch, weights, batch)
+    found = torch.from_numpy(estimate(mixture._make(part.detach().contiguous().numpy() for part in mixture)))
+    end, left, (length_stake, time_stake) = batch["end"], batch["left"], batch["stakes"].T
+    time = (left + float(SOON)).log()
+
+    error = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt()
+    eta = (_median(mixture, found[:, 4]) + corrections[:, 2]).exp() - float(SOON)
+    squared = ((mixture.x - end[:, :1]).square() + (mixture.y - end[:, 1:]).square()) / mixture.width.square()
+    late = ((time[:, None] - mixture.time) / mixture.time_width).square()
+    shape = (1 + squared) * (1 + late).sqrt()
+    density = mixture.weight / (mixture.width.square() * mixture.time_width) * shape.reciprocal().pow(3)
+    pinball = (
+        _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE)
+        + _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0])
+        + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2])
+    )
+    terms = error * length_stake, (eta - left).abs() * time_stake, -(density.sum(1) + 1e-18).log(), pinball
+    return torch.stack(terms).mean(1)
+
+
+def _point(mixture: Mixture, point: Tensor) -> Tensor:
+    """The point that `estimate` found, with the gradient of the optimum: that of a damped Newton step from there."""
+    east, north = mixture.x - point[:, :1], mixture.y - point[:, 1:]
+    inverse = (east.square() + north.square() + mixture.width.square()).rsqrt()
+    pull = mixture.weight * inverse
+    slope_x, slope_y = (pull * east).sum(1), (pull * north).sum(1)
+    with torch.no_grad():
+        total, bend = pull.sum(1) * (1 + _DAMPING), pull * inverse.square()
+        xx, yy, xy = (
+            total - (bend * east.square()).sum(1),
+            total - (bend * north.square()).sum(1),
+            -(bend * east * north).sum(1),
+        )
+    step = torch.stack([yy * slope_x - xy * slope_y, xx * slope_y - xy * slope_x], 1) / (xx * yy - xy * xy)[:, None]
+    return point + step - step.detach()  # type: ignore[no-any-return]
+
+
+def _median(mixture: Mixture, time: Tensor) -> Tensor:
+    """Likewise for the median time."""
+    z = (time[:, None] - mixture.time) / mixture.time_width
+    inverse = (1 + z.square()).rsqrt()
+    mass = (mixture.weight * z * inverse).sum(1)
+    slope = (mixture.weight * inverse.pow(3) / mixture.time_width).sum(1).detach() + _DAMPING
+    return time - (mass - mass.detach()) / slope  # type: ignore[no-any-return]
+
+
+def _pinball(excess: Tensor, quantile: float) -> Tensor:
+    return torch.maximum(quantile * excess, (quantile - 1) * excess)
+
+
+def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None]) -> Arrays:
+    torch.manual_seed(int(rng.integers(2**31)))
+    torch.set_flush_denormal(True)
+    network = Network(tensors(examples[rng.integers(len(examples), size=8192)]))
+    optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, (0.9, 0.98), weight_decay=0.02, fused=True)
+    steps, shares = max(int(epochs * len(examples) / BATCH), 1), torch.tensor([1, TIME, LIKELIHOOD, 0.3])
+    order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
+    sums, rows = torch.zeros(4), examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 100, 1, 1.3 * (1 - step / steps))
+        terms = losses(network.weights(), tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype)))
+        optimiser.zero_grad()
+        (terms @ shares).backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
+        optimiser.step()
+        sums += terms.detach()
+        if step % 500 == 499:
+            tell(
+                "step {:,} of {:,}: distance {:.4f}, time {:.4f}, likelihood {:.3f}, spread {:.4f}".format(
+                    step + 1, steps, *sums / 500
+                )
+            )
+            sums.zero_()
+    return {name: weight.detach().numpy().copy() for name, weight in network.weights().items()}

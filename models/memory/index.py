@@ -1,0 +1,154 @@
+"""Finds the latest trips that passed through a place, heading the same way or coming from the same origin.
+
+A trip is posted under each cell that it crosses, in a grid whose cells suit its length. A posting is a hash of the cell
+(and of the heading, or the origin) above the time at which the trip was known. In sorted postings, therefore, the
+trips that ended before any given moment lie just before the place where that moment would go.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.memory.record import (
+    EPOCH_S,
+    KNOWN,
+    LAT,
+    LENGTH,
+    LON,
+    METRES_PER_ANGLE,
+    PATH,
+    POINTS,
+    STEP,
+    Words,
+    east_scale,
+    halves,
+)
+from boundfor.models.serving import Ints
+
+LEVELS = 6
+FINEST_M = 250  # each level's cells are four times as wide as the last one's
+_MOST_CELLS = 36  # along a trip, which sets its level
+_SAMPLES = 4  # between two points of a trip
+MOST_POSTINGS = 2 * _SAMPLES * POINTS
+NEWER = 8192  # postings that wait in a short sorted run of their own, at the front, to be merged into the long one
+# The places in `counts`: the lengths of the two runs, then the trips at each level.
+NEW, OLD, AT_LEVEL = 0, 1, 2
+
+
+@inner
+def cell_of(lat: float, lon: float, width_m: float) -> int:
+    side = width_m / METRES_PER_ANGLE
+    row = math.floor(lat / side)
+    return (row << 24) + math.floor(float(np.int32(np.int64(lon))) * east_scale((row + 0.5) * side) / side)
+
+
+@inner
+def quadrant(east: float, north: float) -> int:
+    return int(east > north) + 2 * int(east > -north)
+
+
+@inner
+def posting(level: int, cell: int, detail: int, known: int) -> int:
+    mixed = ((cell * LEVELS + level) * 0x2545F4914F6CDD1D + detail) * 0x5851F42D4C957F2D
+    return ((mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 32 << 32) + known + EPOCH_S
+
+
+@inner
+def origin_detail(lat: float, lon: float, level: int) -> int:
+    return 4 * cell_of(lat, lon, 2.0 * (FINEST_M << 2 * level)) + (1 << 60)
+
+
+@inner
+def level_of(length_m: int) -> int:
+    level = 0
+    while level < LEVELS - 1 and length_m > _MOST_CELLS * (FINEST_M << 2 * level):
+        level += 1
+    return level
+
+
+@inner
+def _merge(keys: Ints, slots: Words, first: int, count: int, more: Ints, more_slots: Words, added: int) -> None:
+    """Merges the first `added` of `more` into the sorted run of `count` at `first`, in place, from the back."""
+    at = first + count - 1
+    for new in range(added - 1, -1, -1):
+        key = more[new]
+        while at >= first and keys[np.uint64(at)] > key:
+            to = np.uint64(at + new + 1)
+            keys[to], slots[to] = keys[np.uint64(at)], slots[np.uint64(at)]
+            at -= 1
+        keys[at + new + 1], slots[at + new + 1] = key, more_slots[new]
+
+
+@compiled
+def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None:
+    """There must be room for `MOST_POSTINGS` more."""
+    level, found, count = level_of(trip[LENGTH]), np.empty(MOST_POSTINGS, np.int64), 0
+    origin, scale = origin_detail(float(trip[LAT]), float(trip[LON]), level), east_scale(float(trip[LAT]))
+    for point in range(POINTS - 1):
+        (x, y), (next_x, next_y) = halves(trip[PATH + point]), halves(trip[PATH + point + 1])
+        heading = quadrant(float(next_x - x) * scale, float(next_y - y))
+        for sample in range(_SAMPLES + (point == POINTS - 2)):
+            lat = trip[LAT] + (y + (next_y - y) * sample / _SAMPLES) * trip[STEP]
+            lon = trip[LON] + (x + (next_x - x) * sample / _SAMPLES) * trip[STEP]
+            cell = cell_of(lat, lon, float(FINEST_M << 2 * level))
+            for detail in (heading, origin):
+                key, at = posting(level, cell, detail, np.int64(trip[KNOWN])), count
+                while at and found[at - 1] > key:
+                    at -= 1
+                if not at or found[at - 1] != key:
+                    for later in range(count, at, -1):
+                        found[later] = found[later - 1]
+                    found[at], count = key, count + 1
+    if counts[NEW] + count > NEWER:
+        _merge(keys, slots, NEWER, counts[OLD], keys, slots, counts[NEW])
+        counts[NEW], counts[OLD] = 0, counts[OLD] + counts[NEW]
+    _merge(keys, slots, 0, counts[NEW], found, np.full(count, slot, np.int32), np.int64(count))
+    counts[NEW] += count
+    counts[AT_LEVEL + level] += 1
+
+
+@compiled
+def purge(keys: Ints, slots: Words, counts: Ints, trips: Words) -> None:
+    """Takes out the postings of the trips that have been wiped."""
+    held = np.empty(len(trips), np.bool_)
+    counts[AT_LEVEL:] = 0
+    for slot in range(len(trips)):
+        held[slot] = trips[slot, LENGTH] > 0
+        counts[AT_LEVEL + level_of(trips[slot, LENGTH])] += held[slot]
+    for run in (NEW, OLD):
+        kept = first = run * NEWER
+        for at in range(first, first + counts[run]):
+            keys[kept], slots[kept] = keys[at], slots[at]
+            kept += held[slots[at]]
+        counts[run] = kept - first
+
+
+@inner
+def seek(keys: Ints, counts: Ints, key: int, cursors: Any, count: int) -> int:
+    """Adds a cursor for each run that has earlier postings with the key's hash. Returns how many there now are."""
+    for run in (NEW, OLD):
+        at, span = run * NEWER, counts[run]
+        while span > 1:
+            half = span >> 1
+            at += half * (keys[np.uint64(at + half)] < key)
+            span -= half
+        if span and keys[at] < key and keys[at] >> 32 == key >> 32:
+            cursors[count], count = at, count + 1
+    return count
+
+
+@inner
+def latest(keys: Ints, cursors: Any, count: int) -> tuple[int, int]:
+    """Takes the latest posting that any cursor is at. Returns its place, and how many cursors are left."""
+    best = 0
+    for cursor in range(1, count):
+        if keys[cursors[cursor]] & 0xFFFFFFFF > keys[cursors[best]] & 0xFFFFFFFF:
+            best = cursor
+    at = cursors[best]
+    if at != 0 and at != NEWER and keys[at - 1] >> 32 == keys[at] >> 32:
+        cursors[best] = at - 1
+        return at, count
+    cursors[best] = cursors[count - 1]
+    return at, count - 1

@@ -1,0 +1,87 @@
+"""One answer from a trained model's and memory's."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from boundfor.models.bundle import Bundle
+from boundfor.models.memory.answers import TOP, TRAINED, Answers
+from boundfor.models.serving import Floats, Forecasts, Predictor
+from boundfor.tracks.geo import wrap_lon
+
+
+@dataclass(frozen=True)
+class Mix:
+    """How far to trust a trained model, as coefficients on `evidence`. `train` fits it and keeps it in the bundle."""
+
+    place: list[float]  # the logit of the trained model's share in the destination
+    time: list[float]  # and in the arrival time
+    radius: float  # factors on the blended radius, and on the ends of the blended interval
+    early: float
+    late: float
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self | None:
+        return cls(**bundle.manifest["mix"]) if "mix" in bundle.manifest else None
+
+
+def evidence(memory: Answers, trained: Forecasts) -> Floats:
+    """[n, 6]: how sure each of the two is, and how much memory has to go on."""
+
+    def doubt(interval: Floats) -> Floats:
+        return np.log(interval[:, 1] - interval[:, 0] + 10)
+
+    columns = (
+        np.ones(len(memory)),
+        np.log((memory["radius_90_m"] + 10) / (trained.radius_90_m + 10)),
+        doubt(memory["eta_80_s"]) - doubt(trained.eta_80_s),
+        memory["candidate_probabilities"][:, 0] - trained.candidate_probabilities[:, 0],
+        memory["memory_share"],
+        memory["completion"],
+    )
+    return np.column_stack(columns)
+
+
+def share(evidence: Floats, coefficients: list[float]) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh((evidence * coefficients).sum(1) / 2))
+
+
+def mixed(memory: Answers, trained: Forecasts, predictor: Predictor, mix: Mix | None) -> Answers:
+    """Memory's answers outside the trained model's area. Inside it, the mix, or with no mix the trained model's own."""
+    answers, inside = memory.copy(), trained.covered
+    if mix:
+        facts = evidence(memory, trained)
+        place, time = share(facts, mix.place), share(facts, mix.time)
+        towards = trained.destination - memory["destination"]
+        lat, lon = (
+            memory["destination"] + place[:, None] * np.column_stack([towards[:, 0], wrap_lon(towards[:, 1])])
+        ).T
+        destination = np.column_stack([lat, wrap_lon(lon)])
+        radius = mix.radius * (place * trained.radius_90_m + (1 - place) * memory["radius_90_m"])
+        eta = time * trained.eta_s + (1 - time) * memory["eta_s"]
+        early, late = time * trained.eta_80_s.T + (1 - time) * memory["eta_80_s"].T
+        interval = np.column_stack([np.minimum(early * mix.early, eta), np.maximum(late * mix.late, eta)])
+        completion = memory["elapsed_s"] / np.maximum(memory["elapsed_s"] + eta, 1e-3)
+    else:
+        place, destination, radius = np.ones(len(memory)), trained.destination, trained.radius_90_m
+        eta, interval, completion = trained.eta_s, trained.eta_80_s, trained.completion
+    for name, values in zip(
+        ("trained_share", "destination", "radius_90_m", "eta_s", "eta_80_s", "completion"),
+        (place, destination, radius, eta, interval, completion),
+        strict=True,
+    ):
+        answers[name][inside] = values[inside]
+
+    # A region and candidates are not blended: they are those of whichever has the greater share.
+    rows, top = inside & (place >= 0.5), trained.candidates.shape[1]
+    answers["basis"][rows] = TRAINED
+    answers["region"][rows], answers["region_probability"][rows] = (
+        trained.region[rows],
+        trained.region_probability[rows],
+    )
+    answers["region_bounds"][rows] = predictor.region_bounds[trained.region[rows]]
+    answers["candidates"][rows, :top], answers["candidates"][rows, top:TOP] = trained.candidates[rows], -1
+    answers["candidate_places"][rows, :top] = predictor.candidate_places[trained.candidates[rows]]
+    answers["candidate_probabilities"][rows, :top] = trained.candidate_probabilities[rows]
+    return answers

@@ -1,0 +1,85 @@
+"""The network: from a batch of questions to a mixture over where and when each trip ends.
+
+It is written once, for torch's tensors in training and for numpy's arrays in serving, where torch's start-up and
+its cost for each call would outweigh so small a network. numpy multiplies each question's matrices apart from the
+others', so an answer is the same to the last bit in any batch.
+"""
+
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from boundfor.models.memory.features import TRIP_FEATURES, VOTE_FEATURES
+from boundfor.models.memory.votes import VOTES
+
+Array = Any  # of numpy or of torch
+
+MOTIONS = 8  # parts of the mixture that rest on no vote
+PARTS = 2 * VOTES + MOTIONS  # each vote gives two: its place, and somewhere on the way there
+WIDTH, CONTEXT = 48, 64
+LAYERS = {  # inputs, outputs
+    "trip": (TRIP_FEATURES, CONTEXT),
+    "trip_to_votes": (CONTEXT, WIDTH),
+    "votes": (VOTE_FEATURES, WIDTH),
+    "context": (CONTEXT + 2 * WIDTH, CONTEXT),
+    "context_to_votes": (CONTEXT, WIDTH),
+    "votes_again": (WIDTH, WIDTH),
+    "vote_parts": (WIDTH, 12),
+    "motion_parts": (CONTEXT + TRIP_FEATURES, 8 * MOTIONS + 4),
+}
+
+
+class Mixture(NamedTuple):
+    """[questions, PARTS] each, in the questions' units. A part is a Student's t in place, and one in log time."""
+
+    weight: Array
+    x: Array
+    y: Array
+    width: Array
+    time: Array  # the logarithm of the time left plus `SOON`
+    time_width: Array
+
+
+def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str, Array]) -> tuple[Mixture, Array]:
+    """Also returns [questions, 4] corrections, in logarithms, to the mixture's radius and three arrival times."""
+
+    def layer(name: str, x: Array, bias: Array = None) -> Array:
+        y = x @ weights[name]
+        y += weights[f"{name}.bias"] if bias is None else bias
+        return y
+
+    def relu(x: Array) -> Array:
+        return x.relu_() if hasattr(x, "relu_") else xp.maximum(x, 0, out=x)
+
+    def join(*arrays: Array) -> Array:
+        return xp.concatenate(arrays, axis=-1)
+
+    count, facts, pools = len(questions["trip"]), questions["trip"][:, None], questions["pools"]
+    trip = relu(layer("trip", facts))
+    votes = relu(layer("votes", questions["votes"], layer("trip_to_votes", trip)))
+    context = relu(layer("context", join(trip, (pools @ votes).reshape(count, 1, -1))))
+    votes = relu(layer("votes_again", votes, layer("context_to_votes", context)))
+    by_vote = layer("vote_parts", votes).swapaxes(1, 2)
+    rest = layer("motion_parts", join(context, facts))[:, 0]
+    by_motion = rest[:, 4:].reshape(count, 8, MOTIONS)
+
+    # [questions, 4, PARTS]: the logit, the logarithm of the width, the time, and the logarithm of its width.
+    raw = join(by_vote[:, :4], by_vote[:, 4:8], by_motion[:, :4])
+    ends, (flown, taken, usual) = questions["ends"], questions["times"].swapaxes(0, 1)
+    way = xp.tanh(by_vote[:, 8]) * 0.9 + 0.7
+    time = flown + by_vote[:, 9] * (taken - flown) + by_vote[:, 10] * (usual - flown)
+    size = by_motion[:, 4].clip(-8, 8)
+    moves = (questions["headings"].swapaxes(1, 2) @ by_motion[:, 5:]) * xp.exp(size)[:, None]
+    places = join(ends, ends * way[:, None], moves)
+    absent = (pools[:, 0] * VOTES - 1) * 60
+    logits = raw[:, 0] + join(absent, absent, size * 0)
+    odds = xp.exp(logits - xp.amax(logits, axis=1, keepdims=True))
+    mixture = Mixture(
+        weight=odds / odds.sum(axis=1, keepdims=True),
+        x=places[:, 0],
+        y=places[:, 1],
+        width=xp.exp((raw[:, 1] + join(flown * 0.3 - 2.5, flown - 1, size - 0.5)).clip(-9, 9)) + 0.002,
+        time=raw[:, 2] + join(time, flown + by_vote[:, 11] * (taken - flown), size * 0.5),
+        time_width=xp.exp((raw[:, 3] - 1).clip(-9, 3)) + 0.02,
+    )
+    return mixture, rest[:, :4].clip(-2, 2)

@@ -1,0 +1,132 @@
+"""A remembered trip: 24 points evenly spaced along its path, each with its time, in 47 words of 32 bits.
+
+Angles are in 2^-32 of a turn, so that a difference of longitudes wraps round the 180th meridian by overflowing.
+Times are in seconds from `EPOCH_S`, which lets a signed word reach the year 2100.
+"""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.serving import Floats, Ints
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.geo import METRES_PER_DEGREE
+from boundfor.tracks.trip import Trip
+
+Words = NDArray[np.int32]
+
+FORMAT = 1
+POINTS = 24
+VEHICLE = 0  # two words: a digest of its id
+BEGAN, KNOWN, DURATION, LENGTH = 2, 3, 4, 5  # KNOWN: when it was seen to have ended. LENGTH: metres along the path
+END_LAT, END_LON, LAT, LON = 6, 7, 8, 9
+STEP = 10  # the angle in which the points are counted from LAT and LON
+PATH = 11  # a word a point: steps north in the high half, steps east in the low
+TIMES = PATH + POINTS  # half a word a point: the share of the duration that had passed
+WORDS = TIMES + POINTS // 2
+SIZE = 1 + 4 * WORDS  # as bytes: the format, then the words, little-endian
+
+EPOCH_S = 2**31
+ANGLES_PER_DEGREE = 2**32 / 360
+METRES_PER_ANGLE = METRES_PER_DEGREE / ANGLES_PER_DEGREE
+CUT_SHORT = {"clock", "too_long", "too_many_trips"}  # closed for these reasons, a trip did not reach its end
+_LEAST_M, _LEAST_S = 50, 10
+_WHOLE = 2**15 - 1
+
+
+def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
+    """None for a trip that was cut short or went nowhere.
+
+    Only pings later than the trip's last fix, and than `known_ms`, will draw on it. Give `known_ms` where it took
+    later pings to show that the trip was over, as at a stop.
+    """
+    if trip.reason in CUT_SHORT or trip.ts_ms[-1] - trip.ts_ms[0] < 1000 * _LEAST_S:
+        return None
+    words = np.empty(WORDS, np.int32)
+    words[:BEGAN] = digest(trip.vehicle_id)
+    _summarise(words, np.array(trip.ts_ms), np.array(trip.lat), np.array(trip.lon), known_ms)
+    return as_bytes(words) if words[LENGTH] >= _LEAST_M else None
+
+
+def key_of(record: bytes) -> bytes:
+    """The same for every record of one trip, however often it is replayed. The first 8 bytes stand for the vehicle."""
+    return record[1 : 1 + 4 * KNOWN]
+
+
+def known_ms(record: bytes) -> int:
+    return (int(as_words([record])[0, KNOWN]) + EPOCH_S) * 1000
+
+
+def digest(vehicle_id: str) -> Words:
+    return np.frombuffer(hashlib.blake2b(vehicle_id.encode(), digest_size=8).digest(), "<i4")
+
+
+def as_bytes(words: Words) -> bytes:
+    return bytes([FORMAT]) + words.astype("<i4").tobytes()
+
+
+def as_words(records: Sequence[bytes]) -> Words:
+    """[trips, WORDS]. An item may be several records, end to end."""
+    joined = b"".join(records)
+    if len(joined) % SIZE or joined[::SIZE].strip(bytes([FORMAT])):
+        raise BoundforError(f"a remembered trip is damaged, or its format is newer than {FORMAT}: upgrade boundfor")
+    return np.frombuffer(joined, [("format", "u1"), ("words", "<i4", WORDS)])["words"]
+
+
+@inner
+def east_scale(lat: float) -> float:
+    """How long an angle of longitude is at this angle of latitude, beside one of latitude."""
+    return max(math.cos(lat * (2 * math.pi / 2**32)), 1e-4)
+
+
+@inner
+def halves(word: int) -> tuple[np.float32, np.float32]:
+    """The low half and the high half, each with its sign."""
+    return np.float32(np.int16(word)), np.float32(np.int32(word >> 16))
+
+
+@compiled
+def _summarise(words: Words, ts_ms: Ints, lat: Floats, lon: Floats, known_ms: int) -> None:
+    count = len(ts_ms)
+    north, east, along = np.zeros(count), np.zeros(count), np.zeros(count)
+    reach, anchor = 1.0, 0
+    for at in range(1, count):
+        north[at] = (lat[at] - lat[0]) * ANGLES_PER_DEGREE
+        east[at] = east[at - 1] + ((lon[at] - lon[at - 1] + 180) % 360 - 180) * ANGLES_PER_DEGREE
+        reach = max(reach, abs(north[at]), abs(east[at]))
+        across = (east[at] - east[anchor]) * east_scale(lat[at] * ANGLES_PER_DEGREE)
+        moved = math.hypot(north[at] - north[anchor], across) * METRES_PER_ANGLE
+        along[at] = along[anchor] + moved
+        if moved >= _LEAST_M / 2:  # drift while it stands adds no length, however often the tracker reports
+            anchor = at
+    words[BEGAN] = ts_ms[0] // 1000 - EPOCH_S
+    words[KNOWN] = (max(ts_ms[-1], known_ms) + 999) // 1000 - EPOCH_S
+    words[DURATION], words[LENGTH] = ts_ms[-1] // 1000 - ts_ms[0] // 1000, round(min(along[-1], 1e9))
+    words[LAT], words[LON] = round(lat[0] * ANGLES_PER_DEGREE), round(lon[0] * ANGLES_PER_DEGREE)
+    words[END_LAT], words[END_LON] = round(lat[-1] * ANGLES_PER_DEGREE), round(lon[-1] * ANGLES_PER_DEGREE)
+    step = words[STEP] = math.ceil(reach / _WHOLE)
+    at = 1
+    for point in range(POINTS):
+        goal = along[-1] * point / (POINTS - 1)
+        while at < count - 1 and (along[at] < goal or point == POINTS - 1):
+            at += 1
+        back = 0.0 if point == POINTS - 1 else min(1.0, (along[at] - goal) / max(along[at] - along[at - 1], 1e-9))
+        back = back if point else 1.0
+        up = round((north[at] - back * (north[at] - north[at - 1])) / step)
+        right = round((east[at] - back * (east[at] - east[at - 1])) / step)
+        words[PATH + point] = up << 16 | right & 0xFFFF
+        share = round((ts_ms[at] - ts_ms[0] - back * (ts_ms[at] - ts_ms[at - 1])) / (ts_ms[-1] - ts_ms[0]) * _WHOLE)
+        words[TIMES + point // 2] = words[TIMES + point // 2] | share << 16 if point % 2 else share
+
+
+@inner
+def time_share(words: Words, trip: int, along: float) -> float:
+    """The share of its duration that column `trip` took to get `along` its points, from 0 to POINTS - 1."""
+    point = min(int(along), POINTS - 2)
+    before = words[TIMES + (point >> 1), trip] >> 16 * (point & 1) & _WHOLE
+    after = words[TIMES + (point + 1 >> 1), trip] >> 16 * (point + 1 & 1) & _WHOLE
+    return float(before + (along - point) * (after - before)) / _WHOLE

@@ -1,0 +1,85 @@
+"""What the fleet remembers: the latest trips of all its vehicles, within a fixed number of bytes."""
+
+import numpy as np
+
+from boundfor.models.memory import index
+from boundfor.models.memory.record import BEGAN, EPOCH_S, KNOWN, LENGTH, WORDS, as_bytes, as_words, digest, key_of
+from boundfor.models.serving import Ints
+
+MAX_BYTES = 64 << 20
+_POSTINGS_A_TRIP = 48  # on average
+_BYTES_A_TRIP = 4 * WORDS + 12 * _POSTINGS_A_TRIP + 180  # its words, its postings, and its entry in a dict
+_EVICTED = 16  # when it is full, the oldest of so many parts goes
+
+
+class SharedMemory:
+    """Arrays are allocated whole, but take up memory only as they fill."""
+
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self.max_trips = max((max_bytes - 24 * index.NEWER) // _BYTES_A_TRIP, 1)
+        postings = index.NEWER + self.max_trips * _POSTINGS_A_TRIP + index.MOST_POSTINGS
+        self.trips = np.zeros((self.max_trips, WORDS), np.int32)  # by slot; all zero where there is none
+        self.keys, self.slots = np.zeros(postings, np.int64), np.zeros(postings, np.int32)
+        self.counts = np.zeros(index.AT_LEVEL + index.LEVELS, np.int64)
+        self._slot_by_key: dict[bytes, int] = {}
+        self._free: list[int] = []  # slots that no posting names
+        self._used = 0  # slots from here on have never held a trip
+        self._evicted = -EPOCH_S  # trips known up to this time have had to make room
+
+    def __len__(self) -> int:
+        return len(self._slot_by_key)
+
+    def add(self, record: bytes) -> bool:
+        """False if it holds the trip already, or is full of later ones."""
+        trip, key = as_words([record])[0], key_of(record)
+        if key in self._slot_by_key or (trip[KNOWN] <= self._evicted and len(self) > self.max_trips // 2):
+            return False
+        while self._is_full():
+            self._make_room()
+        slot = self._slot_by_key[key] = self._free.pop() if self._free else self._used
+        self._used = max(self._used, slot + 1)
+        self.trips[slot] = trip
+        index.post(self.keys, self.slots, self.counts, self.trips[slot], slot)
+        return True
+
+    def discard(self, key: bytes) -> None:
+        """Drops one trip, by `key_of` its record."""
+        if key in self._slot_by_key:
+            self.trips[self._slot_by_key.pop(key)] = 0
+
+    def expire(self, before_ms: int) -> list[bytes]:
+        """Drops the trips that ended before then, and returns their keys. It reads every trip: call it seldom."""
+        held = self._held()
+        return self._drop(held[self.trips[held, KNOWN] < np.int64(before_ms // 1000 - EPOCH_S)])
+
+    def erase(self, vehicle_id: str) -> list[bytes]:
+        """Drops the vehicle's trips, and returns their keys."""
+        return self._drop((self.trips[: self._used, :BEGAN] == digest(vehicle_id)).all(1).nonzero()[0])
+
+    def _held(self) -> Ints:
+        return self.trips[: self._used, LENGTH].nonzero()[0]
+
+    def _is_full(self) -> bool:
+        postings = index.NEWER + self.counts[index.NEW] + self.counts[index.OLD] + index.MOST_POSTINGS
+        return bool(postings > len(self.keys) or (self._used == self.max_trips and not self._free))
+
+    def _make_room(self) -> None:
+        held, part = self._held(), self.max_trips // _EVICTED + 1
+        if self._used - len(held) - len(self._free) >= part or not len(held):  # `discard` has left enough
+            self._purge()
+        else:
+            oldest = held[self.trips[held, KNOWN].argsort(kind="stable")[:part]]
+            self._evicted = int(self.trips[oldest[-1], KNOWN])
+            self._drop(oldest)
+
+    def _drop(self, slots: Ints) -> list[bytes]:
+        keys = [key_of(as_bytes(trip)) for trip in self.trips[slots]]
+        for key in keys:
+            self.discard(key)
+        if keys:
+            self._purge()
+        return keys
+
+    def _purge(self) -> None:
+        index.purge(self.keys, self.slots, self.counts, self.trips[: self._used])
+        self._free = (self.trips[: self._used, LENGTH] == 0).nonzero()[0].tolist()

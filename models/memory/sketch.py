@@ -1,0 +1,86 @@
+"""The few points of a trip so far that an answer rests on, in metres east and north of its newest fix."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from boundfor.models.memory.compiled import inner
+from boundfor.models.memory.record import ANGLES_PER_DEGREE, EPOCH_S, METRES_PER_ANGLE, east_scale
+from boundfor.tracks.fix import UNITS
+from boundfor.tracks.trip import Trip
+
+# How long ago each point was, as a share of the trip's time so far.
+LAGS = np.array([0, 1 / 64, 1 / 32, 1 / 16, *(np.arange(1, 9) / 8)])
+LAST, SIXTEENTH, EIGHTH, QUARTER, HALF, ORIGIN = 1, 3, 4, 5, 7, 11
+LEAST_LAG_S = 10.0  # over less, a step is mostly GPS error
+FIX = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
+_ANGLES_PER_UNIT = ANGLES_PER_DEGREE / UNITS
+
+SKETCH = np.dtype(
+    [
+        *((name, "i8") for name in ("lat", "lon", "origin_lat", "origin_lon", "began", "now")),  # as in a record
+        ("before", "i8"),  # trips that were known before this second may vote
+        *((name, "f8") for name in ("east_m", "elapsed", "gap", "length", "reach")),  # east_m: in an angle of longitude
+        *((name, "f8", len(LAGS)) for name in ("x", "y", "ago", "away")),
+    ],
+    align=True,
+)
+
+
+def packed(trip: Trip) -> bytearray:
+    """Its fixes, as the stream keeps them."""
+    fixes = np.empty(len(trip.ts_ms), FIX)
+    fixes["ts_ms"], fixes["lat"], fixes["lon"] = trip.ts_ms, (trip.lat * UNITS).round(), (trip.lon * UNITS).round()
+    return bytearray(fixes.data)
+
+
+@inner
+def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
+    """Fills in `sketch` from the fixes from `start` up to `stop`, with a few binary searches."""
+    first, last = fixes[start], fixes[stop - 1]
+    sketch.lat, sketch.lon = round(last.lat * _ANGLES_PER_UNIT), round(last.lon * _ANGLES_PER_UNIT)
+    sketch.origin_lat, sketch.origin_lon = round(first.lat * _ANGLES_PER_UNIT), round(first.lon * _ANGLES_PER_UNIT)
+    sketch.began, sketch.now = first.ts_ms // 1000 - EPOCH_S, last.ts_ms // 1000 - EPOCH_S
+    sketch.before = (last.ts_ms + 999) // 1000 - EPOCH_S
+    sketch.east_m = METRES_PER_ANGLE * east_scale(float(sketch.lat))
+    sketch.elapsed = (last.ts_ms - first.ts_ms) / 1000
+    sketch.gap = max((last.ts_ms - fixes[max(stop - 2, start)].ts_ms) / 1000, LEAST_LAG_S)
+    sketch.length = sketch.reach = 0
+    high = stop - 1
+    for point in range(1, len(LAGS)):
+        sketch.ago[point] = min(max(LAGS[point] * sketch.elapsed, LEAST_LAG_S), sketch.elapsed)
+        then, low = last.ts_ms - 1000 * sketch.ago[point], start
+        while high - low > 1:
+            middle = (low + high) >> 1
+            low, high = (middle, high) if fixes[middle].ts_ms <= then else (low, middle)
+        a, b = fixes[low], fixes[high]
+        share = (then - a.ts_ms) / max(b.ts_ms - a.ts_ms, 1)
+        east = _turn(a.lon - last.lon) + share * _turn(b.lon - a.lon)
+        x = sketch.x[point] = east * _ANGLES_PER_UNIT * sketch.east_m
+        y = sketch.y[point] = (a.lat - last.lat + share * (b.lat - a.lat)) * _ANGLES_PER_UNIT * METRES_PER_ANGLE
+        sketch.away[point] = norm(x, y)
+        sketch.length += norm(x - sketch.x[point - 1], y - sketch.y[point - 1])
+    for point in range(ORIGIN):
+        sketch.reach = max(sketch.reach, norm(sketch.x[point] - sketch.x[ORIGIN], sketch.y[point] - sketch.y[ORIGIN]))
+
+
+@inner
+def heading(sketch: Any, least_m: float) -> tuple[float, float]:
+    """The direction in which it came the last `least_m`. Shorter than 1 if it has not come so far."""
+    point = LAST
+    while point < ORIGIN and sketch.away[point] < least_m:
+        point += 1
+    away = max(sketch.away[point], least_m)
+    return -sketch.x[point] / away, -sketch.y[point] / away
+
+
+@inner
+def norm(x: float, y: float) -> float:
+    return math.sqrt(np.float64(x * x + y * y))
+
+
+@inner
+def _turn(units: int) -> float:
+    """A difference of longitudes, the short way round."""
+    return units - 360 * UNITS * np.rint(units / (360 * UNITS))  # type: ignore[no-any-return]
