@@ -154,7 +154,7 @@ def _candidates(answer: Any, question: Any, mixture: Mixture, row: int, found: A
                 answer.candidate_probabilities[at],
             )
         lat, lon = _degrees(question, x, y)
-        _set_candidate(answer, at, lat, lon, min(mass + 0.0, 1.0))
+        _set_candidate(answer, at, lat, lon, min(float(mass), 1.0))
     for rank in range(TOP):
         answer.candidates[rank] = _cell(
             answer.candidate_places[rank, 0], answer.candidate_places[rank, 1], _PLACE_LEVEL

@@ -17,7 +17,7 @@ _HALVINGS = 8
 @inner
 def below(z: F) -> F:
     """The distribution function of Student's t with two degrees of freedom, scaled to need no constant."""
-    return F(0.5) + F(0.5) * z / np.sqrt(F(1) + z * z)
+    return F(0.5) + F(0.5) * z / F(np.sqrt(F(1) + z * z))
 
 
 @inner

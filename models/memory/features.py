@@ -27,7 +27,7 @@ from boundfor.models.memory.sketch import (
 from boundfor.models.memory.votes import BALLOT, DAY_S, SAME_PLACE, SOON, VOTES, enrol, log, near, pick, same_place
 from boundfor.models.serving import Ints
 
-VOTE_LOGS, VOTE_FEATURES = 33, 48  # the first so many are logarithms
+VOTE_LOGS, VOTE_FEATURES = 37, 52  # the first so many are logarithms
 TRIP_LOGS, TRIP_FEATURES = 33, 44
 TYPICAL_M, TYPICAL_S = 5000.0, 900.0  # the units when nothing is remembered
 _PRIOR_TRIPS, _OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
@@ -166,21 +166,25 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         before = norm(paths.x[trip - 1] - paths.x[own - 1], paths.y[trip - 1] - paths.y[own - 1]) if follows else 9.0
         tallies = ballot.tallies[vote]
         matches = tallies[2] + tallies[3] + tallies[4]
-        usual = (tallies[6] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
+        usual = (tallies[7] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
         row, ahead = question.votes[vote], question.headings
         # How far the vehicle is, and was, from that trip's path; and where the place lies.
         n = _put(row, 0, _TINY, (paths.off[trip], work.off[0, vote], work.off[1, vote], work.off[2, vote]))
         n = _put(row, n, 2 * _TINY, (math.sqrt(ballot.apart[at] + 0.0), away, from_origin, length, duration))
         # How that trip went on from here, and how it had come.
-        n = _put(row, n, SOON, (path_left, length - path_left, left * duration, (1 - left) * duration))
+        n = _put(row, n, 0.03, (path_left, length - path_left, left * duration, (1 - left) * duration))
         n = _put(row, n, 0.01, (max(lately, 0.0), max(since_half, 0.0), (stretch + 1e-4) / (stretch_s + 1e-4)))
         # The support for the place, and how alike the two trips' times are.
         n = _put(row, n, 0.3, (tallies[0], tallies[1]))
-        n = _put(row, n, 0.03, (tallies[2], tallies[3], tallies[4], tallies[5], ballot.kept[vote]))
+        n = _put(row, n, 0.03, (tallies[2], tallies[3], tallies[4], tallies[5], tallies[6], ballot.kept[vote]))
         n = _put(row, n, 1e-3, (ballot.prior[at],))
         n = _put(
             row, n, 0.1, (ballot.hours[at] + 0.0, abs(age_s) / DAY_S, own - trip + 0.0 if trip < own else 20.0, before)
         )
+        # How far the place is from where the last two trips began, and from where the one before last ended.
+        for place in (count + own - 1, count + own - 2, own - 2):
+            known = own > 1 or (own == 1 and place == count)
+            n = _put(row, n, 0.03, (norm(x - ballot.x[place], y - ballot.y[place]) if known else 1.0,))
         # The detours that going there would mean.
         n = _put(row, n, -0.98, ((sketch.away[ORIGIN] * per_m + away + 0.02) / (from_origin + 0.02),))
         n = _put(row, n, -0.98, ((sketch.away[HALF] * per_m + away + 0.02) / (from_half + 0.02),))
@@ -255,7 +259,8 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
             same = same_place(ballot.x[trip] - ballot.x[latest], ballot.y[trip] - ballot.y[latest])
             places += same + same_place(paths.x[trip] - ballot.x[latest], paths.y[trip] - ballot.y[latest])
             routes += same * same_place(paths.x[trip] - paths.x[latest], paths.y[trip] - paths.y[latest])
-        returns, repeats = returns + places / (places + 0.5), repeats + routes / (routes + 0.5)
+        returns += float(places / (places + 0.5))
+        repeats += float(routes / (routes + 0.5))
     judged = min(max(own - 1, 0), _RECENT) + 1
 
     row, ahead, away, reach = question.trip, question.headings, sketch.away[ORIGIN] * per_m, sketch.reach * per_m

@@ -13,8 +13,8 @@ from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, est
 from boundfor.models.memory.network import LAYERS, Mixture, forward
 from boundfor.models.memory.votes import SOON
 
-BATCH = 256
-LEARNING_RATE = 0.006
+BATCH = 512
+LEARNING_RATE, DECAY = 0.008, 0.05
 LIKELIHOOD, TIME = 0.12, 0.5  # their weights in the loss, beside the distance
 _DAMPING = 0.15
 _OUTPUTS = ("vote_parts", "motion_parts")
@@ -42,6 +42,7 @@ class Network(nn.Module):
         for name, bias, (mean, matrix) in (
             ("trip", "trip.bias", self._trip),
             ("motion_parts", "motion_parts.bias", self._trip),
+            ("trip_to_votes", "trip_to_votes.bias", self._trip),
             ("votes", "trip_to_votes.bias", self._votes),
         ):
             folded = matrix @ weights[name][-len(mean) :]
@@ -65,7 +66,7 @@ def tensors(examples: Any) -> dict[str, Tensor]:
 def losses(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
     """The distance, the time's error, the negative log likelihood, and the pinball loss of the radius and interval."""
     mixture, corrections = forward(torch, weights, batch)
-    found = torch.from_numpy(estimate(mixture._make(part.detach().contiguous().numpy() for part in mixture)))
+    found = torch.from_numpy(estimate(Mixture(*(part.detach().contiguous().numpy() for part in mixture))))
     end, left, (length_stake, time_stake) = batch["end"], batch["left"], batch["stakes"].T
     time = (left + float(SOON)).log()
 
@@ -114,26 +115,42 @@ def _pinball(excess: Tensor, quantile: float) -> Tensor:
     return torch.maximum(quantile * excess, (quantile - 1) * excess)
 
 
+@torch.no_grad()
+def _muon_step(matrix: Tensor, momentum: Tensor, rate: float) -> None:
+    """A step along the orthogonalised momentum. torch's own Muon works in bfloat16, which most CPUs are slow at."""
+    assert matrix.grad is not None
+    step = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)
+    step /= step.norm() + 1e-12
+    for _ in range(5):  # Newton-Schulz
+        gram = step.T @ step
+        step = torch.addmm(step, step, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), beta=3.4445)
+    matrix.mul_(1 - rate * DECAY).sub_(step, alpha=rate * 0.2 * math.sqrt(max(matrix.shape)))
+
+
 def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None]) -> Arrays:
     torch.manual_seed(int(rng.integers(2**31)))
     torch.set_flush_denormal(True)
     network = Network(tensors(examples[rng.integers(len(examples), size=8192)]))
-    optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, (0.9, 0.98), weight_decay=0.02, fused=True)
+    hidden = {matrix: torch.zeros_like(matrix) for name, matrix in network.matrices.items() if name not in _OUTPUTS}
+    others = [parameter for parameter in network.parameters() if parameter not in hidden]
+    adam = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)
     steps, shares = max(int(epochs * len(examples) / BATCH), 1), torch.tensor([1, TIME, LIKELIHOOD, 0.3])
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
     sums, rows = torch.zeros(4), examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 100, 1, 1.3 * (1 - step / steps))
         terms = losses(network.weights(), tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype)))
-        optimiser.zero_grad()
+        network.zero_grad()
         (terms @ shares).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
-        optimiser.step()
+        rate = adam.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 50, 1, 1.3 * (1 - step / steps))
+        adam.step()
+        for matrix, momentum in hidden.items():
+            _muon_step(matrix, momentum, rate)
         sums += terms.detach()
-        if step % 500 == 499:
+        if step % 200 == 199:
             tell(
                 "step {:,} of {:,}: distance {:.4f}, time {:.4f}, likelihood {:.3f}, spread {:.4f}".format(
-                    step + 1, steps, *sums / 500
+                    step + 1, steps, *sums / 200
                 )
             )
             sums.zero_()

@@ -35,6 +35,7 @@ MOST_POSTINGS = 2 * _SAMPLES * POINTS
 NEWER = 8192  # postings that wait in a short sorted run of their own, at the front, to be merged into the long one
 # The places in `counts`: the lengths of the two runs, then the trips at each level.
 NEW, OLD, AT_LEVEL = 0, 1, 2
+SEARCH = np.dtype([("keys", "i8", 2 * LEVELS), ("found", "i8", (2, 2 * LEVELS)), ("cursors", "i8", 2 * LEVELS)])
 
 
 @inner
@@ -94,7 +95,7 @@ def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None
             lon = trip[LON] + (x + (next_x - x) * sample / _SAMPLES) * trip[STEP]
             cell = cell_of(lat, lon, float(FINEST_M << 2 * level))
             for detail in (heading, origin):
-                key, at = posting(level, cell, detail, np.int64(trip[KNOWN])), count
+                key, at = posting(level, cell, detail, trip[KNOWN] + 0), count
                 while at and found[at - 1] > key:
                     at -= 1
                 if not at or found[at - 1] != key:
@@ -104,7 +105,7 @@ def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None
     if counts[NEW] + count > NEWER:
         _merge(keys, slots, NEWER, counts[OLD], keys, slots, counts[NEW])
         counts[NEW], counts[OLD] = 0, counts[OLD] + counts[NEW]
-    _merge(keys, slots, 0, counts[NEW], found, np.full(count, slot, np.int32), np.int64(count))
+    _merge(keys, slots, 0, counts[NEW], found, np.full(count, slot, np.int32), count)
     counts[NEW] += count
     counts[AT_LEVEL + level] += 1
 
@@ -126,17 +127,28 @@ def purge(keys: Ints, slots: Words, counts: Ints, trips: Words) -> None:
 
 
 @inner
-def seek(keys: Ints, counts: Ints, key: int, cursors: Any, count: int) -> int:
-    """Adds a cursor for each run that has earlier postings with the key's hash. Returns how many there now are."""
+def seek(keys: Ints, counts: Ints, search: Any, count: int) -> None:
+    """Finds, in each run, the last posting before each key. The searches go in step, to wait for memory together."""
     for run in (NEW, OLD):
-        at, span = run * NEWER, counts[run]
+        span = counts[run]
+        search.found[run, :count] = run * NEWER
         while span > 1:
             half = span >> 1
-            at += half * (keys[np.uint64(at + half)] < key)
+            for key in range(count):
+                search.found[run, key] += half * (keys[np.uint64(search.found[run, key] + half)] < search.keys[key])
             span -= half
-        if span and keys[at] < key and keys[at] >> 32 == key >> 32:
-            cursors[count], count = at, count + 1
-    return count
+
+
+@inner
+def open_cursors(keys: Ints, counts: Ints, search: Any, first: int, count: int) -> int:
+    """For every other key from `first`, a cursor in each run that has earlier postings of its hash. Returns how many."""
+    cursors = 0
+    for key in range(first, count, 2):
+        for run in (NEW, OLD):
+            at = search.found[run, key]
+            if counts[run] and keys[at] < search.keys[key] and keys[at] >> 32 == search.keys[key] >> 32:
+                search.cursors[cursors], cursors = at, cursors + 1
+    return cursors
 
 
 @inner

@@ -9,6 +9,9 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from boundfor.models.memory.compiled import compiled
 from boundfor.models.memory.features import TRIP_FEATURES, VOTE_FEATURES
 from boundfor.models.memory.votes import VOTES
 
@@ -19,12 +22,13 @@ PARTS = 2 * VOTES + MOTIONS  # each vote gives two: its place, and somewhere on 
 WIDTH, CONTEXT = 48, 64
 LAYERS = {  # inputs, outputs
     "trip": (TRIP_FEATURES, CONTEXT),
-    "trip_to_votes": (CONTEXT, WIDTH),
+    "trip_to_votes": (CONTEXT + TRIP_FEATURES, WIDTH),
     "votes": (VOTE_FEATURES, WIDTH),
     "context": (CONTEXT + 2 * WIDTH, CONTEXT),
     "context_to_votes": (CONTEXT, WIDTH),
     "votes_again": (WIDTH, WIDTH),
     "vote_parts": (WIDTH, 12),
+    "context_again": (CONTEXT, CONTEXT),
     "motion_parts": (CONTEXT + TRIP_FEATURES, 8 * MOTIONS + 4),
 }
 
@@ -40,27 +44,37 @@ class Mixture(NamedTuple):
     time_width: Array
 
 
+@compiled
+def _activate(y: Array, bias: Array) -> Array:
+    """max(y + bias, 0) in place, in a fifth of numpy's time. `bias` has a row for each question, or one for all."""
+    for question in range(y.shape[0]):
+        own = min(question, len(bias) - 1)
+        for row in range(y.shape[1]):
+            for unit in range(y.shape[2]):
+                y[question, row, unit] = max(y[question, row, unit] + bias[own, 0, unit], np.float32(0))
+    return y
+
+
 def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str, Array]) -> tuple[Mixture, Array]:
     """Also returns [questions, 4] corrections, in logarithms, to the mixture's radius and three arrival times."""
 
-    def layer(name: str, x: Array, bias: Array = None) -> Array:
-        y = x @ weights[name]
-        y += weights[f"{name}.bias"] if bias is None else bias
-        return y
+    def layer(name: str, x: Array) -> Array:
+        return x @ weights[name] + weights[f"{name}.bias"]
 
-    def relu(x: Array) -> Array:
-        return x.relu_() if hasattr(x, "relu_") else xp.maximum(x, 0, out=x)
+    def hidden(name: str, x: Array, bias: Array = None) -> Array:
+        y, bias = x @ weights[name], weights[f"{name}.bias"][None, None] if bias is None else bias
+        return _activate(y, bias) if xp is np else y.add_(bias).relu_()
 
     def join(*arrays: Array) -> Array:
         return xp.concatenate(arrays, axis=-1)
 
     count, facts, pools = len(questions["trip"]), questions["trip"][:, None], questions["pools"]
-    trip = relu(layer("trip", facts))
-    votes = relu(layer("votes", questions["votes"], layer("trip_to_votes", trip)))
-    context = relu(layer("context", join(trip, (pools @ votes).reshape(count, 1, -1))))
-    votes = relu(layer("votes_again", votes, layer("context_to_votes", context)))
-    by_vote = layer("vote_parts", votes).swapaxes(1, 2)
-    rest = layer("motion_parts", join(context, facts))[:, 0]
+    trip = hidden("trip", facts)
+    votes = hidden("votes", questions["votes"], layer("trip_to_votes", join(trip, facts)))
+    context = hidden("context", join(trip, (pools @ votes).reshape(count, 1, -1)))
+    votes = hidden("votes_again", votes, layer("context_to_votes", context))
+    by_vote = weights["vote_parts"].T @ votes.swapaxes(1, 2) + weights["vote_parts.bias"][:, None]
+    rest = layer("motion_parts", join(hidden("context_again", context), facts))[:, 0]
     by_motion = rest[:, 4:].reshape(count, 8, MOTIONS)
 
     # [questions, 4, PARTS]: the logit, the logarithm of the width, the time, and the logarithm of its width.

@@ -10,6 +10,7 @@ from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.record import (
     BEGAN,
     DURATION,
+    EPOCH_S,
     KNOWN,
     LAT,
     LENGTH,
@@ -29,16 +30,17 @@ from boundfor.models.serving import Ints
 F = np.float32
 OTHERS = 48  # trips of other vehicles that are looked at
 ROOM = MAX_TRIPS + OTHERS
-_MOST_STEPS = 96  # through the postings of one kind, which may be mostly the vehicle's own
+_ALONG_STEPS, _ALONG_BITS = 128, 4095
 
 # Loops over these fields compile to SIMD, because their places are known at compile time.
 PATHS = np.dtype(
     [
-        ("cursors", "i8", 2 * index.LEVELS),
+        ("search", index.SEARCH),
         ("words", "i4", (WORDS, ROOM)),
         ("slots", "i4", OTHERS),
+        ("best", "i4", ROOM),
         *((name, "f4", ROOM) for name in ("x", "y", "step_x", "step_y")),  # each trip's origin, and its unit of steps
-        *((name, "f4", ROOM) for name in ("cost", "off", "along", "cos")),  # as `nearest` leaves them
+        *((name, "f4", ROOM) for name in ("off", "along", "cos")),  # as `nearest` leaves them
     ],
     align=True,
 )
@@ -69,40 +71,42 @@ def take_others(
 
     Up to half came from the same origin, and the rest were heading the same way.
     """
+    search, sought = paths.search, 0
+    for level in range(index.LEVELS):
+        if counts[index.AT_LEVEL + level]:
+            width_m = float(index.FINEST_M << 2 * level)
+            cell, (east, north) = index.cell_of(float(sketch.lat), float(sketch.lon), width_m), heading(sketch, width_m / 3)
+            origin = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
+            way = index.quadrant(east, north) if norm(east, north) > 0.1 else -1  # which no trip is posted under
+            search.keys[sought] = index.posting(level, cell, origin, sketch.before)
+            search.keys[sought + 1] = index.posting(level, cell, way, sketch.before)
+            sought += 2
+    index.seek(keys, counts, search, sought)
+
     count = 0
-    for by_origin in (True, False):
-        cursors = np.int64(0)
-        for level in range(index.LEVELS):
-            if counts[index.AT_LEVEL + level]:
-                width_m = float(index.FINEST_M << 2 * level)
-                east, north = heading(sketch, width_m / 3)
-                if by_origin:
-                    detail = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
-                elif norm(east, north) > 0.1:
-                    detail = index.quadrant(east, north)
-                else:
-                    continue
-                cell = index.cell_of(float(sketch.lat), float(sketch.lon), width_m)
-                key = index.posting(level, cell, detail, sketch.before)
-                cursors = index.seek(keys, counts, key, paths.cursors, cursors)
-        earlier, steps = count, 0
-        while cursors and count < (OTHERS // 2 if by_origin else OTHERS) and steps < _MOST_STEPS:
-            at, cursors = index.latest(keys, paths.cursors, cursors)
-            slot, repeats = slots[at], 0
-            if not trips[slot, LENGTH]:
-                continue
-            if trips[slot, KNOWN] < since:
+    for kind in range(2):
+        earlier, cursors = count, index.open_cursors(keys, counts, search, kind, sought)
+        while cursors and count < OTHERS * (kind + 1) // 2:
+            at, cursors = index.latest(keys, search.cursors, cursors)
+            if (keys[at] & 0xFFFFFFFF) - EPOCH_S < since:
                 break
+            slot, repeats = slots[at], False
             for other in range(earlier):
-                repeats += paths.slots[other] == slot
-            if not repeats and (trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF) != vehicle:
-                paths.slots[count], count = slot, count + 1
-            steps += 1
+                repeats |= paths.slots[other] == slot
+            paths.slots[count] = slot
+            count += not repeats
+
+    # A loop with no branch, which reads every cache line of every trip, waits for them all at once.
+    kept = 0
     for trip in range(count):
-        slot = np.uint64(paths.slots[trip])
+        slot = paths.slots[kept] = paths.slots[trip]
+        paths.words[VEHICLE, trip] = trips[slot, 16] + trips[slot, 32] + trips[slot, WORDS - 1]
+        whose = trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF
+        kept += (trips[slot, LENGTH] > 0) & (whose != vehicle)
+    for trip in range(kept):
         for word in range(BEGAN, WORDS):
-            paths.words[word, np.uint64(first + trip)] = trips[slot, word]
-    return count
+            paths.words[word, np.uint64(first + trip)] = trips[np.uint64(paths.slots[trip]), word]
+    return kept
 
 
 @inner
@@ -124,7 +128,7 @@ def nearest(paths: Any, count: int, x: F, y: F, east: F, north: F, against: F) -
     A stretch against the heading costs `against` more, in squared distance, which tells the way out from the way back.
     """
     for trip in range(count):
-        paths.cost[trip] = F(1e30)
+        paths.best[trip] = 2**31 - 1
     for point in range(POINTS - 1):
         for trip in range(count):
             a_x, a_y = halves(paths.words[PATH + point, trip])
@@ -132,13 +136,20 @@ def nearest(paths: Any, count: int, x: F, y: F, east: F, north: F, against: F) -
             run_x, run_y = (b_x - a_x) * paths.step_x[trip], (b_y - a_y) * paths.step_y[trip]
             to_x, to_y = x - paths.x[trip] - a_x * paths.step_x[trip], y - paths.y[trip] - a_y * paths.step_y[trip]
             share = (to_x * run_x + to_y * run_y) / (run_x * run_x + run_y * run_y + F(1e-12))
-            share = min(max(share, F(0)), F(1))
+            share = min(max(share, F(0)), F(1 - 0.5 / _ALONG_STEPS))
             off_x, off_y = to_x - share * run_x, to_y - share * run_y
             forward = run_x * east + run_y * north
             cost = off_x * off_x + off_y * off_y + (against if forward < 0 else F(0))
-            better = cost < paths.cost[trip]
-            paths.along[trip] = F(point) + share if better else paths.along[trip]
-            paths.cos[trip] = forward if better else paths.cos[trip]
-            paths.cost[trip] = min(cost, paths.cost[trip])
+            # Positive floats sort as their bits do. With `along` in the lowest, the loop needs no conditional store.
+            key = F(cost).view(np.int32) & ~_ALONG_BITS | np.int32((F(point) + share) * F(_ALONG_STEPS))
+            paths.best[trip] = min(paths.best[trip], np.int32(key))
     for trip in range(count):
-        paths.off[trip] = np.sqrt(max(paths.cost[trip] - (against if paths.cos[trip] < 0 else F(0)), F(0)))
+        paths.along[trip] = F(np.int32(paths.best[trip] & _ALONG_BITS)) * F(1 / _ALONG_STEPS)
+        paths.off[trip] = np.sqrt(np.int32(paths.best[trip] & ~_ALONG_BITS).view(F))
+    for trip in range(count if against else 0):
+        point = min(int(paths.along[trip]), POINTS - 2)
+        a_x, a_y = halves(paths.words[np.uint64(PATH + point), trip])
+        b_x, b_y = halves(paths.words[np.uint64(PATH + point + 1), trip])
+        paths.cos[trip] = (b_x - a_x) * paths.step_x[trip] * east + (b_y - a_y) * paths.step_y[trip] * north
+    for trip in range(count if against else 0):
+        paths.off[trip] = np.sqrt(max(paths.off[trip] ** 2 - (against if paths.cos[trip] < 0 else F(0)), F(0)))

@@ -9,7 +9,7 @@ from boundfor.models.bundle import Arrays, open_bundle
 from boundfor.models.memory.answers import ANSWER, Answers, complete
 from boundfor.models.memory.estimates import estimate
 from boundfor.models.memory.features import QUESTION, SCRATCH, describe
-from boundfor.models.memory.network import forward
+from boundfor.models.memory.network import Mixture, forward
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.record import remember
 from boundfor.models.memory.shared import SharedMemory
@@ -81,7 +81,7 @@ class MemoryPredictor:
 
 def answer(weights: Arrays, questions: Any) -> Answers:
     mixture, corrections = forward(np, weights, questions)
-    mixture = mixture._make(map(np.ascontiguousarray, mixture))
+    mixture = Mixture(*map(np.ascontiguousarray, mixture))
     answers = np.zeros(len(questions), ANSWER)
     complete(answers, questions, mixture, estimate(mixture), np.ascontiguousarray(corrections))
     return answers

@@ -36,6 +36,7 @@ METRES_PER_ANGLE = METRES_PER_DEGREE / ANGLES_PER_DEGREE
 CUT_SHORT = {"clock", "too_long", "too_many_trips"}  # closed for these reasons, a trip did not reach its end
 _LEAST_M, _LEAST_S = 50, 10
 _WHOLE = 2**15 - 1
+_RECORD = np.dtype([("format", "u1"), ("words", "<i4", WORDS)])
 
 
 def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
@@ -74,7 +75,7 @@ def as_words(records: Sequence[bytes]) -> Words:
     joined = b"".join(records)
     if len(joined) % SIZE or joined[::SIZE].strip(bytes([FORMAT])):
         raise BoundforError(f"a remembered trip is damaged, or its format is newer than {FORMAT}: upgrade boundfor")
-    return np.frombuffer(joined, [("format", "u1"), ("words", "<i4", WORDS)])["words"]
+    return np.frombuffer(joined, _RECORD)["words"]
 
 
 @inner

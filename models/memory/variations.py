@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boundfor.models.serving import Floats
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
@@ -18,7 +19,7 @@ _LEAST_FIXES = 5
 
 class Route(NamedTuple):
     seconds: Floats  # from its start
-    place: Floats  # complex: metres east and north of the fleet's first fix
+    place: NDArray[np.complex128]  # complex: metres east and north of the fleet's first fix
 
 
 def vary(fleet: Sequence[Trip], most: int, rng: np.random.Generator) -> list[Trip]:

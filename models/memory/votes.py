@@ -34,7 +34,7 @@ _PLACE_BITS = 511  # the low bits of a score make way for its place in the list
 _OWN, _BACKWARDS, _OTHERS = F(1), F(0.4), F(0.6)
 
 # What each vote adds to the place that it is for. `match` is how well its path fits, and `left` its time to go.
-TALLIES = ("ends", "starts", "own_match", "back_match", "other_match", "habit", "left")
+TALLIES = ("ends", "starts", "own_match", "back_match", "other_match", "habit", "recent", "left")
 BALLOT = np.dtype(
     [
         *((name, "f4", _MOST) for name in ("x", "y", "score", "prior", "match", "hours", "apart", *TALLIES)),
@@ -81,14 +81,16 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
         days = F(np.int32(began - paths.words[BEGAN, trip])) * F(1 / DAY_S)
         hours = ballot.hours[trip] = abs(days - np.rint(days)) * F(24)
         ballot.match[trip] = near(paths.off[trip] ** 2, SAME_PLACE) * (F(0.55) + F(0.45) * paths.cos[trip]) ** 2
+        ballot.recent[trip] = F(trip < own) / (F(1) + F(2) * abs(days))
         recent = F(0.5) + F(14) / (F(14) + abs(days))
         ballot.prior[trip] = (F(1) + near(hours * hours, F(1.5))) * recent * (_OWN if trip < own else _OTHERS)
     for trip in range(own):
-        at = np.uint64(count + trip)
-        ballot.x[at], ballot.y[at], ballot.hours[at] = paths.x[trip], paths.y[trip], ballot.hours[trip]
-        ballot.apart[at] = (ballot.x[trip] - origin_x) ** 2 + (ballot.y[trip] - origin_y) ** 2
-        ballot.match[at] = near(paths.off[trip] ** 2, SAME_PLACE) * (F(0.55) - F(0.45) * paths.cos[trip]) ** 2
-        ballot.prior[at] = _BACKWARDS * (F(0.7) + F(6) / F(own - trip))
+        back = np.uint64(count + trip)
+        ballot.x[back], ballot.y[back], ballot.hours[back] = paths.x[trip], paths.y[trip], ballot.hours[trip]
+        ballot.apart[back] = (ballot.x[trip] - origin_x) ** 2 + (ballot.y[trip] - origin_y) ** 2
+        ballot.recent[back] = ballot.recent[trip]
+        ballot.match[back] = near(paths.off[trip] ** 2, SAME_PLACE) * (F(0.55) - F(0.45) * paths.cos[trip]) ** 2
+        ballot.prior[back] = _BACKWARDS * (F(0.7) + F(6) / F(own - trip))
     for trip in range(count):
         share, duration = time_share(paths.words, trip, paths.along[trip]), paths.words[DURATION, trip] / unit_s
         ballot.left[trip] = duration * (1 - share)
@@ -99,7 +101,7 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
     padded = (listed + _LANES - 1) // _LANES * _LANES
     for at in range(listed, padded):
         ballot.x[at] = ballot.y[at] = ballot.prior[at] = ballot.match[at] = 0
-        ballot.left[at] = ballot.apart[at] = ballot.hours[at] = 0
+        ballot.left[at] = ballot.apart[at] = ballot.hours[at] = ballot.recent[at] = 0
     for at in range(padded):
         x, y, is_own, is_back = ballot.x[at], ballot.y[at], F(at < own), F((at >= count) & (at < listed))
         direct = np.sqrt((x - origin_x) ** 2 + (y - origin_y) ** 2) + SAME_PLACE
@@ -124,13 +126,13 @@ def pick(ballot: Any, listed: int, votes: int) -> None:
         chosen = ballot.picks[vote] = best & _PLACE_BITS
         x, y = ballot.x[chosen], ballot.y[chosen]
         ballot.kept[vote], ballot.score[chosen] = ballot.score[chosen] / ballot.prior[chosen], 0
-        ends = starts = own_match = back_match = other_match = habit = left = F(0)
+        ends = starts = own_match = back_match = other_match = habit = recent = left = F(0)
         for at in range(listed):
             same = same_place(ballot.x[at] - x, ballot.y[at] - y)
             ballot.score[at] *= F(1) - F(0.8) * same
             ends, starts = ends + same * ballot.ends[at], starts + same * ballot.starts[at]
             own_match, back_match = own_match + same * ballot.own_match[at], back_match + same * ballot.back_match[at]
-            other_match += same * ballot.other_match[at]
+            other_match, recent = other_match + same * ballot.other_match[at], recent + same * ballot.recent[at]
             habit, left = habit + same * ballot.habit[at], left + same * ballot.left[at]
-        for number, tally in enumerate((ends, starts, own_match, back_match, other_match, habit, left)):
+        for number, tally in enumerate((ends, starts, own_match, back_match, other_match, habit, recent, left)):
             ballot.tallies[vote, number] = tally
