@@ -10,6 +10,9 @@ from boundfor.models.memory.answers import TOP, TRAINED, Answers
 from boundfor.models.serving import Floats, Forecasts, Predictor
 from boundfor.tracks.geo import wrap_lon
 
+FAMILIAR = 1  # the column of `evidence` that is 0 for a new vehicle, and 1 from so many remembered trips:
+_FAMILIAR_TRIPS = 5
+
 
 @dataclass(frozen=True)
 class Mix:
@@ -27,13 +30,14 @@ class Mix:
 
 
 def evidence(memory: Answers, trained: Forecasts) -> Floats:
-    """[n, 6]: how sure each of the two is, and how much memory has to go on."""
+    """[n, 7]: how sure each of the two is, and how much memory has to go on."""
 
     def doubt(interval: Floats) -> Floats:
         return np.log(interval[:, 1] - interval[:, 0] + 10)
 
     columns = (
         np.ones(len(memory)),
+        np.minimum(memory["remembered"] / _FAMILIAR_TRIPS, 1),
         np.log((memory["radius_90_m"] + 10) / (trained.radius_90_m + 10)),
         doubt(memory["eta_80_s"]) - doubt(trained.eta_80_s),
         memory["candidate_probabilities"][:, 0] - trained.candidate_probabilities[:, 0],
@@ -47,17 +51,14 @@ def share(evidence: Floats, coefficients: list[float]) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh((evidence * coefficients).sum(1) / 2))
 
 
-def mixed(memory: Answers, trained: Forecasts, predictor: Predictor, mix: Mix | None) -> Answers:
-    """Memory's answers outside the trained model's area. Inside it, the mix, or with no mix the trained model's own."""
-    answers, inside = memory.copy(), trained.covered
+def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
+    """The destination, the times and their ranges. With no mix they are the trained model's, inside its area."""
+    answers = memory.copy()
     if mix:
         facts = evidence(memory, trained)
         place, time = share(facts, mix.place), share(facts, mix.time)
-        towards = trained.destination - memory["destination"]
-        lat, lon = (
-            memory["destination"] + place[:, None] * np.column_stack([towards[:, 0], wrap_lon(towards[:, 1])])
-        ).T
-        destination = np.column_stack([lat, wrap_lon(lon)])
+        towards = wrap_lon(trained.destination - memory["destination"])
+        destination = wrap_lon(memory["destination"] + place[:, None] * towards)
         radius = mix.radius * (place * trained.radius_90_m + (1 - place) * memory["radius_90_m"])
         eta = time * trained.eta_s + (1 - time) * memory["eta_s"]
         early, late = time * trained.eta_80_s.T + (1 - time) * memory["eta_80_s"].T
@@ -71,10 +72,15 @@ def mixed(memory: Answers, trained: Forecasts, predictor: Predictor, mix: Mix | 
         (place, destination, radius, eta, interval, completion),
         strict=True,
     ):
-        answers[name][inside] = values[inside]
+        answers[name][trained.covered] = values[trained.covered]
+    return answers
 
+
+def mixed(memory: Answers, trained: Forecasts, predictor: Predictor, mix: Mix | None) -> Answers:
+    """Memory's answers outside the trained model's area. Inside it, the mix, or else the trained model's own."""
+    answers = blend(memory, trained, mix)
     # A region and candidates are not blended: they are those of whichever has the greater share.
-    rows, top = inside & (place >= 0.5), trained.candidates.shape[1]
+    rows, top = answers["trained_share"] >= 0.5, trained.candidates.shape[1]
     answers["basis"][rows] = TRAINED
     answers["region"][rows], answers["region_probability"][rows] = (
         trained.region[rows],

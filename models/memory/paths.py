@@ -75,7 +75,10 @@ def take_others(
     for level in range(index.LEVELS):
         if counts[index.AT_LEVEL + level]:
             width_m = float(index.FINEST_M << 2 * level)
-            cell, (east, north) = index.cell_of(float(sketch.lat), float(sketch.lon), width_m), heading(sketch, width_m / 3)
+            cell, (east, north) = (
+                index.cell_of(float(sketch.lat), float(sketch.lon), width_m),
+                heading(sketch, width_m / 3),
+            )
             origin = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
             way = index.quadrant(east, north) if norm(east, north) > 0.1 else -1  # which no trip is posted under
             search.keys[sought] = index.posting(level, cell, origin, sketch.before)
@@ -94,7 +97,8 @@ def take_others(
             for other in range(earlier):
                 repeats |= paths.slots[other] == slot
             paths.slots[count] = slot
-            count += not repeats
+            if trips[slot, LENGTH] and not repeats:
+                count += 1
 
     # A loop with no branch, which reads every cache line of every trip, waits for them all at once.
     kept = 0
@@ -102,7 +106,7 @@ def take_others(
         slot = paths.slots[kept] = paths.slots[trip]
         paths.words[VEHICLE, trip] = trips[slot, 16] + trips[slot, 32] + trips[slot, WORDS - 1]
         whose = trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF
-        kept += (trips[slot, LENGTH] > 0) & (whose != vehicle)
+        kept += whose != vehicle
     for trip in range(kept):
         for word in range(BEGAN, WORDS):
             paths.words[word, np.uint64(first + trip)] = trips[np.uint64(paths.slots[trip]), word]

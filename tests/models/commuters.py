@@ -19,7 +19,8 @@ def drive(vehicle, day, origin, end, centre=(48.85, 2.35), size=1, speed=10, cad
     along = np.append(0, np.abs(np.diff(corners, axis=0)).sum(1).cumsum())
     duration_s = max(along[-1] / speed * rng.uniform(0.9, 1.1), 60)
     seconds = np.append(np.arange(0, duration_s - 1, cadence_s), duration_s)
-    x, y = (np.interp(seconds / duration_s * along[-1], along, axis) for axis in corners.T) + rng.normal(0, 3, (2, len(seconds)))
+    places = [np.interp(seconds / duration_s * along[-1], along, axis) for axis in corners.T]
+    x, y = rng.normal(places, 3)
     lat = (centre[0] + y / METRES_PER_DEGREE).clip(-90, 90)
     lon = wrap_lon(centre[1] + x / METRES_PER_DEGREE / max(np.cos(np.radians(centre[0])), 1e-3))
     return Trip(vehicle, f"{vehicle}-{day}", (FIRST_MS + day * DAY_MS + seconds * 1000).astype(np.int64), lat, lon)

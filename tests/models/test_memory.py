@@ -79,7 +79,10 @@ def test_a_habit_is_learned_anywhere_and_at_any_scale(where, whose):
 def test_every_field_is_filled_and_in_range_for_any_trip():
     rng, predictor = np.random.default_rng(0), MemoryPredictor(shared := SharedMemory(8 << 20))
     for number in range(150):
-        centre = rng.choice([-90, 89.99, 0.5, rng.uniform(-90, 90)]), rng.choice([180, -179.999, rng.uniform(-180, 180)])
+        centre = (
+            rng.choice([-90, 89.99, 0.5, rng.uniform(-90, 90)]),
+            rng.choice([180, -179.999, rng.uniform(-180, 180)]),
+        )
         own = OwnMemory("a")
         for day in range(rng.integers(1, 5)):
             size = rng.choice([0, 10 ** rng.uniform(-3, 3)])

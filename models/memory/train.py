@@ -1,0 +1,48 @@
+"""From several fleets' trips to a bundle of place-free weights."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from boundfor.models.bundle import Bundle, check_replaceable, write_bundle
+from boundfor.models.memory.examples import make_examples
+from boundfor.models.memory.fitting import fit
+from boundfor.models.memory.record import remember
+from boundfor.models.report import tell
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.trip import Trip
+
+EXAMPLES, EPOCHS = 1_500_000, 5.0
+_LEAST_TRIPS, _LEAST_FIXES = 100, 5
+
+
+def train_memory(
+    fleets: Sequence[Sequence[Trip]], out: Path, examples: int, epochs: float, seed: int, credit: str
+) -> Bundle:
+    check_replaceable(out)
+    usable = [[trip for trip in all_but_last_fifths(fleet) if _is_clean(trip)] for fleet in fleets]
+    if min(map(len, usable), default=0) < _LEAST_TRIPS:
+        raise BoundforError(f"give one fleet or more, each with {_LEAST_TRIPS} clean trips besides those left out")
+    tell(f"making {examples:,} examples from {' + '.join(f'{len(fleet):,}' for fleet in usable)} trips")
+    torch.set_num_threads(1)  # its matrices are too small to gain from more
+    rng = np.random.default_rng(seed)
+    weights = fit(make_examples(usable, examples, rng), epochs, rng, tell)
+    training = {"fitted_trips": list(map(len, usable)), "examples": examples, "epochs": epochs, "seed": seed}
+    facts = {"credit": credit, "arch": "memory", "training": training}
+    return write_bundle(out, "destination", out.resolve().name, facts, {"weights": weights})
+
+
+def all_but_last_fifths(fleet: Sequence[Trip]) -> list[Trip]:
+    """In the order in which they began."""
+    trips, names = sorted(fleet, key=lambda trip: trip.ts_ms[0]), defaultdict(list)
+    for vehicle_id, trip_id in dict.fromkeys((trip.vehicle_id, trip.trip_id) for trip in trips):
+        names[vehicle_id].append(trip_id)
+    kept = {(vehicle_id, trip_id) for vehicle_id, own in names.items() for trip_id in own[: int(0.8 * len(own))]}
+    return [trip for trip in trips if (trip.vehicle_id, trip.trip_id) in kept]
+
+
+def _is_clean(trip: Trip) -> bool:
+    return len(trip.ts_ms) >= _LEAST_FIXES and not trip.jumps and remember(trip) is not None
