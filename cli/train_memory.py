@@ -1,4 +1,4 @@
-"""`python -m boundfor.cli.train_memory`: makes the place-free weights that ship. Users need not: see docs/memory.md."""
+"""`python -m boundfor.cli.train_memory`: makes the place-free weights that ship."""
 
 from pathlib import Path
 

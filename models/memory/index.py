@@ -141,7 +141,7 @@ def seek(keys: Ints, counts: Ints, search: Any, count: int) -> None:
 
 @inner
 def open_cursors(keys: Ints, counts: Ints, search: Any, first: int, count: int) -> int:
-    """For every other key from `first`, a cursor in each run that has earlier postings of its hash. Returns how many."""
+    """For every other key from `first`, a cursor in each run with earlier postings of its hash. Returns how many."""
     cursors = 0
     for key in range(first, count, 2):
         for run in (NEW, OLD):

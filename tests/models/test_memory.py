@@ -180,7 +180,8 @@ def test_what_is_no_arrival_is_not_remembered_and_a_newer_format_is_refused():
     trip = drive("a", 0, HOME, WORK)
     assert remember(replace(trip, reason="too_long")) is None
     assert remember(drive("a", 0, HOME, HOME)) is None
-    assert len(record := remember(trip)) == SIZE
+    record = remember(trip)
+    assert len(record) == SIZE
     for bad in (b"\2" + record[1:], record[:-1]):
         with pytest.raises(BoundforError, match="upgrade boundfor"):
             OwnMemory("a", [bad])
