@@ -28,7 +28,7 @@ class Routes:
 def plan_routes(streets: StreetMap, rng: np.random.Generator) -> Routes:
     routes = _routes(streets, rng) if len(streets) else []
     if not routes:
-        raise BoundforError("the model has seen too few trips to know its streets, so there is nothing to simulate")
+        raise BoundforError("too few vehicles share streets in the model's trips, so there is nothing to simulate")
     sizes = np.array([len(route) for route in routes])
     return Routes(np.concatenate(routes), sizes.cumsum() - sizes, sizes.cumsum() - 1)
 

@@ -1,6 +1,6 @@
-"""A street graph learned from trips. It holds only what several trips share, so that no single trip shows."""
+"""A street graph learned from trips. It holds only what several vehicles share, so that no one vehicle shows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import islice
 from typing import Any, Self
@@ -13,39 +13,41 @@ from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
 from boundfor.tracks.trip import CADENCE_S
 
 CELL_M = 50
-MIN_TRIPS = 4  # on a street, and at an origin or a destination
+MIN_VEHICLES = 4  # on a street, and at an origin or a destination
 MAX_EDGES = 30_000  # the busiest are kept; twice this many nodes still fit 16 bits
 SPEEDS_M_S = (1, 45)  # slower is standing still; faster is a GPS jump
-BATCH_TRIPS = 2000
+BATCH_TRIPS = 2000  # also the most that are read of one vehicle
 COLUMN_BITS = 20
 
+Ticks = NDArray[np.float64]  # [ticks, 2] of (lat, lon)
 Keys = NDArray[np.int64]
 Sums = tuple[Keys, NDArray[np.float64]]  # distinct keys in order, and [keys, n] sums for them
 
 
 @dataclass(frozen=True)
 class StreetMap:
+    """Every count is of vehicles, so a route does not stand out however often one vehicle drives it."""
+
     nodes: NDArray[np.float32]  # [nodes, 2] of (lat, lon)
-    origins: NDArray[np.uint16]  # trips that began at each node
+    origins: NDArray[np.uint16]  # vehicles that began a trip at each node
     destinations: NDArray[np.uint16]
     edges: NDArray[np.uint16]  # [edges, 2] of (from, to)
-    trips: NDArray[np.uint16]  # along each edge
+    trips: NDArray[np.uint16]  # vehicles that drove each edge; trips, in bundles of release 0.1
     speed_m_s: NDArray[np.float16]
 
     @classmethod
-    def learn(cls, trips_ticks: Iterable[NDArray[np.float64]]) -> Self:
-        """From each trip's [ticks, 2] of (lat, lon). Empty if too few trips share a street."""
+    def learn(cls, fleet: Iterable[Iterable[Ticks]]) -> Self:
+        """From the trips of each vehicle. Empty if too few vehicles share a street."""
         cells, links = (
             _summed(np.empty(0, np.int64), np.empty((0, 5))),
             _summed(np.empty(0, np.int64), np.empty((0, 2))),
         )
-        remaining = (ticks for ticks in trips_ticks if len(ticks) > 1 and np.isfinite(ticks).all())
-        while batch := list(islice(remaining, BATCH_TRIPS)):
-            more_cells, more_links = _survey(batch)
+        for batch, vehicle in _batches(fleet):
+            more_cells, more_links = _survey(batch, np.array(vehicle))
             cells, links = _added(cells, more_cells), _added(links, more_links)
 
-        trips, pace = links[1].T
-        kept = np.sort(np.argsort(-trips, kind="stable")[: min(MAX_EDGES, int((trips >= MIN_TRIPS).sum()))])
+        vehicles, pace = links[1].T
+        kept = np.sort(np.argsort(-vehicles, kind="stable")[: min(MAX_EDGES, int((vehicles >= MIN_VEHICLES).sum()))])
         keys, edges = np.unique(_ends(links[0][kept]), return_inverse=True)
         weight, lat, lon, origins, destinations = cells[1][cells[0].searchsorted(keys)].T
         return cls(
@@ -53,8 +55,8 @@ class StreetMap:
             origins=_shared(origins),
             destinations=_shared(destinations),
             edges=edges.reshape(-1, 2).astype(np.uint16),
-            trips=_shared(trips[kept]),
-            speed_m_s=(trips[kept] / pace[kept]).astype(np.float16),
+            trips=_shared(vehicles[kept]),
+            speed_m_s=(vehicles[kept] / pace[kept]).astype(np.float16),
         )
 
     def __len__(self) -> int:
@@ -75,8 +77,21 @@ class StreetMap:
         return streets
 
 
-def _survey(batch: list[NDArray[np.float64]]) -> tuple[Sums, Sums]:
-    """Sums by cell (weight, lat, lon, origins, destinations) and by link between cells (trips, seconds a metre)."""
+def _batches(fleet: Iterable[Iterable[Ticks]]) -> Iterator[tuple[list[Ticks], list[int]]]:
+    """Trips, and the number of each one's vehicle. A vehicle is never split, so the batches' sums can be added."""
+    batch, vehicle = list[Ticks](), list[int]()
+    for number, trips in enumerate(fleet):
+        batch += islice((ticks for ticks in trips if len(ticks) > 1 and np.isfinite(ticks).all()), BATCH_TRIPS)
+        vehicle += [number] * (len(batch) - len(vehicle))
+        if len(batch) >= BATCH_TRIPS:
+            yield batch, vehicle
+            batch, vehicle = [], []
+    if batch:
+        yield batch, vehicle
+
+
+def _survey(batch: list[Ticks], vehicle: Keys) -> tuple[Sums, Sums]:
+    """Sums by cell (weight, lat, lon, origins, destinations) and by link between cells (vehicles, seconds a metre)."""
     lat, lon = np.concatenate(batch).T
     sizes = np.array([len(ticks) for ticks in batch])
     last = sizes.cumsum() - 1
@@ -100,11 +115,15 @@ def _survey(batch: list[NDArray[np.float64]]) -> tuple[Sums, Sums]:
 
     crossing = np.flatnonzero((cell[:-1] != cell[1:]) & driven[tick[:-1]])
     link = (cell[crossing] << 2 | row[crossing + 1] - row[crossing] + 1) << COLUMN_BITS | column[crossing + 1]
-    trip = last.searchsorted(tick[crossing])
-    order = np.argsort(link, kind="stable")
-    once = order[(np.diff(link[order], prepend=-1) != 0) | (np.diff(trip[order], prepend=-1) != 0)]  # for each trip
-    pace = 1 / np.clip(step_m[tick[crossing[once]]] / CADENCE_S, *SPEEDS_M_S)
-    return _summed(cell, by_cell), _summed(link[once], np.stack([np.ones(len(once)), pace], axis=1))
+    pace = 1 / np.clip(step_m[tick[crossing]] / CADENCE_S, *SPEEDS_M_S)
+
+    # However often a vehicle passes, it counts once.
+    driver = np.repeat(vehicle, sizes)[tick]
+    cell, by_cell = _summed_by_vehicle(cell, driver, by_cell)
+    by_cell[:, :3] /= np.maximum(by_cell[:, :1], 1)
+    by_cell[:, 3:] = by_cell[:, 3:] > 0
+    link, by_link = _summed_by_vehicle(link, driver[crossing], np.stack([np.ones(len(link)), pace], axis=1))
+    return _summed(cell, by_cell), _summed(link, by_link / by_link[:, :1])
 
 
 def _cell(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> tuple[Keys, Keys]:
@@ -127,9 +146,16 @@ def _summed(keys: Keys, values: NDArray[np.float64]) -> Sums:
     return distinct, np.stack([np.bincount(index, column, len(distinct)) for column in values.T], axis=1, dtype=float)
 
 
+def _summed_by_vehicle(keys: Keys, vehicle: Keys, values: NDArray[np.float64]) -> Sums:
+    """A row for each key and vehicle, so keys repeat."""
+    distinct, index = np.unique(keys, return_inverse=True)
+    pairs, sums = _summed(index << 32 | vehicle, values)
+    return distinct[pairs >> 32], sums
+
+
 def _added(a: Sums, b: Sums) -> Sums:
     return _summed(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]]))
 
 
-def _shared(trips: NDArray[np.float64]) -> NDArray[np.uint16]:
-    return np.where(trips >= MIN_TRIPS, np.minimum(trips, np.iinfo(np.uint16).max), 0).astype(np.uint16)
+def _shared(vehicles: NDArray[np.float64]) -> NDArray[np.uint16]:
+    return np.where(vehicles >= MIN_VEHICLES, np.minimum(vehicles, np.iinfo(np.uint16).max), 0).astype(np.uint16)

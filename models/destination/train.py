@@ -1,5 +1,6 @@
 """From finished trips to a bundle."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -18,11 +19,12 @@ from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, 
 from boundfor.models.destination.wrapper import Published
 from boundfor.models.ragged import pieces
 from boundfor.models.recipe import BaseRecipe
+from boundfor.models.report import tell
 from boundfor.models.serving import Ints
 from boundfor.models.training import Plan, Run, best_device, fit
 from boundfor.models.weights import load_weights, stored_weights
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.streets import StreetMap
+from boundfor.tracks.streets import MIN_VEHICLES, StreetMap
 
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
@@ -73,8 +75,8 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     load_weights(network, stored_weights(network))
 
     model = Model(recipe.arch, corpus.cadence_s, network, vocabulary, _calibrate(network, examples, calibration, rng))
-    mapped = rng.permutation(len(corpus))[:STREET_TRIPS]
-    parts = model.parts() | {"streets": StreetMap.learn(map(corpus.track, mapped)).to_arrays()}
+    parts = model.parts() | {"streets": learn_streets(corpus, rng).to_arrays()}
+    _tell_of_private_places(corpus, examples)
     training = {
         "fitted_trips": len(fitted),
         "held_out_trips": len(held_out),
@@ -85,6 +87,21 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         "seed": recipe.seed,
     }
     return model.facts() | {"training": training}, parts
+
+
+def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
+    trips_of = defaultdict[str, list[int]](list)
+    for trip in rng.permutation(len(corpus))[:STREET_TRIPS].tolist():
+        trips_of[corpus.starts[trip].vehicle_id].append(trip)
+    return StreetMap.learn(map(corpus.track, trips) for trips in trips_of.values())
+
+
+def _tell_of_private_places(corpus: Corpus, examples: Examples) -> None:
+    """They stay candidates, as a model that lacked them could not predict a vehicle's own home or customers."""
+    visits = set(zip(examples.nearest[:, 0].tolist(), (start.vehicle_id for start in corpus.starts), strict=True))
+    vehicles = np.bincount([place for place, _ in visits])
+    if few := int(((vehicles > 0) & (vehicles < MIN_VEHICLES)).sum()):
+        tell(f"{few:,} of the model's places are used by under {MIN_VEHICLES} vehicles: keep the bundle private")
 
 
 def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
