@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
 from boundfor.api.settings import DataKeywords, refuse_rest
-from boundfor.models.bundle import SHIPPED, open_bundle
+from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.zones import read_zones
@@ -63,11 +63,13 @@ def score(
         raise BoundforError("--minutes must be a number above 0")
     if report and (report.suffix.lower() not in {".html", ".htm"} or report.is_dir() or not report.parent.is_dir()):
         raise BoundforError(f"--report takes an .html file in a folder that exists, not {report}")
+    if report:
+        check_writable(report, "--report")
     bundles, outlines = [open_bundle(path) for path in models or (SHIPPED,)], read_zones(zones) if zones else None
     findings = {}
     for task in dict.fromkeys(bundle.task for bundle in bundles):
         trial = Trial([bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines)
-        data = replace(inputs)  # each task counts afresh what it skips
+        data = inputs.for_bundles(trial.bundles)
         findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
     if report:
         report.write_text(html_report(list(findings.values())), "utf-8", errors="replace")

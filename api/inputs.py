@@ -1,7 +1,7 @@
 """Paths and tables, and how to read them. The API and every command that reads files go through `Inputs`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,8 @@ from typing import Any, Protocol, Self
 
 from boundfor.api.settings import FileSettings, take
 from boundfor.models.bundle import Bundle
-from boundfor.models.report import report_counts
+from boundfor.models.report import report_counts, tell
+from boundfor.models.trip_settings import GivenRules, settings_of, with_remembered
 from boundfor.replay.files import read_fleet
 from boundfor.replay.formats.geolife import Label
 from boundfor.replay.labels import LabelledReading, LabelledWire
@@ -67,8 +68,19 @@ class Inputs:
     @classmethod
     def of(cls, sources: Sources, keywords: dict[str, Any]) -> Self:
         """Removes the keywords that it uses."""
-        files, rules = take(FileSettings, keywords), take(Rules, keywords)
+        files, rules = take(FileSettings, keywords), take(GivenRules, keywords)
         return cls(paths_of(sources), files, keywords.pop("fields", {}), keywords.pop("trip_when", None), rules)
+
+    def trip_settings(self) -> dict[str, Any]:
+        return settings_of(self.rules, self.trip_when)
+
+    def for_bundles(self, bundles: Iterable[Bundle]) -> Self:
+        """A copy with the bundles' trip settings, where the user gave none. It counts afresh what it skips."""
+        rules, trip_when = with_remembered(bundles, self.rules, self.trip_when)
+        inputs = replace(self, rules=rules, trip_when=trip_when)
+        if taken := sorted(inputs.trip_settings().items() - self.trip_settings().items()):
+            tell(f"cutting trips as in training: {', '.join(f'{name}={value}' for name, value in taken)}")
+        return inputs
 
     def wire(self) -> Wire:
         return Wire(self.fields, self.trip_when)

@@ -61,6 +61,7 @@ class Answers:
         if not (paths := inputs.paths):
             raise BoundforError("give one or more files or tables to predict")
         bundles = open_bundles(models)
+        inputs = inputs.for_bundles(bundles.values())
         taps = inputs.tap_files(bundles.get(TAPS_TASK))
         values: Iterator[bytes] | None
         if of_taps := list(bundles) == [TAPS_TASK] or taps.recognises(paths[0]):

@@ -13,9 +13,9 @@ from boundfor.api.inputs import Models, paths_of
 from boundfor.api.runner import Runner, Sent
 from boundfor.api.settings import SessionKeywords, refuse_rest, take
 from boundfor.messages import Message
+from boundfor.models.trip_settings import GivenRules, with_remembered
 from boundfor.stream.processors.build import TAPS_TASK, open_bundles
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.wire import Wire
 
@@ -34,13 +34,14 @@ class Session:
         self, models: Models | None = None, *, topics: Sequence[str] = (), **settings: Unpack[SessionKeywords]
     ) -> None:
         keywords: dict[str, Any] = dict(settings)
-        wire = Wire(keywords.pop("fields", {}), keywords.pop("trip_when", None))
-        rules, keeping = take(Rules, keywords), take(Keeping, keywords)
+        fields, trip_when = keywords.pop("fields", {}), keywords.pop("trip_when", None)
+        given, keeping = take(GivenRules, keywords), take(Keeping, keywords)
         refuse_rest(keywords, "Session()")
         bundles = open_bundles(paths_of(models))
         if TAPS_TASK in bundles and len(bundles) > 1:
             raise BoundforError(f"a session reads pings or taps, not both: give the {TAPS_TASK} model its own")
-        self._runner = runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping)
+        rules, trip_when = with_remembered(bundles.values(), given, trip_when)
+        self._runner = runner = Runner(bundles, TAPS_TASK in bundles, Wire(fields, trip_when), rules, keeping)
         named = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
         self._kinds = [runner.kind_of(topic, "--topics") for topic in named] or runner.answers
         self._decoders = {kind: msgspec.json.Decoder(runner.types[kind]) for kind in self._kinds}

@@ -10,6 +10,7 @@ from boundfor.api.inputs import AnyPath, Inputs, Sources, paths_of
 from boundfor.api.settings import TrainKeywords, refuse_rest, take
 from boundfor.models.bundle import Bundle, check_replaceable
 from boundfor.models.recipe import BaseRecipe
+from boundfor.models.tasks import TASKS
 from boundfor.tracks.errors import BoundforError
 
 
@@ -43,4 +44,6 @@ def train_on(task: str, inputs: Inputs, out: Path, recipe: BaseRecipe, own: dict
     from boundfor.models.learner import learner_of, train_bundle
 
     check_replaceable(out)
-    return train_bundle(task, learner_of(task).gather(inputs, recipe, **own), out, recipe, inputs.timezone)
+    examples = learner_of(task).gather(inputs, recipe, **own)
+    settings = inputs.trip_settings() if TASKS[task].input == "pings" else None
+    return train_bundle(task, examples, out, recipe, inputs.timezone, trip_settings=settings)

@@ -15,6 +15,7 @@ from boundfor.cli.files import FileOptions
 from boundfor.cli.options import KafkaOptions, TripOptions, WireOptions
 from boundfor.models.report import report_counts
 from boundfor.models.tasks import TASKS
+from boundfor.models.trip_settings import given_settings
 from boundfor.stream.kafka.reader import read_to_end
 from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.trip import Trip
@@ -58,7 +59,7 @@ def __getattr__(task: str) -> Callable[..., None]:
     ) -> None:
         if bool(paths) == bool(topic):
             raise BoundforError(f"give {learner.files or 'either files of trips or --topic'}")
-        inputs = _TopicTrips([], files, rules=rules, kafka=kafka, topic=topic) if topic else None
+        inputs = _TopicTrips([], files, {}, wire.trip_when, rules, kafka=kafka, topic=topic) if topic else None
         print(f"wrote {train_on(task, inputs or files.inputs(paths, wire, rules), out, recipe, own).name} to {out}")
 
     paths, out, topic, recipe, *groups, _ = inspect.signature(command).parameters.values()
@@ -76,6 +77,10 @@ def __getattr__(task: str) -> Callable[..., None]:
 class _TopicTrips(Inputs):
     kafka: KafkaOptions
     topic: str
+
+    def trip_settings(self) -> dict[str, Any]:
+        """A worker cut these trips, with settings that are unknown unless the user repeats them."""
+        return given_settings(self.rules, self.trip_when)
 
     def trips(self) -> Iterator[Trip]:
         """Each trip once, however often it was replayed."""

@@ -91,6 +91,9 @@ def load_streets(path: Path) -> StreetMap:
 
 def check_replaceable(path: Path) -> None:
     """A bundle goes only where there is nothing, an empty folder, or a bundle and nothing else."""
+    if os.path.ismount(path.resolve()):
+        raise BoundforError(f"{path} is a mount point, which cannot be replaced: give a folder inside it as --out")
+    check_writable(path, "--out", replacing=True)
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     try:
@@ -100,6 +103,19 @@ def check_replaceable(path: Path) -> None:
         raise BoundforError(f"{path} exists and is not a model bundle: choose another --out") from error
     if others := sorted({file.name for file in path.iterdir()} - ours):
         raise BoundforError(f"{path} holds {others[0]}, which is no part of a bundle: move it, or choose another --out")
+
+
+def check_writable(path: Path, option: str, replacing: bool = False) -> None:
+    """Tries it, as permissions do not tell all. It leaves nothing behind, not even missing parent folders."""
+    path = path.resolve()
+    try:
+        if path.is_file() and not replacing:
+            path.open("ab").close()
+            return
+        for folder in [next(parent for parent in path.parents if parent.exists()), *[path] * path.is_dir()]:
+            tempfile.NamedTemporaryFile(prefix=f".{path.name}.", suffix=".checkpoint.partial", dir=folder).close()
+    except OSError as error:
+        raise BoundforError(f"cannot write {path} ({error.strerror}): choose another {option}") from error
 
 
 def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], parts: Mapping[str, Arrays]) -> Bundle:

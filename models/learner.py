@@ -20,6 +20,7 @@ from boundfor.models.report import Findings
 from boundfor.models.serving import Mask
 from boundfor.models.tasks import TASKS
 from boundfor.models.training import Run
+from boundfor.models.trip_settings import FACT
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
@@ -118,11 +119,13 @@ def train_bundle(
     recipe: BaseRecipe,
     timezone: str = "UTC",
     clock: Callable[[], float] = time.monotonic,
+    trip_settings: dict[str, Any] | None = None,
 ) -> Bundle:
     """Checkpoints lie beside `out` until the bundle is written, so the same call resumes an interrupted run."""
     learner, out = learner_of(task), out.resolve()
     run = Run(recipe, timezone, clock, out, _digest((examples, replace(recipe, name=None, credit=None), timezone)))
     facts, parts = learner.fit(examples, run)
+    facts |= {FACT: trip_settings} if trip_settings else {}
     parts[learner.record_part] = parts.get(learner.record_part, {}) | learner.record(examples)
     bundle = write_bundle(out, task, recipe.name or out.name, {"credit": recipe.credit, **facts}, parts)
     for checkpoint in run.checkpoints:

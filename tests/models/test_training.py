@@ -14,7 +14,7 @@ from boundfor.models.destination.scoring import score_predictor
 from boundfor.models.destination.train import Recipe
 from boundfor.models.learner import train_bundle
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import wrap_lon
+from boundfor.tracks.geo import haversine_m, wrap_lon
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
 
 
@@ -47,6 +47,23 @@ def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path,
     tuned = held_back.part("weights")
     assert held_back.manifest["training"]["calibration_trips"] == 20
     assert {name.split(".")[0] for name in plain if (plain[name] != tuned[name]).any()} == {"point"}
+
+
+def test_one_vehicles_own_route_is_not_on_the_street_map_and_its_place_is_told_of(tmp_path, capsys):
+    (errand,) = make_trips(1, seed=0, centre=(-16.9, 180), vehicle="van")
+    errands = [replace(errand, ts_ms=errand.ts_ms + day * 86_400_000) for day in range(20)]
+    corpus = corpus_of([*make_trips(200, seed=0), *errands])
+    streets = load_streets(train_bundle("destination", corpus, tmp_path / "m", Recipe(arch="mlp", epochs=0.1)).path)
+    assert haversine_m(errand.lat[:, None], errand.lon[:, None], *streets.nodes.T).min() > 1000
+    assert "1 of the model's places are used by under 4 vehicles" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("out", ["file/model", "x" * 250])
+def test_an_out_that_cannot_be_written_is_refused_before_any_trip_is_read(tmp_path, out):
+    (tmp_path / "file").touch()
+    with pytest.raises(BoundforError, match=r"cannot write .*: choose another --out"):
+        app(["train", "destination", "absent.csv", "--out", str(tmp_path / out)], exit_on_error=False)
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
 def test_the_time_budget_ends_a_run_before_its_epochs(tmp_path):

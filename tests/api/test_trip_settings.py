@@ -1,0 +1,48 @@
+"""A bundle remembers how its trips were cut."""
+
+import pandas as pd
+import pytest
+
+import boundfor
+from boundfor import BoundforError
+from boundfor.models.bundle import SHIPPED
+from tests.feeds import T0, drive
+
+
+def cab(fares):
+    """It never stops, so only its meter shows where a fare ends: 20 pings on, then 10 off."""
+    pings = drive(30 * fares, speed=12, start_ms=T0)
+    rows = [("cab", ping.ts_ms // 1000, ping.lat, ping.lon, number % 30 < 20) for number, ping in enumerate(pings)]
+    return pd.DataFrame(rows, columns=["vehicle_id", "ts", "lat", "lon", "meter"])
+
+
+def trained(out, **settings):
+    return boundfor.train("next-cell", cab(60), out=out, epochs=0.01, **settings)
+
+
+@pytest.fixture(scope="module")
+def metered(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("bundles") / "metered", trip_when="meter", stop_s=120, max_open_trips=7)
+
+
+def count_trips(models, **settings):
+    table = boundfor.predict(cab(3), models=models, topic="gps.trips", close=True, **settings)
+    session = boundfor.Session(models, topics=["gps.trips"], **settings)
+    assert len([*session.feed(cab(3).to_dict("records")), *session.close()]) == len(table)
+    return len(table)
+
+
+def test_they_are_used_unless_others_are_given(metered, capsys):
+    assert "max_open_trips" not in metered.manifest["trip_settings"]
+    assert count_trips([metered]) == count_trips([SHIPPED, metered]) == 3
+    assert "as in training: stop_s=120, trip_when=meter\n" in capsys.readouterr().err
+    assert count_trips([metered], trip_when="") == count_trips([SHIPPED]) == 1
+    later = cab(4).assign(ts=lambda pings: pings.ts + 10**6)
+    assert boundfor.evaluate(later, models=metered)["trips"] == 4
+
+
+def test_bundles_that_disagree_need_a_choice_even_of_the_default(metered, tmp_path):
+    both, later = [metered, trained(tmp_path / "plain", trip_when="meter")], cab(4).assign(ts=lambda p: p.ts + 10**6)
+    with pytest.raises(BoundforError, match=r"metered-\w+ was trained with `stop_s` 120 and plain-\w+ with 300"):
+        boundfor.evaluate(later, models=both)
+    assert boundfor.evaluate(later, models=both, stop_s=300)["trips"] == 4
