@@ -1,7 +1,7 @@
 """Paths and tables, and how to read them. The API and every command that reads files go through `Inputs`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -74,7 +74,7 @@ class Inputs:
     def trip_settings(self) -> dict[str, Any]:
         return settings_of(self.rules, self.trip_when)
 
-    def for_bundles(self, bundles: Iterable[Bundle]) -> Self:
+    def for_bundles(self, bundles: Collection[Bundle]) -> Self:
         """A copy with the bundles' trip settings, where the user gave none. It counts afresh what it skips."""
         rules, trip_when = with_remembered(bundles, self.rules, self.trip_when)
         inputs = replace(self, rules=rules, trip_when=trip_when)

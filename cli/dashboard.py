@@ -14,6 +14,7 @@ from cyclopts.validators import Number
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
+from boundfor.models.trip_settings import remembered
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.server import make_app, serve
@@ -32,7 +33,7 @@ def dashboard(
     zones: Path | None = None,
     tiles: str | None = None,
     tiles_credit: str = "© OpenStreetMap contributors",
-    timeout_s: Annotated[int, Parameter(validator=Number(gte=1))] = Rules.timeout_s,
+    timeout_s: Annotated[int | None, Parameter(validator=Number(gte=1))] = None,
     kafka: KafkaOptions = KafkaOptions(),
     topics: TopicOptions = TopicOptions(),
 ) -> None:
@@ -55,9 +56,10 @@ def dashboard(
     tiles_credit
         Shown with the tiles.
     timeout_s
-        A trip that is silent for this long leaves the map.
+        A trip that is silent for this long leaves the map. By default as the model was trained, or else 1800.
     """
     token = _read_token(token_file) if token_file else os.environ.get("BOUNDFOR_DASHBOARD_TOKEN") or None
+    timeout_s = timeout_s or remembered(map(open_bundle, model or ()), "timeout_s") or Rules.timeout_s
     guard, feed = Guard(host=host, token=token, tiles=tiles), Feed(kafka.client(), topics.topics(), timeout_s)
     bundle = next((path for path in model or () if open_bundle(path).task == "destination"), SHIPPED)
     app = make_app(feed, guard, load_streets(bundle), read_zones(zones) if zones else [], tiles_credit)

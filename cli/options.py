@@ -8,16 +8,16 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from boundfor.models.trip_settings import GivenRules
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.wire import Wire
 
 
 @Parameter(name="*", group="Trips")
 @dataclass(frozen=True, kw_only=True)
-class TripOptions(Rules):
+class TripOptions(GivenRules):
     pass
 
 
@@ -27,7 +27,7 @@ class WireOptions:
     field: tuple[str, ...] = ()
     """OURS=YOURS, such as lat=position.y: where your messages or columns hold a field. Repeat it for each."""
     trip_when: str | None = None
-    """A field that is true during a trip, such as a taxi's meter or the ignition."""
+    """A field that is true during a trip, such as a taxi's meter or the ignition. By default, the model's; '' is none."""
 
     def wire(self) -> Wire:
         return Wire(self.fields(), self.trip_when)

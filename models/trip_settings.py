@@ -1,6 +1,6 @@
 """A bundle remembers how its training trips were cut, because it predicts badly on trips that are cut another way."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -30,21 +30,23 @@ def settings_of(rules: Rules, trip_when: str | None) -> dict[str, Any]:
 
 def given_settings(rules: Rules, trip_when: str | None) -> dict[str, Any]:
     """Those that the user gave. An empty `trip_when` says to use none. Of plain Rules, every value counts as given."""
-    given = {*getattr(rules, "given", _NAMES)} - {"trip_when"} | ({"trip_when"} if trip_when is not None else set())
+    given = {*getattr(rules, "given", vars(rules)), *(() if trip_when is None else ["trip_when"])}
     return {name: value for name, value in settings_of(rules, trip_when).items() if name in given}
 
 
-def with_remembered(bundles: Iterable[Bundle], rules: Rules, trip_when: str | None) -> tuple[Rules, str | None]:
+def remembered(bundles: Iterable[Bundle], name: str) -> Any:
+    """The bundles' value for one setting, or None if none of them has it. They must agree."""
+    values = {bundle.manifest[FACT][name]: bundle.name for bundle in bundles if name in bundle.manifest.get(FACT, ())}
+    if len(values) > 1:
+        each = " and ".join(f"{value or 'none'} for {bundle}" for value, bundle in values.items())
+        option = f"--{name.replace('_', '-')}"
+        raise BoundforError(f"the models were trained with different {option}, {each}: give {option} to choose one")
+    return next(iter(values), None)
+
+
+def with_remembered(bundles: Collection[Bundle], rules: Rules, trip_when: str | None) -> tuple[Rules, str | None]:
     """Takes from the bundles each setting that the user did not give."""
-    given, taken, source = given_settings(rules, trip_when), dict[str, Any](), dict[str, str]()
-    for bundle in bundles:
-        for name, value in bundle.manifest.get(FACT, {}).items():
-            if name in _NAMES and name not in given and taken.setdefault(name, value) != value:
-                how = ", or '' for none" if name == "trip_when" else ""
-                raise BoundforError(
-                    f"{source[name]} was trained with --{name.replace('_', '-')} {taken[name] or 'unset'} and "
-                    f"{bundle.name} with {value or 'it unset'}: give that setting to choose one value for both{how}"
-                )
-            source.setdefault(name, bundle.name)
+    given = given_settings(rules, trip_when)
+    taken = {name: value for name in _NAMES if name not in given and (value := remembered(bundles, name)) is not None}
     trip_when = taken.pop("trip_when", trip_when or None)
     return Rules(**{field.name: getattr(rules, field.name) for field in fields(Rules)} | taken), trip_when

@@ -43,6 +43,6 @@ def test_they_are_used_unless_others_are_given(metered, capsys):
 
 def test_bundles_that_disagree_need_a_choice_even_of_the_default(metered, tmp_path):
     both, later = [metered, trained(tmp_path / "plain", trip_when="meter")], cab(4).assign(ts=lambda p: p.ts + 10**6)
-    with pytest.raises(BoundforError, match=r"metered-\w+ was trained with `stop_s` 120 and plain-\w+ with 300"):
+    with pytest.raises(BoundforError, match=r"different `stop_s`, 120 for metered-\w+ and 300 for plain-"):
         boundfor.evaluate(later, models=both)
     assert boundfor.evaluate(later, models=both, stop_s=300)["trips"] == 4
