@@ -27,7 +27,7 @@ class WireOptions:
     field: tuple[str, ...] = ()
     """OURS=YOURS, such as lat=position.y: where your messages or columns hold a field. Repeat it for each."""
     trip_when: str | None = None
-    """A field that is true during a trip, such as a taxi's meter or the ignition. By default, the model's; '' is none."""
+    """A field that is true during a trip, such as a taxi's meter or the ignition. By default the model's."""
 
     def wire(self) -> Wire:
         return Wire(self.fields(), self.trip_when)

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +22,7 @@ from boundfor.cli.files import FileOptions
 from boundfor.cli.options import KafkaOptions, TopicOptions, WireOptions
 from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
 from boundfor.models.report import report_counts
+from boundfor.models.trip_settings import remembered
 from boundfor.replay.cadence import resample
 from boundfor.replay.files import read_blocks
 from boundfor.replay.pacing import schedule
@@ -73,8 +74,8 @@ def replay(
     seed
         Of the simulated fleet.
     model
-        The bundle whose streets the simulated fleet drives. By default, the shipped one. For journeys, the bundle in
-        whose time zone they are.
+        The bundle whose streets the simulated fleet drives. By default, the shipped one. For files of pings, the
+        bundle whose --trip-when to use. For journeys, the bundle in whose time zone they are.
     quiet
         Print nothing but errors.
     """
@@ -83,8 +84,11 @@ def replay(
         raise BoundforError("replay takes either files or --simulate VEHICLES")
     for path in paths:
         check_exists(path)
+    bundle = open_bundle(model) if model and paths else None
+    if bundle and wire.trip_when is None:
+        wire = replace(wire, trip_when=remembered([bundle], "trip_when"))
     inputs = files.inputs(paths, wire)
-    taps = inputs.tap_files(open_bundle(model) if model and paths else None)
+    taps = inputs.tap_files(bundle)
     source = "taps" if any(map(taps.recognises, paths)) else "pings"
     if cadence and source == "taps":
         raise BoundforError("--cadence is for pings: taps go out as they were made")

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,6 +16,7 @@ from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, RiderOptions, TopicOptions, TripOptions, WireOptions
+from boundfor.models.trip_settings import with_remembered
 from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
@@ -84,16 +86,18 @@ def worker(
     bundles, outlines = open_bundles(model or ()), read_zones(zones) if zones else None
     if zones and "destination" not in bundles:
         raise BoundforError("--zones needs a --model for destination")
+    cutting, trip_when = with_remembered(bundles.values(), rules, wire.trip_when)
+    wire = replace(wire, trip_when=trip_when)
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    terms = terms_of(settings.topics, list(bundles), wire.wire(), rules)
+    terms = terms_of(settings.topics, list(bundles), wire.wire(), cutting)
     asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
     asyncio.run(ensure_topics(settings.client, settings.topics, processor_names(bundles)))
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, builders_of(bundles, wire.wire(), rules, outlines, keeping), terms, log_json)
+            _serve(settings, builders_of(bundles, wire.wire(), cutting, outlines, keeping), terms, log_json)
 
 
 def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:

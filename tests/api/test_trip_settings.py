@@ -1,12 +1,16 @@
 """A bundle remembers how its trips were cut."""
 
+import json
+
 import pandas as pd
 import pytest
 
 import boundfor
 from boundfor import BoundforError
+from boundfor.cli.main import app
 from boundfor.models.bundle import SHIPPED
 from tests.feeds import T0, drive
+from tests.traffic import run
 
 
 def cab(fares):
@@ -46,3 +50,25 @@ def test_bundles_that_disagree_need_a_choice_even_of_the_default(metered, tmp_pa
     with pytest.raises(BoundforError, match=r"different `stop_s`, 120 for metered-\w+ and 300 for plain-"):
         boundfor.evaluate(later, models=both)
     assert boundfor.evaluate(later, models=both, stop_s=300)["trips"] == 4
+
+
+def test_an_option_counts_as_given_even_at_its_default(metered, tmp_path, capsys, monkeypatch):
+    cab(3).to_csv(file := tmp_path / "pings.csv", index=False)
+
+    def predict(*options):
+        app(["predict", str(file), "--model", str(metered.path), "--topic", "gps.trips", "--close", *options])
+        out, err = capsys.readouterr()
+        return len(list(map(json.loads, out.splitlines()))), err.splitlines()[0].partition("as in training: ")[2]
+
+    assert predict() == (3, "stop_s=120, trip_when=meter")
+    assert predict("--stop-s", "300") == (3, "trip_when=meter")
+    monkeypatch.setenv("BOUNDFOR_STOP_S", "300")
+    assert predict("--trip-when", "") == (1, "")
+
+
+def test_the_worker_and_replay_use_them(metered, site, tmp_path):
+    cab(3).to_csv(file := tmp_path / "pings.csv", index=False)
+    site.start("--model", metered.path).ready()
+    assert run("replay", file, "--model", metered.path, "--speed", "max", env=site.env).returncode == 0
+    site.wait_for_pings(90)
+    assert len(site.messages("trips")) == 3
