@@ -18,12 +18,14 @@ class Ping(Message):
 
     vehicle_id: Id
     ts: Moment
-    lat: Lat | str
-    lon: Lon | str
+    lat: Annotated[Lat | str | None, Meta(description="Null, like lon, only beside end or the trip-when field.")]
+    lon: Lon | str | None
     trip_id: OptionalId = None
     end: bool | None = None
     meta: Annotated[dict[str, Any], Meta(max_length=16)] | None = None
     run: OptionalId = None
+    accuracy: Annotated[float | None, Meta(description="Metres, as the tracker states it.")] = None
+    device_ts: Annotated[Moment | None, Meta(description="When a ping that repeats an older position was made.")] = None
 
 
 class Tap(Message):

@@ -51,12 +51,12 @@ class Block:
         new = tuple.__new__  # half the cost of calling Ping
         columns = [column.tolist() for column in (self.ts_ms, self.lat, self.lon, self.end, self.owner)]
         for ts_ms, lat, lon, end, (vehicle_id, trip_id, meta, run, engaged) in zip(*columns, strict=True):
-            yield new(Ping, (vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged))
+            yield new(Ping, (vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, None, None))
 
 
 def blocks_of(pings: Iterable[Ping]) -> Iterator[Block]:
     remaining = iter(pings)
     while batch := list(islice(remaining, BLOCK_PINGS)):
-        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged = zip(*batch, strict=True)
+        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, *_ = zip(*batch, strict=True)
         owners = np.fromiter(zip(vehicle_id, trip_id, meta, run, engaged, strict=True), object, len(batch))
         yield Block(np.array(ts_ms, np.int64), np.array(lat, float), np.array(lon, float), np.array(end, bool), owners)

@@ -91,7 +91,7 @@ def _encoder(partitions: list[int], run: str, trip_when: str | None) -> Callable
                 records[partition].append((key, encode_tap(ping._replace(run=run))))
                 continue
             own_run = run if ping[7] is None else f"{run}-{ping[7]}"  # a dump of a topic can hold several runs
-            sent = tuple.__new__(Ping, (*ping[:7], own_run, ping[8]))
+            sent = tuple.__new__(Ping, (*ping[:7], own_run, *ping[8:]))
             records[partition].append((key, encode_ping(sent, trip_when)))
         return records
 

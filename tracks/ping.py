@@ -10,13 +10,15 @@ class Ping(NamedTuple):
 
     vehicle_id: str
     ts_ms: int
-    lat: float
+    lat: float  # NaN, like `lon`, on a ping that only says `end` or `engaged`
     lon: float
     trip_id: str | None = None
     end: bool = False
     meta: dict[str, str] | None = None
     run: str | None = None
     engaged: bool | None = None  # the field that --trip-when names: a meter, or ignition
+    accuracy: float | None = None  # metres, as the tracker states it
+    device_ts_ms: int | None = None  # when the tracker made the report, which may repeat an older position
 
 
 def seconds(ts_ms: int) -> int | float:
@@ -26,7 +28,7 @@ def seconds(ts_ms: int) -> int | float:
 
 def encode_ping(ping: Ping, trip_when: str | None = None) -> bytes:
     """The ping as a value for gps.pings, with `engaged` under the field name `trip_when`."""
-    vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged = ping
+    vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, accuracy, device_ts_ms = ping
     message: dict[str, object] = {"vehicle_id": vehicle_id, "ts": seconds(ts_ms), "lat": lat, "lon": lon}
     if trip_id is not None:
         message["trip_id"] = trip_id
@@ -38,4 +40,8 @@ def encode_ping(ping: Ping, trip_when: str | None = None) -> bytes:
         message["run"] = run
     if trip_when and engaged is not None:
         message[trip_when] = engaged
+    if accuracy is not None:
+        message["accuracy"] = accuracy
+    if device_ts_ms is not None:
+        message["device_ts"] = seconds(device_ts_ms)
     return orjson.dumps(message)

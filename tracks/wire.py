@@ -1,8 +1,9 @@
 """Reads a record of gps.pings: our own JSON, Traccar's, OwnTracks', or a shape that the user maps."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -12,9 +13,11 @@ from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag, parse_id, parse_nu
 
 MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
-FIELDS = ("vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta")
+FIELDS = ("vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta", "accuracy", "device_ts")
 
 Message = dict[str, Any]
+T = TypeVar("T")
+_INVALID = object()  # in place of the latitude of a position that is marked invalid
 
 
 def message_of(value: bytes | None) -> Message:
@@ -33,14 +36,18 @@ def message_of(value: bytes | None) -> Message:
 
 @dataclass(frozen=True)
 class Wire:
-    """`fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists."""
+    """`fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists.
+
+    `meta.NAME` maps one fact of `meta`.
+    """
 
     fields: Mapping[str, str] = field(default_factory=dict)
     trip_when: str | None = None
 
     def __post_init__(self) -> None:
-        if unknown := sorted(self.fields.keys() - FIELDS):
-            raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {', '.join(FIELDS)}")
+        if unknown := sorted(name for name in self.fields.keys() - FIELDS if not name.startswith("meta.")):
+            known = ", ".join([*FIELDS, "meta.NAME"])
+            raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {known}")
 
     def decode(self, value: bytes | None, key: bytes | None = None) -> Ping:
         return self.read(message_of(value), key)
@@ -53,16 +60,24 @@ class Wire:
         get = ours.get
         vehicle_id, ts, lat, lon = get("vehicle_id"), get("ts"), get("lat"), get("lon")
         trip_id, end, meta, run = get("trip_id"), get("end"), get("meta"), get("run")
+        accuracy, device_ts = get("accuracy"), get("device_ts")
+        vehicle_id, ts_ms = parse_id(vehicle_id, "vehicle_id"), parse_time_ms(ts)
+        end = parse_flag(end, "end") if end else False
+        engaged = _engaged(message, self.trip_when) if self.trip_when else None
+        if type(lat) is not float or type(lon) is not float:
+            lat, lon = _position(lat, lon, flagged=end or engaged is not None)
         fields = (
-            parse_id(vehicle_id, "vehicle_id"),
-            parse_time_ms(ts),
-            lat if type(lat) is float else parse_number(lat, "lat"),
-            lon if type(lon) is float else parse_number(lon, "lon"),
+            vehicle_id,
+            ts_ms,
+            lat,
+            lon,
             None if trip_id is None or trip_id == "" else parse_id(trip_id, "trip_id"),
-            parse_flag(end, "end") if end else False,
+            end,
             read_meta(meta) if meta else None,
             None if run is None or run == "" else parse_id(run, "run"),
-            _engaged(message, self.trip_when) if self.trip_when else None,
+            engaged,
+            _optional(_parse_metres, accuracy) if accuracy else None,
+            _optional(parse_time_ms, device_ts) if device_ts else None,
         )
         return tuple.__new__(Ping, fields)  # Ping(...) with no Python frame
 
@@ -70,9 +85,11 @@ class Wire:
         """The user's mapping comes first. Traccar's and OwnTracks' names only fill in what it leaves missing."""
         mapped = {name: value for name, path in self.fields.items() if (value := _find(message, path)) is not None}
         ours = message | mapped
-        if "vehicle_id" in message or ours.keys() >= {"vehicle_id", "ts", "lat", "lon"}:
-            return ours
-        return _translate(message, key) | mapped
+        if "vehicle_id" not in message and not ours.keys() >= {"vehicle_id", "ts", "lat", "lon"}:
+            ours = _translate(message, key) | mapped
+        if facts := {name.removeprefix("meta."): value for name, value in mapped.items() if name.startswith("meta.")}:
+            ours["meta"] = facts | (read_meta(ours.get("meta")) or {}) | facts  # first in order, and last to be set
+        return ours
 
 
 def read_meta(meta: object) -> dict[str, str] | None:
@@ -89,22 +106,44 @@ def read_meta(meta: object) -> dict[str, str] | None:
     return facts
 
 
+def _position(lat: object, lon: object, flagged: bool) -> tuple[float, float]:
+    """A ping that says `end`, or whether a trip is on, needs no position."""
+    if lat is _INVALID and not flagged:
+        raise UnusableError("no_fix")
+    if flagged and lat in (None, "", _INVALID):
+        return math.nan, math.nan
+    return parse_number(lat, "lat"), parse_number(lon, "lon")
+
+
+def _parse_metres(value: object) -> float | None:
+    return metres if 0 < (metres := parse_number(value, "accuracy")) < math.inf else None
+
+
+def _optional(parse: Callable[[object], T], value: object) -> T | None:
+    """A ping is used even if such a field cannot be read."""
+    try:
+        return parse(value)
+    except UnusableError:
+        return None
+
+
 def _translate(message: Message, key: bytes | None) -> Message:
     position = message.get("position")
     if type(position) is dict and "fixTime" in position:  # Traccar
-        if position.get("valid") is not None and not parse_flag(position["valid"], "valid"):
-            raise UnusableError("no_fix")
+        valid = position.get("valid") is None or parse_flag(position["valid"], "valid")
         return message | {
             "vehicle_id": _find(message, "device.uniqueId"),
             "ts": position["fixTime"],
-            "lat": position.get("latitude"),
+            "lat": position.get("latitude") if valid else _INVALID,
             "lon": position.get("longitude"),
+            "accuracy": position.get("accuracy"),
+            "device_ts": position.get("deviceTime"),
         }
     if "_type" in message:  # OwnTracks
         if message["_type"] != "location":
             raise UnusableError("not_a_location")
         vehicle_id = message.get("topic") or (key and key.decode(errors="backslashreplace")) or None
-        return message | {"vehicle_id": vehicle_id, "ts": message.get("tst")}
+        return message | {"vehicle_id": vehicle_id, "ts": message.get("tst"), "accuracy": message.get("acc")}
     return message
 
 

@@ -1,3 +1,5 @@
+import math
+
 import orjson
 import pytest
 from hypothesis import given
@@ -106,8 +108,31 @@ def test_a_mapping_can_add_to_a_known_format():
     assert reason({"_type": "lwt", "user": "a"}, fields={"vehicle_id": "user"}) == "not_a_location"
 
 
+def test_accuracy_is_read_from_every_shape_and_never_rejects_a_ping():
+    phone = {"_type": "location", "tst": 1372636858, "lat": 41.141412, "lon": -8.618643, "acc": 65}
+    tracker = TRACCAR | {"position": TRACCAR["position"] | {"accuracy": 65.0, "deviceTime": "2013-07-01T00:01:00Z"}}
+    assert decode(GOOD | {"accuracy": "65"}) == decode(phone, b"007") == PING._replace(accuracy=65)
+    assert decode(tracker) == PING._replace(accuracy=65, device_ts_ms=1372636860000)
+    for odd in (0, -1, "high", "inf", [1]):
+        assert decode(GOOD | {"accuracy": odd, "device_ts": "soon"}) == PING
+
+
+def test_a_flag_needs_no_position():
+    invalid = TRACCAR | {"position": TRACCAR["position"] | {"valid": False}}
+    for message in (invalid, {"vehicle_id": "007", "ts": 1372636858, "ignition": True}):
+        ping = decode(message, trip_when="ignition")
+        again = Wire(trip_when="on").decode(encode_ping(ping, "on"))
+        assert (again.engaged, math.isnan(again.lat), again[:2]) == (True, True, PING[:2])
+    assert reason({"vehicle_id": "007", "ts": 1372636858}) == "missing_lat"
+
+
+def test_single_facts_are_mapped_into_meta():
+    message = GOOD | {"meta": {"kind": "bus", "route": "old"}, "attrs": {"route": 7}}
+    assert decode(message, fields={"meta.route": "attrs.route"}).meta == {"kind": "bus", "route": "7"}
+
+
 def test_what_we_write_we_read():
-    ping = Ping('a"b', 1372636858123, 41.1, -8.6, "t", True, {"call": "B"}, "run", False)
+    ping = Ping('a"b', 1372636858123, 41.1, -8.6, "t", True, {"call": "B"}, "run", False, 12.5, 1372636859000)
     assert Wire(trip_when="meter").decode(encode_ping(ping, "meter")) == ping
 
 
