@@ -7,6 +7,7 @@ import io
 import random
 import re
 import signal
+import struct
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import orjson
 import pyarrow as pa
@@ -27,6 +29,9 @@ from boundfor.replay.cadence import resample
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.pacing import schedule
 from boundfor.replay.reading import Reading
+from boundfor.replay.tables import delimited
+from boundfor.replay.transit.journeys import TapFiles
+from boundfor.replay.transit.network import read_network
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.wire import Wire
@@ -48,6 +53,7 @@ OPTIONS = [
     {"timezone": "Asia/Tokyo", "vehicle": "v", "encoding": "cp1252"},
     {"timezone": "UTC", "wire": Wire({"ts": "ts", "lat": "position.lat"}, "end")},
     {"encoding": "utf-16"},
+    {"timezone": "Europe/Lisbon", "columns": "lat,lon,occupied,ts", "wire": Wire(trip_when="occupied")},
 ]
 
 
@@ -73,7 +79,23 @@ def samples() -> dict[str, bytes]:
     for row in [["Device:", "van"], *rows]:
         book.active.append(row)
     book.save(sheet)
+    spark, points = io.BytesIO(), [struct.pack("<BIdd", 1, 1, -8.6, 41.1), None]
+    typed = {"vehicle": pa.array([b"7" * 16] * 2, pa.uuid()), "ts": columns["ts"], "at": points, "acc": [5.0, None]}
+    geo = {"geo": '{"primary_column": "at"}'}
+    pq.write_table(pa.table(typed, metadata=geo), spark, compression="none", use_deprecated_int96_timestamps=True)
+    feature = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [-8.6, 41.1]}, "properties": pings[0]}
+    autumn = "".join(f"v,2024-10-27 {at}:00,SPS,41.1,N,8.6,W\n" for at in ("00:50", "01:20", "01:50", "01:10", "02:00"))
+    traccar = ",".join([*delimited.TRACCAR_HEADER, "latitude,longitude,address,accuracy,alarm,end\n"])
     return {
+        "logger.csv": f"vehicle,time,valid,lat,N/S,lon,E/W\n{autumn}".encode(),
+        "traccar.csv": f"{traccar}1,2,a,{','.join(times[1:2] * 3)},true,41.1,-8.6,1, Rua,5.0,sos,tow,true".encode(),
+        "points.csv": f"vehicle,ts,geom\nv,{times[0]},POINT (-8.6 41.1)\nv,{times[1]},{points[0].hex()}".encode(),
+        "cab.txt": b"41.1 -8.6 1 1720864815\n41.1 -8.6 0 1720864800\n",
+        "a.geojson": orjson.dumps({"type": "FeatureCollection", "features": [feature] * 2}),
+        "2024-07.rec": b'2024-07-13T10:00:00Z\t*  \t{"_type":"location","tst":1720864800,"lat":41.1,"lon":-8.6}\n' * 2,
+        "spark.parquet": spark.getvalue(),
+        "journeys.csv": b"card,from,to,date,start time,end time\n" + b"ann,1,2,2024-10-27,01:50:00,02:10:00\n" * 2,
+        "stations.csv": b",1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n",
         "pings.csv": "\n".join(";".join(row) for row in rows).encode(),
         "dated.csv": b"id,date,time,y,x\n1,01/02/24,10:00:00,41 N,8.6 W\n1,01/13/24,10:00:15,41,-8\n",
         "porto.csv": b"TRIP_ID,CALL_TYPE,TAXI_ID,TIMESTAMP,POLYLINE\n"
@@ -118,6 +140,12 @@ def case(name: str, content: bytes, rng: random.Random) -> bytes:
 
 
 def exercise(path: Path, options: dict[str, object]) -> None:
+    if (taps := TapFiles(Reading(**options), {})).recognises(path):
+        taps.read([path])
+        return
+    if path.name.endswith("stations.csv"):
+        read_network(path, Reading(**options), {"1", "2"})
+        return
     list(read_values(path, Reading(**options)) or ())
     pings = list(read_fleet([path], Reading(**options)))
     if [ping.ts_ms for ping in pings] != sorted(ping.ts_ms for ping in pings):
@@ -135,9 +163,10 @@ def fuzz(folder: Path, seed: int, first: int = 0) -> Iterator[str]:
         name = rng.choice(list(originals))
         path = folder / f"{number}-{name}"
         path.write_bytes(case(name, originals[name], rng))
-        options = rng.choices(OPTIONS, (3, 8, 3, 3, 2, 1))[0]
+        options = rng.choices(OPTIONS, (3, 8, 3, 3, 2, 1, 2))[0]
         try:
-            with warnings.catch_warnings(action="error"):
+            as_if_large = mock.patch.object(delimited, "ARROW_AFTER_LINES", rng.choice((-1, 1000)))
+            with as_if_large, warnings.catch_warnings(action="error"):
                 exercise(path, options)
             outcome = "read"
         except BoundforError as error:

@@ -1,8 +1,8 @@
 """Pings in columns, as readers hand them to the merge."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class Block:
     lon: NDArray[np.float64]
     end: NDArray[np.bool_]
     owner: NDArray[np.object_]
+    stated: NDArray[np.float64]  # accuracy and device time, or NaN; two columns, or none if no ping has either
 
     @classmethod
     def of_track(cls, owner: Owner, ts_ms: ArrayLike, lat: ArrayLike, lon: ArrayLike, *, ends: bool) -> Self:
@@ -30,33 +31,37 @@ class Block:
         times = np.asarray(ts_ms, np.int64)
         end = np.zeros(len(times), bool)
         end[-1:] = ends
-        owners = np.empty(len(times), object)
+        owners, stated = np.empty(len(times), object), np.empty((len(times), 0))
         owners.fill(owner)
-        return cls(times, np.asarray(lat, np.float64), np.asarray(lon, np.float64), end, owners)
+        return cls(times, np.asarray(lat, np.float64), np.asarray(lon, np.float64), end, owners, stated)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
+        if any(block.stated.shape[1] for block in blocks):
+            blocks = [b if b.stated.size else replace(b, stated=np.full((len(b), 2), np.nan)) for b in blocks]
         return cls(*(np.concatenate([getattr(block, name) for block in blocks]) for name in cls.__slots__))
 
     def __len__(self) -> int:
         return len(self.ts_ms)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Block":
-        return Block(self.ts_ms[rows], self.lat[rows], self.lon[rows], self.end[rows], self.owner[rows])
-
-    def in_time_order(self) -> "Block":
-        return self[np.argsort(self.ts_ms, kind="stable")]
+        return Block(*[getattr(self, name)[rows] for name in self.__slots__])
 
     def pings(self) -> Iterator[Ping]:
         new = tuple.__new__  # half the cost of calling Ping
         columns = [column.tolist() for column in (self.ts_ms, self.lat, self.lon, self.end, self.owner)]
-        for ts_ms, lat, lon, end, (vehicle_id, trip_id, meta, run, engaged) in zip(*columns, strict=True):
-            yield new(Ping, (vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, None, None))
+        stated = self.stated.astype(object)
+        stated[np.isnan(self.stated)] = None
+        metres, sent = stated.T.tolist() or (repeat(None), repeat(None))
+        for ts_ms, lat, lon, end, (vehicle, trip, meta, run, engaged), accuracy, ms in zip(*columns, metres, sent):  # noqa: B905
+            yield new(Ping, (vehicle, ts_ms, lat, lon, trip, end, meta, run, engaged, accuracy, ms and int(ms)))
 
 
 def blocks_of(pings: Iterable[Ping]) -> Iterator[Block]:
     remaining = iter(pings)
     while batch := list(islice(remaining, BLOCK_PINGS)):
-        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, *_ = zip(*batch, strict=True)
+        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, *stated = zip(*batch, strict=True)
         owners = np.fromiter(zip(vehicle_id, trip_id, meta, run, engaged, strict=True), object, len(batch))
-        yield Block(np.array(ts_ms, np.int64), np.array(lat, float), np.array(lon, float), np.array(end, bool), owners)
+        numbers = np.array(stated, float).T if any(map(any, stated)) else np.empty((len(batch), 0))
+        lats, lons = np.array((lat, lon), float)
+        yield Block(np.array(ts_ms, np.int64), lats, lons, np.array(end, bool), owners, numbers)

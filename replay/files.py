@@ -5,26 +5,34 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from boundfor.replay.block import Block
-from boundfor.replay.formats.delimited import csv_table
+from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import is_plt, read_plt
 from boundfor.replay.formats.gpx import read_gpx
-from boundfor.replay.formats.messages import holds_trips, is_json_lines, read_json, read_json_lines, topic_values
-from boundfor.replay.formats.ping_table import read_ping_table
+from boundfor.replay.formats.ping_table import ping_layout, read_ping_table
 from boundfor.replay.formats.porto import read_porto
-from boundfor.replay.formats.table import Table, find_columns
 from boundfor.replay.merge import merge
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import PORTO_CONTEST_FILES, ZIP, Source, UnrecognisedError, check_exists, sources
+from boundfor.replay.sources import PORTO_CONTEST_FILES, Source, UnrecognisedError, check_exists, sources
+from boundfor.replay.tables.geojson import is_geojson
+from boundfor.replay.tables.reader import tables
+from boundfor.replay.walk import walk
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
+from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 
-HEAD = 4096
 NOT_PINGS = {*PORTO_CONTEST_FILES, "labels.txt"}
-
-REPEATS = {"repeated_trip", "repeated_file"}
-
-Reader = Callable[[Source, Reading], Iterator[Block]]
+_TO_GPX = "convert it to GPX, as with `gpsbabel -t -i {} -f FILE -o gpx -F track.gpx`"
+NOT_READ = {  # by what stands near the start of the file
+    r"(?m)^\$G[A-Z]{4},": f"NMEA, which is not read: {_TO_GPX.format('nmea')}",
+    r"(?s)^<.*<(\w+:)?kml[\s>]": f"KML, which is not read: {_TO_GPX.format('kml')}",
+    r"(?s)^<.*<TrainingCenterDatabase": f"TCX, which is not read: {_TO_GPX.format('gtrnctr')}",
+    r'(?s)^[\[{].*("(latitudeE7|timelineObjects|semanticSegments|timelinePath|topCandidate|rawSignals)"\s*:)': (
+        "Google's location history, which is not read: convert it to GPX, or to CSV with ts, lat and lon in degrees"
+    ),
+}
 
 
 def read_fleet(paths: Sequence[Path], reading: Reading) -> Iterator[Ping]:
@@ -35,15 +43,18 @@ def read_fleet(paths: Sequence[Path], reading: Reading) -> Iterator[Ping]:
 def read_blocks(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
     for path in paths:
         check_exists(path)
-    return merge(_unsorted(paths, reading))
+    return merge(_unsorted(list(dict.fromkeys(paths)), reading))
 
 
 def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
     """The lines of a JSON Lines file of topic values, as they are; None for any other kind of path."""
     for source in sources(path):
         with source.explained():
-            if not source.named or _reader(source, reading) is not read_json_lines or holds_trips(source, reading):
+            is_lines = source.named and _format(source, reading) is messages.read_json_lines
+            if not is_lines or messages.holds_trips(source, reading):
                 return None
+            if not messages.starts_well(source, reading):  # then it may have to be refused
+                any(not _fault(block) for block in _unsorted([path], reading.afresh()) if len(block))
         return _values(path, reading)
     return None
 
@@ -51,69 +62,62 @@ def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
 def _values(path: Path, reading: Reading) -> Iterator[bytes]:
     for source in sources(path):
         with source.explained():
-            yield from topic_values(source, reading)
+            yield from messages.topic_values(source, reading)
 
 
 def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
-    for path in dict.fromkeys(paths):
-        skipped_before, pings_before, hint = reading.skipped.copy(), reading.pings, ""
-        for source in sources(path):
-            if not source.named and source.path.name in NOT_PINGS:
-                continue
-            try:
-                with source.explained():
-                    reader = _reader(source, reading)
-                    if reading.full and reader is read_plt:
-                        break  # no more of an admitted trip can follow
-                    for block in reader(source, reading):
-                        reading.pings += len(block)
-                        yield block
-            except UnrecognisedError as error:
-                if source.named:
-                    raise
-                reading.skip("file_without_pings")
-                hint = hint or f"; {error}"
-        skipped = reading.skipped - skipped_before
-        if reading.pings == pings_before and not (pings_before and (reading.full or skipped.keys() & REPEATS)):
-            counts = "".join(
-                f"; {count:,} {reason}{reading.examples.get(reason, '')}" for reason, count in skipped.most_common()
-            )
-            hint = "; give --timezone, such as UTC" if "ts_without_zone" in skipped else hint
-            raise BoundforError(f"{path} holds no usable ping{counts}{hint}")
+    def read(source: Source) -> Iterator[Block]:
+        if source.named or source.path.name not in NOT_PINGS:
+            yield from _format(source, reading)(source, reading)
+
+    faults: dict[int, str] = {}  # for each path, until one of its blocks has none
+    for number, block in walk(paths, reading, read, "ping", "file_without_pings"):
+        if len(block) and faults.get(number, True):
+            faults[number] = _fault(block)
+        reading.pings += len(block)
+        yield block
+    for number, fault in faults.items():
+        if fault:
+            raise BoundforError(f"{paths[number]} {fault}")
 
 
-def _reader(source: Source, reading: Reading) -> Reader:
-    """By content, as files get renamed."""
-    head = source.head(HEAD)
-    if head.startswith(b"PAR1"):
-        from boundfor.replay.formats.parquet import parquet_tables  # pyarrow is slow to load
+def _fault(block: Block) -> str:
+    """Why nearly all of these pings are impossible, if they are. Cleaning would reject them one by one."""
+    outside = (abs(block.lat) > 90) | (abs(block.lon) > 180)
+    if outside.sum() > 0.9 * np.count_nonzero(np.nan_to_num(block.lat)):
+        lat, lon = block.lat[outside][0], block.lon[outside][0]
+        cure = "if they are projected, or NMEA's ddmm.mm, convert them to degrees (WGS 84)"
+        cure = "if they are degrees times 1e7 or 1e6, divide them" if max(abs(lat), abs(lon)) > 2e7 else cure
+        cure = "latitude and longitude seem to be swapped" if abs(lat) <= 180 and abs(lon) <= 90 else cure
+        return f"has positions that are not in degrees, such as lat {lat:.12g}, lon {lon:.12g}: {cure}"
+    if np.isnan(block.lat).all():
+        return "has no usable position: each must be one point, in degrees, and not marked as no fix"
+    if np.mean((block.ts_ms < EARLIEST_MS) | (block.ts_ms > LATEST_MS)) > 0.9:
+        moment = np.datetime64(int(np.median(block.ts_ms)) // 1000, "s")
+        return f"has times in an unknown format, which read as {moment}: write them as ISO 8601 or Unix seconds"
+    return ""
 
-        return _tables(parquet_tables)
-    if head.startswith(ZIP):
-        from boundfor.replay.formats.workbook import workbook_tables  # and so is openpyxl
 
-        return _tables(workbook_tables)
-    start = head.decode(reading.encoding, "replace").lstrip()
-    if re.search(rb"<(\w+:)?gpx[\s>]", head) or re.search(r"<(\w+:)?gpx[\s>]", start):
-        return read_gpx
-    if start.count("\0") > len(start) / 50 + 1:
-        raise source.not_text()
-    if not start and len(head) < HEAD:
-        raise UnrecognisedError(f"{source} is empty")
+def _format(source: Source, reading: Reading) -> Callable[[Source, Reading], Iterator[Block]]:
+    """What reads it. By content, as files get renamed."""
+    start = source.start(reading.encoding)
     if is_plt(start):
         return read_plt
-    if is_json_lines(source, start, reading):
-        return read_json_lines
-    if re.match(r"\{\s*\"|\[\s*[{\]]", start):
-        return read_json
-    return _tables(lambda source, reading: iter([csv_table(source, reading)]))
+    if start and re.search(r"<(\w+:)?gpx[\s>]", start + source.head.decode("latin-1")):
+        return read_gpx
+    for signature, what in NOT_READ.items():
+        if re.search(signature, start) and "lat" not in reading.wire.fields:
+            raise UnrecognisedError(f"{source} is {what}")
+    if messages.REC_LINE.match(start):
+        return messages.read_rec
+    if not start or (is_geojson(start) and "lat" not in reading.wire.fields) or start.count("\0") > len(start) / 50 + 1:
+        return _read_tables
+    if messages.is_json_lines(source, start, reading):
+        return messages.read_json_lines
+    return messages.read_json if re.match(r"\{\s*\"|\[\s*[{\]]", start) else _read_tables
 
 
-def _tables(tables: Callable[[Source, Reading], Iterator[Table]]) -> Reader:
-    def read(source: Source, reading: Reading) -> Iterator[Block]:
-        for table in tables(source, reading):
-            columns = find_columns(table.header, reading.wire.fields)
-            whole_trips = "polyline" in columns and not {"lat", "lon"} <= columns.keys()
-            yield from (read_porto if whole_trips else read_ping_table)(table, reading)
-
-    return read
+def _read_tables(source: Source, reading: Reading) -> Iterator[Block]:
+    for table in tables(source, reading, ping_layout(reading.wire.fields)):
+        whole_trips = "polyline" in table.roles and not {"lat", "lon"} <= table.roles.keys()
+        yield from (read_porto if whole_trips else read_ping_table)(table, reading)

@@ -10,7 +10,7 @@ import numpy as np
 from boundfor.replay.block import BLOCK_PINGS, Block
 from boundfor.tracks.errors import BoundforError
 
-RUN_PINGS = 500_000
+RUN_PINGS = 300_000
 RUN_BLOCKS = 20_000
 
 
@@ -25,13 +25,12 @@ class Page(NamedTuple):
 def merge(blocks: Iterable[Block], run_pings: int = RUN_PINGS, page_pings: int = BLOCK_PINGS) -> Iterator[Block]:
     """Holds one run while reading, then one page of each run that overlaps the present."""
     # The file has no name and is private to this process, so positions cannot outlive it, even after kill -9.
-    with tempfile.SpooledTemporaryFile(max_size=run_pings * 32, prefix="boundfor-") as spill:
-        pages = [
-            Page(int(run.ts_ms[start]), number, _write(spill, run[start : start + page_pings]))
-            for number, run in enumerate(_sorted_runs(blocks, run_pings))
-            for start in range(0, len(run), page_pings)
-        ]
-        pages.sort()
+    with tempfile.SpooledTemporaryFile(max_size=run_pings * 8, prefix="boundfor-") as spill:
+        pages = sorted(
+            Page(int(page.ts_ms[0]), number, _write(spill, page))
+            for number, held in enumerate(_runs(blocks, run_pings))
+            for page in _sorted_pages(held, page_pings)
+        )
         waiting: dict[int, Block] = {}
         for page in pages:
             yield from _due(waiting, page, page_pings)  # leaves nothing of this page's own run
@@ -40,17 +39,23 @@ def merge(blocks: Iterable[Block], run_pings: int = RUN_PINGS, page_pings: int =
         yield from _due(waiting, Page(np.iinfo(np.int64).max, len(pages), 0), page_pings)
 
 
-def _sorted_runs(blocks: Iterable[Block], run_pings: int) -> Iterator[Block]:
-    held: list[Block] = []
-    pings = 0
+def _runs(blocks: Iterable[Block], run_pings: int) -> Iterator[list[Block]]:
+    held, pings = list[Block](), 0
     for block in blocks:
         held.append(block)
         pings += len(block)
         if pings >= run_pings or len(held) >= RUN_BLOCKS:
-            run, held, pings = Block.join(held), [], 0
-            yield run.in_time_order()
-    if held:
-        yield Block.join(held).in_time_order()
+            yield held
+            held, pings = [], 0
+    yield from [held] if held else []
+
+
+def _sorted_pages(held: list[Block], page_pings: int) -> Iterator[Block]:
+    """Empties `held`, so that a run is in memory no more than twice."""
+    run = Block.join(held)
+    held.clear()
+    order = np.argsort(run.ts_ms, kind="stable")
+    return (run[order[start : start + page_pings]] for start in range(0, len(run), page_pings))
 
 
 def _write(spill: IO[bytes], block: Block) -> int:
@@ -75,7 +80,4 @@ def _due(waiting: dict[int, Block], before: Page, page_pings: int) -> Iterator[B
             waiting[run] = block[count:]
         if count == len(block):
             del waiting[run]
-    if parts:
-        due = parts[0] if len(parts) == 1 else Block.join(parts).in_time_order()
-        for start in range(0, len(due), page_pings):
-            yield due[start : start + page_pings]
+    yield from _sorted_pages(parts, page_pings) if len(parts) > 1 else parts

@@ -3,19 +3,22 @@
 import codecs
 import hashlib
 from collections import Counter
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Literal
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boundfor.replay.block import Block
+from boundfor.replay.tables.cells import Column
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Rows = NDArray[np.bool_]
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Reading:
     vehicle: str | None = None
     limit: int | None = None  # trips
     distinct: bool = False  # skip a GeoLife file that another user also has: it would be on both sides of a split
+    columns: str | None = None  # the header of tables that have none, with commas
 
     def __post_init__(self) -> None:
         self.zone: tzinfo | None = _zone(self.timezone) if self.timezone else None
@@ -38,17 +42,29 @@ class Reading:
         if codecs.lookup(self.encoding).name == "utf-8":
             self.encoding = "utf-8-sig"
         self.pings = 0  # read so far
+        self.lines = 0  # of CSV, likewise
         self.examples: dict[str, str] = {}  # by reason, for when nothing is usable
         self._admitted: set[Hashable] = set()
         self._contents: set[int] = set()
         self._uses: dict[int, int] = {}
         self.spans: dict[str, list[tuple[int, int]]] = {}  # of the named tracks read so far, in ms
 
+    def afresh(self) -> Self:
+        """The same settings, for reading that is not to be counted."""
+        return replace(self, skipped=Counter())
+
     def skip(self, reason: str, count: int = 1, example: str | None = None) -> None:
         if count:
             self.skipped[reason] += count
             if example is not None:
                 self.examples.setdefault(reason, f", such as {example[:60]!r}")
+
+    def kept(self, reason: str, good: Rows, among: Rows | bool = True, examples: Sequence[Column] = ()) -> Rows:
+        """The good rows `among` some. The others among them are counted."""
+        if (bad := np.flatnonzero(among & ~good)).size:
+            example = " ".join(column.texts(bad[:1])[0].strip() for column in examples)
+            self.skip(reason, len(bad), example if examples else None)
+        return among & good
 
     @property
     def full(self) -> bool:

@@ -60,7 +60,8 @@ class _Cabs:
             first, last = self.routes.first[self.route[cabs]], self.routes.last[self.route[cabs]]
             sample = np.minimum(first + (now_ms - self.starts_ms[cabs]) * self.pace[cabs] / (SAMPLE_S * 1000), last)
             lat, lon = self._measured(sample, last)
-            block = Block(start_ms + now_ms + turn_ms[cabs], lat, lon, sample == last, self.owner[cabs])
+            stated = np.empty((len(cabs), 0))
+            block = Block(start_ms + now_ms + turn_ms[cabs], lat, lon, sample == last, self.owner[cabs], stated)
             for start in range(0, len(block), BLOCK_PINGS):
                 yield block[start : start + BLOCK_PINGS]
             if block.end.any():

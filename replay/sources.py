@@ -3,31 +3,39 @@
 import gzip
 import io
 import lzma
+import re
 import shutil
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
+from urllib.parse import unquote
+
+import ijson  # type: ignore[import-untyped]
 
 from boundfor.tracks.errors import BoundforError
 
 MAX_NESTING = 3
 MAX_LINE = 16 << 20
-GZIP, ZIP, EMPTY_ZIP = b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06"
+HEAD = 4096
+GZIP, ZIP, EMPTY_ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06", b"PAR1"
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gpx", ".plt"}
 # The Porto archives, UCI's and Kaggle's, also hold test trips that are cut short and would pass for whole ones.
 PORTO_TRIPS = "train.csv.zip"
 PORTO_CONTEST_FILES = {"Porto_taxi_data_test_partial_trajectories.csv", "sampleSubmission.csv.zip"}
+# Hidden files, and what macOS, Excel and Spark leave beside the real ones.
+CLUTTER = re.compile(r"\.(?!\.$)|__MACOSX|~\$|_(SUCCESS|metadata|common_metadata|temporary)$")
+ENCODING_CURE = "save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
 UNPACKING_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
 class UnrecognisedError(BoundforError):
-    """Not a file of pings. Fatal for a file that the user named; counted for one that a folder happens to hold."""
+    """Not the kind of file wanted. Fatal for a file that the user named; counted for one in a folder."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +49,22 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return PurePosixPath(self.path.name.removesuffix(".gz")).stem.encode(errors="replace").decode()
+        return _printable(PurePosixPath(self.path.name.removesuffix(".gz")).stem)
 
-    def head(self, size: int) -> bytes:
+    @property
+    def partitions(self) -> dict[str, str]:
+        """What its folders say of every row, as Hive, Spark and pyarrow name them: vehicle_id=7."""
+        pairs = (_printable(part).split("=", 1) for part in self.path.parent.parts if "=" in part[1:])
+        return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
+
+    @cached_property
+    def head(self) -> bytes:
         with self.open() as stream:
-            return stream.read(size)
+            return stream.read(HEAD)
+
+    def start(self, encoding: str) -> str:
+        """The first of its text, by which its format is told. Empty for Parquet and XLSX, which are not text."""
+        return "" if self.head.startswith((PARQUET, ZIP)) else self.head.decode(encoding, "replace").lstrip()
 
     def text(self, encoding: str) -> io.TextIOWrapper:
         return io.TextIOWrapper(self.open(), encoding)
@@ -54,8 +73,33 @@ class Source:
         with self.text(encoding) as text:
             for number, line in enumerate(iter(partial(text.readline, MAX_LINE), ""), 1):
                 if len(line) == MAX_LINE:
-                    raise BoundforError(f"{self}: line {number} is over the limit of {MAX_LINE >> 20} MB")
+                    raise self.too_long(number)
                 yield line
+
+    def too_long(self, line: int) -> BoundforError:
+        return BoundforError(f"{self}: line {line} is over the limit of {MAX_LINE >> 20} MB")
+
+    def json_values(self, prefix: str, encoding: str) -> Iterator[object]:
+        """One at a time, those at `prefix`: "item" is each member of an array."""
+        items, unfinished = ijson.sendable_list(), 0
+        parser = ijson.items_coro(items, prefix, multiple_values=True, use_float=True)
+        try:
+            with self.text(encoding) as text:
+                for piece in iter(partial(text.read, 1 << 16), ""):
+                    parser.send(piece.encode())
+                    unfinished = 0 if items else unfinished + len(piece)
+                    if unfinished > MAX_LINE:
+                        raise BoundforError(f"{self} has a JSON value over the limit of {MAX_LINE >> 20} MB")
+                    yield from items
+                    items.clear()
+            parser.close()
+            yield from items
+        except ijson.JSONError as error:
+            problem = str(error).strip("b'").replace("\\n", "\n").partition("\n")[0]
+            raise BoundforError(f"{self} is not valid JSON: {problem}") from error
+        finally:
+            with suppress(ijson.JSONError):  # stopping early leaves it in mid-value
+                parser.close()
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -70,27 +114,26 @@ class Source:
                     yield copy
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def explained(self, cure: str = ENCODING_CURE) -> Iterator[None]:
         """Turns the failures of unpacking and decoding into one line that names this file."""
         try:
             yield
         except UnicodeError as error:
-            raise self.not_text() from error
+            raise self.not_text(cure) from error
         except UNPACKING_ERRORS as error:
             raise BoundforError(f"{self} is damaged or cut short: {error}") from error
         except OSError as error:
             raise BoundforError(f"{self}: {error.strerror or error}") from error
 
-    def not_text(self) -> BoundforError:
+    def not_text(self, cure: str = ENCODING_CURE) -> BoundforError:
         """Where the name promises text, the encoding is at fault; otherwise it is some other kind of file."""
         if not {suffix.lower() for suffix in self.path.suffixes} & TEXT_SUFFIXES:
-            return self.unrecognised()
-        return BoundforError(
-            f"{self} is in another text encoding: save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
-        )
+            return UnrecognisedError(f"{self} is not a file of pings or taps, nor any table or text")
+        return BoundforError(f"{self} is in another text encoding: {cure}")
 
-    def unrecognised(self) -> UnrecognisedError:
-        return UnrecognisedError(f"{self} is not a file of pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt")
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()
 
 
 def check_exists(path: Path) -> None:
@@ -114,13 +157,12 @@ def _open(file: Path) -> IO[bytes]:
 
 
 def _is_clutter(parts: tuple[str, ...]) -> bool:
-    """Hidden files, and what macOS and Excel leave beside the real ones."""
-    return any(part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in parts)
+    return any(map(CLUTTER.match, parts))
 
 
 def _unpack(source: Source, depth: int) -> Iterator[Source]:
     with source.explained():
-        magic = source.head(4)
+        magic = source.head
         if not magic.startswith((GZIP, ZIP, EMPTY_ZIP)):
             yield source
         elif depth == MAX_NESTING:

@@ -1,16 +1,15 @@
 """GPX 1.0 and 1.1 tracks. A track is a vehicle: it can span days, so it is cut into trips like a live feed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
 import numpy as np
 
 from boundfor.replay.block import BLOCK_PINGS, Block
-from boundfor.replay.formats.cells import degrees
-from boundfor.replay.formats.clock import REPEATED_HOUR, Clock, UnsettledError
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source
+from boundfor.replay.tables.cells import NO_TIME, Column
+from boundfor.replay.tables.clock import Clock, UnsettledError
 from boundfor.tracks.errors import BoundforError
 
 Point = tuple[str, str, str]  # time, latitude, longitude
@@ -60,13 +59,11 @@ def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]
 
 
 def _block(points: list[Point], reading: Reading) -> Block:
-    times, lats, lons = zip(*points, strict=True)
-    ts_ms = Clock(replace(reading, timezone="UTC"), lambda: times).read(times)  # GPX times are UTC by definition
-    lat, lon = degrees(lats), degrees(lons)
-    timed, placed = ts_ms > REPEATED_HOUR, np.isfinite(lat) & np.isfinite(lon)
-    reading.skip("bad_ts", int((~timed).sum()))
-    reading.skip("bad_position", int((timed & ~placed).sum()))
-    return Block.of_track(("", None, None, None, None), ts_ms, lat, lon, ends=False)[timed & placed]
+    times, lats, lons = map(Column, zip(*points, strict=True))
+    ts_ms, _ = Clock(reading, times.texts, utc=True).read(times)  # GPX times are UTC by definition
+    lat, lon = lats.numbers(), lons.numbers()
+    usable = reading.kept("bad_position", np.isfinite(lat) & np.isfinite(lon), reading.kept("bad_ts", ts_ms != NO_TIME))
+    return Block.of_track(("", None, None, None, None), ts_ms, lat, lon, ends=False)[usable]
 
 
 def _unshared(name: str, track: Block, reading: Reading) -> str:

@@ -1,24 +1,26 @@
-"""JSON: topic values or gps.trips records, one a line, or in an array as Traccar's API returns them."""
+"""JSON: topic values or gps.trips records, one a line or in an array, and OwnTracks Recorder's .rec files."""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-import ijson  # type: ignore[import-untyped]
 import orjson
 
 from boundfor.replay.block import BLOCK_PINGS, Block, blocks_of
-from boundfor.replay.formats.clock import REPEATED_HOUR, Clock
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import MAX_LINE, Source
-from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.replay.tables.clock import Clock
+from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import Ping, encode_ping
+from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
 
 PROBE_LINES = 100
+REC_LINE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z\t\S* *\t\{")  # a time, a topic and a message
 
 
 def is_json_lines(source: Source, start: str, reading: Reading) -> bool:
@@ -66,95 +68,89 @@ def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
 
 
 def topic_values(source: Source, reading: Reading) -> Iterator[bytes]:
-    """The lines as they are, but for those that --timezone or --vehicle makes usable."""
+    """The lines as they are, but for those that --timezone, --vehicle or their folder's name makes usable."""
+    vehicle = _vehicle(source, reading)
     for line in value_lines(source, reading):
-        if (reading.zone or reading.vehicle) and isinstance(message := _parsed(line), dict):
+        if (reading.zone or vehicle) and isinstance(message := _parsed(line), dict) and not _as_is(message, reading):
             with suppress(UnusableError):
-                ping = _ping(message, reading)
-                line = line if _is_ping(message, reading) else encode_ping(ping, reading.wire.trip_when)
+                line = encode_ping(_ping(message, vehicle, reading), reading.wire.trip_when)
         yield line
 
 
-def _is_ping(message: dict[str, Any], reading: Reading) -> bool:
-    try:
-        reading.wire.read(message)
-    except UnusableError:
-        return False
-    return True
+def starts_well(source: Source, reading: Reading) -> bool:
+    """Whether one of the first lines is a believable ping as it is."""
+    pings = filter(None, (_as_is(message, reading) for message in _first_messages(source, reading)))
+    return any(abs(ping.lat) <= 90 and EARLIEST_MS < ping.ts_ms < LATEST_MS for ping in pings)
+
+
+def _as_is(message: dict[str, Any], reading: Reading) -> Ping | None:
+    with suppress(UnusableError):
+        return reading.wire.read(message)
+    return None
+
+
+def _vehicle(source: Source, reading: Reading) -> str | None:
+    """That of messages that name none."""
+    return reading.vehicle or source.partitions.get(reading.wire.fields.get("vehicle_id", "vehicle_id"))
 
 
 def read_json_lines(source: Source, reading: Reading) -> Iterator[Block]:
-    return _blocks(map(_parsed, value_lines(source, reading)), reading)
+    return _blocks(map(_parsed, value_lines(source, reading)), _vehicle(source, reading), reading)
 
 
 def read_json(source: Source, reading: Reading) -> Iterator[Block]:
-    array = source.head(4096).decode(reading.encoding, "replace").lstrip().startswith("[")
-    try:
-        yield from _blocks(_items(source, "item" if array else "", reading.encoding), reading)
-    except ijson.JSONError as error:
-        problem = str(error).strip("b'").replace("\\n", "\n").partition("\n")[0]
-        raise BoundforError(f"{source} is not valid JSON: {problem}") from error
+    prefix = "item" if source.start(reading.encoding).startswith("[") else ""
+    return _blocks(source.json_values(prefix, reading.encoding), _vehicle(source, reading), reading)
 
 
-def _items(source: Source, prefix: str, encoding: str) -> Iterator[object]:
-    items, unfinished = ijson.sendable_list(), 0
-    parser = ijson.items_coro(items, prefix, multiple_values=True, use_float=True)
-    try:
-        with source.text(encoding) as text:
-            for piece in iter(partial(text.read, 1 << 16), ""):
-                parser.send(piece.encode())
-                unfinished = 0 if items else unfinished + len(piece)
-                if unfinished > MAX_LINE:
-                    raise BoundforError(f"{source} has a JSON value over the limit of {MAX_LINE >> 20} MB")
-                yield from items
-                items.clear()
-        parser.close()
-        yield from items
-    finally:
-        with suppress(ijson.JSONError):  # stopping early leaves it in mid-value
-            parser.close()
+def read_rec(source: Source, reading: Reading) -> Iterator[Block]:
+    """The Recorder keeps rec/USER/DEVICE/2024-07.rec. The vehicle is the device's topic, as it is in a live feed."""
+    topic = "/".join(["owntracks", *Path(source.path.parent).resolve().parts[-2:]]).encode(errors="replace").decode()
+    vehicle = reading.vehicle or (topic if re.fullmatch(r"\d{4}-\d\d", source.stem) else source.stem)
+    messages = (_parsed(line.split(b"\t", 2)[-1]) for line in value_lines(source, reading))
+    return _blocks(({**each, "topic": vehicle} if isinstance(each, dict) else each for each in messages), None, reading)
 
 
-def _blocks(messages: Iterable[object], reading: Reading) -> Iterator[Block]:
+def _blocks(messages: Iterable[object], vehicle: str | None, reading: Reading) -> Iterator[Block]:
     pings: list[Ping] = []
     for message in messages:
         try:
             if not isinstance(message, dict):
                 reading.skip("not_json")
             elif not is_trip_record(message):
-                pings.append(_ping(message, reading))
+                pings.append(_ping(message, vehicle, reading))
             elif reading.full:
                 break
             else:
                 yield from _trip(message, reading)
         except UnusableError as error:
-            reading.skip(error.reason)
+            unknown = error.reason == "missing_vehicle_id" and isinstance(message, dict) and "lat" not in message
+            reading.skip("not_a_ping" if unknown else error.reason, 1, str(message))
         if len(pings) == BLOCK_PINGS:
             yield from map(reading.admitted, blocks_of(pings))
             pings = []
     yield from map(reading.admitted, blocks_of(pings))
 
 
-def _ping(message: dict[str, Any], reading: Reading) -> Ping:
+def _ping(message: dict[str, Any], vehicle: str | None, reading: Reading) -> Ping:
     try:
         return reading.wire.read(message)
     except UnusableError as error:
-        if mended := _mended(message, error.reason, reading):
-            return _ping(mended, reading)
+        if mended := _mended(message, error.reason, vehicle, reading):
+            return _ping(mended, vehicle, reading)
         raise
 
 
-def _mended(message: dict[str, Any], reason: str, reading: Reading) -> dict[str, Any] | None:
+def _mended(message: dict[str, Any], reason: str, vehicle: str | None, reading: Reading) -> dict[str, Any] | None:
     """The message with what a file may leave unsaid, and a topic may not, filled in."""
     if reason == "missing_vehicle_id" and "fixTime" in message and "deviceId" in message:  # Traccar's API
         return {"position": message, "device": {"uniqueId": message["deviceId"]}}
-    if reason == "missing_vehicle_id" and reading.vehicle and message.get("vehicle_id") != reading.vehicle:
-        return message | {"vehicle_id": reading.vehicle, "ts": message.get("ts", message.get("tst"))}
+    if reason == "missing_vehicle_id" and vehicle and message.get("vehicle_id") != vehicle:
+        return message | {"vehicle_id": vehicle, "ts": message.get("ts", message.get("tst"))}
     if reason == "ts_without_zone" and reading.zone:
         path = reading.wire.fields.get("ts", "ts")
-        local: Any = message.get(path) or reduce(_inside, path.split("."), message)
-        if isinstance(local, str) and (ts_ms := Clock(reading, tuple).read([local]).item()) > REPEATED_HOUR:
-            return message | {path: ts_ms / 1000}
+        if ts := Clock(reading, tuple).seconds(message.get(path) or reduce(_inside, path.split("."), message)):
+            return message | {path: ts}
     return None
 
 

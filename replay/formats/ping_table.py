@@ -1,6 +1,7 @@
 """Tables with one row a ping."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -9,77 +10,127 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.replay.block import Block, Owner
-from boundfor.replay.formats.cells import ROUNDED, column_key, degrees, text
-from boundfor.replay.formats.table import Chunk, Table, Times, column_named, find_columns, meta_columns
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import UnrecognisedError
+from boundfor.replay.tables.cells import Column, column_key, map_rows, text
+from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places
+from boundfor.replay.tables.table import Chunk, Layout, Table, column_named
+from boundfor.replay.tables.times import Times
 from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag
 from boundfor.tracks.wire import read_meta
 
 OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged")
+CALENDAR = ("year", "month", "day", "hour", "dt")  # folders such as year=2024 say nothing of the vehicle
+NO_FIX = {"nofix", "notfixed", "void", "nogps", "nosignal"}  # in a column of validity, or of any status
+INVALID = {*NO_FIX, "invalid", "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
+
+# Best first: Traccar's tables have a serverTime, a deviceTime and a fixTime.
+_NAMES = {
+    "vehicle_id": "vehicleid vehicle uniqueid taxiid deviceid device imei vehiclename devicename vehicleno "
+    "vehiclenumber taxi carid car cabid cab busid truckid unitid unit trackerid tracker assetid asset mmsi vin plate "
+    "licenseplate registration userid user uid driverid driver",
+    "ts": "ts fixtime gpstime timestamp datetime timestamputc datetimeutc timeutc utctime timestampms tsms unixtime "
+    "epoch tst recordedat trackedat basedatetime devicetime localtime time utc t date",
+    **PLACE_NAMES,
+    "trip_id": "tripid trip journeyid rideid trajectoryid trajid",
+    "end": "end",
+    "run": "run",
+    "valid": "valid isvalid validity gpsvalid fixvalid validfix gpsfix fixstatus fixtype fixquality fix",
+    "status": "gpsstatus fixmode status",
+    "accuracy": "accuracy horizontalaccuracy gpsaccuracy accuracym hacc acc",
+    "device_ts": "devicets devicetime",
+    "date": "date gpsdate dateutc utcdate day",
+    "polyline": "polyline",
+}
+
+
+class PingLayout(Layout):
+    def fits(self, cells: Sequence[str]) -> bool:
+        """A title such as `Location:, Porto, Date:, 2024` is no header, although it has a geometry and a time."""
+        needs = self.needs[:2] if any(cell[:1].isdigit() for cell in cells) else self.needs
+        return Layout.fits(replace(self, needs=needs), cells)
+
+
+def ping_layout(fields: Mapping[str, str]) -> Layout:
+    return PingLayout(
+        _NAMES,
+        [("lat", "lon"), ("polyline", "ts"), ("geometry", "ts")],
+        "pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt",
+        "a latitude and a longitude, a column of points or a POLYLINE",
+        "choose with --field lat=NAME --field lon=NAME, or if it has no header give --columns vehicle_id,ts,lat,lon",
+        fields,
+    )
 
 
 def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
-    columns = _columns(table, reading)
-    facts = {"mode": columns["mode"]} if "mode" in columns else meta_columns(table.header)  # see replay/labels.py
-    vehicle = None if "vehicle_id" in columns else _only_vehicle(table, columns, reading)
+    roles, facts = table.roles, fact_columns(table)
+    table.require(["ts", *place_columns(table), *reading.wire.fields], reading.wire.fields)
+    table.require(roles.keys() & {"vehicle_id", "trip_id"}, reading.wire.fields)
+    if trip_when := reading.wire.trip_when:
+        if (index := column_named(table.header, trip_when)) is None:
+            raise BoundforError(f"{table.name} has no column {trip_when!r} for --trip-when: it has {table.listed}")
+        roles["engaged"] = index
+    vehicle = None if "vehicle_id" in roles else _only_vehicle(table, reading)
     owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts)))
-    times = Times(table, columns, reading)
-    for chunk in table.chunks(reading):
+    times = Times(table, reading, who="vehicle_id")
+    sent = Times(table, reading.afresh(), "device_ts", who="vehicle_id") if "device_ts" in roles else None
+    for chunk in table.chunks(reading.skipped):
+        table.check_ids(chunk, "vehicle_id", "trip_id")
         ts_ms, usable = times.read(chunk)
-        blank = [""] * len(ts_ms)
-        cells = {role: chunk.columns[index] for role, index in columns.items()}
-        lat, lon = degrees(cells["lat"]), degrees(cells["lon"])
-        shared = [cells.get(role, blank) for role in OWNER_ROLES] + [chunk.columns[index] for index in facts.values()]
-        owners = list(map(owner_of, *shared))
-        _check_ids(table, chunk, cells.get("vehicle_id", []), cells.get("trip_id", []))
-        for reason, good in (
-            ("bad_position", np.isfinite(lat) & np.isfinite(lon)),
-            ("bad_id", np.array([owner is not None for owner in owners])),
-            ("no_fix", ~_flagged(cells.get("valid", blank), False)),
-        ):
-            first = int(good.argmin())
-            example = f"{cells['lat'][first]} {cells['lon'][first]}" if reason == "bad_position" else None
-            reading.skip(reason, int((usable & ~good).sum()), example)
-            usable &= good
-        end = _flagged(cells.get("end", blank), True)
-        block = Block(ts_ms, lat, lon, end, np.fromiter(owners, object, len(owners)))[usable]
+        blank = Column.constant("", len(ts_ms))
+        cells = dict.fromkeys([*_NAMES, "engaged"], blank) | {role: chunk.columns[at] for role, at in roles.items()}
+        shared = [cells[role] for role in OWNER_ROLES] + [chunk.columns[index] for index in facts.values()]
+        owners = map_rows(owner_of, shared)
+        lat, lon = places(table, chunk)
+        end = cells["end"].map(lambda cell: _flag(cell) is True, bool)
+        telling = end | cells["engaged"].map(lambda cell: _flag(cell) is not None, bool)  # even without a position
+        placed = np.isfinite(lat) & np.isfinite(lon)
+        fixed = cells["valid"].map(_is_valid, bool) & cells["status"].map(lambda cell: _word(cell) not in NO_FIX, bool)
+        examples = [cells[role] for role in place_columns(table)]
+        usable = reading.kept("bad_position", placed | telling, usable, examples)
+        usable = reading.kept("bad_id", owners.astype(bool), usable)
+        usable = reading.kept("no_fix", fixed | telling, usable)
+        lat, lon = (np.where(placed & fixed, angle, np.nan) for angle in (lat, lon))
+        block = Block(ts_ms, lat, lon, end, owners, _stated(table, chunk, sent))[usable]
         if times.clock.lacks_seconds:
             _check_seconds(table, chunk, block)
         yield reading.admitted(block)
 
 
-def _columns(table: Table, reading: Reading) -> dict[str, int]:
-    header, wire = table.header, reading.wire
-    columns = find_columns(header, wire.fields)
-    listed = ", ".join(filter(None, header))[:200]
-    for role in ("ts", "lat", "lon", *wire.fields):
-        if role not in columns:
-            wanted = repr(wire.fields[role]) if role in wire.fields else f"for {role}"
-            raise UnrecognisedError(
-                f"{table.name} has no column {wanted}: choose with --field {role}=NAME from {listed}"
-            )
-    for role in columns.keys() - wire.fields.keys():
-        if header.count(header[columns[role]]) > 1 and role in ("vehicle_id", "ts", "lat", "lon", "trip_id"):
-            raise BoundforError(f"{table.name} has two columns called {header[columns[role]]!r}: rename one of them")
-    if wire.trip_when:
-        if (index := column_named(header, wire.trip_when)) is None:
-            raise BoundforError(f"{table.name} has no column {wire.trip_when!r} for --trip-when: it has {listed}")
-        columns["engaged"] = index
-    keys = list(map(column_key, header))
-    if "vehicle_id" not in columns and not (reading.vehicle or table.titled) and "id" in keys:
-        first = next(table.chunks(replace(reading, skipped=reading.skipped.copy())), None)
-        if first and len(set(first.columns[keys.index("id")])) <= len(first.lines) / 2:  # or it numbers the rows
-            columns["vehicle_id"] = keys.index("id")
-    return columns
+def _stated(table: Table, chunk: Chunk, sent: Times | None) -> NDArray[np.float64]:
+    """Each row's accuracy and device time. A ping is used even if they cannot be read."""
+    stated, roles = np.full((len(chunk.lines), 2), np.nan), table.roles
+    if "accuracy" in roles and roles["accuracy"] != roles.get("engaged"):  # some trackers call the ignition ACC
+        metres = chunk.columns[roles["accuracy"]].numbers()
+        stated[:, 0] = np.where((metres > 0) & np.isfinite(metres), metres, np.nan)
+    if sent:
+        with suppress(BoundforError):
+            ts_ms, timed = sent.read(chunk)
+            stated[timed, 1] = ts_ms[timed]
+    return stated[:, :0] if np.isnan(stated).all() else stated
 
 
-def _only_vehicle(table: Table, columns: dict[str, int], reading: Reading) -> str:
-    """Without a vehicle column a table is of one vehicle, unless a column that we do not know could say otherwise."""
-    unknown = [name for index, name in enumerate(table.header) if name and index not in columns.values()]
-    if reading.vehicle or table.titled or not unknown:
-        return reading.vehicle or table.vehicle
+def fact_columns(table: Table) -> dict[str, int]:
+    """The columns that go into `meta`, by their names there. When modes are read, that alone: see replay/labels.py."""
+    if "mode" in table.roles:
+        return {"mode": table.roles["mode"]}
+    named = {name: index for index, name in enumerate(table.header)} | table.roles
+    return {name[5:]: index for name, index in named.items() if name.lower().startswith("meta.")}
+
+
+def _only_vehicle(table: Table, reading: Reading) -> str | None:
+    """A table with no vehicle column is of one vehicle, unless a column that we do not know could say otherwise."""
+    device = next((row[1] for row in table.title if row[:1] == ["Device:"] and row[1:]), None)  # Traccar's report
+    if reading.vehicle or device:
+        return reading.vehicle or device
+    keys, first = list(map(column_key, table.header)), next(table.chunks(Counter()), None)
+    if first and "id" in keys and len(first.columns[keys.index("id")].coded[0]) <= len(first.lines) / 2:
+        table.roles["vehicle_id"] = keys.index("id")  # it does not number the rows
+        return None
+    known = {*table.roles.values(), *fact_columns(table).values()}
+    unknown = [name for index, name in enumerate(table.header) if index not in known and name not in ("", *CALENDAR)]
+    if table.headless or not unknown or not first:
+        return table.label
     raise BoundforError(
         f"{table.name} has no column for the vehicle: choose with --field vehicle_id=NAME from "
         f"{', '.join(unknown)[:200]}, or give --vehicle NAME if it is all one vehicle"
@@ -102,23 +153,19 @@ def _flag(cell: str) -> bool | None:
     return None
 
 
-def _flagged(cells: Sequence[str], state: bool) -> NDArray[np.bool_]:
-    matching = {cell for cell in set(cells) if _flag(cell) is state}
-    return np.fromiter(map(matching.__contains__, cells), bool, len(cells))
+def _is_valid(cell: str) -> bool:
+    return _flag(cell) is not False and _word(cell) not in INVALID
 
 
-def _check_ids(table: Table, chunk: Chunk, *columns: Sequence[str]) -> None:
-    for cells in columns:
-        for cell in dict.fromkeys(cells):
-            if "E+" in cell and ROUNDED.fullmatch(cell.strip()):
-                problem = f"a spreadsheet rounded the id to {cell}, which runs several together"
-                raise table.fail(chunk.lines[cells.index(cell)], f"{problem}: export it again with the column as text")
+def _word(cell: str) -> str:
+    return column_key(text(cell) or "")
 
 
 def _check_seconds(table: Table, chunk: Chunk, block: Block) -> None:
     """Excel saves times as it shows them, which by default is without their seconds."""
+    block = block[np.isfinite(block.lat)]
     moments = [(owner[0], ts_ms) for owner, ts_ms in zip(block.owner, block.ts_ms.tolist(), strict=True)]
-    places = set(zip(moments, block.lat.tolist(), block.lon.tolist(), strict=True))
-    if not (block.ts_ms % 60_000).any() and len(set(moments)) < 0.9 * len(places):
+    spots = set(zip(moments, block.lat.tolist(), block.lon.tolist(), strict=True))
+    if not (block.ts_ms % 60_000).any() and len(set(moments)) < 0.9 * len(spots):
         problem = "the times have lost their seconds, so a vehicle is in several places at once"
         raise table.fail(chunk.lines[0], f"{problem}: export it again with the format yyyy-mm-dd hh:mm:ss")

@@ -8,25 +8,28 @@ import orjson
 from numpy.typing import NDArray
 
 from boundfor.replay.block import Block
-from boundfor.replay.formats.cells import text
-from boundfor.replay.formats.table import PORTO_META, Table, Times, column_named, find_columns
+from boundfor.replay.formats.ping_table import fact_columns, ping_layout
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import UnrecognisedError
+from boundfor.replay.tables.cells import text
+from boundfor.replay.tables.table import Table, column_named
+from boundfor.replay.tables.times import Times
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 STEP_MS = 15_000
+META = ("call_type", "origin_call", "origin_stand")
 
 
 def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
-    columns = find_columns(table.header, {}) | find_columns(table.header, reading.wire.fields)
-    for role, name in (("trip_id", "TRIP_ID"), ("vehicle_id", "TAXI_ID"), ("ts", "TIMESTAMP")):
-        if role not in columns:
-            raise UnrecognisedError(f"{table.name} has a POLYLINE but no {name}: name it with --field {role}=NAME")
-    facts = {name: index for name in PORTO_META if (index := column_named(table.header, name)) is not None}
-    times = Times(table, columns, reading)
-    for chunk in table.chunks(reading):
+    roles = table.roles
+    roles |= ping_layout({}).find(table.header) | roles  # --field may be meant for the fleet's messages
+    table.require(("trip_id", "vehicle_id", "ts"), {})
+    facts = {name: index for name in META if (index := column_named(table.header, name)) is not None}
+    facts |= fact_columns(table)
+    times = Times(table, reading, who="vehicle_id")
+    for chunk in table.chunks(reading.skipped):
         starts_ms, timed = times.read(chunk)
-        trips, taxis, polylines = (chunk.columns[columns[role]] for role in ("trip_id", "vehicle_id", "polyline"))
+        trips, taxis, polylines = (chunk.columns[roles[role]].texts() for role in ("trip_id", "vehicle_id", "polyline"))
+        known = {name: chunk.columns[index].map(_whole) for name, index in facts.items()}
         for row in np.flatnonzero(timed).tolist():
             if reading.full:
                 return
@@ -38,7 +41,7 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
             elif not len(points):
                 reading.skip("empty_polyline")
             elif trip_id := reading.name_trip(given_id, f"{taxi} {starts_ms[row]} ".encode() + points.tobytes()):
-                meta = {name: fact for name, index in facts.items() if (fact := _whole(chunk.columns[index][row]))}
+                meta = {name: cells[row] for name, cells in known.items() if cells[row]}
                 ts_ms = np.arange(starts_ms[row], starts_ms[row] + len(points) * STEP_MS, STEP_MS)
                 if not np.isfinite(points).all():
                     placed = np.isfinite(points).all(axis=1)

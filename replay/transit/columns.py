@@ -1,11 +1,11 @@
 """Which column of a table of journeys, taps or stations is which, and the names in its cells."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 
-from boundfor.replay.formats.cells import column_key, text
-from boundfor.replay.formats.table import column_named
+from boundfor.replay.tables.cells import text
+from boundfor.replay.tables.table import Layout
 from boundfor.tracks.transit.tap import station_name
 from boundfor.tracks.values import MAX_ID_LENGTH
 
@@ -38,19 +38,12 @@ _NAMES = {  # best first
 }
 
 
-def columns_of(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
-    """The index of each column that we know, by our name for it. The user's names replace the usual ones."""
-    keys = list(map(column_key, header))
-    found = {
-        role: column_named(header, fields[role])
-        if role in fields
-        else next((keys.index(name) for name in names.split() if name in keys), None)
-        for role, names in _NAMES.items()
-    }
-    return {role: index for role, index in found.items() if index is not None}
+def tap_layout(fields: Mapping[str, str]) -> Layout:
+    wanted = f"the columns of journeys ({', '.join(JOURNEY)}) or those of taps ({', '.join(TAP)})"
+    advice = "name yours with --field, such as --field rider_id=NAME, or if it has no header with --columns"
+    return Layout(_NAMES, [JOURNEY, TAP], "journeys or taps: CSV, Parquet, XLSX or JSON Lines", wanted, advice, fields)
 
 
-@lru_cache(maxsize=1 << 16)
 def name_in(cell: str) -> str | None:
     name = text(cell) if len(cell) <= MAX_ID_LENGTH else None
     return name[:-2] if name and _WHOLE.fullmatch(name) else name

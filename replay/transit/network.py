@@ -1,6 +1,6 @@
 """A network of stations from an edge list, an adjacency matrix, a table of coordinates or a GTFS feed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 from itertools import dropwhile, pairwise
 from pathlib import Path
@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.replay.formats.cells import degrees
-from boundfor.replay.formats.table import HEADER_ROWS
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, sources
-from boundfor.replay.transit.columns import JOURNEY, TAP, columns_of, station_in
-from boundfor.replay.transit.tables import grid
+from boundfor.replay.tables.cells import Column
+from boundfor.replay.tables.reader import grid, tables
+from boundfor.replay.tables.table import HEADER_ROWS, Layout
+from boundfor.replay.transit.columns import JOURNEY, TAP, station_in, tap_layout
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.network import StationNetwork
 
@@ -25,9 +25,9 @@ Rows = list[list[str]]
 def read_network(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
     """`used` are the journeys' stations. Where the file has several names for a station, they show which is meant."""
     files = {source.path.name for source in sources(path)}
-    network = _gtfs(path, reading, used) if files >= set(_GTFS) else StationNetwork()
+    network = _gtfs(path, used) if files >= set(_GTFS) else StationNetwork()
     for source in () if files >= set(_GTFS) else sources(path):
-        part = _table(source, _trimmed(list(grid(source, reading))), used)
+        part = _table(source, _trimmed(grid(source, reading)), used)
         network.links |= part.links
         network.places |= part.places
     if not used & network.stations():
@@ -47,7 +47,7 @@ def _table(source: Source, rows: Rows, used: Set[str]) -> StationNetwork:
     if not rows or len(rows[0]) < 2:
         raise _unrecognised(source)
     for top, header in enumerate(rows[:HEADER_ROWS], 1):
-        columns, body = columns_of(header, {}), rows[top:]
+        columns, body = tap_layout({}).find(header), rows[top:]
         if columns.keys() >= set(JOURNEY) or columns.keys() >= set(TAP):
             raise BoundforError(f"{source} holds journeys or taps, not a network of stations")
         if body and {"lat", "lon"} <= columns.keys():
@@ -71,7 +71,7 @@ def _naming(rows: Rows, used: Set[str]) -> int:
 
 
 def _places(rows: Rows, naming: int, lat: int, lon: int) -> dict[str, tuple[float, float]]:
-    places = zip(*(degrees([row[column] for row in rows]).tolist() for column in (lat, lon)), strict=True)
+    places = zip(*(Column([row[column] for row in rows]).numbers().tolist() for column in (lat, lon)), strict=True)
     return {
         name: place
         for row, place in zip(rows, places, strict=True)
@@ -100,7 +100,7 @@ def _matrix(rows: Rows, used: Set[str]) -> set[tuple[str, str]]:
 
 def _flags(rows: Rows) -> NDArray[np.float64] | None:
     """None unless each cell is 1, 0 or empty."""
-    values = degrees([cell or "0" for row in rows for cell in row])
+    values = Column([cell or "0" for row in rows for cell in row]).numbers()
     return values.reshape(len(rows), -1) if np.isin(values, (0, 1)).all() else None
 
 
@@ -116,13 +116,9 @@ def _links(rows: Rows, first: int, second: int) -> set[tuple[str, str]]:
     return {(a, b) for row in rows if (a := station_in(row[first])) and (b := station_in(row[second]))}
 
 
-def _gtfs(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
+def _gtfs(path: Path, used: Set[str]) -> StationNetwork:
     """Only the stops that journeys use: a feed may also hold a whole region's buses."""
-    stops = list(
-        _feed(
-            path, reading, "stops.txt", "stop_id", "stop_lat", "stop_lon", "parent_station?", "stop_code?", "stop_name?"
-        )
-    )
+    stops = list(_feed(path, "stops.txt", "stop_id stop_lat stop_lon", "parent_station stop_code stop_name"))
     by_id = {stop[0]: stop for stop in stops}
     names = [[*(parent := by_id.get(stop[3], stop))[:1], *parent[4:], stop[0], *stop[4:], *stop[1:3]] for stop in stops]
     naming = _naming([row[:-2] for row in names], used) if names else 0
@@ -130,7 +126,7 @@ def _gtfs(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
         stop[0]: name for stop, row in zip(stops, names, strict=True) if (name := station_in(row[naming])) in used
     }
     calls: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for trip, stop_id, sequence in _feed(path, reading, "stop_times.txt", "trip_id", "stop_id", "stop_sequence"):
+    for trip, stop_id, sequence in _feed(path, "stop_times.txt", "trip_id stop_id stop_sequence"):
         if (station := station_of.get(stop_id)) and sequence.isdecimal():
             calls[trip].append((int(sequence), station))
     links = {(a, b) for trip in calls.values() for (_, a), (_, b) in pairwise(sorted(trip))}
@@ -139,15 +135,16 @@ def _gtfs(path: Path, reading: Reading, used: Set[str]) -> StationNetwork:
     )
 
 
-def _feed(path: Path, reading: Reading, file: str, *wanted: str) -> Iterator[list[str]]:
-    """These columns of one file of a feed. Those that end in ? may be absent."""
-    for source in sources(path):
-        if source.path.name == file:
-            header = next(rows := grid(source, reading), [])
-            if missing := [name for name in wanted if name not in header and not name.endswith("?")]:
-                raise BoundforError(f"{source} has no column {missing[0]}, which GTFS requires")
-            at = [header.index(name) if name in header else None for name in (each.rstrip("?") for each in wanted)]
-            yield from (["" if index is None else row[index] for index in at] for row in rows)
+def _feed(path: Path, file: str, needed: str, optional: str = "") -> Iterator[tuple[str, ...]]:
+    """These columns of one file of a feed. GTFS is always UTF-8, whatever --encoding the journeys need."""
+    names = {name: name.replace("_", "") for name in f"{needed} {optional}".split()}
+    layout = Layout(names, [needed.split()], "GTFS", needed.replace(" ", ", "), "GTFS requires them")
+    for source in (source for source in sources(path) if source.path.name == file):
+        with source.explained("GTFS requires UTF-8: save it so"):
+            for table in tables(source, Reading(), layout):
+                for lines, columns in table.chunks(Counter()):
+                    found = {name: columns[index].map(str.strip) for name, index in table.roles.items()}
+                    yield from zip(*(found.get(name, [""] * len(lines)) for name in names), strict=True)
 
 
 def _unrecognised(source: Source) -> BoundforError:

@@ -10,7 +10,6 @@ import pytest
 from benchmarks.fuzz_files import fuzz
 from boundfor.replay import sources
 from boundfor.replay.files import read_fleet, read_values
-from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading
 from boundfor.tracks.errors import BoundforError
@@ -141,8 +140,37 @@ def test_traccar_positions_as_its_api_returns_them(tmp_path, indent, comma):
     position = {"deviceId": 42, "fixTime": "2024-07-13T10:00:00.000+00:00", "latitude": 1.5, "longitude": 2}
     positions = [position | {"valid": valid, "attributes": {"ignition": True}} for valid in (True, False)]
     path = save(tmp_path / "route.json", f"[{comma.join(json.dumps(each, indent=indent) for each in positions)}\n]")
-    assert read(path, trip_when="ignition") == ([Ping("42", MS, 1.5, 2, engaged=True)], {"no_fix": 1})
+    assert read(path) == ([Ping("42", MS, 1.5, 2)], {"no_fix": 1})
+    assert [(ping.engaged, np.isnan(ping.lat)) for ping in read(path, trip_when="ignition")[0]] == [(1, 0), (1, 1)]
     assert read_values(path, Reading()) is None
+
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"lat": 415000000}, "times 1e7"), ({"ts": "noon"}, "ISO 8601"), ({"vehicle_id": None}, "--vehicle NAME")],
+)
+def test_json_lines_with_nothing_usable_are_refused_as_values_too(tmp_path, change, message):
+    good = {"vehicle_id": "v", "ts": START, "lat": 1, "lon": 2}
+    bad = f"{json.dumps(good | change)}\n" * 200
+    with pytest.raises(BoundforError, match=message):
+        read_values(save(tmp_path / "a.jsonl", bad), Reading())
+    assert len(list(read_values(save(tmp_path / "a.jsonl", bad + f"{json.dumps(good)}\n" * 30), Reading()))) == 230
+
+
+def test_owntracks_recorder_files_are_of_the_topic_that_their_folders_name(tmp_path):
+    location = json.dumps({"_type": "location", "tid": "jj", "tst": START, "lat": 1.5, "lon": 2.5, "acc": 12})
+    lines = f'2024-07-13T09:00:00Z\t{"lwt":18}\t{{"_type":"lwt"}}\n2024-07-13T10:00:00Z\t{"*":18}\t{location}\n'
+    save(tmp_path / "rec/jane/phone/2024-07.rec", lines)
+    assert read(tmp_path) == ([Ping("owntracks/jane/phone", MS, 1.5, 2.5, accuracy=12)], {"not_a_location": 1})
+    assert read(save(tmp_path / "bob.rec", lines))[0][0].vehicle_id == "bob"
+
+
+@pytest.mark.parametrize("empty", ["", "\ufeff\n", "id,time,lat,lon,speed\n", PORTO_HEADER])
+def test_a_file_with_no_rows_does_not_stop_the_others(tmp_path, empty):
+    paths = save(tmp_path / "a.csv", empty), save(tmp_path / "b.csv", PORTO)
+    assert read(*paths) == read(*paths[::-1]) == (PORTO_PINGS, {"empty_file": 1})
+    assert read(tmp_path)[0] == PORTO_PINGS
 
 
 def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
@@ -166,8 +194,14 @@ def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
         (b"PAR1 and nothing more", "damaged"),
         (gpx("a", 1)[:-9], "not valid GPX"),
         ('[{"lat": 1}, {"lat"', "not valid JSON"),
+        ("$GPRMC,100000,A,4130.000,N,00815.000,W,0.0,0.0,130724,,*15\n", "NMEA.*gpsbabel"),
+        ('<?xml version="1.0"?>\n<kml xmlns="http://www.opengis.net/kml/2.2"></kml>', "KML.*GPX"),
+        ('{"locations": [{"latitudeE7": 415000000, "longitudeE7": -82500000}]}', "Google's location history"),
+        ('{\n "semanticSegments": [{"startTime": "2024-07-13T10:00:00Z"}]}', "Google's location history"),
+        ('{"data": [{"lat": 1}]}', "not_a_ping.*one object for each ping"),
+        ('{"type": "Feature", "geometry": {"type": "LineString"}, "properties": {"ts": 1e9}}', "LineString.*one point"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_a_wrong_or_damaged_file_gets_one_line_that_names_it(tmp_path, content, message):
     with pytest.raises(BoundforError, match=f"upload.*{message}"):
@@ -189,7 +223,7 @@ def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_json_value_past_the_limit_is_refused_but_an_array_of_small_ones_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(messages, "MAX_LINE", 200_000)
+    monkeypatch.setattr(sources, "MAX_LINE", 200_000)
     pings = [{"vehicle_id": "v", "ts": START, "lat": 1, "lon": 2}] * 5000
     assert len(read(save(tmp_path / "a.json", json.dumps(pings, indent=1)))[0]) == 5000
     with pytest.raises(BoundforError, match="over the limit"):

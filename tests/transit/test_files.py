@@ -93,6 +93,20 @@ def test_a_station_is_one_name_in_journeys_networks_and_taps_however_it_is_encod
     assert read_network(path, Reading(), {name}).places == {name: (41.1, -8.6)}
 
 
+def test_journeys_with_no_header_in_folders_named_for_their_riders(tmp_path):
+    (folder := tmp_path / "card_id=ann").mkdir()
+    (folder / "part-0.txt").write_text(f"1 {MONDAY} 2 {MONDAY + 99}")
+    assert list(read(tmp_path, columns="from,entry_time,to,exit_time")) == taps_of(
+        [("ann", "1", MONDAY, "2", MONDAY + 99)]
+    )
+
+
+def test_a_gtfs_feed_is_utf8_whatever_the_journeys_are(tmp_path):
+    (tmp_path / "stops.txt").write_text("stop_id,stop_name,stop_lat,stop_lon\n1,Juárez,41,-8\n2,São,42,-8", "utf-8-sig")
+    (tmp_path / "stop_times.txt").write_text("trip_id,stop_id,stop_sequence\nr,1,1\nr,2,2")
+    assert read_network(tmp_path, Reading(encoding="cp1252"), {"Juárez", "São"}).links == {("Juárez", "São")}
+
+
 def test_other_columns_need_naming_and_pings_are_not_taken_for_taps(tmp_path):
     (path := tmp_path / "t.csv").write_text(f"who,station,ts,direction,lat,lon\nann,1,{MONDAY},in,1,2")
     assert not TapFiles(Reading(), {}).recognises(path)

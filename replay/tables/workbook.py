@@ -2,25 +2,23 @@
 
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from openpyxl import load_workbook  # type: ignore[import-untyped]
 
-from boundfor.replay.formats.table import CHUNK_ROWS, HEADER_ROWS, Chunk, Table, is_header
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, UnrecognisedError
+from boundfor.replay.sources import Source
+from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of
 from boundfor.tracks.errors import BoundforError
 
 MAX_ROWS, MAX_COLUMNS = 1 << 20, 256
 MAX_HELD = 256 << 20  # all but the sheets is held in memory
 
 
-def workbook_tables(source: Source, reading: Reading) -> Iterator[Table]:
-    found = False
+def worksheets(source: Source) -> Iterator[Sheet]:
     with source.seekable() as stream:
         with zipfile.ZipFile(stream) as archive:
             held = sum(part.file_size for part in archive.infolist() if "worksheets/" not in part.filename)
@@ -30,18 +28,10 @@ def workbook_tables(source: Source, reading: Reading) -> Iterator[Table]:
             sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
         for sheet in sheets:
             with _parsing(source):
-                title = list(_rows(sheet, 1, HEADER_ROWS, MAX_COLUMNS))
-            top = next((index for index, row in enumerate(title) if is_header(row, reading.wire.fields)), None)
-            if top is not None:
-                found = True
-                header = title[top][: 1 + max(index for index, name in enumerate(title[top]) if name)]
-                device = next((row[1] for row in title[:top] if row[0] == "Device:" and row[1]), None)
-                chunks = partial(_chunks, source, sheet, top + 2, len(header))
-                yield Table(f"{source}, sheet {sheet.title}", header, chunks, device or sheet.title, bool(device))
-    if not found:
-        raise UnrecognisedError(
-            f"{source} has no sheet with a latitude and a longitude: name them with --field lat=NAME --field lon=NAME"
-        )
+                top = list(_rows(sheet, 1, HEADER_ROWS, MAX_COLUMNS))
+            width = max((index + 1 for row in top for index, cell in enumerate(row) if cell), default=0)
+            name = f"{source}, sheet {sheet.title}"
+            yield Sheet(name, [row[:width] for row in top], partial(_chunks, source, sheet), sheet.title)
 
 
 @contextmanager
@@ -54,14 +44,14 @@ def _parsing(source: Source) -> Iterator[None]:
             raise BoundforError(f"{source} is not a readable XLSX file ({error}): save it again, or as CSV") from error
 
 
-def _chunks(source: Source, sheet: Any, first: int, width: int, reading: Reading) -> Iterator[Chunk]:
-    filled = ((line, row) for line, row in enumerate(_rows(sheet, first, MAX_ROWS, width), first) if any(row))
+def _chunks(source: Source, sheet: Any, skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
+    chunks = chunks_of(enumerate(_rows(sheet, skip + 1, MAX_ROWS, len(header)), skip + 1))
     while True:
         with _parsing(source):
-            batch = dict(islice(filled, CHUNK_ROWS))
-        if not batch:
+            chunk = next(chunks, None)
+        if chunk is None:
             return
-        yield Chunk(list(batch), list(zip(*batch.values(), strict=True)))
+        yield chunk
 
 
 def _rows(sheet: Any, first: int, last: int, width: int) -> Iterator[list[str]]:

@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import get_args
@@ -10,13 +10,14 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.replay.formats.cells import ROUNDED, text
 from boundfor.replay.reading import DateOrder, Reading
+from boundfor.replay.tables.cells import NO_TIME, ROUNDED, Column, text
 from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.values import parse_time_ms
 
-NO_TIME, REPEATED_HOUR = -(2**63), -(2**63) + 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
+QUARTER_MS = 900_000  # clocks are changed on a quarter of an hour
 MILLISECOND = timedelta(milliseconds=1)
 SERIAL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 - a spreadsheet's day 0, in no zone
 SERIAL_DAYS = (32_874, 73_051)  # 1990 to 2100
@@ -41,71 +42,75 @@ _FILLERS = {"t", "at", "of", "st", "nd", "rd", "th", "年", "月", "日"} | {
 class UnsettledError(BoundforError):
     """The cell at `index` needs an option, or was damaged when the file was saved."""
 
-    index = 0
+    def __init__(self, problem: str, index: int = 0) -> None:
+        super().__init__(problem)
+        self.index = index
 
 
 class Clock:
     """Reads one column of times. `column` goes through all of it afresh, should day and month need telling apart."""
 
     def __init__(self, reading: Reading, column: Callable[[], Iterable[str]], *, utc: bool = False) -> None:
-        self._zone: tzinfo | None = UTC if utc else reading.zone
+        self.zone: tzinfo | None = UTC if utc else reading.zone
         self._order = reading.date_order
         self._column = column
         self.lacks_seconds = False
 
-    def read(self, cells: Sequence[str]) -> NDArray[np.int64]:
-        """Unix milliseconds, NO_TIME or REPEATED_HOUR for each cell."""
-        joined = "".join(cells)
-        if joined.isascii() and joined.isdigit() and set(map(len, cells)) in ({10}, {13}):
-            return np.array(cells, np.int64) * (1000 if len(cells[0]) == 10 else 1)
-        moments = dict.fromkeys(cells, NO_TIME)
-        for cell in moments:
-            try:
-                moments[cell] = self._moment((text(cell) or "").lstrip("'"))
-            except (ValueError, OverflowError, UnusableError):
-                continue
-            except UnsettledError as error:
-                error.index = cells.index(cell)
-                raise
-        return np.array([moments[cell] for cell in cells], np.int64)
+    def read(self, column: Column) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Milliseconds since 1970 or NO_TIME for each cell, and whether that is by the local clock."""
+        if moments := column.moments():
+            ts_ms, local = moments[0], (moments[0] != NO_TIME) & (not moments[1])
+        else:
+            ts_ms, local = _unix_ms(column), np.zeros(len(column), bool)
+            rest = np.flatnonzero(ts_ms == NO_TIME)
+            cells, known = column.texts(rest), {}
+            for cell in dict.fromkeys(cells):
+                try:
+                    known[cell] = self._written(cell)
+                except UnsettledError as error:
+                    raise UnsettledError(str(error), int(rest[cells.index(cell)])) from None
+            if cells:
+                ts_ms[rest], local[rest] = zip(*map(known.__getitem__, cells), strict=True)
+        if self.zone is None and local.any():
+            cell = column.texts(np.flatnonzero(local)[:1])[0].strip()
+            problem = f"{cell!r} has no time zone: give --timezone, such as UTC or Europe/Lisbon"
+            raise UnsettledError(problem, int(local.argmax()))
+        return ts_ms, local
 
-    def _moment(self, cell: str) -> int:
+    def seconds(self, cell: object) -> float | None:
+        """One local time as Unix seconds, unless it is no time or the clock was being changed."""
+        ts_ms, local = self._written(cell) if isinstance(cell, str) else (NO_TIME, False)
+        first, second = utc_offsets(self.zone, ts_ms // QUARTER_MS) if local and self.zone else (0, 1)
+        return (ts_ms - first) / 1000 if first == second else None
+
+    def _written(self, cell: str) -> tuple[int, bool]:
+        try:
+            moment = self._moment((text(cell) or "").lstrip("'"))
+        except (ValueError, OverflowError, UnusableError):
+            return NO_TIME, False
+        if isinstance(moment, int):
+            return moment, False
+        return (moment - (EPOCH if moment.tzinfo else LOCAL_EPOCH)) // MILLISECOND, not moment.tzinfo
+
+    def _moment(self, cell: str) -> datetime | int:
         if len(cell) > 80:
             return NO_TIME
         if _ISO.match(cell):
             try:
-                return self._placed(datetime.fromisoformat(f"{cell[:8]}T{cell[8:]}" if cell.isdigit() else cell), cell)
+                return datetime.fromisoformat(f"{cell[:8]}T{cell[8:]}" if cell.isdigit() else cell)
             except ValueError:
                 pass  # such as "... 10:00:00 UTC": the general rule takes it
         if grouped := _GROUPED.fullmatch(cell):
             cell = cell.replace(grouped[1], "")
         if _NUMBER.fullmatch(cell):
-            return self._counted(cell)
+            return _counted(cell)
         day, clock = _split(cell)
         if clock is None:
             return NO_TIME
         if (zone := _ZONE_NAME.search(day)) and _readings(day.replace(zone[0], ""), None):
             raise UnsettledError(f"{zone[0]} names several time zones: remove it and give --timezone, or write +01:00")
-        return self._placed(_at(self._day(day), clock), cell, has_seconds=bool(clock["second"]))
-
-    def _counted(self, cell: str) -> int:
-        if ROUNDED.fullmatch(cell):
-            raise UnsettledError(f"a spreadsheet rounded the time to {cell}: export it again with the column as text")
-        number = float(cell.replace(",", "."))
-        if SERIAL_DAYS[0] < number < SERIAL_DAYS[1] and not cell.isdigit():
-            return self._placed(SERIAL_EPOCH + timedelta(seconds=round(number * 86_400)), cell)
-        return parse_time_ms(int(cell) if cell.isdigit() else number)
-
-    def _placed(self, moment: datetime, cell: str, has_seconds: bool = True) -> int:
-        self.lacks_seconds |= not has_seconds
-        if moment.tzinfo is None:
-            if self._zone is None:
-                raise UnsettledError(f"{cell!r} has no time zone: give --timezone, such as UTC or Europe/Lisbon")
-            moment = datetime.combine(moment, moment.time(), self._zone)
-            first, second = moment.utcoffset(), moment.replace(fold=1).utcoffset()
-            if first != second:
-                return REPEATED_HOUR
-        return (moment - EPOCH) // MILLISECOND
+        self.lacks_seconds |= not clock["second"]
+        return _at(self._day(day), clock)
 
     def _day(self, words: str) -> date:
         readings = _readings(words, self._order)
@@ -131,6 +136,32 @@ class Clock:
                 f"the file does not show which is the day and which the month in {words!r}: give {options}"
             )
         return orders.pop()
+
+
+@lru_cache(maxsize=1 << 14)
+def utc_offsets(zone: tzinfo | None, quarter: int) -> tuple[int, int]:
+    """In milliseconds, when the local clock first and last showed that quarter of an hour since 1970."""
+    moment = LOCAL_EPOCH + timedelta(minutes=15 * min(max(quarter, 0), 10**8))
+    first, second = (zone.utcoffset(each) if zone else None for each in (moment, moment.replace(fold=1)))
+    return (first or timedelta()) // MILLISECOND, (second or timedelta()) // MILLISECOND
+
+
+def _unix_ms(column: Column) -> NDArray[np.int64]:
+    """The quick way, for Unix seconds and milliseconds. NO_TIME for other cells, and for any that may be rounded."""
+    if (counts := column.floats()) is None:
+        return np.full(len(column), NO_TIME)
+    ts_ms = np.where((counts > 1e9) & (counts < 1e10), counts.clip(0, 1e10) * 1000, counts)
+    ts_ms = np.where((ts_ms > 1e12) & (ts_ms < 1e13), ts_ms, 0).round().astype(np.int64)
+    return np.where(ts_ms % 10**7, ts_ms, NO_TIME)
+
+
+def _counted(cell: str) -> datetime | int:
+    if ROUNDED.fullmatch(cell):
+        raise UnsettledError(f"a spreadsheet rounded the time to {cell}: export it again with the column as text")
+    number = float(cell.replace(",", "."))
+    if SERIAL_DAYS[0] < number < SERIAL_DAYS[1] and not cell.isdigit():
+        return SERIAL_EPOCH + timedelta(seconds=round(number * 86_400))
+    return parse_time_ms(int(cell) if cell.isdigit() else number)
 
 
 def _split(cell: str) -> tuple[str, re.Match[str] | None]:

@@ -1,0 +1,141 @@
+"""Columns that pyarrow holds: those of Parquet, and of all but small CSV files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from boundfor.replay.sources import Source
+from boundfor.replay.tables.cells import NO_TIME, Column
+from boundfor.replay.tables.table import CHUNK_ROWS, Chunk, Sheet
+from boundfor.tracks.errors import BoundforError
+
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d"
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class ArrowColumn(Column):
+    """Numbers and times are taken as they are. As text, a cell reads as it would in a CSV file."""
+
+    def __init__(self, array: Any, file: str = "") -> None:
+        array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        array = array.storage if isinstance(array, pa.ExtensionArray) else array
+        self._cells: Any = array.cast(pa.string()) if pa.types.is_string_view(array.type) else array
+        self._file = file
+
+    def texts(self, rows: NDArray[np.intp] | None = None) -> Sequence[str]:
+        with _explained(self._file):
+            return _texts(self._cells if rows is None else self._cells.take(rows))
+
+    @cached_property
+    def coded(self) -> tuple[list[str], NDArray[np.intp]]:
+        if pa.types.is_nested(self._cells.type):
+            return Column(self.texts()).coded
+        with _explained(self._file):
+            encoded = self._cells.dictionary_encode("encode")
+            return _texts(encoded.dictionary), encoded.indices.fill_null(0).to_numpy().astype(np.intp)
+
+    def holds(self, cell: str) -> bool:
+        return bool(pc.any(pc.equal(pc.ascii_trim_whitespace(self._cells).fill_null(""), cell)).as_py())
+
+    def floats(self) -> NDArray[np.float64] | None:
+        cells = self._cells
+        with suppress(pa.ArrowException):
+            if pa.types.is_float32(cells.type) or pa.types.is_decimal(cells.type):
+                cells = cells.cast(pa.string())  # so that 41.15 does not become 41.150001525878906
+            cells[:8].cast(pa.float64(), safe=False)  # failing is slow, so it is tried on a few
+            return np.array(cells.cast(pa.float64(), safe=False).fill_null(np.nan))
+        return None
+
+    def moments(self) -> tuple[NDArray[np.int64], bool] | None:
+        cells = self._cells
+        with suppress(pa.ArrowException):
+            if not pa.types.is_timestamp(cells.type):
+                first = self.texts(np.zeros(1, np.intp))[0]
+                if not re.match(_ISO, first) or not pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
+                    return None
+                cells = cells.cast(pa.timestamp("ns", "UTC" if re.search("[Z+-]", first[19:]) else None))
+            ticks, per_second = cells.cast(pa.int64()).fill_null(NO_TIME).to_numpy(), _PER_SECOND[cells.type.unit]
+            ts_ms = ticks * 1000 if per_second == 1 else ticks // (per_second // 1000)
+            return np.where((ticks != NO_TIME) & (abs(ticks // per_second) < 6e10), ts_ms, NO_TIME), bool(cells.type.tz)
+        return None
+
+
+def _texts(cells: Any) -> list[str]:
+    if pa.types.is_nested(cells.type):
+        return [orjson.dumps(cell, default=str).decode() if cell else "" for cell in cells.to_pylist()]
+    if pa.types.is_float64(cells.type):  # pandas stores whole numbers with gaps as floats
+        return ["" if cell is None else repr(cell).removesuffix(".0") for cell in cells.to_pylist()]
+    if "binary" in str(cells.type):
+        return [_spelled(cell or b"") for cell in cells.to_pylist()]
+    return list(cells.cast(pa.string()).fill_null("").to_pylist())
+
+
+def _spelled(cell: bytes) -> str:
+    """Text as itself, a UUID with its dashes, and other bytes, such as WKB, in hexadecimal."""
+    if (word := cell.decode(errors="surrogateescape")).isprintable():
+        return word
+    return str(UUID(bytes=cell)) if len(cell) == 16 else cell.hex()
+
+
+def csv_columns(text: str, width: int, separator: str, quoted: bool) -> list[Column]:
+    """Empty unless every row has `width` cells."""
+    types, content = {str(index): pa.string() for index in range(width)}, text.encode(errors="replace")
+    with suppress(pa.ArrowInvalid):
+        table = pa.csv.read_csv(
+            pa.BufferReader(content),
+            pa.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(content) + 1),
+            pa.csv.ParseOptions(delimiter=separator, quote_char=quoted and '"'),
+            pa.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+        )
+        return [ArrowColumn(column.combine_chunks()) for column in table.columns]
+    return []
+
+
+def parquet_sheet(source: Source) -> Iterator[Sheet]:
+    """A struct's fields become columns such as position.lat, and GeoParquet's primary column is `geometry`."""
+    import pyarrow.parquet as pq
+
+    def chunks(skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
+        row = 1
+        with _explained(str(source)):
+            for batch in filter(len, file.iter_batches(2 * CHUNK_ROWS, use_threads=False)):
+                arrays = [column.chunk(0) for column in _flat(pa.Table.from_batches([batch])).columns]
+                for index in in_utc:
+                    arrays[index] = arrays[index].cast(pa.timestamp("ms", "UTC"))
+                yield Chunk(range(row, row + len(batch)), [ArrowColumn(array, str(source)) for array in arrays])
+                row += len(batch)
+
+    with source.seekable() as stream:
+        with _explained(f"{source} is damaged or cut short, and"):
+            file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="ms")
+            names = _flat(file.schema_arrow.empty_table()).column_names
+            int96 = {leaf.path for leaf in file.schema if leaf.physical_type == "INT96"}  # Spark's times, in UTC
+            in_utc = [index for index, name in enumerate(names) if name in int96]
+            if primary := dict(orjson.loads((file.metadata.metadata or {}).get(b"geo", b"{}"))).get("primary_column"):
+                names = [re.sub(rf"^{re.escape(primary)}(?=\.|$)", "geometry", name) for name in names]
+        yield Sheet(str(source), [names], chunks, source.stem, named=True)
+
+
+def _flat(table: Any) -> Any:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
+        raise BoundforError(f"{name} cannot be read: {error}") from error
