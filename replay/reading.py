@@ -31,7 +31,7 @@ class Reading:
     vehicle: str | None = None
     limit: int | None = None  # trips
     distinct: bool = False  # skip a GeoLife file that another user also has: it would be on both sides of a split
-    columns: str | None = None  # the header of tables that have none, with commas
+    columns: Sequence[str] = ()  # the header of tables that have none, as a list or with commas
 
     def __post_init__(self) -> None:
         self.zone: tzinfo | None = _zone(self.timezone) if self.timezone else None
@@ -41,6 +41,8 @@ class Reading:
             raise BoundforError(f"--encoding {self.encoding} is unknown: try cp1252 or utf-16") from error
         if codecs.lookup(self.encoding).name == "utf-8":
             self.encoding = "utf-8-sig"
+        names = self.columns if isinstance(self.columns, str) else ",".join(self.columns)
+        self.columns = [name.strip() for name in names.split(",")] if names else []
         self.pings = 0  # read so far
         self.lines = 0  # of CSV, likewise
         self.examples: dict[str, str] = {}  # by reason, for when nothing is usable

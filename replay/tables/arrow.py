@@ -10,9 +10,9 @@ from uuid import UUID
 
 import numpy as np
 import orjson
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.compute as pc  # type: ignore[import-untyped]
+import pyarrow.csv  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from boundfor.replay.sources import Source
@@ -104,7 +104,7 @@ def csv_columns(text: str, width: int, separator: str, quoted: bool) -> list[Col
 
 def parquet_sheet(source: Source) -> Iterator[Sheet]:
     """A struct's fields become columns such as position.lat, and GeoParquet's primary column is `geometry`."""
-    import pyarrow.parquet as pq
+    import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
     def chunks(skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
         row = 1

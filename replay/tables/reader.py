@@ -17,7 +17,7 @@ _PROBE_ROWS = 10  # of a file that is said to have no header
 
 def tables(source: Source, reading: Reading, layout: Layout) -> Iterator[Table]:
     """Each table that has the layout's columns. The folders named `key=value` above the file are columns too."""
-    folders, given = source.partitions, [name.strip() for name in reading.columns.split(",")] if reading.columns else []
+    folders, given = source.partitions, list(reading.columns)
     found, nearest = False, list[str]()
 
     def with_folders(cells: Sequence[str]) -> list[str]:
