@@ -119,8 +119,7 @@ def _unshifted(row: list[str], header: list[str]) -> list[str]:
         mended = row[:address] + row[address + in_address :]
         alarms = mended[alarm + 1 : alarm + 1 + extra - in_address]
         named = all(re.fullmatch(r"(?!true|false)[a-zA-Z]+", each) for each in [*mended[alarm : alarm + 1], *alarms])
-        if re.fullmatch(r"[\d.E-]*", "".join(mended[address + 1 :][:1])) and (
-            in_address == extra or (alarms and named)
-        ):
+        accuracy = "".join(mended[address + 1 : address + 2])
+        if re.fullmatch(r"[\d.E-]*", accuracy) and (in_address == extra or (alarms and named)):
             return mended[: alarm + 1] + mended[alarm + 1 + len(alarms) :]
     return row[:address]  # another attribute has commas, so none of them can be placed

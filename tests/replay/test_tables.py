@@ -52,7 +52,7 @@ SAVED = {
     "hemispheres under any name": CLEAN.replace(",-", ",N,").replace("lat,lon", "lat,h,lon,h").replace("5\n", "5,w\n"),
     "hemispheres apart, and signs too": CLEAN.replace("lon", "lon,lat_dir,lon_dir").replace("5\n", "5,North,West\n"),
     "only east or west": CLEAN.replace(",-", ",").replace("lon", "lon,E/W").replace("5\n", "5,W\n"),
-    "a heading is no hemisphere": f"vehicle,ts,lon,lat,heading\n007,{START},-8.25,41.5,S\nZoë,{START + 15},-8.5,41.75,N",
+    "heading, not hemisphere": f"vehicle,ts,lon,lat,heading\n007,{START},-8.25,41.5,S\nZoë,{START + 15},-8.5,41.75,N",
     "wkt": f"vehicle,ts,geom\n007,{START},POINT (-8.25 41.5)\nZoë,{START + 15},SRID=4326;POINT Z (-8.5 41.75 3)",
     "postgis": f"vehicle,ts,the_geom\n007,{START},0101000020E610000000000000008020C00000000000C04440\n"
     f"Zoë,{START + 15},010100000000000000000021C00000000000E04440",
