@@ -1,6 +1,7 @@
 """JSON: topic values or gps.trips records, one a line or in an array, and OwnTracks Recorder's .rec files."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
@@ -55,7 +56,7 @@ def _parsed(line: bytes) -> object:
 
 
 def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
-    """As UTF-8. Bytes that are not text stay as they are, for the decoder to reject; an endless line is cut."""
+    """As UTF-8 with composed accents. Bytes that are not text stay, for the decoder to reject; a long line is cut."""
     with source.text(reading.encoding) as text:
         text.reconfigure(errors="surrogateescape")
         next_line = partial(text.readline, MAX_LINE)
@@ -64,7 +65,7 @@ def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
             while len(rest) == MAX_LINE and not rest.endswith("\n"):
                 rest = next_line()
             if value := line.strip("\ufeff \t\n"):
-                yield value.encode(errors="surrogateescape")
+                yield unicodedata.normalize("NFC", value).encode(errors="surrogateescape")
 
 
 def topic_values(source: Source, reading: Reading) -> Iterator[bytes]:

@@ -57,7 +57,7 @@ def ping_layout(fields: Mapping[str, str]) -> Layout:
         [("lat", "lon"), ("polyline", "ts"), ("geometry", "ts")],
         "pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt",
         "a latitude and a longitude, a column of points or a POLYLINE",
-        "choose with --field lat=NAME --field lon=NAME, or if it has no header give --columns vehicle_id,ts,lat,lon",
+        "choose with --field lat=NAME --field lon=NAME, or if it has no header, name its columns with --columns",
         fields,
     )
 
@@ -68,7 +68,8 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
     table.require(roles.keys() & {"vehicle_id", "trip_id"}, reading.wire.fields)
     if trip_when := reading.wire.trip_when:
         if (index := column_named(table.header, trip_when)) is None:
-            raise BoundforError(f"{table.name} has no column {trip_when!r} for --trip-when: it has {table.listed}")
+            listed = ", ".join(table.header)[:200]
+            raise BoundforError(f"{table.name} has no column {trip_when!r} for --trip-when: it has {listed}")
         roles["engaged"] = index
     vehicle = None if "vehicle_id" in roles else _only_vehicle(table, reading)
     owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts)))

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 NO_TIME = -(2**63)
-NULLS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "<NA>", "\\N", "-"})
+NULLS = {"", "NA", "N/A", "n/a", "NULL", "null", "None", "NaN", "nan", "<NA>", "\\N", "-"}
+NULLS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"}
 ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")  # what Excel makes of a long number: 1.37264E+18
 
 _PLAIN_TIME = re.compile(r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)
@@ -29,11 +30,14 @@ def column_key(name: str) -> str:
 
 
 def text(cell: str) -> str | None:
-    """The cell without its padding or the ="..." that guards leading zeros; None if it holds nothing."""
+    """The cell without its padding or the ="..." that guards leading zeros; None if it holds nothing.
+
+    Accents are composed, as some systems save them apart from their letters.
+    """
     cell = cell.strip()
     if cell.startswith('="') and cell.endswith('"'):
         cell = cell[2:-1]
-    return None if cell in NULLS else cell
+    return None if cell in NULLS else unicodedata.normalize("NFC", cell)
 
 
 class Column:

@@ -10,7 +10,7 @@ from boundfor.replay.sources import PARQUET, ZIP, Source, UnrecognisedError
 from boundfor.replay.tables.cells import Column
 from boundfor.replay.tables.delimited import text_sheet
 from boundfor.replay.tables.geojson import feature_sheet, is_geojson
-from boundfor.replay.tables.table import Chunk, Layout, Sheet, Table
+from boundfor.replay.tables.table import Chunk, Layout, Sheet, Table, no_column
 
 _PROBE_ROWS = 10  # of a file that is said to have no header
 
@@ -50,6 +50,12 @@ def tables(source: Source, reading: Reading, layout: Layout) -> Iterator[Table]:
     start = f"it starts with {', '.join(nearest)[:200]!r}"
     if given:
         raise UnrecognisedError(f"{source} does not have the {len(given)} columns that --columns names: {start}")
+    roles = layout.find(nearest).keys()
+    for need in layout.needs:  # if it has half of them; a time alone says little of the kind of table
+        if (missing := [role for role in need if role not in roles]) and len(roles & set(need) - {"ts"}) >= len(
+            missing
+        ):
+            raise no_column(str(source), nearest, missing[0], layout.fields)
     raise UnrecognisedError(f"{source} has no header with {layout.wanted}; {start}: {layout.advice}")
 
 

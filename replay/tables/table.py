@@ -73,6 +73,11 @@ def column_named(header: Sequence[str], name: str) -> int | None:
     return next((keys.index(key) for key in wanted if key and key in keys), None)
 
 
+def no_column(table: str, header: Sequence[str], role: str, fields: Mapping[str, str]) -> UnrecognisedError:
+    wanted, listed = repr(fields[role]) if role in fields else f"for {role}", ", ".join(filter(None, header))[:200]
+    return UnrecognisedError(f"{table} has no column {wanted}: choose with --field {role}=NAME from {listed}")
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -83,16 +88,10 @@ class Table:
     title: list[list[str]]  # the rows above the header
     headless: bool  # the header is that of --columns
 
-    @property
-    def listed(self) -> str:
-        return ", ".join(filter(None, self.header))[:200]
-
     def require(self, roles: Iterable[str], fields: Mapping[str, str]) -> None:
         for role in roles:
             if role not in self.roles:
-                wanted = repr(fields[role]) if role in fields else f"for {role}"
-                advice = f"choose with --field {role}=NAME from {self.listed}"
-                raise UnrecognisedError(f"{self.name} has no column {wanted}: {advice}")
+                raise no_column(self.name, self.header, role, fields)
             if role not in fields and self.header.count(name := self.header[self.roles[role]]) > 1:
                 raise BoundforError(f"{self.name} has two columns called {name!r}: rename one of them")
 

@@ -1,6 +1,7 @@
 """Which column of a table of journeys, taps or stations is which, and the names in its cells."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -14,7 +15,8 @@ TAP = ("rider_id", "station", "ts", "direction")
 
 _STATION, _TIME = "stationid station stopid stop stationname stopname", "time ts timestamp datetime"
 _ENTRY, _EXIT = "entry origin start from tapin in boarding", "exit destination end to tapout out alighting"
-_WHOLE = re.compile(r"\d+\.0")  # pandas writes whole numbers so, in a column with gaps
+# A whole number as pandas writes it in a column with gaps, in a spreadsheet's scientific format, or in wide digits.
+_WHOLE = re.compile(r"\d+\.0|\d(\.\d+)?E\+0[0-5]|[\uff10-\uff19]+")
 
 
 def _joined(firsts: str, seconds: str) -> str:
@@ -46,7 +48,9 @@ def tap_layout(fields: Mapping[str, str]) -> Layout:
 
 def name_in(cell: str) -> str | None:
     name = text(cell) if len(cell) <= MAX_ID_LENGTH else None
-    return name[:-2] if name and _WHOLE.fullmatch(name) else name
+    if not name or not _WHOLE.fullmatch(name):
+        return name
+    return f"{float(name):g}" if "E" in name else unicodedata.normalize("NFKC", name).removesuffix(".0")
 
 
 @lru_cache(maxsize=1 << 14)

@@ -138,10 +138,12 @@ def _gtfs(path: Path, used: Set[str]) -> StationNetwork:
 def _feed(path: Path, file: str, needed: str, optional: str = "") -> Iterator[tuple[str, ...]]:
     """These columns of one file of a feed. GTFS is always UTF-8, whatever --encoding the journeys need."""
     names = {name: name.replace("_", "") for name in f"{needed} {optional}".split()}
-    layout = Layout(names, [needed.split()], "GTFS", needed.replace(" ", ", "), "GTFS requires them")
+    layout = Layout(names, [needed.split()[:1]], "GTFS", needed.replace(" ", ", "), "GTFS requires them")
     for source in (source for source in sources(path) if source.path.name == file):
         with source.explained("GTFS requires UTF-8: save it so"):
             for table in tables(source, Reading(), layout):
+                if missing := [name for name in needed.split() if name not in table.roles]:
+                    raise BoundforError(f"{source} has no column {missing[0]}, which GTFS requires")
                 for lines, columns in table.chunks(Counter()):
                     found = {name: columns[index].map(str.strip) for name, index in table.roles.items()}
                     yield from zip(*(found.get(name, [""] * len(lines)) for name in names), strict=True)

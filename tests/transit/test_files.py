@@ -107,6 +107,11 @@ def test_a_gtfs_feed_is_utf8_whatever_the_journeys_are(tmp_path):
     assert read_network(tmp_path, Reading(encoding="cp1252"), {"Juárez", "São"}).links == {("Juárez", "São")}
 
 
+@pytest.mark.parametrize("cell", ["71.0", "7.1E+01", "\uff17\uff11"])
+def test_a_numbered_station_is_the_same_however_a_spreadsheet_shows_it(tmp_path, cell):
+    assert read(write_journeys(tmp_path / "j.csv", [("ann", cell, MONDAY, "71", MONDAY + 99)])).stations == ["71"]
+
+
 def test_other_columns_need_naming_and_pings_are_not_taken_for_taps(tmp_path):
     (path := tmp_path / "t.csv").write_text(f"who,station,ts,direction,lat,lon\nann,1,{MONDAY},in,1,2")
     assert not TapFiles(Reading(), {}).recognises(path)
