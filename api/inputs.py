@@ -12,7 +12,7 @@ from boundfor.models.bundle import Bundle
 from boundfor.models.report import report_counts, tell
 from boundfor.models.trip_settings import GivenRules, settings_of, with_remembered
 from boundfor.replay.files import read_fleet
-from boundfor.replay.formats.geolife import ModeLabel
+from boundfor.replay.formats.geolife import Label
 from boundfor.replay.labels import LabelledReading, LabelledWire
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
@@ -92,7 +92,7 @@ class Inputs:
         yield from cut_trips(read_fleet(self.paths, self.reading(self.wire(), distinct=True)), self.rules, self.skipped)
         report_counts("skipped", self.skipped)
 
-    def labelled_pings(self) -> tuple[Iterator[Ping], list[ModeLabel]]:
+    def labelled_pings(self) -> tuple[Iterator[Ping], list[Label]]:
         wire = LabelledWire({**self.fields, "mode": self.fields.get("mode", "mode")}, self.trip_when)
         reading = LabelledReading(wire, self.skipped, **asdict(self.files))
         return reading.labelled_pings(self.paths), reading.labels

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from boundfor.replay.files import read_fleet
-from boundfor.replay.formats.geolife import ModeLabel, read_labels
+from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading
 from boundfor.tracks.clock import DAY_MS
 from boundfor.tracks.ping import Ping
@@ -31,7 +31,7 @@ class LabelledWire(Wire):
 
 @dataclass
 class LabelledReading(Reading):
-    labels: list[ModeLabel] = field(default_factory=list)  # whole once the last ping has been taken
+    labels: list[Label] = field(default_factory=list)  # whole once the last ping has been taken
     _users: dict[str, bool] = field(default_factory=dict)  # whether to read more of each GeoLife user
 
     def admit(self, trip: Hashable) -> bool:
@@ -57,10 +57,10 @@ class LabelledReading(Reading):
             user, ts_ms = ping.vehicle_id, ping.ts_ms
             if ping.meta and (mode := ping.meta.get("mode")):
                 if user in latest and (label := self.labels[latest[user]]).mode == mode:
-                    self.labels[latest[user]] = ModeLabel(user, label.start_ms, ts_ms, mode)
+                    self.labels[latest[user]] = Label(user, label.start_ms, ts_ms, mode)
                 else:
                     latest[user] = len(self.labels)
-                    self.labels.append(ModeLabel(user, ts_ms, ts_ms, mode))
+                    self.labels.append(Label(user, ts_ms, ts_ms, mode))
                 yield ping._replace(meta=None)
             elif latest.pop(user, None) is not None or not days or (user, ts_ms // DAY_MS) in days:
                 yield ping

@@ -19,7 +19,7 @@ CHUNK_LINES = 100_000
 POINT = np.dtype([("lat", "f8"), ("lon", "f8"), ("day", "S11"), ("time", "S9")])
 
 
-class ModeLabel(NamedTuple):
+class Label(NamedTuple):
     """A stretch of time for which a user noted how they travelled. Labels can overlap."""
 
     vehicle_id: str
@@ -68,7 +68,7 @@ def _points(lines: list[str], reading: Reading) -> Iterator[tuple[np.ndarray, np
         yield moments.astype(np.int64), points["lat"], points["lon"]
 
 
-def read_labels(path: Path, skipped: Counter[str]) -> Iterator[ModeLabel]:
+def read_labels(path: Path, skipped: Counter[str]) -> Iterator[Label]:
     """The labels in a user's folder, the whole tree or its zip. They are for training, and never part of a ping."""
     for source in sources(path):
         if source.path.name != "labels.txt":
@@ -77,7 +77,7 @@ def read_labels(path: Path, skipped: Counter[str]) -> Iterator[ModeLabel]:
             for line in filter(str.strip, islice(source.lines("utf-8-sig"), 1, None)):
                 try:
                     start, end, mode = line.strip().split("\t")
-                    yield ModeLabel(_folder(source).name, _gmt_ms(start), _gmt_ms(end), mode.strip().lower())
+                    yield Label(_folder(source).name, _gmt_ms(start), _gmt_ms(end), mode.strip().lower())
                 except ValueError:
                     skipped["bad_label"] += 1
 

@@ -13,7 +13,7 @@ import orjson
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 import pyarrow.csv  # type: ignore[import-untyped]
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from boundfor.replay.sources import Source
 from boundfor.replay.tables.cells import NO_TIME, Column
@@ -35,7 +35,9 @@ class ArrowColumn(Column):
 
     def texts(self, rows: NDArray[np.intp] | None = None) -> Sequence[str]:
         with _explained(self._file):
-            return _texts(self._cells if rows is None else self._cells.take(rows))
+            if rows is None:
+                return _texts(self._cells)
+            return _texts(self._cells.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])))
 
     @cached_property
     def coded(self) -> tuple[list[str], NDArray[np.intp]]:
@@ -43,32 +45,40 @@ class ArrowColumn(Column):
             return Column(self.texts()).coded
         with _explained(self._file):
             encoded = self._cells.dictionary_encode("encode")
-            return _texts(encoded.dictionary), encoded.indices.fill_null(0).to_numpy().astype(np.intp)
+            return _texts(encoded.dictionary), _numpy(encoded.indices.cast(pa.int64()), np.int64, 0)
 
-    def holds(self, cell: str) -> bool:
-        return bool(pc.any(pc.equal(pc.ascii_trim_whitespace(self._cells).fill_null(""), cell)).as_py())
+    @property
+    def _first(self) -> str:
+        return self.texts(np.zeros(1, np.intp))[0]
 
     def floats(self) -> NDArray[np.float64] | None:
         cells = self._cells
         with suppress(pa.ArrowException):
             if pa.types.is_float32(cells.type) or pa.types.is_decimal(cells.type):
                 cells = cells.cast(pa.string())  # so that 41.15 does not become 41.150001525878906
+            if "," in self._first:
+                cells = pc.replace_substring(cells, ",", ".")
             cells[:8].cast(pa.float64(), safe=False)  # failing is slow, so it is tried on a few
-            return np.array(cells.cast(pa.float64(), safe=False).fill_null(np.nan))
+            return _numpy(cells.cast(pa.float64(), safe=False), np.float64, np.nan)
         return None
 
     def moments(self) -> tuple[NDArray[np.int64], bool] | None:
         cells = self._cells
         with suppress(pa.ArrowException):
             if not pa.types.is_timestamp(cells.type):
-                first = self.texts(np.zeros(1, np.intp))[0]
-                if not re.match(_ISO, first) or not pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
+                if not re.match(_ISO, self._first) or not pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
                     return None
-                cells = cells.cast(pa.timestamp("ns", "UTC" if re.search("[Z+-]", first[19:]) else None))
-            ticks, per_second = cells.cast(pa.int64()).fill_null(NO_TIME).to_numpy(), _PER_SECOND[cells.type.unit]
+                cells = cells.cast(pa.timestamp("ns", "UTC" if re.search("[Z+-]", self._first[19:]) else None))
+            ticks, per_second = _numpy(cells.cast(pa.int64()), np.int64, NO_TIME), _PER_SECOND[cells.type.unit]
             ts_ms = ticks * 1000 if per_second == 1 else ticks // (per_second // 1000)
             return np.where((ticks != NO_TIME) & (abs(ticks // per_second) < 6e10), ts_ms, NO_TIME), bool(cells.type.tz)
         return None
+
+
+def _numpy(cells: Any, dtype: DTypeLike, null: float) -> NDArray[Any]:
+    """`to_numpy` would import pandas if it is installed, as would `pa.array` and `fill_null`: 0.4 s and 40 MB."""
+    values = np.frombuffer(cells.buffers()[1], dtype, cells.offset + len(cells))[cells.offset :]
+    return np.where(np.from_dlpack(cells.is_null().cast(pa.int8())), null, values)
 
 
 def _texts(cells: Any) -> list[str]:
@@ -78,7 +88,7 @@ def _texts(cells: Any) -> list[str]:
         return ["" if cell is None else repr(cell).removesuffix(".0") for cell in cells.to_pylist()]
     if "binary" in str(cells.type):
         return [_spelled(cell or b"") for cell in cells.to_pylist()]
-    return list(cells.cast(pa.string()).fill_null("").to_pylist())
+    return [cell or "" for cell in cells.cast(pa.string()).to_pylist()]
 
 
 def _spelled(cell: bytes) -> str:
@@ -119,7 +129,7 @@ def parquet_sheet(source: Source) -> Iterator[Sheet]:
     with source.seekable() as stream:
         with _explained(f"{source} is damaged or cut short, and"):
             file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="ms")
-            names = _flat(file.schema_arrow.empty_table()).column_names
+            names = _flat(pa.Table.from_batches([], file.schema_arrow)).column_names
             int96 = {leaf.path for leaf in file.schema if leaf.physical_type == "INT96"}  # Spark's times, in UTC
             in_utc = [index for index, name in enumerate(names) if name in int96]
             if primary := dict(orjson.loads((file.metadata.metadata or {}).get(b"geo", b"{}"))).get("primary_column"):

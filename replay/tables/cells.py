@@ -64,9 +64,6 @@ class Column:
         codes = {cell: code for code, cell in enumerate(dict.fromkeys(self._cells))}
         return list(codes), np.fromiter(map(codes.__getitem__, self._cells), np.intp, len(self))
 
-    def holds(self, cell: str) -> bool:
-        return cell in map(str.strip, self._cells)
-
     def floats(self) -> NDArray[np.float64] | None:
         """None unless every cell is plainly a number."""
         with suppress(ValueError):

@@ -91,18 +91,23 @@ def _records(lines: Iterator[str], separator: str, quoted: bool) -> Reader:
 
 def _tidy_columns(text: str, lines: int, header: list[str], separator: str, quoted: bool, arrow: bool) -> list[Column]:
     """The quick way. Empty unless each line is one full row, and is neither blank nor the header again."""
-    if len(header) < 2 or (quoted and text.count('"', text.rfind("\n", 0, -1) + 1) % 2):
+    if (width := len(header)) < 2 or (quoted and text.count('"', text.rfind("\n", 0, -1) + 1) % 2):
         return []
     if arrow and ' "' not in text:  # pyarrow takes no space before a quote
         from boundfor.replay.tables.arrow import csv_columns
 
         columns = csv_columns(text, len(header), separator, quoted)
+    elif separator != " " and '"' not in text and {row.count(separator) for row in io.StringIO(text)} == {width - 1}:
+        cells = text.removesuffix("\n").replace("\n", separator).split(separator)
+        columns = [Column(cells[index::width]) for index in range(width)]
     else:
         columns = []
         with suppress(csv.Error, ValueError):
             columns = list(map(Column, zip(*_records(io.StringIO(text), separator, quoted), strict=True)))
-    whole = len(columns) == len(header) and len(columns[0]) == lines
-    return columns if whole and not columns[0].holds("") and not columns[1].holds(header[1]) else []
+    if len(columns) != width or len(columns[0]) != lines:
+        return []
+    first = list(map(str.strip, columns[0].coded[0]))
+    return [] if "" in first or header[0] in first or f"\ufeff{header[0]}" in first else columns
 
 
 def _swallows_rows(row: list[str], separator: str, width: int) -> bool:

@@ -72,6 +72,7 @@ class TapFiles:
             found["path"] = number
             blocks.append(found)
         taps = np.concatenate(blocks)
+        blocks.clear()
         order = np.lexsort((taps["entering"], taps["ts_ms"] // 1000))
         return TapLog(list(self._riders), list(self._stations), taps[order])
 

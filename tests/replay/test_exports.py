@@ -38,6 +38,7 @@ def table(**changes):
         {"ts": [START * 10**9, (START + 15) * 10**9], "vehicle_id": pa.array(["007", "a/b"], pa.string_view())},
         {"ts": ["2024-07-13T10:00:00Z", "2024-07-13 11:00:15.000+01:00"]},
         {"ts": None, "date": pa.array([19917] * 2, pa.date32()), "time": pa.array([39600, 39615], pa.time32("s"))},
+        {"accuracy": [None, None], "deviceTime": [None, None], "trip_id": pa.array([None, None], pa.int64())},
         {"lat": None, "lon": None, "geometry": WKB},
         {"lat": None, "lon": None, "geometry": [{"x": ping.lon, "y": ping.lat} for ping in PINGS]},
     ],

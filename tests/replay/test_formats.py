@@ -10,7 +10,7 @@ import pytest
 from benchmarks.fuzz_files import fuzz
 from boundfor.replay import sources
 from boundfor.replay.files import read_fleet, read_values
-from boundfor.replay.formats.geolife import ModeLabel, read_labels
+from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping, encode_ping
@@ -90,7 +90,7 @@ def test_geolife_as_a_tree_a_zip_a_user_and_a_file(tmp_path, monkeypatch):
     pings = [Ping("011", MS + 1000, 40, 116.5), *(Ping("010", MS + 2000, lat, 116.5) for lat in (39.5, 400.1))]
     for whole in (tmp_path / "Data", save(tmp_path / "geolife.zip", zipped(files))):
         assert read(whole) == (pings, {"bad_plt_line": 1})
-        assert list(read_labels(whole, skipped := Counter())) == [ModeLabel("010", MS, MS + 60_000, "bus")]
+        assert list(read_labels(whole, skipped := Counter())) == [Label("010", MS, MS + 60_000, "bus")]
         assert skipped == {"bad_label": 1}
         assert list(read_fleet([whole], Reading(limit=1))) == pings[1:]
     assert read(tmp_path / "Data/010")[0] == pings[1:]
