@@ -26,7 +26,7 @@ from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 NOT_PINGS = {*PORTO_CONTEST_FILES, "labels.txt"}
 _TO_GPX = "convert it to GPX, as with `gpsbabel -t -i {} -f FILE -o gpx -F track.gpx`"
 NOT_READ = {  # by what stands near the start of the file
-    r"(?m)^\$G[A-Z]{4},": f"NMEA, which is not read: {_TO_GPX.format('nmea')}",
+    r"(?m)^[\d :.,TZ/+-]*\$G[A-Z]{4},": f"NMEA, which is not read: {_TO_GPX.format('nmea')}",
     r"(?s)^<.*<(\w+:)?kml[\s>]": f"KML, which is not read: {_TO_GPX.format('kml')}",
     r"(?s)^<.*<TrainingCenterDatabase": f"TCX, which is not read: {_TO_GPX.format('gtrnctr')}",
     r'(?s)^[\[{].*("(latitudeE7|timelineObjects|semanticSegments|timelinePath|topCandidate|rawSignals)"\s*:)': (
@@ -110,7 +110,8 @@ def _format(source: Source, reading: Reading) -> Callable[[Source, Reading], Ite
             raise UnrecognisedError(f"{source} is {what}")
     if messages.REC_LINE.match(start):
         return messages.read_rec
-    if not start or (is_geojson(start) and "lat" not in reading.wire.fields) or start.count("\0") > len(start) / 50 + 1:
+    mapped = "lat" in reading.wire.fields and '"features"' not in start  # features that --field makes messages of
+    if not start or (is_geojson(start) and not mapped) or start.count("\0") > len(start) / 50 + 1:
         return _read_tables
     if messages.is_json_lines(source, start, reading):
         return messages.read_json_lines

@@ -128,7 +128,7 @@ class Source:
     def not_text(self, cure: str = ENCODING_CURE) -> BoundforError:
         """Where the name promises text, the encoding is at fault; otherwise it is some other kind of file."""
         if not {suffix.lower() for suffix in self.path.suffixes} & TEXT_SUFFIXES:
-            return UnrecognisedError(f"{self} is not a file of pings or taps, nor any table or text")
+            return UnrecognisedError(f"{self} is not a file of pings or journeys: it is neither text, Parquet nor XLSX")
         return BoundforError(f"{self} is in another text encoding: {cure}")
 
 

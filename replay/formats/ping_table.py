@@ -21,8 +21,8 @@ from boundfor.tracks.wire import read_meta
 
 OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged")
 CALENDAR = ("year", "month", "day", "hour", "dt")  # folders such as year=2024 say nothing of the vehicle
-NO_FIX = {"nofix", "notfixed", "void", "nogps", "nosignal"}  # in a column of validity, or of any status
-INVALID = {*NO_FIX, "invalid", "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
+NO_FIX = {"nofix", "notfixed", "void", "invalid", "nogps", "nosignal"}  # in a column of validity, or of any status
+INVALID = {*NO_FIX, "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
 
 # Best first: Traccar's tables have a serverTime, a deviceTime and a fixTime.
 _NAMES = {
@@ -73,6 +73,7 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
         roles["engaged"] = index
     vehicle = None if "vehicle_id" in roles else _only_vehicle(table, reading)
     owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts)))
+    bad = NO_FIX if "status" in map(column_key, table.header) else INVALID  # a taxi's status V is "vacant"
     times = Times(table, reading, who="vehicle_id")
     sent = Times(table, reading.afresh(), "device_ts", who="vehicle_id") if "device_ts" in roles else None
     for chunk in table.chunks(reading.skipped):
@@ -86,7 +87,7 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
         end = cells["end"].map(lambda cell: _flag(cell) is True, bool)
         telling = end | cells["engaged"].map(lambda cell: _flag(cell) is not None, bool)  # even without a position
         placed = np.isfinite(lat) & np.isfinite(lon)
-        fixed = cells["valid"].map(_is_valid, bool) & cells["status"].map(lambda cell: _word(cell) not in NO_FIX, bool)
+        fixed = cells["valid"].map(_is_valid, bool) & cells["status"].map(lambda cell: _word(cell) not in bad, bool)
         examples = [cells[role] for role in place_columns(table)]
         usable = reading.kept("bad_position", placed | telling, usable, examples)
         usable = reading.kept("bad_id", owners.astype(bool), usable)

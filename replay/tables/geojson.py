@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source
+from boundfor.replay.sources import Source, UnrecognisedError
 from boundfor.replay.tables.table import Chunk, Sheet, chunks_of
 
 MAX_COLUMNS = 256
@@ -26,19 +26,20 @@ def feature_sheet(source: Source, reading: Reading) -> Sheet:
         return chunks_of(enumerate(([row.get(name, "") for name in header] for row in rows), 1))
 
     names = dict.fromkeys(name for feature in source.json_values(prefix, reading.encoding) for name in _row(feature))
-    return Sheet(str(source), [list(names)[:MAX_COLUMNS]], chunks, source.stem, named=True)
+    if names and "lat" not in names:
+        raise UnrecognisedError(f"{source} is GeoJSON with no points: export each position as a Point with its time")
+    return Sheet(str(source), [list(names or ("ts", "lat", "lon"))[:MAX_COLUMNS]], chunks, source.stem, named=True)
 
 
 def _row(feature: Any) -> dict[str, str]:
-    match feature:
-        case {"geometry": {"type": "Point", "coordinates": [lon, lat, *_]}}:
-            cells = {"lat": lat, "lon": lon}
-        case {"geometry": {"type": shape}}:
-            cells = {"lat": shape, "lon": None}  # to be shown if nothing is usable
-        case _:
-            cells = {"lat": None, "lon": None}
-    properties = feature.get("properties") if isinstance(feature, dict) else None
+    if not isinstance(feature, dict):
+        return {}
+    cells = {"id": feature["id"]} if "id" in feature else {}
+    match feature.get("geometry"):
+        case {"type": "Point", "coordinates": [lon, lat, *_]}:
+            cells |= {"lat": lat, "lon": lon}
+    properties = feature.get("properties")
     for name, value in properties.items() if isinstance(properties, dict) else ():
         inner = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-        cells |= {key: each for key, each in inner.items() if key not in cells}
+        cells |= {key: each for key, each in inner.items() if key == "id" or key not in cells}
     return {name: "" if value is None else str(value) for name, value in cells.items()}

@@ -112,7 +112,13 @@ def test_t_drive_and_cabspotting_have_no_header(tmp_path):
 
 @pytest.mark.parametrize(
     ("column", "good", "bad"),
-    [("VALID", "SPS", "No fix"), ("valid", "A", "V"), ("fix", "3d", "none"), ("status", "0", "NO_FIX")],
+    [
+        ("VALID", "SPS", "No fix"),
+        ("valid", "A", "V"),
+        ("fix", "3d", "none"),
+        ("status", "V", "NO_FIX"),
+        ("gps_status", "0", "V"),
+    ],
 )
 def test_validity_in_words(tmp_path, column, good, bad):
     rows = f"vehicle,ts,lat,lon,{column}\n007,{START},41.15,-8.61,{good}\n007,{START + 1},41.2,-8.7,{bad}"

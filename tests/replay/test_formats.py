@@ -198,7 +198,10 @@ def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
         ('{"locations": [{"latitudeE7": 415000000, "longitudeE7": -82500000}]}', "Google's location history"),
         ('{\n "semanticSegments": [{"startTime": "2024-07-13T10:00:00Z"}]}', "Google's location history"),
         ('{"data": [{"lat": 1}]}', "not_a_ping.*one object for each ping"),
-        ('{"type": "Feature", "geometry": {"type": "LineString"}, "properties": {"ts": 1e9}}', "LineString.*one point"),
+        (
+            '{"type": "Feature", "geometry": {"type": "LineString"}, "properties": {"ts": 1e9}}',
+            "GeoJSON with no points",
+        ),
     ],
     ids=range(15),
 )
