@@ -1,6 +1,6 @@
 """The API's keywords. Each is the command-line option of the same name, and goes to the dataclass that defines it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, TypedDict, TypeVar
@@ -20,8 +20,6 @@ class FileSettings:
     """Of text files, such as cp1252 or utf-16."""
     vehicle: str | None = None
     """The vehicle's id, for files that are all of one vehicle and have no column for it."""
-    columns: tuple[str, ...] = ()
-    """Names for the columns of a table with no header, such as lat,lon,occupied,ts."""
 
 
 class TripKeywords(TypedDict, total=False):
@@ -42,7 +40,6 @@ class DataKeywords(TripKeywords, total=False):
     date_order: DateOrder | None
     encoding: str
     vehicle: str | None
-    columns: Sequence[str]
 
 
 class SessionKeywords(TripKeywords, total=False):
