@@ -2,6 +2,7 @@
 
 from boundfor.messages.base import Message, OfTrip, Output, message_types
 from boundfor.messages.destination import Inbound, Prediction
+from boundfor.messages.event import Event
 from boundfor.messages.exit_station import ExitStation
 from boundfor.messages.inputs import Ping, Tap
 from boundfor.messages.mode import Mode
@@ -9,6 +10,7 @@ from boundfor.messages.next_cell import NextCell
 from boundfor.messages.worker import Reject, Status, Trip
 
 __all__ = [
+    "Event",
     "ExitStation",
     "Inbound",
     "Message",

@@ -16,16 +16,19 @@ def is_geojson(start: str) -> bool:
     return start.startswith(("{", "[")) and bool(re.search(r'"type"\s*:\s*"Feature(Collection)?"', start))
 
 
-def feature_sheet(source: Source, reading: Reading) -> Sheet:
+def features(source: Source, reading: Reading) -> Iterator[Any]:
     """Of a FeatureCollection, or of features in an array or one a line."""
     start = source.start(reading.encoding)
     prefix = "item" if start[0] == "[" else "features.item" if re.search('"(features|FeatureColl)', start) else ""
+    return source.json_values(prefix, reading.encoding)
 
+
+def feature_sheet(source: Source, reading: Reading) -> Sheet:
     def chunks(skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
-        rows = map(_row, source.json_values(prefix, reading.encoding))
+        rows = map(_row, features(source, reading))
         return chunks_of(enumerate(([row.get(name, "") for name in header] for row in rows), 1))
 
-    names = dict.fromkeys(name for feature in source.json_values(prefix, reading.encoding) for name in _row(feature))
+    names = dict.fromkeys(name for feature in features(source, reading) for name in _row(feature))
     if names and "lat" not in names:
         raise UnrecognisedError(f"{source} is GeoJSON with no points: export each position as a Point with its time")
     return Sheet(str(source), [list(names or ("ts", "lat", "lon"))[:MAX_COLUMNS]], chunks, source.stem, named=True)

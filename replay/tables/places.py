@@ -40,14 +40,22 @@ def _side(cell: str) -> str:
     return word[0] if (word := cell.strip().upper()) in ("N", "S", "W", "NORTH", "SOUTH", "WEST") else ""
 
 
-def _points(cells: list[str], codes: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """From WKT, WKB in hexadecimal, and PostGIS's forms of both that name an SRID."""
+def shapes(cells: list[str]) -> NDArray[np.object_]:
+    """From WKT, WKB in hexadecimal, and PostGIS's forms of both that name an SRID. None where there is none."""
     import shapely
 
-    texts = np.array([cell[:400].rpartition(";")[2].strip().removeprefix("\\x") for cell in cells], object)
+    texts = np.array([cell.rpartition(";")[2].strip().removeprefix("\\x") for cell in cells], object)
     binary = np.array([each[:2] in ("00", "01") for each in texts])
     with np.errstate(all="ignore"):
-        points = shapely.from_wkt(np.where(binary, "POINT EMPTY", texts), on_invalid="ignore")
-        points[binary] = shapely.from_wkb(texts[binary], on_invalid="ignore")
-        points[shapely.is_empty(points)] = None
+        found: NDArray[np.object_] = shapely.from_wkt(np.where(binary, "POINT EMPTY", texts), on_invalid="ignore")
+        found[binary] = shapely.from_wkb(texts[binary], on_invalid="ignore")
+    found[shapely.is_empty(found)] = None
+    return found
+
+
+def _points(cells: list[str], codes: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    import shapely
+
+    points = shapes([cell[:400] for cell in cells])
+    with np.errstate(all="ignore"):
         return shapely.get_y(points)[codes], shapely.get_x(points)[codes]
