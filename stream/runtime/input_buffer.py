@@ -46,6 +46,7 @@ class _Input:
         self._owed, self._read_before = cursor.waiting, cursor.position << place_bits
         self.position = self._owed[0][0] >> place_bits if self._owed else cursor.position
         self.log_end: int | None = None
+        self.answered_at = 0.0  # when it was last answered for, or made to wait
         self.answered_ms = self.records_ms = 0  # when the broker last answered, and last gave records
         self.record_ms = self.latest_ms = 0  # the record time of the last of them, and the latest of this spell
 
@@ -93,7 +94,6 @@ class InputBuffer:
     ) -> None:
         self.state, self._decode, self._timeout_ms = state, decode, timeout_ms
         self.oldest_ms = 0  # the record time of the first record since the last checkpoint
-        self.answered_at = 0.0
         self.forwarder = Forwarder(state.number, state.homes)
         self._sources = {(cursor.topic, cursor.partition): _Input(cursor, 0) for cursor in sources}
         self._passed_on = _Input(passed_on, PLACE_BITS)
@@ -119,7 +119,9 @@ class InputBuffer:
                 full = merge.has_more and len(merge) - own >= window
             else:
                 full = (merge.has_more and own >= window) or self._count_ahead(each) * len(self._sources) >= window
-            if not full:
+            if full:
+                each.answered_at = time.monotonic()
+            else:
                 positions[place] = each.position
         return positions
 
@@ -129,7 +131,7 @@ class InputBuffer:
             fetched = poll.get(place)
             if fetched and fetched.start == each.position:  # else it was asked for before a recovery, or came twice
                 if fetched.records or fetched.answered_ms != each.answered_ms:
-                    self.answered_at = time.monotonic()
+                    each.answered_at = time.monotonic()
                 (self._take_passed_on if each is self._passed_on else self._take_source)(each, fetched)
                 each.answered_ms = fetched.answered_ms
                 each.log_end = each.log_end if fetched.log_end is None else fetched.log_end
@@ -142,6 +144,11 @@ class InputBuffer:
     def has_more(self) -> bool:
         """Whether `take` has records to give even without a poll."""
         return self._merge.has_more and self.state.unsent() < _MAX_UNSENT
+
+    @property
+    def answered_at(self) -> float:
+        """When every partition had last been heard from."""
+        return min(each.answered_at for each in self._inputs.values())
 
     def is_awaited(self) -> bool:
         """Whether another home waits for this one's next commit."""

@@ -197,3 +197,11 @@ def test_records_that_were_passed_on_one_by_one_with_state_of_format_1_are_still
     app.send("v0", 3)
     app.logs["own", app.home("v0").number] += [(NOW_MS, b"v0", b"v0 1"), (NOW_MS, b"v0\xff", b"v0 2")]
     assert app.run(40).numbers("v0") == [1, 2, 3]
+
+
+def test_one_partition_that_kafka_never_answers_for_is_no_progress(monkeypatch):
+    (home,) = App(monkeypatch, 1).homes
+    home.buffer.take({("own", 0): Fetched(0, 0, (), 0, NOW_MS)}, 100)
+    assert home.buffer.answered_at == 0
+    home.poll()
+    assert home.buffer.answered_at > 0
