@@ -9,5 +9,7 @@ RUN uv pip install --system --no-cache --compile-bytecode --torch-backend cpu /s
 
 USER boundfor
 WORKDIR /home/boundfor
+# Compiles the memory model's loops now, or each new container would.
+RUN python -c "from boundfor.models.memory.predictor import warm_up; warm_up()"
 ENTRYPOINT ["boundfor"]
 CMD ["worker"]

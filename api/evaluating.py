@@ -9,10 +9,11 @@ from typing import Any, Unpack
 
 from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
-from boundfor.api.settings import DataKeywords, refuse_rest
+from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.zones import read_zones
 
 
@@ -27,7 +28,7 @@ def evaluate(
     skip_seen: bool = False,
     minutes: float | None = None,
     zones: AnyPath | None = None,
-    **settings: Unpack[DataKeywords],
+    **settings: Unpack[PredictKeywords],
 ) -> dict[str, Any]:
     """Scores models beside baselines, on data that they were not trained on. Returns the command's JSON, as a dict.
 
@@ -35,10 +36,12 @@ def evaluate(
     file to write, with tables and plots.
     """
     keywords: dict[str, Any] = dict(settings)
-    inputs = Inputs.of(data, keywords)
+    inputs, keeping = Inputs.of(data, keywords), take(Keeping, keywords)
     refuse_rest(keywords, "evaluate()")
     page, outlines = (Path(path).expanduser() if path else None for path in (report, zones))
-    findings = score(inputs, paths_of(models), paths_of(history, "history"), page, limit, skip_seen, minutes, outlines)
+    findings = score(
+        inputs, paths_of(models), paths_of(history, "history"), page, limit, skip_seen, minutes, outlines, keeping
+    )
     return dict(json.loads(as_json(findings), object_hook=_reworded))
 
 
@@ -51,6 +54,7 @@ def score(
     skip_seen: bool,
     minutes: float | None,
     zones: Path | None,
+    keeping: Keeping,
 ) -> dict[str, Findings]:
     """By task."""
     from boundfor.models.learner import Trial, learner_of  # torch takes seconds to load
@@ -68,7 +72,9 @@ def score(
     bundles, outlines = [open_bundle(path) for path in models or (SHIPPED,)], read_zones(zones) if zones else None
     findings = {}
     for task in dict.fromkeys(bundle.task for bundle in bundles):
-        trial = Trial([bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines)
+        trial = Trial(
+            [bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines, keeping
+        )
         data = inputs.for_bundles(trial.bundles)
         findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
     if report:

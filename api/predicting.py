@@ -1,6 +1,7 @@
 """What the worker would say of a file or a table."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -15,8 +16,8 @@ from boundfor.models.report import report_counts
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.stream.processors.build import TAPS_TASK, open_bundles
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import encode_ping
-from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.transit.tap import encode_tap
 from boundfor.tracks.wire import Wire
 
@@ -39,7 +40,7 @@ def predict(
 
     `data` is a path, a pandas, polars or Arrow table, or a list of those. The result has a row for each message and a
     column for each of its fields. `topic` chooses another output, such as gps.trips, and `close` ends the trips that
-    are open at the end. `history` holds earlier journeys or taps, for riders' pasts.
+    are open at the end. It learns from each trip as it ends, and `history` holds earlier trips, journeys or taps.
     """
     from boundfor.api.tables import table_of  # pyarrow is slow to load
 
@@ -71,8 +72,6 @@ class Answers:
                 )
             wire, values = Wire(), taps.values(paths[0]) if len(paths) == 1 else None
             values = values or map(encode_tap, taps.read(paths))
-        elif history:
-            raise BoundforError("--history is for journeys and taps")
         else:
             wire = inputs.wire()
             values = read_values(paths[0], inputs.reading(wire)) if len(paths) == 1 else None
@@ -85,8 +84,10 @@ class Answers:
         self._runner = runner = Runner(bundles, of_taps, wire, inputs.rules, keeping)
         self._kind = runner.kind_of(topic) if topic else runner.answers[0]
         self.type = runner.types[self._kind]
-        if history:
+        if history and of_taps:
             runner.remember(taps.read(history))
+        elif history:
+            runner.learn(replace(inputs, paths=list(history)).trips())
 
     def messages(self, every_ping: bool, close: bool) -> Iterator[bytes]:
         """As JSON. They can be read once."""

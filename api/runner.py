@@ -15,9 +15,10 @@ from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.processors.taps.processor import TapProcessor
 from boundfor.stream.runtime.state import Record
 from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.transit.tap import Tap
+from boundfor.tracks.trip import Trip
 from boundfor.tracks.wire import Wire
 
 _BATCH = 8192
@@ -33,7 +34,7 @@ class Runner:
         self.processor: Processor[Any] = (
             TapProcessor(load_model(bundles[TAPS_TASK]), keeping)
             if of_taps
-            else ping_processor_of(bundles, wire, rules)
+            else ping_processor_of(bundles, wire, rules, keeping)
         )
         self.state: Any = self.processor.new_state()
         tasks = [task for name, task in TASKS.items() if name in bundles and task.input == self.processor.name]
@@ -55,6 +56,13 @@ class Runner:
         for tap in taps:
             with suppress(UnusableError):
                 self.processor.remember(self.state, tap, 0, _now_ms())
+
+    def learn(self, trips: Iterable[Trip]) -> None:
+        """Adds them to memory, and answers none."""
+        assert isinstance(self.processor, PingProcessor)
+        for trip in trips:
+            self.processor.learn(self.state, trip)
+            self.state.outbox.clear()
 
     def run(self, values: Iterable[bytes], kinds: Sequence[str]) -> Iterator[Sent]:
         topic = (messages.Tap if self.of_taps else messages.Ping).TOPIC

@@ -16,7 +16,7 @@ from boundfor.messages import Message
 from boundfor.models.trip_settings import GivenRules, with_remembered
 from boundfor.stream.processors.build import TAPS_TASK, open_bundles
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.transit.riders import Keeping
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.wire import Wire
 
 Value = Mapping[str, Any] | Message | bytes | str
@@ -25,8 +25,8 @@ Value = Mapping[str, Any] | Message | bytes | str
 class Session:
     """Follows a fleet as a worker does, without Kafka. Use it from one thread at a time.
 
-    `models` are bundles, one for each task; by default the Porto model. `topics` names the outputs to return, such as
-    gps.trips or gps.rejects; by default each model's answers.
+    `models` are bundles, one for each task; by default the Porto model in Porto, and everywhere else the memory of the
+    trips fed so far. `topics` names the outputs to return, such as gps.trips; by default each model's answers.
     """
 
     @python_errors()

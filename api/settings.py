@@ -44,6 +44,8 @@ class DataKeywords(TripKeywords, total=False):
 
 class SessionKeywords(TripKeywords, total=False):
     history_days: int
+    no_shared_memory: bool
+    max_memory_mb: int
     max_riders: int
 
 

@@ -61,7 +61,8 @@ def dashboard(
     token = _read_token(token_file) if token_file else os.environ.get("BOUNDFOR_DASHBOARD_TOKEN") or None
     timeout_s = timeout_s or remembered(map(open_bundle, model or ()), "timeout_s") or Rules.timeout_s
     guard, feed = Guard(host=host, token=token, tiles=tiles), Feed(kafka.client(), topics.topics(), timeout_s)
-    bundle = next((path for path in model or () if open_bundle(path).task == "destination"), SHIPPED)
+    bundles = [(path, open_bundle(path)) for path in model or ()]
+    bundle = next((path for path, each in bundles if each.task == "destination" and not each.is_place_free), SHIPPED)
     app = make_app(feed, guard, load_streets(bundle), read_zones(zones) if zones else [], tiles_credit)
     logging.getLogger("aiohttp.server").addFilter(_without_request)
     interrupt_on_termination()

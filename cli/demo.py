@@ -44,7 +44,7 @@ def demo(
     vehicles
         The size of the simulated fleet.
     model
-        A bundle from `boundfor train`. By default, the Porto model.
+        A bundle from `boundfor train`. By default, the Porto model in Porto and memory everywhere else.
     """
     if file:
         check_exists(file)

@@ -56,9 +56,10 @@ async def _erase(client: Client, topics: Topics, ids: set[str], only: str | None
         for who, route in found.items():
             records = [(name.encode(), encode_erasure(name) if who == "vehicles" else None) for name in ids]
             await _send(client, route.input, records)
-            holders = {*route.names()} - {route.changelog, topics.status, topics.inbound}
+            holders = {*route.names()} - {route.changelog, topics.memory, topics.status, topics.inbound}
             kept = {name: await topic_setting(admin, name, "retention.ms") for name in sorted(holders & {*existing})}
-            lines.append(f"asked on {route.input} for {len(ids):,} to be erased, as {who}. {_remains(route, kept)}")
+            remains = _remains(route, kept, route.shared in existing)
+            lines.append(f"asked on {route.input} for {len(ids):,} to be erased, as {who}. {remains}")
     return "\n".join([*lines, "Models that were trained on their data, and your consumers' copies, are not changed."])
 
 
@@ -74,10 +75,13 @@ async def _send(client: Client, topic: str, records: Sequence[Output]) -> None:
         raise BoundforError(f"Kafka did not confirm the erasure ({error!r}): repeat the command") from error
 
 
-def _remains(route: Route, retention_ms: Mapping[str, str | None]) -> str:
+def _remains(route: Route, retention_ms: Mapping[str, str | None], has_shared: bool) -> str:
     lines = [f"  {name}: {_period(ms)}" for name, ms in retention_ms.items()]
     lines.append(f"  {route.changelog}: {_IN_CHANGELOG[route.name]}, while a worker runs")
-    return "\n".join(["A worker forgets them as it reads that. What Kafka already holds remains in:", *lines])
+    if has_shared:
+        lines.append(f"  {route.shared}: about 70 minutes, marked as deleted so that no worker uses it")
+    forgets = "them, and every worker their remembered trips," if has_shared else "them"
+    return "\n".join([f"A worker forgets {forgets} as it reads that. What Kafka already holds remains in:", *lines])
 
 
 def _period(retention_ms: str | None) -> str:

@@ -6,7 +6,7 @@ import torch
 
 from boundfor.api.evaluating import as_json, score
 from boundfor.cli.files import FileOptions
-from boundfor.cli.options import TripOptions, WireOptions
+from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
 from boundfor.models.report import print_report
 
 
@@ -23,6 +23,7 @@ def evaluate(
     files: FileOptions = FileOptions(),
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
+    keeping: MemoryOptions = MemoryOptions(),
 ) -> None:
     """Score models beside baselines, on data that they were not trained on.
 
@@ -31,9 +32,9 @@ def evaluate(
     paths
         Files or folders of finished trips, or of journeys.
     model
-        A bundle. Repeat it to compare several. By default the shipped Porto model.
+        A bundle. Repeat it to compare several. Memory is always scored, and by default Porto in its area.
     history
-        Earlier data, such as the training files, for the baselines and for riders' pasts. Repeat it for each.
+        Earlier data, such as the training files, for memory, the baselines and riders' pasts. Repeat it for each.
     json
         Print JSON in place of tables. With models of several tasks, an object with a key for each.
     report
@@ -48,7 +49,9 @@ def evaluate(
         GeoJSON polygons for the inbound forecast. By default, the model's own regions.
     """
     torch.set_num_threads(1)  # as in a worker, so that the times mean the same
-    findings = score(files.inputs(paths, wire, rules), model, history, report, limit, skip_seen, minutes, zones)
+    findings = score(
+        files.inputs(paths, wire, rules), model, history, report, limit, skip_seen, minutes, zones, keeping
+    )
     if json:
         print(as_json(findings))
     else:

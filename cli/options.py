@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from boundfor.models.trip_settings import GivenRules
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.transit.riders import Keeping
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.wire import Wire
 
 
@@ -39,9 +39,9 @@ class WireOptions:
         return {ours.strip(): yours.strip() for ours, _, yours in pairs}
 
 
-@Parameter(name="*", group="Riders")
+@Parameter(name="*", group="Memory")
 @dataclass(frozen=True, kw_only=True)
-class RiderOptions(Keeping):
+class MemoryOptions(Keeping):
     pass
 
 

@@ -8,7 +8,7 @@ import torch
 from boundfor.api.predicting import Answers
 from boundfor.cli.csv_output import write_csv
 from boundfor.cli.files import FileOptions
-from boundfor.cli.options import RiderOptions, TripOptions, WireOptions
+from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
 
 
 def predict(
@@ -24,7 +24,7 @@ def predict(
     files: FileOptions = FileOptions(),
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
-    keeping: RiderOptions = RiderOptions(),
+    keeping: MemoryOptions = MemoryOptions(),
 ) -> None:
     """Print what the worker would say of a file's taps, or of its trips as if still under way. Needs no Kafka.
 
@@ -33,7 +33,8 @@ def predict(
     path
         Trips, pings, journeys or taps. JSON Lines are read as topic values, in arrival order.
     model
-        A bundle from `boundfor train`. Repeat it for several tasks. By default, the Porto model.
+        A bundle from `boundfor train`. Repeat it for several tasks. By default, the Porto model in Porto and memory
+        everywhere else; `anywhere` is memory alone.
     json
         Print each trip's last prediction message, in place of CSV.
     every_ping
@@ -43,7 +44,7 @@ def predict(
     close
         End the trips that are open at the end of the file.
     history
-        Earlier journeys or taps, for riders' pasts. Repeat it for each file.
+        Earlier trips, journeys or taps, to remember first. Repeat it for each file.
     """
     torch.set_num_threads(1)
     answers = Answers(files.inputs([path], wire, rules), model or (), topic, history, keeping)

@@ -15,10 +15,10 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
-from boundfor.cli.options import KafkaOptions, RiderOptions, TopicOptions, TripOptions, WireOptions
+from boundfor.cli.options import KafkaOptions, MemoryOptions, TopicOptions, TripOptions, WireOptions
 from boundfor.models.trip_settings import with_remembered
 from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
-from boundfor.stream.kafka.provisioning import ensure_topics
+from boundfor.stream.kafka.provisioning import ensure_topics, has_topic
 from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
 from boundfor.stream.processors.base import Processor
 from boundfor.stream.processors.build import builders_of, open_bundles, processor_names
@@ -45,16 +45,17 @@ def worker(
     topics: TopicOptions = TopicOptions(),
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
-    keeping: RiderOptions = RiderOptions(),
+    keeping: MemoryOptions = MemoryOptions(),
 ) -> None:
     """Answer every ping or tap-in with a prediction, exactly once, until Ctrl-C or SIGTERM.
 
     Parameters
     ----------
     model
-        A bundle from `boundfor train`. Repeat it to serve several tasks. By default, the Porto model.
+        A bundle from `boundfor train`. Repeat it to serve several tasks. By default, the Porto model in Porto and
+        memory everywhere else; `anywhere` is memory alone.
     zones
-        GeoJSON polygons for the inbound forecast. By default, the model's own regions.
+        GeoJSON polygons for the inbound forecast. By default, the model's own regions, and a grid elsewhere.
     start
         Where to start reading, the first time that this app id runs.
     processes
@@ -90,8 +91,11 @@ def worker(
     wire = replace(wire, trip_when=trip_when)
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    terms = terms_of(settings.topics, list(bundles), wire.wire(), cutting)
+    terms = terms_of(settings.topics, list(bundles), wire.wire(), cutting, keeping)
     asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
+    if not (keeping.shares and "destination" in bundles):  # a topic from before is still kept in order, or emptied
+        has_memory = asyncio.run(has_topic(settings.client, settings.topics.memory))
+        settings = replace(settings, topics=replace(settings.topics, has_memory=has_memory))
     asyncio.run(ensure_topics(settings.client, settings.topics, processor_names(bundles)))
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:

@@ -30,7 +30,7 @@ class Candidate(Struct):
 
 
 class Prediction(OfTrip, kw_only=True):
-    """Where a trip is bound for, as of its newest fix. With a reason, the answers are null."""
+    """Where a trip is bound for, as of its newest fix. Only release 0.1 wrote a reason and null answers."""
 
     TOPIC = "gps.predictions"
     COLUMNS = {
@@ -55,6 +55,7 @@ class Prediction(OfTrip, kw_only=True):
     region: Region | None
     destination: Destination | None
     candidates: Annotated[list[Candidate], Meta(max_length=5)]
+    basis: Annotated[Name, Meta(description="What it mostly rests on: trained, memory or motion.")] | None = None
     reason: Name | None = None
     model: Name
 
@@ -63,10 +64,11 @@ class Prediction(OfTrip, kw_only=True):
         return {
             "vehicle": self.vehicle_id,
             "trip done": "" if done is None else f"{'█' * round(done * 10):·<10} {done:4.0%}",
-            "region": f"{region.id:3} {region.probability:4.0%}" if region else "",
+            "region": f"{region.id if region.id < 4096 else '':3} {region.probability:4.0%}" if region else "",
             "bound for": f"{place.lat:.4f}, {place.lon:.4f}" if place else self.reason,
             "90 % within": f"{place.radius_90_m / 1000:5.1f} km" if place else "",
             "arrives in": "" if eta_s is None else f"{eta_s // 60:3}:{eta_s % 60:02}",
+            "basis": self.basis or "",
         }
 
 

@@ -65,6 +65,7 @@ class Status(OfPartition, kw_only=True):
     lag: Count | None
     models: Annotated[list[Name], Meta(min_length=1)]
     erasures: Count | None = None
+    crowded_out: Count | None = None
     # Of pings:
     pings: Count | None = None
     thinned: Count | None = None
@@ -79,5 +80,4 @@ class Status(OfPartition, kw_only=True):
     top1: Count | None = None
     top3: Count | None = None
     expired: Count | None = None
-    crowded_out: Count | None = None
     riders: Count | None = None

@@ -21,6 +21,7 @@ from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import StreetMap
 
 SHIPPED = Path(__file__).parent / "porto"
+_SHIPPED_BY_NAME = {"porto": SHIPPED, "anywhere": Path(__file__).parent / "memory" / "anywhere"}
 FORMAT = 1
 MANIFEST = "bundle.json"
 
@@ -46,6 +47,11 @@ class Bundle:
             raise BoundforError(f"the bundle {self.path} is for the task {task!r}: upgrade boundfor")
         return str(task)
 
+    @property
+    def is_place_free(self) -> bool:
+        """Whether it holds the weights of the memory model, which was trained for no one area."""
+        return self.task == "destination" and self.manifest.get("arch") == "memory"
+
     def part(self, name: str) -> Arrays:
         file = self.path / f"{name}.safetensors"
         if name not in self.manifest["parts"] or not file.is_file():
@@ -57,6 +63,9 @@ class Bundle:
 
 
 def open_bundle(path: Path) -> Bundle:
+    """The shipped bundles go by their names, unless there is a bundle at that path."""
+    if not (path / MANIFEST).is_file():
+        path = _SHIPPED_BY_NAME.get(str(path), path)
     if not (path / MANIFEST).is_file():
         found = f"it is not a folder with a {MANIFEST}" if path.exists() else "it does not exist"
         raise BoundforError(f"{path} is not a model bundle: {found}. `boundfor train` makes one")
@@ -86,6 +95,8 @@ def load_predictor(path: Path) -> Predictor:
 def load_streets(path: Path) -> StreetMap:
     if (bundle := open_bundle(path)).task != "destination":
         raise BoundforError(f"{path} is a model for {bundle.task}, and here one for destination is needed")
+    if bundle.is_place_free:
+        raise BoundforError(f"{bundle.name} knows no streets to simulate a fleet on: give a file, or a trained model")
     return StreetMap.from_arrays(bundle.part("streets"))
 
 

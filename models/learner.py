@@ -6,7 +6,7 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -22,6 +22,7 @@ from boundfor.models.tasks import TASKS
 from boundfor.models.training import Run
 from boundfor.models.trip_settings import FACT
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.log import TapLog
@@ -66,6 +67,7 @@ class Trial:
     skip_seen: bool = False
     minutes: float | None = None  # for each fit, where a protocol fits a model again
     zones: Sequence[Zone] | None = None
+    keeping: Keeping = field(default_factory=Keeping)
 
     def refit(self, bundle: Bundle) -> Run[Any]:
         """A run that fits the bundle's recipe again, within this trial's time."""
@@ -75,7 +77,7 @@ class Trial:
     def unseen(self, trips: Any) -> Mask:
         """Refuses training trips. As few as a record would claim by chance are only left out."""
         seen = np.zeros(len(trips), np.bool_)
-        for bundle in self.bundles:
+        for bundle in (bundle for bundle in self.bundles if not bundle.is_place_free):  # it holds no place or trip
             found, by_chance = trained_on(bundle, trips)
             if found.sum() > by_chance + 5 * math.sqrt(by_chance) and not self.skip_seen:
                 raise BoundforError(

@@ -57,6 +57,9 @@ class Forecasts:
     candidate_probabilities: Floats  # [n, up to 5]
     inbound: NDArray[np.float32]  # [n, horizons, zones] the chance of having ended there by then; 0 if not covered
 
+    def take(self, rows: Ints | NDArray[np.bool_]) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         columns = ([getattr(part, column.name) for part in parts] for column in fields(cls))
@@ -73,6 +76,9 @@ class Predictor(Protocol):
 
     def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
         """Whether each point lies in the model's area."""
+
+    def covers_box(self, west: float, south: float, east: float, north: float) -> bool | None:
+        """Whether all of the box lies in the area, or none of it. None if it may lie across the edge."""
 
     def use_zones(self, zones: Sequence[Zone] | None) -> Sequence[Zone]:
         """Has forecasts fill in `inbound` from now on, by default for the model's regions. Returns the zones."""

@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import AsyncIterable, Callable, Collection, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,11 +23,13 @@ from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.processors.base import Processor
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
+from boundfor.stream.runtime.sharing import SharedReader
 from boundfor.stream.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _LEAVE_TIMEOUT_S = 5
+_SHARED_WAIT_S = 20
 
 _Place = tuple[str, int]  # a processor's name and a home's number
 
@@ -53,6 +55,9 @@ class Worker:
         """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
         settings, app_id = self._settings, self._settings.topics.app_id
         await self._stand_by()
+        readers = await self._read_shared()
+        if self._failure:
+            raise self._failure
         if self._over.is_set():
             return
         app = App(app_id, settings.client, settings.session_timeout_s, assignor_of(self._terms, self._routes), self)
@@ -75,7 +80,8 @@ class Worker:
             await self._drain()
         finally:
             await self._give_up(list(self._partitions))
-            starting.cancel()
+            for task in (starting, *readers):
+                task.cancel()
             await asyncio.wait([asyncio.create_task(app.stop())], timeout=_LEAVE_TIMEOUT_S)
 
     def stop(self) -> None:
@@ -117,6 +123,17 @@ class Worker:
             await asyncio.sleep(1)
         self._standing_by = False
 
+    async def _read_shared(self) -> list[asyncio.Task[None]]:
+        """Waits a while for what the workers share, so that the first answers are as good as later ones."""
+        tasks, deadline = [], time.monotonic() + _SHARED_WAIT_S
+        for route in self._routes:
+            if route.shared:
+                reader = SharedReader(self._settings.client, route.shared, self._isolations[route.name])
+                tasks.append(asyncio.create_task(self._guarded(reader.run())))
+                while not (reader.caught_up or self._over.is_set()) and time.monotonic() < deadline:
+                    await asyncio.sleep(0.05)
+        return tasks
+
     def _process(self, poll: Poll) -> None:
         for name, isolation in self._isolations.items():
             partitions = [partition for place, partition in self._partitions.items() if place[0] == name]
@@ -156,12 +173,12 @@ class Worker:
         for name, number in places - self._partitions.keys():
             partition = Partition(self._isolations[name], number, self._settings, self._catalog, self.metrics)
             self._partitions[name, number] = partition
-            self._tasks[name, number] = asyncio.create_task(self._run_partition(partition))
+            self._tasks[name, number] = asyncio.create_task(self._guarded(partition.run(self._owned)))
         self._owned.set()
 
-    async def _run_partition(self, partition: Partition) -> None:
+    async def _guarded(self, work: Awaitable[None]) -> None:
         try:
-            await partition.run(self._owned)
+            await work
         except Exception as error:
             self._fail(error)
 

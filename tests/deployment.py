@@ -1,6 +1,7 @@
 """Workers on real Kafka, seen from outside through another client: confluent-kafka."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -55,7 +56,10 @@ class Worker:
         return sum(float(line.split()[-1]) for line in lines if line.startswith((f"{name} ", f"{name}{{")))
 
     def partitions(self):
-        return self.get("/metrics")[1].count("\nboundfor_open_trips{")
+        return len(self.homes())
+
+    def homes(self):
+        return set(map(int, re.findall(r'\nboundfor_open_trips{partition="(\d+)"', self.get("/metrics")[1])))
 
     def ready(self):
         def is_ready():
@@ -149,6 +153,9 @@ class Deployment(ExitStack):
                     unfinished.discard(record.partition())
         consumer.close()
         return records
+
+    def compacted(self, kind):
+        return {key: value for key, value in dict(self.records(kind)).items() if value and key != b"mark"}
 
     def values(self, kind, isolation="read_committed"):
         return [value for _, value in self.records(kind, isolation)]

@@ -1,5 +1,6 @@
 """Made-up drives through Porto, and a fleet's view of them."""
 
+import itertools
 import math
 import random
 from collections import Counter
@@ -11,6 +12,8 @@ from boundfor.tracks.update import Update
 
 T0 = 1_400_000_000_000
 DEGREE_M = 111_195
+DAY_MS = 86_400_000
+PARIS = 48.85, 2.35
 
 
 def drive(count=40, *, seed=0, cadence_s=15, start_ms=T0, at=(41.15, -8.62), speed=9, vehicle="cab", trip="t"):
@@ -29,6 +32,19 @@ def drive(count=40, *, seed=0, cadence_s=15, start_ms=T0, at=(41.15, -8.62), spe
         lon = (lon_a + share * (lon_b - lon_a) + 180) % 360 - 180
         pings.append(Ping(vehicle, start_ms + ms, lat_a + share * (lat_b - lat_a), lon, trip))
     return pings
+
+
+def commutes(days, *, vehicles=1, routes=None, start_ms=T0, name="van", ticks=30):
+    """In Paris, in time order. Each vehicle drives its own road, or one of so many `routes`, out and back each day."""
+    pings = []
+    for day, number, back in itertools.product(range(days), range(vehicles), (False, True)):
+        road = drive(ticks, seed=number % (routes or vehicles), at=PARIS)[:: -1 if back else 1]
+        began_ms, vehicle = start_ms + day * DAY_MS + back * DAY_MS // 3 + number * 1000, f"{name}-{number}"
+        pings += [
+            Ping(vehicle, began_ms + 15_000 * n, ping.lat, ping.lon, f"{vehicle}-{began_ms}", end=n == ticks - 1)
+            for n, ping in enumerate(road)
+        ]
+    return sorted(pings, key=lambda ping: ping.ts_ms)
 
 
 def park(near, count, *, start_ms, noise_m=20, seed=0):

@@ -61,6 +61,17 @@ class Area:
         cells = _cover_cells(xy)
         return np.asarray(self._cover.take(self._cover.searchsorted(cells), mode="clip") == cells)
 
+    def covers_box(self, west: float, south: float, east: float, north: float) -> bool | None:
+        """True if it covers all of the box, False if none of it, and otherwise None."""
+        lat, lon = np.meshgrid(np.linspace(south, north, 3).clip(-90, 90), np.linspace(west, east, 3))
+        xy = self.project(lat.ravel(), lon.ravel())
+        margin = np.ptp(xy, axis=0).max() / 10  # its sides bend on the map
+        low, high = np.floor(np.stack([xy.min(0) - margin, xy.max(0) + margin]) / COVER_CELL)
+        column = self._cover + (1 << 19) >> 20
+        cells = np.column_stack([column, self._cover - (column << 20)])
+        count = int(((low <= cells) & (cells <= high)).all(1).sum())
+        return True if count == (high - low + 1).prod() else None if count else False
+
     def cell(self, xy: Points, level: int) -> Ints:
         """(column, row) on the square's grid of 2^level a side. A point outside belongs to the nearest cell."""
         share = (xy.astype(np.float64) - (self.west, self.south)) / self.side

@@ -2,19 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
-from boundfor.models.bundle import load_model
+from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
 from boundfor.models.destination.baselines import NearestPrefixes, last_position
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.model import ARCHITECTURES
-from boundfor.models.destination.scoring import BATCH, COMPLETIONS, Outcome, score_baseline, score_predictor
+from boundfor.models.destination.remembering import Asked, ask_in_time_order
+from boundfor.models.destination.scoring import (
+    BATCH,
+    COMPLETIONS,
+    JUMP_M,
+    Outcome,
+    Questions,
+    score_answers,
+    score_baseline,
+    score_predictor,
+)
 from boundfor.models.learner import Trial
+from boundfor.models.memory.mixing import Mix
+from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.report import Cell, Plots, Table
+from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
 
 MEASURES = {  # title and format
@@ -29,17 +43,27 @@ MEASURES = {  # title and format
     "p_mae": ("Completion error", ".3f"),
     "covered": ("Ends inside the 90 % radius", ".1%"),
     "radius_m": ("Mean 90 % radius, m", ",.0f"),
-    "answered": ("Answered", ".1%"),
+    "answered": ("Inside the trained model's area", ".1%"),
+    "from_motion": ("Answered mostly from motion, for want of memory", ".1%"),
+}
+STEADINESS = {
+    "median_move_m": ("Median move, m", ",.0f"),
+    "mean_move_m": ("Mean move, m", ",.0f"),
+    "jumps": (f"Moves over {JUMP_M} m", ".1%"),
+    "top_changes": (f"Top candidate moves over {JUMP_M} m", ".1%"),
+    "arrival_move_s": ("Arrival time moves, s", ",.0f"),
 }
 COLUMNS = ("", *(f"p = {p:.0%}" for p in COMPLETIONS), "Mean over p")
+REMEMBERED = (0, 1, 3, 10, 30, 100)  # each group of trips begins at so many of its vehicle's own in memory
 
 
 @dataclass(frozen=True)
 class Evaluation:
     corpus: Corpus
-    outcomes: list[Outcome]  # the bundles in the order given, then the baselines
+    outcomes: list[Outcome]  # the bundles in the order given, then memory, then the baselines
     notes: list[str]
     inbound: list[InboundScore]
+    remembered: Ints  # for each trip, its vehicle's own in memory at the first cut
     title: ClassVar[str] = "Destination accuracy"
 
     @classmethod
@@ -56,27 +80,58 @@ class Evaluation:
         ]
         if left_out := len(trips) - len(unseen):
             notes.append(f"{left_out:,} more were left out, as a bundle has them on record as trained on.")
-        outcomes, inbound = [], []
+        outcomes, inbound, questions, pasts = [], [], Questions(corpus), [trips, *([history] if history else [])]
+
+        def ask(bundle: Bundle) -> Asked:
+            return ask_in_time_order(corpus, questions.trips, questions.seen, pasts, trial.keeping, bundle.path)
+
+        def score_memory(bundle: Bundle, asked: Asked) -> Outcome:
+            time_us = [asked.time_us] * len(COMPLETIONS)
+            return score_answers(bundle.name, questions, asked.answers, time_us, {"arch": "memory"})
+
+        memory = ask(anywhere := open_bundle(ANYWHERE))
         for bundle in trial.bundles:
+            if bundle.is_place_free:
+                outcomes.append(score_memory(bundle, memory if bundle.name == anywhere.name else ask(bundle)))
+                continue
             predictor, arch = load_model(bundle), bundle.manifest["arch"]
+            if bundle.path == SHIPPED and not predictor.covers(*corpus.degrees(corpus.first).T).any():
+                continue  # a worker has it by default, and it has nothing to say of this fleet
             places, regions = len(predictor.candidate_places), len(predictor.region_bounds)
             filled = getattr(ARCHITECTURES[arch], "filled", ())
             facts = {"arch": arch, "candidates": places, "regions": regions, "filled_by_wrapper": list(filled)}
-            outcomes.append(score_predictor(predictor, corpus, facts))
+            outcomes += score_predictor(predictor, questions, memory, mix := Mix.of(bundle), facts)
             if score := InboundScore.of(predictor, corpus, trial.zones):
                 inbound.append(score)
             wrapped = f" Filled in by a wrapper fitted afterwards: {', '.join(filled)}." if filled else ""
-            notes.append(f"{predictor.name}: {arch}, {places:,} candidates, {regions} regions.{wrapped}")
+            mixing = ", mixed with memory" if mix else ""
+            notes.append(f"{predictor.name}: {arch}, {places:,} candidates, {regions} regions{mixing}.{wrapped}")
             if (answered := outcomes[-1].measures["answered"].mean()) < 0.99:
-                notes.append(
-                    f"{predictor.name} answered only {answered:.1%} of the time. Outside its area it is scored as "
-                    "the last position."
-                )
+                notes.append(f"Only {answered:.1%} of the cuts are in its area. Memory answers the others.")
+        if anywhere.name not in (outcome.name for outcome in outcomes):
+            outcomes.append(score_memory(anywhere, memory))
+        notes.append(
+            f"{anywhere.name} needs no training. Each of its answers draws on the trips that had ended by then, "
+            f"{'of --history and of these files' if history else 'among those given (--history gives it more)'}."
+        )
         outcomes.append(score_baseline("nearest prefixes", NearestPrefixes(history or trips), corpus))
         outcomes.append(score_baseline("last position", last_position, corpus))
         source = "the other trips given (--history gives it more)"
         source = f"a history of {len(history):,} trips" if history else source
-        return cls(corpus, outcomes, [*notes, f"Nearest prefixes looks among {source}."], inbound)
+        notes.append(f"Nearest prefixes looks among {source}{'' if history else ', the later ones too'}.")
+        return cls(corpus, outcomes, notes, inbound, memory.answers["remembered"][: len(corpus)])
+
+    @cached_property
+    def learning(self) -> dict[str, Ints]:
+        """The trips in each group of `REMEMBERED` that has any, by its label."""
+        group = np.searchsorted(REMEMBERED, self.remembered, side="right") - 1
+        labels = [f"{a} to {b - 1}" if b - a > 1 else str(a) for a, b in pairwise(REMEMBERED)]
+        labels.append(f"{REMEMBERED[-1]} or more")
+        return {labels[number]: np.flatnonzero(group == number) for number in np.unique(group)}
+
+    def learning_of(self, outcome: Outcome) -> list[float]:
+        """Its mean error over p in each of those groups."""
+        return [float(outcome.measures["mean_m"][:, trips].mean()) for trips in self.learning.values()]
 
     @cached_property
     def scores(self) -> list[dict[str, list[Estimate | None]]]:
@@ -101,7 +156,12 @@ class Evaluation:
             at_p = [
                 {"p": p, **row, "time_us": us} for p, row, us in zip(COMPLETIONS, rows, outcome.time_us, strict=True)
             ]
-            results.append({"name": outcome.name, **outcome.facts, "at": at_p, "mean_over_p": overall})
+            learning = [
+                {"remembered": label, "trips": len(trips), "mean_m": error_m}
+                for (label, trips), error_m in zip(self.learning.items(), self.learning_of(outcome), strict=True)
+            ]
+            more = {"by_trips_remembered": learning, "steadiness": outcome.steadiness or None}
+            results.append({"name": outcome.name, **outcome.facts, "at": at_p, "mean_over_p": overall, **more})
         head = {"trips": len(self.corpus), "notes": self.notes}
         return head | {"results": results, "inbound": [score.as_json() for score in self.inbound]}
 
@@ -114,7 +174,9 @@ class Evaluation:
                 for outcome, scores in zip(self.outcomes, self.scores, strict=True)
                 if name in scores
             ]
-            tables.append(Table(title, COLUMNS, rows[1:] if name in behind else rows))
+            if rows:
+                tables.append(Table(title, COLUMNS, rows[1:] if name in behind else rows))
+        tables[1:1] = self._learning_table(), self._steadiness_table()
         times = [
             [Cell(outcome.name), *(Cell(f"{us:,.1f}") for us in (*outcome.time_us, np.mean(outcome.time_us)))]
             for outcome in self.outcomes
@@ -127,3 +189,20 @@ class Evaluation:
 
         first, *others = self.tables()
         return [first, *plots_of(self), *others]
+
+    def _learning_table(self) -> Table:
+        rows = [[Cell(each.name), *(Cell(f"{m:,.0f}") for m in self.learning_of(each))] for each in self.outcomes]
+        counts = [Cell("trips scored"), *(Cell(f"{len(trips):,}") for trips in self.learning.values())]
+        return Table("Mean error by the vehicle's trips remembered, m", ["", *self.learning], [*rows, counts])
+
+    def _steadiness_table(self) -> Table:
+        rows = [
+            [
+                Cell(outcome.name),
+                *(Cell(f"{outcome.steadiness[name]:{form}}") for name, (_, form) in STEADINESS.items()),
+            ]
+            for outcome in self.outcomes
+            if outcome.steadiness
+        ]
+        title = f"Steadiness: how the destination moves from one tick to the next, {self.corpus.cadence_s} s later"
+        return Table(title, ["", *(column for column, _ in STEADINESS.values())], rows)

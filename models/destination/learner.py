@@ -28,7 +28,7 @@ def gather(data: Data, recipe: Recipe, *, cadence_s: int = CADENCE_S) -> Corpus:
 
 
 def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
-    cadence_s, *others = {bundle.manifest["cadence_s"] for bundle in trial.bundles}
+    cadence_s, *others = {b.manifest["cadence_s"] for b in trial.bundles if not b.is_place_free} or {CADENCE_S}
     if others:
         raise BoundforError("these models have different cadences, so they cut trips differently: score each alone")
     return Evaluation.of(_read(data, cadence_s), _read(history, cadence_s) if history else None, trial)

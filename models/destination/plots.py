@@ -18,6 +18,8 @@ from boundfor.tracks.projection import Projection, centre_of
 AT_70 = COMPLETIONS.index(0.7)
 SAMPLE_QUANTILES = (0.1, 0.25, 0.4, 0.6, 0.75, 0.9)
 SHADES = ("#f2c14e", "#f08a4b", "#d1495b", "#7b3294", "#1b4f9c")  # one a completion
+LEARNING = "Mean error over p, by how many of its vehicle's earlier trips were in memory when a trip began."
+GAIN = "The same as a share of the last position's, since some groups have longer trips than others."
 
 
 def plots_of(evaluation: Evaluation) -> list[Plots]:
@@ -29,10 +31,13 @@ def plots_of(evaluation: Evaluation) -> list[Plots]:
     calibration = [
         (_against_p(evaluation, "covered", "Ends inside the radius", 0.9), "The radius promises 90 %."),
         (_against_p(evaluation, "eta_covered", "Arrivals inside the interval", 0.8), "The interval promises 80 %."),
-        (_reliability(evaluation), "How often the top candidate was right, by the probability given to it."),
     ]
+    if any("top1" in outcome.measures for outcome in evaluation.outcomes):
+        caption = "How often a trained model's top candidate was right, by the probability given to it."
+        calibration.append((_reliability(evaluation), caption))
     return [
         Plots("Error against completion", errors),
+        Plots("Error against memory", [(_learning(evaluation, False), LEARNING), (_learning(evaluation, True), GAIN)]),
         Plots("Calibration", calibration),
         Plots(f"Where {name} errs", [(plane.errors(), "Mean error at p = 70 %, by where the trip really ended.")]),
         Plots(f"Trips from good to bad, as {name} closes in", plane.samples()),
@@ -58,11 +63,26 @@ def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float 
     return figure
 
 
+def _learning(evaluation: Evaluation, relative: bool) -> Figure:
+    figure, axes = new_axes()
+    errors = np.array([evaluation.learning_of(outcome) for outcome in evaluation.outcomes])
+    for outcome, values in zip(evaluation.outcomes, errors / errors[-1].clip(1) if relative else errors, strict=True):
+        axes.plot(list(evaluation.learning), values, "o-" if outcome.forecasts else "o--", markersize=3)
+    axes.set(
+        xlabel="The vehicle's trips remembered", ylabel="Of last position's error" if relative else "Mean error, m"
+    )
+    axes.set_ylim(bottom=0)
+    if relative:
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    add_legend(axes, [outcome.name for outcome in evaluation.outcomes])
+    return figure
+
+
 def _reliability(evaluation: Evaluation) -> Figure:
     figure, axes = new_axes(4.2, 3.6)
-    models = [outcome for outcome in evaluation.outcomes if outcome.forecasts]
+    models = [outcome for outcome in evaluation.outcomes if "top1" in outcome.measures]
     for outcome in models:
-        answered = outcome.measures["answered"] > 0
+        answered = ~np.isnan(outcome.measures["top1"])
         said = np.stack([each.candidate_probabilities[:, 0] for each in outcome.forecasts])[answered]
         bins = np.minimum(said * 10, 9).astype(np.int64)
         counts = np.bincount(bins)
@@ -108,9 +128,8 @@ class _Plane:
 
     def samples(self) -> list[tuple[Figure, str]]:
         errors = self.outcome.measures["mean_m"]
-        answered = np.flatnonzero(self.outcome.measures["answered"].all(axis=0))
-        ranked = answered[errors[:, answered].mean(axis=0).argsort()]
-        places = sorted({int(share * len(ranked)) for share in SAMPLE_QUANTILES if len(ranked)})
+        ranked = errors.mean(axis=0).argsort()
+        places = sorted({int(share * len(ranked)) for share in SAMPLE_QUANTILES})
         return [self._sample(int(ranked[place]), 1 - place / len(ranked)) for place in places]
 
     def _sample(self, trip: int, better_than: float) -> tuple[Figure, str]:

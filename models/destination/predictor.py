@@ -66,6 +66,9 @@ class _Serving(ABC):
     def covers(self, lat: Floats, lon: Floats) -> Mask:
         return self._area.covers(self._area.project(lat, lon))
 
+    def covers_box(self, west: float, south: float, east: float, north: float) -> bool | None:
+        return self._area.covers_box(west, south, east, north)
+
     def use_zones(self, zones: Sequence[Zone] | None) -> Sequence[Zone]:
         zones = zones or [box_zone(str(number), *box) for number, box in enumerate(self.region_bounds.tolist())]
         self._arrivals = Arrivals(self._area, self.model.network.setting.candidates, zones)

@@ -2,11 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from boundfor.models.destination.corpus import Corpus
+from boundfor.models.destination.remembering import Asked
+from boundfor.models.memory.answers import BASES, TRAINED, Answers
+from boundfor.models.memory.mixing import Mix, mixed
 from boundfor.models.ragged import chunks, spans
 from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
 from boundfor.tracks.geo import haversine_m, wrap_lon
@@ -14,6 +18,8 @@ from boundfor.tracks.geo import haversine_m, wrap_lon
 COMPLETIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 BATCH = 256
 TIMED_BATCHES = 5
+FOLLOWED_TICKS = 20_000  # about so many, in whole trips, are asked about one by one to see how steady the answers are
+JUMP_M = 500
 
 
 @dataclass(frozen=True)
@@ -24,62 +30,110 @@ class Outcome:
     measures: dict[str, Floats]
     time_us: list[float]  # CPU time a prediction, at each completion
     facts: dict[str, object] = field(default_factory=dict)
-    forecasts: list[Forecasts] = field(default_factory=list)
+    forecasts: list[Any] = field(default_factory=list)  # `Answers` at each completion, with fields as attributes
+    steadiness: dict[str, float] = field(default_factory=dict)
+
+
+class Questions:
+    """Every trip at each completion, and then a sample of the trips at every tick."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus, self.cuts = corpus, len(COMPLETIONS) * len(corpus)
+        drawn = np.random.default_rng(0).permutation(len(corpus))
+        self.followed = np.sort(drawn[: corpus.lengths[drawn].cumsum().searchsorted(FOLLOWED_TICKS) + 1])
+        lengths = corpus.lengths[self.followed]
+        self.trips = np.concatenate([np.tile(np.arange(len(corpus)), len(COMPLETIONS)), self.followed.repeat(lengths)])
+        self.seen = np.concatenate([*(cut(corpus, p) for p in COMPLETIONS), spans(0 * lengths + 1, lengths)])
+
+    def at_cuts(self, rows: Any) -> Any:
+        """[completions, trips] of what has a row for each question."""
+        return rows[: self.cuts].reshape(len(COMPLETIONS), len(self.corpus), *rows.shape[1:])
 
 
 def cut(corpus: Corpus, completion: float) -> Ints:
     return np.asarray(np.maximum(1, completion * corpus.lengths), np.int64)
 
 
-def score_predictor(predictor: Predictor, corpus: Corpus, facts: dict[str, object]) -> Outcome:
-    """A trip that gets no answer is scored as its last position, and as a miss of every other kind."""
-    ends = corpus.degrees(corpus.last)
+def score_predictor(
+    predictor: Predictor, questions: Questions, memory: Asked, mix: Mix | None, facts: dict[str, object]
+) -> list[Outcome]:
+    """As it is served, with memory's answers outside its area. If it mixes them in inside too, then also without."""
+    corpus, parts, time_us = questions.corpus, [], []
     batches = chunks(np.arange(len(corpus)), BATCH)
-    true_candidate = np.concatenate([_between(predictor.candidate_places, ends[b, None]).argmin(1) for b in batches])
-    true_region = np.concatenate([_region(predictor.region_bounds, ends[batch]) for batch in batches])
-    rows, time_us, forecasts = [], [], []
-    for completion in COMPLETIONS:
-        seen = cut(corpus, completion)
-        parts = [predictor.predict(requests_for(corpus, batch, 0 * batch, seen[batch])) for batch in batches]
-        said = Forecasts(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Forecasts)))
-        answered, eta_s = said.covered, (corpus.lengths - seen) * corpus.cadence_s
-        error_m = _between(np.where(answered[:, None], said.destination, corpus.degrees(corpus.first + seen - 1)), ends)
-        hits = said.candidates == true_candidate[:, None]
-        shares = {f"top{k}": hits[:, :k].any(1) for k in range(1, 6)} | {
-            "top5_500m": (_between(predictor.candidate_places[said.candidates], ends[:, None]) <= 500).any(1),
-            "region": said.region == true_region,
-            "covered": error_m <= said.radius_90_m,
-            "answered": answered,
-        }
-        sizes = {
-            "radius_m": said.radius_90_m,
-            "eta_mae_s": abs(said.eta_s - eta_s),
-            "eta_covered": (said.eta_80_s[:, 0] <= eta_s) & (eta_s <= said.eta_80_s[:, 1]),
-            "p_mae": abs(said.completion - seen / corpus.lengths),
-        }
-        rows.append(
-            _errors(error_m)
-            | {name: (share & answered).astype(float) for name, share in shares.items()}
-            | {name: np.where(answered, size, np.nan) for name, size in sizes.items()}
-        )
+    for seen in questions.at_cuts(questions.seen):
+        parts += [predictor.predict(requests_for(corpus, batch, 0 * batch, seen[batch])) for batch in batches]
         time_us.append(_time_us(predictor, corpus, batches[:TIMED_BATCHES], seen))
-        forecasts.append(said)
-    return Outcome(predictor.name, _stacked(rows), time_us, facts, forecasts)
+    trips, seen = questions.trips[questions.cuts :], questions.seen[questions.cuts :]
+    parts.append(predictor.predict(requests_for(corpus, trips, seen - 1, seen)))
+    said = Forecasts.joined(parts)
+
+    def score(mix: Mix | None) -> Outcome:
+        spent_us = [us + (memory.time_us if mix else 0) for us in time_us]
+        outcome = score_answers(predictor.name, questions, mixed(memory.answers, said, predictor, mix), spent_us, facts)
+        answered = questions.at_cuts(said.covered).astype(float)
+        return replace(outcome, measures=outcome.measures | _hits(predictor, corpus, outcome) | {"answered": answered})
+
+    return [score(mix), replace(score(None), name=f"{predictor.name} unmixed")] if mix else [score(None)]
+
+
+def score_answers(
+    name: str, questions: Questions, answers: Answers, time_us: list[float], facts: dict[str, object]
+) -> Outcome:
+    corpus, said, seen = questions.corpus, questions.at_cuts(answers), questions.at_cuts(questions.seen)
+    ends, eta_s = corpus.degrees(corpus.last), (corpus.lengths - seen) * corpus.cadence_s
+    error_m, (early, late) = _between(said["destination"], ends), np.moveaxis(said["eta_80_s"], -1, 0)
+    west, south, east, north = np.moveaxis(said["region_bounds"], -1, 0)
+    near = (_between(said["candidate_places"], ends[:, None]) <= 500) & (said["candidates"] >= 0)
+    measures = {
+        "top5_500m": near.any(-1),
+        "region": (south <= ends[:, 0]) & (ends[:, 0] <= north) & ((ends[:, 1] - west) % 360 <= (east - west) % 360),
+        "covered": error_m <= said["radius_90_m"],
+        "radius_m": said["radius_90_m"],
+        "eta_mae_s": abs(said["eta_s"] - eta_s),
+        "eta_covered": (early <= eta_s) & (eta_s <= late),
+        "p_mae": abs(said["completion"] - seen / corpus.lengths),
+        "from_motion": said["basis"] == BASES.index("motion"),
+    }
+    measures = _errors(error_m) | {measure: values.astype(float) for measure, values in measures.items()}
+    return Outcome(name, measures, time_us, facts, list(said.view(np.recarray)), _steadiness(questions, answers))
 
 
 def score_baseline(name: str, baseline: Callable[[Corpus, Ints, Ints], Floats], corpus: Corpus) -> Outcome:
-    rows, time_us, ends = [], [], corpus.degrees(corpus.last)
+    points, time_us = [], []
     batches = chunks(np.arange(len(corpus)), BATCH)
     for completion in COMPLETIONS:
         seen, began = cut(corpus, completion), time.process_time()
-        points = np.concatenate([baseline(corpus, batch, seen[batch]) for batch in batches])
+        points.append(np.concatenate([baseline(corpus, batch, seen[batch]) for batch in batches]))
         time_us.append(1e6 * (time.process_time() - began) / len(corpus))
-        rows.append(_errors(_between(points, ends)))
-    return Outcome(name, _stacked(rows), time_us)
+    return Outcome(name, _errors(_between(np.stack(points), corpus.degrees(corpus.last))), time_us)
+
+
+def _hits(predictor: Predictor, corpus: Corpus, outcome: Outcome) -> dict[str, Floats]:
+    """For the answers that name the trained model's own candidates and regions, of which one is nearest to any end."""
+    ends, said = chunks(corpus.degrees(corpus.last), BATCH), np.stack(outcome.forecasts)
+    candidate = np.concatenate([_between(predictor.candidate_places, some[:, None]).argmin(1) for some in ends])
+    region = np.concatenate([_region(predictor.region_bounds, some) for some in ends])
+    hits, own = said["candidates"] == candidate[:, None], said["basis"] == TRAINED
+    tops = {f"top{k}": np.where(own, hits[..., :k].any(-1), np.nan) for k in range(1, 6)}
+    return tops | {"region": np.where(own, said["region"] == region, outcome.measures["region"])}
+
+
+def _steadiness(questions: Questions, answers: Answers) -> dict[str, float]:
+    """How an answer differs from that of the tick before."""
+    rows = questions.cuts + np.flatnonzero(questions.seen[questions.cuts :] > 1)
+    now, before = answers[rows], answers[rows - 1]
+    moved_m = _between(now["destination"], before["destination"])
+    return {
+        "median_move_m": float(np.median(moved_m)),
+        "mean_move_m": float(moved_m.mean()),
+        "jumps": float((moved_m > JUMP_M).mean()),
+        "top_changes": float((_between(now["candidate_places"], before["candidate_places"])[:, 0] > JUMP_M).mean()),
+        "arrival_move_s": float(abs(now["eta_s"] + questions.corpus.cadence_s - before["eta_s"]).mean()),
+    }
 
 
 def requests_for(corpus: Corpus, trips: Ints, since: Ints, until: Ints) -> Requests:
-    """Gives each of `trips`, which are all of one batch, its ticks from number `since` up to `until`."""
+    """Gives each of `trips` its ticks from number `since` up to `until`. Trips `BATCH` apart share a slot."""
     lat, lon = corpus.degrees(spans(corpus.first[trips] + since, until - since)).T.tolist()
     starts = {number: corpus.starts[trips[number]] for number in np.flatnonzero(since == 0).tolist()}
     return Requests((trips % BATCH).tolist(), (until - since).tolist(), lat, lon, starts)
@@ -99,10 +153,6 @@ def _time_us(predictor: Predictor, corpus: Corpus, batches: list[Ints], seen: In
 
 def _errors(error_m: Floats) -> dict[str, Floats]:
     return {"mean_m": error_m, "median_m": error_m, "within_1km": (error_m < 1000).astype(float)}
-
-
-def _stacked(rows: list[dict[str, Floats]]) -> dict[str, Floats]:
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def _between(a: Floats, b: Floats) -> Floats:

@@ -23,6 +23,7 @@ from boundfor.models.tasks import TASKS
 from boundfor.stream.kafka.connection import Client, connected
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Route, Topics
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 
@@ -42,14 +43,17 @@ class Terms(Struct, frozen=True):
         )
 
 
-def terms_of(topics: Topics, tasks: Sequence[str], wire: Wire, rules: Rules) -> Terms:
+def terms_of(topics: Topics, tasks: Sequence[str], wire: Wire, rules: Rules, keeping: Keeping = Keeping()) -> Terms:
     routes = {TASKS[task].input: topics.route(TASKS[task].input) for task in tasks}
     outputs = [TASKS[task].output for task in tasks] + (["trips"] if "pings" in routes else [])
     kinds = {*routes, *outputs, "rejects", "status", *(["inbound"] if "destination" in tasks else [])}
     options = {
         f"--{kind}-topic": getattr(topics, kind) for kind in kinds if getattr(topics, kind) != DEFAULT_TOPICS[kind]
     }
+    if keeping.history_days != Keeping.history_days:
+        options["--history-days"] = str(keeping.history_days)
     if "pings" in routes:
+        options["--no-shared-memory"] = "set" if keeping.no_shared_memory else ""
         shared = (setting for setting in fields(Rules) if setting.name not in _OF_A_PROCESS)
         options |= {f"--{s.name}": str(getattr(rules, s.name)) for s in shared if getattr(rules, s.name) != s.default}
         options |= {"--trip-when": wire.trip_when, "--field": " ".join(sorted(map("=".join, wire.fields.items())))}

@@ -25,6 +25,12 @@ _CHANGELOG = {
     "max.compaction.lag.ms": "3600000",
     "delete.retention.ms": "3600000",
 }
+_SHARED = _CHANGELOG | {"segment.bytes": str(8 << 20)}
+
+
+async def has_topic(client: Client, name: str) -> bool:
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        return name in await admin.list_topics()
 
 
 async def ensure_pings_topic(client: Client, topics: Topics, processor: str = "pings") -> None:
@@ -49,7 +55,7 @@ async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) 
     if len(internal) < 2:
         homes = await _ensure(admin, topics, route.input, topics.partitions, kept, brokers)
     homes = await _width(admin, internal[0]) if internal else homes
-    wanted = {route.changelog: _CHANGELOG, route.rekeyed: kept}
+    wanted = {route.changelog: _CHANGELOG, route.rekeyed: kept} | ({route.shared: _SHARED} if route.shared else {})
     for name in route.outputs.values():
         wanted[name] = _kept(min(1, topics.retention_days)) if name in reports else kept
     widths = {name: await _ensure(admin, topics, name, homes, config, brokers) for name, config in wanted.items()}
@@ -58,6 +64,11 @@ async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) 
             f"{route.changelog} has {widths[route.changelog]} partitions but {route.rekeyed} has "
             f"{widths[route.rekeyed]}, and they must match: start with a new --app-id and --from latest, which drops "
             f"the state; or, if no worker has run yet, create them again"
+        )
+    if route.shared and widths[route.shared] != homes:
+        raise BoundforError(
+            f"{route.shared} has {widths[route.shared]} partitions, and needs {homes} like {route.changelog}: stop the "
+            f"workers and delete it. Each vehicle keeps its own memory, and the fleet's fills again"
         )
     for name, config in wanted.items():
         if name not in reports:

@@ -20,9 +20,10 @@ class Route:
     changelog: str
     outputs: dict[str, str]  # by kind
     writer: str  # begins its transactional ids
+    shared: str | None = None  # of what all the workers read
 
     def names(self) -> list[str]:
-        return [self.input, self.rekeyed, self.changelog, *self.outputs.values()]
+        return [self.input, self.rekeyed, self.changelog, *filter(None, [self.shared]), *self.outputs.values()]
 
 
 # Default names by kind. Each kind is a field of `Topics`, and has an option such as --next-cells-topic.
@@ -40,6 +41,7 @@ class Topics(_Names):  # type: ignore[misc]
     partitions: int = 4
     replication: int | None = None  # by default three, or as many brokers as there are
     retention_days: float = 7
+    has_memory: bool = True  # whether the app has a topic for the fleet's memory
 
     def __post_init__(self) -> None:
         names = [getattr(self, kind) for kind in DEFAULT_TOPICS]
@@ -49,6 +51,10 @@ class Topics(_Names):  # type: ignore[misc]
         if len(set(names)) < len(names):
             raise BoundforError("each topic needs a name of its own")
 
+    @property
+    def memory(self) -> str:
+        return f"{self.app_id}-memory"
+
     def route(self, processor: str = "pings") -> Route:
         if processor == "taps":
             outputs = {kind: getattr(self, kind) for kind in (*topics_of("taps"), "rejects", "status")}
@@ -56,4 +62,4 @@ class Topics(_Names):  # type: ignore[misc]
             return Route(processor, self.taps, *internal, outputs, f"{self.app_id}:taps")  # no app id has a colon
         outputs = {kind: getattr(self, kind) for kind in _OF_PINGS}
         internal = f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog"
-        return Route(processor, self.pings, *internal, outputs, self.app_id)
+        return Route(processor, self.pings, *internal, outputs, self.app_id, self.memory if self.has_memory else None)

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
+from itertools import takewhile
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -17,12 +18,12 @@ from boundfor.stream.kafka.aiokafka_hooks import batches, discard
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.topics import Route
 from boundfor.stream.runtime.changelog import HEAD, Changelog
-from boundfor.stream.runtime.state import Output
+from boundfor.stream.runtime.state import ITEM, Output
 from boundfor.tracks.errors import BoundforError
 
 STEP_TIMEOUT_S = 15
 _TRANSACTION_TIMEOUT_MS = 30_000  # the longest that a dead worker with no successor holds up readers
-_MARK = b"mark"
+MARK = b"mark"
 _OVERDUE_S = 0.5
 
 
@@ -71,22 +72,15 @@ class Writer:
     async def read_changelog(
         self, consumer: AIOKafkaConsumer, changelog: Changelog, progress: Callable[[], None]
     ) -> None:
-        """Reads it twice, first for the head, so that no more than a block of it is ever in memory."""
-
-        async def read() -> ConsumerRecord:
-            async with asyncio.timeout(STEP_TIMEOUT_S):
-                record = await consumer.getone()
-            progress()
-            return record
-
-        mark = uuid.uuid4().bytes  # reading up to a mark of our own proves that nothing earlier was missed
-        async with asyncio.timeout(STEP_TIMEOUT_S), self._producer.transaction():
-            await self._producer.send_and_wait(self._changelog.topic, mark, _MARK, self._number)
-        consumer.assign([self._changelog])
+        """Reads it twice, first for the head and the items, so that no more than a block of it is ever in memory."""
         head, offsets = b"", {}
-        while (record := await read()).value != mark:
-            head = record.value if record.key == HEAD else head
-            offsets[record.key] = None if record.value is None else record.offset
+        async for records in self.read_all(consumer, self._changelog.topic, progress):
+            for record in records:
+                if record.key.startswith(ITEM):
+                    changelog.read_item(record.key, record.value)
+                else:
+                    head = record.value if record.key == HEAD else head
+                    offsets[record.key] = None if record.value is None else record.offset
         blocks = [offsets.get(key) for key in changelog.read_head(head)] if head else []
         if None in blocks:
             raise BoundforError(
@@ -95,16 +89,41 @@ class Writer:
             )
         if blocks:
             consumer.seek(self._changelog, blocks[0])
-        for offset in blocks:
-            while (record := await read()).offset != offset:
-                pass
-            changelog.read_block(record.value)
+        unread = set(blocks)
+        while unread:
+            for record in await _fetch(consumer, progress):
+                if record.offset in unread:
+                    unread.remove(record.offset)
+                    changelog.read_block(record.value)
         changelog.finish_reading()
+
+    async def read_all(
+        self, consumer: AIOKafkaConsumer, topic: str, progress: Callable[[], None]
+    ) -> AsyncIterator[list[ConsumerRecord]]:
+        """All that the home's partition of a compacted topic holds."""
+        mark = uuid.uuid4().bytes  # reading up to a mark of our own proves that nothing earlier was missed
+        async with asyncio.timeout(STEP_TIMEOUT_S), self._producer.transaction():
+            await self._producer.send_and_wait(topic, mark, MARK, self._number)
+        consumer.assign([TopicPartition(topic, self._number)])
+        while True:
+            records = await _fetch(consumer, progress)
+            before = list(takewhile(lambda record: record.value != mark, records))
+            yield before
+            if len(before) < len(records):
+                return
 
     def abandon(self) -> None:
         for delivery in self._deliveries + self._checks:
             if not delivery.cancel() and not delivery.cancelled():
                 delivery.exception()  # seen, so that asyncio does not report it
+
+
+async def _fetch(consumer: AIOKafkaConsumer, progress: Callable[[], None]) -> list[ConsumerRecord]:
+    async with asyncio.timeout(STEP_TIMEOUT_S):
+        while not (polled := await consumer.getmany(timeout_ms=1000)):
+            pass
+    progress()
+    return [record for records in polled.values() for record in records]
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ _COUNTED = {
     "thinned": "Good pings that needed no prediction",
     "trips": "Trips that ended",
     "erasures": "Requests to forget a vehicle that were read",
+    "crowded_out": "Vehicles whose memory was dropped because of --max-memory-mb",
     "rekeyed": "Pings that were passed on to their vehicle's partition",
 }
 _COUNTED_OF_TAPS = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from boundfor.stream.runtime.changelog import Store
-from boundfor.stream.runtime.state import PartitionState, Record
+from boundfor.stream.runtime.state import PartitionState, Record, Shared
 
 S = TypeVar("S", bound=PartitionState)
 
@@ -17,6 +17,10 @@ class Processor(Protocol[S]):
     counted: list[str]  # the counts that its status always has
     models: list[str]  # their names
     timeout_ms: int  # the silence after which it ends what a vehicle or rider had begun
+
+    @property
+    def shared(self) -> Shared | None:
+        """Its copy of what all the workers share, if they share anything."""
 
     def decode(self, record: Record) -> Any:
         """The reason for a reject, or a tuple that begins with the vehicle or rider: an `Erasure`, or one with `ts_ms`.

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
+from boundfor.models.memory.mixing import Mix
+from boundfor.models.memory.predictor import warm_up
 from boundfor.models.tasks import TASKS
 from boundfor.stream.processors.base import Processor
 from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.processors.taps.processor import TapProcessor
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.transit.riders import Keeping
 from boundfor.tracks.wire import Wire
 from boundfor.tracks.zones import Zone
 
@@ -19,7 +21,7 @@ TAPS_TASK = next(name for name, task in TASKS.items() if task.input == "taps")  
 
 
 def open_bundles(paths: Sequence[Path]) -> dict[str, Bundle]:
-    """By task. With no paths, the shipped model."""
+    """By task. With no paths, the shipped Porto model."""
     bundles: dict[str, Bundle] = {}
     for bundle in map(open_bundle, paths or [SHIPPED]):
         if bundles.setdefault(bundle.task, bundle).manifest != bundle.manifest:
@@ -27,9 +29,15 @@ def open_bundles(paths: Sequence[Path]) -> dict[str, Bundle]:
     return bundles
 
 
-def ping_processor_of(bundles: dict[str, Bundle], wire: Wire, rules: Rules) -> PingProcessor:
-    models = {task: load_model(bundle) for task, bundle in bundles.items() if task != TAPS_TASK}
-    return PingProcessor(models.pop("destination", None), wire, rules, list(models.values()))
+def ping_processor_of(
+    bundles: dict[str, Bundle], wire: Wire, rules: Rules, keeping: Keeping = Keeping()
+) -> PingProcessor:
+    followers = [load_model(bundle) for task, bundle in bundles.items() if task not in (TAPS_TASK, "destination")]
+    if not (bundle := bundles.get("destination")):
+        return PingProcessor(None, wire, rules, followers, keeping)
+    if bundle.is_place_free:
+        return PingProcessor(None, wire, rules, followers, keeping, anywhere=bundle.path)
+    return PingProcessor(load_model(bundle), wire, rules, followers, keeping, mix=Mix.of(bundle))
 
 
 def processor_names(bundles: dict[str, Bundle]) -> list[str]:
@@ -42,8 +50,9 @@ def builders_of(
     """For each processor that the bundles need, a function that makes a new one."""
 
     def of_pings() -> PingProcessor:
-        processor = ping_processor_of(bundles, wire, rules)
+        processor = ping_processor_of(bundles, wire, rules, keeping)
         if processor.destinations:
+            warm_up()
             processor.destinations.forecast_inbound(zones)
         return processor
 

@@ -5,6 +5,7 @@ recovery slow. A checkpoint is instead one run of entries, in numbered blocks, a
 
     key b"head"         JSON: formats, cursors, counts, clock, and the numbers of the first and the next block
     key b"block-<n>"    entries, end to end, cut wherever a record is full
+    key b"item-..."     state that is kept apart from all this, a record for each item: see `ItemStore`
 
 An entry is what changed in one item of the state. Each checkpoint also writes a few items whole, about as many bytes
 again. When all have had their turn, the blocks from before that round are deleted. So the bytes written for a record
@@ -76,7 +77,7 @@ class Changelog:
             store.stored_format, self._items_owed = store.format, self._round_size
         self._continue_round(entries, elapsed_s)
 
-        records: list[Output] = []
+        records = state.items.write_items() if state.items else []
         for start in range(0, len(entries), _BLOCK_BYTES):
             records.append((_BLOCK % self._next_block, bytes(entries[start : start + _BLOCK_BYTES])))
             self._next_block += 1
@@ -119,12 +120,18 @@ class Changelog:
         store.facts = {name: head[name] for name in store.facts}
         return [_BLOCK % number for number in range(*head["blocks"])]
 
+    def read_item(self, key: bytes, value: bytes | None) -> None:
+        if self._state.items:
+            self._state.items.read_item(key, value)
+
     def read_block(self, value: bytes) -> None:
         entries = self._unread + value
         self._unread = entries[self._store.read(entries) :]
 
     def finish_reading(self) -> None:
         self._store.finish_reading()
+        if self._state.items:
+            self._state.items.finish_reading()
 
     def _continue_round(self, entries: bytearray, elapsed_s: float) -> None:
         self._bytes_owed += len(entries)

@@ -21,7 +21,7 @@ from boundfor.stream.runtime.input_buffer import InputBuffer, Place
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.recovery import Recovery
 from boundfor.stream.runtime.schedule import CommitSchedule
-from boundfor.stream.runtime.state import Output, PartitionState
+from boundfor.stream.runtime.state import SHARED, Output, PartitionState
 from boundfor.stream.settings import Settings
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip_record import SCHEMA
@@ -60,6 +60,7 @@ class Partition:
             await owned.wait()
             self._processor, self._start_over, pause_s = self._isolation.processor, None, _RETRY_S
             state = self._processor.new_state()
+            state.number = self.number
             try:
                 async with fencing_writers(client, app_id, self.route, self.number, self.wake) as writers:
                     await self._serve(writers, *await self._recover(writers, state))
@@ -108,12 +109,12 @@ class Partition:
     async def _recover(self, writers: WriterPair, state: PartitionState) -> tuple[Changelog, InputBuffer]:
         started, processor, route = time.monotonic(), self._processor, self.route
         self._topics = await self._find_topics(writers)
-        state.number, state.homes = self.number, self._topics[route.rekeyed].partitions
+        state.homes = self._topics[route.rekeyed].partitions
         changelog, recovery = (
             Changelog(state, processor.store_of(state)),
             Recovery(self._settings, route, self._topics, state),
         )
-        *sources, passed_on = await recovery.run(writers.writer, changelog, self._note_reading)
+        *sources, passed_on = await recovery.run(writers.writer, changelog, processor.shared, self._note_reading)
         state.counts["lost_offsets"] += recovery.lost_offsets
         self._metrics.lost_offsets.inc(recovery.lost_offsets)
         buffer = InputBuffer(state, sources, passed_on, processor.decode, processor.timeout_ms)
@@ -219,9 +220,9 @@ class Partition:
         """Each goes to the partition of its key, as a Java producer would send it."""
         writes: dict[TopicPartition, list[Output]] = defaultdict(list)
         for kind, outputs in state.take_outbox().items():
-            topic = self.route.outputs[kind]
+            topic = self.route.shared if kind == SHARED and self.route.shared else self.route.outputs[kind]
             width = self._topics[topic].partitions
-            if state.homes % width == 0 and kind not in _KEYED_OTHERWISE:
+            if kind == SHARED or (state.homes % width == 0 and kind not in _KEYED_OTHERWISE):
                 writes[TopicPartition(topic, self.number % width)] = outputs
             else:
                 for output in outputs:

@@ -12,7 +12,8 @@ from boundfor.stream.kafka.topics import Route
 from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, Writer
 from boundfor.stream.runtime.changelog import Changelog
 from boundfor.stream.runtime.homing import PLACE_BITS
-from boundfor.stream.runtime.state import Cursor, PartitionState
+from boundfor.stream.runtime.sharing import gather
+from boundfor.stream.runtime.state import Cursor, Items, PartitionState, Shared
 from boundfor.stream.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,9 @@ class Recovery:
         self._places.append(TopicPartition(route.rekeyed, state.number))
         self.lost_offsets = 0
 
-    async def run(self, writer: Writer, changelog: Changelog, progress: Callable[[], None]) -> list[Cursor]:
+    async def run(
+        self, writer: Writer, changelog: Changelog, shared: Shared | None, progress: Callable[[], None]
+    ) -> list[Cursor]:
         """Returns the cursors of the home's sources and, last, that of its internal topic."""
         consumer = AIOKafkaConsumer(
             **self._settings.client,
@@ -38,6 +41,11 @@ class Recovery:
         try:
             await asyncio.wait_for(consumer.start(), STEP_TIMEOUT_S)
             await writer.read_changelog(consumer, changelog, progress)
+            if shared and self._route.shared:
+                items: Items = {}
+                async for records in writer.read_all(consumer, self._route.shared, progress):
+                    gather(records, items)
+                shared.take_over(self._state.number, items)
             async with asyncio.timeout(STEP_TIMEOUT_S):
                 if not changelog.stored_format:
                     await self._take_group_offsets()

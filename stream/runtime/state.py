@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from boundfor.stream.runtime.silence import SilenceClock
 
 Output = tuple[bytes | None, bytes | None]  # key, value
+Items = dict[bytes, bytes | None]  # a compacted partition's values by key, oldest first; None for one that is deleted
+ITEM = b"item-"  # begins the keys of `PartitionState.items` in the changelog
+SHARED = "shared"  # the kind of output that holds a partition's changes to `Shared`
 
 
 class Record(Struct, gc=False):
@@ -49,6 +52,32 @@ class Cursor(Struct):
     waiting: list[tuple[int, int]] = []  # ranges of what has been read but is not yet in the state
 
 
+class ItemStore(Protocol):
+    """State that seldom changes. Each item is a changelog record of its own, and compaction removes the old ones."""
+
+    def write_items(self) -> list[Output]:
+        """Those that have changed or gone since the last time."""
+
+    def read_item(self, key: bytes, value: bytes | None) -> None: ...
+
+    def finish_reading(self) -> None: ...
+
+
+class Shared(Protocol):
+    """A process's copy of state that every worker reads, from a compacted topic with a partition for each home."""
+
+    written: set[int]  # the partitions that this process writes, and so does not read
+    turns: int  # goes up whenever those change
+
+    def take_over(self, number: int, items: Items) -> None:
+        """With all that the partition holds. `Processor.release` gives it up."""
+
+    def replace(self, number: int, items: Items) -> None:
+        """With all that another worker's partition holds."""
+
+    def update(self, number: int, items: Items) -> None: ...
+
+
 @dataclass(kw_only=True, eq=False)
 class PartitionState:
     """Each processor adds its own state. A record that is passed on to another partition counts there."""
@@ -60,6 +89,7 @@ class PartitionState:
     mixed_ms: int = 0  # when one vehicle's or rider's keyed records last came by two partitions
     counts: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
+    items: ItemStore | None = None
     # Not part of a checkpoint:
     outbox: defaultdict[str, list[Output]] = field(default_factory=lambda: defaultdict(list))  # by kind of output
     errors: list[dict[str, float]] = field(default_factory=list)  # of trips that have just ended

@@ -19,8 +19,8 @@ from boundfor.api.training import own_options
 from boundfor.cli.main import app
 from boundfor.models.learner import learner_of
 from boundfor.models.tasks import TASKS
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.transit.riders import Keeping
 from tests.bundles import small_bundles
 from tests.models.fleets import later_trips, make_trips
 from tests.transit import commuters

@@ -12,7 +12,6 @@ import orjson
 
 from boundfor.stream.local.processes import child
 from boundfor.tracks.ping import encode_ping
-from tests.deployment import wait_for
 from tests.feeds import T0, drive, park
 from tests.traffic import run
 
@@ -52,25 +51,24 @@ def test_from_no_history_to_live_predictions(site, tmp_path):
                 printed[command] = done.stdout
             yield command
 
-    for command in follow("With no history"):
+    for command in follow("Start predicting"):
         if command == "replay":
             site.produce(under_way[:5])
             site.wait_for_pings(pings + 5)
-    assert {message["reason"] for message in site.messages("predictions")} == {"outside_model_area"}
-    assert workers[0].log.read_text().count("outside the area") == 1
+    said = sorted(map(orjson.loads, printed["tail"].splitlines()), key=lambda message: message["ts"])
+    assert said[0]["basis"] == "motion" and sum(message["basis"] == "memory" for message in said) > len(said) / 2
     assert len(site.values("trips")) == 250
 
+    list(follow("See how good it is"))
+    assert len(printed["predict"].splitlines()) == 1 + 30
+    assert "trips remembered" in printed["evaluate"] and (tmp_path / "report.html").exists()
+
+    list(follow("Train a model of your area"))
+    assert "paris-" in printed["evaluate"]
     site.produce(under_way[5:])
     site.wait_for_pings(pings + 10)
     last = [message for message in site.messages("predictions") if message["vehicle_id"] == "cab"][-1]
     assert (last["points"], last["model"][:6], round(last["destination"]["lat"])) == (10, "paris-", 49)
-
-    for command in follow("From a file of pings"):
-        if command == "replay":
-            wait_for(lambda: len(site.values("trips")) == 280, "the later trips")
-    assert len(printed["predict"].splitlines()) == 1 + 30
-    assert "last position" in printed["evaluate"].lower().replace("-", " ")
-    assert sum(orjson.loads(line)["destination"] is not None for line in printed["tail"].splitlines()) > 300
 
 
 def test_the_readmes_producer_and_consumer_work(site, kafka):

@@ -23,8 +23,8 @@ def shown(*messages):
 def test_predictions_have_their_own_columns_and_ids_stay_text():
     rig = Rig().feed(keyed([*drive(5), *drive(1, vehicle="[red]a\x1b[2J", at=(48.85, 2.35))]))
     headings, far, near = shown(*rig.values("predictions"))
-    assert headings == "vehicle trip done region bound for 90 % within arrives in"
-    assert far == "[red]a?[2J outside_model_area"
+    assert headings == "vehicle trip done region bound for 90 % within arrives in basis"
+    assert far.startswith("[red]a?[2J ") and far.endswith(" motion")
     assert f"{rig.messages('predictions')[4]['destination']['lat']:.4f}, " in near
 
 

@@ -17,19 +17,24 @@ from pathlib import Path
 import orjson
 import psutil
 
+from boundfor.models.memory.record import digest
 from boundfor.stream.kafka.topics import Topics
+from boundfor.stream.runtime.state import ITEM
+from boundfor.tracks.erasure import encode_erasure, read_erasure
 from boundfor.tracks.ping import encode_ping
 from tests.bundles import small_bundles
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
 from tests.faults.feeder import Feeder
-from tests.feeds import drive
+from tests.feeds import commutes, drive
+from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import compare, predicted, traffic
 from tests.transit import commuters
 
 COMPARED = ("predictions", "trips", "modes", "next_cells")
 STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
-STEPS += ("after changelog of taps", "after commit of taps")
+STEPS += ("after memory", "after changelog of taps", "after commit of taps")
+VANS = 14
 COMPACTING = {
     "cleanup.policy": "compact",
     "segment.ms": 4000,
@@ -173,6 +178,7 @@ FAULTS = {
     "failed output write": partial(Chaos.refuse_write, kind="predictions"),
     "failed mode write": partial(Chaos.refuse_write, kind="modes"),
     "failed exit-station write": partial(Chaos.refuse_write, kind="exit_stations"),
+    "failed memory write": partial(Chaos.refuse_write, kind="memory"),
     "failed changelog write": partial(Chaos.refuse_write, kind="changelog"),
     "exception in the model, once": Chaos.upset_model,
     "exception in the model, for good": Chaos.break_model,
@@ -185,16 +191,39 @@ FAULTS = {
 }
 
 
+def commuting(count):
+    """Records of vans that memory answers, and of erasures among them.
+
+    Each van has a town to itself. The fleet's memory is kept all the same, but its answers can be compared.
+    """
+    days, records = max(3, count // (VANS * 2 * 10)), []
+    for number, ping in enumerate(commutes(days, vehicles=VANS, ticks=10), 1):
+        records += keyed([ping._replace(lon=ping.lon + 3 * int(ping.vehicle_id[4:]))])
+        if number % (VANS * days * 3 + 1) == 0:
+            records.append((ping.vehicle_id.encode(), encode_erasure(ping.vehicle_id)))
+    return records
+
+
+def remembered(changelog, shared):
+    """The vans' trips in either topic, without the times at which the workers heard of them."""
+    vans = {digest(f"van-{number}").tobytes() for number in range(VANS)}
+    own = {(key, value[17:]) for key, value in changelog.items() if key.startswith(ITEM) and b"-van-" in key}
+    return own | {(key, value[9:]) for key, value in shared.items() if key[:8] in vans}
+
+
 def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=False):
     """Returns what is wrong with the outputs: nothing, if the guarantee held."""
     records = traffic(pings, vehicles=max(30, pings // 200), seed=seed)
+    vans = commuting(min(pings // 5, 25_000))
+    placed = [(number / len(some), record) for some in (records, vans) for number, record in enumerate(some)]
+    records = [record for _, record in sorted(placed, key=lambda pair: pair[0])]
     options = ["--trip-when", "meter", *(word for bundle in small_bundles() for word in ("--model", bundle))]
     taps = commuters.dirty_feed(pings // 200, seed)
     exit_model = ["--model", commuters.train(folder)]
     with Cluster(folder, brokers) as cluster, Deployment(cluster.brokers, folder) as site:
         env = {"BREAK_COMMIT_ORDER": "1"} if break_commit_order else {}
         chaos = Chaos(cluster, site, random.Random(seed), env, options + exit_model)
-        for changelog in ("trips-changelog", "riders-changelog"):
+        for changelog in ("trips-changelog", "riders-changelog", "memory"):
             site.create(changelog, replication=brokers, config=COMPACTING | {"min.insync.replicas": brokers // 2 + 1})
         chaos.settle()
         feeder = Feeder(site, records, taps, len(faults))
@@ -213,7 +242,9 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
                 feeder.allowed = 2 * len(records)
             feeding.result()
         records = records + chaos.records
-        site.wait_for_pings(len(records) + chaos.poison, 600)
+        sent = len(records) + chaos.poison - sum(bool(read_erasure(value)) for _, value in vans)
+        site.wait_for_pings(sent, 600)
+        memory = remembered(site.compacted("trips-changelog"), site.compacted("memory"))
         site.wait_for_pings(len(taps), 600, source="taps")
         outputs = {kind: site.values(kind) for kind in (*COMPARED, "rejects")}
         counted = {name: site.status(name) for name in ("pings", *outputs, "thinned")}
@@ -229,6 +260,10 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
         found = compare(outputs[kind], predicted(records, *options, "--topic", getattr(Topics, kind)))
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
     wrong["exit stations different"] = len(commuters.differences(exits, predicted(taps, *exit_model)))
+    undisturbed = Rig().feed(vans)
+    undisturbed.checkpoint()
+    assert memory and any(b'"basis":"memory"' in value for value in outputs["predictions"])
+    wrong["memory different"] = len(memory ^ remembered(undisturbed.changelog, undisturbed.shared))
     wrong["taps miscounted"] = taps_miscounted
     rejects = [outputs["rejects"], predicted(records, *options, "--topic", "gps.rejects")]
     rejects[1] += predicted(taps, *exit_model, "--topic", "gps.rejects")
@@ -236,7 +271,7 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     poison = Counter({reject: count for reject, count in got.items() if reject[0] == "internal_error"})
     got, wrong["poison miscounted"] = got - poison, abs(poison.total() - chaos.poison)
     wrong["rejects different"] = (got - wanted).total() + (wanted - got).total()
-    wrong["miscounted"] = abs(counted["pings"] - len(records) - chaos.poison)
+    wrong["miscounted"] = abs(counted["pings"] - sent)
     wrong["miscounted"] += sum(abs(counted[k] - len(outputs[k])) for k in outputs)
     return +wrong
 

@@ -19,7 +19,7 @@ from tests.traffic import traffic
 def test_a_type_keeps_every_field_of_what_the_fast_encoders_write():
     far = [ping._replace(run="r", ts_ms=ping.ts_ms + 250) for ping in drive(3, at=(48.85, 2.35))]
     rig = Rig().feed([*traffic(1500), *keyed(far)])
-    assert {"reason" in message for message in rig.messages("predictions")} == {True, False}
+    assert {message["basis"] for message in rig.messages("predictions")} >= {"trained", "motion"}
     for kind, values in {Prediction: "predictions", Trip: "trips", Reject: "rejects"}.items():
         typed = [msgspec.json.decode(value, type=kind) for value in rig.values(values)]
         assert typed and orjson.loads(msgspec.json.encode(typed)) == rig.messages(values)

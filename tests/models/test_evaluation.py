@@ -3,12 +3,14 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
+import orjson
 import pytest
 from shapely import Point
 
+import boundfor
 from boundfor.cli.main import app
 from boundfor.models.bootstrap import estimate
-from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle, write_bundle
+from boundfor.models.bundle import load_predictor, write_bundle
 from boundfor.models.destination.baselines import NearestPrefixes
 from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.inbound_scoring import InboundScore
@@ -17,6 +19,8 @@ from boundfor.models.learner import Trial
 from boundfor.models.serving import Requests, TripStart
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.ping import encode_ping
+from tests.feeds import PARIS, commutes
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
 
 
@@ -75,7 +79,9 @@ def test_the_json_agrees_with_asking_for_each_cut_trip_alone(tmp_path, trained, 
 
     models = ["--model", trained().path, "--model", trained("mlp").path]
     evaluate(write_csv(tmp_path / "trips.csv", trips), *models, "--json")
-    ours, mlp, nearest, baseline = json.loads(capsys.readouterr().out)["results"]
+    results = json.loads(capsys.readouterr().out)["results"]
+    unmixed = {result["name"].removesuffix(" unmixed"): result for result in results}
+    ours, mlp, _, nearest, baseline = unmixed.values()
     assert ours["at"][3]["mean_m"]["value"] == pytest.approx(np.mean(errors), abs=0.5)
     assert ours["at"][3]["eta_mae_s"]["value"] == pytest.approx(np.mean(eta), abs=0.1)
     assert baseline["at"][3]["mean_m"]["value"] == pytest.approx(np.mean(last), abs=0.1)
@@ -99,12 +105,37 @@ def test_the_inbound_score_agrees_with_asking_about_each_open_trip_alone(trained
     assert np.array([ours, zero]) == pytest.approx(np.sqrt(np.square([*errors.values()]).mean((0, 3))), abs=1e-4)
 
 
-def test_trips_outside_the_area_are_scored_as_their_last_position():
-    evaluation = Evaluation.of(corpus_of(later_trips(5)), None, Trial([open_bundle(SHIPPED)]))
-    model, _, last = evaluation.as_json()["results"]
-    assert model["mean_over_p"]["mean_m"] == last["mean_over_p"]["mean_m"]
-    assert model["mean_over_p"]["covered"]["value"] == 0 and model["mean_over_p"]["eta_mae_s"] is None
-    assert any("answered only 0.0%" in note for note in evaluation.notes)
+def test_memory_is_scored_on_what_predict_says_as_it_reads_the_same_trips(tmp_path):
+    pings = [orjson.loads(encode_ping(ping)) for ping in commutes(12, vehicles=3, routes=2)]
+    (path := tmp_path / "pings.jsonl").write_bytes(b"\n".join(map(orjson.dumps, pings)))
+    ends = {ping["trip_id"]: (ping["lat"], ping["lon"]) for ping in pings}
+    said = sorted(boundfor.Session().feed(pings), key=lambda message: (message.trip_id, message.ts))
+    places = np.array([(message.destination.lat, message.destination.lon) for message in said]).reshape(-1, 30, 2)
+    errors = haversine_m(*places[:, 14].T, *np.array([ends[name] for name in sorted(ends)]).T)
+    moves = haversine_m(*places[:, 1:].T, *places[:, :-1].T)
+
+    memory, _, last = boundfor.evaluate(path)["results"]
+    assert memory["name"] == said[0].model
+    assert memory["at"][2]["mean_m"]["value"] == pytest.approx(errors.mean(), abs=1)
+    assert memory["steadiness"]["mean_move_m"] == pytest.approx(moves.mean(), abs=1)
+    groups = memory["by_trips_remembered"]
+    assert [(g["remembered"], g["trips"]) for g in groups] == [
+        ("0", 3),
+        ("1 to 2", 6),
+        ("3 to 9", 21),
+        ("10 to 29", 42),
+    ]
+    assert groups[-1]["mean_m"] < groups[0]["mean_m"] / 3 and last["steadiness"] is None
+    forgetful = boundfor.evaluate(path, models="anywhere", history_days=0)["results"][0]
+    assert [(group["remembered"], group["trips"]) for group in forgetful["by_trips_remembered"]] == [("0", 72)]
+
+
+def test_outside_its_area_a_model_is_scored_on_memorys_answers(trained):
+    evaluation = Evaluation.of(corpus_of(later_trips(5, centre=PARIS)), None, Trial([trained()]))
+    model, *_, memory, _, _ = evaluation.as_json()["results"]
+    assert model["mean_over_p"]["mean_m"] == memory["mean_over_p"]["mean_m"]
+    assert model["mean_over_p"]["answered"]["value"] == 0 and model["mean_over_p"]["top1"] is None
+    assert any("Only 0.0% of the cuts" in note for note in evaluation.notes)
 
 
 def test_a_trip_is_not_its_own_nearest_prefix():
@@ -132,7 +163,7 @@ def test_markup_in_ids_stays_text_and_the_page_needs_no_other_file(tmp_path, tra
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
     parser.feed((tmp_path / "report.html").read_text())
     sources = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
-    assert len(sources) == 12 and all(source.startswith("data:image/png") for source in sources)
+    assert len(sources) == 14 and all(source.startswith("data:image/png") for source in sources)
     assert "script" not in {tag for tag, _ in tags}
     assert markup in "".join(text) and "Vehicle <img src=x onerror=alert(" in "".join(text)
     assert markup in capsys.readouterr().out

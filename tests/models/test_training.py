@@ -10,7 +10,8 @@ from boundfor.cli.main import app
 from boundfor.models.bundle import load_predictor, load_streets
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.scoring import score_predictor
+from boundfor.models.destination.remembering import ask_in_time_order
+from boundfor.models.destination.scoring import Questions, score_predictor
 from boundfor.models.destination.train import Recipe
 from boundfor.models.learner import train_bundle
 from boundfor.tracks.errors import BoundforError
@@ -24,7 +25,9 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
     if strangers:
         trips = [replace(trip, vehicle_id="never met", meta={}) for trip in trips]
     predictor = load_predictor(trained().path)
-    outcome = score_predictor(predictor, corpus_of(trips), {})
+    questions = Questions(corpus_of(trips))
+    memory = ask_in_time_order(questions.corpus, questions.trips, questions.seen)
+    (outcome,) = score_predictor(predictor, questions, memory, None, {})
     scores = {name: values.mean(axis=1) for name, values in outcome.measures.items()}
     assert scores["answered"].min() == 1
     assert scores["mean_m"][2] < 400  # half way, the last position is off by 1,800 m

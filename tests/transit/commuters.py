@@ -11,7 +11,7 @@ import boundfor
 from boundfor.stream.processors.taps.processor import TapProcessor
 from boundfor.stream.runtime.changelog import HEAD, Changelog
 from boundfor.stream.runtime.state import Record
-from boundfor.tracks.transit.riders import Keeping
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.transit.tap import Tap, encode_tap
 
 SCHEMAS = Path(__file__).parents[2] / "docs/schemas"

@@ -5,6 +5,7 @@ import pytest
 
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.transit.history import MAX_JOURNEY_S, MISSING, ROW, insert
+from boundfor.tracks.transit.riders import Riders
 from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
 
 IN, OUT = True, False
@@ -67,3 +68,12 @@ def test_a_bad_tap_names_its_fault(old, new, reason):
     with pytest.raises(UnusableError) as raised:
         decode_tap(encode_tap(Tap("r17", 1_456_833_600_000, "42", True)).replace(old, new))
     assert raised.value.reason == reason
+
+
+def test_with_no_history_only_a_journey_under_way_is_kept():
+    riders = Riders(history_days=0)
+    for ts in range(10_000, 50_000, 10_000):
+        assert riders.add("ann", ts, 5, True, ts, ts).past == b""
+        under_way = len(riders.held["ann"])
+        assert riders.add("ann", ts + 600, 6, False, ts, ts).row == (ts, 600, 5, 6)
+        assert len(riders.held["ann"]) == under_way - ROW.size == 14

@@ -6,10 +6,9 @@ sort by it, and the prediction that awaits its tap-out: the time of its tap-in a
 
 import heapq
 import struct
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.transit.history import (
     DAY_S,
     HISTORY_DAYS,
@@ -27,20 +26,6 @@ _HEARD = 4  # bytes
 _AGREEING = 3  # rows that it takes to show that time has passed: one may be from a wrong clock
 
 
-@dataclass(frozen=True, kw_only=True)
-class Keeping:
-    history_days: int = HISTORY_DAYS
-    """Journeys this much older than a rider's latest are dropped, and so is a rider who is silent for this long."""
-    max_riders: int = 2_000_000
-    """Past this many riders in one process, the longest silent are dropped."""
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.history_days <= HISTORY_DAYS:
-            raise BoundforError(f"--history-days must be from 1 to {HISTORY_DAYS}: no model looks further back")
-        if self.max_riders < 1:
-            raise BoundforError("--max-riders must be above 0")
-
-
 class Placed(NamedTuple):
     row: Row  # the tap's own
     past: bytearray  # the rows before it
@@ -51,7 +36,8 @@ class Riders:
         self.held: dict[str, bytes] = {}
         self.changed: set[str] = set()  # since the last checkpoint, those that have gone included
         self.stations = Stations()
-        self._keep_s = history_days * DAY_S
+        # With no history a rider has only a tap-in that awaits its tap-out, and is dropped after a day of silence.
+        self._keep_s, self._keeps_none = min(max(1, history_days), HISTORY_DAYS) * DAY_S, not history_days
 
     def add(self, rider_id: str, ts: int, station: int, entering: bool, heard_s: int, present_s: int) -> Placed:
         """If it raises UnusableError, nothing has changed."""
@@ -64,10 +50,13 @@ class Riders:
         dropped = max(count - MAX_ROWS, rows_before(rows, latest - self._keep_s))
         if at < dropped:
             raise UnusableError("late")
+        past = rows[rows_before(rows, ts - self._keep_s) * ROW.size : at * ROW.size]
+        if self._keeps_none:
+            dropped, past = count - (not row_at(rows, count - 1).destination), bytearray()
         guess = held[_HEARD : _HEAD.size] or bytes(_HEAD.size - _HEARD)
         self.held[rider_id] = b"".join((_heard(heard_s), guess, rows[dropped * ROW.size :]))
         self.changed.add(rider_id)
-        return Placed(row_at(rows, at), rows[rows_before(rows, ts - self._keep_s) * ROW.size : at * ROW.size])
+        return Placed(row_at(rows, at), past)
 
     def swap_guess(self, rider_id: str, ts: int = 0, stations: tuple[int, ...] = ()) -> tuple[int, list[int]]:
         """Keeps this prediction, or none, and returns the one that was kept."""

@@ -8,6 +8,11 @@ const NO_ANSWER = {
   outside_model_area: "This trip is outside the area that the model knows.",
   swapped_lat_lon: "Its latitude and longitude seem to be swapped.",
 };
+const BASES = {
+  trained: "a model trained on this area",
+  memory: "trips like this one",
+  motion: "its motion alone, so far",
+};
 const ENDS = { end: "The tracker marked the end.", stop: "The vehicle stopped.", timeout: "Its pings stopped coming." };
 
 export function showDetail(detail) {
@@ -26,7 +31,7 @@ const heading = (text) => element("h2", "", text);
 const fact = (name, value) => element("div", "fact", element("span", "", name), element("b", "", value));
 const headline = (tone, over, text, ...under) => element("div", `headline ${tone}`, note(over), element("b", "", text), ...under);
 
-function predicted({ ts, eta_s, eta_80_s, completion, region, destination, candidates }) {
+function predicted({ ts, eta_s, eta_80_s, completion, region, destination, candidates, basis }) {
   const [, bar] = cells("", completion, "");
   const likeliest = Math.max(...candidates.map(({ probability }) => probability));
   return [
@@ -41,6 +46,7 @@ function predicted({ ts, eta_s, eta_80_s, completion, region, destination, candi
     fact(element("span", "key guess", "Bound for"), position(destination.lat, destination.lon)),
     fact(element("span", "key ring guess", "90 % circle"), `${distance(destination.radius_90_m)} radius`),
     ...(region ? [fact(element("span", "key square later", "Likeliest region"), percent(region.probability))] : []),
+    ...(basis ? [fact("Judged from", BASES[basis] ?? basis)] : []),
     heading("Likeliest places"),
     ...candidates.map(({ lat, lon, probability }, rank) => {
       const name = element("span", "", element("span", "pin", String(rank + 1)), position(lat, lon));

@@ -1,19 +1,28 @@
-"""Serves the destination model: a batch of updates in, their predictions out."""
+"""Serves destinations: a batch of updates in, their predictions out.
+
+Inside its area a trained model answers, mixed with memory if its bundle says how. Everywhere else memory answers.
+"""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.models.serving import Forecasts, Predictor, Requests, TripStart
-from boundfor.stream.processors.pings.encoding import PredictionWriter, Prefix, prefix_of
+from boundfor.models.memory.answers import Answers
+from boundfor.models.memory.mixing import Mix, mixed
+from boundfor.models.memory.predictor import MemoryPredictor
+from boundfor.models.serving import Forecasts, Ints, Predictor, TripStart
+from boundfor.stream.processors.pings.encoding import Heads, PredictionWriter, Prefix, prefix_of
 from boundfor.stream.processors.pings.guesses import Guesses
 from boundfor.stream.processors.pings.inbound import InboundSums
-from boundfor.stream.processors.pings.rewinding import LONG, Leg, Progress, Rewinder, Snapshot, starts_of, states_of
+from boundfor.stream.processors.pings.memory.keeper import PingState
+from boundfor.stream.processors.pings.rewinding import LONG, Progress, Slots
+from boundfor.stream.processors.pings.trained import EDGE, INSIDE, OUTSIDE, Trained
 from boundfor.stream.runtime.state import Output
-from boundfor.tracks.fix import pack
+from boundfor.tracks.fix import SIZE, UNITS, index_at, pack
 from boundfor.tracks.trip_state import TripState
 from boundfor.tracks.update import Update
 from boundfor.tracks.zones import Zone
@@ -21,130 +30,137 @@ from boundfor.tracks.zones import Zone
 log = logging.getLogger(__name__)
 
 
-_TICKS_AT_ONCE = 65_536  # queued for the model, at which it is asked without waiting for the rest of the batch
-
-
 @dataclass(slots=True, eq=False, kw_only=True)
 class _Held(Progress):
-    """What the model holds of one open trip."""
+    """What is held of one open trip."""
 
     prefix: Prefix
     guesses: Guesses
+    ticks: int = 0  # when it was last asked about
+
+
+class _Said(NamedTuple):
+    """A batch's answers. Each update's is in one of the two."""
+
+    trained_rows: Ints
+    trained: Forecasts | None
+    memory_rows: Ints
+    memory: Answers  # mixed with the trained model's, where both were asked
 
 
 class Destinations:
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor = predictor
+    def __init__(self, memory: MemoryPredictor, predictor: Predictor | None, mix: Mix | None) -> None:
+        self.memory, self.predictor, self._mix = memory, predictor, mix
         self.inbound: InboundSums | None = None
-        self.asked: list[tuple[Update, _Held, bool]] = []  # each with whether the model had to go back
-        self._writer = PredictionWriter(predictor)
-        self._rewinder = Rewinder(self._read_legs, predictor.snapshot)
+        self.asked: list[tuple[Update, _Held, int, bool]] = []  # with the models asked, and whether the tick is new
+        self._trained = Trained(predictor) if predictor else None
+        self._slots = self._trained.rewinder if self._trained else Slots()
+        self._writer = PredictionWriter(memory.name, predictor)
         self._held: dict[TripState, _Held] = {}
-        self._told_outside = False
-        self._guesses: Iterator[tuple[tuple[Update, _Held, bool], bytes, bool]] = iter(())  # packed; whether sent
-        self._requests, self._resumed = Requests(), dict[int, Snapshot]()
-        self._forecasts: list[Forecasts] = []
+        self._guesses: Iterator[tuple[tuple[Update, _Held, int, bool], bytes]] = iter(())  # packed
+        self._told_swapped = False
 
     def forecast_inbound(self, zones: Sequence[Zone] | None) -> None:
-        self.inbound = InboundSums(self.predictor.use_zones(zones))
+        self.inbound = InboundSums(zones, self.predictor.use_zones(zones) if self.predictor else ())
 
-    def add(self, guesses: Mapping[TripState, Guesses], update: Update) -> None:
-        held, requests, ticks = self._held.get(update.trip), self._requests, update.ticks
-        goes_back = held is None or not 0 < held.fed <= update.changed_from < ticks
-        if held is None or goes_back:
-            held, since = self._go_back(guesses, update)
-            self._resumed[len(requests.slots)], held.fed = since, since.items
-        lat, lon = update.read(held.fed)
-        requests.lat += lat
-        requests.lon += lon
-        requests.slots.append(held.slot)
-        requests.tick_counts.append(ticks - held.fed)
-        self.asked.append((update, held, goes_back))
-        held.fed = ticks
-        if ticks >= held.snapshot_at:
-            self._rewinder.due.add(held)
-        if len(requests.lat) > _TICKS_AT_ONCE:
-            self._predict()
+    def add(self, state: PingState, update: Update) -> None:
+        trip = update.trip
+        if not (update.changed_from and (held := self._held.get(trip))):
+            held = self._begin(state, update)
+        side = self._trained.add(held, update) if self._trained else OUTSIDE
+        if side != INSIDE or self._mix:
+            side, fixes = side | OUTSIDE, update.fixes
+            start = trip.start if fixes is trip.track.data and update.origin_ms == trip.origin_ms else None
+            self.memory.ask(
+                state.items.vehicles.get(trip.key[1]),
+                fixes,
+                index_at(fixes, update.origin_ms) if start is None else start,
+                len(fixes) // SIZE if start is not None and update.fix is trip.track.last else _stop(update),
+            )
+        self.asked.append((update, held, side, 0 < held.ticks < update.ticks))
+        held.ticks = update.ticks
 
     def forget(self, trip: TripState) -> None:
         if held := self._held.pop(trip, None):
-            self._rewinder.forget(held)
+            self._slots.forget(held)
 
     def slot_of(self, trip: TripState) -> int:
-        """-1 if the model has not read the trip."""
-        return held.slot if (held := self._held.get(trip)) and held.fed else -1
+        """-1 if the trip has not been asked about."""
+        return held.slot if (held := self._held.get(trip)) and held.ticks else -1
 
-    def prepare(self, guesses: Mapping[TripState, Guesses], trip: TripState) -> None:
-        """Has the model read most of a recovered trip, if it is long."""
-        if (update := trip.retell()).ticks > LONG:
-            self._go_back(guesses, update)
+    def prepare(self, state: PingState, trip: TripState) -> None:
+        """Has the trained model read most of a recovered trip, if it is long."""
+        if self._trained and (update := trip.retell()).ticks > LONG:
+            self._trained.prepare(self._begin(state, update), update)
 
     def catch_up(self) -> None:
-        self._rewinder.catch_up()
+        if self._trained:
+            self._trained.rewinder.catch_up()
 
     def answer(self) -> list[Output]:
-        """A prediction for each update added since the last time, from one inference."""
-        self._predict()
-        asked, parts, self.asked, self._forecasts = self.asked, self._forecasts, [], []
-        if not asked:
+        """A prediction for each update added since the last time."""
+        if not (asked := self.asked):
             return []
-        updates, prefixes = [update for update, _, _ in asked], [held.prefix for _, held, _ in asked]
-        _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*updates, strict=True)
-        points, forecasts = np.array(ticks), Forecasts.joined(parts)
-        if not forecasts.covered.all():
-            self._tell_outside()
+        said, prefixes = self._ask(), [held.prefix for _, held, _, _ in asked]
+        _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*(update for update, _, _, _ in asked), strict=True)
         fix_table = np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3)
-        messages = self._writer.write(ping_ms, fix_table, points, prefixes, forecasts)
-        packed = pack(origin_ms + (points - 1) * (self.predictor.cadence_s * 1000), *forecasts.destination.T)
-        self._guesses = zip(asked, packed, forecasts.covered.tolist(), strict=True)
-        return list(zip([prefix.key for prefix in prefixes], messages, strict=True))
+        heads = Heads(prefixes, np.array(ping_ms), fix_table, np.array(ticks))
+        messages, places = np.empty(len(asked), object), np.empty((len(asked), 2))
+        if said.trained:
+            places[said.trained_rows] = said.trained.destination
+            messages[said.trained_rows] = self._writer.trained(heads.take(said.trained_rows), said.trained)
+        if len(rows := said.memory_rows):
+            places[rows] = said.memory["destination"]
+            messages[rows] = self._writer.mixed(heads.take(rows), said.memory)
+            self._tell_if_swapped(fix_table[rows[-1]])
+        tick_ms = origin_ms + (heads.points - 1) * asked[0][0].trip.cadence_ms
+        self._guesses = zip(asked, pack(tick_ms, *places.T), strict=True)
+        return list(zip([prefix.key for prefix in prefixes], messages.tolist(), strict=True))
 
-    def remember(self, count: int | None = None) -> None:
+    def keep_guesses(self, count: int | None = None) -> None:
         """Keeps the next so many of those predictions, to be scored when their trips end."""
-        for (update, held, went_back), packed, sent in islice(self._guesses, count):
-            if sent:
-                held.guesses.add(packed, update.origin_ms, update.trip.cadence_ms, update.ticks - 1, went_back)
+        for (update, held, _, is_new), packed in islice(self._guesses, count):
+            held.guesses.add(packed, update.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new)
 
-    def recall(self, guesses: Mapping[TripState, Guesses], trips: Iterable[TripState]) -> None:
-        """Has the model read recovered trips, and sends nothing: the inbound forecast cannot wait for their pings."""
+    def recall(self, state: PingState, trips: Iterable[TripState]) -> None:
+        """Asks about recovered trips, and sends nothing: the inbound forecast cannot wait for their pings."""
         for trip in trips:
             if trip.start is not None and self.slot_of(trip) < 0:
                 update = trip.retell()
-                self.add(guesses, update._replace(changed_from=update.ticks))
-        self._predict()
-        self.asked, self._forecasts = [], []
+                self.add(state, update._replace(changed_from=update.ticks))
+        if self.asked:
+            self._ask()
 
-    def _go_back(self, guesses: Mapping[TripState, Guesses], update: Update) -> tuple[_Held, Snapshot]:
-        trip, intact = update.trip, min(update.changed_from, update.ticks - 1)
-        held = self._held.get(trip)
-        if held is None or not intact:
-            self.forget(trip)
-            start, intact = TripStart(trip.key[1], update.origin_ms, update.meta), 0
-            held = _Held(self._rewinder.take_slot(), start, prefix=prefix_of(update), guesses=guesses[trip])
-            self._held[trip] = held
-        held.cut_back(intact)
-        return held, self._rewinder.resume(held, intact, update.ticks, lambda first: np.array(update.read(first)).T)
+    def _begin(self, state: PingState, update: Update) -> _Held:
+        self.forget(trip := update.trip)
+        start, guesses = TripStart(trip.key[1], update.origin_ms, update.meta), state.guesses[trip]
+        held = self._held[trip] = _Held(self._slots.take_slot(), start, prefix=prefix_of(update), guesses=guesses)
+        return held
 
-    def _read_legs(self, legs: list[Leg]) -> None:
-        lat, lon = np.concatenate([leg.items for leg in legs]).T.tolist()
-        slots, counts = [leg.slot for leg in legs], [len(leg.items) for leg in legs]
-        self.predictor.predict(Requests(slots, counts, lat, lon, starts_of(legs)))
+    def _ask(self) -> _Said:
+        asked, self.asked = self.asked, []
+        sides = np.frombuffer(bytes([side for _, _, side, _ in asked]), np.uint8)
+        trained_rows, memory_rows = np.flatnonzero(sides & INSIDE), np.flatnonzero(sides & OUTSIDE)
+        forecasts, answers = self._trained.forecasts() if self._trained else None, self.memory.answers()
+        both = sides[trained_rows] == EDGE
+        if forecasts and self.predictor and both.any():
+            rows = sides[memory_rows] == EDGE
+            answers[rows] = mixed(answers[rows], forecasts.take(both), self.predictor, self._mix)
+        if self.inbound:
+            slots = np.array([held.slot for _, held, _, _ in asked])
+            self.inbound.note(slots, trained_rows, forecasts, memory_rows, answers)
+        if forecasts and both.any():
+            trained_rows, forecasts = trained_rows[~both], None if both.all() else forecasts.take(~both)
+        return _Said(trained_rows, forecasts, memory_rows, answers)
 
-    def _predict(self) -> None:
-        requests, resumed, self._requests, self._resumed = self._requests, self._resumed, Requests(), {}
-        if requests.slots:
-            self._rewinder.catch_up()
-            requests.starts = states_of(resumed)
-            self._forecasts.append(forecasts := self.predictor.predict(requests))
-            self._rewinder.keep()
-            if self.inbound:
-                self.inbound.note(requests.slots, forecasts.inbound)
+    def _tell_if_swapped(self, fix: Ints) -> None:
+        if self.predictor and not self._told_swapped:
+            lat, lon = fix[1:, None] / UNITS
+            if self.predictor.covers(lon.clip(-90, 90), lat)[0] and not self.predictor.covers(lat, lon)[0]:
+                self._told_swapped = True
+                name = self.predictor.name
+                log.warning("Some pings would be in the area of model %s with their lat and lon swapped", name)
 
-    def _tell_outside(self) -> None:
-        if not self._told_outside:
-            self._told_outside = True
-            log.warning(
-                "Some trips are outside the area of model %s and get no destination. They are still written to the "
-                "trips topic, and `boundfor train destination` can learn their area from it.",
-                self.predictor.name,
-            )
+
+def _stop(update: Update) -> int:
+    return index_at(update.fixes, update.fix[0]) + 1

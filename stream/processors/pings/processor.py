@@ -4,21 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, cast
 
 import orjson
 
 from boundfor.models.following import Follower
+from boundfor.models.memory.mixing import Mix
+from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
+from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.serving import HORIZONS_S, Predictor
 from boundfor.stream.processors.pings.destination import Destinations
 from boundfor.stream.processors.pings.fix_models import OUTPUTS, FixModels
 from boundfor.stream.processors.pings.guesses import Guesses
-from boundfor.stream.processors.pings.store import FleetState, TripStore
+from boundfor.stream.processors.pings.memory.keeper import Keeper, PingState
+from boundfor.stream.processors.pings.store import TripStore
 from boundfor.stream.processors.rejects import reject_message
 from boundfor.stream.runtime.state import Erasure, Moved, Record
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import CADENCE_S, Trip
@@ -38,23 +44,31 @@ class PingProcessor:
 
     name, held = "pings", "open_trips"
 
-    def __init__(self, predictor: Predictor | None, wire: Wire, rules: Rules, followers: Sequence[Follower] = ()):
+    def __init__(
+        self,
+        predictor: Predictor | None,
+        wire: Wire,
+        rules: Rules,
+        followers: Sequence[Follower] = (),
+        keeping: Keeping = Keeping(),
+        *,
+        mix: Mix | None = None,
+        anywhere: Path | None = None,
+    ) -> None:
+        """`anywhere` is a bundle of the memory model. The shipped one stands behind any `predictor`."""
         self.wire, self.rules, self.timeout_ms = wire, rules, rules.timeout_s * 1000
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
-        self.models = [model.name for model in (predictor, *followers) if model]
-        self.counted = [
-            "pings",
-            "predictions",
-            "rejects",
-            "thinned",
-            "trips",
-            "erasures",
-            *(OUTPUTS[m.task] for m in followers),
-        ]
-        self.destinations = Destinations(predictor) if predictor else None
+        self._keeper = Keeper(keeping, self.timeout_ms, learns=bool(predictor or anywhere))
+        self.shared, memory = self._keeper.shared, None
+        if predictor or anywhere:
+            memory = MemoryPredictor(self.shared.trips, keeping.history_days * 86_400, anywhere or ANYWHERE)
+        self.models = [model.name for model in (predictor, memory, *followers) if model]
+        self.counted = ["pings", "predictions", "rejects", "thinned", "trips", "erasures", "crowded_out"]
+        self.counted += [OUTPUTS[model.task] for model in followers]
+        self.destinations = Destinations(memory, predictor, mix) if memory else None
         self._fix_models = FixModels(followers) if followers else None
-        self._states: set[FleetState] = set()
-        self._finished: list[tuple[int, FleetState, Guesses, Trip]] = []  # each after so many updates
+        self._states: set[PingState] = set()
+        self._finished: list[tuple[int, PingState, Guesses, Trip]] = []  # each after so many updates
         self._updates = 0
 
     def decode(self, record: Record) -> Ping | Erasure | str:
@@ -65,29 +79,37 @@ class PingProcessor:
             return Erasure(vehicle_id) if vehicle_id else error.reason
 
     def samples(self) -> list[bytes]:
-        pings = (Ping("sample", _SAMPLE_MS + 15_000 * n, 45 + n / 1000, 45, "sample", end=n == 7) for n in range(8))
-        return list(map(encode_ping, pings))
+        """A trip for memory to answer, and one in the trained model's area."""
+        trained = self.destinations and self.destinations.predictor
+        places = [(45, 45), *(trained.candidate_places[:1].tolist() if trained else ())]
+        return [
+            encode_ping(Ping("sample", _SAMPLE_MS + 15_000 * n, lat + n / 1000, lon, f"sample {lat}", end=n == 7))
+            for lat, lon in places
+            for n in range(8)
+        ]
 
-    def new_state(self) -> FleetState:
-        state = FleetState(fleet=Fleet(self.rules, self.cadence_s))
+    def new_state(self) -> PingState:
+        state = PingState(fleet=Fleet(self.rules, self.cadence_s))
         if self._fix_models:
             state.fleet.watch = partial(self._fix_models.watch, state)
         self._states.add(state)
         return state
 
-    def store_of(self, state: FleetState) -> TripStore:
+    def store_of(self, state: PingState) -> TripStore:
         return TripStore(state)
 
-    def process(self, work: Sequence[tuple[FleetState, Sequence[Record]]], present_ms: int = 0) -> None:
+    def process(self, work: Sequence[tuple[PingState, Sequence[Record]]], present_ms: int = 0) -> None:
         spans = []
         for state, records in work:
             first = self._updates
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
+            self._keeper.sweep(state, len(self._states))
             if records:
                 self._read(state, records, present_ms)
             if abs(state.clock.sure_ms() - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
                 state.swept_ms = state.clock.sure_ms()
                 state.fleet.evict(state.swept_ms)
+                self._remember(state)
                 self._collect(state)
             spans.append((state, slice(first, self._updates)))
         busy = self._updates >= _RECALL_TRIPS
@@ -95,12 +117,12 @@ class PingProcessor:
         if not busy and (waiting := next((state for state, _ in work if state.recovered), None)):
             self._recall(waiting)
 
-    def prepare(self, state: FleetState) -> Iterator[None]:
+    def prepare(self, state: PingState) -> Iterator[None]:
         """The models read the long trips now, or the first poll might have to read days of every trip in it."""
         for trip in state.recovered:
             if trip.start is not None:
                 if self.destinations:
-                    self.destinations.prepare(state.guesses, trip)
+                    self.destinations.prepare(state, trip)
                 if self._fix_models:
                     self._fix_models.prepare(trip)
                 yield
@@ -108,19 +130,26 @@ class PingProcessor:
             if models:
                 models.catch_up()
 
-    def close(self, state: FleetState) -> None:
+    def learn(self, state: PingState, trip: Trip) -> None:
+        """Remembers a finished trip, and answers nothing."""
+        self._keeper.remember(state, trip, None, len(self._states))
+
+    def close(self, state: PingState) -> None:
         """Ends every open trip."""
         state.fleet.close()
+        self._remember(state)
         self._collect(state)
         self._answer([])
 
-    def release(self, state: FleetState) -> None:
+    def release(self, state: PingState) -> None:
         self._states.remove(state)
+        self.shared.release(state.number)
+        state.items.vehicles.clear()  # at once: a failure's traceback may keep the state while the next one is filled
         state.fleet.watch = None
         for trip in state.fleet.trips.values():
             self._forget(trip)
 
-    def move_out(self, state: FleetState, home_of: Callable[[str], int]) -> dict[int, bytes]:
+    def move_out(self, state: PingState, home_of: Callable[[str], int]) -> dict[int, bytes]:
         by_home = defaultdict(list)
         for trip in state.fleet.trips.values():
             by_home[home_of(trip.key[1])].append(trip)
@@ -131,10 +160,10 @@ class PingProcessor:
         state.recovered = list(state.fleet.trips.values())
         return moved
 
-    def count_held(self, state: FleetState) -> int:
+    def count_held(self, state: PingState) -> int:
         return state.fleet.open_trips()
 
-    def reports(self, state: FleetState) -> dict[str, dict[str, Any]]:
+    def reports(self, state: PingState) -> dict[str, dict[str, Any]]:
         """A trip that has been silent for the shortest horizon is no longer expected anywhere."""
         if not (self.destinations and self.destinations.inbound):
             return {}
@@ -145,9 +174,9 @@ class PingProcessor:
             return {}
         return {"inbound": self.destinations.inbound.report(slots)}
 
-    def _read(self, state: FleetState, records: Sequence[Record], present_ms: int) -> None:
+    def _read(self, state: PingState, records: Sequence[Record], present_ms: int) -> None:
         fleet, clock = state.fleet, state.clock
-        ask, guesses = self.destinations.add if self.destinations else None, state.guesses
+        ask = self.destinations.add if self.destinations else None
         before, rejects, thinned, sure_ms = self._updates, 0, 0, clock.sure_ms()
         for record in records:
             decoded, heard_ms, ping = record.decoded or self.decode(record), clock.now_ms, None
@@ -160,8 +189,10 @@ class PingProcessor:
             else:
                 self._obey(state, cast(Erasure | Moved, decoded))
                 continue
+            if fleet.finished:  # first: this ping's own answer may draw on them
+                self._remember(state, ping and ping.ts_ms)
             if type(outcome) is Update and ask:
-                ask(guesses, outcome)
+                ask(state, outcome)
                 self._updates += 1
             elif type(outcome) is not str or outcome == THINNED:
                 thinned += 1
@@ -177,15 +208,21 @@ class PingProcessor:
             pings=predictions + rejects + thinned, predictions=predictions, rejects=rejects, thinned=thinned
         )
 
-    def _obey(self, state: FleetState, order: Erasure | Moved) -> None:
+    def _obey(self, state: PingState, order: Erasure | Moved) -> None:
         if isinstance(order, Erasure):
             state.fleet.erase(order.name)
+            self._keeper.erase(state, order.name)
             state.counts["erasures"] += 1
         else:
             TripStore(state).adopt(order.entries)
+            self._remember(state)
         self._collect(state)
 
-    def _collect(self, state: FleetState) -> None:
+    def _remember(self, state: PingState, ping_ms: int | None = None) -> None:
+        for _, trip in state.fleet.finished:
+            self._keeper.remember(state, trip, ping_ms, len(self._states))
+
+    def _collect(self, state: PingState) -> None:
         fleet = state.fleet
         for trip, finished in fleet.finished:
             self._finished.append((self._updates, state, state.guesses[trip], finished))
@@ -202,7 +239,7 @@ class PingProcessor:
             if models:
                 models.forget(trip)
 
-    def _answer(self, spans: list[tuple[FleetState, slice]]) -> None:
+    def _answer(self, spans: list[tuple[PingState, slice]]) -> None:
         destinations, finished, done = self.destinations, self._finished, 0
         self._finished, self._updates = [], 0
         if self._fix_models:
@@ -213,20 +250,20 @@ class PingProcessor:
                 state.outbox["predictions"] += predictions[span]
         for after, state, guesses, trip in finished:
             if destinations:
-                destinations.remember(after - done)
+                destinations.keep_guesses(after - done)
             self._report(state, guesses, trip)
             done = after
         if destinations:
-            destinations.remember()
+            destinations.keep_guesses()
 
-    def _report(self, state: FleetState, guesses: Guesses, trip: Trip) -> None:
+    def _report(self, state: PingState, guesses: Guesses, trip: Trip) -> None:
         record = trip_record(trip, guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1])), self.cadence_s)
         value = orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)
         state.outbox["trips"].append((trip.vehicle_id.encode(), value))
         state.errors += record["errors"]
         state.counts["trips"] += 1
 
-    def _recall(self, state: FleetState) -> None:
+    def _recall(self, state: PingState) -> None:
         trips, state.recovered[-_RECALL_TRIPS:] = state.recovered[-_RECALL_TRIPS:], []
         if self.destinations and self.destinations.inbound:
-            self.destinations.recall(state.guesses, (t for t in trips if state.fleet.trips.get(t.key) is t))
+            self.destinations.recall(state, (t for t in trips if state.fleet.trips.get(t.key) is t))

@@ -81,15 +81,11 @@ class _CatchUp:
     stops: list[Snapshot]  # to be filled in, the last first
 
 
-class Rewinder:
-    """One model's slots and snapshots. Call `catch_up` before each batch of requests, and `keep` after it."""
+class Slots:
+    """Small numbers, one for each open trip."""
 
-    def __init__(self, read: Callable[[list[Leg]], None], snapshot: Callable[[int], Any] | None) -> None:
-        self._read, self._snapshot = read, snapshot
+    def __init__(self) -> None:
         self._slots, self._free_slots = _SPARE_SLOTS, list[int]()
-        self._queue: list[_CatchUp] = []
-        self._queued = 0  # items
-        self.due: set[Progress] = set()  # those that have been fed up to `snapshot_at`
 
     def take_slot(self) -> int:
         if self._free_slots:
@@ -99,6 +95,20 @@ class Rewinder:
 
     def forget(self, progress: Progress) -> None:
         self._free_slots.append(progress.slot)
+
+
+class Rewinder(Slots):
+    """One model's slots and snapshots. Call `catch_up` before each batch of requests, and `keep` after it."""
+
+    def __init__(self, read: Callable[[list[Leg]], None], snapshot: Callable[[int], Any] | None) -> None:
+        super().__init__()
+        self._read, self._snapshot = read, snapshot
+        self._queue: list[_CatchUp] = []
+        self._queued = 0  # items
+        self.due: set[Progress] = set()  # those that have been fed up to `snapshot_at`
+
+    def forget(self, progress: Progress) -> None:
+        super().forget(progress)
         self.due.discard(progress)
 
     def resume(self, progress: Progress, intact: int, length: int, read: Callable[[int], NDArray[Any]]) -> Snapshot:

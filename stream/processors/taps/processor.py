@@ -10,9 +10,10 @@ from boundfor.stream.processors.rejects import reject_message
 from boundfor.stream.processors.taps.store import RiderStore
 from boundfor.stream.runtime.state import Erasure, PartitionState, Record
 from boundfor.tracks.errors import UnusableError
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.transit.history import MIN_JOURNEY_S, UNKNOWN
-from boundfor.tracks.transit.riders import Keeping, Placed, Riders
+from boundfor.tracks.transit.riders import Placed, Riders
 from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
 from boundfor.tracks.trip_record import SCHEMA, trip_digest
 from boundfor.tracks.values import parse_id
@@ -36,7 +37,7 @@ class RiderState(PartitionState):
 class TapProcessor:
     """In each state's counts, taps = predictions + exits + erasures + rejects."""
 
-    name, held, timeout_ms = "taps", "riders", _SWEEP_MS
+    name, held, timeout_ms, shared = "taps", "riders", _SWEEP_MS, None
 
     def __init__(self, predictor: "ExitPredictor", keeping: Keeping) -> None:
         self._predictor, self._keeping = predictor, keeping

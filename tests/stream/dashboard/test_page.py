@@ -116,7 +116,7 @@ def test_a_trip_is_seen_from_its_first_ping_to_its_end(site, page, tmp_path):
 
 
 def test_the_page_comes_back_without_a_reload(page, tmp_path):
-    """Behind a token, for a fleet on the 180th meridian, where the model has no answer and the bundle no streets."""
+    """Behind a token, for a fleet on the 180th meridian, where no model was trained and no streets are known."""
     fare = drive(20, at=(-16.8, -179.995))
     rig = Rig().feed(keyed([*drive(9, at=(-16.8, -179.99), vehicle="bus"), *fare]))
     rig.feed(keyed([drive(10, at=(-16.8, -179.99), vehicle="bus")[-1]._replace(end=True)]))
@@ -131,7 +131,7 @@ def test_the_page_comes_back_without_a_reload(page, tmp_path):
                 page.goto(f"http://me:{token.read_text().strip()}@127.0.0.1:{port}")
             expect(page.locator("#open button")).to_have_count(1)
             page.click("#open button")
-            expect(detail).to_contain_text("outside the area")
+            expect(detail).to_contain_text("its motion alone")
         assert (process.returncode, b"Traceback" in process.stderr.read()) == (0, False)
         expect(state).to_have_text("Disconnected")
 
@@ -141,5 +141,6 @@ def test_the_page_comes_back_without_a_reload(page, tmp_path):
         expect(state).to_have_text("Kafka is away")
         cluster.start(1)
         publish(site, "predictions", rig.values("predictions")[12:])
-        expect(detail).to_contain_text(f"Now at{fare[-1].lat:.4f}, {fare[-1].lon:.4f}")
-        expect(page.locator("#map .badge")).to_be_in_viewport()
+        place = rig.messages("predictions")[-2]["destination"]
+        expect(detail).to_contain_text(f"Bound for{place['lat']:.4f}, {place['lon']:.4f}")
+        expect(page.locator("#map .badge").first).to_be_in_viewport()

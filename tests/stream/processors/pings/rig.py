@@ -9,7 +9,8 @@ import orjson
 from boundfor.models.bundle import SHIPPED, load_predictor
 from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.runtime.changelog import HEAD, Changelog
-from boundfor.stream.runtime.state import Record
+from boundfor.stream.runtime.sharing import gather
+from boundfor.stream.runtime.state import ITEM, SHARED, Record
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
@@ -24,21 +25,31 @@ def predictor():
 
 
 class Rig:
-    """A worker's partition without Kafka: a dict stands for the compacted changelog."""
+    """A worker's partition without Kafka: dicts stand for the compacted topics."""
 
-    def __init__(self, changelog=None, rules=Rules(), followers=(), destination=True, inbound=False, zones=None):
-        self.rules, self.followers, self.inbound, self.zones = rules, followers, inbound, zones
+    def __init__(
+        self, changelog=None, rules=Rules(), followers=(), destination=True, inbound=False, zones=None, **more
+    ):
+        """`more` is for the processor."""
+        self.rules, self.followers, self.inbound, self.zones, self.more = rules, followers, inbound, zones, more
         self.predictor = predictor() if destination else None
         self.changelog, self.sent, self.offset = dict(changelog or {}), defaultdict(list), 0
+        self.shared = {}
         self.restart()
 
     def restart(self):
-        self.processor = PingProcessor(copy(self.predictor), Wire(trip_when="meter"), self.rules, self.followers)
+        wire = Wire(trip_when="meter")
+        self.processor = PingProcessor(copy(self.predictor), wire, self.rules, self.followers, **self.more)
+        self.processor.shared.take_over(0, self.shared)
+        self.sent[SHARED].clear()
         if self.inbound:
             self.processor.destinations.forecast_inbound(self.zones)
         self.state = self.processor.new_state()
         self.state.outbox = self.sent
         self.log = Changelog(self.state, self.processor.store_of(self.state))
+        for key, value in self.changelog.items():
+            if key.startswith(ITEM):
+                self.log.read_item(key, value)
         for key in self.log.read_head(self.changelog[HEAD]) if self.changelog else ():
             block = self.changelog[key]
             for start in range(0, len(block), 1000):  # an entry may be cut anywhere
@@ -55,6 +66,7 @@ class Rig:
     def checkpoint(self, elapsed_s=0.1):
         records = self.log.checkpoint(elapsed_s)
         self.changelog = {key: value for key, value in (self.changelog | dict(records)).items() if value is not None}
+        gather((Record("", 0, 0, 0, *output) for output in self.sent.pop(SHARED, ())), self.shared)
         return sum(len(value or b"") for _, value in records)
 
     def values(self, kind):

@@ -5,7 +5,7 @@ import pytest
 
 from boundfor.tracks.zones import box_zone
 from tests.deployment import wait_for
-from tests.feeds import drive
+from tests.feeds import DAY_MS, PARIS, T0, commutes, drive
 from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import traffic
 
@@ -33,26 +33,43 @@ def test_the_forecast_follows_the_open_trips_arrival_times():
 
 def test_after_a_restart_there_is_no_forecast_until_it_is_the_same_one():
     rig = Rig(inbound=True).feed(traffic(2000))
-    before, sent = expected(rig), rig.state.unsent()
+    before, sent = expected(rig), len(rig.sent["predictions"])
     rig.checkpoint()
     rig.restart()
     assert rig.processor.reports(rig.state) == {}
     assert expected(rig.feed([])) == pytest.approx(before, abs=0.002)
-    assert rig.state.unsent() == sent
+    assert len(rig.sent["predictions"]) == sent
 
 
-@pytest.mark.parametrize("how", ["ended", "silent", "elsewhere"])
+@pytest.mark.parametrize("how", ["ended", "silent"])
 def test_a_trip_that_is_not_coming_is_not_expected(how):
     pings = drive(9)
     rig = Rig(inbound=True).feed(keyed(pings[:-1]))
     assert expected(rig).sum() > 0.5
     if how == "ended":
         rig.feed(keyed([pings[-1]._replace(end=True)]))
-    elif how == "silent":
-        rig.state.clock.idle(301_000, 1_800_000)
     else:
-        rig = Rig(inbound=True).feed(keyed(drive(9, at=(48.85, 2.35))))
+        rig.state.clock.idle(301_000, 1_800_000)
     assert expected(rig).sum() == 0
+
+
+def test_memory_forecasts_arrivals_in_zones_or_else_in_a_grid():
+    days = [ping for ping in commutes(12, vehicles=8) if ping.ts_ms < T0 + 11.2 * DAY_MS]
+    records, (lat, _) = keyed(p for p in days if p.ts_ms <= days[-1].ts_ms - 150_000), PARIS
+    halves = [box_zone("south", 2, 48, 3, lat), box_zone("north", 2, lat, 3, 49.5), box_zone("far", 4, 48, 5, 49)]
+    zoned, gridded = (Rig(inbound=True, zones=zones).feed(records) for zones in (halves, None))
+    ends = [ping for ping in days if ping.end and ping.ts_ms > days[-1].ts_ms - 150_000]
+    north = sum(ping.lat > lat for ping in ends)
+    assert 0 < north < len(ends)
+    assert expected(zoned)[:, 2] == pytest.approx([len(ends) - north, north, 0], abs=1)
+    assert expected(gridded).sum(0) == pytest.approx(expected(zoned).sum(0), abs=0.05)
+    cells = gridded.processor.reports(gridded.state)["inbound"]["zones"]
+    assert all(cell["id"].startswith("u0") and len(cell["id"]) == 5 for cell in cells)
+    for west, south, east, north in (cell["bounds"] for cell in cells if cell["expected"][2] > 0.6):
+        assert any(west <= ping.lon <= east and south <= ping.lat <= north for ping in ends)
+    gridded.checkpoint()
+    gridded.restart()
+    assert gridded.feed([]).processor.reports(gridded.state)["inbound"]["zones"] == cells
 
 
 def test_the_partitions_of_two_workers_add_up_and_still_do_when_one_is_killed(site, tmp_path):

@@ -2,14 +2,17 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import msgspec
 import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boundfor.messages import Prediction
 from boundfor.stream.processors.pings.store import TripStore
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.trip_record import read_trip_record
 from tests.feeds import drive
 from tests.stream.processors.pings.mangling import check_mangled_feed
@@ -22,7 +25,7 @@ def test_a_prediction_has_the_fields_of_the_contract():
     message = Rig().feed(keyed(pings)).messages("predictions")[-1]
     assert list(message) == [
         *("schema", "id", "vehicle_id", "trip_id", "run", "ts", "lat", "lon", "points", "completion", "eta_s"),
-        *("eta_80_s", "region", "destination", "candidates", "model"),
+        *("eta_80_s", "region", "destination", "candidates", "basis", "model"),
     ]
     assert (message["vehicle_id"], message["ts"], message["points"]) == ('a "%s" cab', 1_400_000_240, 17)
     assert (message["lat"], message["lon"]) == (round(pings[-1].lat, 7), round(pings[-1].lon, 7))
@@ -33,13 +36,16 @@ def test_a_prediction_has_the_fields_of_the_contract():
     assert chances == sorted(chances, reverse=True)
 
 
-@pytest.mark.parametrize(("at", "reason"), [((48.85, 2.35), "outside_model_area"), ((-8.62, 41.15), "swapped_lat_lon")])
-def test_a_trip_elsewhere_gets_a_reason_and_no_guess(at, reason, caplog):
+@pytest.mark.parametrize(("at", "warnings"), [((48.85, 2.35), 0), ((-8.62, 41.15), 1), ((-17, 179.999), 0)])
+def test_a_trip_elsewhere_gets_a_full_prediction_with_no_training(at, warnings, caplog):
     pings = drive(6, at=at)
     rig = Rig().feed(keyed(pings[:3])).feed(keyed([*pings[3:5], pings[5]._replace(end=True)]))
-    assert {(m["destination"], m["reason"]) for m in rig.messages("predictions")} == {(None, reason)}
-    assert [(trip["fixes"], trip["errors"]) for trip in rig.messages("trips")] == [(6, [])]
-    assert caplog.text.count("outside the area") == 1
+    for message in (msgspec.json.decode(value, type=Prediction) for value in rig.values("predictions")):
+        assert (message.basis, message.model[:8], len(message.candidates)) == ("motion", "anywhere", 5)
+        assert message.region and message.eta_80_s[0] <= message.eta_s <= message.eta_80_s[1]
+        assert haversine_m(message.lat, message.lon, message.destination.lat, message.destination.lon) < 10_000
+    assert [(trip["fixes"], len(trip["errors"])) for trip in rig.messages("trips")] == [(6, 10)]
+    assert caplog.text.count("swapped") == warnings
 
 
 @pytest.mark.parametrize("count", [1, 40, 1000])
@@ -98,7 +104,7 @@ def test_the_bytes_checkpointed_for_a_ping_do_not_grow_with_its_trip():
 
 
 def test_finished_trips_leave_memory_and_the_changelog():
-    rig = Rig().feed(traffic(2000))
+    rig = Rig(keeping=Keeping(history_days=0)).feed(traffic(2000))
     rig.checkpoint()
     rig.state.clock.idle(HOUR_MS, HOUR_MS)
     for _ in range(3):

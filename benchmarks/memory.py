@@ -1,0 +1,180 @@
+"""What memory costs a worker, and what sharing it among workers costs in accuracy.
+
+python -m benchmarks.memory cost [--against PATH/TO/boundfor]
+python -m benchmarks.memory failover
+python -m benchmarks.memory fleet FILE
+"""
+
+import time
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from itertools import islice
+from pathlib import Path
+from statistics import fmean, median
+
+import numpy as np
+import orjson
+import psutil
+from cyclopts import App
+
+from benchmarks.rig import PARTITIONS, Trace, broker, fleet
+from boundfor.api.inputs import Inputs
+from boundfor.models.memory import record
+from boundfor.models.memory.own import MAX_TRIPS
+from boundfor.replay.simulator import simulate
+from boundfor.stream.local.processes import BOUNDFOR
+from boundfor.stream.processors.pings.memory.own import OwnMemories
+from boundfor.stream.processors.pings.memory.shared import FleetMemory
+from boundfor.stream.runtime.homing import home_of
+from boundfor.stream.runtime.state import SHARED, PartitionState
+from boundfor.tracks.fleet import cut_trips
+from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.ping import Ping, encode_ping
+from boundfor.tracks.rules import Rules
+from tests.deployment import wait_for
+from tests.feeds import T0
+from tests.traffic import predicted, streets
+
+EAST = 20  # degrees by which the simulated fleet is moved out of Porto, so that memory answers it
+COMPLETIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+app = App(help=__doc__)
+
+
+@app.command
+def cost(*, vehicles: int = 20_000, pings: int = 400_000, repeats: int = 3, against: Path | None = None) -> None:
+    """CPU time a ping, each vehicle having 200 trips in memory. `against` is another release's command."""
+    porto = fleet(vehicles, pings)
+    elsewhere, costs = moved(porto), defaultdict(list)
+    runs = {"memory, 200 trips a vehicle": (BOUNDFOR, elsewhere), "the Porto model": (BOUNDFOR, porto)}
+    runs |= {str(against): ((str(against),), porto)} if against else {}
+    with broker() as deploy:
+        for _ in range(repeats):
+            for name, (command, records) in runs.items():
+                with deploy() as site:
+                    if records is elsewhere:
+                        fill_memory(site, records)
+                    site.produce(records)
+                    trace = Trace(site, site.start(command=command).process, 0.95 * pings)
+                    costs[name].append(trace.cost(pings / 5, 0.95 * pings)[0])
+                    site.workers[0].process.kill()
+                    site.delete("trips-changelog")
+    *_, last = costs.values()
+    for name, each in costs.items():
+        listed = " ".join(f"{us:.1f}" for us in each)
+        print(f"{name}: {median(each):.1f} CPU µs a ping, {median(each) / median(last):.2f} times the last ({listed})")
+
+
+@app.command
+def failover(*, vehicles: int = 20_000) -> None:
+    """A vehicle's size in a worker, and the time from kill -9 of the only worker until a new one has answered all."""
+    records = moved(fleet(vehicles, 3 * vehicles))
+    before, after = records[: 2 * vehicles], records[2 * vehicles :]
+    with broker() as deploy:
+        sizes = []
+        for filled in (False, True):
+            with deploy() as site:
+                if filled:
+                    fill_memory(site, records, share=False)
+                sizes.append(psutil.Process(site.start().ready().process.pid).memory_info().rss)
+                site.workers[0].process.kill()
+                site.delete("trips-changelog")
+        print(f"{(sizes[1] - sizes[0]) / vehicles / 1000:.1f} kB a vehicle, by the worker's resident size")
+
+        with deploy() as site:
+            fill_memory(site, records)
+            worker = site.start().ready()
+            site.produce(before)
+            site.wait_for_pings(len(before), 600)
+            consumer, _ = site.consumer("predictions", from_end=True)
+            consumer.consume(10, 1)
+            worker.process.kill()
+            killed, bases = time.monotonic(), Counter()
+            site.start()
+            site.produce(after)
+            while bases.total() < len(after):
+                assert time.monotonic() - killed < 600, bases
+                bases.update(orjson.loads(m.value())["basis"] for m in consumer.consume(1000, 0.05) if not m.error())
+            print(
+                f"all {vehicles:,} were answered again {time.monotonic() - killed:.1f} s after the kill: {dict(bases)}"
+            )
+
+
+@app.command(name="fleet")
+def real_fleet(file: Path, *, trips: int = 5000, rate: int = 5000) -> None:
+    """The first trips of a file through two workers, one killed halfway, beside `predict`. `rate` is pings a second."""
+    first = sorted(Inputs([file]).trips(), key=lambda trip: trip.ts_ms[0])[:trips]
+    pings = [
+        Ping(trip.vehicle_id, ts_ms, lat, lon, str(number), end=ts_ms == trip.ts_ms[-1].item())
+        for number, trip in enumerate(first)
+        for ts_ms, lat, lon in zip(trip.ts_ms.tolist(), trip.lat.tolist(), trip.lon.tolist(), strict=True)
+    ]
+    records = [(ping.vehicle_id.encode(), encode_ping(ping)) for ping in sorted(pings, key=lambda ping: ping.ts_ms)]
+    wanted = list(map(orjson.loads, predicted(records)))
+    with broker() as deploy, deploy() as site:
+        workers, producer = [site.start(), site.start()], site.producer()
+        wait_for(lambda: all(worker.ready().partitions() == PARTITIONS // 2 for worker in workers), "both workers")
+        began = time.monotonic()
+        for number, (key, value) in enumerate(records):
+            producer.produce(site.topic("pings"), value, key)
+            if number == len(records) // 2:
+                workers[0].process.kill()
+            if not number % 100:
+                time.sleep(max(0, began + number / rate - time.monotonic()))
+        assert producer.flush(120) == 0
+        site.wait_for_pings(len(records), 600)
+        got = site.messages("predictions")
+    once_each = Counter(message["id"] for message in got) == Counter(message["id"] for message in wanted)
+    ours, theirs = mean_error_m(got, first), mean_error_m(wanted, first)
+    print(f"{len(first):,} trips, {len(got):,} predictions, {'once each' if once_each else 'NOT ONCE EACH'}")
+    print(f"mean error {ours:,.1f} m, against {theirs:,.1f} m for predict: {ours / theirs - 1:+.2%}")
+
+
+def mean_error_m(predictions, trips):
+    """Of the latest prediction at each completion of each trip's time."""
+    by_trip, errors = defaultdict(list), []
+    for message in predictions:
+        by_trip[int(message["trip_id"])].append(message)
+    for number, said in by_trip.items():
+        trip = trips[number]
+        for completion in COMPLETIONS:
+            ts = (trip.ts_ms[0] + completion * (trip.ts_ms[-1] - trip.ts_ms[0])) / 1000
+            place = said[max(0, bisect_right(said, ts, key=lambda message: message["ts"]) - 1)]["destination"]
+            errors.append(haversine_m(place["lat"], place["lon"], trip.lat[-1], trip.lon[-1]))
+    return fmean(errors)
+
+
+def moved(records):
+    return [(key, orjson.dumps((ping := orjson.loads(value)) | {"lon": ping["lon"] + EAST})) for key, value in records]
+
+
+def fill_memory(site, records, share=True):
+    """Writes what workers would have after 200 simulated trips by each vehicle, over the last 100 days."""
+    pings = (p._replace(lon=p.lon + EAST) for p in simulate(streets(), vehicles=200, seed=1, start_ms=T0))
+    pool = record.as_words(list(islice(filter(None, map(record.remember, cut_trips(pings, Rules(), Counter()))), 3000)))
+    rng, now_ms, producer = np.random.default_rng(0), time.time_ns() // 1_000_000, site.producer()
+    names, shared = sorted({key for key, _ in records}), FleetMemory(in_use=True)
+    states = [PartitionState(number=number, homes=PARTITIONS) for number in range(PARTITIONS)]
+    for kind in ("trips-changelog", "memory"):
+        site.create(kind, PARTITIONS, config={"cleanup.policy": "compact"})
+    for name in names:
+        trips, home = pool[rng.integers(len(pool), size=MAX_TRIPS)], home_of(name, PARTITIONS)
+        trips[:, : record.BEGAN] = record.digest(name.decode())
+        trips[:, record.BEGAN] = T0 // 1000 - record.EPOCH_S - 43_200 * np.arange(MAX_TRIPS + 1, 1, -1)
+        trips[:, record.BEGAN] += rng.integers(30_000, size=MAX_TRIPS, dtype=np.int32)
+        trips[:, record.KNOWN] = trips[:, record.BEGAN] + trips[:, record.DURATION]
+        own, summaries = OwnMemories(), list(map(record.as_bytes, trips))
+        own.put(name.decode(), summaries, now_ms, now_ms - T0)
+        for key, value in own.write_items():
+            producer.produce(site.topic("trips-changelog"), value, key, home)
+        for summary in summaries[-1 - shared.trips.max_trips // len(names) :] if share else ():
+            shared.add(states[home], summary, now_ms)
+        producer.poll(0)
+    for state in states:
+        for key, value in state.outbox[SHARED]:
+            producer.produce(site.topic("memory"), value, key, state.number)
+    assert producer.flush(600) == 0
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,1 @@
+"""Keeps the memory of finished trips: each vehicle's own, and the fleet's."""

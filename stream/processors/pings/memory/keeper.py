@@ -1,0 +1,58 @@
+"""Which trips are remembered, from when, and until when."""
+
+from dataclasses import dataclass, field
+
+from boundfor.models.memory.record import remember
+from boundfor.stream.processors.pings.memory.own import OwnMemories
+from boundfor.stream.processors.pings.memory.shared import FleetMemory
+from boundfor.stream.processors.pings.store import FleetState
+from boundfor.tracks.keeping import Keeping
+from boundfor.tracks.trip import Trip
+
+_DAY_MS = 86_400_000
+_SWEEP_MS = 3_600_000  # a sweep reads every vehicle
+_END_OF_TIME_MS = 2**62
+
+
+@dataclass(kw_only=True, eq=False)
+class PingState(FleetState):
+    items: OwnMemories = field(default_factory=OwnMemories)
+    memory_swept_ms: int = -_END_OF_TIME_MS  # not part of a checkpoint
+
+
+class Keeper:
+    def __init__(self, keeping: Keeping, timeout_ms: int, learns: bool) -> None:
+        """If it `learns` nothing, as with no destination model, what is remembered still expires and is erased."""
+        self.shared = FleetMemory(keeping.shares)
+        self._keeping, self._timeout_ms = keeping, timeout_ms
+        self._learns = learns and keeping.history_days > 0
+
+    def remember(self, state: PingState, trip: Trip, closed_ms: int | None, states: int) -> None:
+        """`closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
+
+        Only later pings draw on it, so a second replay learns nothing sooner than the first did.
+        """
+        if not self._learns:
+            return
+        end_ms = int(trip.ts_ms[-1])
+        latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
+        if summary := remember(trip, min(closed_ms or latest_ms, latest_ms)):
+            state.items.add(trip.vehicle_id, summary, state.clock.now_ms)
+            self.shared.add(state, summary, state.clock.now_ms)
+            self._trim(state, states)
+
+    def erase(self, state: PingState, vehicle_id: str) -> None:
+        state.items.erase(vehicle_id)
+        self.shared.erase(state, vehicle_id)
+
+    def sweep(self, state: PingState, states: int) -> None:
+        now_ms, days = state.clock.now_ms, self._keeping.history_days
+        if abs(now_ms - state.memory_swept_ms) >= _SWEEP_MS:
+            state.memory_swept_ms, before_ms = now_ms, now_ms - days * _DAY_MS if days else _END_OF_TIME_MS
+            state.items.expire(before_ms)
+            self.shared.expire(state, before_ms)
+            self._trim(state, states)
+
+    def _trim(self, state: PingState, states: int) -> None:
+        if forgotten := state.items.trim(self._keeping.max_memory_mb * 1_000_000 // states):
+            state.counts["crowded_out"] += forgotten

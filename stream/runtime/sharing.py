@@ -1,0 +1,84 @@
+"""Keeps a worker's copy of a processor's shared state up to date with what the other workers have committed."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
+from boundfor.stream.kafka.connection import Client
+from boundfor.stream.kafka.transactions import MARK, STEP_TIMEOUT_S
+from boundfor.stream.runtime.isolation import Isolation
+from boundfor.stream.runtime.state import Items, Record
+from boundfor.tracks.errors import BoundforError
+
+log = logging.getLogger(__name__)
+
+_WAIT_MS = 500
+_RECORDS_AT_ONCE = 1000  # between these the worker's own partitions go on
+_RETRY_S = 2
+
+
+class SharedReader:
+    def __init__(self, client: Client, topic: str, isolation: Isolation) -> None:
+        self._client, self._topic, self._isolation = client, topic, isolation
+        self.caught_up = False
+
+    async def run(self) -> None:
+        while True:
+            consumer = Reader(self._client, fetch_max_wait_ms=4 * _WAIT_MS, max_partition_fetch_bytes=4 << 20)
+            try:
+                await asyncio.wait_for(consumer.start(), STEP_TIMEOUT_S)
+                while True:
+                    await self._follow(consumer)
+            except (KafkaError, OSError) as error:
+                if "Authorization" in type(error).__name__:
+                    raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
+                log.warning("%s is read again after %r", self._topic, error)
+            finally:
+                await consumer.stop()
+            await asyncio.sleep(_RETRY_S)
+
+    async def _follow(self, consumer: Reader) -> None:
+        """Reads the other workers' partitions from their start, and on, until this worker's own ones change.
+
+        A partition is taken only once it has been read to its end. Before that it may hold what was erased later.
+        """
+        processor = self._isolation.processor  # which is built anew, with an empty copy, after it has raised
+        shared = processor.shared
+        assert shared
+        turns = shared.turns
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            if not (every := await partitions_of(consumer, self._topic)):
+                raise KafkaError(f"there is no topic {self._topic}")
+            consumer.assign(partitions := [each for each in every if each.partition not in shared.written])
+            ends: dict[TopicPartition, int] = await consumer.end_offsets(partitions) if partitions else {}
+        loading: dict[TopicPartition, Items] = {partition: {} for partition in partitions}
+        while True:
+            self.caught_up = not loading
+            if partitions:
+                polled = await consumer.getmany(timeout_ms=50 if loading else _WAIT_MS, max_records=_RECORDS_AT_ONCE)
+            else:
+                polled = await asyncio.sleep(_WAIT_MS / 1000, {})
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                loaded = [each for each in loading if await consumer.position(each) >= ends[each]]
+            if processor is not self._isolation.processor or turns != shared.turns:
+                return
+            for partition, records in polled.items():
+                if partition in loading:
+                    gather(records, loading[partition])
+                else:
+                    shared.update(partition.partition, {r.key: r.value for r in records if r.key and r.key != MARK})
+            for partition in loaded:
+                shared.replace(partition.partition, loading.pop(partition))
+            await asyncio.sleep(0)
+
+
+def gather(records: Iterable[Record], items: Items) -> None:
+    """Compacts as Kafka would."""
+    for record in records:
+        items.pop(record.key or b"", None)
+        if record.key and record.key != MARK and record.value is not None:
+            items[record.key] = record.value
