@@ -46,7 +46,9 @@ def estimate(mixture: Mixture) -> Any:
             softer = F(math.ldexp(0.25, -3 * step))  # at first, lest it stick at a narrow part that is merely near
             for part in range(len(weight)):
                 east, north = xs[part] - x, ys[part] - y
-                pull = weight[part] / np.sqrt(east * east + north * north + width[part] * width[part] + softer)
+                pull = mixture.stake[row, part] / np.sqrt(
+                    east * east + north * north + width[part] * width[part] + softer
+                )
                 pulls, towards_x, towards_y = pulls + pull, towards_x + pull * east, towards_y + pull * north
             stride = (_OVERSHOOT if step < _STEPS - 2 else F(1)) / pulls
             x, y = x + stride * towards_x, y + stride * towards_y

@@ -15,7 +15,7 @@ from boundfor.models.memory.variations import DAY_S, vary
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
-INPUTS = ("trip", "votes", "pools", "ends", "times", "headings")
+INPUTS = ("trip", "votes", "pools", "ends", "times", "headings", "done")
 EXAMPLE = np.dtype(
     [
         *((name, "f2" if name == "votes" else "f4", QUESTION[name].shape) for name in INPUTS),
@@ -25,9 +25,15 @@ EXAMPLE = np.dtype(
     ],
     align=True,
 )
-_CUTS = 3  # questions about each trip
+_CUTS = 3  # questions about each trip of a variation
+_AS_IT_IS = 0.5  # the share of examples from a fleet that is not varied
+_WHOLE_TRIPS = 40_000  # the most of it that is replayed at a time
 _TRIPS = (500, 9000)  # in a variation: the fewer, the less the vehicles can learn from each other
-_ALONE, _FORGETFUL, _NEW = 0.15, 0.1, 0.07  # shares of trips: with no shared memory, with a few days', and with none
+_ALONE, _FORGETFUL, _NEW = (
+    0.12,
+    0.05,
+    0.07,
+)  # shares of questions: with no shared memory, with a few days', and with none
 
 
 def replay(trips: Sequence[Trip], shared: SharedMemory | None) -> Iterator[tuple[Trip, OwnMemory]]:
@@ -51,26 +57,31 @@ def cuts(trip: Trip, count: int, rng: np.random.Generator) -> list[int]:
 
 def make_examples(fleets: Sequence[Sequence[Trip]], count: int, rng: np.random.Generator) -> Any:
     """[count] of EXAMPLE, as many from each fleet."""
-    examples, made = np.empty(count, EXAMPLE), np.zeros(len(fleets), np.int64)
-    while (done := int(made.sum())) < count:
-        fleet = int(made.argmin())
-        more = _examples(vary(fleets[fleet], int(_TRIPS[0] * (_TRIPS[1] / _TRIPS[0]) ** rng.random()), rng), rng)
-        examples[done : done + len(more)] = more[: count - done]
-        made[fleet] += len(more)
+    examples, done = np.empty(count, EXAMPLE), 0
+    for number, fleet in enumerate(fleets):
+        for varied, reached in ((False, _AS_IT_IS), (True, 1)):
+            while wanted := round(count * (number + reached) / len(fleets)) - done:
+                if varied:
+                    trips = vary(fleet, int(_TRIPS[0] * (_TRIPS[1] / _TRIPS[0]) ** rng.random()), rng)
+                else:
+                    first = int(rng.integers(max(len(fleet) - _WHOLE_TRIPS, 0) + 1))
+                    trips = sorted(fleet[first : first + _WHOLE_TRIPS], key=lambda trip: trip.ts_ms[-1])
+                more = _examples(trips, _CUTS if varied else min(wanted // len(trips) + 1, 4 * _CUTS), rng)
+                examples[done : done + min(len(more), wanted)] = more[-wanted:]
+                done += min(len(more), wanted)
     return examples
 
 
-def _examples(trips: list[Trip], rng: np.random.Generator) -> Any:
+def _examples(trips: list[Trip], each: int, rng: np.random.Generator) -> Any:
     shared = SharedMemory()
-    questions, truths = Questions(_CUTS * len(trips)), []
+    questions, truths = Questions(each * len(trips)), []
     for trip, own in replay(trips, shared):
-        fixes, luck = packed(trip), rng.random()
-        history_s = (
-            0 if luck < _NEW else int(DAY_S * 30 ** rng.uniform(-0.5, 1)) if luck < _NEW + _FORGETFUL else FOREVER_S
-        )
-        sharing = shared if rng.random() > _ALONE else None
-        for stop in cuts(trip, _CUTS, rng):
-            questions.add(own, sharing, history_s, fixes, 0, stop)
+        fixes = packed(trip)
+        for stop in cuts(trip, each, rng):
+            luck, history_s = rng.random(), FOREVER_S
+            if luck < _NEW + _FORGETFUL:
+                history_s = 0 if luck < _NEW else int(DAY_S * 30 ** rng.uniform(-0.5, 1))
+            questions.add(own, shared if rng.random() > _ALONE else None, history_s, fixes, 0, stop)
             truths.append((trip.lat[-1], trip.lon[-1], (trip.ts_ms[-1] - trip.ts_ms[stop - 1]) / 1000))
     rows, (lat, lon, left_s) = questions.rows[: questions.count], np.array(truths).T
     east_m = wrap_lon(lon - rows["lon"] / ANGLES_PER_DEGREE) * ANGLES_PER_DEGREE * rows["east_m"]

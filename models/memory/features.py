@@ -10,7 +10,19 @@ import numpy as np
 
 from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.memory.paths import PATHS, F, lay_out, nearest, take_others, take_own
-from boundfor.models.memory.record import BEGAN, DURATION, EPOCH_S, LENGTH, PATH, POINTS, TIMES, Words, time_share
+from boundfor.models.memory.record import (
+    BEGAN,
+    DURATION,
+    EPOCH_S,
+    LENGTH,
+    PATH,
+    POINTS,
+    TIMES,
+    WORDS,
+    Words,
+    halves,
+    time_share,
+)
 from boundfor.models.memory.sketch import (
     EIGHTH,
     FIX,
@@ -27,8 +39,8 @@ from boundfor.models.memory.sketch import (
 from boundfor.models.memory.votes import BALLOT, DAY_S, SAME_PLACE, SOON, VOTES, enrol, log, near, pick, same_place
 from boundfor.models.serving import Ints
 
-VOTE_LOGS, VOTE_FEATURES = 37, 52  # the first so many are logarithms
-TRIP_LOGS, TRIP_FEATURES = 33, 44
+VOTE_LOGS, VOTE_FEATURES = 41, 56  # the first so many are logarithms
+TRIP_LOGS, TRIP_FEATURES = 42, 53
 TYPICAL_M, TYPICAL_S = 5000.0, 900.0  # the units when nothing is remembered
 _PRIOR_TRIPS, _OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
 _RECENT = 6  # trips by which to judge how much the vehicle keeps to its habits
@@ -38,6 +50,7 @@ _EARLIER = (EIGHTH, HALF, ORIGIN)
 QUESTION = np.dtype(
     [
         *((name, "f8") for name in ("lat", "lon", "east_m", "unit_m", "unit_s", "elapsed")),  # as in a sketch
+        ("done", "f4"),  # the time so far, in its unit
         ("own", "i4"),  # trips that could vote
         ("others", "i4"),
         ("trip", "f4", TRIP_FEATURES),
@@ -45,7 +58,7 @@ QUESTION = np.dtype(
         ("pools", "f4", (2, VOTES)),  # two weightings of the votes: even, and by score. 0 where there is no vote
         ("ends", "f4", (2, VOTES)),  # x, y
         ("times", "f4", (3, VOTES)),  # logarithms of the time left: as the crow flies, as this trip took, as all did
-        ("headings", "f4", (3, 2)),  # from the origin, of late, and just now
+        ("headings", "f4", (5, 2)),  # from the origin; of late; just now; to where its own trips, and others', ended
     ],
     align=True,
 )
@@ -53,6 +66,7 @@ SCRATCH = np.dtype(
     [
         *(("sketch", SKETCH), ("all", PATHS), ("picked", PATHS), ("ballot", BALLOT)),
         *(("off", "f4", (3, VOTES)), ("along", "f4", (3, VOTES))),  # of the `_EARLIER` points, from each picked path
+        ("means", "f8", (2, 2)),  # of the places that own trips, and others', could vote for
     ],
     align=True,
 )
@@ -92,8 +106,8 @@ def describe(
     votes = min(VOTES, count + own)
     pick(ballot, listed, votes)
     _match_earlier_points(work, question, count, votes)
-    _describe_votes(question, work, own, count, votes)
     _describe_trip(question, work, own, count, listed)
+    _describe_votes(question, work, own, count, votes)
 
 
 @inner
@@ -166,7 +180,7 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         before = norm(paths.x[trip - 1] - paths.x[own - 1], paths.y[trip - 1] - paths.y[own - 1]) if follows else 9.0
         tallies = ballot.tallies[vote]
         matches = tallies[2] + tallies[3] + tallies[4]
-        usual = (tallies[7] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
+        usual = (tallies[8] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
         row, ahead = question.votes[vote], question.headings
         # How far the vehicle is, and was, from that trip's path; and where the place lies.
         n = _put(row, 0, _TINY, (paths.off[trip], work.off[0, vote], work.off[1, vote], work.off[2, vote]))
@@ -176,7 +190,9 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         n = _put(row, n, 0.01, (max(lately, 0.0), max(since_half, 0.0), (stretch + 1e-4) / (stretch_s + 1e-4)))
         # The support for the place, and how alike the two trips' times are.
         n = _put(row, n, 0.3, (tallies[0], tallies[1]))
-        n = _put(row, n, 0.03, (tallies[2], tallies[3], tallies[4], tallies[5], tallies[6], ballot.kept[vote]))
+        n = _put(
+            row, n, 0.03, (tallies[2], tallies[3], tallies[4], tallies[5], tallies[6], tallies[7], ballot.kept[vote])
+        )
         n = _put(row, n, 1e-3, (ballot.prior[at],))
         n = _put(
             row, n, 0.1, (ballot.hours[at] + 0.0, abs(age_s) / DAY_S, own - trip + 0.0 if trip < own else 20.0, before)
@@ -185,6 +201,9 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         for place in (count + own - 1, count + own - 2, own - 2):
             known = own > 1 or (own == 1 and place == count)
             n = _put(row, n, 0.03, (norm(x - ballot.x[place], y - ballot.y[place]) if known else 1.0,))
+        for whose in range(2):
+            n = _put(row, n, 0.05, (norm(x - work.means[whose, 0], y - work.means[whose, 1]),))
+        n = _put(row, n, 0.01, (ballot.hours[at],))
         # The detours that going there would mean.
         n = _put(row, n, -0.98, ((sketch.away[ORIGIN] * per_m + away + 0.02) / (from_origin + 0.02),))
         n = _put(row, n, -0.98, ((sketch.away[HALF] * per_m + away + 0.02) / (from_half + 0.02),))
@@ -231,8 +250,11 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
 
     # What became of the remembered trips that lasted as long as this one has, at about its speed.
     alike, longer, spans, durations, spread, loops = F(0.1), F(0), F(0), F(0), F(0.3), F(0)
+    starts = finishes = F(0)  # the shares of their time that trips spend on their first and last two stretches
     for trip in range(count):
         weight = F(1) if trip < own else _OTHERS_WEIGHT
+        starts += weight * halves(paths.words[TIMES + 1, trip])[0] * F(2.0**-15)
+        finishes += weight * (F(1) - halves(paths.words[WORDS - 2, trip])[1] * F(2.0**-15))
         its_length, duration = F(paths.words[LENGTH, trip]) * F(per_m), F(paths.words[DURATION, trip]) * F(per_s)
         span = np.sqrt((ballot.x[trip] - paths.x[trip]) ** 2 + (ballot.y[trip] - paths.y[trip]) ** 2)
         spread += weight * log(its_length) ** 2
@@ -244,10 +266,11 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
         durations += weight * log(abs(duration - F(elapsed)) + SOON)
     trips = own + _OTHERS_WEIGHT * (count - own) + 0.3
 
-    own_match = back_match = other_match = habit = ended_here = began_here = F(0)
+    own_match = back_match = other_match = habit = timetable = ended_here = began_here = F(0)
     for at in range(listed):
         own_match, back_match = own_match + ballot.own_match[at], back_match + ballot.back_match[at]
         other_match, habit = other_match + ballot.other_match[at], habit + ballot.habit[at]
+        timetable += ballot.timetable[at]
         ended_here += same_place(ballot.x[at], ballot.y[at]) * (ballot.ends[at] + ballot.starts[at])
         began_here += same_place(np.sqrt(ballot.apart[at]), F(0)) * (ballot.ends[at] + ballot.starts[at])
 
@@ -263,6 +286,7 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
         repeats += float(routes / (routes + 0.5))
     judged = min(max(own - 1, 0), _RECENT) + 1
 
+    question.done = elapsed
     row, ahead, away, reach = question.trip, question.headings, sketch.away[ORIGIN] * per_m, sketch.reach * per_m
     n = _put(row, 0, _TINY, (elapsed, length, away, reach))
     for point in (LAST, LAST + 1, SIXTEENTH, EIGHTH, QUARTER, HALF):
@@ -275,6 +299,10 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
     n = _put(row, n, 0.0, (alike / trips, (longer + 0.1) / trips, spread / trips))
     n = _put(row, n, 0.03, (own_match, back_match, other_match, habit))
     n = _put(row, n, 0.3, (ended_here, began_here))
+    n = _put(row, n, 0.03, (timetable,))
+    n = _put(row, n, 0.0, ((starts + 0.03) / trips, (finishes + 0.03) / trips))
+    n = _put(row, n, 0.05, _sum_up(question, work, 0, listed))
+    n = _put(row, n, 0.05, _sum_up(question, work, 1, listed))
     # The trip before: how long ago and how far from this origin it ended, and its length.
     if own:
         rested_s = max(sketch.began - paths.words[BEGAN, own - 1] - paths.words[DURATION, own - 1], 0)
@@ -291,6 +319,23 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
         n = _put(row, n, 0.0, (ahead[one, 0] * ahead[other, 0] + ahead[one, 1] * ahead[other, 1],))
     _put(row, n, 0.0, (own > 0, count > 0, sketch.elapsed == 0))
     _take_logs(question.trip, TRIP_LOGS)
+
+
+@inner
+def _sum_up(question: Any, work: Any, whose: int, listed: int) -> tuple[float, float, float]:
+    """Finds the mean, by score, of all the places of own trips (0) or of others' (1), picked or not.
+
+    Returns how far off it is, the places' mean distance, and how much that exceeds it, which measures their scatter.
+    """
+    ballot, others = work.ballot, F(whose)
+    total, x, y, away = F(0.01), F(0), F(0), F(0)
+    for at in range(listed):
+        weight = ballot.prior[at] * abs(ballot.ends[at] + ballot.starts[at] - others)
+        total, x, y = total + weight, x + weight * ballot.x[at], y + weight * ballot.y[at]
+        away += weight * np.sqrt(ballot.x[at] ** 2 + ballot.y[at] ** 2)
+    work.means[whose, 0], work.means[whose, 1] = x / total, y / total
+    question.headings[3 + whose, 0], question.headings[3 + whose, 1] = x / (away + 1e-4), y / (away + 1e-4)
+    return norm(x, y) / total, np.float64(away / total), max(away - norm(x, y), 0.0) / total
 
 
 @inner

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from boundfor.models.bundle import Arrays
 from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, estimate
-from boundfor.models.memory.network import LAYERS, Mixture, forward
+from boundfor.models.memory.network import LAYERS, Mixture, forward, urgency
 from boundfor.models.memory.votes import SOON
 
 BATCH = 512
 LEARNING_RATE, DECAY = 0.008, 0.05
-LIKELIHOOD, TIME = 0.12, 0.5  # their weights in the loss, beside the distance
+LIKELIHOOD, TIME = 0.15, 0.5  # their weights in the loss, beside the distance
 _DAMPING = 0.15
 _OUTPUTS = ("vote_parts", "motion_parts")
 _UNBIASED = ("votes", "votes_again")  # the context is their bias
@@ -68,7 +68,7 @@ def losses(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor
     mixture, corrections = forward(torch, weights, batch)
     found = torch.from_numpy(estimate(Mixture(*(part.detach().contiguous().numpy() for part in mixture))))
     end, left, (length_stake, time_stake) = batch["end"], batch["left"], batch["stakes"].T
-    time = (left + float(SOON)).log()
+    time, done = (left + float(SOON)).log(), batch["done"]
 
     error = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt()
     eta = (_median(mixture, found[:, 4]) + corrections[:, 2]).exp() - float(SOON)
@@ -81,7 +81,12 @@ def losses(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor
         + _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0])
         + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2])
     )
-    terms = error * length_stake, (eta - left).abs() * time_stake, -(density.sum(1) + 1e-18).log(), pinball
+    terms = (
+        error * length_stake * urgency(done / (done + left + float(SOON))),
+        (eta - left).abs() * time_stake,
+        -(density.sum(1) + 1e-18).log(),
+        pinball,
+    )
     return torch.stack(terms).mean(1)
 
 
@@ -89,7 +94,7 @@ def _point(mixture: Mixture, point: Tensor) -> Tensor:
     """The point that `estimate` found, with the gradient of the optimum: that of a damped Newton step from there."""
     east, north = mixture.x - point[:, :1], mixture.y - point[:, 1:]
     inverse = (east.square() + north.square() + mixture.width.square()).rsqrt()
-    pull = mixture.weight * inverse
+    pull = mixture.stake * inverse
     slope_x, slope_y = (pull * east).sum(1), (pull * north).sum(1)
     with torch.no_grad():
         total, bend = pull.sum(1) * (1 + _DAMPING), pull * inverse.square()

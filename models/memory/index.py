@@ -1,6 +1,7 @@
 """Finds the latest trips that passed through a place, heading the same way or coming from the same origin.
 
-A trip is posted under each cell that it crosses, in a grid whose cells suit its length. A posting is a hash of the cell
+A trip is posted under each cell that it crosses, in a grid whose cells suit its length, and under its origin and time
+of day, which finds the same run of a timetable on other days. A posting is a hash of the cell
 (and of the heading, or the origin) above the time at which the trip was known. In sorted postings, therefore, the
 trips that ended before any given moment lie just before the place where that moment would go.
 """
@@ -12,6 +13,7 @@ import numpy as np
 
 from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.memory.record import (
+    BEGAN,
     EPOCH_S,
     KNOWN,
     LAT,
@@ -32,10 +34,12 @@ FINEST_M = 250  # each level's cells are four times as wide as the last one's
 _MOST_CELLS = 36  # along a trip, which sets its level
 _SAMPLES = 4  # between two points of a trip
 MOST_POSTINGS = 2 * _SAMPLES * POINTS
+_SLOT_S = 1200  # of the day, in which a trip began
+KINDS = 3  # of search: by origin and time of day, by cell and origin, and by cell and heading
 NEWER = 8192  # postings that wait in a short sorted run of their own, at the front, to be merged into the long one
 # The places in `counts`: the lengths of the two runs, then the trips at each level.
 NEW, OLD, AT_LEVEL = 0, 1, 2
-SEARCH = np.dtype([("keys", "i8", 2 * LEVELS), ("found", "i8", (2, 2 * LEVELS)), ("cursors", "i8", 2 * LEVELS)])
+SEARCH = np.dtype([("keys", "i8", KINDS * LEVELS), ("found", "i8", (2, KINDS * LEVELS)), ("cursors", "i8", 2 * LEVELS)])
 
 
 @inner
@@ -59,6 +63,25 @@ def posting(level: int, cell: int, detail: int, known: int) -> int:
 @inner
 def origin_detail(lat: float, lon: float, level: int) -> int:
     return 4 * cell_of(lat, lon, 2.0 * (FINEST_M << 2 * level)) + (1 << 60)
+
+
+@inner
+def time_detail(began: int) -> int:
+    return 4 + (began + EPOCH_S) % 86_400 // _SLOT_S
+
+
+@inner
+def _insert(keys: Ints, count: int, key: int) -> int:
+    """Into a short sorted list, unless it is there. Returns the list's length."""
+    at = count
+    while at and keys[at - 1] > key:
+        at -= 1
+    if at and keys[at - 1] == key:
+        return count
+    for later in range(count, at, -1):
+        keys[later] = keys[later - 1]
+    keys[at] = key
+    return count + 1
 
 
 @inner
@@ -87,6 +110,9 @@ def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None
     """There must be room for `MOST_POSTINGS` more."""
     level, found, count = level_of(trip[LENGTH]), np.empty(MOST_POSTINGS, np.int64), 0
     origin, scale = origin_detail(float(trip[LAT]), float(trip[LON]), level), east_scale(float(trip[LAT]))
+    known, last_cell, last_heading = trip[KNOWN] + 0, 0, -1
+    for shift in (-_SLOT_S // 2, _SLOT_S // 2):  # the two nearest slots of the day
+        count = _insert(found, count, posting(level, origin, time_detail(trip[BEGAN] + shift), known))
     for point in range(POINTS - 1):
         (x, y), (next_x, next_y) = halves(trip[PATH + point]), halves(trip[PATH + point + 1])
         heading = quadrant(float(next_x - x) * scale, float(next_y - y))
@@ -94,14 +120,10 @@ def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None
             lat = trip[LAT] + (y + (next_y - y) * sample / _SAMPLES) * trip[STEP]
             lon = trip[LON] + (x + (next_x - x) * sample / _SAMPLES) * trip[STEP]
             cell = cell_of(lat, lon, float(FINEST_M << 2 * level))
-            for detail in (heading, origin):
-                key, at = posting(level, cell, detail, trip[KNOWN] + 0), count
-                while at and found[at - 1] > key:
-                    at -= 1
-                if not at or found[at - 1] != key:
-                    for later in range(count, at, -1):
-                        found[later] = found[later - 1]
-                    found[at], count = key, count + 1
+            if cell != last_cell or heading != last_heading:
+                count = _insert(found, count, posting(level, cell, heading, known))
+                count = _insert(found, count, posting(level, cell, origin, known))
+            last_cell, last_heading = cell, heading
     if counts[NEW] + count > NEWER:
         _merge(keys, slots, NEWER, counts[OLD], keys, slots, counts[NEW])
         counts[NEW], counts[OLD] = 0, counts[OLD] + counts[NEW]
@@ -140,10 +162,10 @@ def seek(keys: Ints, counts: Ints, search: Any, count: int) -> None:
 
 
 @inner
-def open_cursors(keys: Ints, counts: Ints, search: Any, first: int, count: int) -> int:
-    """For every other key from `first`, a cursor in each run with earlier postings of its hash. Returns how many."""
+def open_cursors(keys: Ints, counts: Ints, search: Any, kind: int, count: int) -> int:
+    """For each key of one kind, a cursor in each run with earlier postings of its hash. Returns how many."""
     cursors = 0
-    for key in range(first, count, 2):
+    for key in range(kind, count, KINDS):
         for run in (NEW, OLD):
             at = search.found[run, key]
             if counts[run] and keys[at] < search.keys[key] and keys[at] >> 32 == search.keys[key] >> 32:

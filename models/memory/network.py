@@ -19,6 +19,7 @@ Array = Any  # of numpy or of torch
 
 MOTIONS = 8  # parts of the mixture that rest on no vote
 PARTS = 2 * VOTES + MOTIONS  # each vote gives two: its place, and somewhere on the way there
+URGENCY = 1.5
 WIDTH, CONTEXT = 48, 64
 LAYERS = {  # inputs, outputs
     "trip": (TRIP_FEATURES, CONTEXT),
@@ -29,7 +30,7 @@ LAYERS = {  # inputs, outputs
     "votes_again": (WIDTH, WIDTH),
     "vote_parts": (WIDTH, 12),
     "context_again": (CONTEXT, CONTEXT),
-    "motion_parts": (CONTEXT + TRIP_FEATURES, 8 * MOTIONS + 4),
+    "motion_parts": (CONTEXT + TRIP_FEATURES, 10 * MOTIONS + 4),
 }
 
 
@@ -37,6 +38,7 @@ class Mixture(NamedTuple):
     """[questions, PARTS] each, in the questions' units. A part is a Student's t in place, and one in log time."""
 
     weight: Array
+    stake: Array  # the weight in choosing the destination, where an error counts for more near the end of a trip
     x: Array
     y: Array
     width: Array
@@ -53,6 +55,12 @@ def _activate(y: Array, bias: Array) -> Array:
             for unit in range(y.shape[2]):
                 y[question, row, unit] = max(y[question, row, unit] + bias[own, 0, unit], np.float32(0))
     return y
+
+
+def urgency(completion: Array) -> Array:
+    """What an error in the destination counts for."""
+    square = completion * completion
+    return 1 + URGENCY * square * square
 
 
 def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str, Array]) -> tuple[Mixture, Array]:
@@ -75,7 +83,7 @@ def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str
     votes = hidden("votes_again", votes, layer("context_to_votes", context))
     by_vote = weights["vote_parts"].T @ votes.swapaxes(1, 2) + weights["vote_parts.bias"][:, None]
     rest = layer("motion_parts", join(hidden("context_again", context), facts))[:, 0]
-    by_motion = rest[:, 4:].reshape(count, 8, MOTIONS)
+    by_motion = rest[:, 4:].reshape(count, 10, MOTIONS)
 
     # [questions, 4, PARTS]: the logit, the logarithm of the width, the time, and the logarithm of its width.
     raw = join(by_vote[:, :4], by_vote[:, 4:8], by_motion[:, :4])
@@ -88,12 +96,15 @@ def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str
     absent = (pools[:, 0] * VOTES - 1) * 60
     logits = raw[:, 0] + join(absent, absent, size * 0)
     odds = xp.exp(logits - xp.amax(logits, axis=1, keepdims=True))
+    weight, done = odds / odds.sum(axis=1, keepdims=True), questions["done"][:, None]
+    time = (raw[:, 2] + join(time, flown + by_vote[:, 11] * (taken - flown), size * 0.5)).clip(-9, 9)
     mixture = Mixture(
-        weight=odds / odds.sum(axis=1, keepdims=True),
+        weight=weight,
+        stake=weight * urgency(done / (done + xp.exp(time))),
         x=places[:, 0],
         y=places[:, 1],
         width=xp.exp((raw[:, 1] + join(flown * 0.3 - 2.5, flown - 1, size - 0.5)).clip(-9, 9)) + 0.002,
-        time=raw[:, 2] + join(time, flown + by_vote[:, 11] * (taken - flown), size * 0.5),
+        time=time,
         time_width=xp.exp((raw[:, 3] - 1).clip(-9, 3)) + 0.02,
     )
     return mixture, rest[:, :4].clip(-2, 2)

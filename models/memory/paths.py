@@ -29,6 +29,7 @@ from boundfor.models.serving import Ints
 
 F = np.float32
 OTHERS = 48  # trips of other vehicles that are looked at
+_QUOTAS = (10, 30, OTHERS)  # how many there may be after each kind of search
 ROOM = MAX_TRIPS + OTHERS
 _ALONG_STEPS, _ALONG_BITS = 128, 4095
 
@@ -67,10 +68,7 @@ def take_own(paths: Any, sketch: Any, own: Words, since: int) -> int:
 def take_others(
     paths: Any, first: int, sketch: Any, vehicle: int, since: int, trips: Words, keys: Ints, slots: Words, counts: Ints
 ) -> int:
-    """Copies in, from column `first`, other vehicles' latest trips through here, and returns their number.
-
-    Up to half came from the same origin, and the rest were heading the same way.
-    """
+    """Copies in, from column `first`, other vehicles' latest trips like this one, and returns their number."""
     search, sought = paths.search, 0
     for level in range(index.LEVELS):
         if counts[index.AT_LEVEL + level]:
@@ -81,15 +79,16 @@ def take_others(
             )
             origin = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
             way = index.quadrant(east, north) if norm(east, north) > 0.1 else -1  # which no trip is posted under
-            search.keys[sought] = index.posting(level, cell, origin, sketch.before)
-            search.keys[sought + 1] = index.posting(level, cell, way, sketch.before)
-            sought += 2
+            search.keys[sought] = index.posting(level, origin, index.time_detail(sketch.began), sketch.before)
+            search.keys[sought + 1] = index.posting(level, cell, origin, sketch.before)
+            search.keys[sought + 2] = index.posting(level, cell, way, sketch.before)
+            sought += index.KINDS
     index.seek(keys, counts, search, sought)
 
     count = 0
-    for kind in range(2):
+    for kind in range(index.KINDS):
         earlier, cursors = count, index.open_cursors(keys, counts, search, kind, sought)
-        while cursors and count < OTHERS * (kind + 1) // 2:
+        while cursors and count < _QUOTAS[kind]:
             at, cursors = index.latest(keys, search.cursors, cursors)
             if (keys[at] & 0xFFFFFFFF) - EPOCH_S < since:
                 break

@@ -24,7 +24,7 @@ class Route(NamedTuple):
 
 def vary(fleet: Sequence[Trip], most: int, rng: np.random.Generator) -> list[Trip]:
     """About `most` trips, in the order of their ends: moved, turned, and perhaps mirrored, scaled and thinned."""
-    size = _between(rng, 0.15, 150) ** rng.uniform(0.3, 1) if rng.random() < 0.4 else 1.0
+    size = _between(rng, 0.15, 150) ** rng.uniform(0.3, 1) if rng.random() < 0.5 else 1.0
     slowness = (
         size**0.8 * _between(rng, 0.5, 3)
         if size > 1
@@ -35,7 +35,7 @@ def vary(fleet: Sequence[Trip], most: int, rng: np.random.Generator) -> list[Tri
     turn, mirrored = size * np.exp(2j * math.pi * rng.random()), rng.random() < 0.5
     cadence_s = _between(rng, 15, 300) * min(slowness, 3) if rng.random() < 0.3 else 0
     noise_m, lat, lon = rng.uniform(0, 12), rng.uniform(-25, 25), rng.uniform(-180, 180)
-    irregular = rng.random() < 0.45
+    irregular = rng.random() < 0.65
     trips = []
     for own in _some_vehicles(fleet, most, rng):
         routes = [_route(trip, fleet[0]) for trip in own]

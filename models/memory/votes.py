@@ -31,10 +31,10 @@ DAY_S = 86_400
 _LANES = 16  # the list is padded to a multiple of this, so that loops over it need no scalar tail
 _MOST = ROOM + MAX_TRIPS + _LANES
 _PLACE_BITS = 511  # the low bits of a score make way for its place in the list
-_OWN, _BACKWARDS, _OTHERS = F(1), F(0.4), F(0.6)
+_OWN, _BACKWARDS, _OTHERS = F(1), F(0.5), F(0.4)
 
 # What each vote adds to the place that it is for. `match` is how well its path fits, and `left` its time to go.
-TALLIES = ("ends", "starts", "own_match", "back_match", "other_match", "habit", "recent", "left")
+TALLIES = ("ends", "starts", "own_match", "back_match", "other_match", "habit", "timetable", "recent", "left")
 BALLOT = np.dtype(
     [
         *((name, "f4", _MOST) for name in ("x", "y", "score", "prior", "match", "hours", "apart", *TALLIES)),
@@ -82,8 +82,9 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
         hours = ballot.hours[trip] = abs(days - np.rint(days)) * F(24)
         ballot.match[trip] = near(paths.off[trip] ** 2, SAME_PLACE) * (F(0.55) + F(0.45) * paths.cos[trip]) ** 2
         ballot.recent[trip] = F(trip < own) / (F(1) + F(2) * abs(days))
-        recent = F(0.5) + F(14) / (F(14) + abs(days))
-        ballot.prior[trip] = (F(1) + near(hours * hours, F(1.5))) * recent * (_OWN if trip < own else _OTHERS)
+        recent = F(0.7) + F(10) / (F(14) + abs(days))
+        timely = F(1) + near(hours * hours, F(1.5)) + near(hours * hours, F(0.15))
+        ballot.prior[trip] = timely * recent * (_OWN if trip < own else _OTHERS)
     for trip in range(own):
         back = np.uint64(count + trip)
         ballot.x[back], ballot.y[back], ballot.hours[back] = paths.x[trip], paths.y[trip], ballot.hours[trip]
@@ -108,11 +109,12 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
         direct = (direct / (come + np.sqrt(x * x + y * y) + SAME_PLACE)) ** 4 + near(x * x + y * y, F(0.15))
         origins = near(ballot.apart[at], F(2) * SAME_PLACE)
         match = ballot.match[at] = ballot.match[at] * (F(0.25) + origins)
-        ballot.prior[at] *= match + F(0.03) * (direct + F(0.1)) * (F(1) + F(3) * origins)
+        ballot.prior[at] *= match + F(0.05) * (direct + F(0.1)) * (F(1) + F(3) * origins)
         ballot.score[at], ballot.ends[at], ballot.starts[at] = ballot.prior[at], is_own, is_back
         ballot.own_match[at], ballot.back_match[at] = match * is_own, match * is_back
         ballot.other_match[at] = match * (F(1) - is_own - is_back)
         ballot.habit[at] = is_own * near(ballot.hours[at] ** 2, F(1)) * (F(0.2) + origins)
+        ballot.timetable[at] = (F(1) - is_back) * match * near(ballot.hours[at] ** 2, F(0.15))
         ballot.left[at] = match * log(ballot.left[at] + SOON)
     return padded
 
@@ -126,13 +128,16 @@ def pick(ballot: Any, listed: int, votes: int) -> None:
         chosen = ballot.picks[vote] = best & _PLACE_BITS
         x, y = ballot.x[chosen], ballot.y[chosen]
         ballot.kept[vote], ballot.score[chosen] = ballot.score[chosen] / ballot.prior[chosen], 0
-        ends = starts = own_match = back_match = other_match = habit = recent = left = F(0)
+        ends = starts = own_match = back_match = other_match = habit = timetable = recent = left = F(0)
         for at in range(listed):
             same = same_place(ballot.x[at] - x, ballot.y[at] - y)
             ballot.score[at] *= F(1) - F(0.8) * same
             ends, starts = ends + same * ballot.ends[at], starts + same * ballot.starts[at]
             own_match, back_match = own_match + same * ballot.own_match[at], back_match + same * ballot.back_match[at]
             other_match, recent = other_match + same * ballot.other_match[at], recent + same * ballot.recent[at]
+            timetable += same * ballot.timetable[at]
             habit, left = habit + same * ballot.habit[at], left + same * ballot.left[at]
-        for number, tally in enumerate((ends, starts, own_match, back_match, other_match, habit, recent, left)):
+        for number, tally in enumerate(
+            (ends, starts, own_match, back_match, other_match, habit, timetable, recent, left)
+        ):
             ballot.tallies[vote, number] = tally
