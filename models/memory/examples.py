@@ -21,12 +21,16 @@ EXAMPLE = np.dtype(
         *((name, "f2" if name == "votes" else "f4", QUESTION[name].shape) for name in INPUTS),
         ("end", "f4", 2),  # in the question's units
         ("left", "f4"),
+        ("urgency", "f4"),
         ("stakes", "f4", 2),  # those units of length and time, as shares of the fleet's mean trip
     ],
     align=True,
 )
 _CUTS = 3  # questions about each trip of a variation
-_AS_IT_IS = 0.5  # the share of examples from a fleet that is not varied
+_AS_IT_IS = 0.55  # the share of examples from a fleet that is not varied
+# How much more an error counts at the end of a trip, in a fleet as it is and in a variation. So the less regular a
+# vehicle looks, the sooner the answer lets go of a far place when it may be about to stop.
+_URGENCY = (0.8, 6.0)
 _WHOLE_TRIPS = 40_000  # the most of it that is replayed at a time
 _TRIPS = (500, 9000)  # in a variation: the fewer, the less the vehicles can learn from each other
 _ALONE, _FORGETFUL, _NEW = (
@@ -67,6 +71,7 @@ def make_examples(fleets: Sequence[Sequence[Trip]], count: int, rng: np.random.G
                     first = int(rng.integers(max(len(fleet) - _WHOLE_TRIPS, 0) + 1))
                     trips = sorted(fleet[first : first + _WHOLE_TRIPS], key=lambda trip: trip.ts_ms[-1])
                 more = _examples(trips, _CUTS if varied else min(wanted // len(trips) + 1, 4 * _CUTS), rng)
+                more["urgency"] = _URGENCY[varied]
                 examples[done : done + min(len(more), wanted)] = more[-wanted:]
                 done += min(len(more), wanted)
     return examples

@@ -13,7 +13,6 @@ from boundfor.models.memory.paths import PATHS, F, lay_out, nearest, take_others
 from boundfor.models.memory.record import (
     BEGAN,
     DURATION,
-    EPOCH_S,
     LENGTH,
     PATH,
     POINTS,
@@ -36,10 +35,22 @@ from boundfor.models.memory.sketch import (
     heading,
     norm,
 )
-from boundfor.models.memory.votes import BALLOT, DAY_S, SAME_PLACE, SOON, VOTES, enrol, log, near, pick, same_place
+from boundfor.models.memory.votes import (
+    BALLOT,
+    DAY_S,
+    SAME_PLACE,
+    SOON,
+    VOTES,
+    enrol,
+    log,
+    near,
+    pick,
+    same_place,
+    weekend,
+)
 from boundfor.models.serving import Ints
 
-VOTE_LOGS, VOTE_FEATURES = 41, 56  # the first so many are logarithms
+VOTE_LOGS, VOTE_FEATURES = 42, 57  # the first so many are logarithms
 TRIP_LOGS, TRIP_FEATURES = 42, 53
 TYPICAL_M, TYPICAL_S = 5000.0, 900.0  # the units when nothing is remembered
 _PRIOR_TRIPS, _OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
@@ -147,16 +158,10 @@ def _match_earlier_points(work: Any, question: Any, count: int, votes: int) -> N
 
 
 @inner
-def _weekend(sketch: Any, seconds: int) -> bool:
-    """By the sun, since the time zone is not known. 1970 began on a Thursday."""
-    return bool(((seconds + EPOCH_S + (sketch.lon * DAY_S >> 32)) // DAY_S + 3) % 7 >= 5)
-
-
-@inner
 def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) -> None:
     sketch, paths, ballot, words = work.sketch, work.all, work.ballot, work.all.words
     per_m, per_s = 1 / question.unit_m, 1 / question.unit_s
-    weekend, come, priors = _weekend(sketch, sketch.began), sketch.length * per_m, 1e-9
+    come, priors = sketch.length * per_m, 1e-9
     for vote in range(votes):
         priors += ballot.prior[ballot.picks[vote]]
     for vote in range(votes):
@@ -180,7 +185,7 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         before = norm(paths.x[trip - 1] - paths.x[own - 1], paths.y[trip - 1] - paths.y[own - 1]) if follows else 9.0
         tallies = ballot.tallies[vote]
         matches = tallies[2] + tallies[3] + tallies[4]
-        usual = (tallies[8] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
+        usual = (tallies[9] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
         row, ahead = question.votes[vote], question.headings
         # How far the vehicle is, and was, from that trip's path; and where the place lies.
         n = _put(row, 0, _TINY, (paths.off[trip], work.off[0, vote], work.off[1, vote], work.off[2, vote]))
@@ -191,7 +196,10 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         # The support for the place, and how alike the two trips' times are.
         n = _put(row, n, 0.3, (tallies[0], tallies[1]))
         n = _put(
-            row, n, 0.03, (tallies[2], tallies[3], tallies[4], tallies[5], tallies[6], tallies[7], ballot.kept[vote])
+            row,
+            n,
+            0.03,
+            (tallies[2], tallies[3], tallies[4], tallies[5], tallies[6], tallies[7], tallies[8], ballot.kept[vote]),
         )
         n = _put(row, n, 1e-3, (ballot.prior[at],))
         n = _put(
@@ -210,7 +218,7 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         n = _put(row, n, -0.98, ((sketch.away[EIGHTH] * per_m + away + 0.02) / (from_lately + 0.02),))
         n = _put(row, n, 0.05, (path_left / (away + 0.02), abs(length - path_left - come) / (come + 0.05)))
         # The rest are not logarithms.
-        same_kind_of_day = weekend == _weekend(sketch, words[BEGAN, trip])
+        same_kind_of_day = weekend(sketch.began, sketch.lon) == weekend(words[BEGAN, trip], sketch.lon)
         same_weekday = (age_s + DAY_S // 2) // DAY_S % 7 == 0
         n = _put(row, n, 0.0, (back, trip >= own, back and trip == own - 1, same_kind_of_day, same_weekday))
         for way in range(3):

@@ -16,6 +16,7 @@ from boundfor.models.memory.votes import SOON
 BATCH = 512
 LEARNING_RATE, DECAY = 0.008, 0.05
 LIKELIHOOD, TIME = 0.15, 0.5  # their weights in the loss, beside the distance
+_DRIFT = 0.015  # of coverage: other fleets, and later trips, differ from those that it is fitted on
 _DAMPING = 0.15
 _OUTPUTS = ("vote_parts", "motion_parts")
 _UNBIASED = ("votes", "votes_again")  # the context is their bias
@@ -77,12 +78,12 @@ def losses(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor
     shape = (1 + squared) * (1 + late).sqrt()
     density = mixture.weight / (mixture.width.square() * mixture.time_width) * shape.reciprocal().pow(3)
     pinball = (
-        _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE)
+        _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE + _DRIFT)
         + _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0])
         + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2])
     )
     terms = (
-        error * length_stake * urgency(done / (done + left + float(SOON))),
+        error * length_stake * urgency(done / (done + left + float(SOON)), batch["urgency"]),
         (eta - left).abs() * time_stake,
         -(density.sum(1) + 1e-18).log(),
         pinball,
@@ -152,10 +153,10 @@ def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[
         for matrix, momentum in hidden.items():
             _muon_step(matrix, momentum, rate)
         sums += terms.detach()
-        if step % 200 == 199:
+        if step % 1000 == 999:
             tell(
                 "step {:,} of {:,}: distance {:.4f}, time {:.4f}, likelihood {:.3f}, spread {:.4f}".format(
-                    step + 1, steps, *sums / 200
+                    step + 1, steps, *sums / 1000
                 )
             )
             sums.zero_()

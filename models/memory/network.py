@@ -19,7 +19,6 @@ Array = Any  # of numpy or of torch
 
 MOTIONS = 8  # parts of the mixture that rest on no vote
 PARTS = 2 * VOTES + MOTIONS  # each vote gives two: its place, and somewhere on the way there
-URGENCY = 1.5
 WIDTH, CONTEXT = 48, 64
 LAYERS = {  # inputs, outputs
     "trip": (TRIP_FEATURES, CONTEXT),
@@ -30,7 +29,7 @@ LAYERS = {  # inputs, outputs
     "votes_again": (WIDTH, WIDTH),
     "vote_parts": (WIDTH, 12),
     "context_again": (CONTEXT, CONTEXT),
-    "motion_parts": (CONTEXT + TRIP_FEATURES, 10 * MOTIONS + 4),
+    "motion_parts": (CONTEXT + TRIP_FEATURES, 10 * MOTIONS + 5),
 }
 
 
@@ -57,10 +56,10 @@ def _activate(y: Array, bias: Array) -> Array:
     return y
 
 
-def urgency(completion: Array) -> Array:
-    """What an error in the destination counts for."""
+def urgency(completion: Array, extra: Array) -> Array:
+    """What an error in the destination counts for: 1 at the start of a trip, and `extra` more at its end."""
     square = completion * completion
-    return 1 + URGENCY * square * square
+    return 1 + extra * square * square
 
 
 def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str, Array]) -> tuple[Mixture, Array]:
@@ -83,7 +82,7 @@ def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str
     votes = hidden("votes_again", votes, layer("context_to_votes", context))
     by_vote = weights["vote_parts"].T @ votes.swapaxes(1, 2) + weights["vote_parts.bias"][:, None]
     rest = layer("motion_parts", join(hidden("context_again", context), facts))[:, 0]
-    by_motion = rest[:, 4:].reshape(count, 10, MOTIONS)
+    by_motion = rest[:, 5:].reshape(count, 10, MOTIONS)
 
     # [questions, 4, PARTS]: the logit, the logarithm of the width, the time, and the logarithm of its width.
     raw = join(by_vote[:, :4], by_vote[:, 4:8], by_motion[:, :4])
@@ -100,7 +99,7 @@ def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str
     time = (raw[:, 2] + join(time, flown + by_vote[:, 11] * (taken - flown), size * 0.5)).clip(-9, 9)
     mixture = Mixture(
         weight=weight,
-        stake=weight * urgency(done / (done + xp.exp(time))),
+        stake=weight * urgency(done / (done + xp.exp(time)), 4 + 3.5 * xp.tanh(rest[:, 4:5])),
         x=places[:, 0],
         y=places[:, 1],
         width=xp.exp((raw[:, 1] + join(flown * 0.3 - 2.5, flown - 1, size - 0.5)).clip(-9, 9)) + 0.002,

@@ -15,7 +15,7 @@ from boundfor.models.report import tell
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip import Trip
 
-EXAMPLES, EPOCHS = 1_500_000, 5.0
+EXAMPLES, EPOCHS = 1_200_000, 7.0
 _LEAST_TRIPS, _LEAST_FIXES = 100, 5
 
 

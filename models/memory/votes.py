@@ -17,6 +17,7 @@ from boundfor.models.memory.record import (
     DURATION,
     END_LAT,
     END_LON,
+    EPOCH_S,
     LENGTH,
     METRES_PER_ANGLE,
     POINTS,
@@ -34,7 +35,18 @@ _PLACE_BITS = 511  # the low bits of a score make way for its place in the list
 _OWN, _BACKWARDS, _OTHERS = F(1), F(0.5), F(0.4)
 
 # What each vote adds to the place that it is for. `match` is how well its path fits, and `left` its time to go.
-TALLIES = ("ends", "starts", "own_match", "back_match", "other_match", "habit", "timetable", "recent", "left")
+TALLIES = (
+    "ends",
+    "starts",
+    "own_match",
+    "back_match",
+    "other_match",
+    "habit",
+    "timetable",
+    "routine",
+    "recent",
+    "left",
+)
 BALLOT = np.dtype(
     [
         *((name, "f4", _MOST) for name in ("x", "y", "score", "prior", "match", "hours", "apart", *TALLIES)),
@@ -68,6 +80,13 @@ def same_place(x: F, y: F) -> F:
 
 
 @inner
+def weekend(seconds: int, lon: int) -> bool:
+    """By the sun, since the time zone is not known. 1970 began on a Thursday."""
+    weeks = F(seconds) * F(1 / (7 * DAY_S)) + F(lon) * F(2.0**-32 / 7) + F((EPOCH_S / DAY_S + 3) / 7 % 1)
+    return bool(weeks - np.floor(weeks) >= F(5 / 7))
+
+
+@inner
 def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: float, unit_s: float) -> int:
     """Lists and scores the `count` ends, and then the `own` starts. Returns the length of the list."""
     east, north = F(sketch.east_m / unit_m), F(METRES_PER_ANGLE / unit_m)
@@ -84,12 +103,14 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
         ballot.recent[trip] = F(trip < own) / (F(1) + F(2) * abs(days))
         recent = F(0.7) + F(10) / (F(14) + abs(days))
         timely = F(1) + near(hours * hours, F(1.5)) + near(hours * hours, F(0.15))
+        same_kind_of_day = weekend(paths.words[BEGAN, trip], lon) == weekend(began, lon)
+        ballot.routine[trip] = near(hours * hours, F(1.5)) * (F(0.3) + F(0.7) * F(same_kind_of_day))
         ballot.prior[trip] = timely * recent * (_OWN if trip < own else _OTHERS)
     for trip in range(own):
         back = np.uint64(count + trip)
         ballot.x[back], ballot.y[back], ballot.hours[back] = paths.x[trip], paths.y[trip], ballot.hours[trip]
         ballot.apart[back] = (ballot.x[trip] - origin_x) ** 2 + (ballot.y[trip] - origin_y) ** 2
-        ballot.recent[back] = ballot.recent[trip]
+        ballot.recent[back], ballot.routine[back] = ballot.recent[trip], 0
         ballot.match[back] = near(paths.off[trip] ** 2, SAME_PLACE) * (F(0.55) - F(0.45) * paths.cos[trip]) ** 2
         ballot.prior[back] = _BACKWARDS * (F(0.7) + F(6) / F(own - trip))
     for trip in range(count):
@@ -102,7 +123,7 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
     padded = (listed + _LANES - 1) // _LANES * _LANES
     for at in range(listed, padded):
         ballot.x[at] = ballot.y[at] = ballot.prior[at] = ballot.match[at] = 0
-        ballot.left[at] = ballot.apart[at] = ballot.hours[at] = ballot.recent[at] = 0
+        ballot.left[at] = ballot.apart[at] = ballot.hours[at] = ballot.recent[at] = ballot.routine[at] = 0
     for at in range(padded):
         x, y, is_own, is_back = ballot.x[at], ballot.y[at], F(at < own), F((at >= count) & (at < listed))
         direct = np.sqrt((x - origin_x) ** 2 + (y - origin_y) ** 2) + SAME_PLACE
@@ -115,6 +136,7 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
         ballot.other_match[at] = match * (F(1) - is_own - is_back)
         ballot.habit[at] = is_own * near(ballot.hours[at] ** 2, F(1)) * (F(0.2) + origins)
         ballot.timetable[at] = (F(1) - is_back) * match * near(ballot.hours[at] ** 2, F(0.15))
+        ballot.routine[at] *= is_own * match
         ballot.left[at] = match * log(ballot.left[at] + SOON)
     return padded
 
@@ -128,16 +150,16 @@ def pick(ballot: Any, listed: int, votes: int) -> None:
         chosen = ballot.picks[vote] = best & _PLACE_BITS
         x, y = ballot.x[chosen], ballot.y[chosen]
         ballot.kept[vote], ballot.score[chosen] = ballot.score[chosen] / ballot.prior[chosen], 0
-        ends = starts = own_match = back_match = other_match = habit = timetable = recent = left = F(0)
+        ends = starts = own_match = back_match = other_match = habit = timetable = routine = recent = left = F(0)
         for at in range(listed):
             same = same_place(ballot.x[at] - x, ballot.y[at] - y)
             ballot.score[at] *= F(1) - F(0.8) * same
             ends, starts = ends + same * ballot.ends[at], starts + same * ballot.starts[at]
             own_match, back_match = own_match + same * ballot.own_match[at], back_match + same * ballot.back_match[at]
             other_match, recent = other_match + same * ballot.other_match[at], recent + same * ballot.recent[at]
-            timetable += same * ballot.timetable[at]
+            timetable, routine = timetable + same * ballot.timetable[at], routine + same * ballot.routine[at]
             habit, left = habit + same * ballot.habit[at], left + same * ballot.left[at]
         for number, tally in enumerate(
-            (ends, starts, own_match, back_match, other_match, habit, timetable, recent, left)
+            (ends, starts, own_match, back_match, other_match, habit, timetable, routine, recent, left)
         ):
             ballot.tallies[vote, number] = tally
