@@ -15,8 +15,8 @@ from boundfor.models.memory.votes import SAME_PLACE, SOON, VOTES, log
 from boundfor.models.serving import HORIZONS_S
 from boundfor.tracks.geo import METRES_PER_DEGREE
 
-BASES = ("motion", "memory", "trained")
-MOTION, MEMORY, TRAINED = range(3)
+BASES = ("motion", "memory", "trained", "told")
+MOTION, MEMORY, TRAINED, TOLD = range(4)
 TOP = 5
 SPOTS = 8
 _LEAST_PLACE_M = 250.0  # the radius of a candidate, which is then wider than the cell that gives it its id
@@ -43,6 +43,8 @@ ANSWER = np.dtype(
         ("trained_share", "f8"),  # of the answer, that is a trained model's
         ("spots", "f4", (SPOTS, 2)),  # lat, lon: a sample of where it may end
         ("spot_chances", "f4", (len(HORIZONS_S), SPOTS)),  # of having ended at each spot by each horizon
+        ("parts", "f4", (6, PARTS)),  # the mixture, but for its stakes
+        ("frame", "f8", 6),  # its origin's lat and lon, its units in a degree of each, and those in metres and seconds
     ],
     align=True,
 )
@@ -70,6 +72,22 @@ def complete(answers: Any, questions: Any, mixture: Mixture, estimates: Any, cor
         _candidates(answer, question, mixture, row, found, seeds, left)
         _region(answer, question, mixture, row)
         _spots(answer, question, mixture, row)
+        _keep(answer, question, mixture, row)
+
+
+@inner
+def _keep(answer: Any, question: Any, mixture: Mixture, row: int) -> None:
+    for number, values in enumerate(
+        (mixture.weight, mixture.x, mixture.y, mixture.width, mixture.time, mixture.time_width)
+    ):
+        for part in range(values.shape[1]):
+            answer.parts[number, part] = values[row, part]
+    answer.frame[0], answer.frame[1] = question.lat / ANGLES_PER_DEGREE, question.lon / ANGLES_PER_DEGREE
+    answer.frame[2], answer.frame[3] = (
+        METRES_PER_DEGREE / question.unit_m,
+        ANGLES_PER_DEGREE * question.east_m / question.unit_m,
+    )
+    answer.frame[4], answer.frame[5] = question.unit_m, question.unit_s
 
 
 @inner

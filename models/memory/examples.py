@@ -7,25 +7,31 @@ import numpy as np
 
 from boundfor.models.memory.features import QUESTION
 from boundfor.models.memory.own import OwnMemory
-from boundfor.models.memory.predictor import FOREVER_S, Questions
+from boundfor.models.memory.predictor import FOREVER_S, Place, Questions
 from boundfor.models.memory.record import ANGLES_PER_DEGREE, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
+from boundfor.models.memory.told import TOLD_QUESTION
 from boundfor.models.memory.variations import DAY_S, vary
 from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
-INPUTS = ("trip", "votes", "pools", "ends", "times", "headings", "done")
-EXAMPLE = np.dtype(
-    [
-        *((name, "f2" if name == "votes" else "f4", QUESTION[name].shape) for name in INPUTS),
+
+def _example(question: np.dtype[np.void], inputs: Sequence[str]) -> np.dtype[np.void]:
+    outcome = [
         ("end", "f4", 2),  # in the question's units
         ("left", "f4"),
         ("urgency", "f4"),
         ("stakes", "f4", 2),  # those units of length and time, as shares of the fleet's mean trip
-    ],
-    align=True,
-)
+    ]
+    return np.dtype(
+        [*((name, "f2" if name == "votes" else "f4", question[name].shape) for name in inputs), *outcome], align=True
+    )
+
+
+EXAMPLE = _example(QUESTION, ("trip", "votes", "pools", "ends", "times", "headings", "done"))
+TOLD_EXAMPLE = _example(TOLD_QUESTION, ("trip", "votes", "pools", "times", "goal", "flown"))
+_ADDRESS_M = 40  # a told destination is often about so far from where the vehicle will stop
 _CUTS = 3  # questions about each trip of a variation
 _AS_IT_IS = 0.55  # the share of examples from a fleet that is not varied
 # How much more an error counts at the end of a trip, in a fleet as it is and in a variation. So the less regular a
@@ -33,11 +39,8 @@ _AS_IT_IS = 0.55  # the share of examples from a fleet that is not varied
 _URGENCY = (0.8, 6.0)
 _WHOLE_TRIPS = 40_000  # the most of it that is replayed at a time
 _TRIPS = (500, 9000)  # in a variation: the fewer, the less the vehicles can learn from each other
-_ALONE, _FORGETFUL, _NEW = (
-    0.12,
-    0.05,
-    0.07,
-)  # shares of questions: with no shared memory, with a few days', and with none
+# Shares of the questions: with no shared memory, with only a few days' memory, and with none.
+_ALONE, _FORGETFUL, _NEW = 0.12, 0.05, 0.07
 
 
 def replay(trips: Sequence[Trip], shared: SharedMemory | None) -> Iterator[tuple[Trip, OwnMemory]]:
@@ -59,9 +62,9 @@ def cuts(trip: Trip, count: int, rng: np.random.Generator) -> list[int]:
     return list(trip.ts_ms.searchsorted(moments, "right").tolist())
 
 
-def make_examples(fleets: Sequence[Sequence[Trip]], count: int, rng: np.random.Generator) -> Any:
-    """[count] of EXAMPLE, as many from each fleet."""
-    examples, done = np.empty(count, EXAMPLE), 0
+def make_examples(fleets: Sequence[Sequence[Trip]], count: int, told: bool, rng: np.random.Generator) -> Any:
+    """[count] of EXAMPLE or TOLD_EXAMPLE, as many from each fleet."""
+    examples, done = np.empty(count, TOLD_EXAMPLE if told else EXAMPLE), 0
     for number, fleet in enumerate(fleets):
         for varied, reached in ((False, _AS_IT_IS), (True, 1)):
             while wanted := round(count * (number + reached) / len(fleets)) - done:
@@ -70,30 +73,36 @@ def make_examples(fleets: Sequence[Sequence[Trip]], count: int, rng: np.random.G
                 else:
                     first = int(rng.integers(max(len(fleet) - _WHOLE_TRIPS, 0) + 1))
                     trips = sorted(fleet[first : first + _WHOLE_TRIPS], key=lambda trip: trip.ts_ms[-1])
-                more = _examples(trips, _CUTS if varied else min(wanted // len(trips) + 1, 4 * _CUTS), rng)
+                more = _examples(trips, _CUTS if varied else min(wanted // len(trips) + 1, 4 * _CUTS), told, rng)
                 more["urgency"] = _URGENCY[varied]
                 examples[done : done + min(len(more), wanted)] = more[-wanted:]
                 done += min(len(more), wanted)
     return examples
 
 
-def _examples(trips: list[Trip], each: int, rng: np.random.Generator) -> Any:
+def _address(trip: Trip, rng: np.random.Generator) -> Place:
+    north, east = rng.normal(0, _ADDRESS_M / METRES_PER_DEGREE, 2) * (rng.random() < 0.4)
+    return trip.lat[-1] + north, trip.lon[-1] + east
+
+
+def _examples(trips: list[Trip], each: int, told: bool, rng: np.random.Generator) -> Any:
     shared = SharedMemory()
     questions, truths = Questions(each * len(trips)), []
     for trip, own in replay(trips, shared):
-        fixes = packed(trip)
+        fixes, place = packed(trip), _address(trip, rng) if told else None
         for stop in cuts(trip, each, rng):
             luck, history_s = rng.random(), FOREVER_S
             if luck < _NEW + _FORGETFUL:
                 history_s = 0 if luck < _NEW else int(DAY_S * 30 ** rng.uniform(-0.5, 1))
-            questions.add(own, shared if rng.random() > _ALONE else None, history_s, fixes, 0, stop)
+            questions.add(own, shared if rng.random() > _ALONE else None, history_s, fixes, 0, stop, place)
             truths.append((trip.lat[-1], trip.lon[-1], (trip.ts_ms[-1] - trip.ts_ms[stop - 1]) / 1000))
     rows, (lat, lon, left_s) = questions.rows[: questions.count], np.array(truths).T
     east_m = wrap_lon(lon - rows["lon"] / ANGLES_PER_DEGREE) * ANGLES_PER_DEGREE * rows["east_m"]
     north_m = (lat - rows["lat"] / ANGLES_PER_DEGREE) * METRES_PER_DEGREE
-    examples = np.empty(len(rows), EXAMPLE)
-    for name in INPUTS:
-        examples[name] = rows[name]
+    examples = np.empty(len(rows), TOLD_EXAMPLE if told else EXAMPLE)
+    inputs = questions.tolds[: len(rows)] if told else rows
+    for name in set(examples.dtype.names or ()) & set(inputs.dtype.names or ()):
+        examples[name] = inputs[name]
     examples["end"], examples["left"] = (
         np.column_stack([east_m, north_m]) / rows["unit_m"][:, None],
         left_s / rows["unit_s"],

@@ -55,7 +55,7 @@ TRIP_LOGS, TRIP_FEATURES = 42, 53
 TYPICAL_M, TYPICAL_S = 5000.0, 900.0  # the units when nothing is remembered
 _PRIOR_TRIPS, _OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
 _RECENT = 6  # trips by which to judge how much the vehicle keeps to its habits
-_TINY = 0.004  # added to a length or a time before its logarithm is taken
+TINY = 0.004  # added to a length or a time before its logarithm is taken
 _EARLIER = (EIGHTH, HALF, ORIGIN)
 
 QUESTION = np.dtype(
@@ -135,7 +135,7 @@ def _choose_units(question: Any, paths: Any, own: int, count: int) -> None:
 
 @inner
 def _set_headings(question: Any, sketch: Any) -> None:
-    least_m = _TINY * question.unit_m
+    least_m = TINY * question.unit_m
     for row, point in enumerate((ORIGIN, QUARTER)):
         away = sketch.away[point] + least_m
         question.headings[row, 0], question.headings[row, 1] = -sketch.x[point] / away, -sketch.y[point] / away
@@ -188,55 +188,55 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         usual = (tallies[9] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
         row, ahead = question.votes[vote], question.headings
         # How far the vehicle is, and was, from that trip's path; and where the place lies.
-        n = _put(row, 0, _TINY, (paths.off[trip], work.off[0, vote], work.off[1, vote], work.off[2, vote]))
-        n = _put(row, n, 2 * _TINY, (math.sqrt(ballot.apart[at] + 0.0), away, from_origin, length, duration))
+        n = put(row, 0, TINY, (paths.off[trip], work.off[0, vote], work.off[1, vote], work.off[2, vote]))
+        n = put(row, n, 2 * TINY, (math.sqrt(ballot.apart[at] + 0.0), away, from_origin, length, duration))
         # How that trip went on from here, and how it had come.
-        n = _put(row, n, 0.03, (path_left, length - path_left, left * duration, (1 - left) * duration))
-        n = _put(row, n, 0.01, (max(lately, 0.0), max(since_half, 0.0), (stretch + 1e-4) / (stretch_s + 1e-4)))
+        n = put(row, n, 0.03, (path_left, length - path_left, left * duration, (1 - left) * duration))
+        n = put(row, n, 0.01, (max(lately, 0.0), max(since_half, 0.0), (stretch + 1e-4) / (stretch_s + 1e-4)))
         # The support for the place, and how alike the two trips' times are.
-        n = _put(row, n, 0.3, (tallies[0], tallies[1]))
-        n = _put(
+        n = put(row, n, 0.3, (tallies[0], tallies[1]))
+        n = put(
             row,
             n,
             0.03,
             (tallies[2], tallies[3], tallies[4], tallies[5], tallies[6], tallies[7], tallies[8], ballot.kept[vote]),
         )
-        n = _put(row, n, 1e-3, (ballot.prior[at],))
-        n = _put(
+        n = put(row, n, 1e-3, (ballot.prior[at],))
+        n = put(
             row, n, 0.1, (ballot.hours[at] + 0.0, abs(age_s) / DAY_S, own - trip + 0.0 if trip < own else 20.0, before)
         )
         # How far the place is from where the last two trips began, and from where the one before last ended.
         for place in (count + own - 1, count + own - 2, own - 2):
             known = own > 1 or (own == 1 and place == count)
-            n = _put(row, n, 0.03, (norm(x - ballot.x[place], y - ballot.y[place]) if known else 1.0,))
+            n = put(row, n, 0.03, (norm(x - ballot.x[place], y - ballot.y[place]) if known else 1.0,))
         for whose in range(2):
-            n = _put(row, n, 0.05, (norm(x - work.means[whose, 0], y - work.means[whose, 1]),))
-        n = _put(row, n, 0.01, (ballot.hours[at],))
+            n = put(row, n, 0.05, (norm(x - work.means[whose, 0], y - work.means[whose, 1]),))
+        n = put(row, n, 0.01, (ballot.hours[at],))
         # The detours that going there would mean.
-        n = _put(row, n, -0.98, ((sketch.away[ORIGIN] * per_m + away + 0.02) / (from_origin + 0.02),))
-        n = _put(row, n, -0.98, ((sketch.away[HALF] * per_m + away + 0.02) / (from_half + 0.02),))
-        n = _put(row, n, -0.98, ((sketch.away[EIGHTH] * per_m + away + 0.02) / (from_lately + 0.02),))
-        n = _put(row, n, 0.05, (path_left / (away + 0.02), abs(length - path_left - come) / (come + 0.05)))
+        n = put(row, n, -0.98, ((sketch.away[ORIGIN] * per_m + away + 0.02) / (from_origin + 0.02),))
+        n = put(row, n, -0.98, ((sketch.away[HALF] * per_m + away + 0.02) / (from_half + 0.02),))
+        n = put(row, n, -0.98, ((sketch.away[EIGHTH] * per_m + away + 0.02) / (from_lately + 0.02),))
+        n = put(row, n, 0.05, (path_left / (away + 0.02), abs(length - path_left - come) / (come + 0.05)))
         # The rest are not logarithms.
         same_kind_of_day = weekend(sketch.began, sketch.lon) == weekend(words[BEGAN, trip], sketch.lon)
         same_weekday = (age_s + DAY_S // 2) // DAY_S % 7 == 0
-        n = _put(row, n, 0.0, (back, trip >= own, back and trip == own - 1, same_kind_of_day, same_weekday))
+        n = put(row, n, 0.0, (back, trip >= own, back and trip == own - 1, same_kind_of_day, same_weekday))
         for way in range(3):
-            n = _put(row, n, 0.0, ((x * ahead[way, 0] + y * ahead[way, 1]) / (away + _TINY),))
-        n = _put(row, n, 0.0, (paths.cos[trip] * F(forward), ballot.match[at], near(F(away * away), SAME_PLACE)))
-        n = _put(row, n, 0.0, (left, usual, (from_lately - away) / (sketch.away[EIGHTH] * per_m + _TINY)))
-        _put(row, n, 0.0, (since_half < 0,))
+            n = put(row, n, 0.0, ((x * ahead[way, 0] + y * ahead[way, 1]) / (away + TINY),))
+        n = put(row, n, 0.0, (paths.cos[trip] * F(forward), ballot.match[at], near(F(away * away), SAME_PLACE)))
+        n = put(row, n, 0.0, (left, usual, (from_lately - away) / (sketch.away[EIGHTH] * per_m + TINY)))
+        put(row, n, 0.0, (since_half < 0,))
         question.ends[0, vote], question.ends[1, vote] = x, y
         question.pools[0, vote], question.pools[1, vote] = 1 / VOTES, ballot.prior[at] / priors
         question.times[0, vote], question.times[1, vote] = log(F(1.3 * away + SOON)), log(F(left * duration + SOON))
         question.times[2, vote] = usual
     for vote in range(votes):
-        _take_logs(question.votes[vote], VOTE_LOGS)
+        take_logs(question.votes[vote], VOTE_LOGS)
     question.votes[votes:] = question.ends[:, votes:] = question.pools[:, votes:] = question.times[:, votes:] = 0
 
 
 @inner
-def _put(features: Any, first: int, added: float, values: tuple[Any, ...]) -> int:
+def put(features: Any, first: int, added: float, values: tuple[Any, ...]) -> int:
     """Writes values of one type, each with so much added. Returns the place after them."""
     for number, value in enumerate(values):
         features[np.uint64(first + number)] = value + added
@@ -244,7 +244,7 @@ def _put(features: Any, first: int, added: float, values: tuple[Any, ...]) -> in
 
 
 @inner
-def _take_logs(features: Any, count: int) -> None:
+def take_logs(features: Any, count: int) -> None:
     for number in range(count):
         features[number] = log(features[number])
 
@@ -254,7 +254,7 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
     sketch, paths, ballot = work.sketch, work.all, work.ballot
     per_m, per_s = 1 / question.unit_m, 1 / question.unit_s
     elapsed, length, pace = sketch.elapsed * per_s, sketch.length * per_m, per_m / per_s
-    speed = (length + _TINY) / (elapsed + _TINY)
+    speed = (length + TINY) / (elapsed + TINY)
 
     # What became of the remembered trips that lasted as long as this one has, at about its speed.
     alike, longer, spans, durations, spread, loops = F(0.1), F(0), F(0), F(0), F(0.3), F(0)
@@ -296,21 +296,21 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
 
     question.done = elapsed
     row, ahead, away, reach = question.trip, question.headings, sketch.away[ORIGIN] * per_m, sketch.reach * per_m
-    n = _put(row, 0, _TINY, (elapsed, length, away, reach))
+    n = put(row, 0, TINY, (elapsed, length, away, reach))
     for point in (LAST, LAST + 1, SIXTEENTH, EIGHTH, QUARTER, HALF):
-        n = _put(row, n, 0.05, (_speed(sketch, 0, point) * pace,))
+        n = put(row, n, 0.05, (_speed(sketch, 0, point) * pace,))
     for later, earlier in ((SIXTEENTH, EIGHTH), (EIGHTH, QUARTER), (QUARTER, HALF), (ORIGIN - 1, ORIGIN)):
-        n = _put(row, n, 0.05, (_speed(sketch, later, earlier) * pace,))
-    n = _put(row, n, 0.02, (speed, _fastest(sketch) * pace, sketch.gap * per_s))
-    n = _put(row, n, -0.97, ((length + 0.02) / (away + 0.02), (reach + 0.02) / (away + 0.02)))
-    n = _put(row, n, 0.5, (own, count - own))
-    n = _put(row, n, 0.0, (alike / trips, (longer + 0.1) / trips, spread / trips))
-    n = _put(row, n, 0.03, (own_match, back_match, other_match, habit))
-    n = _put(row, n, 0.3, (ended_here, began_here))
-    n = _put(row, n, 0.03, (timetable,))
-    n = _put(row, n, 0.0, ((starts + 0.03) / trips, (finishes + 0.03) / trips))
-    n = _put(row, n, 0.05, _sum_up(question, work, 0, listed))
-    n = _put(row, n, 0.05, _sum_up(question, work, 1, listed))
+        n = put(row, n, 0.05, (_speed(sketch, later, earlier) * pace,))
+    n = put(row, n, 0.02, (speed, _fastest(sketch) * pace, sketch.gap * per_s))
+    n = put(row, n, -0.97, ((length + 0.02) / (away + 0.02), (reach + 0.02) / (away + 0.02)))
+    n = put(row, n, 0.5, (own, count - own))
+    n = put(row, n, 0.0, (alike / trips, (longer + 0.1) / trips, spread / trips))
+    n = put(row, n, 0.03, (own_match, back_match, other_match, habit))
+    n = put(row, n, 0.3, (ended_here, began_here))
+    n = put(row, n, 0.03, (timetable,))
+    n = put(row, n, 0.0, ((starts + 0.03) / trips, (finishes + 0.03) / trips))
+    n = put(row, n, 0.05, _sum_up(question, work, 0, listed))
+    n = put(row, n, 0.05, _sum_up(question, work, 1, listed))
     # The trip before: how long ago and how far from this origin it ended, and its length.
     if own:
         rested_s = max(sketch.began - paths.words[BEGAN, own - 1] - paths.words[DURATION, own - 1], 0)
@@ -319,14 +319,14 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
             math.sqrt(ballot.apart[count + own - 1] + 0.0),
             paths.words[LENGTH, own - 1] * per_m,
         )
-    n = _put(row, n, 0.02, before if own else (1.0, 1.0, 1.0))
+    n = put(row, n, 0.02, before if own else (1.0, 1.0, 1.0))
     # The rest are not logarithms.
-    n = _put(row, n, 0.0, (spans / alike, durations / alike))
-    n = _put(row, n, 0.0, ((loops + 0.2) / trips, (returns + 0.5) / judged, (repeats + 0.3) / judged))
+    n = put(row, n, 0.0, (spans / alike, durations / alike))
+    n = put(row, n, 0.0, ((loops + 0.2) / trips, (returns + 0.5) / judged, (repeats + 0.3) / judged))
     for one, other in ((0, 1), (0, 2), (1, 2)):
-        n = _put(row, n, 0.0, (ahead[one, 0] * ahead[other, 0] + ahead[one, 1] * ahead[other, 1],))
-    _put(row, n, 0.0, (own > 0, count > 0, sketch.elapsed == 0))
-    _take_logs(question.trip, TRIP_LOGS)
+        n = put(row, n, 0.0, (ahead[one, 0] * ahead[other, 0] + ahead[one, 1] * ahead[other, 1],))
+    put(row, n, 0.0, (own > 0, count > 0, sketch.elapsed == 0))
+    take_logs(question.trip, TRIP_LOGS)
 
 
 @inner

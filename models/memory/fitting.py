@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from boundfor.models.bundle import Arrays
 from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, estimate
-from boundfor.models.memory.network import LAYERS, Mixture, forward, urgency
+from boundfor.models.memory.network import LAYERS, TOLD_LAYERS, Layers, Mixture, forward, forward_told, urgency
 from boundfor.models.memory.votes import SOON
 
 BATCH = 512
@@ -25,16 +25,16 @@ _UNBIASED = ("votes", "votes_again")  # the context is their bias
 class Network(nn.Module):
     """Learns on whitened features, which is quicker, and folds the whitening into the weights that it gives out."""
 
-    def __init__(self, sample: Mapping[str, Tensor]) -> None:
+    def __init__(self, layers: Layers, sample: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.matrices = nn.ParameterDict(
             {
                 name: torch.randn(n, m) * (0.05 if name in _OUTPUTS else 1) / math.sqrt(n)
-                for name, (n, m) in LAYERS.items()
+                for name, (n, m) in layers.items()
             }
         )
         self.biases = nn.ParameterDict(
-            {name: torch.zeros(m) for name, (_, m) in LAYERS.items() if name not in _UNBIASED}
+            {name: torch.zeros(m) for name, (_, m) in layers.items() if name not in _UNBIASED}
         )
         self._trip, self._votes = _whitening(sample["trip"]), _whitening(sample["votes"][sample["pools"][:, 0] > 0])
 
@@ -64,31 +64,24 @@ def tensors(examples: Any) -> dict[str, Tensor]:
     return {name: torch.from_numpy(np.ascontiguousarray(examples[name])).float() for name in examples.dtype.names}
 
 
-def losses(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
+def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], told: bool) -> Tensor:
     """The distance, the time's error, the negative log likelihood, and the pinball loss of the radius and interval."""
-    mixture, corrections = forward(torch, weights, batch)
     found = torch.from_numpy(estimate(Mixture(*(part.detach().contiguous().numpy() for part in mixture))))
     end, left, (length_stake, time_stake) = batch["end"], batch["left"], batch["stakes"].T
-    time, done = (left + float(SOON)).log(), batch["done"]
-
-    error = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt()
+    time = (left + float(SOON)).log()
     eta = (_median(mixture, found[:, 4]) + corrections[:, 2]).exp() - float(SOON)
-    squared = ((mixture.x - end[:, :1]).square() + (mixture.y - end[:, 1:]).square()) / mixture.width.square()
-    late = ((time[:, None] - mixture.time) / mixture.time_width).square()
-    shape = (1 + squared) * (1 + late).sqrt()
-    density = mixture.weight / (mixture.width.square() * mixture.time_width) * shape.reciprocal().pow(3)
-    pinball = (
-        _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE + _DRIFT)
-        + _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0])
-        + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2])
-    )
-    terms = (
-        error * length_stake * urgency(done / (done + left + float(SOON)), batch["urgency"]),
-        (eta - left).abs() * time_stake,
-        -(density.sum(1) + 1e-18).log(),
-        pinball,
-    )
-    return torch.stack(terms).mean(1)
+    spread = (1 + ((time[:, None] - mixture.time) / mixture.time_width).square()).sqrt()
+    density, distance = mixture.weight / mixture.time_width, torch.zeros_like(left)
+    pinball = _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0])
+    pinball = pinball + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2])
+    if not told:
+        error, done = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt(), batch["done"]
+        distance = error * length_stake * urgency(done / (done + left + float(SOON)), batch["urgency"])
+        squared = ((mixture.x - end[:, :1]).square() + (mixture.y - end[:, 1:]).square()) / mixture.width.square()
+        spread, density = spread * (1 + squared), density / mixture.width.square()
+        pinball = pinball + _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE + _DRIFT)
+    surprise = -((density * spread.reciprocal().pow(3)).sum(1) + 1e-18).log()
+    return torch.stack([distance, (eta - left).abs() * time_stake, surprise, pinball]).mean(1)
 
 
 def _point(mixture: Mixture, point: Tensor) -> Tensor:
@@ -136,7 +129,8 @@ def _muon_step(matrix: Tensor, momentum: Tensor, rate: float) -> None:
 def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None]) -> Arrays:
     torch.manual_seed(int(rng.integers(2**31)))
     torch.set_flush_denormal(True)
-    network = Network(tensors(examples[rng.integers(len(examples), size=8192)]))
+    told = "goal" in examples.dtype.names
+    network = Network(TOLD_LAYERS if told else LAYERS, tensors(examples[rng.integers(len(examples), size=8192)]))
     hidden = {matrix: torch.zeros_like(matrix) for name, matrix in network.matrices.items() if name not in _OUTPUTS}
     others = [parameter for parameter in network.parameters() if parameter not in hidden]
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)
@@ -144,7 +138,8 @@ def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
     sums, rows = torch.zeros(4), examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
     for step in range(steps):
-        terms = losses(network.weights(), tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype)))
+        batch = tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype))
+        terms = losses(*(forward_told if told else forward)(torch, network.weights(), batch), batch, told)
         network.zero_grad()
         (terms @ shares).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)

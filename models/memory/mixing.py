@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from boundfor.models.bundle import Bundle
-from boundfor.models.memory.answers import TOP, TRAINED, Answers
+from boundfor.models.memory.answers import TOLD, TOP, TRAINED, Answers
 from boundfor.models.serving import Floats, Forecasts, Predictor
 from boundfor.tracks.geo import wrap_lon
 
@@ -53,7 +53,7 @@ def share(evidence: Floats, coefficients: list[float]) -> Floats:
 
 def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
     """The destination, the times and their ranges. With no mix they are the trained model's, inside its area."""
-    answers = memory.copy()
+    answers, inside = memory.copy(), trained.covered & (memory["basis"] != TOLD)
     if mix:
         facts = evidence(memory, trained)
         place, time = share(facts, mix.place), share(facts, mix.time)
@@ -72,7 +72,7 @@ def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
         (place, destination, radius, eta, interval, completion),
         strict=True,
     ):
-        answers[name][trained.covered] = values[trained.covered]
+        answers[name][inside] = values[inside]
     return answers
 
 

@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 
 from boundfor.models.bundle import Arrays, open_bundle
-from boundfor.models.memory.answers import ANSWER, Answers, complete
+from boundfor.models.memory.answers import ANSWER, TOLD, TOP, Answers, complete
 from boundfor.models.memory.estimates import estimate
 from boundfor.models.memory.features import QUESTION, SCRATCH, describe
-from boundfor.models.memory.network import Mixture, forward
+from boundfor.models.memory.network import PARTS, Mixture, forward, forward_told
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.record import remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
+from boundfor.models.memory.told import TOLD_QUESTION, describe_told
 from boundfor.tracks.trip import Trip
 
 SHIPPED = Path(__file__).parent / "anywhere"
 FOREVER_S = 2**32
 _AT_ONCE = 64  # questions: fewer pay numpy's cost for each call too often, and more leave the cache
+
+Place = tuple[float, float]  # lat, lon
 
 
 class Questions:
@@ -26,6 +29,10 @@ class Questions:
 
     def __init__(self, size: int) -> None:
         self.rows, self.count = np.zeros(size, QUESTION), 0
+        self.tolds, self.told_rows = (
+            np.zeros(size, TOLD_QUESTION),
+            list[int](),
+        )  # of the questions that have a destination
         self._scratch, self._no_own, self._no_shared = np.zeros(1, SCRATCH), OwnMemory(""), SharedMemory(0)
 
     def add(
@@ -36,6 +43,7 @@ class Questions:
         fixes: bytearray,
         start: int,
         stop: int,
+        told: Place | None = None,
     ) -> None:
         if not 0 <= start < stop <= len(fixes) >> 4 or self.count == len(self.rows):  # compiled code checks no bounds
             raise IndexError(f"no room for a question, or no fixes from {start} to {stop}")
@@ -44,6 +52,9 @@ class Questions:
             self.rows, self.count, self._scratch, fixes, start, stop, history_s,
             own.vehicle, own.words, shared.trips, shared.keys, shared.slots, shared.counts,
         )  # fmt: skip
+        if told:
+            describe_told(self.tolds, len(self.told_rows), self.rows, self.count, self._scratch, *map(float, told))
+            self.told_rows.append(self.count)
         self.count += 1
 
 
@@ -53,16 +64,17 @@ class MemoryPredictor:
     def __init__(self, shared: SharedMemory | None, history_s: int = FOREVER_S, path: Path = SHIPPED) -> None:
         """Trips that ended more than `history_s` before a ping do not vote, whether or not they have been dropped."""
         bundle = open_bundle(path)
-        self.name, self._weights = bundle.name, bundle.part("weights")
+        self.name, self._weights, self._told_weights = bundle.name, bundle.part("weights"), bundle.part("told")
         self.shared, self.history_s, self._questions = shared, history_s, Questions(_AT_ONCE)
         self._answered: list[Answers] = []
 
-    def ask(self, own: OwnMemory | None, fixes: bytearray, start: int, stop: int) -> None:
+    def ask(self, own: OwnMemory | None, fixes: bytearray, start: int, stop: int, told: Place | None = None) -> None:
         """Asks about the trip made of the packed fixes from number `start` up to `stop`, as of the last of them.
 
-        The fixes and both memories are read at once, so any of them may change before the next call.
+        The fixes and both memories are read at once, so any of them may change before the next call. If it is `told`
+        where the trip is going, only the time there is in question.
         """
-        self._questions.add(own, self.shared, self.history_s, fixes, start, stop)
+        self._questions.add(own, self.shared, self.history_s, fixes, start, stop, told)
         if self._questions.count == _AT_ONCE:
             self._answer()
 
@@ -74,15 +86,32 @@ class MemoryPredictor:
         return np.frombuffer(bytearray().join(part.data for part in answered), ANSWER)
 
     def _answer(self) -> None:
-        questions = self._questions
-        self._answered.append(answer(self._weights, questions.rows[: questions.count]))
-        questions.count = 0
+        questions, told = self._questions, self._questions.told_rows
+        rows = questions.rows[: questions.count]
+        answers = answer(self._weights, rows) if len(told) < len(rows) else np.zeros(len(rows), ANSWER)
+        if told:
+            answers[told] = answer_told(self._told_weights, rows[told], questions.tolds[: len(told)])
+        self._answered.append(answers)
+        questions.count, questions.told_rows = 0, []
 
 
 def answer(weights: Arrays, questions: Any) -> Answers:
-    mixture, corrections = forward(np, weights, questions)
-    mixture = Mixture(*map(np.ascontiguousarray, mixture))
-    answers = np.zeros(len(questions), ANSWER)
+    return _completed(questions, *forward(np, weights, questions))
+
+
+def answer_told(weights: Arrays, questions: Any, tolds: Any) -> Answers:
+    mixture, corrections = forward_told(np, weights, tolds)
+    copies = PARTS // mixture.weight.shape[1]
+    mixture = mixture._replace(weight=mixture.weight / copies)
+    answers = _completed(questions, Mixture(*(np.tile(values, copies) for values in mixture)), corrections)
+    answers["destination"], answers["radius_90_m"], answers["basis"] = tolds["place"], 0, TOLD
+    answers["candidates"][:, 1:], answers["candidate_places"][:, 0] = -1, tolds["place"]
+    answers["candidate_probabilities"], answers["region_probability"] = np.eye(TOP)[0], 1
+    return answers
+
+
+def _completed(questions: Any, mixture: Mixture, corrections: Any) -> Answers:
+    mixture, answers = Mixture(*map(np.ascontiguousarray, mixture)), np.zeros(len(questions), ANSWER)
     complete(answers, questions, mixture, estimate(mixture), np.ascontiguousarray(corrections))
     return answers
 
@@ -95,4 +124,5 @@ def warm_up() -> None:
     shared.add(record)
     shared.erase("")
     predictor.ask(None, packed(trip), 0, 2)
+    predictor.ask(None, packed(trip), 0, 2, (1, 1))
     predictor.answers()

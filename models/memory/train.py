@@ -26,13 +26,15 @@ def train_memory(
     usable = [[trip for trip in all_but_last_fifths(fleet) if _is_clean(trip)] for fleet in fleets]
     if min(map(len, usable), default=0) < _LEAST_TRIPS:
         raise BoundforError(f"give one fleet or more, each with {_LEAST_TRIPS} clean trips besides those left out")
-    tell(f"making {examples:,} examples from {' + '.join(f'{len(fleet):,}' for fleet in usable)} trips")
+    tell(f"training on {' + '.join(f'{len(fleet):,}' for fleet in usable)} trips")
     torch.set_num_threads(1)  # its matrices are too small to gain from more
-    rng = np.random.default_rng(seed)
-    weights = fit(make_examples(usable, examples, rng), epochs, rng, tell)
+    parts = {}
+    for name, told, count in (("weights", False, examples), ("told", True, examples // 2)):
+        rng = np.random.default_rng(seed)
+        parts[name] = fit(make_examples(usable, count, told, rng), epochs, rng, tell)
     training = {"fitted_trips": list(map(len, usable)), "examples": examples, "epochs": epochs, "seed": seed}
     facts = {"credit": credit, "arch": "memory", "training": training}
-    return write_bundle(out, "destination", out.resolve().name, facts, {"weights": weights})
+    return write_bundle(out, "destination", out.resolve().name, facts, parts)
 
 
 def all_but_last_fifths(fleet: Sequence[Trip]) -> list[Trip]:

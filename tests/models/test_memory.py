@@ -185,3 +185,21 @@ def test_what_is_no_arrival_is_not_remembered_and_a_newer_format_is_refused():
     for bad in (b"\2" + record[1:], record[:-1]):
         with pytest.raises(BoundforError, match="upgrade boundfor"):
             OwnMemory("a", [bad])
+
+
+@pytest.mark.parametrize("centre", [(48.85, 2.35), (-16.8, 179.98)])
+def test_the_time_to_a_told_place_is_learned_from_trips_that_only_passed_it(centre):
+    """Those trips went on to work. Only their pace can tell that the last stretch here is slow."""
+    corner = (WORK[0], HOME[1])
+    own = memories([drive("a", day, HOME, WORK, centre, speed=3) for day in range(8)])[0]["a"]
+    trip, predictor = drive("a", 9, HOME, corner, centre, speed=3), MemoryPredictor(None)
+    place, left_s = (trip.lat[-1], trip.lon[-1]), (trip.ts_ms[-1] - trip.ts_ms[0]) / 1000
+    for memory, told in ((own, place), (own, None), (None, place)):
+        predictor.ask(memory, packed(trip), 0, 1, told)
+    learned, untold, guessed = predictor.answers()
+    assert untold == ask(trip, own, share=0)
+    assert abs(learned["eta_s"] - left_s) < min(0.25 * left_s, abs(guessed["eta_s"] - left_s))
+    assert learned["eta_80_s"][0] < left_s < learned["eta_80_s"][1]
+    for answer in (learned, guessed):
+        assert (BASES[answer["basis"]], tuple(answer["destination"]), answer["radius_90_m"]) == ("told", place, 0)
+        assert answer["candidate_probabilities"].tolist() == [1, 0, 0, 0, 0]
