@@ -330,7 +330,7 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
 
 
 @inner
-def _sum_up(question: Any, work: Any, whose: int, listed: int) -> tuple[float, float, float]:
+def _sum_up(question: Any, work: Any, whose: int, listed: int) -> tuple[Any, Any, Any]:
     """Finds the mean, by score, of all the places of own trips (0) or of others' (1), picked or not.
 
     Returns how far off it is, the places' mean distance, and how much that exceeds it, which measures their scatter.

@@ -76,7 +76,7 @@ def heading(sketch: Any, least_m: float) -> tuple[float, float]:
 
 
 @inner
-def norm(x: float, y: float) -> float:
+def norm(x: Any, y: Any) -> float:
     return math.sqrt(np.float64(x * x + y * y))
 
 

@@ -60,19 +60,19 @@ def describe_told(tolds: Any, told_row: int, questions: Any, row: int, scratch: 
     scores, times, alike, paces, ended = 0.01, 0.01 * told.flown, 0.1, 0.0, 0.0
     for trip in range(count):
         apart, duration = norm(ballot.x[trip] - x, ballot.y[trip] - y), words[DURATION, trip] * per_s
-        ends_there = near(F(apart * apart), SAME_PLACE)
+        ends_there = float(near(F(apart * apart), SAME_PLACE))
         if apart < paths.off[trip] + SAME_PLACE / 2:  # so a wait at its end counts, and a loop's end is not its start
             paths.along[trip] = POINTS - 1
         between = time_share(words, trip, paths.along[trip]) - time_share(words, trip, here.along[trip])
         off = here.off[trip] + paths.off[trip]
         time = ballot.left[trip] = log(F(abs(between) * duration + _CROW * off + SOON))
-        score = near(off * off, F(SAME_PLACE + 0.1 * away)) * (0.4 + ends_there) * (1 if between >= 0 else 0.3)
+        score: Any = near(off * off, F(SAME_PLACE + 0.1 * away)) * (0.4 + ends_there) * (1 if between >= 0 else 0.3)
         score *= (1 + near(ballot.hours[trip] ** 2, F(1))) * (1 + near(ballot.apart[trip], F(0.1)) + (trip < own))
         ballot.score[trip] = score + 1e-9
         scores, times, ended = scores + score, times + score * time, ended + ends_there
         # The pace, as the crow flies, of trips that went about as far as is left.
         span = log(F(_CROW * norm(ballot.x[trip] - paths.x[trip], ballot.y[trip] - paths.y[trip]) + SOON))
-        weight = near((span - told.flown) ** 2, F(0.4)) * (1 if trip < own else 0.3)
+        weight: Any = near((span - told.flown) ** 2, F(0.4)) * (1 if trip < own else 0.3)
         alike, paces = alike + weight, paces + weight * (log(F(duration + SOON)) - span)
 
     votes, picked = min(count, TOLD_VOTES), 1e-9
