@@ -343,7 +343,7 @@ def _sum_up(question: Any, work: Any, whose: int, listed: int) -> tuple[Any, Any
         away += weight * np.sqrt(ballot.x[at] ** 2 + ballot.y[at] ** 2)
     work.means[whose, 0], work.means[whose, 1] = x / total, y / total
     question.headings[3 + whose, 0], question.headings[3 + whose, 1] = x / (away + 1e-4), y / (away + 1e-4)
-    return norm(x, y) / total, np.float64(away / total), max(away - norm(x, y), 0.0) / total
+    return norm(x, y) / total, np.float64(away / total), max(np.float64(away) - norm(x, y), 0.0) / total
 
 
 @inner

@@ -15,7 +15,7 @@ from boundfor.models.report import tell
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip import Trip
 
-EXAMPLES, EPOCHS = 1_200_000, 7.0
+EXAMPLES, EPOCHS = 1_200_000, 5.0
 _LEAST_TRIPS, _LEAST_FIXES = 100, 5
 
 
@@ -29,9 +29,9 @@ def train_memory(
     tell(f"training on {' + '.join(f'{len(fleet):,}' for fleet in usable)} trips")
     torch.set_num_threads(1)  # its matrices are too small to gain from more
     parts = {}
-    for name, told, count in (("weights", False, examples), ("told", True, examples // 2)):
-        rng = np.random.default_rng(seed)
-        parts[name] = fit(make_examples(usable, count, told, rng), epochs, rng, tell)
+    for name, told, count in (("weights", False, examples), ("told", True, examples // 4)):
+        made = make_examples(usable, count, told, np.random.default_rng(seed))
+        parts[name] = fit(made, epochs, np.random.default_rng(seed), tell)
     training = {"fitted_trips": list(map(len, usable)), "examples": examples, "epochs": epochs, "seed": seed}
     facts = {"credit": credit, "arch": "memory", "training": training}
     return write_bundle(out, "destination", out.resolve().name, facts, parts)
