@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from boundfor.models.trip_settings import GivenRules
+from boundfor.stream.kafka.tls import tls_context
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
@@ -86,9 +87,11 @@ class KafkaOptions:
     tls_key: Path | None = None
     """Its key, if that is a file of its own. A passphrase comes from BOUNDFOR_TLS_KEY_PASSWORD."""
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    """The way to log in that the broker has for this user."""
     sasl_username: str | None = None
     """Log in with SASL. The password comes from BOUNDFOR_SASL_PASSWORD or a file, never from the command line."""
     sasl_password_file: Path | None = None
+    """A file that holds the password."""
     sasl_without_tls: bool = False
     """Log in over an unencrypted connection."""
 
@@ -117,14 +120,7 @@ class KafkaOptions:
     def _ssl_context(self) -> ssl.SSLContext:
         if self.tls_key and not self.tls_cert:
             raise BoundforError("--tls-key needs --tls-cert")
-        try:
-            context = ssl.create_default_context(cafile=self.tls_ca)
-            if self.tls_cert:
-                context.load_cert_chain(self.tls_cert, self.tls_key, os.environ.get("BOUNDFOR_TLS_KEY_PASSWORD", ""))
-        except OSError as error:
-            files = ", ".join(str(path) for path in (self.tls_ca, self.tls_cert, self.tls_key) if path)
-            raise BoundforError(f"cannot load the TLS files {files}: {error.strerror}") from error
-        return context
+        return tls_context(self.tls_ca, self.tls_cert, self.tls_key, os.environ.get("BOUNDFOR_TLS_KEY_PASSWORD", ""))
 
     def _password(self) -> str:
         if self.sasl_password_file:
