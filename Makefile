@@ -35,7 +35,7 @@ bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: set PYTHON")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 
