@@ -1,12 +1,13 @@
 """Paths and tables, and how to read them. The API and every command that reads files go through `Inputs`."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from boundfor.api.errors import in_python_words
 from boundfor.api.settings import FileSettings, take
 from boundfor.models.bundle import Bundle
 from boundfor.models.report import report_counts, tell
@@ -60,6 +61,7 @@ class Inputs:
     fields: Mapping[str, str] = field(default_factory=dict)  # our names for fields, and the user's
     trip_when: str | None = None
     rules: Rules = field(default_factory=Rules)
+    worded: Callable[[str], str] = str  # puts a message that names options in its reader's words
 
     def __post_init__(self) -> None:
         self.paths, self.skipped = list(dict.fromkeys(self.paths)), Counter[str]()
@@ -69,7 +71,11 @@ class Inputs:
     def of(cls, sources: Sources, keywords: dict[str, Any]) -> Self:
         """Removes the keywords that it uses."""
         files, rules = take(FileSettings, keywords), take(GivenRules, keywords)
-        return cls(paths_of(sources), files, keywords.pop("fields", {}), keywords.pop("trip_when", None), rules)
+        fields, trip_when = keywords.pop("fields", {}), keywords.pop("trip_when", None)
+        return cls(paths_of(sources), files, fields, trip_when, rules, in_python_words)
+
+    def advise(self, sentence: str) -> None:
+        tell(self.worded(sentence))
 
     def trip_settings(self) -> dict[str, Any]:
         return settings_of(self.rules, self.trip_when)
@@ -89,7 +95,8 @@ class Inputs:
         return Reading(wire or Wire(), self.skipped, **asdict(self.files) | more)
 
     def trips(self) -> Iterator[Trip]:
-        yield from cut_trips(read_fleet(self.paths, self.reading(self.wire(), distinct=True)), self.rules, self.skipped)
+        pings = read_fleet(self.paths, self.reading(self.wire(), distinct=True))
+        yield from cut_trips(pings, self.rules, self.skipped, self.advise)
         report_counts("skipped", self.skipped)
 
     def labelled_pings(self) -> tuple[Iterator[Ping], list[Label]]:

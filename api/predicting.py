@@ -15,6 +15,7 @@ from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.models.report import report_counts
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.stream.processors.build import TAPS_TASK, open_bundles
+from boundfor.tracks.advice import advice
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import encode_ping
@@ -92,7 +93,7 @@ class Answers:
     def messages(self, every_ping: bool, close: bool) -> Iterator[bytes]:
         """As JSON. They can be read once."""
         runner, kind = self._runner, self._kind
-        sent = chain(runner.run(self._values, [kind]), runner.close([kind]) if close else ())
+        sent = chain(runner.run(self._values, [kind]), runner.close([kind], only_ended=not close))
         messages = chain.from_iterable(values for _, values in sent)
         if kind == "trips" and not (self._ends_are_real or close):
             return (message for message in messages if orjson.loads(message)["reason"] != "end")
@@ -113,3 +114,10 @@ class Answers:
     def report_unused(self) -> None:
         report_counts("rejected", self._runner.state.reasons)
         report_counts("skipped", self._inputs.skipped)
+        if not self._runner.of_taps:
+            state = self._runner.state
+            unused = state.reasons + state.fleet.idle
+            if "predictions" in self._runner.answers:
+                unused["thinned"] = state.counts["thinned"] - state.fleet.idle.total()
+            if sentence := advice(state.counts["pings"], unused, state.fleet.rules):
+                self._inputs.advise(sentence)

@@ -73,10 +73,10 @@ class Runner:
             self.processor.process([(self.state, batch)], _now_ms())
             yield from self._sent(kinds)
 
-    def close(self, kinds: Sequence[str]) -> Iterator[Sent]:
-        """Ends every open trip."""
+    def close(self, kinds: Sequence[str], only_ended: bool = False) -> Iterator[Sent]:
+        """Ends every open trip, or only writes those that have ended and are waiting for late pings."""
         if isinstance(self.processor, PingProcessor):
-            self.processor.close(self.state)
+            self.processor.close(self.state, only_ended)
         yield from self._sent(kinds)
 
     def _sent(self, kinds: Sequence[str]) -> list[Sent]:

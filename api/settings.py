@@ -33,6 +33,7 @@ class TripKeywords(TypedDict, total=False):
     max_speed_kmh: float
     max_fixes: int
     max_open_trips: int
+    max_state_mb: int
 
 
 class DataKeywords(TripKeywords, total=False):

@@ -21,7 +21,7 @@ class Trip(OfTrip, kw_only=True):
 
     TOPIC = "gps.trips"
 
-    reason: Literal["end", "stop", "timeout", "clock", "too_long", "too_many_trips"]
+    reason: Literal["end", "stop", "timeout", "next_trip", "unfinished", "clock", "too_long", "too_many_trips"]
     start_ts: Time
     end_ts: Time
     fixes: Count

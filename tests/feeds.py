@@ -47,11 +47,15 @@ def commutes(days, *, vehicles=1, routes=None, start_ms=T0, name="van", ticks=30
     return sorted(pings, key=lambda ping: ping.ts_ms)
 
 
-def park(near, count, *, start_ms, noise_m=20, seed=0):
+def ended(pings):
+    return [*pings[:-1], pings[-1]._replace(end=True)]
+
+
+def park(near, count, *, start_ms, noise_m=20, seed=0, cadence_s=15):
     rng = random.Random(seed)
     return [
         near._replace(
-            ts_ms=start_ms + n * 15_000,
+            ts_ms=start_ms + round(n * cadence_s * 1000),
             lat=near.lat + rng.gauss(0, noise_m) / DEGREE_M,
             lon=near.lon + rng.gauss(0, noise_m) / DEGREE_M / math.cos(math.radians(near.lat)),
         )
@@ -74,6 +78,7 @@ class Seen:
             first = min(outcome.changed_from, outcome.ticks - 1)
             assert first <= len(self.ticks)
             self.ticks[first:] = [(round(lat, 7), round(lon, 7)) for lat, lon in zip(*outcome.read(first), strict=True)]
+            self.update = outcome
             self.last = (outcome.origin_ms, outcome.fix, [x for tick in self.ticks for x in tick])
             outcome = "prediction"
         self.outcomes.append(outcome)

@@ -1,124 +1,228 @@
-"""Where trips begin and end in a cleaned track. The answer depends on the track alone."""
+"""Is a trip on, by how the vehicle moves?
 
+Any trip ends at a gap longer than the timeout. One with no id and no meter also begins when the vehicle leaves the spot
+where it stood, and ends when it stands again. The spot is as wide as the stop radius, or as the tracker's noise.
+Only the first fix of every 15 s is looked at, and each decision rests on earlier fixes alone, so a late ping takes
+back just the decisions made after its time.
+"""
+
+from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
-from boundfor.tracks.fix import HALF_TURN, Fix, metres
+from boundfor.tracks.clock import ABSENCE_MS, patience_ms
+from boundfor.tracks.fix import HALF_TURN, Fix, grain_m, metres
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.track import AHEAD_MS, Track
+from boundfor.tracks.track import PROMPT_MS, SHORT, Track
 
-FALSE_START_FIXES = 8  # a track this short gives way to a longer one that contradicts it
-_AGREEING_FIXES = 3
-_SAMPLE_MS = 15_000
-_HOME_SAMPLES = 8
-_PROMPT_START_MS = 120_000
-_CORE = 0.4  # of the stop radius: a fix this close to the spot is at it
+SAMPLE_MS = 15_000
+BRIEF_MS = 120_000
+_CORE = 0.4  # of the radius: a fix this close to the spot is at it
 _STAYING = 0.9  # the share of a stop's fixes that lie within its radius
+_WIDEST = 3  # stop radii, however noisy the tracker
+_DRIVING_M_MS = 0.7e-3  # 2.5 km/h in a straight line: slower, and it stood through a silence
 
 
 class Cut(NamedTuple):
-    """A trip that has ended: fixes `start` up to but not including `stop`."""
+    """A trip that has ended, by the times of its first and last fix."""
 
-    start: int
-    stop: int
+    start_ms: int
+    end_ms: int
     reason: str
+    final_ms: int = 0  # when the track reaches this time, no late ping can fill the gap that ended it
 
 
-def cut_at_gaps(track: Track, start: int, gap_ms: int) -> tuple[list[Cut], int | None]:
-    """For a feed that says when it is on a trip: the trips that silence ended, and the open one's first fix."""
-    ended = []
-    for at in track.breaks:
-        if at <= start:
-            continue
-        before, after = track[at - 1], track[at]
-        if after[0] - before[0] > gap_ms:
-            if at - start >= _AGREEING_FIXES:  # fewer were a clock that began wrong
-                ended.append(Cut(start, at, "timeout"))
-            start = at
-        elif at - start <= FALSE_START_FIXES and not track.reachable(before, after):
-            if len(track) - at >= max(_AGREEING_FIXES, at - start + 1):
-                start = at
-    return ended, start if start < len(track) else None
+class Turn(NamedTuple):
+    """A decision made at one fix: a trip is on since some time, or the vehicle has stood since then."""
+
+    at_ms: int
+    on: bool
+    since_ms: int
+    cut: Cut | None = None
 
 
-class MotionCutter:
-    """Cuts at stops and gaps. It looks at one fix every 15 s, so that a tracker's cadence does not matter."""
+class Cutter:
+    __slots__ = ("_home", "by_motion", "rules", "turns")
 
-    __slots__ = ("at", "away", "base", "due_ms", "ended", "home", "home_samples", "near", "rules", "start")
+    def __init__(self, rules: Rules, by_motion: bool, turns: tuple[Turn, ...] = ()) -> None:
+        self.rules, self.by_motion, self.turns = rules, by_motion, turns
+        self._home: tuple[int, Fix] | None = None  # a cache: where it stands, until the track changes before that time
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
-        self.ended: list[Cut] = []
-        self.start: int | None = None
-        self.at = -1  # the last fix looked at
-        self.due_ms = 0
-        self.base = 0  # the first fix since the last gap or jump
-        self.home: Fix = (0, 0, 0)  # when it was first seen parked, and where
-        self.home_samples = 0
-        self.near = 0  # the last sample at home
-        self.away = 0  # samples in a row outside the radius
+    def state(self, track: Track, floor_ms: int) -> tuple[bool, int]:
+        """Whether a trip is on, and the index of its first fix, or else of the first fix of the stand."""
+        on, since_ms = self.turns[-1][1:3] if self.turns else (not self.by_motion, 0)
+        first = track.index(max(since_ms, floor_ms if self.by_motion else floor_ms + 1))
+        return on and first < len(track), first
 
-    def advance(self, track: Track) -> None:
-        """Looks at what was appended since the last call. A stop is final, so it looks no further than one."""
-        while not (self.ended and self.ended[-1].reason == "stop") and self.at + 1 < len(track):
-            index = self.at + 1
-            if track[index][0] < self.due_ms:
-                index = len(track) if track[-1][0] < self.due_ms else track.index(self.due_ms)
-            index = min([index, *(at for at in track.breaks if at > self.at)])
-            if index == len(track):
-                return
-            self.at = index
-            self._look(track, index, track[index])
+    def cuts(self, floor_ms: int) -> list[Cut]:
+        """The trips that have ended since then."""
+        return [turn.cut for turn in self.turns if turn.cut and turn.cut.end_ms > floor_ms] if self.turns else []
 
-    def _look(self, track: Track, index: int, fix: Fix) -> None:
-        if index == 0 or (index in track.breaks and self._breaks_off(track, index)):
-            self.start, self.base, self.near, self.away = None, index, index, 0
-            self.home, self.home_samples = fix, 1
-        elif fix[0] < self.due_ms:
-            return
-        elif self.start is None:
-            self._look_for_start(track, index, fix)
-        elif (end := self._stop(track, self.start, index)) is not None:
-            self.ended.append(Cut(self.start, end + 1, "stop"))
-            self.start = None
-        self.due_ms = fix[0] + _SAMPLE_MS - (fix[0] - self.home[0]) % _SAMPLE_MS
+    def follow(self, track: Track, floor_ms: int, start: int | None, before: Fix, fix: Fix) -> bool:
+        """`advance`, for a fix that has simply followed another, and with less work."""
+        if before[0] // SAMPLE_MS == fix[0] // SAMPLE_MS:
+            return False
+        if start is not None and not track.jumps:
+            turn = self._arrival(track, start, len(track) - 1, fix)
+            self.turns += (turn,) if turn else ()
+            return bool(turn)
+        at_home = self._home and not track.jumps and metres(self._home[1], fix) <= self.rules.stop_radius_m
+        return not at_home and self.advance(track, floor_ms, before[0])
 
-    def _breaks_off(self, track: Track, index: int) -> bool:
-        before, after = track[index - 1], track[index]
-        if after[0] - before[0] > max(self.rules.gap_s * 1000, AHEAD_MS):
-            if self.start is not None:
-                self.ended.append(Cut(self.start, index, "timeout"))
-            return True
-        return not track.reachable(before, after) and (self.start is None or index - self.start <= FALSE_START_FIXES)
+    def advance(self, track: Track, floor_ms: int, after_ms: int) -> bool:
+        """Looks at the fixes after that time, anew if need be. Returns whether a decision has changed."""
+        before = self.turns
+        while self.turns and self.turns[-1].at_ms > after_ms:
+            self.turns = self.turns[:-1]
+        if self._home and self._home[0] > after_ms:
+            self._home = None
+        index = track.index(max(after_ms, floor_ms) + 1)
+        while index < len(track):
+            fix, before_ms = track[index], track[index - 1][0]
+            telling = self.by_motion or track.jumps or fix[0] - before_ms > PROMPT_MS
+            if telling and before_ms // SAMPLE_MS != fix[0] // SAMPLE_MS:
+                on, first = self.state(track, floor_ms)
+                if index > first and (turn := self._look(track, on, first, index, fix)):
+                    self.turns, self._home = (*self.turns, turn), None
+            index = track.index((fix[0] // SAMPLE_MS + 1) * SAMPLE_MS)
+        return self.turns != before
 
-    def _look_for_start(self, track: Track, index: int, fix: Fix) -> None:
-        radii = metres(self.home, fix) / self.rules.stop_radius_m
-        self.away = self.away + 1 if radii > 1 else 0
-        if self.away >= (2 if radii > 1.5 else 4):
-            prompt = track[self.near][0] - self.home[0] <= _PROMPT_START_MS
-            self.start = self.base if prompt else self.near
-        if radii <= _CORE or (radii <= 1 and fix[0] - track[self.near][0] > _PROMPT_START_MS):
-            self.near = index
-        if radii <= 1 and self.home_samples < _HOME_SAMPLES:
-            self.home_samples = count = self.home_samples + 1
-            since_ms, lat, lon = self.home
-            self.home = (since_ms, lat + (fix[1] - lat) // count, lon + _east(fix[2], lon) // count)
+    def forget(self, floor_ms: int) -> None:
+        self.turns = tuple(turn for turn in self.turns if (turn.since_ms, turn.at_ms) > (floor_ms, floor_ms))
+        self._home = None
 
-    def _stop(self, track: Track, start: int, index: int) -> int | None:
-        """The fix at which the vehicle arrived, if it has stood there for long enough."""
-        fix, radius_m = track[index], self.rules.stop_radius_m
-        first = track.index(fix[0] - self.rules.stop_s * 1000 + 1) - 1
-        if first <= start or metres(track[first], fix) > 2 * radius_m:
+    def bounds(self, track: Track, cut: Cut) -> tuple[int, int] | None:
+        """The trip's fixes, without spikes at its very end. None if it was no trip."""
+        start, stop = track.index(cut.start_ms), track.index(cut.end_ms + 1)
+        for jump in map(track.index, reversed(track.jumps)):
+            if 0 < stop - jump < jump - start and _brief(track, jump, stop):
+                stop = jump
+        drift = self.by_motion and cut.reason not in ("end", "too_long")
+        return None if start >= stop or (drift and self._went_nowhere(track, start, stop)) else (start, stop)
+
+    def _went_nowhere(self, track: Track, start: int, stop: int) -> bool:
+        """Whether what looked like a trip was only drift: it ends where it began, and was never far from there."""
+        first, last = track[start], track[stop - 1]
+        if metres(first, last) > 2 * _WIDEST * self.rules.stop_radius_m:
+            return False
+        around = _Stand(_samples(track, max(0, start - SHORT), min(len(track) - 1, stop + 2 * SHORT), 8 * SHORT))
+        radius_m = self._radius_m(track, around.fixes, around.spread_m if around.jitters() else 0)
+        far = (metres(first, track[at]) > 3 * radius_m for at in range(start, stop))
+        return metres(first, last) < 1.75 * radius_m and not any(far)
+
+    def _look(self, track: Track, on: bool, first: int, index: int, fix: Fix) -> Turn | None:
+        before, rules = track[index - 1], self.rules
+        if fix[0] - before[0] > PROMPT_MS and (reason := self._silence(track, index)):
+            gap_ms = (rules.gap_s if self.by_motion else rules.timeout_s) * 1000
+            final_ms = max(before[0] + gap_ms + rules.lateness_s * 1000, fix[0] + PROMPT_MS + 1)
+            real = on and not (reason == "timeout" and _began_on_wrong_clock(track, first, index))
+            cut = Cut(track[first][0], before[0], reason, final_ms) if real else None
+            return Turn(fix[0], not self.by_motion, fix[0], cut)
+        for at in map(track.index, track.jumps[-2:]):  # a wrong start gives way to a longer track that contradicts it
+            if first < at <= index and (not on or (at - first <= index - at and _brief(track, first, at))):
+                return Turn(fix[0], not self.by_motion, track[at][0])
+        if not self.by_motion:
             return None
-        at = sorted({*range(first, index, max(1, (index - first) // 20)), index})
-        stay = [track[i] for i in at]
-        lat, east = np.median([(other[1], _east(other[2], fix[2])) for other in stay], axis=0)
-        radii = [metres((0, int(lat), fix[2] + int(east)), other) / radius_m for other in stay]
-        if max(radii[0], radii[-1]) > 1 or sum(r <= 1 for r in radii) < _STAYING * len(radii):
+        return self._arrival(track, first, index, fix) if on else self._departure(track, first, index, fix)
+
+    def _silence(self, track: Track, index: int) -> str | None:
+        """Why the gap before this fix ends a trip, if it does."""
+        before, fix = track[index - 1], track[index]
+        gap_ms = fix[0] - before[0]
+        if gap_ms > patience_ms(track, self.rules.timeout_s, index):
+            return "timeout"
+        long = self.by_motion and gap_ms > max(self.rules.gap_s * 1000, 1.5 * max(track.gaps_ms(index), default=gap_ms))
+        return "stop" if long and metres(before, fix) < _DRIVING_M_MS * gap_ms else None
+
+    def _departure(self, track: Track, first: int, index: int, fix: Fix) -> Turn | None:
+        early = [] if self._home else _samples(track, first, index, SHORT + 2)[:-2] or [track[first]]
+        home = self._home[1] if self._home else _centre(early)
+        if len(early) == SHORT:
+            self._home = (fix[0], home)
+        if metres(home, fix) <= self.rules.stop_radius_m:
             return None
-        return next((i for i, r in zip(at, radii, strict=True) if r <= _CORE), first)
+        recent = _samples(track, index, first, 4 * SHORT)
+        stand = _Stand(recent[3:] or recent)
+        radius_m = self._radius_m(track, recent, 0 if stand.creeps(0) else stand.spread_m)
+        radii = [metres(home, sample) / radius_m for sample in recent]
+        away = 2 if radii[0] > 1.5 else 4
+        if len(radii) <= away or min(radii[:away]) <= 1:
+            return None
+        inside = [(sample[0], r) for sample, r in zip(recent, radii, strict=True) if r <= 1] or [(recent[-1][0], 0)]
+        left_ms = next((ts_ms for ts_ms, r in inside if r <= _CORE and inside[0][0] - ts_ms <= BRIEF_MS), inside[0][0])
+        return Turn(fix[0], True, track[first][0] if left_ms - track[first][0] <= BRIEF_MS else left_ms)
+
+    def _arrival(self, track: Track, start: int, index: int, fix: Fix) -> Turn | None:
+        rules = self.rules
+        first = track.index(fix[0] - rules.stop_s * 1000 + 1) - 1
+        if first <= start or metres(track[first], fix) > max(_WIDEST * rules.stop_radius_m, 3 * track.error_m):
+            return None
+        stay = [track[at] for at in (*range(first, index, max(1, (index - first) // 20)), index)]
+        stand = _Stand(stay)
+        radius_m = self._radius_m(track, stay, stand.spread_m if stand.jitters() else 0)
+        inside = [away_m <= radius_m for away_m in stand.away_m]
+        if not (inside[0] and inside[-1] and sum(inside) >= _STAYING * len(stay)):
+            return None
+        if stand.creeps(radius_m * max(0.3, 1.4 / len(stay) ** 0.5)):
+            return None
+        end_ms = next((f[0] for f, m in zip(stay, stand.away_m, strict=True) if m <= _CORE * radius_m), stay[0][0])
+        return Turn(fix[0], False, end_ms, Cut(track[start][0], end_ms, "stop"))
+
+    def _radius_m(self, track: Track, fixes: list[Fix], spread_m: float) -> float:
+        radius_m = self.rules.stop_radius_m
+        return max(radius_m, min(3 * spread_m, _WIDEST * radius_m), grain_m(*fixes), 1.5 * track.error_m)
 
 
-def _east(lon: int, origin: int) -> int:
-    return (lon - origin + HALF_TURN) % (2 * HALF_TURN) - HALF_TURN
+class _Stand:
+    """Fixes of a vehicle that may be standing."""
+
+    def __init__(self, fixes: list[Fix]) -> None:
+        self.fixes, centre = fixes, _centre(fixes)
+        self.away_m = [metres(centre, fix) for fix in fixes]
+        self.spread_m = median(self.away_m)
+
+    def creeps(self, least_m: float) -> bool:
+        """Whether they move along, as in a jam, by more than they scatter."""
+        third = max(1, len(self.fixes) // 3)
+        return metres(_centre(self.fixes[:third]), _centre(self.fixes[-third:])) > max(least_m, 1.8 * self.spread_m)
+
+    def jitters(self) -> bool:
+        """Whether they hop to and fro, as noise does. Driving gets further in two steps than in one."""
+        one, two = ([metres(a, b) for a, b in zip(self.fixes, self.fixes[n:], strict=False)] for n in (1, 2))
+        return len(two) > 2 and self.spread_m < median(one) and median(two) < 1.3 * median(one)
+
+
+def standing(track: Track, radius_m: float) -> bool:
+    first = max(0, track.index(track[-1][0] - BRIEF_MS + 1) - 1)
+    return all(metres(track[at], track[-1]) <= radius_m for at in range(first, len(track)))
+
+
+def _brief(track: Track, first: int, stop: int) -> bool:
+    """Whether these fixes are so few that all of them can be wrong."""
+    return stop - first <= 2 or track[stop - 1][0] - track[first][0] < BRIEF_MS
+
+
+def _began_on_wrong_clock(track: Track, first: int, index: int) -> bool:
+    """Whether the fixes before a long gap are too few for a trip, or the vehicle drives on as if there were no gap."""
+    if index - first <= 2:
+        return index - first == 1 or track[index - 1][0] - track[first][0] < BRIEF_MS
+    a, b, c = track[index - 2], track[index - 1], track[index]
+    drives_on = metres(b, c) < 3 * metres(a, b) and metres(a, c) > 1.3 * metres(a, b)
+    return _brief(track, first, index) and (drives_on or c[0] - b[0] > ABSENCE_MS)
+
+
+def _samples(track: Track, index: int, last: int, most: int) -> list[Fix]:
+    """The first fix of every 15 s, from one fix forwards or backwards to another."""
+    found = [track[index]]
+    while index != last and len(found) < most:
+        if index < last:
+            index = min(last, track.index((found[-1][0] // SAMPLE_MS + 1) * SAMPLE_MS))
+        else:
+            index = max(last, track.index(track[index - 1][0] // SAMPLE_MS * SAMPLE_MS))
+        found.append(track[index])
+    return found
+
+
+def _centre(fixes: list[Fix]) -> Fix:
+    lon = fixes[0][2]
+    east = median([(fix[2] - lon + HALF_TURN) % (2 * HALF_TURN) - HALF_TURN for fix in fixes])
+    return 0, round(median([fix[1] for fix in fixes])), lon + round(east)

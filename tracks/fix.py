@@ -3,11 +3,11 @@
 import math
 import struct
 from bisect import bisect_left
+from math import floor
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.geo import METRES_PER_DEGREE
 from boundfor.tracks.ping import Ping
 
@@ -18,11 +18,10 @@ UNITS = 1e7  # to a degree
 HALF_TURN = 1_800_000_000
 
 _COLUMNS = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
-_METRES_PER_UNIT = METRES_PER_DEGREE / UNITS
+METRES_PER_UNIT = METRES_PER_DEGREE / UNITS
 _RADIANS_PER_UNIT = math.radians(1 / UNITS)
 _EARLIEST_MS = 631_152_000_000  # 1990: clocks that were never set say 1970, or 1980 if they are GPS clocks
 _LATEST_MS = 4_102_444_800_000  # 2100
-_NO_FIX_DEGREES = 1e-3
 
 
 class Fixes:
@@ -51,11 +50,18 @@ class Fixes:
 
     def truncate(self, index: int) -> None:
         del self.data[index * SIZE :]
-        self._intact = {reader: min(intact, index * SIZE) for reader, intact in self._intact.items()}
+        self._touch(index)
+
+    def insert(self, index: int, fix: Fix) -> None:
+        self.data[index * SIZE : index * SIZE] = PACKED.pack(*fix)
+        self._touch(index)
 
     def drop_before(self, index: int) -> None:
         """Leaves the old `data` as it was, for whoever still holds it."""
         self.data, self._intact = self.data[index * SIZE :], {}
+
+    def _touch(self, index: int) -> None:
+        self._intact = {reader: min(intact, index * SIZE) for reader, intact in self._intact.items()}
 
 
 def index_at(packed: bytearray, ts_ms: int) -> int:
@@ -63,16 +69,17 @@ def index_at(packed: bytearray, ts_ms: int) -> int:
     return bisect_left(memoryview(packed).cast("q")[::2], ts_ms)
 
 
-def fix_of(ping: Ping) -> Fix:
-    """The ping's fix, unless it is wrong whatever came before it."""
+def fix_of(ping: Ping) -> Fix | str:
+    """The ping's fix, or why it is wrong whatever came before it."""
     ts_ms, lat, lon = ping.ts_ms, ping.lat, ping.lon
-    if not (-90 <= lat <= 90 and -180 <= lon <= 180):
-        raise UnusableError("swapped_lat_lon" if abs(lon) <= 90 and abs(lat) <= 180 else "impossible_position")
-    if -_NO_FIX_DEGREES < lat < _NO_FIX_DEGREES and -_NO_FIX_DEGREES < lon < _NO_FIX_DEGREES:
-        raise UnusableError("no_fix")
+    if not (-90.0 <= lat <= 90.0 and -180.0 <= lon <= 180.0):
+        swapped = abs(lon) <= 90 and abs(lat) <= 180
+        return "swapped_lat_lon" if swapped else "no_fix" if math.isnan(lat) else "impossible_position"
+    if -0.001 < lat < 0.001 and -0.001 < lon < 0.001:
+        return "no_fix"
     if not _EARLIEST_MS < ts_ms < _LATEST_MS:
-        raise UnusableError("wrong_clock")
-    return ts_ms, round(lat * UNITS), round(lon * UNITS)
+        return "wrong_clock"
+    return ts_ms, floor(lat * UNITS + 0.5), floor(lon * UNITS + 0.5)  # quicker than round()
 
 
 def metres(a: Fix, b: Fix) -> float:
@@ -80,7 +87,13 @@ def metres(a: Fix, b: Fix) -> float:
     east = b[2] - a[2]
     if not -HALF_TURN < east < HALF_TURN:
         east = 2 * HALF_TURN - abs(east)
-    return math.hypot(b[1] - a[1], east * math.cos(a[1] * _RADIANS_PER_UNIT)) * _METRES_PER_UNIT
+    return math.hypot(b[1] - a[1], east * math.cos(a[1] * _RADIANS_PER_UNIT)) * METRES_PER_UNIT
+
+
+def grain_m(*fixes: Fix) -> float:
+    """How far apart rounding alone can put two such fixes, if they have three decimals or fewer. Else 0."""
+    step = math.gcd(100_000, *(fix[1] for fix in fixes), *(fix[2] for fix in fixes))
+    return 1.5 * step * METRES_PER_UNIT if step >= 10_000 else 0
 
 
 def columns(packed: bytes | bytearray) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:

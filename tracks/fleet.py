@@ -2,9 +2,11 @@
 
 import heapq
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.tracks.advice import advice
+from boundfor.tracks.cutting import standing
 from boundfor.tracks.fix import fix_of
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
@@ -12,20 +14,23 @@ from boundfor.tracks.trip import CADENCE_S, Trip
 from boundfor.tracks.trip_state import THINNED, Finished, Key, TripState, Watch
 from boundfor.tracks.update import Update
 
-_NOT_HEARD = frozenset({"late", "wrong_clock"})  # or a track with a wrong clock would be kept alive for ever
-
 # An ended trip is remembered, to turn away its stragglers, until the timeout. Live, that is about three for each
 # open one. A fast replay ends far more in that time, so past that share the oldest are forgotten early.
 _CLOSED_PER_OPEN = 3
 _CLOSED_AT_LEAST = 2000
+_PING_BYTES = 6000  # the most that one ping adds: a new state, with all its meta
+_CROWD = 16  # trips open at once under one vehicle id: more, and it names no single vehicle
 
 
 class Fleet:
     def __init__(self, rules: Rules, cadence_s: int = CADENCE_S) -> None:
         self.rules, self.cadence_ms = rules, cadence_s * 1000
-        self.max_trips = rules.max_open_trips
+        self.max_trips = rules.max_open_trips  # a fleet with a share of these gets that share of the bytes too
         self.watch: Watch | None = None
         self.trips: dict[Key, TripState] = {}
+        self.idle: Counter[str] = Counter()  # pings thinned between trips, by why no trip was on
+        self._room = 0  # pings that can come before the bytes must be counted again
+        self._vehicles: dict[str, list[TripState]] = {}
         self._closed: OrderedDict[Key, TripState] = OrderedDict()
         # For the caller to empty:
         self.finished: Finished = []
@@ -37,29 +42,36 @@ class Fleet:
 
         Neither time is the ping's own. They measure silence: where its clock stands, and when this ping came.
         """
-        try:
-            fix = fix_of(ping)
-        except UnusableError as error:
-            return error.reason
-        key = (ping.run, ping.vehicle_id, ping.trip_id)
+        fix, key = fix_of(ping), (ping.run, ping.vehicle_id, ping.trip_id)
         trip = self.trips.get(key)
-        if trip is None or now_ms - trip.seen_ms > self.rules.timeout_s * 1000:
-            trip = self._open(key, now_ms)
-        outcome = trip.add(ping, fix, self.finished, self.watch)
-        if heard_ms > trip.seen_ms and (type(outcome) is Update or outcome not in _NOT_HEARD):
+        if trip and now_ms - trip.seen_ms > trip.wait_ms and self._expire(trip, now_ms):
+            trip = None
+        if type(fix) is str and (
+            fix == "wrong_clock" or not ((ping.end and trip) or (ping.engaged is not None and not key[2]))
+        ):
+            return fix
+        trip = trip or self._open(key, now_ms)
+        closed, outcome = trip.closed, trip.add(ping, fix, self.finished, self.watch)
+        if heard_ms > trip.seen_ms and (type(outcome) is Update or trip.is_alive(outcome)):
             trip.seen_ms = heard_ms
-        self.changed[trip.key] = trip
-        if trip.closed:
-            self._note_closed(trip)
+        if outcome is THINNED and trip.start is None:
+            self.idle["parked" if trip.cutter.by_motion else "off"] += 1
+        self.changed[key] = trip
+        if closed is not trip.closed:
+            self._note(trip)
+        if len(trip.siblings) > 1 and not trip.siblings[trip.closed - 2].closed:
+            self._move_on(trip, outcome)
+        self._room -= 1
+        if self._room < 0:
+            self._limit_bytes()
         return outcome
 
     def restore(self, trips: Iterable[tuple[int, TripState]]) -> None:
         """Takes in trips from a checkpoint, each with its `seen_ms`."""
         for seen_ms, trip in sorted(trips, key=lambda pair: pair[0]):
-            trip.seen_ms = seen_ms
-            self.trips[trip.key] = trip
-            if trip.closed:
-                self._closed[trip.key] = trip
+            self._enter(trip, seen_ms)
+            self._note(trip)
+            self.changed.pop(trip.key, None)
 
     def adopt(self, trip: TripState, seen_ms: int) -> None:
         """Takes over another fleet's trip. Of two with one key, the one that has been silent for longer is ended."""
@@ -70,69 +82,115 @@ class Fleet:
             return
         if ours:
             self._drop(ours, "timeout")
-        self.restore([(seen_ms, trip)])
-        self.changed[trip.key] = trip
+        self._note(self._enter(trip, seen_ms))
+        self._room = 0
 
     def erase(self, vehicle_id: str) -> None:
-        self.remove([trip for key, trip in self.trips.items() if key[1] == vehicle_id])
+        self.remove(list(self._vehicles.get(vehicle_id, ())))
 
     def remove(self, trips: Iterable[TripState]) -> None:
         """Forgets them without ending them."""
         for trip in trips:
             del self.trips[trip.key]
+            trip.siblings.remove(trip)
+            if not trip.siblings:
+                del self._vehicles[trip.key[1]]
             self._closed.pop(trip.key, None)
             self.changed.pop(trip.key, None)
             self.dropped.append(trip)
 
     def evict(self, now_ms: int) -> None:
         """Ends the trips, and forgets the vehicles, that have been silent for too long."""
-        since_ms = now_ms - self.rules.timeout_s * 1000
-        for trip in [trip for trip in self.trips.values() if trip.seen_ms < since_ms]:
-            self._drop(trip, "timeout")
+        for trip in [trip for trip in self.trips.values() if now_ms - trip.seen_ms > trip.wait_ms]:
+            if trip.key in self.trips:
+                self._expire(trip, now_ms)
+
+    def flush(self) -> None:
+        """For the end of a file: hands out the trips that have ended, and were only waiting for late pings."""
+        for trip in [trip for trip in self.trips.values() if not trip.closed]:
+            trip.flush(self.finished)
+            self._note(trip)
 
     def close(self) -> None:
-        """Ends every trip, as silence would in time."""
+        """For the end of a file: ends every trip. One that was moving until then has not arrived."""
+        end_ms = max((trip.track[-1][0] for trip in self.trips.values() if len(trip.track) > 2), default=0)
         for trip in list(self.trips.values()):
-            self._drop(trip, "timeout")
+            recent = trip.start is not None and end_ms - trip.track[-1][0] < self.rules.timeout_s * 1000
+            self._drop(
+                trip, "unfinished" if recent and not standing(trip.track, self.rules.stop_radius_m) else "timeout"
+            )
 
     def open_trips(self) -> int:
         return sum(trip.start is not None for trip in self.trips.values())
 
     def _open(self, key: Key, now_ms: int) -> TripState:
-        if key in self.trips:
-            self._drop(self.trips[key], "timeout")
-        elif len(self.trips) >= self.max_trips:
+        if len(self.trips) >= self.max_trips:
             count = len(self.trips) - self.max_trips + 1 + self.max_trips // 20  # many, so that this is rare
             for trip in heapq.nsmallest(count, self.trips.values(), lambda t: (t.start is not None, t.seen_ms)):
                 self._drop(trip, "too_many_trips")
-        trip = self.trips[key] = TripState(key, self.rules, self.cadence_ms)
-        trip.seen_ms = now_ms
+        return self._enter(TripState(key, self.rules, self.cadence_ms), now_ms)
+
+    def _enter(self, trip: TripState, seen_ms: int) -> TripState:
+        trip.seen_ms, trip.siblings = seen_ms, self._vehicles.setdefault(trip.key[1], [])
+        trip.siblings.append(trip)
+        self.trips[trip.key] = trip
         return trip
 
-    def _note_closed(self, trip: TripState) -> None:
-        closed = self._closed
-        closed[trip.key] = trip
+    def _expire(self, trip: TripState, now_ms: int) -> bool:
+        if over := trip.expire(now_ms - trip.seen_ms, self.finished):
+            self._drop(trip, "timeout")
+        else:
+            self._note(trip)
+        return over
+
+    def _move_on(self, trip: TripState, outcome: Update | str) -> None:
+        others = [other for other in trip.siblings[-_CROWD - 1 :] if not other.closed]
+        if len(others) <= _CROWD and (type(outcome) is Update or outcome is THINNED):
+            for other in sorted(others, key=attrgetter("origin_ms")):
+                if other.key[0] == trip.key[0] and other.pass_by(trip, self.finished):
+                    self._note(other)
+
+    def _limit_bytes(self) -> None:
+        most = self.rules.max_state_mb * 1e6 * self.max_trips / self.rules.max_open_trips
+        size = sum(map(TripState.size, self.trips.values()))
+        for trip in sorted(self.trips.values(), key=TripState.size, reverse=True) if size > 0.95 * most else ():
+            size -= trip.size()
+            self._drop(trip, "too_many_trips")
+            if size <= 0.9 * most:
+                break
+        self._room = int(most - size) // _PING_BYTES
+
+    def _note(self, trip: TripState) -> None:
+        """Keeps the books for a trip that has changed."""
+        closed, self.changed[trip.key] = self._closed, trip
+        if trip.closed != (trip.key in closed):
+            trip.siblings.remove(trip)
+            trip.siblings.insert(0 if trip.closed else len(trip.siblings), trip)
+            if not closed.pop(trip.key, None):
+                closed[trip.key] = trip
         while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.trips) - len(closed)):
-            _, oldest = closed.popitem(last=False)
-            if oldest.closed:  # its id may have come into use again
-                self._drop(oldest, "end")
+            self.remove([next(iter(closed.values()))])
 
     def _drop(self, trip: TripState, reason: str) -> None:
-        if trip.start is not None or trip.ended:
-            trip.close(reason, self.finished)
+        trip.close(reason, self.finished)
         self.remove([trip])
 
 
-def cut_trips(pings: Iterable[Ping], rules: Rules, rejected: Counter[str]) -> Iterator[Trip]:
+def cut_trips(
+    pings: Iterable[Ping], rules: Rules, rejected: Counter[str], advise: Callable[[str], object] | None = None
+) -> Iterator[Trip]:
     """The cleaned trips of a recorded feed, as they end. Those still open at its end come last."""
-    fleet = Fleet(rules)
-    for ping in pings:
+    fleet, count, unused = Fleet(rules), 0, Counter[str]()
+    for count, ping in enumerate(pings, 1):  # noqa: B007
         outcome = fleet.add(ping)
-        if type(outcome) is str and outcome != THINNED:
-            rejected[outcome] += 1
+        if type(outcome) is str and outcome is not THINNED:
+            unused[outcome] += 1
         if fleet.finished or fleet.dropped:
             yield from (trip for _, trip in fleet.finished)
             fleet.finished.clear()
             fleet.dropped.clear()
+    rejected.update(unused)
+    if advise and (sentence := advice(count, unused + fleet.idle, rules)):
+        advise(sentence)
     fleet.close()
     yield from (trip for _, trip in fleet.finished)

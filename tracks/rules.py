@@ -12,7 +12,7 @@ class Rules:
     timeout_s: int = 1800
     """A trip that is silent for this long has ended."""
     gap_s: int = 600
-    """Without a trip id: a longer gap between fixes ends the trip."""
+    """Without a trip id: a longer gap between fixes ends the trip, unless the vehicle drove on."""
     stop_s: int = 300
     """Without a trip id: staying within the stop radius for this long ends the trip."""
     stop_radius_m: float = 100
@@ -23,6 +23,8 @@ class Rules:
     """A trip is closed at this many fixes, and goes on as a new one."""
     max_open_trips: int = 500_000
     """Past this many trips and parked vehicles in one process, the longest silent are closed."""
+    max_state_mb: int = 2000
+    """Past this much memory for their fixes and facts in one process, the largest are closed."""
 
     def __post_init__(self) -> None:
         for setting in fields(Rules):

@@ -1,220 +1,255 @@
-"""Cleaning: which of a vehicle's positions to believe.
+"""Is a position believable?
 
-A track is what judging the positions one by one, in time order, leaves standing. Positions that were not
-believed are kept as doubts. One that arrives out of order winds the track back, and all after it are
-judged again, so the result does not depend on the order of arrival.
+It is if the vehicle could have got there, and it is no old position sent again. Any other is kept as a doubt, and
+believed once the next fixes go on from it. A fix that comes out of order has those after it judged again.
 """
 
-from bisect import bisect_left
-from itertools import pairwise
-from operator import itemgetter
+from operator import sub
 
-from boundfor.tracks.fix import PACKED, SIZE, Fix, Fixes, metres
+from boundfor.tracks.fix import METRES_PER_UNIT, PACKED, SIZE, Fix, Fixes, grain_m, index_at, metres
 
-AHEAD_MS = 300_000  # a fix further ahead than this waits for another to confirm it
-_CONFIRM_MS = 1_800_000
-_GPS_ERROR_M = 100
-_FAR_M = 1000
+PROMPT_MS = 300_000  # the longest step in time that is ordinary for any tracker
+GPS_ERROR_M = 100
+FAR_M = 1000
+SHORT = 8  # fixes: so few can all be wrong
+GOOD_M = GPS_ERROR_M / 3  # a better stated accuracy makes no difference
 _STALE_M = 30  # drift can land on the same coordinates twice; a vehicle that has left the spot does not
-_STALE_FIXES = 32
+_STALE_MS = 90_000  # a slower tracker may well be back at the same bus stop
+_LATELY = -32 * SIZE
 _MAX_DOUBTS = 64
-_SHORT = 16  # fixes, up to which a whole track can still turn out to be wrong
 
-_time, _place = itemgetter(0), itemgetter(1, 2)
+NEVER = 2**62
+Span = tuple[int, int]  # the track has changed between these two times, and nowhere else
 
 
 class Track(Fixes):
-    __slots__ = ("breaks", "doubts", "last", "speed")
+    __slots__ = ("doubts", "error_m", "jumps", "last", "speed")
 
     def __init__(self, max_speed_kmh: float, data: bytes = b"") -> None:
         super().__init__(data)
         self.speed = max_speed_kmh / 3600  # metres a millisecond
         self.last: Fix | None = self[-1] if data else None
         self.doubts: tuple[Fix, ...] = ()  # in time order
-        self.breaks: tuple[int, ...] = ()  # fixes that did not simply follow the one before: jumps and gaps
+        self.jumps: tuple[int, ...] = ()  # the times of fixes that were believed though out of reach
+        self.error_m = GOOD_M  # the accuracy that this tracker usually states
 
-    def reachable(self, a: Fix, b: Fix) -> bool:
-        return metres(a, b) <= _GPS_ERROR_M + self.speed * abs(b[0] - a[0])
+    def index(self, ts_ms: int) -> int:
+        if self.last and ts_ms > self.last[0]:
+            return len(self.data) // SIZE
+        return index_at(self.data, ts_ms) if ts_ms > 1 else 0
+
+    def tail(self) -> list[Fix]:
+        return list(PACKED.iter_unpack(self.data[-(SHORT + 1) * SIZE :]))
+
+    def gaps_ms(self, before: int | None = None) -> list[int]:
+        """The last few, from which a tracker's cadence is judged."""
+        stop = len(self.data) if before is None else before * SIZE
+        times = memoryview(self.data[max(0, stop - (SHORT + 1) * SIZE) : stop]).cast("q")[::2].tolist()
+        return list(map(sub, times[1:], times))
+
+    def cadence_ms(self, before: int | None = None) -> int:
+        gaps = sorted(self.gaps_ms(before))
+        return gaps[(len(gaps) - 1) // 2] if gaps else 0
+
+    def reachable(self, a: Fix, b: Fix, pace: float = 1) -> bool:
+        return metres(a, b) <= GPS_ERROR_M + pace * self.speed * abs(b[0] - a[0])
+
+    def jumps_between(self, first_ms: int, last_ms: int) -> int:
+        """Impossibly fast steps in a trip, believed or not."""
+        if not (self.doubts or self.jumps):
+            return 0
+        near = (doubt for doubt in self.doubts if first_ms - PROMPT_MS <= doubt[0] <= last_ms + PROMPT_MS)
+        doubted = sum(not self.reachable(self[max(0, self.index(doubt[0]) - 1)], doubt) for doubt in near)
+        return doubted + sum(first_ms <= ts_ms <= last_ms for ts_ms in self.jumps)
+
+    def weigh(self, fix: Fix, accuracy: float | None) -> Fix | None:
+        """A fix far less accurate than usual counts only when there has been no other for a while. It then shows
+        that the vehicle has left, or else stands in for the last fix, to show that it has not."""
+        last, error_m = self.last, max(accuracy or 0, GOOD_M)
+        if last and error_m <= 3 * self.error_m:
+            self.error_m = min(self.error_m, error_m)
+        elif not last or (fix[0] - last[0] >= PROMPT_MS / 3 and metres(last, fix) > 2 * error_m):
+            self.error_m = error_m
+        else:
+            return (fix[0], *last[1:]) if fix[0] - last[0] >= PROMPT_MS and metres(last, fix) <= error_m else None
+        return fix
 
     def follow(self, fix: Fix) -> bool:
         """Takes a fix that is in order and plainly right, as nearly all are. The rest go to `add`."""
-        last = self.last
-        if last is None or not 0 < (elapsed_ms := fix[0] - last[0]) <= AHEAD_MS:
-            return False
-        if self.doubts and self.doubts[-1][0] >= last[0]:
-            return False
-        packed, step_m = PACKED.pack(*fix), metres(last, fix)
-        if step_m > _GPS_ERROR_M + self.speed * elapsed_ms or (step_m > _STALE_M and self._seen(fix, packed)):
-            return False
+        last, packed = self.last, PACKED.pack(*fix)
+        if last:
+            elapsed_ms, place = fix[0] - last[0], packed[8:]
+            if not 0 < elapsed_ms <= PROMPT_MS or (self.doubts and self.doubts[-1][0] >= last[0]):
+                return False
+            most_m = (abs(fix[1] - last[1]) + abs(fix[2] - last[2])) * METRES_PER_UNIT  # a quick bound on the step
+            if most_m > FAR_M or most_m > GPS_ERROR_M + self.speed * elapsed_ms:
+                if not self.reachable(last, fix) or self._excursion(last, fix):
+                    return False
+            if most_m > _STALE_M and (self.data.rfind(place, _LATELY) >= 0 or self.data[8:16] == place or self.doubts):
+                if self._stale(last, fix):
+                    return False
         self.data += packed
         self.last = fix
         return True
 
-    def add(self, fix: Fix) -> str | None:
-        """Judges a fix from any time. Returns why it is not believed, if it is not."""
+    def add(self, fix: Fix) -> tuple[str | None, Span | None]:
+        """Judges a fix from any time. Returns why it is not believed, if it is not, and what has changed."""
+        last = self.last
+        if self.follow(fix):
+            return None, (last[0] if last else 0, NEVER)
         index = self.index(fix[0])
         if fix in self.doubts or (index < len(self) and self[index][0] == fix[0]):
-            return "repeat"
-        reason = None
-        for other in sorted([*self._rewind(index), fix]):
-            verdict = self._judge(other)
-            if other is fix:
-                reason = verdict
-        self.doubts = self.doubts[-_MAX_DOUBTS:]
-        index = self.index(fix[0])
-        return None if index < len(self) and self[index] == fix else reason or "jump"
-
-    def believe(self, fix: Fix) -> None:
-        """Takes the newest doubt without waiting for another fix to confirm it."""
-        self._confirm([fix])
+            return "repeat", None
+        if 0 < index < len(self) and self._fits(self[index - 1], fix, self[index]):
+            self.insert(index, fix)
+            return None, (self[index - 1][0], self[index + 1][0])
+        again = index if index == len(self) else index - 3  # those just before may have been judged for want of it
+        if index <= 2 * SHORT and (index < len(self) or self.doubts):
+            again = 0
+        old, kept_ms = self._cut_off(again), self.last[0] if self.last else 0
+        later = sorted([*old, *(doubt for doubt in self.doubts if doubt[0] > kept_ms), fix])
+        self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= kept_ms)
+        self.changed_from("add")
+        reasons = {other: None if self.follow(other) else self._judge(other) for other in later}
+        same = self.changed_from("add") // SIZE
+        new = {*PACKED.iter_unpack(self.data[same * SIZE :])}
+        reason, changed = None if fix in new else reasons[fix] or "jump", new.symmetric_difference(old)
+        if same < again:
+            return reason, (self[same - 1][0] if same else 0, NEVER)
+        if not changed:
+            return reason, None
+        same, stop = self.index(min(changed)[0]), self.index(max(changed)[0] + 1)
+        return reason, (self[same - 1][0] if same else 0, self[stop][0] if stop < len(self) else NEVER)
 
     def forget_after(self, ts_ms: int) -> None:
-        self._truncate(self.index(ts_ms + 1))
+        self._cut_off(self.index(ts_ms + 1))
         self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= ts_ms)
 
     def drop_before(self, index: int) -> None:
         super().drop_before(index)
-        self.breaks = tuple(at - index for at in self.breaks if at > index)
-        self.doubts = tuple(doubt for doubt in self.doubts if doubt > self[0])
+        self.jumps = self.jumps and tuple(ts_ms for ts_ms in self.jumps if ts_ms > self[0][0])
+        self.doubts = self.doubts and tuple(doubt for doubt in self.doubts if doubt > self[0])
 
-    def _rewind(self, index: int) -> list[Fix]:
-        """Goes back to a state that judging in time order passes through, and returns all that came after."""
-        if index < _SHORT and (index < len(self) or self.doubts):
-            index = 0
-        for at in reversed(self.breaks):
-            if 0 < index - at <= _MAX_DOUBTS:  # it may have been taken in a run of doubts, on later evidence
-                index = at
-        later = self._truncate(index)
-        kept = bisect_left(self.doubts, self.last[0] + 1, key=_time) if self.last else 0
-        later += self.doubts[kept:]
-        self.doubts = self.doubts[:kept]
-        return later
+    def _fits(self, before: Fix, fix: Fix, after: Fix) -> bool:
+        """Whether a late fix can be slipped in, with nothing near it to judge again."""
+        troubles = (*self.jumps, *(doubt[0] for doubt in self.doubts))
+        if any(before[0] - PROMPT_MS < ts_ms < after[0] + PROMPT_MS for ts_ms in troubles):
+            return False
+        step_m = min(metres(before, fix), metres(fix, after))
+        if step_m > FAR_M or (step_m > _STALE_M and self._seen(fix)):
+            return False
+        return self.reachable(before, fix) and self.reachable(fix, after)
 
     def _judge(self, fix: Fix) -> str | None:
-        last = self.last
-        if last is None:
+        if reason := self._resolve(self[-1], fix):
+            self.doubts = (*self.doubts[1 - _MAX_DOUBTS :], fix)
+        else:
             self._append(fix)
-        elif not self.follow(fix) and (reason := self._resolve(last, fix)):
-            self.doubts += (fix,)
-            return reason
-        return None
+        return reason
 
     def _resolve(self, last: Fix, fix: Fix) -> str | None:
+        """Makes the track ready for the fix to be appended, or says why not."""
         if fix[0] == last[0]:
             return "repeat"
-        waiting = [doubt for doubt in self.doubts if doubt[0] > last[0]]
-        prompt = fix[0] - last[0] <= AHEAD_MS
-        if prompt and metres(last, fix) > _STALE_M and self._seen(fix, PACKED.pack(*fix)):
-            return None if self._retrace(last, waiting, fix) else "stale_position"
-        if run := self._agreeing(last, waiting, fix):
-            self._confirm([*run, fix])
-        elif self.reachable(last, fix):
-            if not prompt:
-                return "far_ahead"
-            if waiting and metres(last, fix) > _FAR_M:  # perhaps a spike that only the wait put within reach
-                self.breaks += (len(self),)
-            self._append(fix)
-        elif not (
-            self._keep_pace(last, waiting, fix) or self._undo_jump(last, fix) or self._replace_stuck_start(last, fix)
-        ):
+        run = self._run_up_to(last, fix)
+        stale = self._stale(last, fix) and not (run and run[-1][1:] != fix[1:])
+        if (not stale or len(run) >= 2) and (spikes := self._excursion(last, fix)):
+            self._doubt(len(self) - spikes)
+        elif stale:
+            return "stale_position"
+        elif len(run) >= 2 or (run and self.reachable(last, run[0])):
+            self._confirm(run, fix)
+        elif run or not (self.reachable(last, fix, self._pace(*self.tail()[-2:])) or self._thaw(fix, [])):
             return "swapped_lat_lon" if self.reachable(last, (fix[0], fix[2], fix[1])) else "jump"
         return None
 
-    def _seen(self, fix: Fix, packed: bytes) -> bool:
-        """Whether these very coordinates came before: at the start, lately, or as a doubt."""
-        place, data = packed[8:], self.data
-        if data.rfind(place, -_STALE_FIXES * SIZE) >= 0 or data.startswith(place, 8):
+    def _seen(self, fix: Fix) -> bool:
+        """Whether these very coordinates came before: at the start, lately, or as a doubt that was passed over."""
+        if self.data.rfind(place := PACKED.pack(*fix)[8:], _LATELY) >= 0 or self.data[8:16] == place:
             return True
-        return bool(self.doubts) and fix[1:] in map(_place, self.doubts)
+        return fix[1:] in [doubt[1:] for doubt in self.doubts if doubt[1] == fix[1] and doubt < self[-1]]
 
-    def _retrace(self, last: Fix, waiting: list[Fix], fix: Fix) -> bool:
-        """One old position that comes back is stale. One after another is a road driven again."""
-        if self.data.find(PACKED.pack(*fix)[8:]) < 0:
+    def _stale(self, last: Fix, fix: Fix) -> bool:
+        """One old position that comes back is stale, unless the vehicle is going back over its own track."""
+        if not self._seen(fix) or metres(last, fix) <= _STALE_M or grain_m(last, fix):
             return False
-        if waiting:
-            before = waiting[-1]
-            if before[1:] == fix[1:] or not (self.reachable(last, before) and self.reachable(before, fix)):
-                return False
-            self._confirm([before, fix])
-            return True
-        earlier = self.data.rfind(self.data[-8:], 0, -SIZE) // SIZE
-        if earlier < 0 or earlier == len(self) - 2 or not self.reachable(last, fix):
-            return False
-        self._append(fix)
-        return True
+        place, lately = self.data[-8:], self.data[_LATELY:-SIZE]
+        going_back = place in lately and not lately.endswith(place) and self.reachable(last, fix)
+        return self.cadence_ms() <= _STALE_MS and fix[0] - last[0] <= PROMPT_MS and not going_back
 
-    def _agreeing(self, last: Fix, waiting: list[Fix], fix: Fix) -> list[Fix]:
-        """The run of doubts, if any, that the fix continues rather than the track."""
-        run, misses = [fix], 0
-        for doubt in reversed(waiting):
+    def _run_up_to(self, last: Fix, fix: Fix) -> list[Fix]:
+        """The doubts that the fix goes on from, rather than from the track."""
+        stuck = len(self) <= SHORT and self.data.count(self.data[-8:]) == len(self)  # one position, maybe a cached one
+        run, since_ms = [fix], self[0][0] if stuck else last[0]
+        for doubt in reversed(self.doubts[-SHORT:]):
             after = run[-1]
-            agrees = 0 < after[0] - doubt[0] <= _CONFIRM_MS and self.reachable(doubt, after)
-            if self.reachable(last, doubt):
-                agrees = agrees and doubt[0] - last[0] > AHEAD_MS
-            else:
-                agrees = agrees and metres(doubt, after) < metres(last, after)
-            if agrees:
-                run.append(doubt)
-            misses = 0 if agrees else misses + 1
-            if misses > 2:
-                break
+            if since_ms < doubt[0] < after[0] and metres(doubt, after) < metres(last, after):
+                run += [doubt] * self.reachable(doubt, after, pace=2)
         return run[:0:-1]
 
-    def _keep_pace(self, last: Fix, waiting: list[Fix], fix: Fix) -> bool:
-        """A fast train goes past the speed limit, up to twice over, but straight on and steadily."""
-        if len(self) + len(waiting) < 2 or fix[0] - last[0] > AHEAD_MS:
-            return False
-        a, b = (last, waiting[-1]) if waiting else (self[-2], last)
-        if b[0] == fix[0] or metres(a, fix) > 2 * self.speed * (fix[0] - a[0]):
-            return False
-        steps = (fix[0] - b[0]) / (b[0] - a[0])
-        expected = (fix[0], round(b[1] + steps * (b[1] - a[1])), round(b[2] + steps * (b[2] - a[2])))
-        if metres(fix, expected) > metres(b, fix) / 3:
-            return False
-        if waiting:
-            self._confirm([b, fix])
-        else:
-            self._append(fix)
-        return True
-
-    def _undo_jump(self, last: Fix, fix: Fix) -> bool:
-        """If the fix is back where the track was before a recent jump, what followed the jump was spikes."""
-        for at in reversed(self.breaks):
-            before = self[at - 1]
-            if last[0] - before[0] > AHEAD_MS:
-                break
-            if self.reachable(before, fix) and metres(before, fix) < metres(last, fix):
-                self.doubts = tuple(sorted([*self.doubts, *self._truncate(at)]))
-                self._append(fix)
-                return True
-        return False
-
-    def _replace_stuck_start(self, last: Fix, fix: Fix) -> bool:
-        """Three positions that agree outweigh a track that is only one stale position, coming between them."""
-        if len(self) > _SHORT or any(self[index][1:] != last[1:] for index in range(len(self))):
-            return False
-        run = [doubt for doubt in self.doubts if doubt[0] < fix[0] and metres(doubt, fix) < metres(last, fix) / 2]
-        if len(run) < 2 or not all(a[0] < b[0] and self.reachable(a, b) for a, b in pairwise([*run, fix])):
-            return False
-        self.doubts = tuple(sorted({*self.doubts, *self._truncate(0)} - {*run}))
-        for other in (*run, fix):
-            self._append(other)
-        return True
-
-    def _confirm(self, run: list[Fix]) -> None:
+    def _confirm(self, run: list[Fix], fix: Fix) -> None:
+        self._doubt(self.index(run[0][0]))
         self.doubts = tuple(doubt for doubt in self.doubts if doubt not in run)
-        for fix in run:
-            if self.last and (fix is run[0] or fix[0] - self.last[0] > AHEAD_MS):
-                self.breaks += (len(self),)
-            self._append(fix)
+        if not self.reachable(self[-1], run[0], self._pace(run[-1], fix)) and not self._thaw(run[0], run[1:]):
+            if (
+                len(self) > 1
+                and metres(self[-2], run[0]) < metres(self[-2], self[-1])
+                and self.reachable(self[-2], run[0])
+            ):
+                self._doubt(len(self) - 1)  # it was the last fix that was wrong
+            else:
+                self.jumps = (*self.jumps[1 - _MAX_DOUBTS :], run[0][0])
+        for doubt in run:
+            self._append(doubt)
+
+    def _pace(self, a: Fix, b: Fix | None = None) -> float:
+        """A vehicle that is already near the speed limit, such as a train, may go on to twice that."""
+        return min(2, max(1, 1.25 * metres(a, b) / (b[0] - a[0]) / self.speed)) if b else 1
+
+    def _thaw(self, fix: Fix, after: list[Fix]) -> bool:
+        """Drops the repeats of a position that froze while the vehicle drove on to the fix.
+
+        That takes other fixes `after` it, unless the feed is polled: then every position is repeated for a while.
+        """
+        lately = self.index(self[-1][0] - PROMPT_MS) * SIZE
+        first = self.data.find(self.data[-8:], lately) // SIZE
+        if first:
+            earlier = self[
+                self.data.find(self.data[first * SIZE - 8 : first * SIZE], min(lately, first * SIZE - 8)) // SIZE
+            ]
+            shown = bool(after) or 2 * (self[first][0] - earlier[0]) >= max(
+                fix[0] - self[first][0], 3 * self.cadence_ms()
+            )
+        else:
+            shown = bool(after) and after[0][1:] == fix[1:]
+        if thawed := shown and self.reachable(self[first], fix, pace=0.7):
+            self._cut_off(first + 1)
+        return thawed
+
+    def _excursion(self, last: Fix, fix: Fix) -> int:
+        """How many of the newest fixes were spikes, if the vehicle is suddenly back where it was before them."""
+        back_m = metres(last, fix)
+        for at in () if self.reachable(last, fix) else map(self.index, reversed(self.jumps)):
+            before = self[at - 1]
+            if last[0] - before[0] <= PROMPT_MS and self.reachable(before, fix) and metres(before, fix) < back_m:
+                return len(self) - at
+        if back_m > FAR_M and not self.reachable(last, fix, pace=0.4):  # within reach, but too fast for a U-turn
+            for count in range(1, min(3, len(self))):
+                before, out = self[-count - 1], self[-count]
+                if max(FAR_M / 2, metres(before, fix), metres(out, last)) < min(back_m, metres(before, out)) / 2:
+                    return count
+        return 0
+
+    def _doubt(self, index: int) -> None:
+        self.doubts = tuple(sorted([*self.doubts, *self._cut_off(index)]))[-_MAX_DOUBTS:]
 
     def _append(self, fix: Fix) -> None:
         self.data += PACKED.pack(*fix)
         self.last = fix
 
-    def _truncate(self, index: int) -> list[Fix]:
+    def _cut_off(self, index: int) -> list[Fix]:
         removed: list[Fix] = list(PACKED.iter_unpack(self.data[index * SIZE :]))
         self.truncate(index)
-        self.last = self[index - 1] if index else None
-        self.breaks = tuple(at for at in self.breaks if at < index)
+        self.last = self[-1] if index else None
+        self.jumps = tuple(ts_ms for ts_ms in self.jumps if self.last and ts_ms <= self.last[0])
         return removed

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from boundfor.tracks.geo import wrap_lon
 
 CADENCE_S = 15
+ARRIVALS = frozenset({"end", "stop", "timeout", "next_trip"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +22,13 @@ class Trip:
     lon: NDArray[np.float64]
     meta: dict[str, str] = field(default_factory=dict)
     run: str | None = None
-    reason: str = "end"  # why it ended: end, stop, timeout, clock, too_long or too_many_trips
+    reason: str = "end"  # why it ended: one of ARRIVALS, or unfinished, clock, too_long or too_many_trips
     jumps: int = 0  # impossibly fast steps that cleaning met on the way
+
+    @property
+    def arrived(self) -> bool:
+        """Whether its last fix is where it was going. If not, it was cut short, and teaches nothing about that."""
+        return self.reason in ARRIVALS
 
     def ticks(self, cadence_s: int = CADENCE_S) -> NDArray[np.float64]:
         """[ticks, 2] of (lat, lon) at first fix + k * cadence, interpolated between fixes."""

@@ -1,122 +1,173 @@
-"""All that is known of one trip id, or of one vehicle that sends none, and what each ping does to it."""
+"""All that is known of one trip id, or of one vehicle that sends none.
+
+A ping passes four stages, each with its own state: `clock` judges its time, `track` its position, and `cutting` and
+`flags` say whether a trip is on. This class leads it through them, and hands out finished trips.
+"""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-from boundfor.tracks.clock import BACKLOG_MS, DAY_MS, PERSISTENT, Strays, recent_leap, undo_leap
-from boundfor.tracks.cutting import FALSE_START_FIXES, Cut, MotionCutter, cut_at_gaps
-from boundfor.tracks.fix import SIZE, Fix, columns
+import msgspec
+
+from boundfor.tracks.clock import ABSENCE_MS, DAY_MS, Clock, Report, patience_ms, undo_leap
+from boundfor.tracks.cutting import SAMPLE_MS, Cut, Cutter, Turn
+from boundfor.tracks.fix import SIZE, Fix, columns, metres
+from boundfor.tracks.flags import AT_ONCE_MS, Flags, grace_ms
 from boundfor.tracks.ping import Ping, seconds
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.track import Track
+from boundfor.tracks.track import GOOD_M, GPS_ERROR_M, NEVER, PROMPT_MS, SHORT, Span, Track
 from boundfor.tracks.trip import Trip
-from boundfor.tracks.update import Update
+from boundfor.tracks.update import Ticks, Update
 from boundfor.tracks.wire import MAX_META_FIELDS
 
 THINNED = "thinned"
 MAX_TRIP_MS = 2 * DAY_MS
-_ABSENCE_MS = 365 * DAY_MS  # a vehicle may have been away for this long; more is a wrong clock
-_LEAST_TRIP = 5
-_MAX_OFFS = 64
+MAX_META_BYTES = 2048
+_STATE_BYTES, _ITEM_BYTES = 1500, 250  # in memory, about: an empty state; a doubt, held ping or fact of meta
+_STRAGGLING_MS = 60_000  # a ping this soon after its trip's end does not begin another
+_PASSING = 3  # pings of its vehicle's next trip that end a trip
 
 Key = tuple[str | None, str, str | None]  # run, vehicle id, trip id
-
-
 Finished = list[tuple["TripState", Trip]]
 # Is told when an open trip has another newest fix: the trip, the ping's time, and the newest before, if it had one.
 Watch = Callable[["TripState", int, Fix | None], None]
 
 
+class Facts(msgspec.Struct, array_like=True):
+    """What a checkpoint holds of a state, besides its fixes and `seen_ms`."""
+
+    key: Key
+    own: tuple[int, int, bool, dict[str, str], int]  # floor_ms, done_ms, closed, meta, passed
+    answered: tuple[int, int]  # ticks, when the track had so many fixes
+    track: tuple[tuple[Fix, ...], tuple[int, ...], float]  # doubts, jumps, error_m
+    turns: tuple[Turn, ...]
+    clock: Clock
+    flags: Flags
+
+
 class TripState:
-    """Only this class writes these fields, but for `seen_ms`, which is the fleet's. Models and the store read them."""
+    """Only this class writes these fields, but for `seen_ms` and `siblings`, which are the fleet's."""
 
     __slots__ = (
-        *("key", "rules", "cadence_ms", "track", "floor_ms", "closed", "meta", "offs", "strays", "seen_ms"),
-        *("cutter", "ended", "start", "origin_ms", "ticks", "revision"),
+        *("key", "rules", "cadence_ms", "seen_ms", "siblings", "clock", "track", "cutter", "flags"),
+        *("floor_ms", "done_ms", "closed", "meta", "passed", "ticks"),
+        *("start", "origin_ms", "wait_ms", "revision", "_plain_ms", "_plain_bytes"),
     )
 
     def __init__(self, key: Key, rules: Rules, cadence_ms: int) -> None:
         self.key, self.rules, self.cadence_ms = key, rules, cadence_ms
-        # What a checkpoint holds:
-        self.track = Track(rules.max_speed_kmh)
-        self.floor_ms = 0  # all up to here belongs to the past: a closed trip, or time off the meter
-        self.closed = False
-        self.meta: dict[str, str] = {}
-        self.offs: tuple[int, ...] | None = None  # once a meter has been seen: times when it was off, not yet settled
-        self.strays: Strays | None = None
         self.seen_ms = 0  # when it was last heard from, on the fleet's clock
-        # What follows from that:
-        self.cutter: MotionCutter | None = None
-        self.ended: list[Cut] | tuple[()] = ()  # ended by a gap that late pings may yet fill
+        self.siblings: list[TripState] = []  # all of its vehicle's states, the closed ones first
+        self.clock, self.track, self.flags = Clock(), Track(rules.max_speed_kmh), Flags()
+        self.cutter = Cutter(rules, by_motion=key[2] is None)
+        self.floor_ms = 0  # all up to here is past: a finished trip, time off the meter, or long parked
+        self.done_ms = 0  # the end of the last trip that was handed out
+        self.closed = False  # whether a trip id has ended
+        self.meta: dict[str, str] = {}
+        self.passed = 0  # pings of the vehicle's other trips since its own last one
+        self.ticks = Ticks(0, cadence_ms)
+        # What follows from those:
         self.start: int | None = None  # the open trip's first fix
-        self.origin_ms = 0
-        self.ticks = 0  # how many ticks of the open trip have been answered, and have not moved since
+        self.origin_ms = 0  # and its time
+        self.wait_ms = rules.timeout_s * 1000  # after this much silence, the fleet should call `expire`
         self.revision = 0  # goes up whenever `facts` may have changed
+        self._plain_ms, self._plain_bytes = (
+            NEVER,
+            0,
+        )  # up to this time and size, a good ping in order is simply appended
 
-    def add(self, ping: Ping, fix: Fix, finished: Finished, watch: Watch | None = None) -> Update | str:
-        """Returns what to predict from, or THINNED, or the reason for a reject."""
-        track = self.track
-        previous, reason = track.last, None
-        tell = watch and partial(self._tell, watch, fix[0], self.origin_ms, previous)
-        if not self.closed and track.follow(fix):
-            if self.cutter or (track.breaks and len(track) - track.breaks[-1] <= FALSE_START_FIXES + 1):
-                self._cut(afresh=False)
-        elif refusal := self._refuse(ping, fix, finished):
-            return refusal
-        else:
-            previous, reason = None, self._insert(ping, fix)
-            if reason == "repeat":
-                return reason
-        if self.strays and self.strays.in_a_row and not reason:
-            self.strays.in_a_row, self.revision = 0, self.revision + 1
-        if ping.meta and not ping.meta.keys() <= self.meta.keys() and len(self.meta) < MAX_META_FIELDS:
-            self.meta, self.revision = ping.meta | self.meta, self.revision + 1
-            self.ticks = 0
+    def add(self, ping: Ping, fix: Fix | str, finished: Finished, watch: Watch | None = None) -> Update | str:
+        """`fix` is the ping's, or why it has none. Returns what to predict from, or THINNED, or why it is rejected."""
+        track, ticks, engaged = self.track, self.ticks, self.flags.engaged
+        before = track.last
+        plain = (ping.engaged is engaged or ping.engaged is None or self.key[2]) and not ping.end
+        if plain and type(fix) is tuple and fix[0] < self._plain_ms and len(track.data) < self._plain_bytes:
+            if before and (ping.accuracy is None or ping.accuracy <= GPS_ERROR_M) and track.follow(fix):
+                if engaged is False:
+                    self.floor_ms, self.revision = fix[0], self.revision + 1
+                elif self.cutter.by_motion or track.jumps:
+                    if self.cutter.follow(track, self.floor_ms, self.start, before, fix):
+                        self._review(finished)
+                if ping.meta and ping.meta != self.meta:
+                    self._learn(ping.meta)
+                if self.start is None:
+                    return THINNED
+                if watch:
+                    watch(self, ping.ts_ms, before if ticks is self.ticks else None)
+                return self.ticks.update(self, ping.ts_ms, fix, before, False) or THINNED
 
-        ending = ping.end and reason != "far_ahead"
-        if self.key[2] is None and (ping.engaged is not None or self.offs is not None):
-            if last_update := self._follow_meter(ping, fix, finished, tell):
-                return last_update
-        elif self.start is None and not self.cutter:
-            self._cut()
-        if self.ended or self.cutter:
-            self._finish_ended(finished)
-        if self.start is None:
-            return reason if reason and reason != "far_ahead" else THINNED
-
-        outcome = self._update(fix[0], previous, ending and not reason) or reason or THINNED
-        if tell:
-            tell()
-        if ending:
-            self.close("end", finished)
-            self.closed = self.key[2] is not None
-        elif len(track.data) >= self.rules.max_fixes * SIZE or self.ticks * self.cadence_ms > MAX_TRIP_MS:
+        reason, owed = self._judge(ping, fix, finished)
+        ending, track = self._review(finished), self.track
+        if ping.meta and not reason:
+            self._learn(ping.meta)
+        if self.start is None or not track.last:
+            return reason or THINNED
+        if watch and (ticks is not self.ticks or before != track.last):
+            watch(self, ping.ts_ms, before if ticks is self.ticks else None)
+        owed |= ending and not reason and ping.ts_ms == track.last[0]  # a trip's last ping is answered, as of itself
+        outcome = self.ticks.update(self, ping.ts_ms, track.last, (0, 0, 0) if ending else None, owed)
+        if ending and not self.flags.waits(track, self.start):
+            self.settle(finished)
+        elif len(track) - self.start >= self.rules.max_fixes or track.last[0] - self.origin_ms >= MAX_TRIP_MS:
             self.close("too_long", finished)
-        return outcome
+        return outcome or reason or THINNED
 
-    def close(self, reason: str, finished: Finished, stop: int | None = None) -> None:
-        """Ends the open trip, if there is one, before fix `stop`; by default after the newest fix."""
-        stop = len(self.track) if stop is None else stop
-        cuts = [cut._replace(stop=min(cut.stop, stop)) for cut in self.ended if cut.start < stop]
-        if self.start is not None and self.start < stop:
-            cuts.append(Cut(self.start, stop, reason))
-        self._finish(cuts, stop, finished)
+    def close(self, reason: str, finished: Finished) -> None:
+        """Ends the open trip, if there is one. A reason that its own pings gave comes first."""
+        if self.closed:
+            return
+        self.settle(finished)
+        for report in self.clock.held[:1] if self.start is not None else ():
+            if 0 < report.fix[0] - self.track[-1][0] <= self.rules.timeout_s * 1000:  # no ping has contradicted it
+                self._take(Report(report.fix, None, False))
+        if self.start is not None or self.cutter.cuts(self.floor_ms):
+            self.clock = Clock()
+            self._finish(self.track[-1][0], reason, finished)
 
-    def facts(self) -> list[object]:
-        """What a checkpoint holds besides the key, the fixes and `seen_ms`, as JSON values."""
-        track, strays = self.track, self.strays and (self.strays.fixes, self.strays.in_a_row)
-        return [self.floor_ms, self.closed, self.meta, self.offs, track.doubts, track.breaks, strays]
+    def settle(self, finished: Finished) -> None:
+        """Hands out a trip whose pings have said that it ended, without waiting for more of them."""
+        while end_ms := self.flags.ending(self.track)[0]:
+            self._finish(end_ms, "end", finished)
 
-    def restore(self, fixes: bytes, facts: list[Any]) -> None:
-        self.floor_ms, self.closed, self.meta, offs, doubts, breaks, strays = facts
-        self.track = Track(self.rules.max_speed_kmh, fixes)
-        self.track.doubts, self.track.breaks = tuple(map(tuple, doubts)), tuple(breaks)
-        self.offs = None if offs is None else tuple(offs)
-        self.strays = strays and Strays(list(map(tuple, strays[0])), strays[1])
-        self._cut()
-        if self.start is not None:
-            self.ticks = (self.track[-1][0] - self.origin_ms) // self.cadence_ms + 1
+    def flush(self, finished: Finished) -> None:
+        """Hands out every trip that has ended, as when no more pings can come."""
+        self.settle(finished)
+        if cuts := self.cutter.cuts(self.floor_ms):
+            self._finish(cuts[-1].end_ms, None, finished)
+
+    def expire(self, silent_ms: int, finished: Finished) -> bool:
+        """For a silence longer than `wait_ms`. Returns whether it is time to forget this state."""
+        if silent_ms > grace_ms(self.track):
+            self.settle(finished)
+        return silent_ms > patience_ms(self.track, self.rules.timeout_s)
+
+    def is_alive(self, outcome: object) -> bool:
+        """Whether such a ping puts off `expire`. Neither a wrong clock nor repeats may do so for ever."""
+        waiting = self.flags.end_ms or self.flags.offs
+        return outcome is THINNED or (outcome not in ("late", "wrong_clock") and not waiting)
+
+    def pass_by(self, other: "TripState", finished: Finished) -> bool:
+        """Ends this trip if its vehicle has plainly moved on to the other. Returns whether this state has changed."""
+        ours, theirs, revision = self.track.last, other.track.last, self.revision
+        if other is self and self.passed:
+            self.passed, self.revision = 0, self.revision + 1
+        elif self.start is not None and ours and theirs and theirs[0] - ours[0] >= SAMPLE_MS:
+            self.passed, self.revision = self.passed + 1, self.revision + 1
+            if theirs[0] - ours[0] >= max(3 * SAMPLE_MS, 2 * self.track.cadence_ms()):
+                self.settle(finished)
+                if theirs[0] - ours[0] > patience_ms(self.track, self.rules.timeout_s):
+                    self.close("timeout", finished)
+                elif self.passed >= _PASSING:
+                    self.close("next_trip", finished)
+        return revision != self.revision
+
+    def awaiting(self) -> list[Trip]:
+        """The trips that a gap has ended, and that are kept back in case late pings fill it."""
+        return [trip for cut in self.cutter.cuts(self.floor_ms) if (trip := self._trip(cut))]
+
+    def size(self) -> int:
+        """In bytes of memory, about."""
+        items = (self.track.doubts, self.clock.held, self.clock.early, self.cutter.turns, self.meta)
+        return _STATE_BYTES + len(self.track.data) + _ITEM_BYTES * sum(map(len, items))
 
     def trip_id(self, origin_ms: int) -> str:
         return self.key[2] or f"{self.key[1]}-{seconds(origin_ms)}"
@@ -128,174 +179,200 @@ class TripState:
 
     def retell(self) -> Update:
         """All the ticks of the open trip, without counting them as answered."""
-        assert self.start is not None and self.track.last
-        ticks = (self.track.last[0] - self.origin_ms) // self.cadence_ms + 1
-        return Update(self, 0, self.track.last, self.origin_ms, ticks, 0, self.meta, self.track.data)
+        count = (self.track[-1][0] - self.origin_ms) // self.cadence_ms + 1
+        return Update(self, 0, self.track[-1], self.origin_ms, count, 0, self.meta, self.track.data)
 
-    def _tell(self, watch: Watch, ping_ms: int, origin_ms: int, before: Fix | None) -> None:
-        if origin_ms != self.origin_ms:
-            watch(self, ping_ms, None)
-        elif before != self.track.last:
-            watch(self, ping_ms, before)
+    def facts(self) -> Facts:
+        track, own = self.track, (self.floor_ms, self.done_ms, self.closed, self.meta, self.passed)
+        judged = (track.doubts, track.jumps, track.error_m)
+        return Facts(self.key, own, (self.ticks.count, len(track)), judged, self.cutter.turns, self.clock, self.flags)
 
-    def _refuse(self, ping: Ping, fix: Fix, finished: Finished) -> str | None:
-        """Turns away a ping whose time does not fit, unless it is the track's time that proves wrong."""
-        self.revision += 1
-        if self.track.last is None:
-            return None
-        lateness_ms, length = self.rules.lateness_s * 1000, len(self.track)
-        undo_leap(self.track, fix, lateness_ms)
-        if len(self.track) < length:
-            self._cut()
-        ahead_ms = fix[0] - self.track[-1][0]
-        if self.closed:
-            if not self.rules.timeout_s * 1000 < ahead_ms < BACKLOG_MS:
-                return "repeat" if ahead_ms == 0 else "late"
-            self._restart([])  # the id is in use again, as a timetable's is every day
-        elif not -lateness_ms <= ahead_ms <= DAY_MS:
-            self.strays = self.strays or Strays()
-            absence = 0 < ahead_ms < _ABSENCE_MS
-            at_stake = 0 if absence and self.start is None else len(self.track)
-            fixes = self.strays.outweigh(fix, self.track.last[0], at_stake)
-            if not fixes:
-                if absence:
-                    return THINNED if self.start is None else "far_ahead"
-                return "late" if -BACKLOG_MS < ahead_ms < 0 else "wrong_clock"
-            if len(self.track) < (_LEAST_TRIP if absence else PERSISTENT):  # too short to be sure that it was a trip
-                displaced = [self.track[index] for index in range(len(self.track))]
-                self.strays.fixes += displaced
-                fixes += [other for other in displaced if 0 < other[0] - fix[0] < DAY_MS]  # it ran ahead of a backlog
-            else:
-                self.close("timeout" if ahead_ms > 0 else "clock", finished)
-            self._restart([other for other in fixes if other != fix])
-        elif ahead_ms > lateness_ms:  # too far to be merely out of order, so only the very next ping can confirm it
-            self.strays = self.strays or Strays()
-            if not self.strays.in_a_row:
-                self.track.forget_after(self.track[-1][0] + lateness_ms)
-            self.strays.in_a_row += 1
-        elif fix[0] <= self.floor_ms:
-            return "repeat" if fix[0] == self.floor_ms else THINNED if ping.engaged is False else "late"
+    def restore(self, fixes: bytes, facts: Facts) -> None:
+        self.floor_ms, self.done_ms, self.closed, self.meta, self.passed = facts.own
+        track = self.track = Track(self.rules.max_speed_kmh, fixes)
+        track.doubts, track.jumps, track.error_m = facts.track
+        self.clock, self.flags, (ticks, length) = facts.clock, facts.flags, facts.answered
+        self.cutter = Cutter(self.rules, self.key[2] is None and self.flags.engaged is None, facts.turns)
+        self._derive()
+        if self.start is not None:
+            self.ticks.count = self.ticks.intact = ticks if length == len(track) else self.retell().ticks
+
+    def _judge(self, ping: Ping, fix: Fix | str, finished: Finished) -> tuple[str | None, bool]:
+        """Returns why the ping is not used, if it is not, and whether it has moved a tick that deserves an answer."""
+        engaged = ping.engaged if self.key[2] is None else None
+        if self.key[2] and type(fix) is tuple and fix[0] < self._plain_ms and not (ping.accuracy or self.track.jumps):
+            if self.track.follow(fix):  # an id's first or last ping, as a rule
+                self.flags.note(fix[0], None, ping.end, self.track)
+                return None, False
+        if self.closed and (refusal := self._straggles(ping, fix)):
+            return refusal, False
+        sharper = type(fix) is tuple and 3 * max(ping.accuracy or 0, GOOD_M) < self.track.error_m
+        if sharper and (self.start is None or len(self.track) <= SHORT):  # it had only masts, and now has satellites
+            self.flush(finished)
+            self._restart(self.floor_ms)
+        track, newest_ms = self.track, self.track.last[0] if self.track.last else 0
+        if type(fix) is tuple:
+            fix = "repeat" if fix[0] == newest_ms else track.weigh(fix, ping.accuracy) or "inaccurate"
+        if isinstance(fix, str):
+            return THINNED if self._hear(ping, engaged, newest_ms, finished) else fix, False
+        if not self.flags.end_ms and undo_leap(track, fix, self.floor_ms):
+            self._changed((track[-1][0], NEVER))
+        on_trip, report = self.start is not None, Report(fix, engaged, ping.end)
+        reports = self.clock.check(report, track, self.rules, on_trip, self.done_ms)
+        if isinstance(reports, str):
+            return THINNED if reports == "far_ahead" and not on_trip else reports, False
+        if len(reports) > 1 and fix[0] < newest_ms:  # the clock has been set back
+            if len(track) > SHORT and newest_ms - self.origin_ms > PROMPT_MS:
+                self.close("clock", finished)
+            self.flush(finished)
+            self._restart(0)
+            self.done_ms = self.done_ms if self.done_ms < fix[0] else 0
+        if len(reports) == 1:
+            return self._take(report)
+        taken = {other: self._take(other) for other in sorted(reports, key=lambda other: other.fix)}
+        return taken[report][0], any(owed for _, owed in taken.values())
+
+    def _hear(self, ping: Ping, engaged: bool | None, newest_ms: int, finished: Finished) -> bool:
+        """Takes the flags of a ping whose position is of no use. Returns whether they were news."""
+        if not ping.end and engaged is None:
+            return False
+        ts_ms, said = max(ping.ts_ms, ping.device_ts_ms or 0), (self.flags.engaged, self.flags.end_ms)
+        if ts_ms > newest_ms + self.rules.timeout_s * 1000:  # no fix can confirm such a time: it counts as "now"
+            self.settle(finished)
+            ts_ms = max(newest_ms, self.floor_ms) + 1
+        self._note(max(ts_ms, self.floor_ms + 1) if engaged and ts_ms >= newest_ms else ts_ms, engaged, ping.end)
+        return said != (self.flags.engaged, self.flags.end_ms)
+
+    def _straggles(self, ping: Ping, fix: Fix | str) -> str | None:
+        """After its end, an id begins another trip once its vehicle has paused, or has moved off."""
+        last = self.track[-1]
+        if isinstance(fix, str) or fix[0] == last[0]:
+            return fix if isinstance(fix, str) else "repeat"
+        if ping.end or not self.floor_ms < fix[0] < last[0] + ABSENCE_MS:
+            return "late"
+        lingers = fix[0] < self.floor_ms + _STRAGGLING_MS and metres(last, fix) <= self.rules.stop_radius_m / 2
+        if lingers or fix[0] < last[0] + _STRAGGLING_MS:
+            self.floor_ms = fix[0]
+            return "late"
+        self._restart(self.floor_ms)
         return None
 
-    def _restart(self, fixes: list[Fix]) -> None:
-        self.track = Track(self.rules.max_speed_kmh)
-        self.floor_ms, self.closed, self.offs = 0, False, None if self.offs is None else ()
-        for fix in sorted(fixes):
-            self.track.add(fix)
-        self.ticks = 0
-        self._cut()
+    def _restart(self, floor_ms: int) -> None:
+        self.track, self.floor_ms, self.closed = Track(self.rules.max_speed_kmh), floor_ms, False
+        self.origin_ms, self.start, self.ticks = 0, None, Ticks(0, self.cadence_ms)
+        self.cutter.forget(NEVER)
+        self.flags.forget(NEVER)
 
-    def _insert(self, ping: Ping, fix: Fix) -> str | None:
-        track = self.track
-        before = bytes(track.data)
-        track.changed_from("ticks")
-        reason = track.add(fix)
-        if reason == "far_ahead" and ping.end and track.doubts[-1] == fix and track.last:
-            if fix[0] - track.last[0] <= self.rules.timeout_s * 1000:
-                track.believe(fix)
-                reason = None
-        if not track.data.startswith(before) and self._moves_a_tick(fix, before):
-            intact = track.changed_from("ticks") // SIZE
-            intact_ms = min(track[intact - 1][0], track[-1][0] - self.cadence_ms) if intact else 0
-            self.ticks = min(self.ticks, max(0, (intact_ms - self.origin_ms) // self.cadence_ms + 1))
-        if track.data != before:
-            self._cut(afresh=not track.data.startswith(before))
-        return reason
-
-    def _moves_a_tick(self, fix: Fix, before: bytes) -> bool:
-        """False only if the fix was simply slipped in between two others that have no tick between them."""
-        track = self.track
-        at = track.index(fix[0])
-        if not 0 < at < len(track) - 1 or track.data[: at * SIZE] + track.data[(at + 1) * SIZE :] != before:
-            return True
-        earlier_ms, later_ms = track[at - 1][0] - self.origin_ms, track[at + 1][0] - self.origin_ms
-        return later_ms > 0 and (earlier_ms // self.cadence_ms + 1) * self.cadence_ms < later_ms
-
-    def _cut(self, afresh: bool = True) -> None:
-        track = self.track
-        if self.key[2] is None and self.offs is None:
-            if afresh or self.cutter is None:
-                self.cutter = MotionCutter(self.rules)
-            self.cutter.advance(track)
-            self.ended, self.start = self.cutter.ended, self.cutter.start
+    def _take(self, report: Report) -> tuple[str | None, bool]:
+        (fix, engaged, end), flags = report, self.flags
+        if fix[0] <= self.floor_ms:
+            return "repeat" if fix[0] == self.floor_ms else THINNED if engaged is False else "late", False
+        end_ms, reason, span = flags.ending(self.track)[0], None, None
+        if 0 < end_ms < fix[0] and flags.engaged is False and not engaged:
+            reason = THINNED
+        elif 0 < end_ms < fix[0] < end_ms + _STRAGGLING_MS and self.key[2] is not None:
+            return "late", False
         else:
-            ended, self.start = cut_at_gaps(track, track.index(self.floor_ms + 1), self.rules.timeout_s * 1000)
-            self.ended, self.cutter = ended or (), None
-        origin_ms = 0 if self.start is None else track[self.start][0]
+            reason, span = self.track.add(fix)
+        owed = bool(span and self._changed(span))
+        self._note(fix[0], engaged, end)
+        return reason, owed
+
+    def _note(self, ts_ms: int, engaged: bool | None, end: bool) -> None:
+        track = self.track
+        if ts_ms <= self.floor_ms:
+            return
+        if engaged is not None and self.cutter.by_motion:
+            turn = Turn(0, True, self.origin_ms or (ts_ms if len(track) > 1 else 0))  # from now on the meter decides
+            self.cutter = Cutter(self.rules, False, (*self.cutter.turns, turn))
+        self.flags.note(ts_ms, engaged, end, track)
+
+    def _changed(self, span: Span) -> bool:
+        self.cutter.advance(self.track, self.floor_ms, span[0])
+        return self.ticks.move(self.track, span)
+
+    def _review(self, finished: Finished) -> bool:
+        """Hands out the trips that are over. Returns whether the open one ends at its newest fix."""
+        track, flags = self.track, self.flags
+        if not track.last:
+            flags.forget(NEVER)
+        newest_ms = track.last[0] if track.last else 0
+        if self.cutter.turns and (
+            final := [cut for cut in self.cutter.cuts(self.floor_ms) if cut.final_ms <= newest_ms]
+        ):
+            self._finish(final[-1].end_ms, None, finished)
+        while end_ms := self._derive():
+            if self.key[2] is not None and end_ms < newest_ms < end_ms + _STRAGGLING_MS:
+                flags.end_ms = end_ms = newest_ms
+            if self.start is not None and end_ms >= newest_ms and (flags.end_ms or end_ms > self.origin_ms):
+                return True
+            off_ms = flags.spell(track)[0][-1] if end_ms in flags.offs else end_ms
+            self._finish(min(end_ms, newest_ms), "end", finished)
+            self.floor_ms = max(self.floor_ms, min(off_ms, newest_ms))
+            flags.forget(off_ms)
+        if self.start is None and self.cutter.by_motion and track.last and not self.cutter.cuts(self.floor_ms):
+            sure_ms = track[max(0, track.index(newest_ms - PROMPT_MS) - 1)][0]  # no leap of the clock can undo it
+            if sure_ms >= self._parked_until() or len(track) > self.rules.max_fixes:
+                kept = max(track.index(sure_ms - self.rules.lateness_s * 1000), len(track) - self.rules.max_fixes // 2)
+                self._finish(track[kept - 1][0], None, finished)
+        return False
+
+    def _parked_until(self) -> int:
+        """When a parked vehicle next forgets the fixes that no late ping could change."""
+        track = self.track
+        first = min(track.index(self.floor_ms + 1), len(track) - 1)
+        return track[first][0] + 2000 * self.rules.lateness_s if track.last else 0
+
+    def _derive(self) -> int:
+        """Works out what follows from the stages' state. Returns when the pings say that the trip ended, or 0."""
+        track, clock, by_motion, timeout_ms = self.track, self.clock, self.cutter.by_motion, self.rules.timeout_s * 1000
+        (on, first), end_ms = self.cutter.state(track, self.floor_ms), self.flags.ending(track)[0]
+        self.start, origin_ms = (first, track[first][0]) if on else (None, 0)
         if origin_ms != self.origin_ms:
-            self.origin_ms, self.ticks = origin_ms, 0
+            self.origin_ms, self.ticks = origin_ms, Ticks(origin_ms, self.cadence_ms)
+        self.wait_ms = min(AT_ONCE_MS, timeout_ms) if end_ms else timeout_ms
+        due = [origin_ms + MAX_TRIP_MS if on else self._parked_until() + PROMPT_MS if by_motion else NEVER]
+        due += [cut.final_ms for cut in self.cutter.cuts(self.floor_ms)]
+        due += [report.fix[0] - PROMPT_MS for report in clock.early]
+        agreed = by_motion or on != (self.flags.engaged is False)
+        calm = agreed and not (end_ms or clock.held or track.error_m > GOOD_M)
+        self._plain_ms = min(due) if calm else 0
+        self._plain_bytes = SIZE * (first + self.rules.max_fixes - 1 if on or by_motion else 4 * SHORT)
+        self.revision += 1
+        return end_ms
 
-    def _follow_meter(self, ping: Ping, fix: Fix, finished: Finished, tell: Callable[[], None] | None) -> Update | None:
-        """Ends the trip at each time the meter was off. Returns the last update of a trip that this ping ends."""
-        if self.offs is None:
-            self.offs, self.revision = (), self.revision + 1
-            if self.start is None:  # what came before the meter's first word was no trip
-                self.close("end", finished, self.track.index(fix[0]))
-            self._cut()
-        if not (0 < self.origin_ms < fix[0] if ping.engaged is None else ping.engaged):
-            self.offs = tuple(sorted([*self.offs[1 - _MAX_OFFS :], fix[0]]))
-            self.revision += 1
-        update = None
-        while self.offs and self.offs[0] <= self.track[-1][0]:
-            off_ms, self.offs = self.offs[0], self.offs[1:]
-            stop = self.track.index(off_ms + 1)
-            if self.start is not None and self.track[self.start][0] >= off_ms:
-                self.start = None  # off from the first fix on: no trip
-            elif self.start is not None and stop == len(self.track):
-                update = self._update(fix[0], None, ending=True)
-                if tell:
-                    tell()
-            self.close("end", finished, stop)
-        if self.start is None:
-            self._cut()
-        return update
-
-    def _finish_ended(self, finished: Finished) -> None:
-        track, lateness_ms = self.track, self.rules.lateness_s * 1000
-        newest_ms = track[-1][0]
-        gap_ms = (self.rules.gap_s if self.cutter else self.rules.timeout_s) * 1000
-        while self.ended:
-            if self.ended[-1].reason == "stop":
-                self._finish(list(self.ended), self.ended[-1].stop, finished)
-            elif self.ended[0].stop == recent_leap(track, lateness_ms):
-                return
-            elif newest_ms - lateness_ms >= track[self.ended[0].stop - 1][0] + gap_ms:
-                self._finish([self.ended[0]], self.ended[0].stop, finished)
-            else:
-                return
-        if self.start is None and self.cutter:  # parked: keep only what a late ping could still change
-            if len(track) >= self.rules.max_fixes:
-                self._finish([], len(track), finished)
-            elif newest_ms - track[0][0] > 2 * lateness_ms + gap_ms and not recent_leap(track, lateness_ms):
-                self._finish([], track.index(newest_ms - lateness_ms), finished)
-
-    def _finish(self, cuts: list[Cut], stop: int, finished: Finished) -> None:
-        """Hands over the trips and forgets the fixes before `stop`, but for one to judge the next against."""
-        track, self.revision = self.track, self.revision + 1
+    def _finish(self, until_ms: int, reason: str | None, finished: Finished) -> None:
+        """Hands out the trips up to that time, the open one only if there is a reason, and forgets their fixes."""
+        track, cuts = self.track, [cut for cut in self.cutter.cuts(self.floor_ms) if cut.start_ms < until_ms]
+        on, first = self.cutter.state(track, self.floor_ms)
+        if reason and on and (track[first][0] < until_ms or until_ms not in self.flags.offs):
+            cuts.append(Cut(track[first][0], until_ms, reason))
         for cut in cuts:
-            ts_ms, lat, lon = columns(track.data[cut.start * SIZE : cut.stop * SIZE])
-            jumps = sum(not track.reachable(track[at - 1], track[at]) for at in track.breaks if at < cut.stop)
-            for doubt in track.doubts:
-                jumps += not track.reachable(track[max(0, track.index(doubt[0]) - 1)], doubt)
-            run, vehicle_id, _ = self.key
-            trip = Trip(vehicle_id, self.trip_id(int(ts_ms[0])), ts_ms, lat, lon, self.meta, run, cut.reason, jumps)
-            finished.append((self, trip))
-        if stop:
-            self.floor_ms = track[stop - 1][0]
-            track.drop_before(stop - 1)
-        self._cut()
-        if self.start is None:
-            self.meta = {}
+            if trip := self._trip(cut._replace(end_ms=min(cut.end_ms, until_ms))):
+                finished.append((self, trip))
+                self.done_ms = int(trip.ts_ms[-1])
+        self.floor_ms, self.passed = max(self.floor_ms, until_ms), 0
+        track.drop_before(max(0, track.index(until_ms + 1) - SHORT - 1))
+        self.flags.forget(until_ms)
+        self.cutter.forget(self.floor_ms)
+        if not self.cutter.state(track, self.floor_ms)[0]:
+            self.meta, self.closed = {}, self.key[2] is not None and reason != "too_long"
+        self._derive()
 
-    def _update(self, ping_ms: int, previous: Fix | None, ending: bool) -> Update | None:
-        """`previous` is given if this ping did no more than follow that fix."""
-        fix, origin_ms, cadence_ms = self.track.last, self.origin_ms, self.cadence_ms
-        assert fix is not None and self.start is not None
-        count = (fix[0] - origin_ms) // cadence_ms + 1
-        if count == self.ticks and not ending:
+    def _trip(self, cut: Cut) -> Trip | None:
+        if not (bounds := self.cutter.bounds(self.track, cut)):
             return None
-        tick_ms = origin_ms + (count - 1) * cadence_ms
-        if not ending and tick_ms != fix[0] and not (previous and previous[0] < tick_ms):
-            fix = self.track[self.track.index(tick_ms)]  # as in the ordered feed, where that fix is answered
-        changed_from, self.ticks = min(self.ticks, count), count
-        return tuple.__new__(Update, (self, ping_ms, fix, origin_ms, count, changed_from, self.meta, self.track.data))
+        ts_ms, lat, lon = columns(self.track.data[bounds[0] * SIZE : bounds[1] * SIZE])
+        (run, vehicle_id, _), jumps = self.key, self.track.jumps_between(cut.start_ms, cut.end_ms)
+        return Trip(vehicle_id, self.trip_id(int(ts_ms[0])), ts_ms, lat, lon, self.meta, run, cut.reason, jumps)
+
+    def _learn(self, meta: dict[str, str]) -> None:
+        """The first value seen for each name holds, while there is room."""
+        if meta.keys() <= self.meta.keys():
+            return
+        known, room = dict(self.meta), MAX_META_BYTES - len("".join([*self.meta, *self.meta.values()]).encode())
+        for name, value in meta.items():
+            if name not in known and len(known) < MAX_META_FIELDS and (size := len(f"{name}{value}".encode())) <= room:
+                known[name], room = value, room - size
+        if len(known) > len(self.meta) and (self.start is not None or self.cutter.by_motion):
+            self.meta, self.ticks.count, self.ticks.intact, self.revision = known, 0, 0, self.revision + 1

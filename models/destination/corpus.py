@@ -19,7 +19,6 @@ from boundfor.tracks.trip import Trip
 
 MIN_TICKS = 5
 UNITS_PER_DEGREE = 1e7
-CUT_SHORT = {"clock", "too_long", "too_many_trips"}  # closed for these reasons, a trip did not reach its end
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Corpus:
             ticks = trip.ticks(cadence_s)
             lat, lon = ticks.T
             identity = hash((trip.vehicle_id, int(trip.ts_ms[0]), ticks.tobytes()))
-            if trip.reason in CUT_SHORT:
+            if not trip.arrived:
                 left_out["cut short"] += 1
             elif len(ticks) < MIN_TICKS:
                 left_out[f"under {MIN_TICKS} ticks"] += 1

@@ -33,7 +33,6 @@ SIZE = 1 + 4 * WORDS  # as bytes: the format, then the words, little-endian
 EPOCH_S = 2**31
 ANGLES_PER_DEGREE = 2**32 / 360
 METRES_PER_ANGLE = METRES_PER_DEGREE / ANGLES_PER_DEGREE
-CUT_SHORT = {"clock", "too_long", "too_many_trips"}  # closed for these reasons, a trip did not reach its end
 _LEAST_M, _LEAST_S = 50, 10
 _WHOLE = 2**15 - 1
 _RECORD = np.dtype([("format", "u1"), ("words", "<i4", WORDS)])
@@ -45,7 +44,7 @@ def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
     Only pings later than the trip's last fix, and than `known_ms`, will draw on it. Give `known_ms` where it took
     later pings to show that the trip was over, as at a stop.
     """
-    if trip.reason in CUT_SHORT or trip.ts_ms[-1] - trip.ts_ms[0] < 1000 * _LEAST_S:
+    if not trip.arrived or trip.ts_ms[-1] - trip.ts_ms[0] < 1000 * _LEAST_S:
         return None
     words = np.empty(WORDS, np.int32)
     words[:BEGAN] = digest(trip.vehicle_id)

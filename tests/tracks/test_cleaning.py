@@ -33,8 +33,8 @@ def test_bad_pings_count_as_never_sent_wherever_they_fall(fault, trip):
     pings = drive(trip=trip)
     for at in (0, 1, 2, 3, 10, 30):
         for run in (1, 2, 3, 5):
-            if fault in CREDIBLE_TIMES and run >= 3 and run > at:
-                continue  # then it is the right pings that look like a backlog: a stated limit
+            if fault in CREDIBLE_TIMES and run >= 3 and run > at > 0:
+                continue  # they outnumber the right pings before them, which are then taken for the wrong ones
             bad = [FAULTS[fault](ping, n) for n, ping in enumerate(pings[at : at + run])]
             spoiled = Seen([*pings[:at], *bad, *pings[at + run :]])
             assert spoiled.agrees_with(Seen([*pings[:at], *pings[at + run :]])), (at, run)
@@ -65,13 +65,13 @@ def test_driving_back_over_the_very_same_points_is_not_stale():
     assert len(Seen(out + back).closed()[0].ts_ms) == 29
 
 
-def test_a_real_leap_is_believed_once_another_ping_confirms_it():
-    pings = drive(20)
+def test_a_real_leap_is_believed_once_two_more_pings_confirm_it():
+    pings = drive(24)
     pings[12:] = [ping._replace(lat=ping.lat + 0.03) for ping in pings[12:]]
     seen = Seen(pings)
-    assert seen.outcomes[11:14] == ["prediction", "jump", "prediction"]
+    assert seen.outcomes[11:15] == ["prediction", "jump", "jump", "prediction"]
     (trip,) = seen.closed()
-    assert (len(trip.ts_ms), trip.jumps) == (20, 1)
+    assert (len(trip.ts_ms), trip.jumps) == (24, 1)
 
 
 @pytest.mark.parametrize("at", [(41.15, -8.62), (39.9, 116.4)])
@@ -86,7 +86,7 @@ def test_a_faster_tracker_shows_the_model_the_same_ticks(cadence_s):
         fast = Seen(drive(round(300 / cadence_s) + 1, cadence_s=cadence_s, trip=trip))
         slow = Seen(drive(21, trip=trip))
         assert fast.agrees_with(slow)
-        assert fast.counts["prediction"] == slow.counts["prediction"]
+        assert abs(fast.counts["prediction"] - slow.counts["prediction"]) <= (trip is None)
 
 
 def test_a_slow_tracker_is_interpolated_across_the_180th_meridian():

@@ -1,9 +1,10 @@
 import random
+from unittest.mock import ANY
 
 import pytest
 
 from boundfor.tracks.geo import haversine_m
-from tests.feeds import T0, Seen, drive, park
+from tests.feeds import DEGREE_M, T0, Seen, drive, ended, park
 
 MINUTE_MS = 60_000
 
@@ -56,12 +57,26 @@ def test_a_day_of_drift_and_spikes_starts_no_trip_and_takes_no_memory():
     assert not seen.closed()
 
 
-@pytest.mark.parametrize(("trip", "gap_minutes", "count"), [(None, 8, 1), (None, 12, 2), ("t", 25, 1), ("t", 35, 2)])
-def test_a_long_enough_gap_ends_a_trip(trip, gap_minutes, count):
-    pings = drive(60, trip=trip)
-    pings[30:] = [p._replace(ts_ms=p.ts_ms + gap_minutes * MINUTE_MS, lat=p.lat + 0.01) for p in pings[30:]]
-    trips = Seen(pings).closed()
-    assert [len(trip.ts_ms) for trip in trips] == [60 // count] * count
+@pytest.mark.parametrize(
+    ("trip", "minutes", "north_m", "count"),
+    [
+        (None, 12, 1200, 1),
+        (None, 25, 9000, 1),
+        (None, 6, -1, 2),
+        (None, 20, 300, 2),
+        (None, 35, 9000, 2),
+        ("t", 25, 0, 1),
+        ("t", 35, 1200, 2),
+    ],
+)
+def test_a_silence_ends_a_trip_if_the_vehicle_stood_or_it_outlasts_the_timeout(trip, minutes, north_m, count):
+    out = drive(30, trip=trip)
+    at = (out[-1].lat + north_m / DEGREE_M, out[-1].lon)
+    on = drive(30, trip=trip, at=at, start_ms=out[-1].ts_ms + minutes * MINUTE_MS)
+    trips = Seen(out + on).closed()
+    assert [(t.ts_ms[0], t.ts_ms[-1]) for t in trips] == (
+        [(T0, on[-1].ts_ms)] if count == 1 else [(T0, out[-1].ts_ms), (ANY, on[-1].ts_ms)]
+    )
 
 
 def test_a_trip_cut_by_a_gap_is_handed_over_once_no_late_ping_can_fill_it():
@@ -69,7 +84,7 @@ def test_a_trip_cut_by_a_gap_is_handed_over_once_no_late_ping_can_fill_it():
     pings[30:] = [ping._replace(ts_ms=ping.ts_ms + 12 * MINUTE_MS) for ping in pings[30:]]
     assert not Seen(pings[:100]).trips
     seen = Seen(pings)
-    assert [(trip.reason, len(trip.ts_ms)) for trip in seen.trips] == [("timeout", 30)]
+    assert [(trip.reason, len(trip.ts_ms)) for trip in seen.trips] == [("stop", 30)]
     assert seen.agrees_with(Seen(pings[30:]))
 
 
@@ -94,7 +109,7 @@ def test_a_meter_holds_its_state_through_pings_that_omit_it():
 
 
 def test_a_meter_that_was_off_is_heard_late():
-    pings = metered([range(10, 30), range(31, 60)])
+    pings = metered([range(10, 30), range(32, 60)])
     trips = Seen([*pings[:30], *pings[31:35], pings[30], *pings[35:]]).trips
     assert [trip.ts_ms.tolist() for trip in trips] == [trip.ts_ms.tolist() for trip in Seen(pings).trips]
 
@@ -110,9 +125,9 @@ def test_a_wrong_clock_on_a_meter_ping_ends_nothing():
 def test_an_ended_trip_turns_away_its_stragglers_but_its_id_can_return_another_day():
     pings = drive(10)
     tomorrow = drive(10, start_ms=T0 + 24 * 60 * MINUTE_MS)
-    seen = Seen([*pings[:4], *pings[5:8], pings[8]._replace(end=True), pings[4], pings[9], *tomorrow])
-    assert seen.outcomes[7:] == ["prediction", "late", "late", *["prediction"] * 10]
-    assert [len(trip.ts_ms) for trip in seen.closed()] == [8, 10]
+    seen = Seen([*pings[:8], pings[8]._replace(end=True), pings[4], pings[9], *tomorrow])
+    assert seen.outcomes[8:] == ["prediction", "late", "late", *["prediction"] * 10]
+    assert [len(trip.ts_ms) for trip in seen.closed()] == [9, 10]
 
 
 def test_an_end_between_ticks_is_answered():
@@ -131,7 +146,7 @@ def test_runs_and_trip_ids_keep_trips_of_one_vehicle_apart():
 
 def test_a_trip_past_the_limit_on_fixes_goes_on_as_another():
     trips = Seen(drive(25), max_fixes=10).closed()
-    assert [trip.reason for trip in trips] == ["too_long", "too_long", "timeout"]
+    assert [trip.reason for trip in trips] == ["too_long", "too_long", "unfinished"]
     assert sum(len(trip.ts_ms) for trip in trips) == 25
 
 
@@ -144,10 +159,11 @@ def test_past_the_limit_on_open_trips_the_longest_silent_is_closed():
 
 
 def test_ended_trips_do_not_pile_up_in_a_fast_replay():
-    seen, (ping,) = Seen(), drive(1)
-    for n in range(5000):
-        seen.add(ping._replace(trip_id=str(n), end=True))
-    assert (len(seen.trips), len(seen.fleet.trips)) == (5000, 2000)
+    seen = Seen()
+    for n in range(3000):
+        for ping in ended(drive(3, trip=str(n), start_ms=T0 + n * MINUTE_MS)):
+            seen.fleet.add(ping)
+    assert (len(seen.trips), len(seen.fleet.trips)) == (3000, 2000)
 
 
 def test_a_vehicle_back_from_a_weekend_off_is_answered_as_soon_as_a_new_one():

@@ -21,6 +21,7 @@ from boundfor.stream.processors.pings.memory.keeper import Keeper, PingState
 from boundfor.stream.processors.pings.store import TripStore
 from boundfor.stream.processors.rejects import reject_message
 from boundfor.stream.runtime.state import Erasure, Moved, Record
+from boundfor.tracks.advice import Advisor
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.fleet import Fleet
@@ -69,7 +70,7 @@ class PingProcessor:
         self._fix_models = FixModels(followers) if followers else None
         self._states: set[PingState] = set()
         self._finished: list[tuple[int, PingState, Guesses, Trip]] = []  # each after so many updates
-        self._updates = 0
+        self._updates, self._advisor = 0, Advisor(rules)
 
     def decode(self, record: Record) -> Ping | Erasure | str:
         try:
@@ -134,9 +135,9 @@ class PingProcessor:
         """Remembers a finished trip, and answers nothing."""
         self._keeper.remember(state, trip, None, len(self._states))
 
-    def close(self, state: PingState) -> None:
-        """Ends every open trip."""
-        state.fleet.close()
+    def close(self, state: PingState, only_ended: bool = False) -> None:
+        """Ends every open trip, or only writes those that have ended and are waiting for late pings."""
+        (state.fleet.flush if only_ended else state.fleet.close)()
         self._remember(state)
         self._collect(state)
         self._answer([])
@@ -165,6 +166,7 @@ class PingProcessor:
 
     def reports(self, state: PingState) -> dict[str, dict[str, Any]]:
         """A trip that has been silent for the shortest horizon is no longer expected anywhere."""
+        self._advisor.warn(state.counts["pings"], state.reasons + state.fleet.idle)
         if not (self.destinations and self.destinations.inbound):
             return {}
         since_ms = state.clock.now_ms - 1000 * max(HORIZONS_S[0], 2 * self.cadence_s)

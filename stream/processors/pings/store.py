@@ -10,12 +10,13 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
+import msgspec
 
+from boundfor.stream.processors.pings.format_1 import migrate
 from boundfor.stream.processors.pings.guesses import Guesses
 from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.fleet import Fleet
-from boundfor.tracks.trip_state import Key, TripState
+from boundfor.tracks.trip_state import Facts, Key, TripState
 
 _ENTRY = struct.Struct("<QqIIIII")  # serial, seen_ms; bytes of: fixes kept, new; guesses kept, new; facts
 _FORGOTTEN = -1  # in place of seen_ms
@@ -57,7 +58,7 @@ class FleetState(PartitionState):
 
 
 class TripStore:
-    format, round_s = 1, 600.0
+    format, round_s = 2, 600.0
 
     def __init__(self, state: FleetState) -> None:
         self._state, self.stored_format = state, self.format
@@ -127,8 +128,11 @@ class TripStore:
         """Each trip that has been read, after its serial and its `seen_ms`."""
         fleet, all_read, self._read = self._state.fleet, self._read, {}
         for serial, read in all_read.items():
-            key, *facts = orjson.loads(read.text)
-            trip = TripState(tuple(key), fleet.rules, fleet.cadence_ms)
+            if self.stored_format == 1:
+                facts = migrate(read.text, bytes(read.fixes), fleet.rules)
+            else:
+                facts = msgspec.json.decode(read.text, type=Facts)
+            trip = TripState(facts.key, fleet.rules, fleet.cadence_ms)
             trip.restore(bytes(read.fixes), facts)
             self._state.guesses[trip] = Guesses(bytes(read.guesses))
             yield serial, read.seen_ms, trip
@@ -142,7 +146,7 @@ class TripStore:
         if whole:
             fixes_kept = guesses_kept = 0
         if whole or saved.revision != trip.revision:
-            saved.revision, text = trip.revision, orjson.dumps([trip.key, *trip.facts()])
+            saved.revision, text = trip.revision, msgspec.json.encode(trip.facts())
         fixes, guessed = trip.track.data[fixes_kept:], guesses.data[guesses_kept:]
         entries += _ENTRY.pack(
             saved.serial, trip.seen_ms, fixes_kept, len(fixes), guesses_kept, len(guessed), len(text)

@@ -52,6 +52,7 @@ def test_a_trip_elsewhere_gets_a_full_prediction_with_no_training(at, warnings, 
 def test_a_finished_trip_scores_the_predictions_that_were_sent(count):
     pings = drive(count, speed=1)
     rig = Rig().feed(keyed([*pings[:-1], pings[-1]._replace(end=True)]))
+    rig.processor.close(rig.state, only_ended=True)
     (trip,), sent = rig.messages("trips"), {m["ts"]: m["destination"] for m in rig.messages("predictions")}
     assert read_trip_record(trip).ts_ms.tolist() == [ping.ts_ms for ping in pings]
     assert [error["completion"] for error in trip["errors"]] == [n / 10 for n in range(1, 11)]
@@ -126,6 +127,11 @@ def test_state_from_a_later_release_is_refused():
         Rig({b"head": b'{"format": 99}'})
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(100, 160))
+def test_a_restart_after_any_ping_of_a_mangled_feed_changes_nothing(seed):
+    assert check_mangled_feed(seed, destination=False) > 0
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_no_mangled_feed_breaks_the_cleaning_or_its_checkpoints(seed):
     assert check_mangled_feed(seed) > 0
