@@ -20,6 +20,8 @@ class FileSettings:
     """Of text files, such as cp1252 or utf-16."""
     vehicle: str | None = None
     """The vehicle's id, for files that are all of one vehicle and have no column for it."""
+    columns: tuple[str, ...] = ()
+    """Names for the columns of a table with no header, such as lat,lon,occupied,ts."""
 
 
 class TripKeywords(TypedDict, total=False):
@@ -40,6 +42,7 @@ class DataKeywords(TripKeywords, total=False):
     timezone: str | None
     date_order: DateOrder | None
     encoding: str
+    columns: str | list[str]
     vehicle: str | None
 
 

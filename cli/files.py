@@ -19,8 +19,5 @@ os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 @Parameter(name="*", group="Files")
 @dataclass(frozen=True)
 class FileOptions(FileSettings):
-    columns: tuple[str, ...] = ()
-    """Names for the columns of a table with no header, such as lat,lon,occupied,ts."""
-
     def inputs(self, paths: Sequence[Path], wire: WireOptions, rules: Rules = Rules()) -> Inputs:
         return Inputs(list(paths), self, wire.fields(), wire.trip_when, rules)

@@ -15,6 +15,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from boundfor.api.inputs import Inputs
+from boundfor.replay.files import read_fleet
 from boundfor.replay.tables import delimited
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
@@ -186,3 +188,10 @@ def test_a_large_csv_is_read_by_the_same_rules_as_a_small_one(tmp_path, rows):
             except BoundforError as error:
                 outcomes.append(str(error))
     assert outcomes[0] == outcomes[1]
+
+
+def test_the_api_takes_columns_as_a_list_or_with_commas(tmp_path):
+    path = save(tmp_path / "cab.txt", f"41.15 -8.61 {START}")
+    for columns in (["lat", "lon", "ts"], "lat, lon, ts"):
+        inputs = Inputs.of(path, {"columns": columns})
+        assert list(read_fleet(inputs.paths, inputs.reading())) == [PINGS[0]._replace(vehicle_id="cab")]
