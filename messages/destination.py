@@ -29,6 +29,12 @@ class Candidate(Struct):
     probability: Share
 
 
+class SiteChance(Struct):
+    name: Name
+    probability: Share
+    eta_s: Count
+
+
 class Prediction(OfTrip, kw_only=True):
     """Where a trip is bound for, as of its newest fix. Only release 0.1 wrote a reason and null answers."""
 
@@ -55,12 +61,15 @@ class Prediction(OfTrip, kw_only=True):
     region: Region | None
     destination: Destination | None
     candidates: Annotated[list[Candidate], Meta(max_length=5)]
-    basis: Annotated[Name, Meta(description="What it mostly rests on: trained, memory or motion.")] | None = None
+    basis: Annotated[Name, Meta(description="What it mostly rests on: told, trained, memory or motion.")] | None = None
     reason: Name | None = None
     model: Name
+    sites: Annotated[list[SiteChance], Meta(max_length=3, description="With --sites: best first.")] | None = None
+    due_ts: Time | None = None
 
     def row(self) -> dict[str, object]:
         done, region, place, eta_s = self.completion, self.region, self.destination, self.eta_s
+        site = f"{self.sites[0].probability:4.0%} {self.sites[0].name}" if self.sites else ""
         return {
             "vehicle": self.vehicle_id,
             "trip done": "" if done is None else f"{'█' * round(done * 10):·<10} {done:4.0%}",
@@ -69,7 +78,7 @@ class Prediction(OfTrip, kw_only=True):
             "90 % within": f"{place.radius_90_m / 1000:5.1f} km" if place else "",
             "arrives in": "" if eta_s is None else f"{eta_s // 60:3}:{eta_s % 60:02}",
             "basis": self.basis or "",
-        }
+        } | ({} if self.sites is None else {"site": site})
 
 
 class Arrivals(Struct):

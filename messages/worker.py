@@ -29,6 +29,8 @@ class Trip(OfTrip, kw_only=True):
     meta: dict[str, str]
     track: Annotated[list[tuple[Time, Lat, Lon]], Meta(min_length=1)]
     errors: Annotated[list[Miss], Meta(max_length=10)]
+    start_site: Name | None = None
+    end_site: Name | None = None
 
 
 class Reject(Output, kw_only=True):
@@ -70,6 +72,7 @@ class Status(OfPartition, kw_only=True):
     pings: Count | None = None
     thinned: Count | None = None
     trips: Count | None = None
+    events: Count | None = None
     modes: Count | None = None
     next_cells: Count | None = None
     open_trips: Count | None = None

@@ -25,6 +25,7 @@ TOPICS = (
     "modes",
     "next_cells",
     "inbound",
+    "events",
     "taps",
     "exit_stations",
 )
