@@ -1,10 +1,11 @@
-"""How far behind the page is with over 10,000 open trips, and how soon it answers. It wants a quiet machine.
+"""How far behind the page is with over 10,000 open trips, and how soon it and the API answer.
 
-python -m benchmarks.dashboard
+It wants a quiet machine: python -m benchmarks.dashboard
 """
 
 import os
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -16,7 +17,7 @@ from boundfor.stream.local.processes import free_port
 from boundfor.tracks.ping import encode_ping
 from tests.deployment import wait_for
 from tests.feeds import drive
-from tests.stream.dashboard.browser import dashboard, new_page
+from tests.stream.dashboard.browser import chromium, dashboard, new_page
 
 VEHICLES = 11_000  # some are always between trips
 RATES = (750, 5000)  # pings a second; the first is a ping from each vehicle every 15 s
@@ -25,17 +26,16 @@ PROBE_S = 0.37
 
 # Notes when each position of the probe has been painted, how long frames take, and how long a choice takes to show.
 WATCH = """async () => {
-  const { open } = await import("/page/fleet.js");
-  const probe = [...open.values()].find(({ vehicle }) => vehicle === "probe");
+  const { fleet } = await import("/page/fleet.js");
+  const probe = fleet.get("probe");
   const detail = document.getElementById("detail");
   let [before, lat, pressed] = [Date.now(), probe.lat, 0];
-  window.seen = { painted: [], frames: [], choices: [], open: [] };
+  window.seen = { painted: [], frames: [], choices: [] };
   addEventListener("keydown", ({ key, timeStamp }) => key === "Enter" && (pressed = timeStamp));
   (function watch() {
     const now = Date.now();
     seen.painted.push([lat, now]);
     seen.frames.push(now - before);
-    seen.open.push(open.size);
     if (pressed && detail.firstChild) [pressed] = [0, seen.choices.push(performance.now() - pressed)];
     [before, lat] = [now, probe.lat];
     requestAnimationFrame(watch);
@@ -79,6 +79,18 @@ def use(page, sending):
         page.click("#show-all")
 
 
+def ask(address, sending):
+    """How long the API takes over one vehicle, on a new connection each time, in ms."""
+    took = []
+    while not sending.done():
+        started = time.perf_counter()
+        with urllib.request.urlopen(f"{address}api/vehicles/probe") as response:
+            response.read()
+        took.append(1000 * (time.perf_counter() - started))
+        time.sleep(0.2)
+    return took
+
+
 def page_cpu_s(devtools):
     return next(m["value"] for m in devtools.send("Performance.getMetrics")["metrics"] if m["name"] == "ThreadTime")
 
@@ -94,6 +106,7 @@ def measure(site, page, process, records, probes, rate):
     with ThreadPoolExecutor() as pool:
         sending = pool.submit(send, site, records, probes, rate)
         hearing = pool.submit(listen, consumer, sending)
+        asking = pool.submit(ask, page.url.partition("#")[0], sending)
         use(page, sending)
     cpu, page_cpu = process.cpu_percent(), 100 * (page_cpu_s(devtools) - cpu_s) / (time.monotonic() - started)
     page.wait_for_function("(lat) => seen.painted.at(-1)[0] > lat - 1e-6", arg=sending.result()[-1][0], polling=500)
@@ -102,11 +115,12 @@ def measure(site, page, process, records, probes, rate):
     behind = [times[lats.searchsorted(lat - 1e-6)] / 1000 - due for lat, due in sending.result()]
     to_kafka = np.subtract(hearing.result(), [due for _, due in sending.result()])
     print(
-        f"{rate:,} pings a second, {min(seen['open']):,} open trips or more\n"
+        f"{rate:,} pings a second, {page.inner_text('#open-trips')} open trips\n"
         f"  from ping to paint   median {np.median(behind):.2f} s, worst {max(behind):.2f} s, of {len(behind)}\n"
         f"  from ping to Kafka   median {np.median(to_kafka):.2f} s, worst {max(to_kafka):.2f} s\n"
         f"  between frames       p99 {np.percentile(seen['frames'], 99):.0f} ms, worst {max(seen['frames'])} ms\n"
         f"  to show a choice     median {np.median(seen['choices']):.0f} ms, worst {max(seen['choices']):.0f} ms\n"
+        f"  one vehicle, by API  median {np.median(asking.result()):.1f} ms, worst {max(asking.result()):.0f} ms\n"
         f"  the page's thread    {page_cpu:.0f} % of a core\n"
         f"  the server           {cpu:.0f} % of a core, {process.memory_info().rss >> 20} MiB",
         flush=True,
@@ -117,7 +131,7 @@ def main():
     done, first = 2 * VEHICLES, drive(1, vehicle="probe")[0]
     records = fleet(VEHICLES, done + SECONDS * sum(RATES), settled=False)
     probes = (first._replace(ts_ms=first.ts_ms + 15_000 * n, lat=first.lat + 0.0002 * n) for n in count())
-    with broker() as deploy, deploy() as site, new_page() as page:
+    with broker() as deploy, deploy() as site, chromium() as browser, new_page(browser) as page:
         print(f"Load before starting: {os.getloadavg()[0]:.1f}")
         site.produce([*records[:done], (b"probe", encode_ping(next(probes)))])
         site.start()

@@ -17,10 +17,13 @@ from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
 from boundfor.models.trip_settings import remembered
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
+from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.server import make_app, serve
 from boundfor.stream.local.processes import interrupt_on_termination
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.site_file import SiteFile
+from boundfor.tracks.sites import Sites
 from boundfor.tracks.zones import read_zones
 
 
@@ -31,13 +34,14 @@ def dashboard(
     token_file: Path | None = None,
     model: list[Path] | None = None,
     zones: Path | None = None,
+    sites: Path | None = None,
     tiles: str | None = None,
     tiles_credit: str = "© OpenStreetMap contributors",
     timeout_s: Annotated[int | None, Parameter(validator=Number(gte=1))] = None,
     kafka: KafkaOptions = KafkaOptions(),
     topics: TopicOptions = TopicOptions(),
 ) -> None:
-    """Serve a live map of the fleet, until Ctrl-C or SIGTERM.
+    """Serve a live map of the fleet and a JSON API, until Ctrl-C or SIGTERM.
 
     Parameters
     ----------
@@ -46,11 +50,13 @@ def dashboard(
     port
         0 takes any that is free.
     token_file
-        Holds the password of the page, and is made if it is missing. Or set BOUNDFOR_DASHBOARD_TOKEN.
+        Holds the password of the page and the API, and is made if it is missing. Or set BOUNDFOR_DASHBOARD_TOKEN.
     model
         The worker's bundle, whose streets are the backdrop. By default, the Porto model.
     zones
         The worker's GeoJSON zones, to draw their outlines and not their bounds.
+    sites
+        The worker's sites, to show them on the map. A changed file is read again.
     tiles
         A street map's address, with {z}, {x} and {y}. Its server learns where the fleet is.
     tiles_credit
@@ -63,11 +69,19 @@ def dashboard(
     guard, feed = Guard(host=host, token=token, tiles=tiles), Feed(kafka.client(), topics.topics(), timeout_s)
     bundles = [(path, open_bundle(path)) for path in model or ()]
     bundle = next((path for path, each in bundles if each.task == "destination" and not each.is_place_free), SHIPPED)
-    app = make_app(feed, guard, load_streets(bundle), read_zones(zones) if zones else [], tiles_credit)
+    places = Places(read_zones(zones) if zones else [], _watched(sites) if sites else None)
+    app = make_app(feed, guard, load_streets(bundle), places, tiles_credit)
     logging.getLogger("aiohttp.server").addFilter(_without_request)
     interrupt_on_termination()
     with suppress(KeyboardInterrupt):
         asyncio.run(serve(app, feed, host, port))
+
+
+def _watched(path: Path) -> SiteFile[Sites]:
+    from boundfor.replay.sites import read_sites  # pyarrow takes a while to load
+
+    (file := SiteFile(path, read_sites)).watch()
+    return file
 
 
 def _read_token(path: Path) -> str:

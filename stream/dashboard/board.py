@@ -1,20 +1,23 @@
 """All that the page shows, gathered from the output topics."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from statistics import fmean
 from typing import Any
 
 from msgspec import DecodeError, json
 
-from boundfor.messages import Inbound, Mode, NextCell, Prediction, Status, Trip
+from boundfor.messages import Event, Inbound, Mode, NextCell, Prediction, Reject, Status, Trip
 from boundfor.messages.destination import Arrivals
 from boundfor.messages.worker import Miss
+from boundfor.stream.dashboard.answers import Workers, ZoneForecast
 from boundfor.stream.dashboard.recent import Recent
-from boundfor.stream.dashboard.trips import Ending, Trips
+from boundfor.stream.dashboard.rejects import RecentRejects
+from boundfor.stream.dashboard.trips import KEEP_S, Ending, Trips
 from boundfor.stream.kafka.topics import Topics
 
 STALE_S = 20  # a partition reports every few seconds, and takes about ten to move to another worker
+MAX_EVENTS = 10_000
 _MAX_PARTITIONS = 4096
 _RATE_REPORTS = 4
 
@@ -22,9 +25,13 @@ _RATE_REPORTS = 4
 class Board:
     def __init__(self, topics: Topics, timeout_s: float) -> None:
         self.trips, self._app_id, self._unreadable = Trips(timeout_s), topics.app_id, 0
-        self._reports = Recent[int, list[Status]](STALE_S, _MAX_PARTITIONS)
-        self._inbound = Recent[int, Inbound](STALE_S, _MAX_PARTITIONS)
-        self.readers: dict[str, tuple[json.Decoder[Any], Callable[[Any, float], None]]] = {
+        self._reports = Recent[int, list[Status]](KEEP_S, _MAX_PARTITIONS)
+        self._inbound = Recent[int, Inbound](KEEP_S, _MAX_PARTITIONS)
+        self.events: deque[tuple[float, Event]] = deque(maxlen=MAX_EVENTS)  # each with when it was written
+        self.rejects = RecentRejects(topics)
+        self.readers: dict[str, tuple[json.Decoder[Any], Callable[..., None]]] = {
+            topics.events: (json.Decoder(Event), self._add_event),
+            topics.rejects: (json.Decoder(Reject), self.rejects.add),
             topics.predictions: (json.Decoder(Prediction), self.trips.add_prediction),
             topics.trips: (json.Decoder(Trip), self.trips.add_finish),
             topics.modes: (json.Decoder(Mode), self.trips.add_mode),
@@ -32,30 +39,42 @@ class Board:
             topics.status: (json.Decoder(Status), self._add_status),
             topics.inbound: (json.Decoder(Inbound), self._add_inbound),
         }
+        self.workers: Workers | None = None
+        self.has_worker, self.zones = False, list[ZoneForecast]()
         self.summary: dict[str, Any] = {}
         self.tick(0)
 
-    def add(self, topic: str, value: bytes | None, at: float) -> None:
+    def add(self, topic: str, value: bytes | None, at: float, key: bytes | None = None) -> None:
         """A record that does not fit its type is skipped, so no junk reaches a browser."""
         decoder, add = self.readers[topic]
         try:
             message = decoder.decode(value or b"")
         except (DecodeError, UnicodeError, RecursionError):
             self._unreadable += 1
+            return
+        if isinstance(message, Reject):
+            add(message, at, key)
         else:
             add(message, at)
 
     def tick(self, now: float) -> None:
-        """Forgets what has grown stale, and sums up the rest."""
+        """Forgets what has grown old, and sums up the rest. A worker's last figures stay, marked as stale."""
         for table in (self.trips, self._reports, self._inbound):
             table.expire(now)
+        self.has_worker = bool(self._reports) and now - self._reports.newest_at() <= STALE_S
+        age_s = now - self._reports.oldest_at() if self._reports else 0
+        self.workers = _workers(list(self._reports.newest_first()), age_s) if self._reports else None
+        self.zones = _zones(self._inbound.newest_first())
         self.summary = {
             "at": now,
-            "workers": _workers(list(self._reports.newest_first())) if self._reports else None,
-            "zones": _zones(self._inbound.newest_first()) if self._inbound else None,
+            "workers": self.workers,
+            "zones": self.zones if self._inbound else None,
             "scores": _scores(self.trips.endings()),
             "unreadable": self._unreadable,
         }
+
+    def _add_event(self, event: Event, at: float) -> None:
+        self.events.append((at, event))
 
     def _add_status(self, status: Status, at: float) -> None:
         if status.app_id == self._app_id and status.input == "pings":
@@ -72,29 +91,27 @@ def _pings(status: Status) -> int:
     return status.pings or 0
 
 
-def _workers(partitions: list[list[Status]]) -> dict[str, Any]:
+def _workers(partitions: list[list[Status]], age_s: float) -> Workers:
     latest = [reports[-1] for reports in partitions]
     rates = [(_pings(r[-1]) - _pings(r[0])) / (r[-1].ts - r[0].ts) for r in partitions if len(r) > 1]
     lags = [status.lag for status in latest if status.lag is not None]
-    return {
-        "pings_per_s": sum(rates) if rates else None,
-        "lag": sum(lags) if lags else None,
-        "open_trips": sum(status.open_trips or 0 for status in latest),
-        "rejects": sum((Counter(status.rejects_by_reason) for status in latest), Counter[str]()).most_common(),
-    }
+    return Workers(
+        stale=age_s > STALE_S,
+        age_s=max(0, round(age_s)),
+        pings_per_s=sum(rates) if rates else None,
+        lag=sum(lags) if lags else None,
+        open_trips=sum(status.open_trips or 0 for status in latest),
+        rejects=dict(sum((Counter(status.rejects_by_reason) for status in latest), Counter[str]()).most_common()),
+    )
 
 
-def _zones(forecasts: Iterable[Inbound]) -> list[dict[str, Any]]:
+def _zones(forecasts: Iterable[Inbound]) -> list[ZoneForecast]:
     parts: dict[str, list[Arrivals]] = defaultdict(list)
     for forecast in forecasts:
         for zone in forecast.zones:
             parts[zone.id].append(zone)
     return [
-        {
-            "name": name,
-            "bounds": zones[0].bounds,
-            "expected": [round(sum(column), 2) for column in zip(*(zone.expected for zone in zones), strict=True)],
-        }
+        ZoneForecast(name, zones[0].bounds, [round(sum(zone.expected[n] for zone in zones), 2) for n in range(3)])
         for name, zones in parts.items()
     ]
 

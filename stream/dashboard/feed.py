@@ -5,8 +5,9 @@ import logging
 import time
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError
 
+from boundfor.stream.dashboard.answers import FeedState
 from boundfor.stream.dashboard.board import Board
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
@@ -25,7 +26,12 @@ class Feed:
     def __init__(self, client: Client, topics: Topics, timeout_s: float) -> None:
         self._client, self._topics, self._timeout_s = client, topics, timeout_s
         self.board = Board(topics, timeout_s)
-        self.state, self.trouble = "loading", ""
+        self._reading: FeedState = "loading"
+        self.trouble = ""
+
+    @property
+    def state(self) -> FeedState:
+        return "no_worker" if self._reading == "live" and not self.board.has_worker else self._reading
 
     async def run(self) -> None:
         """After any failure, or any change in the topics, it fills a new board from their recent messages."""
@@ -35,10 +41,10 @@ class Feed:
                 async with connected(consumer, self._client):
                     await self._follow(consumer, Board(self._topics, self._timeout_s))
             except (BoundforError, KafkaError, OSError) as error:
-                trouble = str(error) if isinstance(error, BoundforError) else f"cannot read from Kafka: {error!r}"
+                trouble = _in_words(error)
                 if trouble != self.trouble:
-                    log.warning("%s. Trying again", trouble)
-                self.state, self.trouble = "no_kafka", trouble
+                    log.warning("%s (%s). Trying again", trouble, type(error.__cause__ or error).__name__)
+                self._reading, self.trouble = "no_kafka", trouble
                 await asyncio.sleep(1)
 
     async def _follow(self, consumer: AIOKafkaConsumer, board: Board) -> None:
@@ -54,7 +60,7 @@ class Feed:
                         return
                 if all(positions[tp] >= end for tp, end in history.items()):
                     board.tick(time.time())
-                    self.board, self.state, self.trouble = board, "live", ""
+                    self.board, self._reading, self.trouble = board, "live", ""
             reading.result()
         finally:
             reading.cancel()
@@ -78,6 +84,18 @@ class Feed:
         return ends
 
 
+def _in_words(error: Exception) -> str:
+    if isinstance(error, BoundforError):
+        return str(error)
+    if isinstance(error, TopicAuthorizationFailedError):
+        return "Kafka does not let this login read the output topics: give it Read on them"
+    if isinstance(error, UnknownTopicOrPartitionError):
+        return "one of the output topics has gone from Kafka"
+    if isinstance(error, OSError) or getattr(error, "retriable", False):
+        return "Kafka has stopped answering: check that its brokers are running"
+    return "Kafka refused a request: the dashboard's log names the error"
+
+
 async def _read(consumer: AIOKafkaConsumer, board: Board, history: Offsets) -> None:
     while True:
         polled = await consumer.getmany(timeout_ms=1000, max_records=2000) if history else {}
@@ -86,7 +104,7 @@ async def _read(consumer: AIOKafkaConsumer, board: Board, history: Offsets) -> N
             for record in records:
                 # Old records are dated by the worker's clock, and new ones by ours, in case the two differ.
                 at = min(now, record.timestamp / 1000) if record.offset < history[tp] else now
-                board.add(tp.topic, record.value, at)
+                board.add(tp.topic, record.value, at, record.key)
         await asyncio.sleep(0 if history else _TICK_S)  # lets the web server answer requests
 
 

@@ -72,7 +72,8 @@ class Guard:
                 raise web.HTTPForbidden(text="Without a token, the dashboard answers only as localhost or 127.0.0.1.")
         elif not hmac.compare_digest(_password(request), self.token.encode(errors="surrogateescape")):
             challenge = {"WWW-Authenticate": 'Basic realm="boundfor", charset="UTF-8"'}
-            raise web.HTTPUnauthorized(headers=challenge, text="Give any user name, and the token as the password.")
+            advice = "Give the token as the password of any user name, or as a Bearer token."
+            raise web.HTTPUnauthorized(headers=challenge, text=advice)
 
 
 def _is_loopback(host: str) -> bool:
@@ -83,6 +84,8 @@ def _is_loopback(host: str) -> bool:
 
 def _password(request: web.Request) -> bytes:
     scheme, _, login = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return login.strip().encode(errors="surrogateescape")
     with suppress(ValueError):
         if scheme.lower() == "basic":
             return base64.b64decode(login).partition(b":")[2]

@@ -28,6 +28,12 @@ class Recent(Generic[K, V]):
         entry = self._entries.get(key)
         return entry[1] if entry else None
 
+    def oldest_at(self) -> float:
+        return min(at for at, _ in self._entries.values())
+
+    def newest_at(self) -> float:
+        return max(at for at, _ in self._entries.values())
+
     def drop(self, key: K) -> None:
         self._entries.pop(key, None)
 

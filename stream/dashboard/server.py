@@ -1,9 +1,9 @@
-"""Serves the page. A browser asks for each frame when it is ready for one, so nothing is ever queued for it."""
+"""Serves the page and the API. A browser asks for a frame when it is ready for one, so nothing is queued for it."""
 
 import sys
 import time
-from collections.abc import Sequence
 from importlib.resources import files
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,12 @@ from msgspec import json
 from numpy.typing import NDArray
 from shapely.geometry import mapping
 
+from boundfor.stream.dashboard.api import Api
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
+from boundfor.stream.dashboard.places import Places
+from boundfor.stream.dashboard.routes import api_routes
+from boundfor.stream.dashboard.trips import MAX_ENDED
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import StreetMap
 from boundfor.tracks.zones import Zone
@@ -28,12 +32,13 @@ def _listed(degrees: NDArray[np.floating]) -> object:
 _encode = json.Encoder(enc_hook=_listed).encode
 
 
-def make_app(feed: Feed, guard: Guard, streets: StreetMap, zones: Sequence[Zone], tiles_credit: str) -> web.Application:
+def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles_credit: str) -> web.Application:
     setting = _encode(
         {
             "nodes": streets.nodes,
             "edges": np.column_stack([streets.edges, streets.trips]).tolist(),
-            "outlines": [_outline(zone) for zone in zones],
+            "outlines": [_outline(zone) for zone in places.zones],
+            "timeout_s": feed.board.trips.timeout_s,
             "tiles": guard.tiles and {"url": guard.tiles, "credit": tiles_credit},
         }
     )
@@ -55,13 +60,15 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, zones: Sequence[Zone]
             "state": feed.state,
             "trouble": feed.trouble,
             "summary": None if summed_at == board.summary["at"] else board.summary,
-            "chosen": board.trips.detail(request.query.get("trip", "")),
         }
         return _json(_encode(frame))
 
     async def get_tracks(_: web.Request) -> web.Response:
         """The backdrop for places where the bundle has no streets."""
-        tracks = (ending.track for ending in feed.board.trips.endings())
+        trips = feed.board.trips
+        tracks = (
+            trip.track() for trip in islice(chain(trips.ended.newest_first(), trips.open.newest_first()), MAX_ENDED)
+        )
         return _json(_encode([track for track in tracks if ((track[0] < low) | (track[0] > high)).any()]))
 
     app = web.Application()
@@ -72,6 +79,7 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, zones: Sequence[Zone]
             web.get("/setting", get_setting),
             web.get("/frame", get_frame),
             web.get("/tracks", get_tracks),
+            *api_routes(Api(feed, places)),
             web.static("/leaflet", str(files("xstatic.pkg.leaflet") / "data")),
             web.static("/page", _PAGE),
         ]

@@ -1,47 +1,52 @@
-"""The trips on the map: those under way, and those that ended lately."""
+"""The fleet: each vehicle with its newest trip, and the trips that ended lately."""
 
 import math
 import struct
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from hashlib import blake2b
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from msgspec import json
 from numpy.typing import NDArray
 
 from boundfor.messages import Mode, NextCell, OfTrip, Prediction, Trip
 from boundfor.messages.worker import Miss
+from boundfor.stream.dashboard.answers import VehicleState
 from boundfor.stream.dashboard.recent import Recent
 from boundfor.tracks.ping import seconds
 
 MAX_OPEN = 50_000
 MAX_ENDED = 1000
 MAX_STEPS = 256  # of a track; a longer one is thinned
-_ENDED_IN_FRAME = 50
+KEEP_S = 86_400  # how long a vehicle stays known after its last message
+QUIET_S = 120, 600  # it is silent after three of its usual gaps between fixes, within these limits
 _STEP = struct.Struct("=d4f")  # ts, lat, lon, and the lat and lon predicted then
+
+Key = tuple[str, str, str | None]  # vehicle, trip and run
 
 
 @dataclass(slots=True)
 class Ending:
     reason: str
-    duration_s: float
+    start_ts: float
+    end_ts: float
+    site: str | None
     track: NDArray[np.float32]  # [steps, 2] of (lat, lon)
     errors: list[Miss]
 
 
 @dataclass(slots=True)
 class Shown:
-    key: str
-    vehicle_id: str
+    key: Key
     at: float = 0  # when it last changed, by the wall clock
     version: int = 0
     prediction: Prediction | None = None
     steps: bytearray = field(default_factory=bytearray)
     ending: Ending | None = None
+    gap_s: float = math.inf  # between its last two fixes
+    quiet_s: float = QUIET_S[0]
 
     def advance(self, new: Prediction) -> None:
         if self.prediction and new.points < self.prediction.points:  # the worker has rebuilt the track
@@ -50,19 +55,56 @@ class Shown:
             del self.steps[-_STEP.size :]
         elif len(self.steps) == MAX_STEPS * _STEP.size:
             self.steps = bytearray(np.frombuffer(self.steps, f"V{_STEP.size}")[::2].tobytes())
+        if self.prediction and (gap_s := new.ts - self.prediction.ts) > 0:
+            self.gap_s, self.quiet_s = gap_s, min(max(3 * min(gap_s, self.gap_s), QUIET_S[0]), QUIET_S[1])
         guess = (new.destination.lat, new.destination.lon) if new.destination else (math.nan, math.nan)
         self.steps += _STEP.pack(new.ts, new.lat, new.lon, *guess)
         self.prediction = new
 
-    def row(self, now: float, with_heading: bool) -> tuple[object, ...]:
-        head = self.key, self.vehicle_id, round(now - self.at)
-        if self.ending:
-            return *head, *(round(degrees, 5) for degrees in self.ending.track[-1].tolist())
-        assert self.prediction
-        row = *head, self.prediction.lat, self.prediction.lon, self.prediction.eta_s, self.prediction.completion
-        return (*row, self._heading()) if with_heading else row
+    @property
+    def ts(self) -> float:
+        return self.ending.end_ts if self.ending else self.prediction.ts if self.prediction else -math.inf
 
-    def _heading(self) -> float | None:
+    @property
+    def place(self) -> tuple[float, float]:
+        if self.ending:
+            lat, lon = self.ending.track[-1].tolist()
+            return round(lat, 5), round(lon, 5)
+        assert self.prediction
+        return self.prediction.lat, self.prediction.lon
+
+    @property
+    def delay_s(self) -> float:
+        """How old its newest fix was when it came. A replay, which has a `run`, keeps the times of the past."""
+        return 0 if self.key[2] else max(0, self.at - self.ts)
+
+    @property
+    def is_late(self) -> bool:
+        said = None if self.ending else self.prediction
+        return said is not None and said.due_ts is not None and said.ts + (said.eta_s or 0) > said.due_ts
+
+    def age_s(self, now: float) -> float:
+        return max(0, now - self.at) + self.delay_s
+
+    def state(self, now: float) -> VehicleState:
+        if self.ending:
+            return "between_trips"
+        return "silent" if now - self.at > self.quiet_s else "delayed" if self.age_s(now) > self.quiet_s else "live"
+
+    def left_s(self, eta_s: int | None, now: float) -> int | None:
+        """What is left of `eta_s`, which was counted from the newest fix. None once that fix is too old to tell."""
+        return None if eta_s is None or self.state(now) != "live" else max(0, round(eta_s - self.age_s(now)))
+
+    def all_steps(self) -> list[tuple[float, float, float, float | None, float | None]]:
+        return [
+            (ts, *(None if math.isnan(degrees) else round(degrees, 5) for degrees in rest))  # type: ignore[misc]
+            for ts, *rest in _STEP.iter_unpack(self.steps)
+        ]
+
+    def track(self) -> NDArray[np.float32]:
+        return self.ending.track if self.ending else np.frombuffer(bytes(self.steps), np.float32).reshape(-1, 6)[:, 2:4]
+
+    def heading(self) -> float | None:
         """Radians clockwise from east, for a page that has not seen the vehicle move."""
         if len(self.steps) < 2 * _STEP.size:
             return None
@@ -74,11 +116,13 @@ class Trips:
     def __init__(self, timeout_s: float) -> None:
         # Versions start from the clock, so that after a restart an open page's version is older than any of ours.
         self.version = self._first_version = time.time_ns() // 1000
-        self.open = Recent[str, Shown](timeout_s, MAX_OPEN)
-        self.ended = Recent[str, Shown](math.inf, MAX_ENDED)
-        self._spans = Recent[str, tuple[float, float]](timeout_s, MAX_OPEN)  # start_ts and end_ts of ended trips
-        self._modes = Recent[str, Mode](timeout_s, MAX_OPEN)
-        self._cells = Recent[str, NextCell](timeout_s, MAX_OPEN)
+        self.timeout_s = timeout_s
+        self.vehicles = Recent[str, Shown](max(KEEP_S, timeout_s), MAX_OPEN)
+        self.open = Recent[Key, Shown](timeout_s, MAX_OPEN)
+        self.ended = Recent[Key, Shown](math.inf, MAX_ENDED)
+        self.modes = Recent[Key, Mode](timeout_s, MAX_OPEN)
+        self.cells = Recent[Key, NextCell](timeout_s, MAX_OPEN)
+        self._spans = Recent[Key, tuple[float, float]](timeout_s, MAX_OPEN)  # start_ts and end_ts of ended trips
 
     def add_prediction(self, prediction: Prediction, at: float) -> None:
         key = _key(prediction)
@@ -86,10 +130,16 @@ class Trips:
         if span and span[0] <= prediction.ts <= span[1]:  # we read the trip's end before this prediction
             if trip := self.ended.get(key):
                 trip.advance(prediction)
+                if not self._is_outdone(trip):
+                    self._show(trip)
             return
-        trip = self.open.get(key) or Shown(key, prediction.vehicle_id)
+        trip = self.open.get(key) or Shown(key)
         trip.advance(prediction)
-        self._put(self.open, trip, at)
+        trip.at = at
+        self.open.put(key, trip, at)
+        shown = self.vehicles.get(key[0])
+        if shown is None or shown is trip or shown.ending or not self._is_outdone(trip):
+            self._show(trip)
 
     def add_finish(self, finish: Trip, at: float) -> None:
         key = _key(finish)
@@ -102,59 +152,62 @@ class Trips:
         if trip and trip.prediction and finish.start_ts <= trip.prediction.ts <= until:
             self.open.drop(key)
         else:  # we saw no prediction for it, or the open trip is a later one with the same id
-            trip = Shown(key, finish.vehicle_id)
+            trip = Shown(key)
         kept = np.linspace(0, len(finish.track) - 1, min(len(finish.track), MAX_STEPS)).round().astype(int)
         track = np.array([finish.track[index][1:] for index in kept.tolist()], np.float32)
-        trip.ending = Ending(finish.reason, finish.end_ts - finish.start_ts, track, finish.errors)
-        self._put(self.ended, trip, at)
+        trip.ending = Ending(finish.reason, finish.start_ts, finish.end_ts, finish.end_site, track, finish.errors)
+        trip.at = at
+        self.ended.put(key, trip, at)
+        shown = self.vehicles.get(key[0])
+        # The end of a trip that a stopped replay left open says nothing of the vehicle in the next replay.
+        if shown is None or shown is trip or (shown.key[2] == finish.run and shown.ts <= finish.end_ts):
+            self._show(trip)
 
     def add_mode(self, mode: Mode, at: float) -> None:
-        self._modes.put(_key(mode), mode, at)
+        self.modes.put(_key(mode), mode, at)
 
     def add_next_cell(self, cell: NextCell, at: float) -> None:
-        self._cells.put(_key(cell), cell, at)
+        self.cells.put(_key(cell), cell, at)
 
     def expire(self, now: float) -> None:
-        for table in (self.open, self._spans, self._modes, self._cells):
+        for table in (self.vehicles, self.open, self._spans, self.modes, self.cells):
             table.expire(now)
 
     def endings(self) -> Iterator[Ending]:
         return (trip.ending for trip in self.ended.newest_first() if trip.ending)
 
-    def changes(self, since: int, now: float) -> dict[str, Any]:
-        """The trips that changed after version `since`.
+    def under_way(self, now: float) -> Iterator[tuple[Shown, Prediction]]:
+        for trip in self.vehicles.newest_first():
+            if trip.prediction and not trip.ending and now - trip.at <= self.timeout_s:
+                yield trip, trip.prediction
 
-        Expired trips are not listed: a page that holds more than `count` open trips asks for the whole list again.
+    def changes(self, since: int, now: float) -> dict[str, Any]:
+        """The vehicles that changed after version `since`.
+
+        Those forgotten are not listed: a page that holds more than `count` vehicles asks for the whole list again.
         """
         whole = not self._first_version <= since <= self.version
+        going, ended = list[tuple[object, ...]](), list[tuple[object, ...]]()
+        for trip in takewhile(lambda trip: whole or trip.version > since, self.vehicles.newest_first()):
+            head, said = (trip.key[0], round(now - trip.at)), trip.prediction
+            if trip.ending or not said:
+                ended.append((*head, *trip.place))
+                continue
+            timing = round(trip.delay_s), round(trip.quiet_s), int(trip.is_late)
+            row = *head, said.lat, said.lon, said.eta_s, said.completion, *timing
+            going.append((*row, trip.heading()) if whole else row)
+        return {"version": self.version, "whole": whole, "count": len(self.vehicles), "open": going, "ended": ended}
 
-        def rows(table: Recent[str, Shown]) -> Iterator[tuple[object, ...]]:
-            changed = takewhile(lambda trip: whole or trip.version > since, table.newest_first())
-            return (trip.row(now, with_heading=whole) for trip in changed)
+    def _is_outdone(self, trip: Shown) -> bool:
+        """Whether its vehicle has a later trip. Between runs, times say nothing, and the last to be heard counts."""
+        shown = self.vehicles.get(trip.key[0])
+        return shown is not None and shown.key[2] == trip.key[2] and shown.ts > trip.ts
 
-        ended = list(islice(rows(self.ended), _ENDED_IN_FRAME if whole else None))
-        frame = {"version": self.version, "whole": whole, "count": len(self.open)}
-        return frame | {"open": list(rows(self.open)), "ended": ended}
-
-    def detail(self, key: str) -> dict[str, Any] | None:
-        if not (trip := self.open.get(key) or self.ended.get(key)):
-            return None
-        return {
-            "key": key,
-            "vehicle_id": trip.vehicle_id,
-            "prediction": trip.prediction,
-            "steps": list(_STEP.iter_unpack(trip.steps)),
-            "ending": trip.ending,
-            "mode": self._modes.get(key),
-            "next_cell": self._cells.get(key),
-        }
-
-    def _put(self, table: Recent[str, Shown], trip: Shown, at: float) -> None:
+    def _show(self, trip: Shown) -> None:
         self.version += 1
-        trip.at, trip.version = at, self.version
-        table.put(trip.key, trip, at)
+        trip.version = self.version
+        self.vehicles.put(trip.key[0], trip, trip.at)
 
 
-def _key(message: OfTrip) -> str:
-    """A short name for its trip. It is the same after a restart, so that a page keeps its chosen trip."""
-    return blake2b(json.encode([message.run, message.vehicle_id, message.trip_id]), digest_size=6).hexdigest()
+def _key(message: OfTrip) -> Key:
+    return message.vehicle_id, message.trip_id, message.run

@@ -4,6 +4,7 @@ import { L, map, project } from "./map.js";
 import { byId, colour } from "./text.js";
 
 const SHARPNESS = Math.max(1.5, devicePixelRatio); // between whole zooms, tiles are stretched
+const REPAINT_MS = 120_000;
 const GRADES = [
   { busiest: 1, width: 0.6, alpha: 0.26 },
   { busiest: 0.55, width: 0.8, alpha: 0.36 },
@@ -16,12 +17,17 @@ const Lines = L.GridLayer.extend({
   strokes: [],
 
   createTile(coords, done) {
-    const tile = document.createElement("canvas");
-    setTimeout(() => { // one at a time, so that the page goes on answering
-      if (tile.isConnected && this.strokes.some(({ segments }) => segments.length)) this.paint(tile, coords);
-      done(null, tile);
-    });
+    const tile = Object.assign(document.createElement("canvas"), { coords });
+    this.paintSoon(tile, () => done(null, tile));
     return tile;
+  },
+
+  paintSoon(tile, done) {
+    setTimeout(() => { // one at a time, so that the page goes on answering
+      if (tile.isConnected && this.strokes.some(({ segments }) => segments.length)) this.paint(tile, tile.coords);
+      else tile.width = 1;
+      done?.();
+    });
   },
 
   paint(tile, { x, y, z }) {
@@ -44,7 +50,7 @@ const Lines = L.GridLayer.extend({
 
   show(strokes) {
     this.strokes = strokes;
-    return this.redraw();
+    for (const tile of this.getContainer().querySelectorAll("canvas")) this.paintSoon(tile); // in place: redraw() would blink
   },
 });
 
@@ -52,7 +58,7 @@ const streets = new Lines({ tileSize: 512 }).addTo(map);
 const seen = new Lines({ tileSize: 512 }).addTo(map);
 const short = ([x1, , x2]) => Math.abs(x2 - x1) < 0.5; // false for a segment that crosses the 180th meridian
 let tileLayer = null;
-let checksum = 0;
+let drawn = { points: 0, at: 0 };
 
 export function showStreets({ nodes, edges, tiles }) {
   tileLayer?.remove();
@@ -66,9 +72,10 @@ export function showStreets({ nodes, edges, tiles }) {
 }
 
 export function showTracks(tracks) {
-  const total = tracks.flat(2).reduce((sum, degrees) => sum + degrees, 0);
-  if (tileLayer || total === checksum) return;
-  checksum = total;
+  const points = tracks.reduce((sum, track) => sum + track.length, 0);
+  const change = Math.abs(points - drawn.points); // painting is slow, so a small one waits
+  if (tileLayer || !change || (change < drawn.points / 5 && performance.now() - drawn.at < REPAINT_MS)) return;
+  drawn = { points, at: performance.now() };
   const lines = tracks.map((track) => track.map(([lat, lon]) => project(lat, lon)));
   const segments = lines.flatMap((line) => line.slice(1).map((point, n) => [...line[n], ...point])).filter(short);
   seen.show([{ width: 0.8, alpha: 0.3, segments }]);

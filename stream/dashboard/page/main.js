@@ -1,84 +1,122 @@
-// Asks for frames, hands them to the parts of the page, and keeps track of which trip is chosen.
+// Asks for frames and for whatever is chosen, hands them to the parts of the page, and looks after the view and the focus.
 
+import { addressOf, current, go } from "./address.js";
 import { showStreets, showTracks } from "./backdrop.js";
+import { get, getOne, repeat } from "./client.js";
 import { showDetail } from "./detail.js";
-import { open, update } from "./fleet.js";
-import { showList } from "./list.js";
-import { fit, isInView, map } from "./map.js";
+import { fleet, isOnMap, setTimeoutS, update } from "./fleet.js";
+import { setTab, showList, tab } from "./list.js";
+import { fit, isInView, map, withoutStrays } from "./map.js";
 import { endsOf, placesOf, showMarks } from "./marks.js";
-import { showState, showSummary } from "./status.js";
+import { popover } from "./rejects.js";
+import "./sites.js";
+import { isCutOff, showState, showSummary } from "./status.js";
 import { byId } from "./text.js";
 import { showVehicles, vehicleAt } from "./vehicles.js";
-import { setOutlines, showZones } from "./zones.js";
+import { setOutlines, showZones, zoneAt } from "./zones.js";
 
-const FRAME_MS = 250;
-const TRACKS_MS = 5000;
-const PATIENCE_MS = 15_000;
+const [FRAME_MS, SLOW_MS, TRACKS_MS, DOUBLE_CLICK_MS] = [250, 1000, 5000, 350];
+const EVENTS = 6;
 
-let [since, summary, connected, tracksAt] = [0, null, false, -Infinity];
-let chosen = null; // its key, its detail as last shown, and whether to bring it into view and keep it there
+let [since, summary, connected] = [0, null, false];
+let chosen = null; // its kind and name, the API's answer, and whether to bring it into view and keep it there
 let fitted = 0; // how many vehicles the view was fitted to; Infinity once the user has moved it
-let wake = () => {};
-
-async function get(path) {
-  const address = new URL(path, location.origin + location.pathname); // fetch refuses one that holds a login
-  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(response.statusText);
-  return response.json();
-}
+let [address, cameFrom] = [null, null]; // the focus returns to the link to `cameFrom`, once that is on the page
+let clicked = 0;
 
 async function refresh() {
-  if (!connected) {
-    const setting = await get("setting");
-    if (!fitted) fit(setting.nodes, 0.06);
-    showStreets(setting);
-    setOutlines(setting.outlines);
-    [since, summary, connected] = [0, null, true];
+  try {
+    if (!connected) {
+      const setting = await get("setting");
+      if (!fitted) fit(setting.nodes, 0.06);
+      showStreets(setting);
+      setOutlines(setting.outlines);
+      setTimeoutS(setting.timeout_s);
+      [since, summary, connected] = [0, null, true];
+    }
+    const frame = await get("frame", { since, summed_at: summary?.at ?? -1 });
+    update(frame);
+    since = fleet.size === frame.count ? frame.version : 0;
+    if (fleet.size > 3 * fitted) showFleet(0.04);
+    if (frame.summary) {
+      summary = frame.summary;
+      showSummary(summary);
+      showZones(summary.zones);
+    }
+    showState(frame.state === "live" && !fleet.size ? "empty" : frame.state, frame.trouble);
+    showVehicles(chosen, frame.open.length + frame.ended.length > 0);
+  } catch (error) {
+    console.warn(error);
+    connected = false;
+    showState("offline");
+    showVehicles(chosen, false);
   }
-  const asked = chosen;
-  const frame = await get(`frame?since=${since}&summed_at=${summary?.at ?? -1}&trip=${asked?.key ?? ""}`);
-  update(frame);
-  since = open.size === frame.count ? frame.version : 0;
-  if (open.size > 3 * fitted) showFleet(0.04);
-  if (frame.summary) {
-    summary = frame.summary;
-    showSummary(summary);
-    showZones(summary.zones);
-  }
-  if (chosen && chosen === asked) showChosen(frame.chosen);
-  showVehicles(chosen?.detail, frame.open.length + frame.ended.length > 0);
   showList();
-  const activity = !summary.workers ? "no_worker" : open.size ? "live" : "empty";
-  showState(frame.state === "live" ? activity : frame.state, frame.trouble);
-  if (performance.now() - tracksAt > TRACKS_MS) {
-    tracksAt = performance.now();
-    showTracks(await get("tracks"));
+  returnFocus();
+}
+
+async function refreshChosen() {
+  const asked = chosen;
+  if (!asked) return;
+  const { kind, name } = asked;
+  if (kind !== "zone" && !(performance.now() - asked.eventsAt < SLOW_MS)) {
+    asked.eventsAt = performance.now();
+    get("api/events", { [kind]: name, limit: EVENTS }).then(({ events }) => (asked.events = events), console.warn);
+  }
+  try {
+    Object.assign(asked, { answer: await getOne(kind, name), answeredAt: performance.now() });
+  } finally {
+    if (asked === chosen) showChosen();
   }
 }
 
-function showChosen(detail) {
-  if (!detail && chosen.detail?.ending) return; // keep showing a finished trip after the server forgets it
-  if (JSON.stringify(detail) === JSON.stringify(chosen.detail)) return;
-  if (detail && (chosen.reveal || (chosen.follow && !endsOf(detail).every(isInView)))) fit(placesOf(detail));
-  Object.assign(chosen, { detail, reveal: false });
-  showMarks(detail);
-  showDetail(detail);
+function showChosen() {
+  const { answer } = chosen;
+  showDetail(chosen, isCutOff());
+  returnFocus();
+  const marked = JSON.stringify(chosen.kind === "vehicle" ? [answer?.prediction, answer?.ending, answer?.next_cell] : [Boolean(answer)]);
+  if (marked === chosen.marked) return;
+  if (answer && (chosen.reveal || (chosen.follow && !endsOf(answer).every(isInView)))) fit(placesOf(answer));
+  Object.assign(chosen, { marked, reveal: chosen.reveal && !answer });
+  showMarks(answer);
+  showVehicles(chosen, false);
 }
 
 function showFleet(strays) {
-  fit([...open.values()].map(({ lat, lon }) => [lat, lon]), strays);
-  fitted = Math.max(fitted, open.size);
+  const now = performance.now();
+  fit(withoutStrays([...fleet.values()].filter((vehicle) => isOnMap(vehicle, now)).map(({ lat, lon }) => [lat, lon])), strays);
+  fitted = Math.max(fitted, fleet.size);
 }
 
-function choose(key, reveal = false) {
-  chosen = key ? { key, reveal, follow: true } : null;
-  if (chosen) fitted = Infinity;
+/** Shows what the address names. Something chosen on the map is in view already. */
+function arrive({ onMap = false, keepFocus = false } = {}) {
+  const { kind, name } = current();
+  const left = chosen && address;
+  address = addressOf(kind, name);
+  chosen = kind === "list" ? null : { kind, name, reveal: !onMap, follow: true };
   byId("list").hidden = Boolean(chosen);
   byId("chosen").hidden = !chosen;
-  byId("detail").replaceChildren();
+  document.title = chosen ? `${name} · boundfor` : "boundfor";
   showMarks(null);
-  if (reveal) scrollTo({ top: 0 });
-  wake();
+  setTab(chosen ? tab : name);
+  cameFrom = keepFocus ? null : left && { address: left, until: performance.now() + 2 * SLOW_MS };
+  if (chosen) {
+    fitted = Infinity;
+    byId("back").setAttribute("href", addressOf("list", tab));
+    byId("back").textContent = `‹ All ${tab}`;
+    showDetail(chosen);
+    if (!onMap) byId("chosen").focus({ preventScroll: true });
+    byId("chosen").parentNode.scrollTo({ top: 0 });
+    scrollTo({ top: 0 });
+    wakeChosen();
+  } else if (cameFrom) byId("list").focus({ preventScroll: true });
+  returnFocus();
+}
+
+function returnFocus() {
+  if (!cameFrom || performance.now() > cameFrom.until || !document.activeElement.matches("#list, #chosen")) return;
+  const links = [...document.activeElement.querySelectorAll(chosen ? ".rows .coming" : ".rows a")];
+  links.find(({ hash }) => hash === cameFrom.address)?.focus();
 }
 
 function leaveViewAlone() {
@@ -86,7 +124,33 @@ function leaveViewAlone() {
   if (chosen) chosen.follow = false;
 }
 
-map.on("click", ({ containerPoint }) => choose(vehicleAt(containerPoint)?.key));
+/** The first click of a double click must not change the choice, so a click that would has to wait. */
+function clickMap({ containerPoint, latlng, originalEvent: { target, detail } }) {
+  clearTimeout(clicked);
+  if (detail > 1 || target.closest(".pin, a")) return;
+  const vehicle = vehicleAt(containerPoint);
+  const zone = chosen?.kind === "vehicle" ? null : zoneAt(latlng);
+  const choice = vehicle ? ["vehicle", vehicle.id] : zone ? ["zone", zone] : null;
+  if (choice) clicked = setTimeout(() => go(...choice, { onMap: true }), vehicle && !chosen ? 0 : DOUBLE_CLICK_MS);
+}
+
+/** Closes the nearest thing. */
+function escape(event) {
+  const search = byId("search");
+  event.preventDefault(); // a browser would also empty the search
+  if (popover.open) {
+    popover.open = false;
+    popover.firstElementChild.focus();
+  } else if (chosen) go("list", tab);
+  else if (search.value) {
+    search.value = "";
+    search.focus();
+    setTab(tab);
+  }
+}
+
+map.on("click", clickMap);
+map.on("dblclick", () => clearTimeout(clicked));
 for (const touch of ["pointerdown", "wheel", "keydown"]) {
   byId("map").addEventListener(touch, leaveViewAlone, { capture: true, passive: true });
 }
@@ -94,26 +158,11 @@ byId("show-all").addEventListener("click", () => {
   if (chosen) leaveViewAlone();
   showFleet(0);
 });
-byId("back").addEventListener("click", () => choose(null));
-byId("list").addEventListener("click", ({ target }) => target.value && choose(target.value, true));
-byId("search").addEventListener("input", () => {
-  choose(null);
-  showList();
-});
-byId("search").addEventListener("keydown", ({ key }) => {
-  if (key === "Enter") choose((byId("open").firstChild ?? byId("ended").firstChild)?.value, true);
-});
-addEventListener("click", ({ target }) => target.closest("details") || (byId("reasons").parentNode.open = false));
-addEventListener("keydown", ({ key }) => key === "Escape" && choose(null));
+addEventListener("keydown", (event) => event.key === "Escape" && escape(event));
+addEventListener("popstate", () => arrive());
+addEventListener("went", ({ detail }) => arrive(detail));
 
-for (;;) {
-  try {
-    await refresh();
-  } catch (error) {
-    console.warn(error);
-    connected = false;
-    showState("offline");
-  }
-  if (connected && chosen && chosen.detail === undefined) continue; // chosen while that frame was on its way
-  await new Promise((resolve) => setTimeout((wake = resolve), connected ? FRAME_MS : 1000));
-}
+const wakeChosen = repeat(refreshChosen, () => (connected && chosen?.kind === "vehicle" ? FRAME_MS : SLOW_MS));
+repeat(refresh, () => (connected ? FRAME_MS : SLOW_MS));
+repeat(async () => showTracks(await get("tracks")), () => TRACKS_MS);
+arrive();

@@ -3,6 +3,8 @@
 import * as L from "../leaflet/leaflet-src.esm.js";
 import { byId } from "./text.js";
 
+const STRAY_M = 300_000;
+
 export { L };
 export const map = L.map("map", { attributionControl: false, minZoom: 2, maxZoom: 18, zoomSnap: 0.25 });
 map.setView([0, 0], 2);
@@ -26,6 +28,18 @@ export function fit(places, strays = 0) {
   const skip = Math.floor(strays * places.length);
   const bounds = [[lats[skip], lons[skip]], [lats.at(-1 - skip), lons.at(-1 - skip)]];
   map.fitBounds(bounds, { paddingTopLeft: [30, 45], paddingBottomRight: [30 + covered(), 55], maxZoom: 15, animate: false });
+}
+
+/** Leaves out the few places that lie far from all the rest, as one tracker's wrong position on another continent does. */
+export function withoutStrays(places) {
+  const median = (numbers) => Float64Array.from(numbers).sort()[numbers.length >> 1];
+  const sum = (wave) => places.reduce((total, [, lon]) => total + wave((lon * Math.PI) / 180), 0);
+  const middle = (Math.atan2(sum(Math.sin), sum(Math.cos)) * 180) / Math.PI;
+  const centre = [median(places.map(([lat]) => lat)), median(places.map((place) => near(...place, middle)[1]))];
+  const apart = places.map((place) => L.CRS.Earth.distance(L.latLng(centre), L.latLng(place)));
+  const reach = Math.max(STRAY_M, 10 * median(apart));
+  const kept = places.filter((_, n) => apart[n] <= reach);
+  return places.length - kept.length <= Math.max(1, places.length / 5) ? kept : places;
 }
 
 /** In pixels, the part of the map that no card covers. */

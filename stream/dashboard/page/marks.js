@@ -1,7 +1,8 @@
-// The chosen trip's marks on the map: what is predicted, and at its end what came true.
+// Marks on the map for what is chosen: a place's outline, or what is predicted of a trip and what came true.
 
 import { L, box, map, near } from "./map.js";
 import { distance, element, percent } from "./text.js";
+import { outlineOf } from "./zones.js";
 
 const marks = L.layerGroup().addTo(map);
 const MAX_FITTED_RADIUS_M = 2500; // to fit a wider circle would heap the other marks together
@@ -9,12 +10,18 @@ const GEOHASH = "0123456789bcdefghjkmnpqrstuvwxyz";
 
 export function showMarks(detail) {
   marks.clearLayers();
-  if (detail?.ending) showEnd(detail);
+  if (detail?.vehicles) showPlace(detail);
+  else if (detail?.ending) showEnd(detail);
   else if (detail) showPrediction(detail);
 }
 
-/** The places that should be in view when a trip is chosen. */
-export function placesOf({ steps, prediction, ending }) {
+/** The places that should be in view when it is chosen. */
+export function placesOf({ steps, prediction, ending, site, zone, vehicles }) {
+  if (vehicles) {
+    const coming = vehicles.filter(({ state }) => state === "live").slice(0, 10);
+    const own = zone?.bounds ? box(zone.bounds) : site.lat == null ? [] : [[site.lat, site.lon]];
+    return [...own, ...coming.map(({ lat, lon }) => [lat, lon])];
+  }
   if (ending) return [...ending.track, ...guesses(steps, ending).map(({ place }) => place)];
   const { destination, candidates } = prediction;
   const places = [...steps.map(([, lat, lon]) => [lat, lon]), ...candidates.map(({ lat, lon }) => [lat, lon])];
@@ -24,12 +31,22 @@ export function placesOf({ steps, prediction, ending }) {
 }
 
 /** Where it is, and where it is bound for. */
-export function endsOf({ prediction, ending }) {
+export function endsOf({ prediction, ending, vehicles }) {
+  if (vehicles) return [];
   if (ending) return [ending.track.at(-1)];
   return [prediction, prediction.destination ?? prediction].map(({ lat, lon }) => [lat, lon]);
 }
 
-function showPrediction({ prediction: { region, destination, candidates }, next_cell }) {
+function showPlace({ site, zone, outline = zone && outlineOf(zone.id) }) {
+  const [tone, style] = [zone ? "zone outline" : "site outline", { weight: 2.5, fillOpacity: 0.12 }];
+  if (outline) shape(L.geoJSON, outline, tone, style);
+  else if (zone) shape(L.rectangle, box(zone.bounds), tone, style);
+  else if (site.lat != null) shape(L.circle, near(site.lat, site.lon), tone, { ...style, radius: site.radius_m });
+  if (site?.lat != null) pin(near(site.lat, site.lon), "site solid", 16, "", 1000);
+}
+
+function showPrediction({ prediction: { region, destination, candidates, basis }, next_cell }) {
+  if (basis === "told") [region, candidates] = [null, []];
   if (region) shape(L.rectangle, box(region.bounds), "region", { weight: 1.5, dashArray: "7 6", fillOpacity: 0.04 });
   for (const { cell, probability } of next_cell?.candidates.slice(0, 1) ?? []) {
     shape(L.rectangle, box(cellBounds(cell)), "cell", { weight: 1, opacity: 0.6, fillOpacity: 0.15 * probability });

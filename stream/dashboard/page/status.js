@@ -1,7 +1,7 @@
 // The state of the connection, and the figures that sum up the fleet.
 
 import { chart } from "./chart.js";
-import { amount, byId, count, element, note, row } from "./text.js";
+import { ago, amount, byId, count, element, note } from "./text.js";
 
 const STATES = {
   loading: ["later", "Loading", "Reading the last few minutes of the fleet."],
@@ -13,6 +13,8 @@ const STATES = {
 };
 
 let shown = "";
+
+export const isCutOff = () => !["live", "empty"].includes(document.body.dataset.state);
 
 export function showState(state, trouble) {
   const [tone, title, advice] = STATES[state];
@@ -27,17 +29,13 @@ export function showState(state, trouble) {
 }
 
 export function showSummary({ workers, scores, unreadable }) {
-  const rejects = workers?.rejects ?? [];
+  document.body.classList.toggle("stale", Boolean(workers?.stale));
+  byId("stale").textContent = workers?.stale ? `Stale: from ${ago(workers.age_s)}` : "Stale";
   byId("open-trips").textContent = count(workers?.open_trips);
   byId("rate").textContent = amount(workers?.pings_per_s);
   byId("lag").textContent = count(workers?.lag);
-  byId("rejects").textContent = count(workers && rejects.reduce((sum, [, number]) => sum + number, 0));
-  byId("reasons").replaceChildren(
-    element("h2", "", "Rejects by reason"),
-    ...rejects.map(([reason, number]) => row("bad", reason, number / rejects[0][1], count(number))),
-    ...(rejects.length ? [] : [note("None have been reported.")]),
-    ...(unreadable ? [note(`The dashboard skipped ${count(unreadable)} unreadable in the output topics.`)] : []),
-  );
+  byId("rejects").textContent = count(workers && Object.values(workers.rejects).reduce((sum, number) => sum + number, 0));
+  byId("unreadable").textContent = unreadable ? `The dashboard skipped ${count(unreadable)} unreadable records in the output topics.` : "";
   const over = scores.trips === 1 ? "Of the one trip that has ended" : `Mean of the last ${count(scores.trips)} trips to end`;
   byId("scores").replaceChildren(
     ...(scores.trips ? [note(over), ...chart(scores.errors)] : [note("It appears when a predicted trip ends.")]),

@@ -33,5 +33,13 @@ export const moment = (ts) => new Date(ts * 1000).toLocaleString([], { dateStyle
 export function duration(seconds) {
   const minutes = Math.round(seconds / 60);
   if (seconds < 59.5) return `${Math.round(seconds)} s`;
-  return minutes < 100 ? `${minutes} min` : `${amount(minutes / 60)} h`;
+  if (minutes < 100) return `${minutes} min`;
+  return minutes < 2880 ? `${amount(minutes / 60)} h` : `${count(minutes / 1440)} days`;
 }
+
+export const ago = (seconds) => `${duration(seconds)} ago`;
+
+const STROKED = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i", ß: "ss", ς: "σ" };
+
+/** For a search that ignores case and accents. */
+export const folded = (text) => text.toLowerCase().normalize("NFKD").replace(/\p{M}|[øłđħıßς]/gu, (mark) => STROKED[mark] ?? "");

@@ -1,13 +1,13 @@
 // Draws the whole fleet on one canvas, and finds the vehicle under the pointer.
 
-import { drawnAt, ended, open, toneOf } from "./fleet.js";
+import { drawnAt, fleet, isOnMap, toneOf } from "./fleet.js";
 import { L, map, project } from "./map.js";
 import { colour, element } from "./text.js";
 
 const CROWD = 800; // past this many in view, vehicles are dots that move once a frame
 const RIPPLE_MS = 2000;
 const REACH_PX = 18;
-const TONES = ["unknown", "later", "next", "soon"];
+const TONES = ["idle", "unknown", "later", "next", "soon"];
 const COLOURS = Object.fromEntries([...TONES, "truth", "ink", "guess"].map((tone) => [tone, colour(tone)]));
 const still = matchMedia("(prefers-reduced-motion: reduce)");
 
@@ -19,14 +19,16 @@ const icon = L.divIcon({ className: "badge", iconSize: [24, 24] });
 const badge = L.marker([0, 0], { icon, zIndexOffset: 2000, interactive: false, keyboard: false });
 let inView = [];
 let chosen = null;
+let picked = null; // the ids of those bound for the chosen place
 let zooming = false;
 let busyUntil = 0;
 let drawnAtMs = 0;
 let pending = false;
 
-/** `detail` is that of the chosen trip, if there is one. */
-export function showVehicles(detail, moved) {
-  chosen = detail;
+/** `choice` is the chosen vehicle, site or zone, if there is one. */
+export function showVehicles(choice, moved) {
+  chosen = choice?.answer;
+  picked = chosen && new Set((chosen.vehicles ?? []).map(({ vehicle_id }) => vehicle_id));
   if (moved) busyUntil = performance.now() + RIPPLE_MS;
   redraw();
 }
@@ -35,7 +37,7 @@ export function vehicleAt({ x, y }) {
   let [best, reach] = [null, REACH_PX];
   for (const shown of inView) {
     const apart = Math.hypot(shown.x - x, shown.y - y);
-    if (apart < reach) [best, reach] = [shown.trip, apart];
+    if (apart < reach) [best, reach] = [shown.vehicle, apart];
   }
   return best;
 }
@@ -55,23 +57,25 @@ function draw() {
   const toScreen = clear(width, height);
   const gliding = inView.length <= CROWD && !still.matches;
   inView = [];
-  for (const trip of open.values()) {
-    const [x, y] = toScreen(gliding ? drawnAt(trip, now) : trip.point);
-    if (x > -40 && y > -40 && x < width + 40 && y < height + 40) inView.push({ trip, x, y, tone: toneOf(trip, now) });
+  for (const vehicle of fleet.values()) {
+    if (!isOnMap(vehicle, now)) continue;
+    const [x, y] = toScreen(gliding ? drawnAt(vehicle, now) : vehicle.point);
+    if (x > -40 && y > -40 && x < width + 40 && y < height + 40) inView.push({ vehicle, x, y, tone: toneOf(vehicle, now) });
   }
-  const alpha = chosen ? 0.6 : 1;
+  const alpha = chosen ? 0.5 : 1;
   for (const tone of TONES) {
     Object.assign(pen, { fillStyle: COLOURS[tone], strokeStyle: COLOURS[tone], globalAlpha: alpha, lineWidth: 2 });
     for (const shown of inView) {
       if (shown.tone !== tone) continue;
-      if (inView.length > CROWD) pen.fillRect(shown.x - 1.25, shown.y - 1.25, 2.5, 2.5);
+      if (picked?.has(shown.vehicle.id)) drawVehicle(shown, toScreen, 1, 10);
+      else if (inView.length > CROWD) pen.fillRect(shown.x - 1.25, shown.y - 1.25, 2.5, 2.5);
       else drawVehicle(shown, toScreen, alpha, width < 500 ? 5 : 6.5);
     }
   }
   if (gliding) drawRipples(toScreen, now);
-  if (chosen && !chosen.ending && open.has(chosen.key)) {
-    const trip = open.get(chosen.key);
-    drawChosen(trip, toScreen(gliding ? drawnAt(trip, now) : trip.point), toScreen);
+  if (chosen?.prediction && !chosen.ending && fleet.has(chosen.vehicle_id)) {
+    const vehicle = fleet.get(chosen.vehicle_id);
+    drawChosen(vehicle, toScreen(gliding ? drawnAt(vehicle, now) : vehicle.point), toScreen);
   } else badge.remove();
   if (inView.length <= CROWD && !still.matches && now < busyUntil) redraw();
 }
@@ -96,12 +100,12 @@ function line(points) {
   pen.stroke();
 }
 
-function drawVehicle({ trip: { tail, heading }, x, y }, toScreen, alpha, size) {
+function drawVehicle({ vehicle: { tail, heading, ended }, x, y }, toScreen, alpha, size) {
   pen.globalAlpha = 0.3 * alpha;
-  line([...tail.map(toScreen), [x, y]]);
+  if (!ended) line([...tail.map(toScreen), [x, y]]);
   pen.globalAlpha = alpha;
   pen.beginPath();
-  if (heading == null) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
+  if (ended || heading == null) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
   else {
     for (const [turn, reach] of [[0, 1], [2.45, 1], [Math.PI, 0.35], [-2.45, 1]]) {
       pen.lineTo(x + reach * size * Math.cos(heading + turn), y + reach * size * Math.sin(heading + turn));
@@ -112,9 +116,9 @@ function drawVehicle({ trip: { tail, heading }, x, y }, toScreen, alpha, size) {
 
 function drawRipples(toScreen, now) {
   Object.assign(pen, { strokeStyle: COLOURS.truth, lineWidth: 1.5 });
-  for (const { point, at } of ended.values()) {
+  for (const { vehicle: { point, at, ended } } of inView) {
     const age = (now - at) / RIPPLE_MS;
-    if (age >= 1) continue;
+    if (!ended || age >= 1) continue;
     pen.globalAlpha = 0.8 * (1 - age);
     pen.beginPath();
     pen.arc(...toScreen(point), 3 + 14 * age, 0, 2 * Math.PI);
@@ -122,7 +126,7 @@ function drawRipples(toScreen, now) {
   }
 }
 
-function drawChosen(trip, here, toScreen) {
+function drawChosen(vehicle, here, toScreen) {
   const { steps, prediction: { destination } } = chosen;
   if (destination) {
     Object.assign(pen, { strokeStyle: COLOURS.guess, globalAlpha: 0.9, lineWidth: 2 });
@@ -133,7 +137,7 @@ function drawChosen(trip, here, toScreen) {
   Object.assign(pen, { strokeStyle: COLOURS.ink, globalAlpha: 1, lineWidth: 3 });
   line([...steps.slice(0, -1).map(([, lat, lon]) => toScreen(project(lat, lon))), here]);
   badge.setLatLng(map.containerPointToLatLng(here)).addTo(map);
-  badge.getElement().style.setProperty("--heading", `${trip.heading ?? 0}rad`);
+  badge.getElement().style.setProperty("--heading", `${vehicle.heading ?? 0}rad`);
 }
 
 map.on("zoomanim", () => (zooming = true));
@@ -141,8 +145,8 @@ map.on("zoomend", () => (zooming = false));
 map.on("move moveend resize", redraw);
 map.on("mouseout", () => label.remove());
 map.on("mousemove", ({ containerPoint, latlng }) => {
-  const trip = vehicleAt(containerPoint);
-  map.getContainer().classList.toggle("pointing", Boolean(trip));
-  if (trip) label.setLatLng(latlng).setContent(element("span", "", trip.vehicle)).addTo(map);
+  const vehicle = vehicleAt(containerPoint);
+  map.getContainer().classList.toggle("pointing", Boolean(vehicle));
+  if (vehicle) label.setLatLng(latlng).setContent(element("span", "", vehicle.id)).addTo(map);
   else label.remove();
 });

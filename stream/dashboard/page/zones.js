@@ -1,7 +1,8 @@
 // The inbound forecast: how many trips are expected to end in each zone.
 
 import { L, box, map, near, uncovered } from "./map.js";
-import { amount, byId, element, note, row } from "./text.js";
+import { link, rows, show } from "./rows.js";
+import { amount, byId, cells, element } from "./text.js";
 
 const [ROWS, LABELS] = [4, 40];
 const CLEAR_PX = { x: 90, y: 24 }; // the least space between labels; of two that are closer, the busier zone's is shown
@@ -19,20 +20,31 @@ export function setOutlines(named) {
   drawn.clear();
 }
 
+export const outlineOf = (name) => outlines.get(name)?.outline;
+
+/** Within the horizon that is chosen. */
+export const expectedOf = ({ expected }) => expected[byId("horizon").querySelector(":checked").value] ?? expected[1];
+
+/** The smallest zone that is drawn under a point of the map. */
+export function zoneAt(latlng) {
+  const point = new DOMPoint(...Object.values(map.latLngToLayerPoint(latlng)));
+  const holds = (shape) => (shape.getLayers?.() ?? [shape]).some((part) => part.getElement()?.isPointInFill?.(point));
+  const width = ([, { shape }]) => shape.getBounds().getEast() - shape.getBounds().getWest();
+  return [...drawn].filter(([, { shape }]) => holds(shape)).sort((a, b) => width(a) - width(b))[0]?.[0];
+}
+
 export function showZones(zones = latest) {
   latest = zones;
   const horizon = byId("horizon").querySelector(":checked").value;
   const ranked = (horizon === "off" ? [] : (zones ?? []))
-    .map((zone) => ({ ...zone, expected: zone.expected[horizon] }))
+    .map((zone) => ({ name: zone.id, bounds: zone.bounds, expected: expectedOf(zone) }))
     .sort((a, b) => b.expected - a.expected);
   const most = ranked[0]?.expected || 1;
   const total = ranked.reduce((sum, { expected }) => sum + expected, 0);
   const listed = ranked.slice(0, ROWS).filter(({ expected }) => expected >= 0.05);
-  const footing = zones ? `${amount(total)} in all zones` : "No forecast has come yet.";
-  byId("zones").replaceChildren(
-    ...listed.map(({ name, expected }) => row("zone", titled(name), expected / most, amount(expected))),
-    ...(horizon === "off" ? [] : [note(footing)]),
-  );
+  const footing = zones ? [`${amount(total)} in `, link("list", "zones", "", "all zones")] : ["No forecast has come yet."];
+  const links = listed.map(({ name, expected }) => link("zone", name, "row zone", ...cells(titled(name), expected / most, amount(expected))));
+  show(byId("zones"), rows(links), ...(horizon === "off" ? [] : [element("p", "", ...footing)]));
 
   const kept = new Set(ranked.map(({ name }) => name));
   for (const [name, { group }] of drawn) {
@@ -61,15 +73,18 @@ function labelPoint({ name, bounds }, { min, max }) {
   return L.bounds(min.add([45, 12]), max.subtract([45, 12])).contains(at) ? at : null;
 }
 
-const titled = (name) => (/^\d+$/.test(name) ? `Zone ${name}` : name);
+/** A trained model's regions are numbered, and the cells of the worldwide grid have geohashes for names. */
+export const titled = (name) => (/^\d+$/.test(name) || isCell(name) ? `Zone ${name}` : name);
+const isCell = (name) => !outlines.size && /^[0-9b-hjkmnp-z]{5}$/.test(name);
 
 function draw({ name, bounds }) {
   const style = { pane: "zones", className: "zone", weight: 1, opacity: 0.16 };
   const shape = outlines.has(name) ? L.geoJSON(outlines.get(name).outline, style) : L.rectangle(box(bounds), style);
   const figure = element("span", "");
-  const html = element("b", "", element("span", "name", titled(name)), figure);
+  const named = isCell(name) ? [] : [element("span", "name", titled(name))]; // a geohash would only hide vehicles
+  const html = Object.assign(link("zone", name, "", ...named, figure), { tabIndex: -1, title: titled(name) });
   const icon = L.divIcon({ className: "count", iconSize: [0, 0], html });
-  const marker = L.marker([0, 0], { icon, pane: "counts", interactive: false, keyboard: false });
+  const marker = L.marker([0, 0], { icon, pane: "counts", keyboard: false });
   return { shape, figure, marker, group: L.layerGroup([shape, marker]).addTo(layer) };
 }
 

@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from boundfor.stream.local.processes import BOUNDFOR, child
 
 TIMEOUT_MS = 90_000
+LAPTOP = {"width": 1280, "height": 720}
 
 
 @contextmanager
@@ -20,9 +21,14 @@ def dashboard(env, port, *options):
 
 
 @contextmanager
-def new_page(**options):
+def chromium():
     program = shutil.which("chromium") or shutil.which("google-chrome")  # or else, `playwright install chromium`
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 720}, **options)
-        page.set_default_timeout(TIMEOUT_MS)
-        yield page
+        yield browser
+
+
+@contextmanager
+def new_page(browser, **options):
+    with browser.new_context(**{"viewport": LAPTOP} | options) as context:
+        context.set_default_timeout(TIMEOUT_MS)
+        yield context.new_page()

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundfor.stream.dashboard import trips
+from boundfor.stream.dashboard.answers import Workers
 from boundfor.stream.dashboard.board import STALE_S, Board
 from boundfor.stream.kafka.topics import Topics
 from tests.feeds import T0, drive, park
@@ -32,7 +33,7 @@ def outputs(rig, *kinds):
 
 
 def shown(board):
-    return sorted(row[1] for row in board.trips.changes(0, 0)["open"])
+    return sorted(row[0] for row in board.trips.changes(0, 0)["open"])
 
 
 def status(partition, ts, pings, **fields):
@@ -65,8 +66,12 @@ def test_in_any_order_of_the_topics_a_page_has_the_workers_open_trips(seed, trip
             frame = board.trips.changes(version, 0)
             page = page - {row[0] for row in frame["ended"]} | {row[0] for row in frame["open"]}
             version = frame["version"]
-            assert len(page) == frame["count"]
-    assert len(page) == busy().state.fleet.open_trips()
+    assert len(board.trips.open) == busy().state.fleet.open_trips()
+    assert (
+        sorted(page)
+        == shown(board)
+        == sorted({vehicle for vehicle, *_ in (trip.key for trip in board.trips.open.newest_first())})
+    )
     assert "no-ids" not in shown(board)
     assert board.trips.changes(version, 0)["open"] == []
 
@@ -78,11 +83,38 @@ def test_the_chart_is_the_mean_over_finished_trips():
     assert (scores["trips"], scores["errors"][4]) == (len(halfway), {"completion": 0.5, **means})
 
 
-def test_runs_and_trips_of_one_vehicle_stay_apart():
-    pings = [ping._replace(trip_id=trip, run=run) for trip, run in ("ax", "bx", "ay") for ping in drive(3)]
-    rig = Rig().feed(keyed(pings))
-    assert shown(fed(*outputs(rig))) == ["cab"] * 3
-    assert shown(fed(*outputs(rig.feed(keyed([drive(4, trip="a")[-1]._replace(run="x", end=True)]))))) == ["cab"] * 2
+@pytest.mark.parametrize("kinds", [("predictions", "trips"), ("trips", "predictions")])
+def test_a_restarted_replay_takes_the_place_of_the_one_before(kinds):
+    stopped, again = ([ping._replace(run=run) for ping in drive(count)] for run, count in (("x", 9), ("y", 4)))
+    rig = Rig().feed(keyed([*stopped, *again[:3]]))
+    board = fed(*outputs(rig, *kinds))
+    assert (shown(board), board.trips.vehicles.get("cab").key) == (["cab"], ("cab", "t", "y"))
+    rig.feed(keyed([again[3]._replace(end=True)]))
+    board = fed(*outputs(rig, *kinds))
+    assert (shown(board), board.trips.vehicles.get("cab").key) == ([], ("cab", "t", "y"))
+    ending = Rig().feed(keyed([*stopped[:-1], stopped[-1]._replace(end=True)]))
+    assert fed(*outputs(ending, "trips"), board=board).trips.vehicles.get("cab").key == ("cab", "t", "y")
+
+
+@pytest.mark.parametrize(
+    ("cadence_s", "run", "delay_s", "waited_s", "state"),
+    [
+        (15, None, 1, 100, "live"),
+        (15, None, 1, 121, "silent"),
+        (15, None, 200, 0, "delayed"),
+        (15, None, 100, 30, "delayed"),
+        (15, "replay", 10**8, 100, "live"),
+        (15, "replay", 10**8, 121, "silent"),
+        (120, None, 1, 300, "live"),
+        (120, None, 1, 361, "silent"),
+    ],
+)
+def test_an_old_answer_has_no_time_left(cadence_s, run, delay_s, waited_s, state):
+    fare = [ping._replace(run=run) for ping in drive(4, cadence_s=cadence_s)]
+    heard = fare[-1].ts_ms / 1000 + delay_s
+    trip = fed(*outputs(Rig().feed(keyed(fare))), at=heard).trips.vehicles.get("cab")
+    left_s = 1000 - waited_s - (0 if run else delay_s) if state == "live" else None
+    assert (trip.state(heard + waited_s), trip.left_s(1000, heard + waited_s)) == (state, left_s)
 
 
 def test_a_new_segment_outlives_the_end_of_the_old_one():
@@ -95,16 +127,17 @@ def test_a_new_segment_outlives_the_end_of_the_old_one():
     )
 
 
-def test_what_is_held_is_bounded_and_silent_trips_leave(monkeypatch):
+def test_what_is_held_is_bounded(monkeypatch):
     monkeypatch.setattr(trips, "MAX_OPEN", 10)
     monkeypatch.setattr(trips, "MAX_ENDED", 5)
     monkeypatch.setattr(trips, "MAX_STEPS", 16)
     fare = drive(100, vehicle="long", speed=2)
     board = fed(*outputs(busy()), *outputs(Rig().feed(keyed(fare))))
-    steps = board.trips.detail(board.trips.changes(0, 0)["open"][0][0])["steps"]
+    steps = board.trips.vehicles.get("long").all_steps()
     assert (len(board.trips.open), len(board.trips.ended), len(steps) <= 16) == (10, 5, True)
     assert [steps[0][0], steps[-1][0]] == [fare[0].ts_ms / 1000, fare[-1].ts_ms / 1000]
-    assert (len(shown(fed(board=board, at=TIMEOUT_S))), shown(fed(board=board, at=TIMEOUT_S + 1))) == (10, [])
+    assert (len(board.trips.vehicles), len(fed(board=board, at=TIMEOUT_S + 1).trips.open)) == (10, 0)
+    assert len(fed(board=board, at=trips.KEEP_S + 1).trips.vehicles) == 0
 
 
 @pytest.mark.parametrize(("north", "east", "heading"), [(0, 1, 0), (-1, 0, 1.57), (1, 0, -1.57), (0, -1, 3.14)])
@@ -120,19 +153,19 @@ def test_a_page_from_before_a_restart_gets_everything():
     assert not after.trips.changes(after.trips.version, 0)["whole"]
 
 
-def test_partitions_add_up_until_they_are_stale():
+def test_partitions_add_up_and_are_marked_when_stale():
     board = fed(status(0, 0, 0), status(0, 3, 30), inbound(0, [9, 9, 9]), inbound(0, [1, 2, 3]))
     others = status(2, 3, 9, app_id="staging"), status(3, 3, 9, input="taps"), inbound(2, [9, 9, 9], "staging")
     fed(status(1, 0, 500), status(1, 2, 510, lag=None), inbound(1, [0.5, 1, 1]), *others, board=board, at=5)
-    assert board.summary["workers"] == {"pings_per_s": 15, "lag": 2, "open_trips": 10, "rejects": [("late", 2)]}
-    assert [zone["expected"] for zone in board.summary["zones"]] == [[1.5, 3, 4]]
-    assert fed(board=board, at=STALE_S + 1).summary["zones"][0]["expected"] == [0.5, 1, 1]
-    assert fed(board=board, at=STALE_S + 6).summary["workers"] is board.summary["zones"] is None
+    assert board.workers == Workers(stale=False, age_s=5, pings_per_s=15, lag=2, open_trips=10, rejects={"late": 2})
+    assert [zone.expected for zone in board.zones] == [[1.5, 3, 4]]
+    assert (fed(board=board, at=STALE_S + 1).workers.stale, board.has_worker) == (True, True)
+    assert (fed(board=board, at=STALE_S + 6).workers.rejects, board.has_worker) == ({"late": 2}, False)
 
 
 @pytest.mark.parametrize("junk", [None, b"", b"\xff", b"[1]", b'{"a":' * 100_000, b'{"schema":1,"vehicle_id":"\xff"}'])
 def test_junk_is_counted_and_skipped(junk):
-    assert fed(*((topic, junk) for topic in fed().readers)).summary["unreadable"] == 6
+    assert fed(*((topic, junk) for topic in fed().readers)).summary["unreadable"] == 8
 
 
 def test_no_field_of_any_type_stops_the_board():
@@ -143,7 +176,7 @@ def test_no_field_of_any_type_stops_the_board():
             for odd in (None, "x" * 600, -1e300, 1e300, 5e-324, [], [[]], {}):
                 fed((topic, message), (topic, message | {name: odd}), board=board)
                 board.trips.changes(0, 0)
-    assert all(abs(row[3]) <= 90 and len(row[1]) < 600 for row in board.trips.changes(0, 0)["open"])
+    assert all(abs(row[2]) <= 90 and len(row[0]) < 600 for row in board.trips.changes(0, 0)["open"])
     assert board.summary["unreadable"] > 200
 
 

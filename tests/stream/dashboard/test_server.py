@@ -9,6 +9,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
+from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.server import make_app
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.processes import free_port
@@ -19,11 +20,20 @@ from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import run, streets
 
 TOKEN = "correct horse battery"
-PATHS = ("/", "/frame", "/setting", "/tracks", "/page/main.js", "/leaflet/leaflet.css")
+PATHS = (
+    "/",
+    "/frame",
+    "/setting",
+    "/tracks",
+    "/page/main.js",
+    "/leaflet/leaflet.css",
+    "/api/status",
+    "/api/openapi.json",
+)
 
 
 def serving(feed=None, **guard):
-    app = make_app(feed or Feed({}, Topics(), 60), Guard(host="127.0.0.1", **guard), streets(), [], "")
+    app = make_app(feed or Feed({}, Topics(), 60), Guard(host="127.0.0.1", **guard), streets(), Places(), "")
     return TestClient(TestServer(app))
 
 
@@ -52,6 +62,9 @@ def login(password):
             [
                 (login(TOKEN) | {"Host": "fleet.example", "Origin": "https://fleet.example"}, 200),
                 (login(TOKEN) | {"Origin": "http://other.example"}, 403),
+                ({"Authorization": f"Bearer {TOKEN}"}, 200),
+                ({"Authorization": f"Bearer {TOKEN}x"}, 401),
+                ({"Authorization": "Bearer"}, 401),
                 ({}, 401),
                 (login(TOKEN[:-1]), 401),
                 ({"Authorization": "Basic é="}, 401),
@@ -126,7 +139,7 @@ def test_nothing_is_queued_for_a_browser_that_does_not_read():
             for lat in range(10):
                 publish(lat)
                 body = await (await client.get("/frame")).read()
-                assert {row[3] for row in orjson.loads(body)["open"]} == {lat}
+                assert {row[2] for row in orjson.loads(body)["open"]} == {lat}
             waiting = [handler.transport.get_write_buffer_size() for handler in client.server.runner.server.connections]
             stalled.transport.abort()
             assert 0 < max(waiting) < 2 * len(body)

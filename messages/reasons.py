@@ -1,0 +1,26 @@
+"""What each `reason` in gps.rejects means. A test keeps the table in docs/messages.md the same as this."""
+
+import re
+
+# FIELD stands for the name of any field.
+MEANINGS = {
+    "empty not_json not_an_object too_large not_a_location": "The record is not a ping.",
+    "missing_FIELD bad_FIELD FIELD_too_long ts_without_zone": "A field cannot be read.",
+    "no_fix": "The position is 0,0, or the tracker marked it invalid.",
+    "impossible_position": "The position is off the globe.",
+    "swapped_lat_lon": "The position makes sense only with latitude and longitude swapped.",
+    "jump": "The vehicle could not have got there in the time. A later ping may still confirm it.",
+    "stale_position": "The tracker went back to an earlier position. A later ping may still confirm it.",
+    "far_ahead": "Its time is long after that of the ping before. A later ping may still confirm it.",
+    "inaccurate": "It states a far worse accuracy than its tracker's other fixes.",
+    "repeat": "The trip already has a fix at that time.",
+    "late": "It is too old, or its trip has ended.",
+    "wrong_clock": "Its time is nowhere near that of the vehicle's other pings.",
+    "internal_error": "The record made the worker fail. That is a fault in boundfor: see the worker's log.",
+}
+
+
+def meaning_of(reason: str) -> str | None:
+    named = [meaning for names, meaning in MEANINGS.items() if reason in names.split()]
+    patterns = ((names.replace(" ", "|").replace("FIELD", ".+"), meaning) for names, meaning in MEANINGS.items())
+    return next(iter(named or [meaning for pattern, meaning in patterns if re.fullmatch(pattern, reason)]), None)

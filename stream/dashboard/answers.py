@@ -1,0 +1,211 @@
+"""What the API takes and answers. Its OpenAPI description is made from these types."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from boundfor.messages import Event, Mode, NextCell, Prediction, Reject
+from boundfor.messages.base import Bounds, Share
+from boundfor.messages.worker import Miss
+
+FeedState = Literal["loading", "live", "no_worker", "no_kafka"]
+VehicleState = Literal["live", "silent", "delayed", "between_trips"]
+Age = Annotated[int, Meta(description="Seconds ago.")]
+Left = Annotated[int | None, Meta(description="Seconds from now. Null unless the vehicle's state is live.")]
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+Search = Annotated[str, Meta(description="Part of the name, in any case, with or without accents.")]
+After = Annotated[str, Meta(description="Only ids that sort after this one. `next` sets it.")]
+
+
+class NoQuery(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Paging(NoQuery):
+    limit: Limit = 100
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
+
+
+class FleetQuery(NoQuery):
+    limit: Limit = 100
+    after: After = ""
+    q: Search = ""
+    state: VehicleState | None = None
+
+
+class MapQuery(FleetQuery):
+    limit: Annotated[int, Meta(ge=1, le=50_000)] = 50_000
+
+
+class SitesQuery(Paging):
+    q: Search = ""
+    bbox: Annotated[str, Meta(pattern=r"^(-?\d+(\.\d+)?,){3}-?\d+(\.\d+)?$", description="W,S,E,N.")] | None = None
+
+
+class SiteQuery(Paging):
+    min_probability: Share = 0.1
+
+
+class EventsQuery(Paging):
+    vehicle: str | None = None
+    site: str | None = None
+    q: Search = ""
+
+
+class Answer(Struct, kw_only=True):
+    feed: Annotated[FeedState, Meta(description="Unless it is live, nothing new is reaching the dashboard.")]
+
+
+class Page(Answer, kw_only=True):
+    total: int
+    next: Annotated[str | None, Meta(description="The address of the next page.")]
+
+
+class Vehicle(Struct, kw_only=True):
+    vehicle_id: str
+    state: VehicleState
+    age_s: Annotated[int, Meta(description="Of its position.")]
+    lat: float
+    lon: float
+    arrives_in_s: Left
+    site: Annotated[str | None, Meta(description="The likeliest, or between trips where the last one ended.")]
+    zone: Annotated[str | None, Meta(description="That of its predicted destination.")]
+    late: Annotated[bool, Meta(description="Its predicted arrival is after the `due_ts` that it was given.")]
+    prediction: Annotated[Prediction | None, Meta(description="Its latest, however old.")]
+
+
+class Ended(Struct):
+    reason: str
+    duration_s: float
+    track: Annotated[list[tuple[float, float]], Meta(description="Latitude and longitude.")]
+    errors: list[Miss]
+
+
+class VehicleDetail(Vehicle, kw_only=True):
+    feed: FeedState
+    steps: Annotated[
+        list[tuple[float, float, float, float | None, float | None]],
+        Meta(description="Of each fix: ts, lat, lon, and the lat and lon that were predicted then."),
+    ]
+    ending: Ended | None
+    mode: Mode | None
+    next_cell: NextCell | None
+
+
+class Vehicles(Page, kw_only=True):
+    vehicles: list[Vehicle]
+
+
+class Point(Struct, tag=True):
+    coordinates: tuple[float, float]
+
+
+class Feature(Struct, tag=True):
+    id: str
+    geometry: Point
+    properties: Vehicle
+
+
+class FeatureCollection(Page, kw_only=True, tag=True):
+    features: list[Feature]
+
+
+class Coming(Struct, kw_only=True):
+    """A vehicle that is bound for a place."""
+
+    vehicle_id: str
+    state: VehicleState
+    age_s: Age
+    lat: float
+    lon: float
+    arrives_in_s: Left
+    eta_s: Annotated[int | None, Meta(description="As predicted at its newest fix.")]
+    probability: Annotated[float | None, Meta(description="That it goes to this site. Null for a zone.")]
+    late: bool
+
+
+class Site(Struct, kw_only=True):
+    """Its place is null if the dashboard knows it only from predictions."""
+
+    name: str
+    lat: float | None = None
+    lon: float | None = None
+    radius_m: float | None = None
+    coming: Annotated[int, Meta(description="Live vehicles bound for it, at a probability of 0.1 or more.")]
+
+
+class Sites(Page, kw_only=True):
+    sites: list[Site]
+
+
+class SiteDetail(Page, kw_only=True):
+    site: Site
+    outline: Annotated[dict[str, Any] | None, Meta(description="A GeoJSON geometry, unless it is a circle.")]
+    vehicles: list[Coming]
+
+
+class ZoneForecast(Struct):
+    id: str
+    bounds: Bounds
+    expected: Annotated[list[float], Meta(description="Trips that will end in it within 5, 10 and 15 minutes.")]
+
+
+class Zones(Page, kw_only=True):
+    zones: list[ZoneForecast]
+
+
+class ZoneDetail(Page, kw_only=True):
+    zone: ZoneForecast
+    vehicles: list[Coming]
+
+
+class Happened(Struct):
+    age_s: Age
+    event: Event
+
+
+class Events(Page, kw_only=True):
+    events: list[Happened]
+
+
+class Workers(Struct, kw_only=True):
+    stale: Annotated[bool, Meta(description="Some partition has stopped reporting: these are its last figures.")]
+    age_s: Age
+    pings_per_s: float | None
+    lag: int | None
+    open_trips: int
+    rejects: dict[str, int]
+
+
+class Health(Answer, kw_only=True):
+    trouble: str | None
+    vehicles: int
+    workers: Workers | None
+
+
+class Culprit(Struct):
+    vehicle_id: str
+    count: int
+
+
+class Example(Struct):
+    age_s: Age
+    reject: Reject
+
+
+class Reason(Struct):
+    reason: str
+    meaning: str | None
+    total: Annotated[int | None, Meta(description="As the workers last reported it.")]
+    recent: Annotated[int, Meta(description="How many of the latest `vehicles` was counted from.")]
+    vehicles: list[Culprit]
+    example: Example | None
+
+
+class Rejects(Answer, kw_only=True):
+    stale: Annotated[bool, Meta(description="The workers are not all reporting, so there may be others.")]
+    reasons: list[Reason]
+
+
+class Problem(Struct):
+    error: str

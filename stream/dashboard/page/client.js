@@ -1,0 +1,33 @@
+// Asking the dashboard's server.
+
+const PATIENCE_MS = 15_000;
+
+/** Null if the server knows no such thing. */
+export async function get(path, query = {}) {
+  const address = new URL(path, location.origin + location.pathname); // fetch refuses one that holds a login
+  for (const [name, value] of Object.entries(query)) address.searchParams.set(name, value);
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 404) return null;
+  if (!response.ok) throw new Error(response.statusText);
+  return response.json();
+}
+
+/** A vehicle, a site or a zone. A browser would tidy a name of . or .. out of the path. */
+export const getOne = (kind, name, query = {}) =>
+  /^\.+$/.test(name) ? get(`api/${kind}s/`, { ...query, name }) : get(`api/${kind}s/${encodeURIComponent(name)}`, query);
+
+/** Runs `step` again and again, `pauseMs()` apart and never two at once. Returns a function that cuts the pause short. */
+export function repeat(step, pauseMs) {
+  let [woken, wake] = [false, () => {}];
+  (async () => {
+    for (await null; ; ) {
+      woken = false;
+      await step().catch(console.warn);
+      if (!woken) await new Promise((resolve) => setTimeout((wake = resolve), pauseMs()));
+    }
+  })();
+  return () => {
+    woken = true;
+    wake();
+  };
+}
