@@ -11,7 +11,7 @@ from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
-from boundfor.models.report import Findings, html_report
+from boundfor.models.report import Findings, html_report, sources_of
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.zones import read_zones
@@ -70,15 +70,16 @@ def score(
     if report:
         check_writable(report, "--report")
     bundles, outlines = [open_bundle(path) for path in models or (SHIPPED,)], read_zones(zones) if zones else None
-    findings = {}
+    findings, sources = {}, []
     for task in dict.fromkeys(bundle.task for bundle in bundles):
         trial = Trial(
             [bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines, keeping
         )
         data = inputs.for_bundles(trial.bundles)
         findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
+        sources.append(sources_of(data.paths, history, data.skipped))
     if report:
-        report.write_text(html_report(list(findings.values())), "utf-8", errors="replace")
+        report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
     return findings
 
 

@@ -4,9 +4,10 @@ import base64
 import io
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import rich.box
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_NAMED = 20  # files
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1100px; margin: 2em auto;
        padding: 0 1em; overflow-wrap: anywhere }
@@ -29,7 +31,17 @@ p, figcaption { color: #4a5565; margin: .3em 0 }
 .scroll { overflow-x: auto } table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .6em; text-align: right; border-bottom: 1px solid #e2e6ec; white-space: nowrap }
 th:first-child, td:first-child { text-align: left } small { color: #6b7686; display: block; font-size: 11px }
+.verdict { margin: 1em 0; padding: .8em 1.1em; border-left: 4px solid #1b4f9c; background: #f1f5fb }
+.verdict p { color: inherit } .verdict p:first-child { font-size: 1.25em; font-weight: 600; line-height: 1.3 }
+dl { columns: 2 380px; margin: 0 } dl div { break-inside: avoid; padding: .2em 0 }
+dt { display: inline; font-weight: 600 } dt::after { content: ": " } dd { display: inline; margin: 0; color: #4a5565 }
+@media (max-width: 600px) {
+  body { margin: 1em auto } h1 { font-size: 1.5em } table { font-size: 12px; overflow-wrap: normal }
+  th, td { padding: .3em; white-space: normal } small { display: none }
+  th:first-child, td:first-child { position: sticky; left: 0; padding-left: 0; background: #fff }
+}
 """
+RANGES = {"(a to b)": "Under a figure on a wide screen: the range that holds its true value, 95 times in 100."}
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,17 @@ class Plots:
     figures: Sequence[tuple["Figure", str]]  # each with its caption
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """It opens the page, wherever it stands among the sections."""
+
+    sentences: Sequence[str]
+    terms: Mapping[str, str]  # each with its meaning
+
+
+Section = Table | Plots | Verdict
+
+
 class Findings(Protocol):
     """What scoring one task's models found."""
 
@@ -69,7 +92,7 @@ class Findings(Protocol):
     def tables(self) -> Sequence[Table]:
         """For a terminal."""
 
-    def sections(self) -> Sequence[Table | Plots]:
+    def sections(self) -> Sequence[Section]:
         """For a page."""
 
 
@@ -85,6 +108,28 @@ def add_legend(axes: "Axes", names: list[str]) -> None:
     """For the first lines drawn. A name is the user's text, so it is not read as a formula."""
     for text in axes.legend(axes.lines[: len(names)], names, frameon=False, fontsize=8).get_texts():
         text.set_parse_math(False)
+
+
+def comparison(lead: Estimate | None) -> str:
+    """`lead` is how far a model is ahead of a baseline on the same examples."""
+    if lead is None or lead.low <= 0 <= lead.high:
+        return "not clearly different from"
+    return "better than" if lead.low > 0 else "worse than"
+
+
+def sources_of(paths: Sequence[object], history: Sequence[object], left_out: Counter[str]) -> list[str]:
+    """What was read and what was not used, in sentences."""
+
+    def listed(names: Sequence[object]) -> str:
+        more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+        return ", ".join(map(str, names[:_NAMED])) + more
+
+    counts = "; ".join(f"{why.replace('_', ' ')}, {count:,}" for why, count in (+left_out).most_common())
+    return [
+        f"Files scored: {listed(paths)}.",
+        *([f"Earlier data, which is not scored: {listed(history)}."] if history else []),
+        f"Left out as they were read, by reason: {counts}." if counts else "Nothing was left out as they were read.",
+    ]
 
 
 def tell(progress: str) -> None:
@@ -111,16 +156,23 @@ def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
         console.print("", shown, sep="", end="")
 
 
-def html_report(findings: Sequence[Findings]) -> str:
-    """All text is escaped, plots are embedded images, and the page may neither run nor fetch anything."""
+def html_report(findings: Sequence[Findings], sources: Sequence[Sequence[str]] = ()) -> str:
+    """All text is escaped, plots are embedded images, and the page may neither run nor fetch anything.
+
+    `sources` has the sentences of `sources_of` for each of the findings.
+    """
     title, body = ", ".join(found.title for found in findings), []
-    for found in findings:
-        body += [f"<h1>{escape(found.title)}</h1>", *(f"<p>{escape(note)}</p>" for note in found.notes)]
-        for section in found.sections():
-            body += [
-                f"<h2>{escape(section.title)}</h2>",
-                _table(section) if isinstance(section, Table) else _plots(section),
-            ]
+    for found, read in zip_longest(findings, sources):
+        sections = found.sections()
+        verdicts = [section for section in sections if isinstance(section, Verdict)]
+        body.append(f"<h1>{escape(found.title)}</h1>")
+        body += [f'<div class="verdict">{_paragraphs(verdict.sentences)}</div>' for verdict in verdicts]
+        body += ["<h2>What was scored</h2>", _paragraphs([*(read or ()), *found.notes])]
+        body += [f"<h2>Terms</h2>{_terms(verdict.terms)}" for verdict in verdicts]
+        for section in sections:
+            if not isinstance(section, Verdict):
+                shown = _table(section) if isinstance(section, Table) else _plots(section)
+                body += [f"<h2>{escape(section.title)}</h2>", shown]
     return "\n".join(
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -134,6 +186,15 @@ def html_report(findings: Sequence[Findings]) -> str:
     )
 
 
+def _paragraphs(sentences: Sequence[str]) -> str:
+    return "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
+
+
+def _terms(terms: Mapping[str, str]) -> str:
+    entries = (f"<div><dt>{escape(term)}</dt><dd>{escape(meaning)}</dd></div>" for term, meaning in terms.items())
+    return f"<dl>{''.join(entries)}</dl>"
+
+
 def _table(table: Table) -> str:
     rows = ["".join(f"<th>{escape(column)}</th>" for column in table.columns)]
     rows += ["".join(f"<td>{escape(c.text)}<small>{escape(c.aside)}</small></td>" for c in row) for row in table.rows]
@@ -141,8 +202,13 @@ def _table(table: Table) -> str:
 
 
 def _plots(plots: Plots) -> str:
+    from matplotlib.ticker import AutoLocator
+
     figures = []
     for figure, caption in plots.figures:
+        for axes in figure.axes:  # at round and equal steps, so that no label has to be rounded
+            if isinstance(ticks := axes.yaxis.get_major_locator(), AutoLocator):
+                ticks.set_params(steps=[1, 2, 5, 10])
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=130)
         source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -27,7 +27,7 @@ from boundfor.models.destination.scoring import (
 from boundfor.models.learner import Trial
 from boundfor.models.memory.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
-from boundfor.models.report import Cell, Plots, Table
+from boundfor.models.report import Cell, Section, Table
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
 
@@ -184,11 +184,12 @@ class Evaluation:
         tables += [score.table() for score in self.inbound]
         return [*tables, Table(f"CPU time a prediction in batches of up to {BATCH}, µs", COLUMNS, times)]
 
-    def sections(self) -> list[Table | Plots]:
+    def sections(self) -> list[Section]:
         from boundfor.models.destination.plots import plots_of  # matplotlib takes a second to load
+        from boundfor.models.destination.verdict import verdict_of
 
         first, *others = self.tables()
-        return [first, *plots_of(self), *others]
+        return [verdict_of(self), first, *plots_of(self), *others]
 
     def _learning_table(self) -> Table:
         rows = [[Cell(each.name), *(Cell(f"{m:,.0f}") for m in self.learning_of(each))] for each in self.outcomes]

@@ -31,12 +31,15 @@ def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
     cadence_s, *others = {b.manifest["cadence_s"] for b in trial.bundles if not b.is_place_free} or {CADENCE_S}
     if others:
         raise BoundforError("these models have different cadences, so they cut trips differently: score each alone")
-    return Evaluation.of(_read(data, cadence_s), _read(history, cadence_s) if history else None, trial)
+    trips = _read(data, cadence_s, note_in=data.skipped)
+    return Evaluation.of(trips, _read(history, cadence_s) if history else None, trial)
 
 
-def _read(data: Data, cadence_s: int) -> Corpus:
+def _read(data: Data, cadence_s: int, note_in: Counter[str] | None = None) -> Corpus:
     corpus = Corpus.gather(data.trips(), cadence_s, left_out := Counter[str](), data.rules)
     report_counts("trips left out", left_out)
+    if note_in is not None:
+        note_in.update({f"whole trips, {why}": count for why, count in left_out.items()})
     return corpus
 
 

@@ -110,7 +110,7 @@ class _Plane:
 
     def errors(self) -> Figure:
         ends = self.km(self.corpus.degrees(self.corpus.last))
-        figure, axes, (west, south, side) = self._map(np.quantile(ends, [0.005, 0.995], axis=0), 10, 7.5)
+        figure, axes, (west, south, side) = self._map(np.quantile(ends, [0.005, 0.995], axis=0), 7, 5.6)
         cells = axes.hexbin(
             ends[:, 0],
             ends[:, 1],

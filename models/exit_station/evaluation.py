@@ -13,7 +13,7 @@ from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.predictor import ExitPredictor
 from boundfor.models.exit_station.tap_ins import Batches
 from boundfor.models.learner import trained_on
-from boundfor.models.report import Cell, Plots, Table, add_legend, new_axes
+from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
@@ -25,6 +25,10 @@ MEASURES = {
     "top1": "Top-1, by the rider's earlier journeys",
     "top3": "Top-3, by the rider's earlier journeys",
     "behind": "Top-1 minus that of the first model, on the same journeys",
+}
+TERMS = {
+    "Top-1, top-3": "The share of journeys whose true exit was the model's first choice, or among its first three.",
+    "Commonest exit": "A baseline: where riders at large go from this station.",
 }
 
 Scores = dict[str, dict[str, Estimate | None]]  # by measure and group
@@ -93,7 +97,7 @@ class Evaluation:
             tables.append(Table(title, ["", *GROUPS], rows[1:] if measure == "behind" else [*rows, counts]))
         return tables
 
-    def sections(self) -> list[Table | Plots]:
+    def sections(self) -> list[Section]:
         figures = []
         for measure in ("top1", "top3"):
             figure, axes = new_axes(5, 3.4)
@@ -104,7 +108,15 @@ class Evaluation:
             add_legend(axes, [name for name, _ in self.results])
             figures.append((figure, MEASURES[measure]))
         first, *others = self.tables()
-        return [first, Plots("By length of history", figures), *others]
+        return [self._verdict(), first, Plots("By length of history", figures), *others]
+
+    def _verdict(self) -> Verdict:
+        (name, scores), behind = self.results[0], self.results[-2][1]["behind"]["all"]
+        lead = behind and Estimate(-behind.value, -behind.high, -behind.low)
+        sentences = [f"{name} is {comparison(lead)} guessing each rider's usual exit from the station."]
+        if (exact := scores["top1"]["all"]) and (near := scores["top3"]["all"]):
+            sentences.append(f"Its first choice was right for {exact.value:.0%}, and its top 3 for {near.value:.0%}.")
+        return Verdict(sentences, TERMS | RANGES)
 
 
 def _hits(predictor: ExitPredictor, corpus: Corpus, at: Ints) -> Ints:

@@ -14,7 +14,7 @@ from boundfor.models.mode.network import Network
 from boundfor.models.mode.scoring import TREES, Tally, modes_of, named_by_forest, named_by_network, score_live
 from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Stretches
 from boundfor.models.mode.train import fit_network, network_of
-from boundfor.models.report import Cell, Table
+from boundfor.models.report import Cell, Section, Table, Verdict
 from boundfor.models.serving import Mask
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
@@ -29,6 +29,13 @@ PROTOCOLS = {
     "live": "Live pings, by user",
 }
 MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "switches_an_hour": "changes of mode an hour"}
+TERMS = {
+    "Segment": "A stretch of a trip that was travelled by one mode.",
+    "By user": "Scored on people whose trips the model did not learn from.",
+    "Macro-F1": "A score from 0 to 1 in which each mode counts the same, however rare it is.",
+    "(a to b)": "Under a figure on a wide screen: its lowest and highest among the groups of users.",
+    "Random forest": "A baseline that judges by a segment's speeds and other statistics.",
+}
 
 
 @dataclass(frozen=True)
@@ -97,8 +104,16 @@ class Evaluation:
     def tables(self) -> list[Table]:
         return self._measures() + self._confusions(["by_user"])
 
-    def sections(self) -> list[Table]:
-        return self._measures() + self._confusions(["by_user", "live"])
+    def sections(self) -> list[Section]:
+        return [self._verdict(), *self._measures(), *self._confusions(["by_user", "live"])]
+
+    def _verdict(self) -> Verdict:
+        sentences = [
+            f"{name} named the mode of {scores['as recorded']['accuracy']:.0%} of new users' segments."
+            for name, scores in self.results().get("by_user", {}).items()
+            if "as recorded" in scores
+        ]
+        return Verdict(sentences or ["No segment was long enough to score."], TERMS)
 
     def _measures(self) -> list[Table]:
         tables = []

@@ -13,7 +13,7 @@ from boundfor.models.next_cell.model import architecture
 from boundfor.models.next_cell.train import learn, marks_of, recognise
 from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.ragged import chunks
-from boundfor.models.report import Cell, Plots, Table, add_legend, new_axes
+from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
@@ -32,6 +32,11 @@ GROUPS = {
     "all": "Every move",
     "home": f"Within {HOME_KM} km of the trips' middle",
     "windows": f"Within {HOME_KM} km, with {TRAIL} cells known, as in the LDRM-LSTM paper",
+}
+TERMS = {
+    "Cell": "A box of the geohash grid, about 600 m by 900 m.",
+    "Move": "A vehicle passing from one cell into another.",
+    "Markov chain": "A baseline: the move that most often followed the same last cells.",
 }
 
 Scores = dict[str, Estimate | None]
@@ -134,7 +139,7 @@ class Evaluation:
             if group != "home" or not self.groups[group].all()
         ]
 
-    def sections(self) -> list[Table | Plots]:
+    def sections(self) -> list[Section]:
         figure, axes = new_axes(8, 4)
         axes.set(xlabel="Cells of the trip so far", ylabel="Exact accuracy")
         known, place, moves = np.unique(np.minimum(self.known, 12), return_inverse=True, return_counts=True)
@@ -142,7 +147,14 @@ class Evaluation:
             axes.plot(known, np.bincount(place, hits) / moves, "o-" if row < len(self.archs) else "--")
         add_legend(axes, [name for name, _ in self.rankings])
         plots = Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")])
-        return [*self.tables(), plots]
+        return [self._verdict(), *self.tables(), plots]
+
+    def _verdict(self) -> Verdict:
+        name, scores = self.rankings[0][0], self.scores["all"][0]
+        sentences = [f"{name} is {comparison(scores['lead'])} the best Markov chain."]
+        if (exact := scores["accuracy"]) and (near := scores["top3"]):
+            sentences.append(f"Its first choice was right for {exact.value:.0%}, and its top 3 for {near.value:.0%}.")
+        return Verdict(sentences, TERMS | RANGES)
 
 
 def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> tuple[Mask, Visits | None, bool, str]:

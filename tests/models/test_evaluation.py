@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -9,13 +10,14 @@ from shapely import Point
 
 import boundfor
 from boundfor.cli.main import app
-from boundfor.models.bootstrap import estimate
+from boundfor.models.bootstrap import Estimate, estimate
 from boundfor.models.bundle import load_predictor, write_bundle
 from boundfor.models.destination.baselines import NearestPrefixes
 from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.learner import Trial
+from boundfor.models.report import comparison, sources_of
 from boundfor.models.serving import Requests, TripStart
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
@@ -167,6 +169,15 @@ def test_markup_in_ids_stays_text_and_the_page_needs_no_other_file(tmp_path, tra
     assert "script" not in {tag for tag, _ in tags}
     assert markup in "".join(text) and "Vehicle <img src=x onerror=alert(" in "".join(text)
     assert markup in capsys.readouterr().out
+    opening = "".join(text).partition("Mean error, m")[0]
+    assert f"{markup} is " in opening.partition("What was scored")[0]
+    assert f"Files scored: {file}." in opening and "Last position" in opening.partition("Terms")[2]
+
+
+def test_a_verdict_claims_no_more_than_the_interval_shows():
+    leads = Estimate(5, 1, 9), Estimate(5, -1, 9), Estimate(-5, -9, -1)
+    assert [comparison(lead) for lead in leads] == ["better than", "not clearly different from", "worse than"]
+    assert sources_of(["a.csv"], [], Counter(bad_ts=1200))[-1].endswith("bad ts, 1,200.")
 
 
 def test_the_report_does_not_overwrite_a_file_of_trips(tmp_path):
