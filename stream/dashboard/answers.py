@@ -69,7 +69,7 @@ class Vehicle(Struct, kw_only=True):
     lon: float
     arrives_in_s: Left
     site: Annotated[str | None, Meta(description="The likeliest, or between trips where the last one ended.")]
-    zone: Annotated[str | None, Meta(description="That of its predicted destination.")]
+    zone: Annotated[str | None, Meta(description="That of its predicted destination, or of the last end.")]
     late: Annotated[bool, Meta(description="Its predicted arrival is after the `due_ts` that it was given.")]
     prediction: Annotated[Prediction | None, Meta(description="Its latest, however old.")]
 

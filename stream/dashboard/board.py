@@ -27,7 +27,7 @@ class Board:
         self.trips, self._app_id, self._unreadable = Trips(timeout_s), topics.app_id, 0
         self._reports = Recent[int, list[Status]](KEEP_S, _MAX_PARTITIONS)
         self._inbound = Recent[int, Inbound](KEEP_S, _MAX_PARTITIONS)
-        self.events: deque[tuple[float, Event]] = deque(maxlen=MAX_EVENTS)  # each with when it was written
+        self.events: deque[tuple[float, Event]] = deque(maxlen=MAX_EVENTS)  # each with when it happened
         self.rejects = RecentRejects(topics)
         self.readers: dict[str, tuple[json.Decoder[Any], Callable[..., None]]] = {
             topics.events: (json.Decoder(Event), self._add_event),
@@ -74,7 +74,7 @@ class Board:
         }
 
     def _add_event(self, event: Event, at: float) -> None:
-        self.events.append((at, event))
+        self.events.append((at if event.run else min(at, event.ts), event))  # a replay keeps the times of the past
 
     def _add_status(self, status: Status, at: float) -> None:
         if status.app_id == self._app_id and status.input == "pings":

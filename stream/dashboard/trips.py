@@ -160,7 +160,7 @@ class Trips:
         self.ended.put(key, trip, at)
         shown = self.vehicles.get(key[0])
         # The end of a trip that a stopped replay left open says nothing of the vehicle in the next replay.
-        if shown is None or shown is trip or (shown.key[2] == finish.run and shown.ts <= finish.end_ts):
+        if shown is None or shown is trip or (shown.key[2] == finish.run and shown.ts < finish.end_ts):
             self._show(trip)
 
     def add_mode(self, mode: Mode, at: float) -> None:

@@ -13,6 +13,6 @@ export function current() {
 
 /** Unlike a click on a link, it takes effect at once. */
 export function go(kind, name, how = {}) {
-  if (location.hash !== addressOf(kind, name)) history.pushState(null, "", location.href.split("#")[0] + addressOf(kind, name));
+  if (location.hash !== addressOf(kind, name)) history.pushState(null, "", addressOf(kind, name));
   dispatchEvent(new CustomEvent("went", { detail: how }));
 }
