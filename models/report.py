@@ -124,11 +124,11 @@ def sources_of(paths: Sequence[object], history: Sequence[object], left_out: Cou
         more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
         return ", ".join(map(str, names[:_NAMED])) + more
 
-    counts = "; ".join(f"{why.replace('_', ' ')}, {count:,}" for why, count in (+left_out).most_common())
+    counts = ", ".join(f"{count:,} {why}" for why, count in (+left_out).most_common())
     return [
         f"Files scored: {listed(paths)}.",
         *([f"Earlier data, which is not scored: {listed(history)}."] if history else []),
-        f"Left out as they were read, by reason: {counts}." if counts else "Nothing was left out as they were read.",
+        f"Records left out while reading: {counts}." if counts else "Nothing was left out while reading.",
     ]
 
 

@@ -39,7 +39,7 @@ def _read(data: Data, cadence_s: int, note_in: Counter[str] | None = None) -> Co
     corpus = Corpus.gather(data.trips(), cadence_s, left_out := Counter[str](), data.rules)
     report_counts("trips left out", left_out)
     if note_in is not None:
-        note_in.update({f"whole trips, {why}": count for why, count in left_out.items()})
+        note_in.update({f"whole trips ({why})": count for why, count in left_out.items()})
     return corpus
 
 

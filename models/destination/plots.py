@@ -55,6 +55,7 @@ def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float 
     axes.set(xlabel="Completion p", ylabel=label, xticks=COMPLETIONS)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     if promise:
+        axes.update_datalim([(0.5, promise - 0.1), (0.5, promise + 0.1)])  # so that its steps are whole percentages
         axes.axhline(promise, color="black", linestyle=":", linewidth=1)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     else:

@@ -40,7 +40,7 @@ def verdict_of(evaluation: Evaluation) -> Verdict:
         if measure in scores and (held := scores[measure][-1]):
             off = not held.low - LEEWAY < promised < held.high + LEEWAY
             how = ("so it is too narrow" if held.value < promised else "so it is wider than need be") if off else None
-            sentences.append(f"Its {what} held {held.value:.0%} {of_what}, {how or 'about as promised'}.")
+            sentences.append(f"Its {what} held {100 * held.value:.0f} % {of_what}, {how or 'about as promised'}.")
     if len(evaluation.corpus) < FEW_TRIPS:
         sentences.append(f"With only {len(evaluation.corpus)} trips, these figures are rough.")
     return Verdict(sentences, TERMS | RANGES)
