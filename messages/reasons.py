@@ -1,4 +1,4 @@
-"""What each `reason` in gps.rejects means. A test keeps the table in docs/messages.md the same as this."""
+"""What each `reason` in gps.rejects means."""
 
 import re
 
