@@ -61,12 +61,14 @@ class Cutter:
         """`advance`, for a fix that has simply followed another, and with less work."""
         if before[0] // SAMPLE_MS == fix[0] // SAMPLE_MS:
             return False
-        if start is not None and not track.jumps:
-            turn = self._arrival(track, start, len(track) - 1, fix)
-            self.turns += (turn,) if turn else ()
-            return bool(turn)
-        at_home = self._home and not track.jumps and metres(self._home[1], fix) <= self.rules.stop_radius_m
-        return not at_home and self.advance(track, floor_ms, before[0])
+        if track.jumps and fix[0] - track.jumps[-1] < PROMPT_MS:
+            return self.advance(track, floor_ms, before[0])
+        if start is None:
+            at_home = self._home and metres(self._home[1], fix) <= self.rules.stop_radius_m
+            return not at_home and self.advance(track, floor_ms, before[0])
+        if turn := self.by_motion and self._arrival(track, start, len(track) - 1, fix):
+            self.turns += (turn,)
+        return bool(turn)
 
     def advance(self, track: Track, floor_ms: int, after_ms: int) -> bool:
         """Looks at the fixes after that time, anew if need be. Returns whether a decision has changed."""

@@ -4,6 +4,7 @@ It is if the vehicle could have got there, and it is no old position sent again.
 believed once the next fixes go on from it. A fix that comes out of order has those after it judged again.
 """
 
+from math import hypot
 from operator import sub
 
 from boundfor.tracks.fix import METRES_PER_UNIT, PACKED, SIZE, Fix, Fixes, grain_m, index_at, metres
@@ -81,11 +82,13 @@ class Track(Fixes):
             elapsed_ms, place = fix[0] - last[0], packed[8:]
             if not 0 < elapsed_ms <= PROMPT_MS or (self.doubts and self.doubts[-1][0] >= last[0]):
                 return False
-            most_m = (abs(fix[1] - last[1]) + abs(fix[2] - last[2])) * METRES_PER_UNIT  # a quick bound on the step
+            most_m = hypot(fix[1] - last[1], fix[2] - last[2]) * METRES_PER_UNIT  # a quick bound on the step
             if most_m > FAR_M or most_m > GPS_ERROR_M + self.speed * elapsed_ms:
                 if not self.reachable(last, fix) or self._excursion(last, fix):
                     return False
-            if most_m > _STALE_M and (self.data.rfind(place, _LATELY) >= 0 or self.data[8:16] == place or self.doubts):
+            if most_m > _STALE_M and (
+                self.data.rfind(place, _LATELY) >= 0 or self.data.startswith(place, 8) or self.doubts
+            ):
                 if self._stale(last, fix):
                     return False
         self.data += packed
@@ -103,10 +106,9 @@ class Track(Fixes):
         if 0 < index < len(self) and self._fits(self[index - 1], fix, self[index]):
             self.insert(index, fix)
             return None, (self[index - 1][0], self[index + 1][0])
-        again = index if index == len(self) else index - 3  # those just before may have been judged for want of it
-        if index <= 2 * SHORT and (index < len(self) or self.doubts):
-            again = 0
-        old, kept_ms = self._cut_off(again), self.last[0] if self.last else 0
+        in_order = index == len(self) and not (self.doubts and self.doubts[-1] > fix)
+        again = index if in_order else index - 3 if index > 2 * SHORT else 0  # some were judged for want of this one
+        old, kept_ms = self._cut_off(again), NEVER if in_order else self.last[0] if self.last else 0
         later = sorted([*old, *(doubt for doubt in self.doubts if doubt[0] > kept_ms), fix])
         self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= kept_ms)
         self.changed_from("add")
@@ -231,7 +233,8 @@ class Track(Fixes):
         back_m = metres(last, fix)
         for at in () if self.reachable(last, fix) else map(self.index, reversed(self.jumps)):
             before = self[at - 1]
-            if last[0] - before[0] <= PROMPT_MS and self.reachable(before, fix) and metres(before, fix) < back_m:
+            recent = last[0] - before[0] <= PROMPT_MS and not at <= SHORT < len(self) - at  # nor was it a wrong start
+            if recent and self.reachable(before, fix) and metres(before, fix) < back_m:
                 return len(self) - at
         if back_m > FAR_M and not self.reachable(last, fix, pace=0.4):  # within reach, but too fast for a U-turn
             for count in range(1, min(3, len(self))):

@@ -297,10 +297,9 @@ class TripState:
         if not track.last:
             flags.forget(NEVER)
         newest_ms = track.last[0] if track.last else 0
-        if self.cutter.turns and (
-            final := [cut for cut in self.cutter.cuts(self.floor_ms) if cut.final_ms <= newest_ms]
-        ):
-            self._finish(final[-1].end_ms, None, finished)
+        for cut in self.cutter.cuts(self.floor_ms):
+            if cut.final_ms <= newest_ms:
+                self._finish(cut.end_ms, None, finished)
         while end_ms := self._derive():
             if self.key[2] is not None and end_ms < newest_ms < end_ms + _STRAGGLING_MS:
                 flags.end_ms = end_ms = newest_ms
@@ -331,24 +330,25 @@ class TripState:
         if origin_ms != self.origin_ms:
             self.origin_ms, self.ticks = origin_ms, Ticks(origin_ms, self.cadence_ms)
         self.wait_ms = min(AT_ONCE_MS, timeout_ms) if end_ms else timeout_ms
-        due = [origin_ms + MAX_TRIP_MS if on else self._parked_until() + PROMPT_MS if by_motion else NEVER]
-        due += [cut.final_ms for cut in self.cutter.cuts(self.floor_ms)]
-        due += [report.fix[0] - PROMPT_MS for report in clock.early]
-        agreed = by_motion or on != (self.flags.engaged is False)
-        calm = agreed and not (end_ms or clock.held or track.error_m > GOOD_M)
-        self._plain_ms = min(due) if calm else 0
-        self._plain_bytes = SIZE * (first + self.rules.max_fixes - 1 if on or by_motion else 4 * SHORT)
+        agreed, self._plain_ms = by_motion or on != (self.flags.engaged is False), 0
+        if agreed and not (end_ms or clock.held or track.error_m > GOOD_M):
+            due = [origin_ms + MAX_TRIP_MS if on else self._parked_until() + PROMPT_MS if by_motion else NEVER]
+            if self.cutter.turns or clock.early:
+                due += [cut.final_ms for cut in self.cutter.cuts(self.floor_ms)]
+                due += [report.fix[0] - PROMPT_MS for report in clock.early]
+            self._plain_ms = min(due)
+            self._plain_bytes = SIZE * (first + self.rules.max_fixes - 1 if on or by_motion else 4 * SHORT)
         self.revision += 1
         return end_ms
 
     def _finish(self, until_ms: int, reason: str | None, finished: Finished) -> None:
         """Hands out the trips up to that time, the open one only if there is a reason, and forgets their fixes."""
-        track, cuts = self.track, [cut for cut in self.cutter.cuts(self.floor_ms) if cut.start_ms < until_ms]
+        track, cuts = self.track, self.cutter.cuts(self.floor_ms)
         on, first = self.cutter.state(track, self.floor_ms)
         if reason and on and (track[first][0] < until_ms or until_ms not in self.flags.offs):
             cuts.append(Cut(track[first][0], until_ms, reason))
         for cut in cuts:
-            if trip := self._trip(cut._replace(end_ms=min(cut.end_ms, until_ms))):
+            if trip := self._trip(cut if cut.end_ms <= until_ms else cut._replace(end_ms=until_ms)):
                 finished.append((self, trip))
                 self.done_ms = int(trip.ts_ms[-1])
         self.floor_ms, self.passed = max(self.floor_ms, until_ms), 0
