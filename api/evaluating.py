@@ -7,9 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
+from boundfor.api.predicting import Answers
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
+from boundfor.api.site_scoring import KINDS, SiteScore
 from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report, sources_of
 from boundfor.tracks.errors import BoundforError
@@ -37,10 +40,20 @@ def evaluate(
     """
     keywords: dict[str, Any] = dict(settings)
     inputs, keeping = Inputs.of(data, keywords), take(Keeping, keywords)
+    sites = SiteSettings.of(keywords)
     refuse_rest(keywords, "evaluate()")
     page, outlines = (Path(path).expanduser() if path else None for path in (report, zones))
     findings = score(
-        inputs, paths_of(models), paths_of(history, "history"), page, limit, skip_seen, minutes, outlines, keeping
+        inputs,
+        paths_of(models),
+        paths_of(history, "history"),
+        page,
+        limit,
+        skip_seen,
+        minutes,
+        outlines,
+        keeping,
+        sites,
     )
     return dict(json.loads(as_json(findings), object_hook=_reworded))
 
@@ -55,6 +68,7 @@ def score(
     minutes: float | None,
     zones: Path | None,
     keeping: Keeping,
+    sites: SiteSettings = SiteSettings(),
 ) -> dict[str, Findings]:
     """By task."""
     from boundfor.models.learner import Trial, learner_of  # torch takes seconds to load
@@ -70,7 +84,13 @@ def score(
     if report:
         check_writable(report, "--report")
     bundles, outlines = [open_bundle(path) for path in models or (SHIPPED,)], read_zones(zones) if zones else None
-    findings, sources = {}, []
+    findings: dict[str, Findings] = {}
+    sources, replay = [], None
+    if sites.sites:  # first, so that a bad file is refused at once
+        if skip_seen:
+            raise BoundforError("--sites scores every trip given, so it cannot go with --skip-seen")
+        first = [bundle.path for bundle in bundles if bundle.task == "destination"][:1] or models
+        replay = Answers(replace(inputs), first, None, history, keeping, sites)
     for task in dict.fromkeys(bundle.task for bundle in bundles):
         trial = Trial(
             [bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines, keeping
@@ -78,14 +98,18 @@ def score(
         data = inputs.for_bundles(trial.bundles)
         findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
         sources.append(sources_of(data.paths, history, data.skipped))
+    if replay:
+        findings["sites"] = SiteScore(replay.outputs(KINDS))
     if report:
         report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
     return findings
 
 
 def as_json(findings: dict[str, Findings]) -> str:
-    """For several tasks, an object with a key for each."""
+    """For several tasks, an object with a key for each. The sites' scores are part of the destination's."""
     results = {task: {"schema": 1, "task": task, **found.as_json()} for task, found in findings.items()}
+    if sites := results.pop("sites", None):
+        results["destination"]["sites"] = {name: sites[name] for name in sites if name not in ("schema", "task")}
     return json.dumps(results if len(results) > 1 else results.popitem()[1], indent=2)
 
 

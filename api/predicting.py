@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import orjson
 
+from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import python_errors
 from boundfor.api.inputs import Inputs, Models, Sources, paths_of
-from boundfor.api.runner import Runner
+from boundfor.api.runner import Runner, Sent
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.models.report import report_counts
 from boundfor.replay.files import read_fleet, read_values
@@ -47,8 +48,9 @@ def predict(
 
     keywords: dict[str, Any] = dict(settings)
     inputs, keeping = Inputs.of(data, keywords), take(Keeping, keywords)
+    sites = SiteSettings.of(keywords)
     refuse_rest(keywords, "predict()")
-    answers = Answers(inputs, paths_of(models), topic, paths_of(history, "history"), keeping)
+    answers = Answers(inputs, paths_of(models), topic, paths_of(history, "history"), keeping, sites)
     table = table_of(answers.type, answers.messages(every_ping, close))
     answers.report_unused()
     return table
@@ -58,7 +60,13 @@ class Answers:
     """One output's messages for some inputs. A JSON Lines file is read as topic values, in arrival order."""
 
     def __init__(
-        self, inputs: Inputs, models: Sequence[Path], topic: str | None, history: Sequence[Path], keeping: Keeping
+        self,
+        inputs: Inputs,
+        models: Sequence[Path],
+        topic: str | None,
+        history: Sequence[Path],
+        keeping: Keeping,
+        sites: SiteSettings = SiteSettings(),
     ) -> None:
         if not (paths := inputs.paths):
             raise BoundforError("give one or more files or tables to predict")
@@ -82,7 +90,9 @@ class Answers:
             values = (encode_ping(ping, "engaged") for ping in read_fleet(paths, inputs.reading(wire)))
             wire = Wire(trip_when=inputs.trip_when and "engaged")
         self._inputs, self._values = inputs, values
-        self._runner = runner = Runner(bundles, of_taps, wire, inputs.rules, keeping)
+        self._runner = runner = Runner(
+            bundles, of_taps, wire, inputs.rules, keeping, sites.dispatch(bundles, inputs.files.encoding)
+        )
         self._kind = runner.kind_of(topic) if topic else runner.answers[0]
         self.type = runner.types[self._kind]
         if history and of_taps:
@@ -101,6 +111,10 @@ class Answers:
             # A message names its trip between its id and its time, and no JSON string can hold an unescaped quote.
             return iter({m[m.index(b',"vehicle_id":') : m.index(b',"ts":')]: m for m in messages}.values())
         return messages
+
+    def outputs(self, kinds: Sequence[str]) -> Iterator[Sent]:
+        """Every message of several kinds, batch by batch, with the open trips ended."""
+        return chain(self._runner.run(self._values, kinds), self._runner.close(kinds))
 
     def summary(self) -> str:
         counts = self._runner.state.counts

@@ -10,7 +10,7 @@ from boundfor import messages
 from boundfor.models.bundle import Bundle, load_model
 from boundfor.models.tasks import TASKS
 from boundfor.stream.processors.base import Processor
-from boundfor.stream.processors.build import TAPS_TASK, ping_processor_of
+from boundfor.stream.processors.build import TAPS_TASK, Dispatch, ping_processor_of
 from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.processors.taps.processor import TapProcessor
 from boundfor.stream.runtime.state import Record
@@ -29,18 +29,27 @@ Sent = tuple[str, list[bytes]]  # a kind of output, and its messages
 class Runner:
     """One partition that gets every record. Its clock stands still, so what it says depends on the records alone."""
 
-    def __init__(self, bundles: dict[str, Bundle], of_taps: bool, wire: Wire, rules: Rules, keeping: Keeping) -> None:
+    def __init__(
+        self,
+        bundles: dict[str, Bundle],
+        of_taps: bool,
+        wire: Wire,
+        rules: Rules,
+        keeping: Keeping,
+        dispatch: Dispatch = Dispatch(),
+    ) -> None:
         self.of_taps = of_taps
         self.processor: Processor[Any] = (
             TapProcessor(load_model(bundles[TAPS_TASK]), keeping)
             if of_taps
-            else ping_processor_of(bundles, wire, rules, keeping)
+            else ping_processor_of(bundles, wire, rules, keeping, dispatch)
         )
         self.state: Any = self.processor.new_state()
         tasks = [task for name, task in TASKS.items() if name in bundles and task.input == self.processor.name]
         self.answers = [task.output for task in tasks]
         self.types = {task.output: task.message for task in tasks}  # of each kind of output
         self.types |= ({} if of_taps else {"trips": messages.Trip}) | {"rejects": messages.Reject}
+        self.types |= {"events": messages.Event} if "predictions" in self.answers else {}
         self._offsets = count()
 
     def kind_of(self, topic: str, option: str = "--topic") -> str:

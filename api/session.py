@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import msgspec
 
+from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import python_errors
 from boundfor.api.inputs import Models, paths_of
 from boundfor.api.runner import Runner, Sent
@@ -26,7 +27,7 @@ class Session:
     """Follows a fleet as a worker does, without Kafka. Use it from one thread at a time.
 
     `models` are bundles, one for each task; by default the Porto model in Porto, and everywhere else the memory of the
-    trips fed so far. `topics` names the outputs to return, such as gps.trips; by default each model's answers.
+    trips fed so far. `topics` names the outputs to return, such as gps.events; by default each model's answers.
     """
 
     @python_errors()
@@ -36,12 +37,14 @@ class Session:
         keywords: dict[str, Any] = dict(settings)
         fields, trip_when = keywords.pop("fields", {}), keywords.pop("trip_when", None)
         given, keeping = take(GivenRules, keywords), take(Keeping, keywords)
+        sites = SiteSettings.of(keywords)
         refuse_rest(keywords, "Session()")
         bundles = open_bundles(paths_of(models))
         if TAPS_TASK in bundles and len(bundles) > 1:
             raise BoundforError(f"a session reads pings or taps, not both: give the {TAPS_TASK} model its own")
         rules, trip_when = with_remembered(bundles.values(), given, trip_when)
-        self._runner = runner = Runner(bundles, TAPS_TASK in bundles, Wire(fields, trip_when), rules, keeping)
+        wire, dispatch = Wire(fields, trip_when), sites.dispatch(bundles)
+        self._runner = runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping, dispatch)
         named = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
         self._kinds = [runner.kind_of(topic, "--topics") for topic in named] or runner.answers
         self._decoders = {kind: msgspec.json.Decoder(runner.types[kind]) for kind in self._kinds}

@@ -51,6 +51,9 @@ class SessionKeywords(TripKeywords, total=False):
     no_shared_memory: bool
     max_memory_mb: int
     max_riders: int
+    sites: Any  # a path or a table
+    notice_s: int
+    notice_probability: float
 
 
 class PredictKeywords(DataKeywords, SessionKeywords, total=False):

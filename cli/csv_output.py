@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -10,11 +10,12 @@ import orjson
 from boundfor.messages import Message
 
 
-def write_csv(kind: type[Message], values: Iterable[bytes]) -> None:
+def write_csv(kind: type[Message], values: Iterable[bytes], more: Mapping[str, str] = {}) -> None:
     """Cells come straight from the JSON, so a number is written as it is in the message."""
-    paths = [[int(step) if step.isdigit() else step for step in path.split(".")] for path in kind.COLUMNS.values()]
+    columns = {**kind.COLUMNS, **more}
+    paths = [[int(step) if step.isdigit() else step for step in path.split(".")] for path in columns.values()]
     rows = [[_cell(message, path) for path in paths] for message in map(orjson.loads, values)]
-    csv.writer(sys.stdout, lineterminator="\n").writerows([kind.COLUMNS, *rows])
+    csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
 
 
 def _cell(value: Any, path: list[str | int]) -> object:

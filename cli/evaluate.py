@@ -7,6 +7,7 @@ import torch
 from boundfor.api.evaluating import as_json, score
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
+from boundfor.cli.site_options import SiteOptions
 from boundfor.models.report import print_report
 
 
@@ -24,6 +25,7 @@ def evaluate(
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
     keeping: MemoryOptions = MemoryOptions(),
+    sites: SiteOptions = SiteOptions(),
 ) -> None:
     """Score models beside baselines, on data that they were not trained on.
 
@@ -50,7 +52,7 @@ def evaluate(
     """
     torch.set_num_threads(1)  # as in a worker, so that the times mean the same
     findings = score(
-        files.inputs(paths, wire, rules), model, history, report, limit, skip_seen, minutes, zones, keeping
+        files.inputs(paths, wire, rules), model, history, report, limit, skip_seen, minutes, zones, keeping, sites
     )
     if json:
         print(as_json(findings))

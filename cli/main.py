@@ -21,6 +21,7 @@ COMMANDS = {
     "predict": "Print what the worker would say of a file's trips or taps.",
     "train": "Train a model on your own data.",
     "evaluate": "Score models beside baselines.",
+    "sites": "Propose sites from where your trips end.",
     "erase": "Have the workers forget vehicles or riders.",
     "download": "Fetch a public data set.",
 }

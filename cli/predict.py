@@ -9,6 +9,10 @@ from boundfor.api.predicting import Answers
 from boundfor.cli.csv_output import write_csv
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
+from boundfor.cli.site_options import SiteOptions
+from boundfor.messages import Prediction
+
+_SITE_COLUMNS = {"SITE": "sites.0.name", "SITE_PROBABILITY": "sites.0.probability", "SITE_ETA_S": "sites.0.eta_s"}
 
 
 def predict(
@@ -25,6 +29,7 @@ def predict(
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
     keeping: MemoryOptions = MemoryOptions(),
+    sites: SiteOptions = SiteOptions(),
 ) -> None:
     """Print what the worker would say of a file's taps, or of its trips as if still under way. Needs no Kafka.
 
@@ -40,19 +45,19 @@ def predict(
     every_ping
         Print every message that the worker would send.
     topic
-        The output to print, such as gps.modes, gps.trips or gps.rejects. By default, the model's own.
+        The output to print, such as gps.events, gps.trips or gps.rejects. By default, the model's own.
     close
         End the trips that are open at the end of the file.
     history
         Earlier trips, journeys or taps, to remember first. Repeat it for each file.
     """
     torch.set_num_threads(1)
-    answers = Answers(files.inputs([path], wire, rules), model or (), topic, history, keeping)
+    answers = Answers(files.inputs([path], wire, rules), model or (), topic, history, keeping, sites)
     messages = answers.messages(every_ping, close)
     if json or every_ping or not answers.type.COLUMNS:
         sys.stdout.buffer.writelines(message + b"\n" for message in messages)
     else:
-        write_csv(answers.type, messages)
+        write_csv(answers.type, messages, _SITE_COLUMNS if sites.sites and answers.type is Prediction else {})
     sys.stdout.flush()
     print(answers.summary(), file=sys.stderr)
     answers.report_unused()

@@ -16,6 +16,7 @@ from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, MemoryOptions, TopicOptions, TripOptions, WireOptions
+from boundfor.cli.site_options import SiteOptions
 from boundfor.models.trip_settings import with_remembered
 from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
 from boundfor.stream.kafka.provisioning import ensure_topics, has_topic
@@ -46,6 +47,7 @@ def worker(
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
     keeping: MemoryOptions = MemoryOptions(),
+    sites: SiteOptions = SiteOptions(),
 ) -> None:
     """Answer every ping or tap-in with a prediction, exactly once, until Ctrl-C or SIGTERM.
 
@@ -89,9 +91,10 @@ def worker(
         raise BoundforError("--zones needs a --model for destination")
     cutting, trip_when = with_remembered(bundles.values(), rules, wire.trip_when)
     wire = replace(wire, trip_when=trip_when)
+    dispatch = sites.dispatch(bundles)
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    terms = terms_of(settings.topics, list(bundles), wire.wire(), cutting, keeping)
+    terms = terms_of(settings.topics, list(bundles), wire.wire(), cutting, keeping, sites.alerts())
     asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
     if not (keeping.shares and "destination" in bundles):  # a topic from before is still kept in order, or emptied
         has_memory = asyncio.run(has_topic(settings.client, settings.topics.memory))
@@ -101,7 +104,9 @@ def worker(
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
         else:
-            _serve(settings, builders_of(bundles, wire.wire(), cutting, outlines, keeping), terms, log_json)
+            if dispatch.sites:
+                dispatch.sites.watch()
+            _serve(settings, builders_of(bundles, wire.wire(), cutting, outlines, keeping, dispatch), terms, log_json)
 
 
 def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:

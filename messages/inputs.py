@@ -2,13 +2,22 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from boundfor.messages.base import Lat, Lon, Message
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)] | int
 OptionalId = Annotated[str, Meta(max_length=256)] | int | None
 Moment = Annotated[float | str, Meta(description="Unix time, or ISO 8601 with a zone.")]
+
+
+class GoingTo(Struct, omit_defaults=True):
+    """A site's name, or a position."""
+
+    site: Id | None = None
+    lat: Lat | None = None
+    lon: Lon | None = None
+    due_ts: Moment | None = None
 
 
 class Ping(Message):
@@ -26,6 +35,7 @@ class Ping(Message):
     run: OptionalId = None
     accuracy: Annotated[float | None, Meta(description="Metres, as the tracker states it.")] = None
     device_ts: Annotated[Moment | None, Meta(description="When a ping that repeats an older position was made.")] = None
+    going_to: Annotated[GoingTo | None, Meta(description="null clears it.")] | UnsetType = UNSET
 
 
 class Tap(Message):

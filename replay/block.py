@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from boundfor.tracks.going_to import GoingTo
 from boundfor.tracks.ping import Ping
 
 BLOCK_PINGS = 8192
 
-# What many pings share: vehicle id, trip id, meta, run and engaged.
-Owner = tuple[str, str | None, dict[str, str] | None, str | None, bool | None]
+# What many pings share: vehicle id, trip id, meta, run, engaged and going_to.
+Owner = tuple[str, str | None, dict[str, str] | None, str | None, bool | None, GoingTo | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,15 +54,15 @@ class Block:
         stated = self.stated.astype(object)
         stated[np.isnan(self.stated)] = None
         metres, sent = stated.T.tolist() or (repeat(None), repeat(None))
-        for ts_ms, lat, lon, end, (vehicle, trip, meta, run, engaged), accuracy, ms in zip(*columns, metres, sent):  # noqa: B905
-            yield new(Ping, (vehicle, ts_ms, lat, lon, trip, end, meta, run, engaged, accuracy, ms and int(ms)))
+        for ts_ms, lat, lon, end, (vehicle, trip, meta, run, on, to), accuracy, ms in zip(*columns, metres, sent):  # noqa: B905
+            yield new(Ping, (vehicle, ts_ms, lat, lon, trip, end, meta, run, on, accuracy, ms and int(ms), to))
 
 
 def blocks_of(pings: Iterable[Ping]) -> Iterator[Block]:
     remaining = iter(pings)
     while batch := list(islice(remaining, BLOCK_PINGS)):
-        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, *stated = zip(*batch, strict=True)
-        owners = np.fromiter(zip(vehicle_id, trip_id, meta, run, engaged, strict=True), object, len(batch))
+        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, *stated, going_to = zip(*batch, strict=True)
+        owners = np.fromiter(zip(vehicle_id, trip_id, meta, run, engaged, going_to, strict=True), object, len(batch))
         numbers = np.array(stated, float).T if any(map(any, stated)) else np.empty((len(batch), 0))
         lats, lons = np.array((lat, lon), float)
         yield Block(np.array(ts_ms, np.int64), lats, lons, np.array(end, bool), owners, numbers)

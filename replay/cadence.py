@@ -63,7 +63,8 @@ def _advance(stretch: _Stretch | None, ping: Ping, cadence_ms: int, out: list[Pi
     elapsed_ms, north, east = ping.ts_ms - last.ts_ms, ping.lat - last.lat, (ping.lon - last.lon + 180) % 360 - 180
     reach = (JITTER_M + Rules.max_speed_kmh * elapsed_ms / 3600) / METRES_PER_DEGREE
     near = placed and math.hypot(north, east * math.cos(math.radians(last.lat))) <= reach
-    if not near or stretch.strays or elapsed_ms > MAX_GAP_MS or ping.engaged != last.engaged:
+    told = ping.going_to not in (None, last.going_to)
+    if not near or told or stretch.strays or elapsed_ms > MAX_GAP_MS or ping.engaged != last.engaged:
         stretch.close(out)
         out.append(ping)
         stretch.strays += 1

@@ -97,4 +97,4 @@ class _Cabs:
         for cab in cabs.tolist():
             self.fares[cab] += 1
             vehicle_id = f"sim-{cab + 1:04}"
-            self.owner[cab] = (vehicle_id, f"{vehicle_id}-{self.fares[cab]}", None, None, None)
+            self.owner[cab] = (vehicle_id, f"{vehicle_id}-{self.fares[cab]}", None, None, None, None)

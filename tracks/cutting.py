@@ -10,12 +10,14 @@ from statistics import median
 from typing import NamedTuple
 
 from boundfor.tracks.clock import ABSENCE_MS, patience_ms
+from boundfor.tracks.errand import Goal
 from boundfor.tracks.fix import HALF_TURN, Fix, grain_m, metres
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.track import PROMPT_MS, SHORT, Track
 
 SAMPLE_MS = 15_000
 BRIEF_MS = 120_000
+HALT_S = 3600  # on the way to where it was told to go, a vehicle must stand this long to end its trip
 _CORE = 0.4  # of the radius: a fix this close to the spot is at it
 _STAYING = 0.9  # the share of a stop's fixes that lie within its radius
 _WIDEST = 3  # stop radii, however noisy the tracker
@@ -41,10 +43,11 @@ class Turn(NamedTuple):
 
 
 class Cutter:
-    __slots__ = ("_home", "by_motion", "rules", "turns")
+    __slots__ = ("_home", "by_motion", "goal", "rules", "turns")
 
     def __init__(self, rules: Rules, by_motion: bool, turns: tuple[Turn, ...] = ()) -> None:
         self.rules, self.by_motion, self.turns = rules, by_motion, turns
+        self.goal: Goal | None = None  # that the open trip has yet to reach
         self._home: tuple[int, Fix] | None = None  # a cache: where it stands, until the track changes before that time
 
     def state(self, track: Track, floor_ms: int) -> tuple[bool, int]:
@@ -133,7 +136,11 @@ class Cutter:
         if gap_ms > patience_ms(track, self.rules.timeout_s, index):
             return "timeout"
         long = self.by_motion and gap_ms > max(self.rules.gap_s * 1000, 1.5 * max(track.gaps_ms(index), default=gap_ms))
+        long &= gap_ms >= 1000 * HALT_S or not self._is_short_of_goal(before)
         return "stop" if long and metres(before, fix) < _DRIVING_M_MS * gap_ms else None
+
+    def _is_short_of_goal(self, fix: Fix) -> bool:
+        return self.goal is not None and not self.goal.holds(fix, _WIDEST)
 
     def _departure(self, track: Track, first: int, index: int, fix: Fix) -> Turn | None:
         early = [] if self._home else _samples(track, first, index, SHORT + 2)[:-2] or [track[first]]
@@ -155,7 +162,8 @@ class Cutter:
 
     def _arrival(self, track: Track, start: int, index: int, fix: Fix) -> Turn | None:
         rules = self.rules
-        first = track.index(fix[0] - rules.stop_s * 1000 + 1) - 1
+        stop_s = max(rules.stop_s, HALT_S) if self.goal and self._is_short_of_goal(fix) else rules.stop_s
+        first = track.index(fix[0] - stop_s * 1000 + 1) - 1
         if first <= start or metres(track[first], fix) > max(_WIDEST * rules.stop_radius_m, 3 * track.error_m):
             return None
         stay = [track[at] for at in (*range(first, index, max(1, (index - first) // 20)), index)]

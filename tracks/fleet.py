@@ -19,6 +19,7 @@ from boundfor.tracks.update import Update
 _CLOSED_PER_OPEN = 3
 _CLOSED_AT_LEAST = 2000
 _PING_BYTES = 6000  # the most that one ping adds: a new state, with all its meta
+_WAITING_MS = 7 * 86_400_000  # for which a destination is kept for a trip that has not begun
 _CROWD = 16  # trips open at once under one vehicle id: more, and it names no single vehicle
 
 
@@ -85,6 +86,24 @@ class Fleet:
         self._note(self._enter(trip, seen_ms))
         self._room = 0
 
+    def open_trips_of(self, run: str | None, vehicle_id: str) -> list[TripState]:
+        trips = self._vehicles.get(vehicle_id, ())
+        return [trip for trip in trips if trip.key[0] == run and trip.start is not None and not trip.flags.end_ms]
+
+    def waiting(self, run: str | None, vehicle_id: str, now_ms: int) -> TripState:
+        """The state that holds the errands of a vehicle's next trips. Its trip id is empty, as no ping's is."""
+        trip = self.trips.get(key := (run, vehicle_id, "")) or self._open(key, now_ms)
+        trip.seen_ms = max(trip.seen_ms, now_ms)
+        return trip
+
+    def note_errands(self, trip: TripState) -> None:
+        """For whoever has changed them."""
+        trip.note_errands()
+        if self.trips.get(trip.key) is trip:
+            self.changed[trip.key] = trip
+            if trip.key[2] == "" and not trip.errands:
+                self.remove([trip])
+
     def erase(self, vehicle_id: str) -> None:
         self.remove(list(self._vehicles.get(vehicle_id, ())))
 
@@ -133,6 +152,8 @@ class Fleet:
     def _enter(self, trip: TripState, seen_ms: int) -> TripState:
         trip.seen_ms, trip.siblings = seen_ms, self._vehicles.setdefault(trip.key[1], [])
         trip.siblings.append(trip)
+        if trip.key[2] == "":
+            trip.wait_ms = _WAITING_MS
         self.trips[trip.key] = trip
         return trip
 
@@ -182,6 +203,8 @@ def cut_trips(
     """The cleaned trips of a recorded feed, as they end. Those still open at its end come last."""
     fleet, count, unused = Fleet(rules), 0, Counter[str]()
     for count, ping in enumerate(pings, 1):  # noqa: B007
+        if ping.going_to and ping.only_tells():
+            continue
         outcome = fleet.add(ping)
         if type(outcome) is str and outcome is not THINNED:
             unused[outcome] += 1

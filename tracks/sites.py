@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from boundfor.tracks.geo import METRES_PER_DEGREE, distance_m, wrap_lon
+from boundfor.tracks.geo import METRES_PER_DEGREE, distance_m
 
 MAX_SITES = 100_000
 RADIUS_M, MAX_RADIUS_M = 100.0, 50_000.0
@@ -51,12 +51,12 @@ class Sites:
 
     def __getitem__(self, name: str) -> Site:
         number = self.numbers[name]
-        lat, lon, radius_m = (float(column[number]) for column in (self.lat, self.lon, self.radius_m))
+        lat, lon, radius_m = self.lat.item(number), self.lon.item(number), self.radius_m.item(number)
         return Site(name, lat, lon, radius_m, self.outlines.get(number))
 
     def at(self, lat: float, lon: float) -> str | None:
         """The site that holds a point. Of several, the smallest, and of those the nearest."""
-        boxed = self._tree.query(shapely.points(float(wrap_lon(lon)), lat)).tolist()
+        boxed = self._tree.query(shapely.points((lon, lat))).tolist()
         sites = (self[self.names[self._owners[box]]] for box in boxed)
         ranks = [(s.radius_m, distance_m(lat, lon, s.lat, s.lon), s.name) for s in sites if holds(s, lat, lon)]
         return min(ranks)[2] if ranks else None

@@ -10,6 +10,7 @@ import msgspec
 
 from boundfor.tracks.clock import ABSENCE_MS, DAY_MS, Clock, Report, patience_ms, undo_leap
 from boundfor.tracks.cutting import SAMPLE_MS, Cut, Cutter, Turn
+from boundfor.tracks.errand import REACHED, Errand
 from boundfor.tracks.fix import SIZE, Fix, columns, metres
 from boundfor.tracks.flags import AT_ONCE_MS, Flags, grace_ms
 from boundfor.tracks.ping import Ping, seconds
@@ -42,14 +43,15 @@ class Facts(msgspec.Struct, array_like=True):
     turns: tuple[Turn, ...]
     clock: Clock
     flags: Flags
+    errands: list[Errand] = []
 
 
 class TripState:
-    """Only this class writes these fields, but for `seen_ms` and `siblings`, which are the fleet's."""
+    """Only this class writes these fields, but for `seen_ms` and `siblings`, which are the fleet's, and `errands`."""
 
     __slots__ = (
         *("key", "rules", "cadence_ms", "seen_ms", "siblings", "clock", "track", "cutter", "flags"),
-        *("floor_ms", "done_ms", "closed", "meta", "passed", "ticks"),
+        *("floor_ms", "done_ms", "closed", "meta", "passed", "ticks", "errands"),
         *("start", "origin_ms", "wait_ms", "revision", "_plain_ms", "_plain_bytes"),
     )
 
@@ -65,6 +67,7 @@ class TripState:
         self.meta: dict[str, str] = {}
         self.passed = 0  # pings of the vehicle's other trips since its own last one
         self.ticks = Ticks(0, cadence_ms)
+        self.errands: list[Errand] = []  # of the trips not yet handed out, oldest first
         # What follows from those:
         self.start: int | None = None  # the open trip's first fix
         self.origin_ms = 0  # and its time
@@ -164,9 +167,14 @@ class TripState:
         """The trips that a gap has ended, and that are kept back in case late pings fill it."""
         return [trip for cut in self.cutter.cuts(self.floor_ms) if (trip := self._trip(cut))]
 
+    def note_errands(self) -> None:
+        """For whoever has changed them."""
+        errand = self.errands[-1] if self.errands else None
+        self.cutter.goal, self.revision = errand.goal if errand and errand.stage < REACHED else None, self.revision + 1
+
     def size(self) -> int:
         """In bytes of memory, about."""
-        items = (self.track.doubts, self.clock.held, self.clock.early, self.cutter.turns, self.meta)
+        items = (self.track.doubts, self.clock.held, self.clock.early, self.cutter.turns, self.meta, self.errands)
         return _STATE_BYTES + len(self.track.data) + _ITEM_BYTES * sum(map(len, items))
 
     def trip_id(self, origin_ms: int) -> str:
@@ -185,7 +193,16 @@ class TripState:
     def facts(self) -> Facts:
         track, own = self.track, (self.floor_ms, self.done_ms, self.closed, self.meta, self.passed)
         judged = (track.doubts, track.jumps, track.error_m)
-        return Facts(self.key, own, (self.ticks.count, len(track)), judged, self.cutter.turns, self.clock, self.flags)
+        return Facts(
+            self.key,
+            own,
+            (self.ticks.count, len(track)),
+            judged,
+            self.cutter.turns,
+            self.clock,
+            self.flags,
+            self.errands,
+        )
 
     def restore(self, fixes: bytes, facts: Facts) -> None:
         self.floor_ms, self.done_ms, self.closed, self.meta, self.passed = facts.own
@@ -193,6 +210,8 @@ class TripState:
         track.doubts, track.jumps, track.error_m = facts.track
         self.clock, self.flags, (ticks, length) = facts.clock, facts.flags, facts.answered
         self.cutter = Cutter(self.rules, self.key[2] is None and self.flags.engaged is None, facts.turns)
+        self.errands = facts.errands
+        self.note_errands()
         self._derive()
         if self.start is not None:
             self.ticks.count = self.ticks.intact = ticks if length == len(track) else self.retell().ticks

@@ -8,12 +8,25 @@ from typing import Any, TypeVar
 import orjson
 
 from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.going_to import PARTS, read_going_to
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms
 
 MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
-FIELDS = ("vehicle_id", "ts", "lat", "lon", "trip_id", "end", "meta", "accuracy", "device_ts")
+FIELDS: tuple[str, ...] = (
+    "vehicle_id",
+    "ts",
+    "lat",
+    "lon",
+    "trip_id",
+    "end",
+    "meta",
+    "accuracy",
+    "device_ts",
+    "going_to",
+)
+FIELDS += tuple(f"going_to.{part}" for part in PARTS)
 
 Message = dict[str, Any]
 T = TypeVar("T")
@@ -64,8 +77,9 @@ class Wire:
         vehicle_id, ts_ms = parse_id(vehicle_id, "vehicle_id"), parse_time_ms(ts)
         end = parse_flag(end, "end") if end else False
         engaged = _engaged(message, self.trip_when) if self.trip_when else None
+        going_to = read_going_to(ours["going_to"]) if "going_to" in ours else None
         if type(lat) is not float or type(lon) is not float:
-            lat, lon = _position(lat, lon, flagged=end or engaged is not None)
+            lat, lon = _position(lat, lon, flagged=end or engaged is not None or going_to is not None)
         fields = (
             vehicle_id,
             ts_ms,
@@ -78,6 +92,7 @@ class Wire:
             engaged,
             _optional(_parse_metres, accuracy) if accuracy else None,
             _optional(parse_time_ms, device_ts) if device_ts else None,
+            going_to,
         )
         return tuple.__new__(Ping, fields)  # Ping(...) with no Python frame
 
@@ -89,6 +104,10 @@ class Wire:
             ours = _translate(message, key) | mapped
         if facts := {name.removeprefix("meta."): value for name, value in mapped.items() if name.startswith("meta.")}:
             ours["meta"] = facts | (read_meta(ours.get("meta")) or {}) | facts  # first in order, and last to be set
+        if parts := {part: mapped[name] for part in PARTS if (name := f"going_to.{part}") in mapped}:
+            ours["going_to"] = parts
+        elif self.fields.get("going_to") in message:
+            ours["going_to"] = mapped.get("going_to")  # null clears it
         return ours
 
 
@@ -107,7 +126,7 @@ def read_meta(meta: object) -> dict[str, str] | None:
 
 
 def _position(lat: object, lon: object, flagged: bool) -> tuple[float, float]:
-    """A ping that says `end`, or whether a trip is on, needs no position."""
+    """A ping that says `end`, whether a trip is on, or where it is going, needs no position."""
     if lat is _INVALID and not flagged:
         raise UnusableError("no_fix")
     if flagged and lat in (None, "", _INVALID):

@@ -23,6 +23,7 @@ from boundfor.models.destination.scoring import (
     score_answers,
     score_baseline,
     score_predictor,
+    score_told,
 )
 from boundfor.models.learner import Trial
 from boundfor.models.memory.mixing import Mix
@@ -64,6 +65,7 @@ class Evaluation:
     notes: list[str]
     inbound: list[InboundScore]
     remembered: Ints  # for each trip, its vehicle's own in memory at the first cut
+    told: dict[str, list[Estimate | None]]  # by measure, when each trip is told its true end: as in `scores`
     title: ClassVar[str] = "Destination accuracy"
 
     @classmethod
@@ -119,7 +121,10 @@ class Evaluation:
         source = "the other trips given (--history gives it more)"
         source = f"a history of {len(history):,} trips" if history else source
         notes.append(f"Nearest prefixes looks among {source}{'' if history else ', the later ones too'}.")
-        return cls(corpus, outcomes, notes, inbound, memory.answers["remembered"][: len(corpus)])
+        cuts = slice(questions.cuts)
+        asked = ask_in_time_order(corpus, questions.trips[cuts], questions.seen[cuts], pasts, trial.keeping, told=True)
+        told = {name: estimate(values, overall=True) for name, values in score_told(questions, asked).items()}
+        return cls(corpus, outcomes, notes, inbound, memory.answers["remembered"][: len(corpus)], told)
 
     @cached_property
     def learning(self) -> dict[str, Ints]:
@@ -149,10 +154,7 @@ class Evaluation:
     def as_json(self) -> dict[str, Any]:
         results = []
         for outcome, scores in zip(self.outcomes, self.scores, strict=True):
-            *rows, overall = (
-                {name: found._asdict() if (found := estimates[at]) else None for name, estimates in scores.items()}
-                for at in range(len(COMPLETIONS) + 1)
-            )
+            *rows, overall = _by_completion(scores)
             at_p = [
                 {"p": p, **row, "time_us": us} for p, row, us in zip(COMPLETIONS, rows, outcome.time_us, strict=True)
             ]
@@ -162,7 +164,9 @@ class Evaluation:
             ]
             more = {"by_trips_remembered": learning, "steadiness": outcome.steadiness or None}
             results.append({"name": outcome.name, **outcome.facts, "at": at_p, "mean_over_p": overall, **more})
-        head = {"trips": len(self.corpus), "notes": self.notes}
+        *rows, overall = _by_completion(self.told)
+        told = {"at": [{"p": p, **row} for p, row in zip(COMPLETIONS, rows, strict=True)], "mean_over_p": overall}
+        head = {"trips": len(self.corpus), "notes": self.notes, "told": told}
         return head | {"results": results, "inbound": [score.as_json() for score in self.inbound]}
 
     def tables(self) -> list[Table]:
@@ -174,6 +178,8 @@ class Evaluation:
                 for outcome, scores in zip(self.outcomes, self.scores, strict=True)
                 if name in scores
             ]
+            if name in self.told:
+                rows.append([Cell("told the destination"), *(Cell.of(found, form) for found in self.told[name])])
             if rows:
                 tables.append(Table(title, COLUMNS, rows[1:] if name in behind else rows))
         tables[1:1] = self._learning_table(), self._steadiness_table()
@@ -207,3 +213,11 @@ class Evaluation:
         ]
         title = f"Steadiness: how the destination moves from one tick to the next, {self.corpus.cadence_s} s later"
         return Table(title, ["", *(column for column, _ in STEADINESS.values())], rows)
+
+
+def _by_completion(scores: dict[str, list[Estimate | None]]) -> list[dict[str, Any]]:
+    """As JSON: every measure at each completion, and then their means."""
+    return [
+        {name: found._asdict() if (found := estimates[at]) else None for name, estimates in scores.items()}
+        for at in range(len(COMPLETIONS) + 1)
+    ]

@@ -33,10 +33,12 @@ def ask_in_time_order(
     history: Sequence[Corpus] = (),
     keeping: Keeping = Keeping(),
     path: Path = SHIPPED,
+    told: bool = False,
 ) -> Asked:
     """Each question is one of `trips` after `seen` of its ticks. They may repeat, and come in any order.
 
-    Memory holds the trips of `corpus` and of `history` that had ended by then. A trip in both counts once.
+    Memory holds the trips of `corpus` and of `history` that had ended by then. A trip in both counts once. If it is
+    `told`, each question names its trip's true end.
     """
     warm_up()
     keep_ms, asked_ms = keeping.history_days * _DAY_MS, corpus.start_ms[trips] + (seen - 1) * 1000 * corpus.cadence_s
@@ -44,6 +46,7 @@ def ask_in_time_order(
     own: dict[str, OwnMemory] = {}
     endings = _by_end([corpus, *history] if keep_ms else [], asked_ms.min() - keep_ms)
     ending, order, spent_s = next(endings, None), asked_ms.argsort(kind="stable"), 0.0
+    ends = corpus.degrees(corpus.last).tolist() if told else None
     fixes, questions_left = dict[int, bytearray](), np.bincount(trips).tolist()
     for trip, stop, now_ms in zip(*(column[order].tolist() for column in (trips, seen, asked_ms)), strict=True):
         while ending and ending.ts_ms[-1] < now_ms:
@@ -57,7 +60,9 @@ def ask_in_time_order(
         if questions_left[trip]:
             fixes[trip] = track
         began = time.process_time()
-        predictor.ask(own.get(corpus.starts[trip].vehicle_id), track, 0, stop)
+        predictor.ask(
+            own.get(corpus.starts[trip].vehicle_id), track, 0, stop, (ends[trip][0], ends[trip][1]) if ends else None
+        )
         spent_s += time.process_time() - began
     return Asked(predictor.answers()[order.argsort()], 1e6 * spent_s / len(order))
 

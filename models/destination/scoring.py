@@ -98,6 +98,16 @@ def score_answers(
     return Outcome(name, measures, time_us, facts, list(said.view(np.recarray)), _steadiness(questions, answers))
 
 
+def score_told(questions: Questions, asked: Asked) -> dict[str, Floats]:
+    """[completions, trips] for each measure of arrival times, from answers at the cuts alone."""
+    said, corpus = questions.at_cuts(asked.answers), questions.corpus
+    eta_s, (early, late) = (
+        (corpus.lengths - questions.at_cuts(questions.seen)) * corpus.cadence_s,
+        np.moveaxis(said["eta_80_s"], -1, 0),
+    )
+    return {"eta_mae_s": abs(said["eta_s"] - eta_s), "eta_covered": ((early <= eta_s) & (eta_s <= late)).astype(float)}
+
+
 def score_baseline(name: str, baseline: Callable[[Corpus, Ints, Ints], Floats], corpus: Corpus) -> Outcome:
     points, time_us = [], []
     batches = chunks(np.arange(len(corpus)), BATCH)

@@ -38,7 +38,7 @@ def read_plt(source: Source, reading: Reading) -> Iterator[Block]:
         return
     folder = _folder(source)
     user = folder.parent.name if folder.name.lower() == "trajectory" else source.stem
-    owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None)
+    owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None, None)
     lines = filter(str.strip, islice(source.lines(reading.encoding), HEADER_LINES, None))
     while chunk := list(islice(lines, CHUNK_LINES)):
         if reading.distinct and reading.is_copy("\n".join(map(str.strip, chunk)).encode()):

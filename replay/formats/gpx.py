@@ -22,7 +22,7 @@ def read_gpx(source: Source, reading: Reading) -> Iterator[Block]:
                 vehicle = reading.vehicle or _unshared(name or source.stem, track, reading)
                 if reading.admit((vehicle, None, None)):
                     yield Block.of_track(
-                        (vehicle, None, None, None, None), track.ts_ms, track.lat, track.lon, ends=False
+                        (vehicle, None, None, None, None, None), track.ts_ms, track.lat, track.lon, ends=False
                     )
     except (ParseError, LookupError, ValueError, UnsettledError) as error:
         raise BoundforError(f"{source} is not valid GPX: {error}") from error
@@ -63,7 +63,7 @@ def _block(points: list[Point], reading: Reading) -> Block:
     ts_ms, _ = Clock(reading, times.texts, utc=True).read(times)  # GPX times are UTC by definition
     lat, lon = lats.numbers(), lons.numbers()
     usable = reading.kept("bad_position", np.isfinite(lat) & np.isfinite(lon), reading.kept("bad_ts", ts_ms != NO_TIME))
-    return Block.of_track(("", None, None, None, None), ts_ms, lat, lon, ends=False)[usable]
+    return Block.of_track(("", None, None, None, None, None), ts_ms, lat, lon, ends=False)[usable]
 
 
 def _unshared(name: str, track: Block, reading: Reading) -> str:

@@ -163,5 +163,5 @@ def _trip(record: dict[str, Any], reading: Reading) -> Iterator[Block]:
     trip = read_trip_record(record)
     content = trip.ts_ms.tobytes() + trip.lat.tobytes() + trip.lon.tobytes()
     if trip_id := reading.name_trip(trip.trip_id, content, scope=trip.vehicle_id):
-        owner = (trip.vehicle_id, trip_id, trip.meta or None, None, None)
+        owner = (trip.vehicle_id, trip_id, trip.meta or None, None, None, None)
         yield Block.of_track(owner, trip.ts_ms, trip.lat, trip.lon, ends=True)

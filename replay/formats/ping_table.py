@@ -7,19 +7,22 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from boundfor.replay.block import Block, Owner
 from boundfor.replay.reading import Reading
 from boundfor.replay.tables.cells import Column, column_key, map_rows, text
+from boundfor.replay.tables.clock import Clock
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places
 from boundfor.replay.tables.table import Chunk, Layout, Table, column_named
 from boundfor.replay.tables.times import Times
 from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.going_to import PARTS, GoingTo, read_going_to
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag
 from boundfor.tracks.wire import read_meta
 
-OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged")
+OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged", "going_to", *(f"going_to.{part}" for part in PARTS))
 CALENDAR = ("year", "month", "day", "hour", "dt")  # folders such as year=2024 say nothing of the vehicle
 NO_FIX = {"nofix", "notfixed", "void", "invalid", "nogps", "nosignal"}  # in a column of validity, or of any status
 INVALID = {*NO_FIX, "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
@@ -39,6 +42,11 @@ _NAMES = {
     "status": "gpsstatus fixmode status",
     "accuracy": "accuracy horizontalaccuracy gpsaccuracy accuracym hacc acc",
     "device_ts": "devicets devicetime",
+    "going_to": "goingto",
+    "going_to.site": "goingtosite",
+    "going_to.lat": "goingtolat goingtolatitude",
+    "going_to.lon": "goingtolon goingtolng goingtolongitude",
+    "going_to.due_ts": "goingtoduets duets",
     "date": "date gpsdate dateutc utcdate day",
     "polyline": "polyline",
 }
@@ -72,7 +80,7 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
             raise BoundforError(f"{table.name} has no column {trip_when!r} for --trip-when: it has {listed}")
         roles["engaged"] = index
     vehicle = None if "vehicle_id" in roles else _only_vehicle(table, reading)
-    owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts)))
+    owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts), Clock(reading, tuple)))
     bad = NO_FIX if "status" in map(column_key, table.header) else INVALID  # a taxi's status V is "vacant"
     times = Times(table, reading, who="vehicle_id")
     sent = Times(table, reading.afresh(), "device_ts", who="vehicle_id") if "device_ts" in roles else None
@@ -86,6 +94,8 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
         lat, lon = places(table, chunk)
         end = cells["end"].map(lambda cell: _flag(cell) is True, bool)
         telling = end | cells["engaged"].map(lambda cell: _flag(cell) is not None, bool)  # even without a position
+        if any(role.startswith("going_to") for role in roles):
+            telling |= np.array([bool(owner and owner[-1]) for owner in owners], bool)
         placed = np.isfinite(lat) & np.isfinite(lon)
         fixed = cells["valid"].map(_is_valid, bool) & cells["status"].map(lambda cell: _word(cell) not in bad, bool)
         examples = [cells[role] for role in place_columns(table)]
@@ -140,13 +150,46 @@ def _only_vehicle(table: Table, reading: Reading) -> str | None:
 
 
 def _owner(
-    only_vehicle: str | None, names: tuple[str, ...], vehicle: str, trip: str, run: str, engaged: str, *facts: str
+    only_vehicle: str | None,
+    names: tuple[str, ...],
+    clock: Clock,
+    vehicle: str,
+    trip: str,
+    run: str,
+    engaged: str,
+    *rest: str,
 ) -> Owner | None:
-    vehicle_id = only_vehicle or text(vehicle)
+    vehicle_id, told, facts = only_vehicle or text(vehicle), rest[: 1 + len(PARTS)], rest[1 + len(PARTS) :]
     if max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
         return None
     meta = {name: fact for name, cell in zip(names, facts, strict=True) if (fact := text(cell))}
-    return (vehicle_id, text(trip), read_meta(meta) or None, text(run), _flag(engaged)) if vehicle_id else None
+    return (
+        (
+            vehicle_id,
+            text(trip),
+            read_meta(meta) or None,
+            text(run),
+            _flag(engaged),
+            _going_to(clock, *told) if any(told) else None,
+        )
+        if vehicle_id
+        else None
+    )
+
+
+def _going_to(clock: Clock, whole: str, site: str, lat: str, lon: str, due: str) -> GoingTo | None:
+    """`whole` is a site's name, or the field's JSON. Empty cells say nothing, and `null` clears it."""
+    if (whole := whole.strip()) == "null" or whole.startswith("{"):
+        with suppress(orjson.JSONDecodeError):
+            return read_going_to(orjson.loads(whole))
+    parts: dict[str, object] = {"site": site.strip() or whole or None}
+    for name, cell in (("lat", lat), ("lon", lon)):
+        parts[name] = text(cell) and str(Column([cell]).numbers()[0])
+    if not any(parts.values()):
+        return None
+    with suppress(BoundforError):
+        due = str(clock.seconds(due) or due) if text(due) else ""
+    return read_going_to(parts | {"due_ts": due})
 
 
 def _flag(cell: str) -> bool | None:

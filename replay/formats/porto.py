@@ -47,7 +47,7 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
                     placed = np.isfinite(points).all(axis=1)
                     reading.skip("bad_position", int((~placed).sum()))
                     ts_ms, points = ts_ms[placed], points[placed]
-                owner = (taxi, trip_id, meta or None, None, None)
+                owner = (taxi, trip_id, meta or None, None, None, None)
                 yield Block.of_track(owner, ts_ms, points[:, 1], points[:, 0], ends=True)
 
 

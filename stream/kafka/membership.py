@@ -22,6 +22,7 @@ from msgspec import DecodeError, Struct, json
 from boundfor.models.tasks import TASKS
 from boundfor.stream.kafka.connection import Client, connected
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Route, Topics
+from boundfor.tracks.alerts import Alerts
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
@@ -43,22 +44,30 @@ class Terms(Struct, frozen=True):
         )
 
 
-def terms_of(topics: Topics, tasks: Sequence[str], wire: Wire, rules: Rules, keeping: Keeping = Keeping()) -> Terms:
+def terms_of(
+    topics: Topics,
+    tasks: Sequence[str],
+    wire: Wire,
+    rules: Rules,
+    keeping: Keeping = Keeping(),
+    alerts: Alerts = Alerts(),
+) -> Terms:
     routes = {TASKS[task].input: topics.route(TASKS[task].input) for task in tasks}
     outputs = [TASKS[task].output for task in tasks] + (["trips"] if "pings" in routes else [])
-    kinds = {*routes, *outputs, "rejects", "status", *(["inbound"] if "destination" in tasks else [])}
+    kinds = {*routes, *outputs, "rejects", "status", *(["inbound", "events"] if "destination" in tasks else [])}
     options = {
         f"--{kind}-topic": getattr(topics, kind) for kind in kinds if getattr(topics, kind) != DEFAULT_TOPICS[kind]
     }
     if keeping.history_days != Keeping.history_days:
         options["--history-days"] = str(keeping.history_days)
     if "pings" in routes:
+        options |= {f"--{name}": str(value) for name, value in vars(alerts).items() if value != getattr(Alerts, name)}
         options["--no-shared-memory"] = "set" if keeping.no_shared_memory else ""
         shared = (setting for setting in fields(Rules) if setting.name not in _OF_A_PROCESS)
         options |= {f"--{s.name}": str(getattr(rules, s.name)) for s in shared if getattr(rules, s.name) != s.default}
         options |= {"--trip-when": wire.trip_when, "--field": " ".join(sorted(map("=".join, wire.fields.items())))}
     options = {name.replace("_", "-"): value for name, value in options.items() if value}
-    writes = [getattr(topics, kind) for kind in outputs]
+    writes = [getattr(topics, kind) for kind in (*outputs, *(["events"] if "destination" in tasks else []))]
     writes += [f"{topics.rejects} for {route.input}" for route in routes.values()]  # a reject names its input
     return Terms(options | {"the set of tasks": "+".join(sorted(tasks))}, sorted(writes))
 

@@ -21,6 +21,7 @@ from boundfor.models.memory.record import digest
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.runtime.state import ITEM
 from boundfor.tracks.erasure import encode_erasure, read_erasure
+from boundfor.tracks.going_to import read_going_to
 from boundfor.tracks.ping import encode_ping
 from tests.bundles import small_bundles
 from tests.cluster import Cluster
@@ -31,9 +32,9 @@ from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import compare, predicted, traffic
 from tests.transit import commuters
 
-COMPARED = ("predictions", "trips", "modes", "next_cells")
+COMPARED = ("predictions", "trips", "modes", "next_cells", "events")
 STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
-STEPS += ("after memory", "after changelog of taps", "after commit of taps")
+STEPS += ("after memory", "after events", "after changelog of taps", "after commit of taps")
 VANS = 14
 COMPACTING = {
     "cleanup.policy": "compact",
@@ -176,6 +177,7 @@ FAULTS = {
     "partition away and back": Chaos.move_away_and_back,
     "rebalance during recovery": Chaos.rebalance_during_recovery,
     "failed output write": partial(Chaos.refuse_write, kind="predictions"),
+    "failed event write": partial(Chaos.refuse_write, kind="events"),
     "failed mode write": partial(Chaos.refuse_write, kind="modes"),
     "failed exit-station write": partial(Chaos.refuse_write, kind="exit_stations"),
     "failed memory write": partial(Chaos.refuse_write, kind="memory"),
@@ -191,14 +193,35 @@ FAULTS = {
 }
 
 
+def in_its_town(ping):
+    return ping._replace(lon=ping.lon + 3 * int(ping.vehicle_id[4:]))
+
+
+def write_sites(path):
+    """Both ends of each van's road."""
+    ends = (in_its_town(ping) for ping in commutes(1, vehicles=VANS, ticks=10) if ping.end)
+    rows = (f"{p.vehicle_id} {'AB'[n // VANS]},{p.lat},{p.lon}\n" for n, p in enumerate(ends))
+    path.write_text("name,lat,lon\n" + "".join(rows))
+    return path
+
+
 def commuting(count):
-    """Records of vans that memory answers, and of erasures among them.
+    """Records of vans that memory answers, and of destinations and erasures among them.
 
     Each van has a town to itself. The fleet's memory is kept all the same, but its answers can be compared.
     """
     days, records = max(3, count // (VANS * 2 * 10)), []
-    for number, ping in enumerate(commutes(days, vehicles=VANS, ticks=10), 1):
-        records += keyed([ping._replace(lon=ping.lon + 3 * int(ping.vehicle_id[4:]))])
+    rng = random.Random(0)
+    for number, ping in enumerate(map(in_its_town, commutes(days, vehicles=VANS, ticks=10)), 1):
+        site, near = f"{ping.vehicle_id} {rng.choice('AB')}", {"lat": ping.lat + 0.01, "lon": ping.lon}
+        going_to = rng.choice([{"site": site}, {"site": site, "due_ts": ping.ts_ms}, near, None])
+        if rng.random() < 0.04:  # a dispatch system's own message
+            going_to = going_to if rng.random() < 0.9 else {"site": "unknown"}
+            order = {"vehicle_id": ping.vehicle_id, "ts": ping.ts_ms - 1000, "going_to": going_to}
+            records.append((ping.vehicle_id.encode(), orjson.dumps(order)))
+        elif rng.random() < 0.04:
+            ping = ping._replace(going_to=read_going_to(going_to))
+        records += keyed([ping])
         if number % (VANS * days * 3 + 1) == 0:
             records.append((ping.vehicle_id.encode(), encode_erasure(ping.vehicle_id)))
     return records
@@ -218,6 +241,7 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     placed = [(number / len(some), record) for some in (records, vans) for number, record in enumerate(some)]
     records = [record for _, record in sorted(placed, key=lambda pair: pair[0])]
     options = ["--trip-when", "meter", *(word for bundle in small_bundles() for word in ("--model", bundle))]
+    options += ["--sites", write_sites(folder / "sites.csv")]
     taps = commuters.dirty_feed(pings // 200, seed)
     exit_model = ["--model", commuters.train(folder)]
     with Cluster(folder, brokers) as cluster, Deployment(cluster.brokers, folder) as site:
@@ -263,6 +287,8 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     undisturbed = Rig().feed(vans)
     undisturbed.checkpoint()
     assert memory and any(b'"basis":"memory"' in value for value in outputs["predictions"])
+    assert any(b'"basis":"told"' in value for value in outputs["predictions"])
+    assert len({orjson.loads(value)["type"] for value in outputs["events"]}) == 5
     wrong["memory different"] = len(memory ^ remembered(undisturbed.changelog, undisturbed.shared))
     wrong["taps miscounted"] = taps_miscounted
     rejects = [outputs["rejects"], predicted(records, *options, "--topic", "gps.rejects")]

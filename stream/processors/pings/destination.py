@@ -11,17 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.models.memory.answers import Answers
+from boundfor.models.memory.answers import TOLD, TRAINED, Answers
 from boundfor.models.memory.mixing import Mix, mixed
 from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.serving import Forecasts, Ints, Predictor, TripStart
+from boundfor.models.sites.chances import CHANCES
+from boundfor.models.sites.finder import Chances, SiteFinder
 from boundfor.stream.processors.pings.encoding import Heads, PredictionWriter, Prefix, prefix_of
+from boundfor.stream.processors.pings.events import NO_OUTLOOK, Outlook
 from boundfor.stream.processors.pings.guesses import Guesses
 from boundfor.stream.processors.pings.inbound import InboundSums
 from boundfor.stream.processors.pings.memory.keeper import PingState
 from boundfor.stream.processors.pings.rewinding import LONG, Progress, Slots
+from boundfor.stream.processors.pings.site_names import SiteNames, told_ending
 from boundfor.stream.processors.pings.trained import EDGE, INSIDE, OUTSIDE, Trained
 from boundfor.stream.runtime.state import Output
+from boundfor.tracks.errand import Goal
 from boundfor.tracks.fix import SIZE, UNITS, index_at, pack
 from boundfor.tracks.trip_state import TripState
 from boundfor.tracks.update import Update
@@ -46,6 +51,7 @@ class _Said(NamedTuple):
     trained: Forecasts | None
     memory_rows: Ints
     memory: Answers  # mixed with the trained model's, where both were asked
+    chances: Chances | None  # for all the rows, if there are sites
 
 
 class Destinations:
@@ -59,15 +65,26 @@ class Destinations:
         self._held: dict[TripState, _Held] = {}
         self._guesses: Iterator[tuple[tuple[Update, _Held, int, bool], bytes]] = iter(())  # packed
         self._told_swapped = False
+        self._names: SiteNames | None = None
+        self._goals: dict[int, Goal] = {}  # by row
 
     def forecast_inbound(self, zones: Sequence[Zone] | None) -> None:
         self.inbound = InboundSums(zones, self.predictor.use_zones(zones) if self.predictor else ())
 
-    def add(self, state: PingState, update: Update) -> None:
+    def use_sites(self, finder: SiteFinder) -> None:
+        """Between batches."""
+        if not (self._names and self._names.finder is finder):
+            self._names = SiteNames(finder)
+
+    def add(self, state: PingState, update: Update, goal: Goal | None = None) -> None:
         trip = update.trip
         if not (update.changed_from and (held := self._held.get(trip))):
             held = self._begin(state, update)
-        side = self._trained.add(held, update) if self._trained else OUTSIDE
+        if goal:
+            side, self._goals[len(self.asked)] = OUTSIDE, goal
+            held.cut_back(update.changed_from)
+        else:
+            side = self._trained.add(held, update) if self._trained else OUTSIDE
         if side != INSIDE or self._mix:
             side, fixes = side | OUTSIDE, update.fixes
             start = trip.start if fixes is trip.track.data and update.origin_ms == trip.origin_ms else None
@@ -76,6 +93,7 @@ class Destinations:
                 fixes,
                 index_at(fixes, update.origin_ms) if start is None else start,
                 len(fixes) // SIZE if start is not None and update.fix is trip.track.last else _stop(update),
+                (goal.place[1] / UNITS, goal.place[2] / UNITS) if goal else None,
             )
         self.asked.append((update, held, side, 0 < held.ticks < update.ticks))
         held.ticks = update.ticks
@@ -97,13 +115,14 @@ class Destinations:
         if self._trained:
             self._trained.rewinder.catch_up()
 
-    def answer(self) -> list[Output]:
+    def answer(self) -> tuple[list[Output], Outlook]:
         """A prediction for each update added since the last time."""
         if not (asked := self.asked):
-            return []
-        said, prefixes = self._ask(), [held.prefix for _, held, _, _ in asked]
+            return [], NO_OUTLOOK
+        goals, prefixes = self._goals, [held.prefix for _, held, _, _ in asked]
         _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*(update for update, _, _, _ in asked), strict=True)
         fix_table = np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3)
+        said = self._ask(fix_table)
         heads = Heads(prefixes, np.array(ping_ms), fix_table, np.array(ticks))
         messages, places = np.empty(len(asked), object), np.empty((len(asked), 2))
         if said.trained:
@@ -115,7 +134,18 @@ class Destinations:
             self._tell_if_swapped(fix_table[rows[-1]])
         tick_ms = origin_ms + (heads.points - 1) * asked[0][0].trip.cadence_ms
         self._guesses = zip(asked, pack(tick_ms, *places.T), strict=True)
-        return list(zip([prefix.key for prefix in prefixes], messages.tolist(), strict=True))
+        values, times = messages.tolist(), np.empty((len(asked) if goals else 0, 2))
+        if goals:
+            times[rows] = np.column_stack([said.memory["eta_s"], said.memory["eta_80_s"][:, 0]])
+        if goals or self._names:
+            endings = (
+                self._names.endings(said.chances) if self._names and said.chances is not None else [b"}"] * len(values)
+            )
+            for row, goal in goals.items():
+                endings[row] = told_ending(goal, times.item(row, 0), bool(self._names))
+            values = [value[:-1] + ending for value, ending in zip(values, endings, strict=True)]
+        outlook = Outlook(times, self._names.finder.sites if self._names else None, said.chances)
+        return list(zip([prefix.key for prefix in prefixes], values, strict=True)), outlook
 
     def keep_guesses(self, count: int | None = None) -> None:
         """Keeps the next so many of those predictions, to be scored when their trips end."""
@@ -127,7 +157,11 @@ class Destinations:
         for trip in trips:
             if trip.start is not None and self.slot_of(trip) < 0:
                 update = trip.retell()
-                self.add(state, update._replace(changed_from=update.ticks))
+                self.add(
+                    state,
+                    update._replace(changed_from=update.ticks),
+                    trip.errands[-1].bound_for() if trip.errands else None,
+                )
         if self.asked:
             self._ask()
 
@@ -137,8 +171,9 @@ class Destinations:
         held = self._held[trip] = _Held(self._slots.take_slot(), start, prefix=prefix_of(update), guesses=guesses)
         return held
 
-    def _ask(self) -> _Said:
-        asked, self.asked = self.asked, []
+    def _ask(self, fixes: Ints | None = None) -> _Said:
+        """Sites are weighed only if it is given each update's fix."""
+        asked, self.asked, self._goals = self.asked, [], {}
         sides = np.frombuffer(bytes([side for _, _, side, _ in asked]), np.uint8)
         trained_rows, memory_rows = np.flatnonzero(sides & INSIDE), np.flatnonzero(sides & OUTSIDE)
         forecasts, answers = self._trained.forecasts() if self._trained else None, self.memory.answers()
@@ -149,9 +184,17 @@ class Destinations:
         if self.inbound:
             slots = np.array([held.slot for _, held, _, _ in asked])
             self.inbound.note(slots, trained_rows, forecasts, memory_rows, answers)
+        chances = None
+        if self._names and fixes is not None:  # like the candidates, they are of the model with the greater share
+            finder, chances = self._names.finder, np.zeros(len(asked), CHANCES)
+            if forecasts and self.predictor:
+                chances[trained_rows] = finder.of_trained(fixes[trained_rows, 1:] / UNITS, forecasts, self.predictor)
+            if (own := answers["basis"] < TRAINED).any():
+                chances[memory_rows[own]] = finder.of_memory(answers if own.all() else answers[own])
+            chances["site"][memory_rows[answers["basis"] == TOLD]] = -1
         if forecasts and both.any():
             trained_rows, forecasts = trained_rows[~both], None if both.all() else forecasts.take(~both)
-        return _Said(trained_rows, forecasts, memory_rows, answers)
+        return _Said(trained_rows, forecasts, memory_rows, answers, chances)
 
     def _tell_if_swapped(self, fix: Ints) -> None:
         if self.predictor and not self._told_swapped:

@@ -14,7 +14,10 @@ from boundfor.models.memory.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.serving import HORIZONS_S, Predictor
+from boundfor.models.sites.finder import SiteFinder
 from boundfor.stream.processors.pings.destination import Destinations
+from boundfor.stream.processors.pings.errands import Errands
+from boundfor.stream.processors.pings.events import Events
 from boundfor.stream.processors.pings.fix_models import OUTPUTS, FixModels
 from boundfor.stream.processors.pings.guesses import Guesses
 from boundfor.stream.processors.pings.memory.keeper import Keeper, PingState
@@ -22,12 +25,14 @@ from boundfor.stream.processors.pings.store import TripStore
 from boundfor.stream.processors.rejects import reject_message
 from boundfor.stream.runtime.state import Erasure, Moved, Record
 from boundfor.tracks.advice import Advisor
+from boundfor.tracks.alerts import Alerts
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.site_file import SiteFile
 from boundfor.tracks.trip import CADENCE_S, Trip
 from boundfor.tracks.trip_record import trip_record
 from boundfor.tracks.trip_state import THINNED, TripState
@@ -55,6 +60,8 @@ class PingProcessor:
         *,
         mix: Mix | None = None,
         anywhere: Path | None = None,
+        sites: SiteFile[SiteFinder] | None = None,
+        alerts: Alerts = Alerts(),
     ) -> None:
         """`anywhere` is a bundle of the memory model. The shipped one stands behind any `predictor`."""
         self.wire, self.rules, self.timeout_ms = wire, rules, rules.timeout_s * 1000
@@ -65,9 +72,13 @@ class PingProcessor:
             memory = MemoryPredictor(self.shared.trips, keeping.history_days * 86_400, anywhere or ANYWHERE)
         self.models = [model.name for model in (predictor, memory, *followers) if model]
         self.counted = ["pings", "predictions", "rejects", "thinned", "trips", "erasures", "crowded_out"]
+        self.counted += ["events"] if memory else []
         self.counted += [OUTPUTS[model.task] for model in followers]
         self.destinations = Destinations(memory, predictor, mix) if memory else None
         self._fix_models = FixModels(followers) if followers else None
+        self._sites, self._events = sites, Events(alerts)
+        self._errands = Errands(self._events)
+        self._end_sites: dict[int, dict[str, str | None]] = {}  # by the `id` of a trip that has yet to be reported
         self._states: set[PingState] = set()
         self._finished: list[tuple[int, PingState, Guesses, Trip]] = []  # each after so many updates
         self._updates, self._advisor = 0, Advisor(rules)
@@ -101,6 +112,9 @@ class PingProcessor:
 
     def process(self, work: Sequence[tuple[PingState, Sequence[Record]]], present_ms: int = 0) -> None:
         spans = []
+        if self._sites and self.destinations:
+            self.destinations.use_sites(finder := self._sites.sites)
+            self._errands.sites = finder.sites
         for state, records in work:
             first = self._updates
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
@@ -110,7 +124,7 @@ class PingProcessor:
             if abs(state.clock.sure_ms() - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
                 state.swept_ms = state.clock.sure_ms()
                 state.fleet.evict(state.swept_ms)
-                self._remember(state)
+                self._note_ends(state)
                 self._collect(state)
             spans.append((state, slice(first, self._updates)))
         busy = self._updates >= _RECALL_TRIPS
@@ -138,7 +152,7 @@ class PingProcessor:
     def close(self, state: PingState, only_ended: bool = False) -> None:
         """Ends every open trip, or only writes those that have ended and are waiting for late pings."""
         (state.fleet.flush if only_ended else state.fleet.close)()
-        self._remember(state)
+        self._note_ends(state)
         self._collect(state)
         self._answer([])
 
@@ -178,37 +192,46 @@ class PingProcessor:
 
     def _read(self, state: PingState, records: Sequence[Record], present_ms: int) -> None:
         fleet, clock = state.fleet, state.clock
-        ask = self.destinations.add if self.destinations else None
+        ask, follow = self.destinations.add if self.destinations else None, self._errands.follow
         before, rejects, thinned, sure_ms = self._updates, 0, 0, clock.sure_ms()
         for record in records:
             decoded, heard_ms, ping = record.decoded or self.decode(record), clock.now_ms, None
             if type(decoded) is Ping:
                 if record.timestamp > heard_ms or clock.leap_ms:
                     heard_ms, sure_ms = clock.observe(record.timestamp, decoded.vehicle_id, present_ms), clock.sure_ms()
-                outcome = fleet.add(ping := decoded, sure_ms, heard_ms)
+                ping = decoded
+                outcome = THINNED if ping.going_to and ping.only_tells() else fleet.add(ping, sure_ms, heard_ms)
             elif type(decoded) is str:
                 outcome = decoded
             else:
                 self._obey(state, cast(Erasure | Moved, decoded))
                 continue
             if fleet.finished:  # first: this ping's own answer may draw on them
-                self._remember(state, ping and ping.ts_ms)
+                self._note_ends(state, ping and ping.ts_ms)
+            if ping and ping.going_to and ask and (fault := self._errands.tell(state, ping)):
+                if ping.only_tells():
+                    outcome = fault
+                elif type(outcome) is Update or outcome == THINNED:  # its position is used, so it is counted as that
+                    self._reject(state, record, ping, fault)
             if type(outcome) is Update and ask:
-                ask(state, outcome)
+                ask(state, outcome, follow(state, outcome, self._updates))
                 self._updates += 1
             elif type(outcome) is not str or outcome == THINNED:
                 thinned += 1
             else:
                 rejects += 1
-                state.reasons[outcome] += 1
-                key = ping.vehicle_id.encode() if ping else record.key and record.key[:_MAX_KEY_BYTES]
-                state.outbox["rejects"].append((key, reject_message(record, outcome, ping.run if ping else None)))
+                self._reject(state, record, ping, outcome)
             if fleet.finished or fleet.dropped:
                 self._collect(state)
         predictions = self._updates - before
         state.counts.update(
             pings=predictions + rejects + thinned, predictions=predictions, rejects=rejects, thinned=thinned
         )
+
+    def _reject(self, state: PingState, record: Record, ping: Ping | None, reason: str) -> None:
+        state.reasons[reason] += 1
+        key = ping.vehicle_id.encode() if ping else record.key and record.key[:_MAX_KEY_BYTES]
+        state.outbox["rejects"].append((key, reject_message(record, reason, ping.run if ping else None)))
 
     def _obey(self, state: PingState, order: Erasure | Moved) -> None:
         if isinstance(order, Erasure):
@@ -217,12 +240,15 @@ class PingProcessor:
             state.counts["erasures"] += 1
         else:
             TripStore(state).adopt(order.entries)
-            self._remember(state)
+            self._note_ends(state)
         self._collect(state)
 
-    def _remember(self, state: PingState, ping_ms: int | None = None) -> None:
+    def _note_ends(self, state: PingState, ping_ms: int | None = None) -> None:
+        """Once for each trip that has finished, before anything later is asked."""
         for _, trip in state.fleet.finished:
             self._keeper.remember(state, trip, ping_ms, len(self._states))
+        for held, trip in state.fleet.finished if self.destinations else ():
+            self._end_sites[id(trip)] = self._errands.end(state, held, trip)
 
     def _collect(self, state: PingState) -> None:
         fleet = state.fleet
@@ -247,7 +273,9 @@ class PingProcessor:
         if self._fix_models:
             self._fix_models.answer()
         if destinations:
-            predictions = destinations.answer()
+            predictions, outlook = destinations.answer()
+            self._events.flush(outlook)
+            self._errands.end_batch()
             for state, span in spans:
                 state.outbox["predictions"] += predictions[span]
         for after, state, guesses, trip in finished:
@@ -260,7 +288,7 @@ class PingProcessor:
 
     def _report(self, state: PingState, guesses: Guesses, trip: Trip) -> None:
         record = trip_record(trip, guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1])), self.cadence_s)
-        value = orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)
+        value = orjson.dumps(record | self._end_sites.pop(id(trip), {}), option=orjson.OPT_SERIALIZE_NUMPY)
         state.outbox["trips"].append((trip.vehicle_id.encode(), value))
         state.errors += record["errors"]
         state.counts["trips"] += 1

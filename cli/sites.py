@@ -1,0 +1,47 @@
+"""`boundfor sites`"""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from boundfor.cli.files import FileOptions
+from boundfor.cli.options import TripOptions, WireOptions
+from boundfor.models.sites.proposing import propose
+from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.sites import MAX_RADIUS_M, MAX_SITES, RADIUS_M
+
+
+def sites(
+    *paths: Path,
+    radius_m: Annotated[float, Parameter(validator=Number(gte=5, lte=MAX_RADIUS_M))] = RADIUS_M,
+    min_trips: Annotated[int, Parameter(validator=Number(gte=1))] = 3,
+    limit: Annotated[int, Parameter(validator=Number(gte=1, lte=MAX_SITES))] = 1000,
+    files: FileOptions = FileOptions(),
+    wire: WireOptions = WireOptions(),
+    rules: TripOptions = TripOptions(),
+) -> None:
+    """Print a CSV file for --sites, of the places at which trips end most often. Then give them your own names.
+
+    Parameters
+    ----------
+    paths
+        Files or folders of trips or pings.
+    radius_m
+        Of each site.
+    min_trips
+        Leave out places at which fewer trips ended.
+    limit
+        Print at most this many, the busiest first.
+    """
+    if not paths:
+        raise BoundforError("give one or more files of trips or pings")
+    if not (found := propose(files.inputs(paths, wire, rules).trips(), radius_m, min_trips)):
+        raise BoundforError(f"no {min_trips} trips end at one place: give more trips, or lower --min-trips")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["name", "lat", "lon", "radius_m", "trips", "vehicles"])
+    for number, (lat, lon, trips, vehicles) in enumerate(found[:limit], 1):
+        writer.writerow([f"Site {number}", lat, lon, f"{radius_m:g}", trips, vehicles])

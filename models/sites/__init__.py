@@ -1,0 +1,1 @@
+"""Which of the user's sites a trip is bound for."""
