@@ -17,11 +17,12 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     logging.disable()
     seed = first = int(sys.argv[2]) if sys.argv[2:] else 0
+    check_mangled_feed(0)  # compiling the models is no hang
     deadline, records = time.process_time() + 60 * minutes, 0
     try:
         while time.process_time() < deadline:
             faulthandler.dump_traceback_later(60, exit=True)
-            records += check_mangled_feed(seed)
+            records += check_mangled_feed(seed, destination=seed % 4 == 0)  # without models, it restarts more often
             seed += 1
     finally:
         print(f"seeds {first} to {seed}: {records:,} records")
