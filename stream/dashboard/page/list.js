@@ -3,12 +3,13 @@
 import { go } from "./address.js";
 import { get, repeat } from "./client.js";
 import { eventRow } from "./events.js";
-import { fleet, standing } from "./fleet.js";
+import { fleet, standing, toneOf } from "./fleet.js";
 import { link, rows, show } from "./rows.js";
 import { amount, byId, cells, count, element, folded, note } from "./text.js";
 import { expectedOf, titled } from "./zones.js";
 
 const [ROWS, MORE_ROWS, MAX_ROWS, ALSO] = [40, 120, 1000, 5];
+const GROUPS = { unknown: 1, idle: 2 };
 const NONE = {
   vehicles: "No vehicle has been heard of yet.",
   sites: "To name depots, stops or customers, give --sites to the worker and the dashboard.",
@@ -70,7 +71,9 @@ function found() {
   const now = performance.now();
   const vehicles = [...fleet.values()].filter(({ plain }) => plain.includes(wanted));
   const rankOf = (vehicle) => (vehicle.plain === wanted ? "" : vehicle.rank);
-  const links = first(vehicles, rankOf).map((vehicle) => {
+  const groups = [[], [], []]; // outside a search: those under way, then the silent, then those between trips
+  for (const vehicle of vehicles) groups[wanted ? 0 : (GROUPS[toneOf(vehicle, now)] ?? 0)].push(vehicle);
+  const links = groups.flatMap((group) => first(group, rankOf)).slice(0, limit).map((vehicle) => {
     const { tone, text } = standing(vehicle, now);
     const name = element("span", "key", vehicle.id, ...(vehicle.late ? [element("span", "flag", "late")] : []));
     return link("vehicle", vehicle.id, `row ${tone}`, ...cells(name, vehicle.completion ?? 0, text));
