@@ -9,6 +9,7 @@ import msgspec
 
 from boundfor.cli.main import app
 from boundfor.messages import Output, message_types
+from boundfor.messages.reasons import MEANINGS
 
 DOCS = Path(__file__).parent
 INTRODUCTION = """\
@@ -26,7 +27,15 @@ def pages():
     """The text of each generated file, by its path under docs/."""
     ours = [kind for kind in message_types() if kind.__module__.startswith("boundfor.")]
     schemas = {f"schemas/{kind.TOPIC}.json": json.dumps(schema_of(kind), indent=2) + "\n" for kind in ours}
-    return schemas | {"commands.md": command_reference()}
+    return schemas | {"commands.md": command_reference(), "messages.md": with_reasons("messages.md")}
+
+
+def with_reasons(path):
+    """The page, with its table of reject reasons made from the meanings that the dashboard shows."""
+    head = "| `reason` | |\n| --- | --- |\n"
+    before, _, rest = (DOCS / path).read_text("utf-8").partition(head)
+    rows = (f"| `{'`, `'.join(names.split())}` | {meaning} |\n" for names, meaning in MEANINGS.items())
+    return before + head + "".join(rows) + rest[rest.index("\n\n") + 1 :]
 
 
 def schema_of(kind):

@@ -1,4 +1,4 @@
-"""What each `reason` in gps.rejects means."""
+"""What each `reason` in gps.rejects means. `make docs` copies these into docs/messages.md."""
 
 import re
 

@@ -45,11 +45,12 @@ def city(kafka, tmp_path_factory):
     rings = {name: [[w, 30.24], [e, 30.24], [e, 30.3], [w, 30.3], [w, 30.24]] for name, (w, e) in ZONES.items()}
     features = [{"id": name, "geometry": {"type": "Polygon", "coordinates": [ring]}} for name, ring in rings.items()]
     (zones := folder / "zones.json").write_bytes(orjson.dumps({"features": features}))
+    places = "--zones", zones, "--sites", write_sites(folder / "sites.csv")
     with Deployment(kafka, folder) as site:
-        worker = site.start("--zones", zones).ready()
+        worker = site.start(*places).ready()
         then = time.time() - 240
         publish(site, "predictions", [bound("quiet", BAKERY, 180, ts=then)], timestamp=round(then * 1000))
-        site.enter_context(dashboard(site.env, port, "--zones", zones, "--sites", write_sites(folder / "sites.csv")))
+        site.enter_context(dashboard(site.env, port, *places))
         yield SimpleNamespace(site=site, worker=worker, address=f"http://127.0.0.1:{port}/")
 
 
@@ -217,6 +218,19 @@ def test_a_place_shows_who_is_coming(city, page):
     page.click("#tabs >> text=Events")
     page.locator("#found a", has_text=f"van-near was 4 min from {BAKERY}").click()
     expect(title).to_have_text("van-near")
+
+
+def test_a_destination_sent_to_the_worker_shows_with_its_site_and_events(city, page):
+    told = {"going_to": {"site": DEPOT, "due_ts": time.time() - 600}}
+    pings = keyed(fare("told", 12, at=(30.2, -97.9)))
+    city.site.produce([(key, orjson.dumps(orjson.loads(value) | told)) for key, value in pings])
+    title, detail = visit(page, city)
+    page.click("#tabs >> text=Events")
+    page.locator("#found a", has_text=f"told will be late at {DEPOT}").press("Enter")
+    expect(detail).to_contain_text("Late by")
+    detail.locator(".fact a", has_text=DEPOT).click()
+    expect(title).to_have_text(DEPOT)
+    expect(detail.locator(".coming", has_text="told")).to_contain_text("late")
 
 
 def test_rows_are_finger_sized_on_a_phone_and_show_long_names_whole(city, page):
