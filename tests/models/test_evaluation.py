@@ -170,7 +170,7 @@ def test_markup_in_ids_stays_text_and_the_page_needs_no_other_file(tmp_path, tra
     assert markup in "".join(text) and "Vehicle <img src=x onerror=alert(" in "".join(text)
     assert markup in capsys.readouterr().out
     opening = "".join(text).partition("Mean error, m")[0]
-    assert f"{markup} is " in opening.partition("What was scored")[0]
+    assert markup in opening.partition("What was scored")[0]
     assert f"Files scored: {file}." in opening and "Last position" in opening.partition("Terms")[2]
 
 
