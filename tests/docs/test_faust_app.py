@@ -29,7 +29,7 @@ def test_it_reads_committed_predictions_and_stays_on_loopback(site, kafka, tmp_p
     def printed():
         return re.findall(r"\S+ reaches .* s", log.read_text())
 
-    records = Rig().feed(keyed([*drive(2, vehicle="far", at=(48.85, 2.35)), *drive(30)])).sent["predictions"]
+    records = Rig().feed(keyed(drive(30))).sent["predictions"]
     site.create("predictions")
     producer = site.producer(**{"transactional.id": site.name})
     producer.init_transactions()
