@@ -27,8 +27,10 @@ class Ping(Message):
 
     vehicle_id: Id
     ts: Moment
-    lat: Annotated[Lat | str | None, Meta(description="Null, like lon, only beside end or the trip-when field.")]
-    lon: Lon | str | None
+    lat: Annotated[
+        Lat | str | None, Meta(description="Needed, like lon, unless end, going_to or trip-when is given.")
+    ] = None
+    lon: Lon | str | None = None
     trip_id: OptionalId = None
     end: bool | None = None
     meta: Annotated[dict[str, Any], Meta(max_length=16)] | None = None

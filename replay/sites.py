@@ -1,6 +1,7 @@
 """A file of sites: a table of points or of polygons, or GeoJSON."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -113,6 +114,8 @@ def _radius_m(cell: str) -> float:
         metres = float(cell.strip().removesuffix("m").replace(",", "."))
     except ValueError:
         metres = np.nan
+    if re.search(r",\d{3}\b", cell):
+        raise ValueError(f"radius_m is {cell[:40]!r}: write it without a comma")
     if not 5 <= metres <= MAX_RADIUS_M:
         raise ValueError(f"radius_m is {cell[:40]!r}, and must be from 5 to {MAX_RADIUS_M:.0f} metres")
     return metres

@@ -75,6 +75,10 @@ class Errand(Struct, array_like=True):
         """A goal is done with once the vehicle has stopped there and driven on."""
         return self.goal if self.stage < LEFT else None
 
+    def is_for_next(self, end_ms: int) -> bool:
+        """Whether its goal was given after the trip had ended, and before that was known."""
+        return bool(self.goal) and self.stage < REACHED and self.told_ms > end_ms and not self.trip_id
+
     def take(self, given: "Errand", origin: Fix) -> None:
         """Replaces the goal. If only its due time is new, it has been reached as much as before."""
         if not (given.goal and given.goal.is_at(self.goal) and self.stage < LEFT):

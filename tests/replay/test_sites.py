@@ -38,6 +38,7 @@ def test_a_spreadsheets_csv_keeps_names_as_text(tmp_path):
         ("B,,,", "needs a polygon, or a latitude"),
         (",1,1,", "needs a name"),
         ("B,1,1,wide", "radius_m is 'wide'"),
+        ('B,1,1,"10,000"', "without a comma"),
         ("A,1,2,", "also the name in line 2"),
     ],
 )

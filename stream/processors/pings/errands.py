@@ -66,8 +66,8 @@ class Errands:
             known = bool(there) and errand.stage == REACHED
             site = (there and there.site) or end_site
             self._events.later(self._events.arrive, state, trip, names, errand, last, site, there, known)
-        if goal and errand.stage < REACHED and errand.told_ms > last[0] and not (there or errand.trip_id):
-            self._give(state, *trip.key[:2], Errand(0, goal, errand.told_ms), None)  # it was meant for the next trip
+        if errand.is_for_next(last[0]) and not there:
+            self._give(state, *trip.key[:2], Errand(0, goal, errand.told_ms), None)
         return {"start_site": start_site, "end_site": end_site if ended.arrived else None} if self.sites else {}
 
     def end_batch(self) -> None:
@@ -81,7 +81,9 @@ class Errands:
             )
             trip = max(open_trips, key=lambda t: t.track[-1][0], default=None)
         if trip:
-            errand = self._open(state, trip)
+            errand, newest_ms = self._open(state, trip), trip.track[-1][0]
+            if given.told_ms > newest_ms + 1000 * trip.rules.timeout_s:  # a wrong clock must not shut out later ones
+                given.told_ms = newest_ms + 1
             if given.told_ms >= errand.told_ms and given.goal != errand.goal:
                 errand.take(given, trip.track[trip.start or 0])
                 fleet.note_errands(trip)
@@ -97,9 +99,13 @@ class Errands:
         last, first = trip.errands[-1] if trip.errands else None, trip.track[trip.start or 0]
         if last and last.origin_ms == first[0]:
             return last
-        if last and any(last.origin_ms <= cut.end_ms for cut in trip.cutter.cuts(trip.floor_ms)):
-            last = None  # its trip is over, and only waits for late pings
-        if last and (trip.key[2] or first[0] < last.origin_ms):  # the same trip, whose start has moved
+        ends = [cut.end_ms for cut in trip.cutter.cuts(trip.floor_ms) if last and last.origin_ms <= cut.end_ms]
+        if last and ends:  # its trip is over, and only waits for late pings
+            trip.errands.append(errand := self._depart(state, trip, first))
+            if last.is_for_next(ends[0]) and last.told_ms > errand.told_ms:
+                errand.take(last, first)
+                last.goal = None
+        elif last and (trip.key[2] or first[0] < last.origin_ms):  # the same trip, whose start has moved
             while len(trip.errands) > 1 and trip.errands[-2].origin_ms >= first[0]:  # late pings have filled a gap
                 trip.errands.pop()
             errand = trip.errands[-1]
@@ -122,6 +128,7 @@ class Errands:
         if waiting := state.fleet.trips.get((*trip.key[:2], "")):
             if given := [each for each in waiting.errands if each.trip_id in (None, trip.key[2])]:
                 errand.take(max(given, key=lambda each: each.told_ms), first)
+                errand.told_ms = min(errand.told_ms, first[0])
                 waiting.errands = [each for each in waiting.errands if each.trip_id not in (None, trip.key[2])]
                 state.fleet.note_errands(waiting)
         return errand

@@ -82,6 +82,20 @@ def test_a_destination_is_for_one_trip_and_may_name_it():
     assert bases(rig) == [False] * 10 + [True] * 10 + [False] * 10
 
 
+@pytest.mark.parametrize("trip", [None, "first"])
+def test_a_destination_given_while_a_parked_tracker_is_silent_is_for_the_next_trip(trip):
+    first, later_ms = drive(30, at=PARIS, trip=trip), T0 + 4 * 3_600_000
+    second = drive(30, at=(first[-1].lat, first[-1].lon), start_ms=later_ms, trip=trip and "second")
+    rig = Rig().feed([*keyed(first), order(later_ms - 60_000, {"lat": 48.9, "lon": 2.4}), *keyed(second)])
+    assert not any(bases(rig)[:25]) and all(bases(rig)[-25:])
+
+
+def test_a_destination_from_a_wrong_clock_can_be_replaced():
+    pings = drive(10, at=PARIS)
+    rig = Rig().feed([*keyed(pings[:3]), order(T0 + 400 * DAY_MS, {"lat": 48.9, "lon": 2.4}), *keyed(pings[3:6])])
+    assert bases(rig.feed([order(pings[6].ts_ms, None), *keyed(pings[6:])])) == [False] * 3 + [True] * 3 + [False] * 4
+
+
 def test_a_waiting_destination_outlasts_a_night_and_a_restart_but_not_an_erasure():
     rig = Rig().feed([order(T0, {"lat": 48.9, "lon": 2.4}, name) for name in ("cab", "van")])
     rig.feed([(b"van", encode_erasure("van"))]).checkpoint()
