@@ -92,7 +92,9 @@ class _Watch:
             if process.poll() not in ((None, 0) if name == "replay" else (None,)):
                 last_line = (self._folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
                 raise BoundforError(f"{name} failed: {last_line.removeprefix('boundfor: ')}")
-        if count != self.count or self._children["replay"].returncode is None:
+        # A worker's very first start also compiles the memory model, which can take longer than a short replay.
+        starting = not count and b"is ready" not in (self._folder / "worker.log").read_bytes()
+        if starting or count != self.count or self._children["replay"].returncode is None:
             self._busy_at = now
         if not self.count:
             self._first_at = now
