@@ -8,7 +8,7 @@ python -m benchmarks.memory fleet FILE
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import fmean, median
 
@@ -68,7 +68,13 @@ def cost(*, vehicles: int = 20_000, pings: int = 400_000, repeats: int = 3, agai
 @app.command
 def failover(*, vehicles: int = 20_000) -> None:
     """A vehicle's size in a worker, and the time from kill -9 of the only worker until a new one has answered all."""
-    records = moved(fleet(vehicles, 3 * vehicles))
+    trips = [trip for trip in islice(simulated_trips(), 1000) if len(trip.ts_ms) > 20]
+    pings = (
+        Ping(f"cab-{number}", T0 + 15_000 * at, trip.lat.item(at + 10), trip.lon.item(at + 10), "fare")
+        for at in range(3)
+        for number, trip in zip(range(vehicles), cycle(trips))
+    )
+    records = [(ping.vehicle_id.encode(), encode_ping(ping)) for ping in pings]
     before, after = records[: 2 * vehicles], records[2 * vehicles :]
     with broker() as deploy:
         sizes = []
@@ -90,14 +96,13 @@ def failover(*, vehicles: int = 20_000) -> None:
             consumer.consume(10, 1)
             worker.process.kill()
             killed, bases = time.monotonic(), Counter()
-            site.start()
+            successor = psutil.Process(site.start().process.pid)
             site.produce(after)
             while bases.total() < len(after):
                 assert time.monotonic() - killed < 600, bases
                 bases.update(orjson.loads(m.value())["basis"] for m in consumer.consume(1000, 0.05) if not m.error())
-            print(
-                f"all {vehicles:,} were answered again {time.monotonic() - killed:.1f} s after the kill: {dict(bases)}"
-            )
+            taken_s, cpu_s = time.monotonic() - killed, sum(successor.cpu_times()[:2])
+            print(f"all {vehicles:,} answered {taken_s:.1f} s after the kill, in {cpu_s:.1f} CPU-s: {dict(bases)}")
 
 
 @app.command(name="fleet")
@@ -148,10 +153,14 @@ def moved(records):
     return [(key, orjson.dumps((ping := orjson.loads(value)) | {"lon": ping["lon"] + EAST})) for key, value in records]
 
 
+def simulated_trips():
+    pings = simulate(streets(), vehicles=200, seed=1, start_ms=T0)
+    return cut_trips((ping._replace(lon=ping.lon + EAST) for ping in pings), Rules(), Counter())
+
+
 def fill_memory(site, records, share=True):
     """Writes what workers would have after 200 simulated trips by each vehicle, over the last 100 days."""
-    pings = (p._replace(lon=p.lon + EAST) for p in simulate(streets(), vehicles=200, seed=1, start_ms=T0))
-    pool = record.as_words(list(islice(filter(None, map(record.remember, cut_trips(pings, Rules(), Counter()))), 3000)))
+    pool = record.as_words(list(islice(filter(None, map(record.remember, simulated_trips())), 3000)))
     rng, now_ms, producer = np.random.default_rng(0), time.time_ns() // 1_000_000, site.producer()
     names, shared = sorted({key for key, _ in records}), FleetMemory(in_use=True)
     states = [PartitionState(number=number, homes=PARTITIONS) for number in range(PARTITIONS)]

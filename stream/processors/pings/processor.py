@@ -214,6 +214,8 @@ class PingProcessor:
                 elif type(outcome) is Update or outcome == THINNED:  # its position is used, so it is counted as that
                     self._reject(state, record, ping, fault)
             if type(outcome) is Update and ask:
+                if not outcome.changed_from:
+                    self._keeper.note_start(state, outcome, len(self._states))
                 ask(state, outcome, follow(state, outcome, self._updates))
                 self._updates += 1
             elif type(outcome) is not str or outcome == THINNED:

@@ -8,6 +8,7 @@ from boundfor.stream.processors.pings.memory.shared import FleetMemory
 from boundfor.stream.processors.pings.store import FleetState
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.trip import Trip
+from boundfor.tracks.update import Update
 
 _DAY_MS = 86_400_000
 _SWEEP_MS = 3_600_000  # a sweep reads every vehicle
@@ -40,6 +41,15 @@ class Keeper:
             state.items.add(trip.vehicle_id, summary, state.clock.now_ms)
             self.shared.add(state, summary, state.clock.now_ms)
             self._trim(state, states)
+
+    def note_start(self, state: PingState, update: Update, states: int) -> None:
+        """For a trip's first update. Live, silence would have ended the trip before a long gap by now.
+
+        In a file or a fast replay that one still awaits late pings, and is remembered all the same.
+        """
+        for trip in update.trip.awaiting():
+            if update.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
+                self.remember(state, trip, None, states)
 
     def erase(self, state: PingState, vehicle_id: str) -> None:
         state.items.erase(vehicle_id)

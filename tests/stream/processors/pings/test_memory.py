@@ -97,6 +97,22 @@ def test_no_answer_depends_on_a_later_ping_even_on_a_second_replay(ids):
     assert [value.replace(b',"run":"again"', b"") for value in second] == first
 
 
+@pytest.mark.parametrize("ends", ["by its id changing", "in silence", "parked a little"])
+def test_a_live_worker_and_a_file_remember_a_trip_from_the_same_ping_on(ends):
+    """Live, a clock ends the trips of a tracker that is switched off. A file has only the pings that follow."""
+    pings = commutes(4, ticks=40)
+    if ends == "parked a little":
+        pings += [p for last in pings if last.end for p in park(last, 10, start_ms=last.ts_ms + 15_000, noise_m=3)]
+    pings = [ping._replace(end=False, trip_id=ping.trip_id if "id" in ends else None) for ping in pings]
+    pings.sort(key=lambda ping: ping.ts_ms)
+    live = Rig(keeping=ALONE)
+    for ping in pings:
+        live.state.clock.now_ms = ping.ts_ms
+        live.feed([]).feed(keyed([ping]), ping.ts_ms)
+    assert len(live.state.items.vehicles["van-0"]) == 7
+    assert live.values("predictions") == Rig(keeping=ALONE).feed(keyed(pings)).values("predictions")
+
+
 @pytest.mark.parametrize("one_batch", [True, False])
 def test_an_erasure_leaves_no_trace_of_what_came_before_it_and_keeps_what_came_after(one_batch):
     before, after = keyed(commutes(8)), keyed(commutes(3, start_ms=T0 + 10 * DAY_MS, ticks=20))
