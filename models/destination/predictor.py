@@ -31,13 +31,16 @@ FLOAT32_REACH_M = 100_000  # with candidates further out, its rounding would let
 
 def predictor_of(bundle: Bundle) -> Predictor:
     keep_freed_memory(block_mb=4)
-    model = Model.of(bundle)
+    return serve(Model.of(bundle), bundle.name)
+
+
+def serve(model: Model, name: str) -> Predictor:
     setting = model.network.setting
     if np.hypot(*setting.candidates.T).max() * setting.area.unit_m > FLOAT32_REACH_M:
         model.network.double()
     if isinstance(model.network, Hse):
-        return Incremental(model, bundle.name, model.network)
-    return Rereading(model, bundle.name)
+        return Incremental(model, name, model.network)
+    return Rereading(model, name)
 
 
 @dataclass(frozen=True)

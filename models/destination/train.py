@@ -1,7 +1,7 @@
 """From finished trips to a bundle."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,8 +14,10 @@ from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.context import Vocabulary
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.examples import Examples
+from boundfor.models.destination.mix import find_mix, latest_trips
 from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model
 from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network, Setting
+from boundfor.models.destination.predictor import serve
 from boundfor.models.destination.wrapper import Published
 from boundfor.models.ragged import pieces
 from boundfor.models.recipe import BaseRecipe
@@ -56,7 +58,7 @@ class Recipe(BaseRecipe):
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
     recipe, rng = run.recipe, np.random.default_rng(run.recipe.seed)
-    fitted, held_out = _split(corpus, rng)
+    fitted, held_out, latest = _split(corpus, rng)
 
     origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
     area = Area.learn(origins, ends, recipe.q1)
@@ -86,7 +88,10 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         "steps": spent.steps,
         "seed": recipe.seed,
     }
-    return model.facts() | {"training": training}, parts
+    facts = model.facts()
+    network.cpu()
+    mix = find_mix(serve(model, ""), corpus, latest, rng)
+    return facts | {"mix": asdict(mix), "training": training}, parts
 
 
 def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
@@ -104,8 +109,8 @@ def _tell_of_private_places(corpus: Corpus, examples: Examples) -> None:
         tell(f"{few:,} of the model's places are used by under {MIN_VEHICLES} vehicles: keep the bundle private")
 
 
-def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """The trips to fit on and those held out, each in random order."""
+def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+    """The trips to fit on, those held out, and the first of those, which are their vehicles' latest."""
     usable = rng.permutation(np.flatnonzero(corpus.lengths <= MAX_TICKS))
     if len(usable) < MIN_TRIPS:
         raise BoundforError(
@@ -113,7 +118,9 @@ def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints]:
             f"{corpus.cadence_s} s with no GPS jump, and there are {len(usable)}: give more, or another --cadence-s"
         )
     held_out = min(len(usable) // 6, CALIBRATION_TRIPS + len(usable) // 100)
-    return usable[held_out:], usable[:held_out]
+    latest = latest_trips(corpus, usable, min(held_out, CALIBRATION_TRIPS) * 3 // 4)
+    usable = np.concatenate([latest, usable[~np.isin(usable, latest)]])
+    return usable[held_out:], usable[:held_out], latest
 
 
 def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out: Ints, plan: Plan) -> Ints:

@@ -14,6 +14,7 @@ from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
 
 _FOLDS = 4
 _RIDGE = 0.1  # for each trip fewer, the coefficients are held more firmly to 0
+_DRIFT = 0.01  # of coverage: a trained model goes stale
 _DISTRUST = 30.0  # taken off the logit for a familiar vehicle, where the trained model has not shown that it helps
 
 
@@ -35,7 +36,7 @@ def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left
     early, late = (left_s / (said["eta_80_s"].T + 1e-3))[:, inside]
     return replace(
         mix,
-        radius=float(np.quantile((error_m / said["radius_90_m"])[inside], RADIUS_QUANTILE)),
+        radius=float(np.quantile((error_m / said["radius_90_m"])[inside], RADIUS_QUANTILE + _DRIFT)),
         early=float(np.quantile(early, ETA_QUANTILES[0])),
         late=float(np.quantile(late, ETA_QUANTILES[2])),
     )

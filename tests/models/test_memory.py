@@ -14,6 +14,7 @@ from boundfor.models.memory.predictor import FOREVER_S, MemoryPredictor
 from boundfor.models.memory.record import SIZE, key_of, known_ms, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
+from boundfor.models.memory.train import all_but_last_fifths, train_memory
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m
 from tests.models.commuters import DAY_MS, HOME, WORK, commuters, drive
@@ -203,3 +204,14 @@ def test_the_time_to_a_told_place_is_learned_from_trips_that_only_passed_it(cent
     for answer in (learned, guessed):
         assert (BASES[answer["basis"]], tuple(answer["destination"]), answer["radius_90_m"]) == ("told", place, 0)
         assert answer["candidate_probabilities"].tolist() == [1, 0, 0, 0, 0]
+
+
+def test_training_leaves_out_each_vehicles_last_fifth_and_writes_weights_that_serve(tmp_path):
+    trips = commuters()
+    kept = {trip.trip_id for trip in all_but_last_fifths(trips)}
+    assert [trip.trip_id in kept for trip in trips if trip.vehicle_id == "v3"] == [True] * 25 + [False] * 7
+    bundle = train_memory([trips], tmp_path / "new", examples=2400, epochs=12, seed=0, credit="")
+    predictor, own = MemoryPredictor(None, path=bundle.path), memories(trips)[0]
+    for trip in trips[-20:]:
+        predictor.ask(own[trip.vehicle_id], packed(trip), 0, len(trip.ts_ms) // 2)
+    assert np.median([error_m(*pair) for pair in zip(predictor.answers(), trips[-20:], strict=True)]) < 500

@@ -1,0 +1,42 @@
+"""Compares a newly trained model with memory on held-out trips, to find the best mix of the two."""
+
+import numpy as np
+
+from boundfor.models.destination.corpus import Corpus
+from boundfor.models.destination.remembering import ask_in_time_order
+from boundfor.models.destination.scoring import BATCH, requests_for
+from boundfor.models.memory.mix_fitting import fit_mix
+from boundfor.models.memory.mixing import Mix
+from boundfor.models.ragged import chunks
+from boundfor.models.serving import Forecasts, Ints, Predictor
+from boundfor.tracks.keeping import Keeping
+
+_CUTS, _FORGETFUL_CUTS = 6, 2  # questions about a trip: with the trips before it in memory, and with nothing there
+
+
+def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
+    """So many of `trips`, from the end of each vehicle's history in proportion to its length.
+
+    Among trips held out at random the model would know what came afterwards, as memory cannot, and be trusted too much.
+    """
+    trips = trips[corpus.start_ms[trips].argsort(kind="stable")]
+    vehicles = np.unique([corpus.starts[trip].vehicle_id for trip in trips], return_inverse=True)[1]
+    order, sizes = vehicles.argsort(kind="stable"), np.bincount(vehicles)
+    lateness = np.empty(len(trips))
+    lateness[order] = (np.arange(len(trips)) - (sizes.cumsum() - sizes)[vehicles[order]] + 0.5) / sizes[vehicles[order]]
+    return trips[lateness.argsort(kind="stable")[len(trips) - count :]]
+
+
+def find_mix(predictor: Predictor, corpus: Corpus, held_out: Ints, rng: np.random.Generator) -> Mix:
+    """A bundle may be served before any history is replayed, so the mix must suit an empty memory too."""
+    asked, memory, trained = [], [], []
+    for cuts, keeping in ((_CUTS, Keeping()), (_FORGETFUL_CUTS, Keeping(history_days=0))):
+        shares = (np.arange(cuts)[:, None] + rng.random((cuts, len(held_out)))) / cuts
+        trips, seen = np.tile(held_out, cuts), (1 + shares * (corpus.lengths[held_out] - 1)).astype(np.int64).ravel()
+        asked.append((trips, seen))
+        memory.append(ask_in_time_order(corpus, trips, seen, keeping=keeping).answers)
+        for some in chunks(np.arange(len(trips)), BATCH):
+            trained.append(predictor.predict(requests_for(corpus, trips[some], 0 * some, seen[some])))
+    trips, seen = np.concatenate(asked, axis=1)
+    ends, left_s = corpus.degrees(corpus.last[trips]), (corpus.lengths[trips] - seen) * float(corpus.cadence_s)
+    return fit_mix(np.concatenate(memory), Forecasts.joined(trained), trips, ends, left_s)
