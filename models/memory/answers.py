@@ -33,7 +33,7 @@ ANSWER = np.dtype(
         ("region", "i8"),
         ("region_bounds", "f8", 4),  # west, south, east, north
         ("region_probability", "f8"),
-        ("candidates", "i8", TOP),  # best first
+        ("candidates", "i8", TOP),  # best first; -1 where there is none
         ("candidate_places", "f8", (TOP, 2)),
         ("candidate_probabilities", "f8", TOP),
         ("basis", "i8"),  # its place in BASES
@@ -151,38 +151,39 @@ def _candidates(answer: Any, question: Any, mixture: Mixture, row: int, found: A
     for part in range(len(xs)):
         left[0, part] = mixture.weight[row, part]
     for rank in range(TOP):
+        _set_candidate(answer, rank, -1, answer.destination[0], answer.destination[1], 0.0)
+    rank = 0
+    while rank < TOP:
         best = 0
         for seed in range(_SEEDS):
             best = seed if seeds[2, seed] > seeds[2, best] else best
-        mass, x, y = F(0), seeds[0, best], seeds[1, best]
+        if not seeds[2, best] >= 0:  # only at a pole, where places fall together
+            break
+        mass, x, y, seeds[2, best] = F(0), seeds[0, best], seeds[1, best], -1
+        lat, lon = _degrees(question, x, y)
+        place, repeats = _cell(lat, lon, _PLACE_LEVEL)[0], 0
+        for earlier in range(rank):
+            repeats += answer.candidates[earlier] == place
+        if repeats:
+            continue
         for part in range(len(xs)):
             taken = left[0, part] * _within((xs[part] - x) ** 2 + (ys[part] - y) ** 2, width[part], radius)
             left[0, part], mass = left[0, part] - taken, mass + taken
         for seed in range(_SEEDS):
             if (seeds[0, seed] - x) ** 2 + (seeds[1, seed] - y) ** 2 < radius * radius:
                 seeds[2, seed] = -1
-        at = rank
-        while at and answer.candidate_probabilities[at - 1] < mass:
+        at, places, chances = rank, answer.candidate_places, answer.candidate_probabilities
+        while at and chances[at - 1] < mass:
+            _set_candidate(answer, at, answer.candidates[at - 1], places[at - 1, 0], places[at - 1, 1], chances[at - 1])
             at -= 1
-            _set_candidate(
-                answer,
-                at + 1,
-                answer.candidate_places[at, 0],
-                answer.candidate_places[at, 1],
-                answer.candidate_probabilities[at],
-            )
-        lat, lon = _degrees(question, x, y)
-        _set_candidate(answer, at, lat, lon, min(float(mass), 1.0))
-    for rank in range(TOP):
-        answer.candidates[rank] = _cell(
-            answer.candidate_places[rank, 0], answer.candidate_places[rank, 1], _PLACE_LEVEL
-        )[0]
+        _set_candidate(answer, at, place, lat, lon, min(np.float64(mass), np.float64(1)))
+        rank += 1
 
 
 @inner
-def _set_candidate(answer: Any, rank: int, lat: float, lon: float, probability: float) -> None:
+def _set_candidate(answer: Any, rank: int, place: int, lat: float, lon: float, probability: float) -> None:
     answer.candidate_places[rank, 0], answer.candidate_places[rank, 1] = lat, lon
-    answer.candidate_probabilities[rank] = probability
+    answer.candidates[rank], answer.candidate_probabilities[rank] = place, probability
 
 
 @inner

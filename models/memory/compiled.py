@@ -11,7 +11,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # numba notices a change to a function's own file, but not to the files whose functions and constants it uses.
-_SOURCES = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+_TEXTS = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = zlib.crc32(b"".join(text for text in _TEXTS if b"memory.compiled" in text or b"MAX_TRIPS" in text))
 
 
 def compiled(function: Function) -> Function:

@@ -107,7 +107,8 @@ def test_every_field_is_filled_and_in_range_for_any_trip():
     assert (answers["candidate_probabilities"].sum(1) < 1.0001).all()
     assert (np.diff(answers["spot_chances"].sum(2)) >= 0).all()
     ordinary = answers[np.abs(answers["candidate_places"][..., 0]).max(1) < 80]
-    assert all(len(set(ids)) == 5 for ids in ordinary["candidates"].tolist()) and len(ordinary) > 100
+    assert (ordinary["candidates"] >= 0).all() and len(ordinary) > 100
+    assert all(len(set(ids[ids >= 0])) == (ids >= 0).sum() > 0 for ids in answers["candidates"])
 
 
 def test_answers_do_not_depend_on_batches_or_on_later_trips_even_in_a_second_replay():
