@@ -21,6 +21,10 @@ from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 _INPUTS = {"riders": "taps", "vehicles": "pings"}
+_UNCHANGED = (
+    "A running dashboard lists a vehicle for up to a day more. Models that were trained on their data, and your "
+    "consumers' copies, are not changed."
+)
 _IN_CHANGELOG = {"pings": "about 80 minutes", "taps": "about three hours"}  # two rounds, and then compaction
 
 
@@ -60,7 +64,7 @@ async def _erase(client: Client, topics: Topics, ids: set[str], only: str | None
             kept = {name: await topic_setting(admin, name, "retention.ms") for name in sorted(holders & {*existing})}
             remains = _remains(route, kept, route.shared in existing)
             lines.append(f"asked on {route.input} for {len(ids):,} to be erased, as {who}. {remains}")
-    return "\n".join([*lines, "Models that were trained on their data, and your consumers' copies, are not changed."])
+    return "\n".join([*lines, _UNCHANGED])
 
 
 async def _send(client: Client, topic: str, records: Sequence[Output]) -> None:

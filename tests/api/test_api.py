@@ -19,6 +19,7 @@ from boundfor.api.training import own_options
 from boundfor.cli.main import app
 from boundfor.models.learner import learner_of
 from boundfor.models.tasks import TASKS
+from boundfor.tracks.alerts import Alerts
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from tests.bundles import small_bundles
@@ -155,7 +156,7 @@ def test_the_keywords_are_the_commands_settings_and_no_others():
         return {field.name for kind in kinds for field in fields(kind)}
 
     shared, learners = names(FileSettings, Rules) | {"fields", "trip_when"}, list(map(learner_of, TASKS))
-    assert PredictKeywords.__annotations__.keys() == shared | names(Keeping)
+    assert PredictKeywords.__annotations__.keys() == shared | names(Keeping, Alerts) | {"sites"}
     own = {option.name for learner in learners for option in own_options(learner.gather)}
     assert TrainKeywords.__annotations__.keys() == shared | own | names(*(learner.recipe for learner in learners))
     with pytest.raises(TypeError, match="'cadence_s'"):

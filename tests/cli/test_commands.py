@@ -32,7 +32,7 @@ def test_predict_prints_a_row_a_trip_that_is_safe_in_a_spreadsheet(porto):
     done = run("predict", porto)
     header, *rows = csv.reader(done.stdout.splitlines())
     assert header[:3] == ["TRIP_ID", "LATITUDE", "LONGITUDE"]
-    assert {row[0]: row[1][:2] for row in rows} == {"T1": "41", "'=1+1": "41", "Paris": ""}
+    assert {row[0]: row[1][:2] for row in rows} == {"T1": "41", "'=1+1": "41", "Paris": "48"}
     assert "27 pings: 27 used, 0 thinned, 0 rejected" in done.stderr
 
 
