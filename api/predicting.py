@@ -112,9 +112,9 @@ class Answers:
             return iter({m[m.index(b',"vehicle_id":') : m.index(b',"ts":')]: m for m in messages}.values())
         return messages
 
-    def outputs(self, kinds: Sequence[str]) -> Iterator[Sent]:
-        """Every message of several kinds, batch by batch, with the open trips ended."""
-        return chain(self._runner.run(self._values, kinds), self._runner.close(kinds))
+    def outputs(self, kinds: Sequence[str], close: bool = True) -> Iterator[Sent]:
+        """Every message of several kinds, batch by batch."""
+        return chain(self._runner.run(self._values, kinds), self._runner.close(kinds, only_ended=not close))
 
     def summary(self) -> str:
         counts = self._runner.state.counts

@@ -1,6 +1,6 @@
 """Sends pings and taps through real Kafka while things break, and checks the outcome against `boundfor predict`.
 
-python -m tests.faults.suite --pings 1000000 --faults 50
+python -m tests.faults.suite --pings 1000000 --faults 58
 """
 
 import argparse
@@ -9,19 +9,23 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import orjson
 import psutil
+import torch
 
+from boundfor.api.dispatching import SiteSettings
+from boundfor.api.inputs import Inputs
+from boundfor.api.predicting import Answers
 from boundfor.models.memory.record import digest
-from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.runtime.state import ITEM
 from boundfor.tracks.erasure import encode_erasure, read_erasure
 from boundfor.tracks.going_to import read_going_to
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import encode_ping
 from tests.bundles import small_bundles
 from tests.cluster import Cluster
@@ -234,6 +238,17 @@ def remembered(changelog, shared):
     return own | {(key, value[9:]) for key, value in shared.items() if key[:8] in vans}
 
 
+def undisturbed_outputs(folder, records):
+    """What `boundfor predict --every-ping` gives for each topic, all in one pass."""
+    path, outputs = folder / "pings.jsonl", defaultdict(list)
+    path.write_bytes(b"".join(value + b"\n" for _, value in records))
+    inputs, sites = Inputs([path], trip_when="meter"), SiteSettings(sites=folder / "sites.csv")
+    answers = Answers(inputs, small_bundles(), None, (), Keeping(), sites)
+    for kind, values in answers.outputs([*COMPARED, "rejects"], close=False):
+        outputs[kind] += values
+    return outputs
+
+
 def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=False):
     """Returns what is wrong with the outputs: nothing, if the guarantee held."""
     records = traffic(pings, vehicles=max(30, pings // 200), seed=seed)
@@ -279,9 +294,9 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
         )
     print(f"{len(records):,} pings and {len(taps):,} taps through {len(faults)} faults: {counted}")
 
-    wrong = Counter()
+    wrong, expected = Counter(), undisturbed_outputs(folder, records)
     for kind in COMPARED:
-        found = compare(outputs[kind], predicted(records, *options, "--topic", getattr(Topics, kind)))
+        found = compare(outputs[kind], expected[kind])
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
     wrong["exit stations different"] = len(commuters.differences(exits, predicted(taps, *exit_model)))
     undisturbed = Rig().feed(vans)
@@ -291,7 +306,7 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     assert len({orjson.loads(value)["type"] for value in outputs["events"]}) == 5
     wrong["memory different"] = len(memory ^ remembered(undisturbed.changelog, undisturbed.shared))
     wrong["taps miscounted"] = taps_miscounted
-    rejects = [outputs["rejects"], predicted(records, *options, "--topic", "gps.rejects")]
+    rejects = [outputs["rejects"], expected["rejects"]]
     rejects[1] += predicted(taps, *exit_model, "--topic", "gps.rejects")
     got, wanted = (Counter((m["reason"], m["value"]) for m in map(orjson.loads, values)) for values in rejects)
     poison = Counter({reject: count for reject, count in got.items() if reject[0] == "internal_error"})
@@ -309,6 +324,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--break-commit-order", action="store_true", help="shows that the suite can fail")
     args = parser.parse_args()
+    torch.set_num_threads(1)
     plan = ([*FAULTS] * args.faults)[: args.faults]
     random.Random(args.seed).shuffle(plan)
     with tempfile.TemporaryDirectory(prefix="faults-") as work:

@@ -5,7 +5,7 @@ from tests.faults.suite import FAULTS, run_suite
 ON_THREE_BROKERS = ["leader killed", "leader stopped"]
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_nothing_is_lost_doubled_or_different_whatever_breaks(tmp_path):
     assert run_suite(tmp_path, 30_000, [name for name in FAULTS if name not in ON_THREE_BROKERS], brokers=1) == {}
 

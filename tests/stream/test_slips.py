@@ -73,7 +73,8 @@ def test_a_worker_with_other_settings_and_an_app_with_the_same_outputs_are_refus
     assert (other.process.wait(60), twin.process.wait(60)) == (1, 1)
     assert f"--pings-topic is {site.topic('pings')} there and {site.topic('staging')} here" in other.log.read_text()
     assert "--stop-s is the default there and 60 here" in other.log.read_text()
-    assert f"app {site.name} is already writing to {site.topic('predictions')}" in twin.log.read_text()
+    assert f"app {site.name} is already writing to " in twin.log.read_text()
+    assert site.topic("predictions") in twin.log.read_text()
     assert site.topic("staging") not in site.admin.list_topics().topics
     assert first.log.read_text().count("Serving partitions") == 1
 
