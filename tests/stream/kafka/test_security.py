@@ -93,8 +93,10 @@ def client_env(secured, listener, **settings):
 def lock_down(site):
     """The topics and ACLs that docs/operations.md lists, and no more."""
     prefixed, topic = ResourcePatternType.PREFIXED, ResourceType.TOPIC
-    for kind in (*TOPICS, "rekeyed", "trips-changelog"):
-        site.create(kind, 2, config={"cleanup.policy": "compact" if "changelog" in kind else "delete"})
+    for kind in (*TOPICS, "rekeyed"):
+        site.create(kind, 2)
+    for kind in ("trips-changelog", "memory"):
+        site.create(kind, 2, config={"cleanup.policy": "compact"})
     rights = [(topic, AclOperation.READ), (topic, AclOperation.WRITE), (topic, AclOperation.DESCRIBE_CONFIGS)]
     rights += [(ResourceType.GROUP, AclOperation.READ), (ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE)]
     acls = [
