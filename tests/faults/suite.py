@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -282,7 +283,10 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
             feeding.result()
         records = records + chaos.records
         sent = len(records) + chaos.poison - sum(bool(read_erasure(value)) for _, value in vans)
+        expected = undisturbed_outputs(folder, records)
         site.wait_for_pings(sent, 600)
+        with suppress(AssertionError):  # a few trips await a silence after their end. Any that never come are lost
+            wait_for(lambda: time.sleep(1) or site.status("trips") >= len(expected["trips"]), "the last trips", 200)
         memory = remembered(site.compacted("trips-changelog"), site.compacted("memory"))
         site.wait_for_pings(len(taps), 600, source="taps")
         outputs = {kind: site.values(kind) for kind in (*COMPARED, "rejects")}
@@ -294,7 +298,7 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
         )
     print(f"{len(records):,} pings and {len(taps):,} taps through {len(faults)} faults: {counted}")
 
-    wrong, expected = Counter(), undisturbed_outputs(folder, records)
+    wrong = Counter()
     for kind in COMPARED:
         found = compare(outputs[kind], expected[kind])
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
