@@ -27,7 +27,8 @@ class Feeder:
         sent = []
         for partition in (0, 1):
             for name in names:
-                sent.append((name.encode(), encode_ping(drive(2, vehicle=name)[partition])))
+                ping = drive(2, vehicle=name)[partition]._replace(end=partition == 1)
+                sent.append((name.encode(), encode_ping(ping)))
                 self._produce("pings", *sent[-1], partition=partition)
             self.producer.flush(60)
             self.site.wait_for_pings(len(sent))

@@ -140,7 +140,7 @@ class Chaos:
         """Hours into a trip, a truck is back in signal: two live pings, and then all that it has stored."""
         name = f"truck-{len(self.records)}"
         pings = drive(4 * 3600, cadence_s=1, speed=4, vehicle=name, trip=self.rng.choice([None, "haul"]))
-        pings = [*pings[:-1600:15], pings[-31], pings[-16], *pings[-1500:-31], pings[-1]]
+        pings = [*pings[:-1600:15], pings[-31], pings[-16], *pings[-1500:-31], pings[-1]._replace(end=True)]
         self.records += (records := [(name.encode(), encode_ping(ping)) for ping in pings])
         self.site.produce(records)
         self.kill_at_random()
