@@ -11,8 +11,9 @@ export UV_SYSTEM_CERTS := 1
 demo: .venv/dev.installed
 	$(BIN)/boundfor demo $(ARGS)
 
+# torch's idle threads would spin, and take the cores from the brokers and workers of other tests.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # mypy and the import rules need the folders as they are installed: together under one name.
 lint: .venv/dev.installed
