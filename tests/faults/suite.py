@@ -46,6 +46,7 @@ COMPACTING = {
     "segment.ms": 4000,
     "delete.retention.ms": 1000,
     "min.cleanable.dirty.ratio": 0.2,
+    "max.compaction.lag.ms": 20_000,  # a large changelog with little traffic may never reach that ratio
 }
 
 
