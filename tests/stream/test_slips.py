@@ -130,6 +130,7 @@ def test_a_marker_that_compaction_has_emptied_is_read_past(tmp_path):
         producer.begin_transaction()
         producer.produce(site.topic("state"), b"never", b"head")
         producer.flush()
-        producer.abort_transaction()
+        # Fencing writes a marker of a new epoch, which has no data. Only such a marker is kept, empty.
+        site.producer(**{"transactional.id": "refused"}).init_transactions()
         wait_for(lambda: time.sleep(0.3) or site.produce([(b"head", b"kept")], "state") or has_empty_marker(), "Kafka")
         assert set(read_to_end({"bootstrap_servers": [cluster.brokers]}, site.topic("state"))) == {b"kept"}
