@@ -4,7 +4,7 @@ FROM python:3.12-slim
 RUN pip install --no-cache-dir uv && uv pip install --system --no-cache --torch-backend cpu torch
 
 COPY . /src
-RUN uv pip install --system --no-cache --compile-bytecode --torch-backend cpu /src \
+RUN uv pip install --system --no-cache --compile-bytecode --torch-backend cpu "/src[all]" \
     && useradd --create-home --uid 10001 boundfor
 
 USER boundfor

@@ -44,7 +44,7 @@ services:
 
   worker:
     <<: *boundfor
-    command: [worker, --http-port, "9464"]
+    command: [worker, --http-host, 0.0.0.0, --http-port, "9464"]  # for a Prometheus on this network; not published
     restart: unless-stopped
     stop_grace_period: 30s
     deploy:

@@ -1,26 +1,23 @@
 """`boundfor dashboard`"""
 
 import asyncio
-import logging
-import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from aiohttp.http import HttpProcessingError
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
+from boundfor.cli.secrets import token_of
 from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
 from boundfor.models.trip_settings import remembered
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
-from boundfor.stream.dashboard.server import make_app, serve
+from boundfor.stream.dashboard.server import make_app
 from boundfor.stream.local.processes import interrupt_on_termination
-from boundfor.tracks.errors import BoundforError
+from boundfor.stream.web.serving import listening
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.site_file import SiteFile
 from boundfor.tracks.sites import Sites
@@ -64,17 +61,21 @@ def dashboard(
     timeout_s
         A trip that is silent for this long leaves the map. By default as the model was trained, or else 1800.
     """
-    token = _read_token(token_file) if token_file else os.environ.get("BOUNDFOR_DASHBOARD_TOKEN") or None
+    token = token_of(token_file, "BOUNDFOR_DASHBOARD_TOKEN")
     timeout_s = timeout_s or remembered(map(open_bundle, model or ()), "timeout_s") or Rules.timeout_s
     guard, feed = Guard(host=host, token=token, tiles=tiles), Feed(kafka.client(), topics.topics(), timeout_s)
     bundles = [(path, open_bundle(path)) for path in model or ()]
     bundle = next((path for path, each in bundles if each.task == "destination" and not each.is_place_free), SHIPPED)
     places = Places(read_zones(zones) if zones else [], _watched(sites) if sites else None)
     app = make_app(feed, guard, load_streets(bundle), places, tiles_credit)
-    logging.getLogger("aiohttp.server").addFilter(_without_request)
+
+    async def serve() -> None:
+        async with listening(app, guard, port):
+            await feed.run()
+
     interrupt_on_termination()
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(app, feed, host, port))
+        asyncio.run(serve())
 
 
 def _watched(path: Path) -> SiteFile[Sites]:
@@ -82,18 +83,3 @@ def _watched(path: Path) -> SiteFile[Sites]:
 
     (file := SiteFile(path, read_sites)).watch()
     return file
-
-
-def _read_token(path: Path) -> str:
-    if not path.exists():
-        path.touch(mode=0o600)
-        path.write_text(secrets.token_urlsafe(24) + "\n")
-    try:
-        return path.read_text("utf-8-sig").strip()
-    except UnicodeError:
-        raise BoundforError(f"{path} is not UTF-8 text: save the token again, or delete it to have one made") from None
-
-
-def _without_request(record: logging.LogRecord) -> bool:
-    """aiohttp quotes a malformed request, which may hold the token."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.replay.producer import PATIENCE_S
 from boundfor.stream.kafka.connection import Client, connected
-from boundfor.stream.kafka.provisioning import topic_setting
+from boundfor.stream.kafka.provisioning import COMPACTION_LAG_MS, topic_setting
 from boundfor.stream.kafka.topics import Route, Topics
 from boundfor.stream.runtime.state import Output
 from boundfor.tracks.erasure import encode_erasure
@@ -62,7 +62,9 @@ async def _erase(client: Client, topics: Topics, ids: set[str], only: str | None
             await _send(client, route.input, records)
             holders = {*route.names()} - {route.changelog, topics.memory, topics.status, topics.inbound}
             kept = {name: await topic_setting(admin, name, "retention.ms") for name in sorted(holders & {*existing})}
-            remains = _remains(route, kept, route.shared in existing)
+            compacted = [name for name in (route.changelog, route.shared) if name and name in existing]
+            lags = {name: await topic_setting(admin, name, "max.compaction.lag.ms") for name in compacted}
+            remains = _remains(route, kept, lags)
             lines.append(f"asked on {route.input} for {len(ids):,} to be erased, as {who}. {remains}")
     return "\n".join([*lines, _UNCHANGED])
 
@@ -79,11 +81,15 @@ async def _send(client: Client, topic: str, records: Sequence[Output]) -> None:
         raise BoundforError(f"Kafka did not confirm the erasure ({error!r}): repeat the command") from error
 
 
-def _remains(route: Route, retention_ms: Mapping[str, str | None], has_shared: bool) -> str:
+def _remains(route: Route, retention_ms: Mapping[str, str | None], lag_ms: Mapping[str, str | None]) -> str:
+    def compacted(name: str, usual: str) -> str:
+        is_set = int(lag_ms.get(name) or 0) <= COMPACTION_LAG_MS
+        return f"  {name}: {usual if is_set else 'until the cluster compacts it, as max.compaction.lag.ms is not set'}"
+
     lines = [f"  {name}: {_period(ms)}" for name, ms in retention_ms.items()]
-    lines.append(f"  {route.changelog}: {_IN_CHANGELOG[route.name]}, while a worker runs")
-    if has_shared:
-        lines.append(f"  {route.shared}: about 70 minutes, marked as deleted so that no worker uses it")
+    lines.append(f"{compacted(route.changelog, _IN_CHANGELOG[route.name])}, while a worker runs")
+    if has_shared := route.shared in lag_ms:
+        lines.append(f"{compacted(str(route.shared), 'about 70 minutes')}, marked as deleted so that no worker uses it")
     forgets = "them, and every worker their remembered trips," if has_shared else "them"
     return "\n".join([f"A worker forgets {forgets} as it reads that. What Kafka already holds remains in:", *lines])
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "Run a broker, a worker, a replay and a live view.",
     "broker": "Run one node of real Apache Kafka on loopback.",
     "worker": "Answer every ping or tap-in with a prediction, exactly once.",
+    "bridge": "Feed gps.pings from HTTP, MQTT or GTFS-Realtime.",
     "replay": "Stream files, or a simulated fleet, into Kafka.",
     "tail": "Show a topic as a live table, or as JSON Lines in a pipe.",
     "dashboard": "Serve the live map.",

@@ -1,6 +1,7 @@
 """Groups of options that several commands share."""
 
 import os
+import re
 import ssl
 from dataclasses import dataclass, make_dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from boundfor.cli.secrets import secret_of, url_of
 from boundfor.models.trip_settings import GivenRules
 from boundfor.stream.kafka.tls import tls_context
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
@@ -86,14 +88,22 @@ class KafkaOptions:
     """A client certificate (PEM), for mutual TLS."""
     tls_key: Path | None = None
     """Its key, if that is a file of its own. A passphrase comes from BOUNDFOR_TLS_KEY_PASSWORD."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
-    """The way to log in that the broker has for this user."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"
+    """The way to log in that the broker has for this user. Either --oauth-token option implies OAUTHBEARER."""
     sasl_username: str | None = None
     """Log in with SASL. The password comes from BOUNDFOR_SASL_PASSWORD or a file, never from the command line."""
     sasl_password_file: Path | None = None
     """A file that holds the password."""
     sasl_without_tls: bool = False
     """Log in over an unencrypted connection."""
+    oauth_token_url: str | None = None
+    """Get tokens here, with --sasl-username as the client id and its password as the client secret."""
+    oauth_token_file: Path | None = None
+    """Or read each token from this file, which another program keeps fresh."""
+    oauth_scope: str | None = None
+    """The scope to ask for."""
+    oauth_extension: tuple[str, ...] = ()
+    """NAME=VALUE to send with the token, such as Confluent Cloud's logicalCluster. Repeat it for each."""
 
     def client(self) -> dict[str, Any]:
         """Keyword arguments for any aiokafka client."""
@@ -102,20 +112,37 @@ class KafkaOptions:
             host, _, port = server.rpartition(":")
             if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
                 raise BoundforError(f"--brokers takes HOST:PORT, not {server!r}")
-        if not self.sasl_username and (self.sasl_password_file or self.sasl_without_tls):
-            raise BoundforError("to log in with SASL, give --sasl-username")
         client: dict[str, Any] = {"bootstrap_servers": servers}
-        tls = self.tls or self.tls_ca or self.tls_cert or self.tls_key
-        if tls or (self.sasl_username and not self.sasl_without_tls):
+        login, tls = self._login(), self.tls or self.tls_ca or self.tls_cert or self.tls_key
+        if tls or (login and not self.sasl_without_tls):
             client |= {"security_protocol": "SSL", "ssl_context": self._ssl_context()}
-        if self.sasl_username:
-            client |= {
-                "security_protocol": "SASL_SSL" if "ssl_context" in client else "SASL_PLAINTEXT",
-                "sasl_mechanism": self.sasl_mechanism,
-                "sasl_plain_username": self.sasl_username,
-                "sasl_plain_password": self._password(),
-            }
+        if login:
+            client |= login | {"security_protocol": "SASL_SSL" if "ssl_context" in client else "SASL_PLAINTEXT"}
         return client
+
+    def _login(self) -> dict[str, Any]:
+        oauth = (self.oauth_token_url, self.oauth_token_file, self.oauth_scope, self.oauth_extension)
+        if self.sasl_mechanism == "OAUTHBEARER" or any(oauth):
+            return {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": self._tokens()}
+        if self.sasl_username:
+            user = {"sasl_plain_username": self.sasl_username, "sasl_plain_password": self._password()}
+            return {"sasl_mechanism": self.sasl_mechanism, **user}
+        if self.sasl_password_file or self.sasl_without_tls:
+            raise BoundforError("to log in with SASL, give --sasl-username")
+        return {}
+
+    def _tokens(self) -> object:
+        from boundfor.stream.kafka.oauth import ClientCredentials, TokenFile  # aiohttp takes a while to load
+
+        if not all(re.fullmatch("[A-Za-z]+=[ -~]+", pair) for pair in self.oauth_extension):
+            raise BoundforError("--oauth-extension takes NAME=VALUE, such as logicalCluster=lkc-ab123")
+        extensions = dict(pair.split("=", 1) for pair in self.oauth_extension)
+        if self.oauth_token_file:
+            return TokenFile(extensions, self.oauth_token_file)
+        if not (self.oauth_token_url and self.sasl_username):
+            raise BoundforError("OAUTHBEARER needs --oauth-token-url and --sasl-username, or else --oauth-token-file")
+        url = str(url_of(self.oauth_token_url, "--oauth-token-url").with_user(None))
+        return ClientCredentials(extensions, url, self.sasl_username, self._password(), self.oauth_scope)
 
     def _ssl_context(self) -> ssl.SSLContext:
         if self.tls_key and not self.tls_cert:
@@ -123,8 +150,6 @@ class KafkaOptions:
         return tls_context(self.tls_ca, self.tls_cert, self.tls_key, os.environ.get("BOUNDFOR_TLS_KEY_PASSWORD", ""))
 
     def _password(self) -> str:
-        if self.sasl_password_file:
-            return self.sasl_password_file.read_text("utf-8-sig").rstrip("\r\n")
-        if password := os.environ.get("BOUNDFOR_SASL_PASSWORD"):
+        if password := secret_of(self.sasl_password_file, "BOUNDFOR_SASL_PASSWORD"):
             return password
         raise BoundforError("--sasl-username needs a password: set BOUNDFOR_SASL_PASSWORD or give --sasl-password-file")

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, MemoryOptions, TopicOptions, TripOptions, WireOptions
+from boundfor.cli.secrets import login_of, url_of
 from boundfor.cli.site_options import SiteOptions
 from boundfor.models.trip_settings import with_remembered
 from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
@@ -25,7 +26,11 @@ from boundfor.stream.processors.base import Processor
 from boundfor.stream.processors.build import builders_of, open_bundles, processor_names
 from boundfor.stream.settings import Settings
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.extras import needing
 from boundfor.tracks.zones import read_zones
+
+if TYPE_CHECKING:
+    from boundfor.stream.registry.schemas import Schemas
 
 _CHILD_NUMBER = "_BOUNDFOR_PROCESS"
 
@@ -42,6 +47,8 @@ def worker(
     http_host: str = "127.0.0.1",
     http_port: int | None = None,
     log_json: bool = False,
+    schema_registry: str | None = None,
+    schema_registry_password_file: Path | None = None,
     kafka: KafkaOptions = KafkaOptions(),
     topics: TopicOptions = TopicOptions(),
     wire: WireOptions = WireOptions(),
@@ -74,8 +81,13 @@ def worker(
         Their port; further processes take the next ones. By default, the first that is free from 9464.
     log_json
         Log JSON Lines.
+    schema_registry
+        The URL of a Schema Registry, to read pings in Confluent's wire format. To log in, https://USER@HOST.
+    schema_registry_password_file
+        A file that holds that user's password. Or set BOUNDFOR_SCHEMA_REGISTRY_PASSWORD.
     """
     number = int(os.environ.get(_CHILD_NUMBER, 0))
+    schemas = _schemas(schema_registry, schema_registry_password_file) if schema_registry else None
     settings = Settings(
         client=kafka.client(),
         topics=topics.topics(),
@@ -85,16 +97,17 @@ def worker(
         stall_timeout_s=stall_timeout_s,
         http_host=http_host,
         http_port=http_port and http_port + number,
+        schemas=schemas,
     )
     bundles, outlines = open_bundles(model or ()), read_zones(zones) if zones else None
     if zones and "destination" not in bundles:
         raise BoundforError("--zones needs a --model for destination")
     cutting, trip_when = with_remembered(bundles.values(), rules, wire.trip_when)
-    wire = replace(wire, trip_when=trip_when)
+    decoder = replace(wire.wire(), trip_when=trip_when, unframe=schemas.decode if schemas else None)
     dispatch = sites.dispatch(bundles)
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    terms = terms_of(settings.topics, list(bundles), wire.wire(), cutting, keeping, sites.alerts())
+    terms = terms_of(settings.topics, list(bundles), decoder, cutting, keeping, sites.alerts())
     asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
     if not (keeping.shares and "destination" in bundles):  # a topic from before is still kept in order, or emptied
         has_memory = asyncio.run(has_topic(settings.client, settings.topics.memory))
@@ -106,7 +119,15 @@ def worker(
         else:
             if dispatch.sites:
                 dispatch.sites.watch()
-            _serve(settings, builders_of(bundles, wire.wire(), cutting, outlines, keeping, dispatch), terms, log_json)
+            _serve(settings, builders_of(bundles, decoder, cutting, outlines, keeping, dispatch), terms, log_json)
+
+
+def _schemas(address: str, password_file: Path | None) -> "Schemas":
+    with needing("registry", "--schema-registry"):
+        from boundfor.stream.registry.schemas import Schemas
+
+    url = url_of(address, "--schema-registry")
+    return Schemas(str(url.with_user(None)), login_of(url, password_file, "BOUNDFOR_SCHEMA_REGISTRY_PASSWORD"))
 
 
 def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:

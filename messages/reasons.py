@@ -5,6 +5,8 @@ import re
 # FIELD stands for the name of any field.
 MEANINGS = {
     "empty not_json not_an_object too_large not_a_location": "The record is not a ping.",
+    "needs_schema_registry": "The record is in Confluent's wire format. Give the worker --schema-registry.",
+    "unknown_schema unreadable_schema not_of_its_schema": "The registry has no schema that the record can be read by.",
     "missing_FIELD bad_FIELD FIELD_too_long ts_without_zone": "A field cannot be read.",
     "no_fix": "The position is 0,0, or the tracker marked it invalid.",
     "impossible_position": "The position is off the globe.",

@@ -11,6 +11,7 @@ from boundfor.replay.block import Block
 from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import is_plt, read_plt
 from boundfor.replay.formats.gpx import read_gpx
+from boundfor.replay.formats.gtfs_rt import is_feed, read_feed
 from boundfor.replay.formats.ping_table import ping_layout, read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.merge import merge
@@ -100,6 +101,8 @@ def _fault(block: Block) -> str:
 
 def _format(source: Source, reading: Reading) -> Callable[[Source, Reading], Iterator[Block]]:
     """What reads it. By content, as files get renamed."""
+    if is_feed(source):
+        return read_feed
     start = source.start(reading.encoding)
     if is_plt(start):
         return read_plt

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import cached_property
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from boundfor.replay.block import Block
 from boundfor.replay.tables.cells import Column
 from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.gtfs import Positions
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -50,6 +52,11 @@ class Reading:
         self._contents: set[int] = set()
         self._uses: dict[int, int] = {}
         self.spans: dict[str, list[tuple[int, int]]] = {}  # of the named tracks read so far, in ms
+
+    @cached_property
+    def positions(self) -> Positions:
+        """Of the GTFS-Realtime feeds read so far."""
+        return Positions()
 
     def afresh(self) -> Self:
         """The same settings, for reading that is not to be counted."""

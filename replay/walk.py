@@ -8,7 +8,7 @@ from boundfor.replay.reading import Reading
 from boundfor.replay.sources import HEAD, Source, UnrecognisedError, sources
 from boundfor.tracks.errors import BoundforError
 
-REPEATS = {"repeated_trip", "repeated_file"}
+REPEATS = {"repeated_trip", "repeated_file", "repeated_position"}
 ADVICE = {
     "ts_without_zone": "give --timezone, such as UTC",
     "bad_ts": "write times as ISO 8601 or Unix seconds, or choose another column with --field",

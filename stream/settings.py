@@ -1,10 +1,13 @@
 """How a worker is to run."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.topics import Topics
+
+if TYPE_CHECKING:
+    from boundfor.stream.registry.schemas import Schemas
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # `client` holds a password
@@ -17,3 +20,4 @@ class Settings:
     stall_timeout_s: float
     http_host: str
     http_port: int | None
+    schemas: "Schemas | None" = None

@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +21,7 @@ from boundfor.stream.kafka.membership import Terms, assignor_of, check_terms, ha
 from boundfor.stream.monitoring.health import serve_health, start_watchdog
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.processors.base import Processor
+from boundfor.stream.runtime.homing import MOVED_MS, open_envelope
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
 from boundfor.stream.runtime.sharing import SharedReader
@@ -50,6 +51,7 @@ class Worker:
         self._failure: BaseException | None = None
         self._member_at = time.monotonic()
         self._standing_by = False
+        self._pings = settings.topics.route()
 
     async def run(self) -> None:
         """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
@@ -96,20 +98,34 @@ class Worker:
 
     def is_ready(self) -> bool:
         serving = self._owned.is_set() and all(partition.buffer for partition in list(self._partitions.values()))
-        return serving or self._standing_by
+        schemas = self._settings.schemas
+        return (serving and not (schemas and schemas.is_waiting())) or self._standing_by
 
     def stalled_s(self) -> float:
         """How long since it was last in the group, and every partition had both read and committed."""
-        return time.monotonic() - min([self._member_at, *(p.progress_at for p in list(self._partitions.values()))])
+        progress_at = min([self._member_at, *(p.progress_at for p in list(self._partitions.values()))])
+        if schemas := self._settings.schemas:  # a restart would not bring the registry back
+            progress_at = max(progress_at, schemas.asked_at)
+        return time.monotonic() - progress_at
 
     async def _agent(self, polls: AsyncIterable[Poll]) -> None:
+        schemas = self._settings.schemas
         async for poll in polls:
             try:
-                if not self._over.is_set():
+                # A poll that is not processed is read again.
+                if (not schemas or await schemas.learn(self._pings_in(poll))) and not self._over.is_set():
                     self._process(poll)
             except Exception as error:  # Faust would log it and carry on with the next poll
                 self._fail(error)
             self.ready_for_poll.set()
+
+    def _pings_in(self, poll: Poll) -> Iterator[bytes | None]:
+        for (topic, _), fetched in poll.fetched.items():
+            if topic == self._pings.input:
+                yield from [record.value for record in fetched.records]
+            elif topic == self._pings.rekeyed:
+                parcels = (parcel for each in map(open_envelope, fetched.records) if each for parcel in each.parcels)
+                yield from (value for parcel in parcels for _, ms, _, value in parcel.records if ms != MOVED_MS)
 
     async def _stand_by(self) -> None:
         """It counts as ready meanwhile, so that replacing workers one by one comes to an end."""

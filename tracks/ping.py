@@ -35,6 +35,10 @@ def seconds(ts_ms: int) -> int | float:
 
 def encode_ping(ping: Ping, trip_when: str | None = None) -> bytes:
     """The ping as a value for gps.pings, with `engaged` under the field name `trip_when`."""
+    return orjson.dumps(message_of_ping(ping, trip_when))
+
+
+def message_of_ping(ping: Ping, trip_when: str | None = None) -> dict[str, object]:
     vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, accuracy, device_ts_ms, going_to = ping
     message: dict[str, object] = {"vehicle_id": vehicle_id, "ts": seconds(ts_ms), "lat": lat, "lon": lon}
     if trip_id is not None:
@@ -53,4 +57,4 @@ def encode_ping(ping: Ping, trip_when: str | None = None) -> bytes:
         message["device_ts"] = seconds(device_ts_ms)
     if going_to is not None:
         message["going_to"] = going_to.as_json()
-    return orjson.dumps(message)
+    return message

@@ -14,6 +14,7 @@ from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag, parse_id, parse_nu
 
 MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
+FRAME_BYTES = 5  # Confluent's wire format begins with a zero, and the id of a schema
 FIELDS: tuple[str, ...] = (
     "vehicle_id",
     "ts",
@@ -31,6 +32,22 @@ FIELDS += tuple(f"going_to.{part}" for part in PARTS)
 Message = dict[str, Any]
 T = TypeVar("T")
 _INVALID = object()  # in place of the latitude of a position that is marked invalid
+_TRACCAR_CLIENT = {
+    "vehicle_id": "device_id",
+    "ts": "location.timestamp",
+    "lat": "location.coords.latitude",
+    "lon": "location.coords.longitude",
+    "accuracy": "location.coords.accuracy",
+}
+
+
+def is_framed(value: bytes) -> bool:
+    return FRAME_BYTES < len(value) <= MAX_RECORD_BYTES and not value[0]
+
+
+def is_traccar_client(message: Message) -> bool:
+    """Whether it has the JSON form of the OsmAnd protocol, as version 9 of Traccar's phone client sends it."""
+    return "device_id" in message and _find(message, "location.coords") is not None
 
 
 def message_of(value: bytes | None) -> Message:
@@ -51,11 +68,12 @@ def message_of(value: bytes | None) -> Message:
 class Wire:
     """`fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists.
 
-    `meta.NAME` maps one fact of `meta`.
+    `meta.NAME` maps one fact of `meta`. `unframe` reads a value in Confluent's wire format.
     """
 
     fields: Mapping[str, str] = field(default_factory=dict)
     trip_when: str | None = None
+    unframe: Callable[[bytes], Message] | None = None
 
     def __post_init__(self) -> None:
         if unknown := sorted(name for name in self.fields.keys() - FIELDS if not name.startswith("meta.")):
@@ -63,7 +81,11 @@ class Wire:
             raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {known}")
 
     def decode(self, value: bytes | None, key: bytes | None = None) -> Ping:
-        return self.read(message_of(value), key)
+        if not value or value[0] or not is_framed(value):
+            return self.read(message_of(value), key)
+        if not self.unframe:
+            raise UnusableError("needs_schema_registry")
+        return self.read(self.unframe(value), key)
 
     def read(self, message: Message, key: bytes | None = None) -> Ping:
         if self.fields:
@@ -163,6 +185,8 @@ def _translate(message: Message, key: bytes | None) -> Message:
             raise UnusableError("not_a_location")
         vehicle_id = message.get("topic") or (key and key.decode(errors="backslashreplace")) or None
         return message | {"vehicle_id": vehicle_id, "ts": message.get("tst"), "accuracy": message.get("acc")}
+    if is_traccar_client(message):
+        return message | {name: _find(message, path) for name, path in _TRACCAR_CLIENT.items()}
     return message
 
 

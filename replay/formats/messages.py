@@ -96,12 +96,12 @@ def _vehicle(source: Source, reading: Reading) -> str | None:
 
 
 def read_json_lines(source: Source, reading: Reading) -> Iterator[Block]:
-    return _blocks(map(_parsed, value_lines(source, reading)), _vehicle(source, reading), reading)
+    return read_messages(map(_parsed, value_lines(source, reading)), _vehicle(source, reading), reading)
 
 
 def read_json(source: Source, reading: Reading) -> Iterator[Block]:
     prefix = "item" if source.start(reading.encoding).startswith("[") else ""
-    return _blocks(source.json_values(prefix, reading.encoding), _vehicle(source, reading), reading)
+    return read_messages(source.json_values(prefix, reading.encoding), _vehicle(source, reading), reading)
 
 
 def read_rec(source: Source, reading: Reading) -> Iterator[Block]:
@@ -109,10 +109,11 @@ def read_rec(source: Source, reading: Reading) -> Iterator[Block]:
     topic = "/".join(["owntracks", *Path(source.path.parent).resolve().parts[-2:]]).encode(errors="replace").decode()
     vehicle = reading.vehicle or (topic if re.fullmatch(r"\d{4}-\d\d", source.stem) else source.stem)
     messages = (_parsed(line.split(b"\t", 2)[-1]) for line in value_lines(source, reading))
-    return _blocks(({**each, "topic": vehicle} if isinstance(each, dict) else each for each in messages), None, reading)
+    named = ({**each, "topic": vehicle} if isinstance(each, dict) else each for each in messages)
+    return read_messages(named, None, reading)
 
 
-def _blocks(messages: Iterable[object], vehicle: str | None, reading: Reading) -> Iterator[Block]:
+def read_messages(messages: Iterable[object], vehicle: str | None, reading: Reading) -> Iterator[Block]:
     pings: list[Ping] = []
     for message in messages:
         try:

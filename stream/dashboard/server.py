@@ -1,6 +1,5 @@
 """Serves the page and the API. A browser asks for a frame when it is ready for one, so nothing is queued for it."""
 
-import sys
 import time
 from importlib.resources import files
 from itertools import chain, islice
@@ -18,7 +17,6 @@ from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.routes import api_routes
 from boundfor.stream.dashboard.trips import MAX_ENDED
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import StreetMap
 from boundfor.tracks.zones import Zone
 
@@ -85,21 +83,6 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
         ]
     )
     return app
-
-
-async def serve(app: web.Application, feed: Feed, host: str, port: int) -> None:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except (OSError, UnicodeError) as error:
-            raise BoundforError(f"cannot listen on {host}:{port} ({error}): change --host or --port") from error
-        name = f"[{host}]" if ":" in host else host
-        print(f"The dashboard is at http://{name}:{runner.addresses[0][1]}", file=sys.stderr, flush=True)
-        await feed.run()
-    finally:
-        await runner.cleanup()
 
 
 def _outline(zone: Zone) -> tuple[str, object, tuple[float, float]]:

@@ -58,6 +58,11 @@ async def connected(kafka_client: Any, client: Client) -> AsyncIterator[Any]:
 
 async def _check(client: Client) -> None:
     """A client asks one of the given brokers for the cluster's own addresses, and from then on uses those."""
+    if tokens := client.get("sasl_oauth_token_provider"):
+        try:
+            await tokens.token()
+        except KafkaError as error:
+            raise BoundforError(error.args[0]) from error
     given = [(host, port) for host, port, _ in collect_hosts(client["bootstrap_servers"], randomize=False)]
     advice = "check --brokers" + ("" if "security_protocol" in client else ", or start one with `boundfor broker`")
     address, advertised = await _try_all(given, client, "", advice)
@@ -96,6 +101,8 @@ async def _try(address: Address, client: Client) -> list[Address]:
             try:
                 with closing(await create_conn(*address, **security)) as connection:
                     metadata = await connection.send(MetadataRequest([]))
+                    if not metadata.brokers and client.get("sasl_mechanism") == "OAUTHBEARER":
+                        raise SaslAuthenticationFailed  # aiokafka takes the refusal of a token for success
                     return [(host, port) for _, host, port, *_ in metadata.brokers]
             except (KafkaError, ConnectionError, ssl.SSLError) as error:
                 with closing(await _open(address, client.get("ssl_context"))) as connection:
@@ -151,12 +158,14 @@ async def _login_fault(connection: Any, client: Client, error: Exception) -> str
     answer = await connection.send(SaslHandShakeRequest(mechanism or "PLAIN"))
     offered = ", ".join(sorted(answer.enabled_mechanisms))
     takes_login = answer.error_code != IllegalSaslStateError.errno
-    if user and not takes_login:
+    if mechanism and not takes_login:
         return "that port takes no SASL login: choose another, or drop --sasl-username"
-    if takes_login and not user:
+    if takes_login and not mechanism:
         return f"it wants a SASL login: give --sasl-username and --sasl-mechanism (it offers {offered})"
-    if user and mechanism not in answer.enabled_mechanisms:
+    if mechanism and mechanism not in answer.enabled_mechanisms:
         return f"it does not offer the SASL mechanism {mechanism}, only {offered}: change --sasl-mechanism"
+    if mechanism == "OAUTHBEARER":
+        return "it refused the token: check its issuer, audience, --oauth-scope and --oauth-extension"
     if not isinstance(error, SaslAuthenticationFailed):
         return f"it broke off the connection ({error!r})"
     refusal = f"it refused the {mechanism} login of {user!r}: check the user name and password"

@@ -66,6 +66,7 @@ def terms_of(
         shared = (setting for setting in fields(Rules) if setting.name not in _OF_A_PROCESS)
         options |= {f"--{s.name}": str(getattr(rules, s.name)) for s in shared if getattr(rules, s.name) != s.default}
         options |= {"--trip-when": wire.trip_when, "--field": " ".join(sorted(map("=".join, wire.fields.items())))}
+        options["--schema-registry"] = "set" if wire.unframe else ""
     options = {name.replace("_", "-"): value for name, value in options.items() if value}
     writes = [getattr(topics, kind) for kind in (*outputs, *(["events"] if "destination" in tasks else []))]
     writes += [f"{topics.rejects} for {route.input}" for route in routes.values()]  # a reject names its input

@@ -7,7 +7,14 @@ from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import InvalidReplicationFactorError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    InvalidReplicationFactorError,
+    InvalidRequestError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 
 from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
 from boundfor.stream.kafka.topics import Route, Topics
@@ -17,15 +24,24 @@ log = logging.getLogger(__name__)
 
 _DAY_MS = 86_400_000
 _REPLICAS = 3
+COMPACTION_LAG_MS = 3_600_000
 _CHANGELOG = {
     "cleanup.policy": "compact",
     # Compaction skips the open segment, so short ones keep recovery quick and remove finished trips soon.
     "segment.bytes": str(64 << 20),
     "segment.ms": "600000",
-    "max.compaction.lag.ms": "3600000",
+    "max.compaction.lag.ms": str(COMPACTION_LAG_MS),
     "delete.retention.ms": "3600000",
 }
 _SHARED = _CHANGELOG | {"segment.bytes": str(8 << 20)}
+_REFUSALS = (InvalidConfigurationError.errno, InvalidRequestError.errno, PolicyViolationError.errno)
+_OPTIONAL = {  # settings that a managed cluster may refuse, and what follows from going without each
+    "segment.ms": "old positions stay until the cluster closes their segment, which by Kafka's default takes a week",
+    "segment.bytes": "a worker may take longer to recover",
+    "max.compaction.lag.ms": "deleted and erased trips stay until the cluster compacts it, with no time limit",
+    "delete.retention.ms": "the keys of deleted records stay for as long as the cluster chooses",
+    "min.insync.replicas": "the cluster chooses how many copies a write needs",
+}
 
 
 async def has_topic(client: Client, name: str) -> bool:
@@ -99,19 +115,41 @@ async def _ensure(admin: Any, topics: Topics, name: str, partitions: int, config
     # Kafka counts a broker that is down, and only says so by accepting a topic that needs it.
     for replicas in [topics.replication] if topics.replication else range(_REPLICAS, 0, -1):
         config = config | {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
-        response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=config)])
-        _, code, message = response.topic_errors[0]
+        code, message, config_used = await _create(admin, name, partitions, replicas, config)
         if code != InvalidReplicationFactorError.errno:
             break
     if code not in (0, TopicAlreadyExistsError.errno):
-        settings = " ".join(f"--config {setting}={value}" for setting, value in config.items())
+        settings = " ".join(f"--config {setting}={value}" for setting, value in config_used.items())
+        cure = "change --retention-days, --partitions or --replication to suit the cluster, or " * (code in _REFUSALS)
         raise BoundforError(
-            f"cannot create topic {name} ({message or for_code(code).__name__}); have it created with: "
+            f"cannot create topic {name} ({message or for_code(code).__name__}); {cure}have it created with: "
             f"kafka-topics.sh --create --topic {name} --partitions {partitions} {settings}"
         )
+    if not code and (refused := [f"{each}, so {_OPTIONAL[each]}" for each in config if each not in config_used]):
+        log.warning("The cluster refused settings of topic %s: %s", name, "; ".join(refused))
     if not code and not topics.replication and replicas < _REPLICAS and max(replicas, brokers) > 1:
         log.warning("Topic %s has only %d of %d copies, as Kafka knows of no more brokers", name, replicas, _REPLICAS)
     return await _width(admin, name)
+
+
+async def _create(
+    admin: Any, name: str, partitions: int, replicas: int, config: dict[str, str]
+) -> tuple[int, str | None, dict[str, str]]:
+    """With as many of the optional settings as the cluster takes. Returns its answer, and the settings last tried."""
+
+    async def ask(settings: dict[str, str], validate_only: bool = False) -> tuple[int, str | None, dict[str, str]]:
+        topic = NewTopic(name, partitions, replicas, topic_configs=settings)
+        _, code, message = (await admin.create_topics([topic], validate_only=validate_only)).topic_errors[0]
+        return code, message, settings
+
+    if (answer := await ask(config))[0] not in _REFUSALS:
+        return answer
+    taken = essential = {setting: value for setting, value in config.items() if setting not in _OPTIONAL}
+    for setting in (setting for setting in config if setting in _OPTIONAL):
+        if (await ask(more := taken | {setting: config[setting]}, validate_only=True))[0] not in _REFUSALS:
+            taken = more
+    answer = await ask(taken)
+    return await ask(essential) if answer[0] in _REFUSALS else answer  # not every cluster applies its rules to a trial
 
 
 async def _width(admin: Any, name: str) -> int:

@@ -1,6 +1,7 @@
 """Runs one node of real Apache Kafka on loopback."""
 
 import base64
+import os
 import socket
 import subprocess
 import time
@@ -29,10 +30,12 @@ _JVM = (
 class Node:
     """One Kafka server and its folder. By default it runs alone; tests give `settings` to build clusters."""
 
-    def __init__(self, folder: Path, port: int, settings: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, folder: Path, port: int, settings: Mapping[str, object] | None = None, plugins: Sequence[Path] = ()
+    ) -> None:
         self.folder, self.port = folder.absolute(), port
         self.log = self.folder / "kafka.log"
-        self._java = [find_java(), *_JVM, "-cp", str(kafka_jars() / "*")]
+        self._java = [find_java(), *_JVM, "-cp", os.pathsep.join(map(str, [kafka_jars() / "*", *plugins]))]
         self._config = self.folder / "server.properties"
         controller = f"{HOST}:{free_port()}"
         self._settings = {

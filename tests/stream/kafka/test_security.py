@@ -1,47 +1,46 @@
 """Every command that talks to Kafka, against a real broker that demands TLS or a login."""
 
 import asyncio
+import base64
 import os
+import re
 import socket
 import ssl
 import subprocess
+import time
+from pathlib import Path
 
 import orjson
 import pytest
 from aiokafka.admin import AIOKafkaAdminClient
-from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ConfigResource,
+    ResourcePatternType,
+    ResourceType,
+)
 
 from boundfor.cli.options import KafkaOptions
 from boundfor.stream.kafka.connection import connected
+from boundfor.stream.kafka.provisioning import ensure_topics
+from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.broker import HOST, Node
+from boundfor.stream.local.jars import find_java, kafka_jars
 from boundfor.stream.local.processes import BOUNDFOR, child, free_port
+from boundfor.stream.web.fetching import basic
 from boundfor.tracks.errors import BoundforError
-from tests.deployment import TOPICS, Deployment, wait_for
+from tests.certificates import PASSWORD, make_certificates
+from tests.deployment import Deployment, wait_for
+from tests.servers import serving
 from tests.traffic import run
 
-PASSWORD = "correct-horse-battery"
+HERE = Path(__file__).parent
 LISTENERS = {"OPEN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "LOGIN": "SASL_SSL", "PLAINLOGIN": "SASL_PLAINTEXT"}
-LISTENERS |= dict.fromkeys(("TLS", "MUTUAL", "OLDMUTUAL", "EXPIRED", "ELSEWHERE", "MISNAMED"), "SSL")
-
-
-def make_certificates(folder):
-    """As a private authority such as Strimzi's makes them: with no key identifiers, which strict checking demands."""
-
-    def openssl(command):
-        subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
-
-    new = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    for name in ("ca", "stranger"):
-        openssl(f"req -x509 {new} -days 2 -subj /CN={name} -keyout {name}.key -out {name}.crt")
-    signed = {"broker": (2, HOST), "client": (2, HOST), "expired": (0, HOST), "elsewhere": (2, "127.0.0.2")}
-    for name, (days, host) in signed.items():
-        extensions = f"subjectAltName=IP:{host}\nauthorityKeyIdentifier=none\nsubjectKeyIdentifier=none"
-        (folder / "extensions").write_text(extensions)
-        openssl(f"req {new} -subj /CN={name} -keyout {name}.key -out request")
-        openssl(f"x509 -req -in request -CA ca.crt -CAkey ca.key -days {days} -extfile extensions -out {name}.crt")
-        (folder / f"{name}.pem").write_text("".join((folder / f"{name}.{part}").read_text() for part in ("key", "crt")))
-    openssl(f"pkey -in client.key -aes256 -passout pass:{PASSWORD} -out locked.key")
-    openssl("x509 -in ca.crt -outform der -out ca.der")
+LISTENERS |= dict.fromkeys(("TLS", "MUTUAL", "OLDMUTUAL", "EXPIRED", "ELSEWHERE", "MISNAMED"), "SSL") | {
+    "TOKEN": "SASL_SSL"
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +49,10 @@ def secured(tmp_path_factory):
     make_certificates(folder)
     plain = "org.apache.kafka.common.security.plain.PlainLoginModule"
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule"
+    bearer = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
+    scope = 'unsecuredValidatorRequiredScope="kafka" unsecuredLoginStringClaim_sub="broker"'
+    javac = [find_java(), "com.sun.tools.javac.Main", "-cp", ":".join(map(str, kafka_jars().glob("kafka-clients*")))]
+    subprocess.run([*javac, "-d", folder / "policy", HERE / "StrictPolicy.java"], check=True)
     settings = {
         "listeners": ",".join(f"{name}://{HOST}:{port}" for name, port in ports.items()),
         "advertised.listeners": ",".join(
@@ -70,14 +73,19 @@ def secured(tmp_path_factory):
         "listener.name.plainlogin.sasl.enabled.mechanisms": "PLAIN",
         "listener.name.plainlogin.plain.sasl.jaas.config": f'{plain} required user_fleet="{PASSWORD}";',
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        "listener.name.login.plain.sasl.jaas.config": f'{plain} required user_fleet="{PASSWORD}";',
+        "listener.name.login.plain.sasl.jaas.config": f'{plain} required user_tools="{PASSWORD}";',
         "listener.name.login.scram-sha-256.sasl.jaas.config": f"{scram} required;",
         "listener.name.login.scram-sha-512.sasl.jaas.config": f"{scram} required;",
+        "listener.name.token.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.token.oauthbearer.sasl.jaas.config": f"{bearer} required {scope};",
+        "listener.name.token.oauthbearer.connections.max.reauth.ms": 3_600_000,  # or until the token expires
+        "create.topic.policy.class.name": "StrictPolicy",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:CN=client",
     }
-    users = [f"--add-scram=SCRAM-SHA-{bits}=[name=fleet,password={PASSWORD}]" for bits in (256, 512)]
-    node = Node(folder, ports["OPEN"], settings)
+    logins = [(256, "tools"), (512, "tools"), (512, "fleet")]
+    users = [f"--add-scram=SCRAM-SHA-{bits}=[name={name},password={PASSWORD}]" for bits, name in logins]
+    node = Node(folder, ports["OPEN"], settings, [folder / "policy"])
     with node.launch(format_options=users) as process:
         node.wait_until_ready(process)
         yield folder, ports
@@ -91,31 +99,64 @@ def client_env(secured, listener, **settings):
 
 
 def lock_down(site):
-    """The topics and ACLs that docs/operations.md lists, and no more."""
-    prefixed, topic = ResourcePatternType.PREFIXED, ResourceType.TOPIC
-    for kind in (*TOPICS, "rekeyed"):
-        site.create(kind, 2)
-    for kind in ("trips-changelog", "memory"):
-        site.create(kind, 2, config={"cleanup.policy": "compact"})
-    rights = [(topic, AclOperation.READ), (topic, AclOperation.WRITE), (topic, AclOperation.DESCRIBE_CONFIGS)]
-    rights += [(ResourceType.GROUP, AclOperation.READ), (ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE)]
+    """The worker, as `fleet`, gets the topics and ACLs that docs/operations.md lists, and no more."""
+    page = (HERE.parents[2] / "docs/operations.md").read_text().partition("## Topics and ACLs")[2].partition("\n## ")[0]
+    topic, literal, prefixed = ResourceType.TOPIC, ResourcePatternType.LITERAL, ResourcePatternType.PREFIXED
+    rights = [("fleet", ResourceType.GROUP, site.name, literal, "Read")]
+    rights += [("fleet", ResourceType.TRANSACTIONAL_ID, f"{site.name}-", prefixed, "Write")]
+    for names, settings, needs in re.findall(r"\n\| (`.*?) \|.*?\|(.*?)\| (.*?) \|", page):
+        for kind in re.findall(r"`(?:gps\.|APP-)(.*?)`", names.replace("next-cells", "next_cells")):
+            site.create(kind, 2, config=dict(re.findall(r"`(.*?)=(.*?)`", settings)))
+            rights += [("fleet", topic, site.topic(kind), literal, right) for right in needs.split(", ")]
+    for kind, right in (("pings", "Write"), ("pings", "Read"), ("trips", "Read")):
+        rights.append(("tools", topic, site.topic(kind), literal, right))
+    operations = {name.title().replace("_", ""): each for name, each in AclOperation.__members__.items()}
     acls = [
-        AclBinding(on, site.name, prefixed, "User:fleet", "*", right, AclPermissionType.ALLOW) for on, right in rights
+        AclBinding(*on, f"User:{user}", "*", operations[right], AclPermissionType.ALLOW) for user, *on, right in rights
     ]
     for created in site.admin.create_acls(acls).values():
         created.result()
 
 
-@pytest.mark.parametrize("way", ["mutual TLS", "SCRAM-SHA-512"])
-def test_worker_replay_tail_and_train_all_get_in(secured, way, tmp_path):
+def token_for(scope="kafka", life_s=5):
+    """An unsigned JWT, which is what Kafka's own validator for tests takes."""
+    parts = {"alg": "none"}, {"sub": "fleet", "scope": scope, "iat": time.time() - 1, "exp": time.time() + life_s}
+    return "".join(base64.urlsafe_b64encode(orjson.dumps(part)).decode().rstrip("=") + "." for part in parts)
+
+
+@pytest.fixture
+def issuer():
+    """A token endpoint, and the tokens that it has given."""
+
+    def answer(request):
+        form = dict(pair.split("=") for pair in request.body.decode().split("&"))
+        if (request.headers["Authorization"], form["grant_type"]) != (login, "client_credentials"):
+            return 401, {"error": "invalid_client"}
+        given.append(token_for(form.get("scope", "other")))
+        return 200, {"access_token": given[-1], "token_type": "Bearer", "expires_in": 5}
+
+    login, given = basic("fleet", PASSWORD)["Authorization"], []
+    with serving(answer) as url:
+        yield url, given
+
+
+@pytest.mark.parametrize("way", ["mutual TLS", "OAUTHBEARER", pytest.param("SCRAM-SHA-512", marks=pytest.mark.slow)])
+def test_worker_replay_tail_and_train_all_get_in(secured, issuer, way, tmp_path):
     folder, ports = secured
     with Deployment(f"{HOST}:{ports['OPEN']}", tmp_path) as site:
+        own = {}
         if way == "mutual TLS":
             site.env |= client_env(secured, "MUTUAL", tls_cert=folder / "client.crt", tls_key=folder / "client.key")
         else:
             lock_down(site)
-            site.env |= client_env(secured, "LOGIN", sasl_username="fleet", sasl_password=PASSWORD)
-        worker = site.start()
+            site.env |= client_env(secured, "LOGIN", sasl_username="tools", sasl_password=PASSWORD)
+            own = {"BOUNDFOR_SASL_USERNAME": "fleet"}
+        if way == "OAUTHBEARER":
+            own |= client_env(secured, "TOKEN", oauth_token_url=issuer[0], oauth_scope="kafka")
+        worker = site.start(env=own)
+        if way == "OAUTHBEARER":  # the broker closes each connection when its token expires
+            given = worker.ready() and len(issuer[1])
+            wait_for(lambda: len(issuer[1]) > given, "the worker to renew its token")
         replayed = run("replay", "--simulate", 3, "--limit", 3, "--speed", "max", env=site.env)
         assert replayed.returncode == 0, replayed.stderr
         worker.ready()
@@ -130,7 +171,7 @@ def test_worker_replay_tail_and_train_all_get_in(secured, way, tmp_path):
 @pytest.mark.parametrize("mechanism", [None, "PLAIN", "SCRAM-SHA-256"])
 def test_the_other_ways_in(secured, mechanism, tmp_path):
     (tmp_path / "password").write_text(f"{PASSWORD}\r\n")
-    login = {"sasl_mechanism": mechanism, "sasl_username": "fleet", "sasl_password_file": tmp_path / "password"}
+    login = {"sasl_mechanism": mechanism, "sasl_username": "tools", "sasl_password_file": tmp_path / "password"}
     with Deployment(f"{HOST}:{secured[1]['OPEN']}", tmp_path) as site:
         lock_down(site)
         site.produce([(b"key", b"{}")])
@@ -184,6 +225,40 @@ def test_a_failure_to_connect_names_its_cause(secured, monkeypatch, listener, se
     with pytest.raises(BoundforError, match=cause) as raised:
         connect(secured, f"{HOST}:{secured[1][listener]}", settings)
     assert PASSWORD not in str(raised.value)
+
+
+def test_a_failure_to_get_a_token_or_to_log_in_with_it_names_its_cause(secured, issuer, monkeypatch, tmp_path):
+    brokers, oauth = f"{HOST}:{secured[1]['TOKEN']}", CA | FLEET | {"oauth_token_url": issuer[0]}
+    monkeypatch.setenv("BOUNDFOR_SASL_PASSWORD", PASSWORD)
+    causes = {
+        "it refused the token": oauth,
+        "it refused 'other': check --sasl-username": oauth | {"sasl_username": "other"},
+        "cannot get a token from": oauth | {"oauth_token_url": f"http://{HOST}:{free_port()}"},
+        "needs --oauth-token-url": CA | {"sasl_mechanism": "OAUTHBEARER"},
+    }
+    for cause, settings in causes.items():
+        with pytest.raises(BoundforError, match=cause):
+            connect(secured, brokers, settings)
+    (tmp_path / "token").write_text(token_for(life_s=60) + "\n")
+    assert connect(secured, brokers, CA | {"oauth_token_file": tmp_path / "token", "oauth_extension": ["a=b"]}) == 1
+
+
+def test_topics_are_made_without_the_settings_that_a_managed_cluster_refuses(secured, caplog, tmp_path):
+    brokers, topics = f"{HOST}:{secured[1]['OPEN']}", Topics(app_id="managed", pings="managed-pings")
+    client = KafkaOptions(brokers=brokers).client()
+    asyncio.run(ensure_topics(client, topics))
+    with Deployment(brokers, tmp_path) as site:
+        asked = site.admin.describe_configs([ConfigResource("topic", name) for name in (topics.pings, topics.memory)])
+        found = [
+            {name: entry.value for name, entry in each.result().items() if entry.source == 1} for each in asked.values()
+        ]
+    kept, compacted = {"retention.ms": "604800000"}, {"delete.retention.ms": "3600000"}
+    assert found == [kept | {"cleanup.policy": "delete"}, compacted | {"cleanup.policy": "compact"}]
+    assert "managed-pings: segment.ms, so old positions stay until" in caplog.text
+    erased = run("erase", "cab", "--brokers", brokers, "--app-id", "managed", "--pings-topic", topics.pings)
+    assert "managed-memory: until the cluster compacts it" in erased.stderr
+    with pytest.raises(BoundforError, match=r"retention.ms is too long.*--retention-days"):
+        asyncio.run(ensure_topics(client, Topics(app_id="managed-2", pings="managed-2", retention_days=90)))
 
 
 def test_a_private_authority_works_that_the_default_of_python_3_13_refuses(secured):

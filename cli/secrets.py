@@ -1,0 +1,47 @@
+"""Secrets come from files and variables, as a command line can be read by every user of the machine."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from boundfor.tracks.errors import BoundforError
+
+if TYPE_CHECKING:
+    from yarl import URL
+
+
+def secret_of(file: Path | None, variable: str) -> str | None:
+    try:
+        return file.read_text("utf-8-sig").rstrip("\r\n") if file else os.environ.get(variable) or None
+    except UnicodeError:
+        raise BoundforError(f"{file} is not UTF-8 text: save it again") from None
+
+
+def token_of(file: Path | None, variable: str) -> str | None:
+    """A file that is missing is made."""
+    if file and not file.exists():
+        file.touch(mode=0o600)
+        file.write_text(secrets.token_urlsafe(24) + "\n")
+    token = secret_of(file, variable)
+    return token and token.strip()
+
+
+def url_of(text: str, what: str, schemes: tuple[str, ...] = ("https", "http")) -> "URL":
+    """The message does not quote it, as it may hold a key."""
+    from yarl import URL  # takes a while to load, and most commands are given no URL
+
+    try:
+        if (url := URL(text.strip())).scheme in schemes and url.host:
+            return url
+    except ValueError:
+        pass
+    raise BoundforError(f"{what} must be a URL that begins {' or '.join(f'{scheme}://HOST' for scheme in schemes)}")
+
+
+def login_of(url: "URL", file: Path | None, variable: str) -> tuple[str, str] | None:
+    """The user in the URL, and their password."""
+    password = url.password or secret_of(file, variable)
+    if password and not url.user:
+        raise BoundforError(f"a password needs a user: give the URL as {url.scheme}://USER@{url.host}")
+    return (url.user, password or "") if url.user else None

@@ -1,0 +1,30 @@
+"""Saved GTFS-Realtime feeds of vehicle positions, one to a file."""
+
+import re
+from collections.abc import Iterator
+
+from boundfor.replay.block import Block
+from boundfor.replay.formats.messages import read_messages
+from boundfor.replay.reading import Reading
+from boundfor.replay.sources import Source, UnrecognisedError
+from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.tracks.gtfs import MAX_FEED_BYTES
+
+_START = re.compile(rb"\n.{1,2}\n[\x01-\x05][12]", re.DOTALL)  # a feed's header, which begins with its version
+
+
+def is_feed(source: Source) -> bool:
+    return bool(_START.match(source.head))
+
+
+def read_feed(source: Source, reading: Reading) -> Iterator[Block]:
+    with source.open() as stream:
+        data = stream.read(MAX_FEED_BYTES + 1)
+    if len(data) > MAX_FEED_BYTES:
+        raise BoundforError(f"{source} is a GTFS-Realtime feed over the limit of {MAX_FEED_BYTES >> 20} MB")
+    try:
+        messages = reading.positions.new_in(data)
+    except UnusableError:
+        raise UnrecognisedError(f"{source} is a GTFS-Realtime feed that is damaged or cut short") from None
+    reading.skip("repeated_position", reading.positions.repeats)
+    return read_messages(messages, None, reading)

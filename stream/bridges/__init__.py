@@ -1,0 +1,1 @@
+"""Bridges from other protocols to gps.pings."""

@@ -1,0 +1,1 @@
+"""HTTP, for all that serve it or call it."""

@@ -1,0 +1,67 @@
+"""One request to a server that the user has named. No message quotes the URL, which may hold a key."""
+
+import base64
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from boundfor.stream.kafka.tls import tls_context
+
+_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10, sock_read=15)
+_system_tls = cache(tls_context)
+
+
+class FetchError(Exception):
+    """Trying again may help."""
+
+
+class Answer(NamedTuple):
+    status: int
+    reason: str
+    headers: Mapping[str, str]
+    body: bytes
+
+    def checked(self) -> bytes:
+        if self.status != 200:
+            moved = ". Give the address that it leads to" * (300 <= self.status < 400)
+            raise FetchError(f"it answered {self.status} {self.reason}{moved}")
+        return self.body
+
+
+async def fetch(
+    url: str,
+    headers: Mapping[str, str],
+    *,
+    form: Mapping[str, str] | None = None,
+    limit: int = 16 << 20,
+    follow_redirects: bool = False,
+) -> Answer:
+    """A GET, or a POST of `form`. A redirect takes the headers along, so follow none if they hold a secret."""
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=_TIMEOUT, headers=headers, trust_env=True) as session,
+            session.request(
+                "POST" if form else "GET", url, data=form, ssl=_system_tls(), allow_redirects=follow_redirects
+            ) as response,
+        ):
+            body = bytearray()
+            async for piece in response.content.iter_any():
+                body += piece
+                if len(body) > limit:
+                    raise FetchError(f"its answer is over the limit of {limit >> 20} MB")
+            return Answer(response.status, response.reason or "", response.headers, bytes(body))
+    except aiohttp.ClientConnectorError as error:
+        raise FetchError(error.os_error.strerror or type(error).__name__) from error
+    except (aiohttp.ClientError, OSError) as error:
+        raise FetchError(f"it gave no whole answer ({type(error).__name__})") from error
+
+
+def basic(user: str, password: str) -> dict[str, str]:
+    return {"Authorization": f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"}
+
+
+def host_of(url: str) -> str:
+    return str(URL(url).origin())

@@ -1,0 +1,134 @@
+"""The HTTP bridge on real Kafka. The phones' requests are as their own source and docs make them."""
+
+import gzip
+from uuid import uuid4
+
+import orjson
+import pytest
+import requests
+
+from boundfor.stream.runtime.homing import home_of
+from boundfor.tracks.ping import Ping
+from boundfor.tracks.wire import Wire
+from tests.cluster import Cluster
+from tests.deployment import Deployment, wait_for
+from tests.stream.bridges.rig import Bridge, refusing_writes
+from tests.traffic import run
+
+TOKEN = "a-token-of-the-bridge"
+PING = {"vehicle_id": "cab", "ts": 1_400_000_000, "lat": 41.15, "lon": -8.61}
+OWNTRACKS = {"_type": "location", "tid": "ph", "tst": 1_400_000_000, "lat": 41.15, "lon": -8.61, "acc": 12}
+OSMAND = {"id": "cab", "timestamp": "1400000000", "lat": "41.15", "lon": "-8.61", "accuracy": "12.0", "batt": "80"}
+TRACCAR = {
+    "device_id": "cab",
+    "location": {"timestamp": "2014-05-13T16:53:20.000Z", "coords": {"latitude": 41.15, "longitude": -8.61}},
+}
+
+
+@pytest.fixture(scope="module")
+def bridge(kafka, tmp_path_factory):
+    with Deployment(kafka, tmp_path_factory.mktemp("http")) as site:
+        yield Bridge(site, "http")
+
+
+def send(bridge, method="POST", path="", **request):
+    """The answer, and the records that were in Kafka when it came."""
+    before = {(record.partition(), record.offset()) for record in bridge.site.consume("pings")}
+    answer = requests.request(method, bridge.url + path, **request)
+    return answer, [each for each in bridge.site.consume("pings") if (each.partition(), each.offset()) not in before]
+
+
+@pytest.mark.parametrize(
+    ("request_", "vehicle", "accuracy", "body"),
+    [
+        ({"json": PING}, "cab", None, b'{"accepted": 1, "rejected": []}'),
+        ({"data": b"\xef\xbb\xbf" + orjson.dumps([PING])}, "cab", None, b'{"accepted": 1, "rejected": []}'),
+        ({"json": OWNTRACKS | {"topic": "owntracks/jo/phone"}, "path": "pub"}, "owntracks/jo/phone", 12, b"[]"),
+        ({"json": OWNTRACKS, "headers": {"X-Limit-U": "jo", "X-Limit-D": "van"}}, "owntracks/jo/van", 12, b"[]"),
+        ({"json": OWNTRACKS, "path": "pub?u=jo&d=van"}, "owntracks/jo/van", 12, b"[]"),
+        ({"params": OSMAND}, "cab", 12, b""),
+        ({"data": OSMAND}, "cab", 12, b""),
+        ({"method": "GET", "path": "?deviceid=7&location=41.15,-8.61&timestamp=1400000000000"}, "7", None, b""),
+        ({"json": TRACCAR}, "cab", None, b"[]"),
+    ],
+)
+def test_each_sender_gives_the_same_ping_keyed_and_at_home(bridge, request_, vehicle, accuracy, body):
+    answer, (record,) = send(bridge, **request_)
+    assert (answer.status_code, answer.content) == (200, body)
+    assert Wire().decode(record.value()) == Ping(vehicle, 1_400_000_000_000, 41.15, -8.61, accuracy=accuracy)
+    assert (record.key(), record.partition()) == (vehicle.encode(), home_of(vehicle.encode(), 4))
+
+
+def test_a_list_keeps_its_order_and_its_other_fields_and_names_its_bad_members(bridge):
+    good = [PING | {"ts": PING["ts"] + n, "meter": n % 2} for n in range(50)]
+    deep = PING | {"more": orjson.loads("[" * 300 + "]" * 300)}
+    answer, records = send(bridge, json=[{"erase": "cab"}, *good, PING | {"lat": "north"}, 7, deep])
+    reasons = {0: "missing_vehicle_id", 51: "bad_lat", 52: "not_an_object", 53: "too_large"}
+    assert answer.json() == {"accepted": 50, "rejected": [{"index": n, "reason": why} for n, why in reasons.items()]}
+    assert [orjson.loads(record.value()) for record in records] == good
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        ({"json": {"erase": "cab"}}, 400),
+        ({"data": b"{oops"}, 400),
+        ({"params": {"lat": 1, "lon": 2}}, 400),
+        ({"json": [PING | {"pad": "x" * 2000}] * 600}, 413),
+        ({"data": gzip.compress(b" " * (2 << 20) + orjson.dumps(PING)), "headers": {"Content-Encoding": "gzip"}}, 413),
+        ({"json": [PING] * 10_001}, 413),
+        ({"json": PING, "headers": {"Origin": "https://other.example"}}, 403),
+        ({"json": PING, "headers": {"Origin": "null"}}, 403),
+        ({"json": PING, "headers": {"Host": "other.example", "Origin": "http://other.example"}}, 403),
+        ({"method": "GET", "params": OSMAND, "headers": {"Sec-Fetch-Site": "cross-site"}}, 403),
+        ({"method": "GET", "params": OSMAND, "headers": {"User-Agent": "Mozilla/5.0"}}, 403),
+        ({"method": "HEAD", "params": OSMAND}, 405),
+        ({"json": {"_type": "waypoint", "lat": 1, "lon": 2}}, 200),
+        ({"headers": {"Content-Type": "application/json"}}, 200),
+    ],
+)
+def test_what_is_no_ping_or_comes_from_a_web_page_is_not_written(bridge, request_, status):
+    answer, records = send(bridge, **request_)
+    assert (answer.status_code, records) == (status, [])
+
+
+def test_a_phone_is_never_refused_a_message_and_the_worker_gets_to_reject_it(bridge):
+    answer, (record,) = send(bridge, params=OSMAND | {"lat": "north"})
+    assert (answer.status_code, record.key(), orjson.loads(record.value())["lat"]) == (200, b"cab", "north")
+    _, (record,) = send(bridge, params=OSMAND | {"valid": "false"})
+    assert Wire().decode(record.value())[2:4] == (0, 0)
+
+
+def test_a_write_that_kafka_refuses_is_answered_with_503(bridge):
+    with refusing_writes(bridge.site):
+        answer, records = send(bridge, json=PING)
+        assert (answer.status_code, records) == (503, [])
+    answer, records = send(bridge, json=PING)
+    assert (answer.status_code, len(records)) == (200, 1)
+
+
+@pytest.mark.slow
+def test_it_answers_503_while_kafka_is_away_and_carries_on_after(tmp_path):
+    with Cluster(tmp_path, 1) as cluster, Deployment(cluster.brokers, tmp_path) as site:
+        bridge = Bridge(site, "http")
+        assert requests.post(bridge.url, json=PING).status_code == 200
+        cluster.kill(1)
+        assert [requests.post(bridge.url, json=PING, timeout=14).status_code for _ in range(2)] == [503, 503]
+        cluster.start(1)
+        wait_for(lambda: requests.post(bridge.url, json=PING | {"vehicle_id": "van"}).ok, "an answer")
+        assert b"van" in dict(site.records("pings"))
+
+
+def test_a_token_is_needed_off_loopback_and_never_reaches_kafka_or_the_log(site):
+    refused = run("bridge", "http", "--host", "0.0.0.0", env=site.env | {"BOUNDFOR_DASHBOARD_TOKEN": TOKEN})
+    assert (refused.returncode, "BOUNDFOR_BRIDGE_TOKEN" in refused.stderr) == (1, True)
+    bridge = Bridge(site, "http", "--field", "lat=at.y", env={"BOUNDFOR_BRIDGE_TOKEN": TOKEN})
+    for token, status in ((TOKEN, 200), (uuid4().hex, 401), ("", 401)):
+        ways = [{"auth": ("jo", token)}, {"headers": {"Authorization": f"Bearer {token}"}}]
+        answers = [requests.post(bridge.url, json=PING | {"lat": 0, "at": {"y": 41.15}}, **way) for way in ways]
+        answers.append(requests.post(bridge.url, params=OSMAND | {"token": token}))
+        assert [answer.status_code for answer in answers] == [status] * 3
+    assert [message["lat"] for message in site.messages("pings")] == [41.15] * 3
+    bridge.process.terminate()
+    assert bridge.process.wait(30) == 0
+    assert TOKEN.encode() not in b"".join(site.values("pings")) + bridge.log.read_bytes()
