@@ -26,7 +26,6 @@ from boundfor.stream.processors.base import Processor
 from boundfor.stream.processors.build import builders_of, open_bundles, processor_names
 from boundfor.stream.settings import Settings
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.extras import needing
 from boundfor.tracks.zones import read_zones
 
 if TYPE_CHECKING:
@@ -123,6 +122,8 @@ def worker(
 
 
 def _schemas(address: str, password_file: Path | None) -> "Schemas":
+    from boundfor.tracks.extras import needing
+
     with needing("registry", "--schema-registry"):
         from boundfor.stream.registry.schemas import Schemas
 

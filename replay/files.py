@@ -11,7 +11,6 @@ from boundfor.replay.block import Block
 from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import is_plt, read_plt
 from boundfor.replay.formats.gpx import read_gpx
-from boundfor.replay.formats.gtfs_rt import is_feed, read_feed
 from boundfor.replay.formats.ping_table import ping_layout, read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.merge import merge
@@ -25,6 +24,7 @@ from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 
 NOT_PINGS = {*PORTO_CONTEST_FILES, "labels.txt"}
+_GTFS_RT = re.compile(rb"(?s)\n.{1,2}\n[\x01-\x05][12]")  # a feed's header, which begins with its version
 _TO_GPX = "convert it to GPX, as with `gpsbabel -t -i {} -f FILE -o gpx -F track.gpx`"
 NOT_READ = {  # by what stands near the start of the file
     r"(?m)^[\d :.,TZ/+-]*\$G[A-Z]{4},": f"NMEA, which is not read: {_TO_GPX.format('nmea')}",
@@ -101,7 +101,9 @@ def _fault(block: Block) -> str:
 
 def _format(source: Source, reading: Reading) -> Callable[[Source, Reading], Iterator[Block]]:
     """What reads it. By content, as files get renamed."""
-    if is_feed(source):
+    if _GTFS_RT.match(source.head):
+        from boundfor.replay.formats.gtfs_rt import read_feed
+
         return read_feed
     start = source.start(reading.encoding)
     if is_plt(start):

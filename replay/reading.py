@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 from boundfor.replay.block import Block
 from boundfor.replay.tables.cells import Column
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.gtfs import Positions
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -51,12 +49,8 @@ class Reading:
         self._admitted: set[Hashable] = set()
         self._contents: set[int] = set()
         self._uses: dict[int, int] = {}
+        self.positions: Any = None  # of the GTFS-Realtime feeds read so far
         self.spans: dict[str, list[tuple[int, int]]] = {}  # of the named tracks read so far, in ms
-
-    @cached_property
-    def positions(self) -> Positions:
-        """Of the GTFS-Realtime feeds read so far."""
-        return Positions()
 
     def afresh(self) -> Self:
         """The same settings, for reading that is not to be counted."""

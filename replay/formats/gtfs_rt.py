@@ -1,6 +1,5 @@
 """Saved GTFS-Realtime feeds of vehicle positions, one to a file."""
 
-import re
 from collections.abc import Iterator
 
 from boundfor.replay.block import Block
@@ -8,13 +7,7 @@ from boundfor.replay.formats.messages import read_messages
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, UnrecognisedError
 from boundfor.tracks.errors import BoundforError, UnusableError
-from boundfor.tracks.gtfs import MAX_FEED_BYTES
-
-_START = re.compile(rb"\n.{1,2}\n[\x01-\x05][12]", re.DOTALL)  # a feed's header, which begins with its version
-
-
-def is_feed(source: Source) -> bool:
-    return bool(_START.match(source.head))
+from boundfor.tracks.gtfs import MAX_FEED_BYTES, Positions
 
 
 def read_feed(source: Source, reading: Reading) -> Iterator[Block]:
@@ -22,6 +15,7 @@ def read_feed(source: Source, reading: Reading) -> Iterator[Block]:
         data = stream.read(MAX_FEED_BYTES + 1)
     if len(data) > MAX_FEED_BYTES:
         raise BoundforError(f"{source} is a GTFS-Realtime feed over the limit of {MAX_FEED_BYTES >> 20} MB")
+    reading.positions = reading.positions or Positions()
     try:
         messages = reading.positions.new_in(data)
     except UnusableError:

@@ -95,9 +95,9 @@ class MqttBridge:
     def _on_subscribe(self, _: Client, __: Any, ___: int, granted: list[ReasonCode], ____: Any) -> None:
         for name, reason in zip(self._subscription.filters, granted, strict=False):
             if reason.value != 1:
-                return self._fail(f"does not let this user read {name} with QoS 1 ({reason})")
+                self._fail(f"does not let this user read {name} with QoS 1 ({reason})")
+                return
         log.info("Subscribed to %s on %s, for %s", ", ".join(self._subscription.filters), self._name, self._sink.topic)
-        return None
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         self._room.acquire()

@@ -32,6 +32,8 @@ def avro_reader(texts: Texts) -> Reader:
 
     def read(data: bytes) -> Any:
         record = fastavro.schemaless_reader(BytesIO(data), schema)
+        if type(record) is dict:  # Avro cannot leave a field out, and in JSON a null `going_to` would clear it
+            record = {name: value for name, value in record.items() if value is not None}
         return msgspec.to_builtins(record) if has_objects else record
 
     return read

@@ -54,9 +54,9 @@ async def fetch(
                     raise FetchError(f"its answer is over the limit of {limit >> 20} MB")
             return Answer(response.status, response.reason or "", response.headers, bytes(body))
     except aiohttp.ClientConnectorError as error:
-        raise FetchError(error.os_error.strerror or type(error).__name__) from error
-    except (aiohttp.ClientError, OSError) as error:
-        raise FetchError(f"it gave no whole answer ({type(error).__name__})") from error
+        raise FetchError(f"cannot connect ({error.__cause__})") from error
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise FetchError(f"the request failed ({type(error).__name__})") from error
 
 
 def basic(user: str, password: str) -> dict[str, str]:

@@ -61,11 +61,13 @@ def values(registry):
     version = registry.client.register_schema("unit/avro", Schema(record("Unit", id="string"), "AVRO"))
     degrees = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 6}
     at = {"type": "record", "name": "At", "fields": [{"name": name, "type": degrees} for name in THEIRS["at"]]}
-    text = record("Report", unit="fleet.Unit", taken_at=["null", TIME], at=at, meter="boolean")
+    text = record(
+        "Report", unit="fleet.Unit", taken_at=["null", TIME], at=at, meter="boolean", going_to=["null", "string"]
+    )
     avro = Schema(text, "AVRO", [SchemaReference("fleet.Unit", "unit/avro", version)])
     exact = {"latitude": Decimal("41.15"), "longitude": Decimal(0)}
     return [
-        registry.writer(AvroSerializer, schema_str=avro)(THEIRS | {"at": exact}),
+        registry.writer(AvroSerializer, schema_str=avro)(THEIRS | {"at": exact, "going_to": None}),
         registry.writer(ProtobufSerializer, position)(position(**THEIRS)),
         registry.writer(JSONSerializer, '{"title": "Report"}')(THEIRS | {"taken_at": MOMENT.isoformat()}),
     ]
