@@ -1,6 +1,7 @@
 """What aiokafka's public interface lacks. It uses private parts, so the version is pinned exactly."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -8,12 +9,14 @@ from functools import partial
 from typing import Any
 
 import aiokafka.client
+import aiokafka.conn
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import CorruptRecordException
+from aiokafka.errors import CorruptRecordException, KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.admin import SaslAuthenticateRequest, SaslHandShakeRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import _DefaultRecordBatchPy, _DefaultRecordPy
@@ -24,6 +27,7 @@ from boundfor.stream.kafka.connection import Client
 from boundfor.stream.runtime.state import Output, Record
 
 _BATCH_BYTES = 900_000
+_LOG_IN_AGAIN_AT = 0.6  # of a session's life
 _LOG_OVERHEAD = 12  # a batch begins with its first offset and its length
 
 
@@ -101,7 +105,48 @@ class _Records(PartitionRecords):  # type: ignore[misc]
         return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
-# Every client of ours gets these: it reads past such batches, and never has a broker create a topic by asking for it.
+class _Connection(aiokafka.conn.AIOKafkaConnection):  # type: ignore[misc]
+    """Logs in again before its SASL session ends (KIP-368). The broker would hang up, and so fail a transaction."""
+
+    _log_in_at = math.inf
+    _logging_in: asyncio.Task[None] | None = None
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        if type(request) is SaslAuthenticateRequest:
+            return self.authenticate(request)
+        if (self._logging_in or time.monotonic() > self._log_in_at) and type(request) is not SaslHandShakeRequest:
+            return self.send_after_login(request, expect_response)
+        return super().send(request, expect_response)
+
+    def close(self, reason: Any = None, exc: Any = None) -> Any:
+        """Kafka does not always answer TLS's closing message, for which the event loop would wait 30 s."""
+        if self._writer and self._ssl_context:
+            self._writer.transport.abort()
+        return super().close(reason, exc)
+
+    async def authenticate(self, request: Any) -> Any:
+        response = await super().send(request)
+        life_s = getattr(response, "session_lifetime_ms", 0) / 1000 or math.inf
+        self._log_in_at = time.monotonic() + _LOG_IN_AGAIN_AT * life_s
+        return response
+
+    async def send_after_login(self, request: Any, expect_response: bool) -> Any:
+        self._logging_in = self._logging_in or asyncio.create_task(self.log_in())
+        await asyncio.shield(self._logging_in)
+        return await super().send(request, expect_response)
+
+    async def log_in(self) -> None:
+        """If that fails, the connection is closed, and so each request fails in the usual way."""
+        try:
+            await self._do_sasl_handshake()
+        except (KafkaError, OSError):
+            self.close()
+        self._logging_in = None
+
+
+# Every client of ours gets these: it reads past such batches, stays logged in, and never has a broker create a topic
+# by asking for it.
+aiokafka.conn.AIOKafkaConnection = _Connection
 aiokafka.consumer.fetcher.MemoryRecords, aiokafka.consumer.fetcher.PartitionRecords = _Batches, _Records
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 

@@ -1,4 +1,4 @@
-"""Tokens for SASL's OAUTHBEARER. aiokafka asks for one at each new connection, from any thread."""
+"""Tokens for SASL's OAUTHBEARER. aiokafka asks for one at each login, from any thread."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ from boundfor.stream.web.fetching import FetchError, basic, fetch, host_of
 
 log = logging.getLogger(__name__)
 
-_RENEW_AT = 0.75  # of a token's life
+_RENEW_AT = 0.5  # of a token's life
 _RETRY_S = 2
 
 

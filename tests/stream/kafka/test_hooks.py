@@ -21,6 +21,7 @@ from boundfor.stream.kafka import aiokafka_hooks, faust_hooks
 HOOK_FILES = [Path(module.__file__).resolve() for module in (aiokafka_hooks, faust_hooks)]
 ROOT = HOOK_FILES[0].parents[2]
 PartitionRecords = aiokafka_hooks.PartitionRecords  # aiokafka's own
+(Connection,) = aiokafka.conn.AIOKafkaConnection.__bases__
 HOOKS = {
     faust.App: ["_crash_reason", "_create_directories", "_new_transport"],
     faust.app.BootStrategy: ["enable_kafka_producer", "enable_web"],
@@ -34,6 +35,8 @@ HOOKS = {
     PartitionRecords: ["_consumer_record", "_contains_abort_marker", "_records", "_unpack_records"],
     _DefaultRecordBatchPy: ["_buffer", "_pos", "_read_msg"],
     aiokafka.consumer.fetcher: ["MemoryRecords", "PartitionRecords"],
+    Connection: ["_do_sasl_handshake", "_ssl_context", "_writer"],
+    aiokafka.conn: ["AIOKafkaConnection"],
     aiokafka.client: ["MetadataRequest"],
     aiokafka.producer.sender: ["BACKOFF_OVERRIDE"],
 }

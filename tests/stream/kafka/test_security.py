@@ -118,7 +118,7 @@ def lock_down(site):
         created.result()
 
 
-def token_for(scope="kafka", life_s=5):
+def token_for(scope="kafka", life_s=8):
     """An unsigned JWT, which is what Kafka's own validator for tests takes."""
     parts = {"alg": "none"}, {"sub": "fleet", "scope": scope, "iat": time.time() - 1, "exp": time.time() + life_s}
     return "".join(base64.urlsafe_b64encode(orjson.dumps(part)).decode().rstrip("=") + "." for part in parts)
@@ -133,7 +133,7 @@ def issuer():
         if (request.headers["Authorization"], form["grant_type"]) != (login, "client_credentials"):
             return 401, {"error": "invalid_client"}
         given.append(token_for(form.get("scope", "other")))
-        return 200, {"access_token": given[-1], "token_type": "Bearer", "expires_in": 5}
+        return 200, {"access_token": given[-1], "token_type": "Bearer", "expires_in": 8}
 
     login, given = basic("fleet", PASSWORD)["Authorization"], []
     with serving(answer) as url:
@@ -154,9 +154,9 @@ def test_worker_replay_tail_and_train_all_get_in(secured, issuer, way, tmp_path)
         if way == "OAUTHBEARER":
             own |= client_env(secured, "TOKEN", oauth_token_url=issuer[0], oauth_scope="kafka")
         worker = site.start(env=own)
-        if way == "OAUTHBEARER":  # the broker closes each connection when its token expires
+        if way == "OAUTHBEARER":  # the broker closes a connection whose token has expired
             given = worker.ready() and len(issuer[1])
-            wait_for(lambda: len(issuer[1]) > given, "the worker to renew its token")
+            wait_for(lambda: len(issuer[1]) > given + 1, "the worker to renew its token")
         replayed = run("replay", "--simulate", 3, "--limit", 3, "--speed", "max", env=site.env)
         assert replayed.returncode == 0, replayed.stderr
         worker.ready()
@@ -165,6 +165,7 @@ def test_worker_replay_tail_and_train_all_get_in(secured, issuer, way, tmp_path)
         assert [orjson.loads(line)["reason"] for line in tailed.stdout.splitlines()] == ["end"] * 3
         trained = run("train", "destination", "--topic", site.topic("trips"), "--out", tmp_path / "m", env=site.env)
         assert "there are 3:" in trained.stderr  # it read them, and says that they are too few
+        assert "goes back to its last commit" not in worker.log.read_text()
         assert PASSWORD not in worker.log.read_text() + replayed.stderr + tailed.stderr + trained.stderr
 
 
