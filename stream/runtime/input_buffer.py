@@ -127,6 +127,7 @@ class InputBuffer:
 
     def take(self, poll: Mapping[Any, Fetched], most: int) -> list[Record]:
         """The records to process now. The next checkpoint counts them as done, so nothing may come between."""
+        self._merge.forget_owners(_now_ms())
         for place, each in self._inputs.items():
             fetched = poll.get(place)
             if fetched and fetched.start == each.position:  # else it was asked for before a recovery, or came twice

@@ -59,12 +59,13 @@ class Merge:
     def __len__(self) -> int:
         return len(self._waiting)
 
+    def forget_owners(self, now_ms: int) -> None:
+        """Now and then, those with no record that waits. Only between polls, or one owner could become two."""
+        if len(self.owners) >= _MAX_OWNERS + len(self._waiting) or now_ms - self._owners_ms > _OWNERS_MS:
+            self.owners = {name: owner for name, owner in self.owners.items() if owner.waiting}
+            self._owners_ms = now_ms
+
     def new_owner(self, name: str, record: Record, read_ms: int) -> Owner:
-        if len(self.owners) >= _MAX_OWNERS + len(self._waiting) or read_ms - self._owners_ms > _OWNERS_MS:
-            kept = {other: owner for other, owner in self.owners.items() if owner.waiting}
-            self.owners.clear()
-            self.owners.update(kept)
-            self._owners_ms = read_ms
         mixed = self._state.mixed_ms and read_ms - self._state.mixed_ms < _MIXED_MS
         home, source = home_of(name.encode(), self._state.homes), record.partition if record.key else _ANY_SOURCE
         owner = self.owners[name] = Owner(home, source, read_ms + (_SETTLE_MS if mixed else -_RECENT_MS))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from boundfor.stream.runtime import input_buffer
+from boundfor.stream.runtime import input_buffer, merge
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.input_buffer import Fetched
 from boundfor.stream.runtime.state import Moved, Record
@@ -78,7 +78,9 @@ def test_a_keyless_vehicle_and_a_source_that_is_away_hold_up_no_other_vehicle(mo
     assert app.run(10).numbers(neighbour) == list(range(50))
 
 
-def test_one_partitions_order_holds_whatever_the_record_times(monkeypatch):
+@pytest.mark.parametrize("most_owners", [2, 100])
+def test_one_partitions_order_holds_whatever_the_record_times(monkeypatch, most_owners):
+    monkeypatch.setattr(merge, "_MAX_OWNERS", most_owners)
     app, rng = App(monkeypatch), random.Random(0)
     for number in range(200):
         for name in NAMES:
