@@ -132,9 +132,15 @@ def half_precision(module: nn.Module) -> AbstractContextManager[Any]:
     """bfloat16 products while training, where the hardware has them. Answers are never worked out in it."""
     if not module.training:
         return nullcontext()
-    if next(module.parameters()).is_cuda:
-        return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False))
-    return torch.autocast("cpu", torch.bfloat16, enabled=getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+    weights = next(module.parameters())
+    return torch.autocast(weights.device.type, torch.bfloat16, enabled=has_bfloat16(weights))
+
+
+def has_bfloat16(x: Tensor) -> bool:
+    """Whether the hardware that holds a tensor multiplies in bfloat16."""
+    if x.is_cuda:
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
 def widened(x: Tensor) -> Tensor:

@@ -14,10 +14,11 @@ from rich.console import Console
 from rich.progress import Progress
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
-from torch.optim import AdamW, Muon, Optimizer
+from torch.optim import AdamW, Optimizer
 
 from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import write_durably
+from boundfor.models.muon import Muon
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Ints
 from boundfor.tracks.errors import BoundforError
@@ -177,5 +178,5 @@ def _optimizers(module: nn.Module, rate: float, decay: float) -> list[Optimizer]
     groups = [{"params": embeddings, "lr": rate * EMBEDDING_RATE}, {"params": others, "lr": rate}]
     optimizers: list[Optimizer] = [AdamW(groups, betas=(0.9, 0.98), weight_decay=decay, fused=True)]
     if matrices:
-        optimizers.append(Muon(matrices, lr=rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
+        optimizers.append(Muon(matrices, rate, decay))
     return optimizers

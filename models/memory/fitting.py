@@ -12,6 +12,7 @@ from boundfor.models.bundle import Arrays
 from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, estimate
 from boundfor.models.memory.network import LAYERS, TOLD_LAYERS, Layers, Mixture, forward, forward_told, urgency
 from boundfor.models.memory.votes import SOON
+from boundfor.models.muon import Muon
 
 BATCH = 512
 LEARNING_RATE, DECAY = 0.008, 0.05
@@ -114,26 +115,14 @@ def _pinball(excess: Tensor, quantile: float) -> Tensor:
     return torch.maximum(quantile * excess, (quantile - 1) * excess)
 
 
-@torch.no_grad()
-def _muon_step(matrix: Tensor, momentum: Tensor, rate: float) -> None:
-    """A step along the orthogonalised momentum. torch's own Muon works in bfloat16, which most CPUs are slow at."""
-    assert matrix.grad is not None
-    step = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)
-    step /= step.norm() + 1e-12
-    for _ in range(5):  # Newton-Schulz
-        gram = step.T @ step
-        step = torch.addmm(step, step, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), beta=3.4445)
-    matrix.mul_(1 - rate * DECAY).sub_(step, alpha=rate * 0.2 * math.sqrt(max(matrix.shape)))
-
-
 def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None]) -> Arrays:
     torch.manual_seed(int(rng.integers(2**31)))
     torch.set_flush_denormal(True)
     told = "goal" in examples.dtype.names
     network = Network(TOLD_LAYERS if told else LAYERS, tensors(examples[rng.integers(len(examples), size=8192)]))
-    hidden = {matrix: torch.zeros_like(matrix) for name, matrix in network.matrices.items() if name not in _OUTPUTS}
-    others = [parameter for parameter in network.parameters() if parameter not in hidden]
-    adam = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)
+    hidden = [matrix for name, matrix in network.matrices.items() if name not in _OUTPUTS]
+    others = [*(network.matrices[name] for name in _OUTPUTS), *network.biases.values()]
+    optimizers = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True), Muon(hidden, LEARNING_RATE, DECAY)
     steps, shares = max(int(epochs * len(examples) / BATCH), 1), torch.tensor([1, TIME, LIKELIHOOD, 0.3])
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
     sums, rows = torch.zeros(4), examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
@@ -143,10 +132,9 @@ def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[
         network.zero_grad()
         (terms @ shares).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
-        rate = adam.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 50, 1, 1.3 * (1 - step / steps))
-        adam.step()
-        for matrix, momentum in hidden.items():
-            _muon_step(matrix, momentum, rate)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 50, 1, 1.3 * (1 - step / steps))
+            optimizer.step()
         sums += terms.detach()
         if step % 1000 == 999:
             tell(

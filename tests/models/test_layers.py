@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from boundfor.models.layers import Dense, SummedEmbedding, WaveGRU
+from boundfor.models.muon import Muon
 from boundfor.models.ragged import Waves, firsts
 
 
@@ -39,3 +40,16 @@ def test_a_dense_layer_serves_what_it_was_trained_to(rows):
     with torch.inference_mode():
         served = layer(x)
     torch.testing.assert_close(served, layer(x).detach())
+
+
+@pytest.mark.parametrize("shape", [(40, 90), (90, 40)])
+def test_muon_steps_as_torchs_does(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = (torch.nn.Parameter(start.clone()) for _ in range(2))
+    optimizers = Muon([ours], 0.1, 0.2), torch.optim.Muon([theirs], 0.1, 0.2, adjust_lr_fn="match_rms_adamw")
+    for _ in range(5):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
