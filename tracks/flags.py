@@ -27,18 +27,12 @@ class Flags(Struct, array_like=True, gc=False):
     def note(self, ts_ms: int, engaged: bool | None, end: bool, track: Track) -> None:
         """A ping that leaves the meter out has it as it was."""
         newest, self.end_ms = not track.last or ts_ms >= track.last[0], ts_ms if end else self.end_ms
-        if (
-            newest
-            and engaged
-            and self.engaged is False
-            and self.offs
-            and self.offs[-1] < ts_ms
-            and not _lasted(self.offs)
-        ):
+        on_again = newest and engaged and self.engaged is False
+        if on_again and self.offs and self.offs[-1] < ts_ms and not _lasted(self.offs):
             if _contradicts(track, self.offs[0], ts_ms):
                 self.offs, self.dismissed = (), self.offs
-            else:
-                self.offs += (ts_ms - 1,)
+            else:  # it was off for a while at least. A late ping may show that the next trip began before this one
+                self.offs += (self.offs[0] + _FLICKER_MS,)
         if engaged is not None and (newest or self.engaged is None):
             self.engaged = engaged
         if engaged is False or (engaged is None and newest and self.engaged is False):

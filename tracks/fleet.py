@@ -52,8 +52,8 @@ class Fleet:
         ):
             return fix
         trip = trip or self._open(key, now_ms)
-        closed, outcome = trip.closed, trip.add(ping, fix, self.finished, self.watch)
-        if heard_ms > trip.seen_ms and (type(outcome) is Update or trip.is_alive(outcome)):
+        closed, wait_ms, outcome = trip.closed, trip.wait_ms, trip.add(ping, fix, self.finished, self.watch)
+        if heard_ms > trip.seen_ms and (type(outcome) is Update or trip.is_alive(outcome, wait_ms)):
             trip.seen_ms = heard_ms
         if outcome is THINNED and trip.start is None:
             self.idle["parked" if trip.cutter.by_motion else "off"] += 1

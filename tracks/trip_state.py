@@ -143,9 +143,9 @@ class TripState:
             self.settle(finished)
         return silent_ms > patience_ms(self.track, self.rules.timeout_s)
 
-    def is_alive(self, outcome: object) -> bool:
+    def is_alive(self, outcome: object, wait_before_ms: int) -> bool:
         """Whether such a ping puts off `expire`. Neither a wrong clock nor repeats may do so for ever."""
-        waiting = self.flags.end_ms or self.flags.offs
+        waiting = (self.flags.end_ms or self.flags.offs) and self.wait_ms >= wait_before_ms  # and was before this ping
         return outcome is THINNED or (outcome not in ("late", "wrong_clock") and not waiting)
 
     def pass_by(self, other: "TripState", finished: Finished) -> bool:

@@ -76,6 +76,23 @@ def test_one_off_and_then_silence_ends_the_trip_within_a_minute():
     assert spans(seen.trips) == [span(pings)]
 
 
+@pytest.mark.parametrize("silence_ms", [0, 300_000])
+def test_a_fare_keeps_its_first_ping_if_the_second_overtakes_it_whether_or_not_silence_ended_the_last(silence_ms):
+    first = drive()
+    seen, second = Seen([*on(first[:-1]), *on(first[-1:], False)]), then(first, 300)
+    for ping in on([second[1], second[0], *ended(second[2:])]):
+        seen.add(ping, silence_ms)
+    assert spans(seen.trips) == [span(first), span(second)]
+
+
+def test_the_wait_for_stored_pings_begins_at_an_off_even_if_its_position_is_a_jump():
+    pings = drive(cadence_s=15)
+    seen = Seen(on(pings[:-2]))
+    seen.add(*on([pings[-1]._replace(lat=pings[-1].lat + 0.05)], False), now_ms=40_000)
+    seen.add(*on([pings[-2]]), now_ms=41_000)
+    assert spans(seen.closed()) == [span(pings[:-1])]
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("live", [1, 3])
 @pytest.mark.parametrize("by", ["id", "motion", "meter"])
