@@ -15,8 +15,8 @@ from boundfor.stream.runtime.state import Cursor, Erasure, Moved, PartitionState
 from boundfor.stream.runtime.watermarks import Watermarks
 
 _ANY_SOURCE = -1  # that of records with no key
-_SETTLE_MS = 60_000  # an owner that changes its partition is watched for this long
-_MIXED_MS = 3_600_000  # and for this long after one has, so are new owners
+_MIXED_MS = 3_600_000  # an owner that changes its partition is watched for this long
+_SETTLE_MS = 60_000  # and meanwhile so is each new owner, for this long
 _RECENT_MS = 10_000
 _MAX_OWNERS = 100_000
 _OWNERS_MS = 3_600_000
@@ -148,7 +148,7 @@ class Merge:
         owner, self._has_ties = record.owner, True
         if source != owner.source:
             self._state.mixed_ms = batch.read_ms
-        owner.source, owner.settled_ms = source, batch.read_ms + _SETTLE_MS
+        owner.source, owner.settled_ms = source, batch.read_ms + _MIXED_MS
 
     def _add_erasure(self, batch: Batch, record: Record) -> None:
         """`boundfor erase` sends one to every partition, all with one time. Each goes before what follows it there."""
@@ -156,7 +156,7 @@ class Merge:
         if owner.waiting and owner.source == batch.source:
             record.timestamp = max(record.timestamp, owner.last_ms)
         self._erased[record.decoded.name, batch.source] = record.timestamp
-        owner.settled_ms = batch.read_ms + _SETTLE_MS
+        owner.settled_ms = max(owner.settled_ms, batch.read_ms + _SETTLE_MS)
 
     def _count_due(self, most: int) -> int:
         waiting, count = self._waiting, 0

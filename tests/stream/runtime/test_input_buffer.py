@@ -55,6 +55,16 @@ def test_live_records_stay_in_order_through_failures(monkeypatch, seed):
     assert {name: app.numbers(name) for name in NAMES} == {name: list(range(60)) for name in NAMES}
 
 
+def test_a_vehicle_that_has_strayed_is_still_kept_in_order_after_a_pause(monkeypatch):
+    app = App(monkeypatch).run(40)
+    home, other = app.home("v0"), app.homes[away("v0")]
+    app.send("v0", 0, other.number)
+    app.run(5).send("v0", 1)
+    app.run(600, step_ms=1000).send("v0", 2, other.number)
+    app.run(5, [home]).send("v0", 3)
+    assert app.run(5, [home]).run(5).numbers("v0") == [0, 1, 2, 3]
+
+
 def test_a_live_record_at_home_waits_for_nothing_and_one_away_for_one_commit(monkeypatch):
     app = App(monkeypatch).run(40)
     app.send("v0", 0)
