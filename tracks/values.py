@@ -5,6 +5,7 @@ from datetime import datetime
 from boundfor.tracks.errors import UnusableError
 
 MAX_ID_LENGTH = 256
+LATEST_SECOND = 1e11  # a greater time is in smaller units
 _LARGEST_EXACT_FLOAT = 2**53
 _TRUE = frozenset({"true", "t", "yes", "y", "on", "1", "1.0"})
 _FALSE = frozenset({"false", "f", "no", "n", "off", "0", "0.0", ""})
@@ -33,7 +34,7 @@ def parse_number(value: object, name: str) -> float:
 
 def parse_time_ms(value: object) -> int:
     """Unix seconds, milli-, micro- or nanoseconds, told apart by size; or ISO 8601 with a zone."""
-    if (type(value) is int or type(value) is float) and -1e11 < value < 1e11:
+    if (type(value) is int or type(value) is float) and -LATEST_SECOND < value < LATEST_SECOND:
         return round(value * 1000)
     if type(value) is str:
         try:
@@ -42,8 +43,8 @@ def parse_time_ms(value: object) -> int:
             return _parse_iso_ms(str(value).strip())
     if (type(value) is not int and type(value) is not float) or not -1e19 < value < 1e19:
         raise _unusable(value, "ts")
-    if value < 1e11:
-        return round(max(value, -1e11) * 1000)
+    if value < LATEST_SECOND:
+        return round(max(value, -LATEST_SECOND) * 1000)
     return round(value / (1 if value < 1e14 else 1_000 if value < 1e17 else 1_000_000))
 
 

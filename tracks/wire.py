@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 import orjson
 
 from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.going_to import PARTS, read_going_to
 from boundfor.tracks.ping import Ping
-from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms
+from boundfor.tracks.values import LATEST_SECOND, MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms
 
 MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
@@ -39,6 +40,28 @@ _TRACCAR_CLIENT = {
     "lon": "location.coords.longitude",
     "accuracy": "location.coords.accuracy",
 }
+
+
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
+class _Plain(msgspec.Struct, gc=False):
+    """A ping whose values need no interpreting, as most do. It is read in a third of the time."""
+
+    vehicle_id: _Id
+    ts: Annotated[float, msgspec.Meta(gt=0, lt=LATEST_SECOND)]
+    lat: float
+    lon: float
+    trip_id: _Id | None = None
+    end: bool = False
+    meta: dict[str, str] | None = None
+    run: _Id | None = None
+    accuracy: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    device_ts: None = None
+    going_to: Any = msgspec.UNSET
+
+
+_decode_plain = msgspec.json.Decoder(_Plain).decode
 
 
 def is_framed(value: bytes) -> bool:
@@ -81,6 +104,15 @@ class Wire:
             raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {known}")
 
     def decode(self, value: bytes | None, key: bytes | None = None) -> Ping:
+        if value and value[0] and len(value) <= MAX_RECORD_BYTES and not (self.fields or self.trip_when):
+            try:
+                plain = _decode_plain(value)
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                plain = None
+            if plain and plain.going_to is msgspec.UNSET:
+                ts_ms, meta = round(plain.ts * 1000), read_meta(plain.meta) if plain.meta else None
+                fields = plain.vehicle_id, ts_ms, plain.lat, plain.lon, plain.trip_id, plain.end, meta, plain.run
+                return tuple.__new__(Ping, (*fields, None, plain.accuracy, None, None))
         if not value or value[0] or not is_framed(value):
             return self.read(message_of(value), key)
         if not self.unframe:

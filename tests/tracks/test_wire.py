@@ -1,13 +1,14 @@
+import json
 import math
 
 import orjson
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.ping import Ping, encode_ping
-from boundfor.tracks.wire import Wire
+from boundfor.tracks.wire import FIELDS, Wire
 
 GOOD = {"vehicle_id": "007", "ts": 1372636858, "lat": 41.141412, "lon": -8.618643}
 PING = Ping("007", 1372636858000, 41.141412, -8.618643)
@@ -24,13 +25,13 @@ TRACCAR = {
 }
 
 
-def decode(message, key=None, **settings):
-    return Wire(**settings).decode(orjson.dumps(message), key)
+def decode(message, key=None, **options):
+    return Wire(**options).decode(orjson.dumps(message), key)
 
 
-def reason(message, **settings):
+def reason(message, **options):
     with pytest.raises(UnusableError) as caught:
-        Wire(**settings).decode(message if isinstance(message, bytes) else orjson.dumps(message))
+        Wire(**options).decode(message if isinstance(message, bytes) else orjson.dumps(message))
     return caught.value.reason
 
 
@@ -153,3 +154,20 @@ def test_any_value_in_any_field_is_a_ping_or_a_reason(base, changes):
         assert error.reason.isidentifier()
     else:
         assert [type(value) for value in ping[:4]] == [str, int, float, float]
+
+
+ODD = [None, True, False, "", "7", "x" * 256, "é" * 257, 0, -1, 1, 1.0, 1e11, 1372636858.0005, 2**70, [], {}]
+ODD += [{"a": "b", "c": ""}, {"a": 2**70, "b": True}, {"site": "Depot"}, {str(n): "x" for n in range(20)}]
+
+
+@given(st.dictionaries(st.sampled_from([*FIELDS, "run", "speed", "_type"]), st.sampled_from(ODD), max_size=2))
+@settings(max_examples=500)
+def test_the_quick_way_to_read_a_plain_ping_agrees_with_the_general_one(changes):
+    def outcome(read, value):
+        try:
+            return repr(read(value))
+        except UnusableError as error:
+            return error.reason
+
+    value = json.dumps(GOOD | changes).encode()
+    assert outcome(Wire().decode, value) == outcome(Wire().read, orjson.loads(value))
