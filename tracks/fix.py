@@ -25,13 +25,17 @@ _LATEST_MS = 4_102_444_800_000  # 2100
 
 
 class Fixes:
-    """Packed fixes in time order. Whoever keeps a copy can ask which part of it is out of date."""
+    """Packed fixes in time order.
 
-    __slots__ = ("_intact", "data")
+    Whoever keeps a copy has a mark: the leading bytes that are as it last saw them. It moves its mark to the end when
+    it catches up, and any change moves every mark back.
+    """
+
+    __slots__ = ("data", "followed", "judged", "stored")
 
     def __init__(self, data: bytes = b"") -> None:
         self.data = bytearray(data)
-        self._intact: dict[str, int] = {}  # by reader: the leading bytes that are as it last saw them
+        self.stored = self.followed = self.judged = 0  # the marks of the changelog, the models of fixes and cleaning
 
     def __len__(self) -> int:
         return len(self.data) // SIZE
@@ -41,12 +45,6 @@ class Fixes:
 
     def index(self, ts_ms: int) -> int:
         return index_at(self.data, ts_ms)
-
-    def changed_from(self, reader: str) -> int:
-        """The byte from which `data` is new or different since this reader last asked: 0, the first time."""
-        intact = self._intact.get(reader, 0)
-        self._intact[reader] = len(self.data)
-        return intact
 
     def truncate(self, index: int) -> None:
         del self.data[index * SIZE :]
@@ -58,10 +56,12 @@ class Fixes:
 
     def drop_before(self, index: int) -> None:
         """Leaves the old `data` as it was, for whoever still holds it."""
-        self.data, self._intact = self.data[index * SIZE :], {}
+        self.data = self.data[index * SIZE :]
+        self._touch(0)
 
     def _touch(self, index: int) -> None:
-        self._intact = {reader: min(intact, index * SIZE) for reader, intact in self._intact.items()}
+        at = index * SIZE
+        self.stored, self.followed, self.judged = min(self.stored, at), min(self.followed, at), min(self.judged, at)
 
 
 def index_at(packed: bytearray, ts_ms: int) -> int:

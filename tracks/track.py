@@ -111,9 +111,9 @@ class Track(Fixes):
         old, kept_ms = self._cut_off(again), NEVER if in_order else self.last[0] if self.last else 0
         later = sorted([*old, *(doubt for doubt in self.doubts if doubt[0] > kept_ms), fix])
         self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= kept_ms)
-        self.changed_from("add")
+        self.judged = len(self.data)
         reasons = {other: None if self.follow(other) else self._judge(other) for other in later}
-        same = self.changed_from("add") // SIZE
+        same = self.judged // SIZE
         new = {*PACKED.iter_unpack(self.data[same * SIZE :])}
         reason, changed = None if fix in new else reasons[fix] or "jump", new.symmetric_difference(old)
         if same < again:

@@ -1,10 +1,11 @@
 """What one vehicle remembers of its own trips."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
 
-from boundfor.models.memory.record import BEGAN, EPOCH_S, KNOWN, WORDS, Words, as_bytes, as_words, digest
+from boundfor.models.memory.record import BEGAN, EPOCH_S, KNOWN, WORDS, as_bytes, as_words, digest, times_of
 
 MAX_TRIPS = 200
 _NONE = np.zeros((WORDS, 0), np.int32)
@@ -20,31 +21,29 @@ class OwnMemory:
         self.words = _NONE  # [WORDS, trips] oldest first: a trip is a column, so that loops over trips use SIMD
         if records:
             trips = as_words(records)
-            self._keep(trips[np.unique(trips[:, BEGAN], return_index=True)[1]].T)
+            trips = trips[np.unique(trips[:, BEGAN], return_index=True)[1]]
+            self.words = np.array(trips[trips[:, KNOWN].argsort(kind="stable")[-MAX_TRIPS:]].T, np.int32, order="C")
 
     def __len__(self) -> int:
         return int(self.words.shape[1])
 
     def add(self, record: bytes) -> list[bytes]:
         """Returns the records that are not kept: the oldest if it is full, or this one if it holds the trip already."""
-        trip = as_words([record]).T
-        if trip[BEGAN, 0] in self.words[BEGAN]:
+        (began, known), words = times_of(record), self.words
+        begins, knowns = words[BEGAN : KNOWN + 1].tolist()
+        at = bisect_left(range(len(begins)), (known, began), key=lambda trip: (knowns[trip], begins[trip]))
+        if began in begins or at < (spare := int(len(begins) == MAX_TRIPS)):
             return [record]
-        return self._keep(np.concatenate([self.words, trip], axis=1))
+        self.words = np.empty((WORDS, len(begins) + 1 - spare), np.int32)
+        np.concatenate([words[:, spare:at], as_words([record]).T, words[:, at:]], axis=1, out=self.words)
+        return [as_bytes(words[:, 0])] if spare else []
 
     def expire(self, before_ms: int) -> list[bytes]:
         """Drops the trips that ended before then, and returns them."""
         count = int(self.words[KNOWN].searchsorted(np.int64(before_ms // 1000 - EPOCH_S)))
-        return self._drop(self.words, count) if count else []
+        dropped = [as_bytes(trip) for trip in self.words.T[:count]]
+        self.words = self.words[:, count:].copy() if count else self.words
+        return dropped
 
     def records(self) -> list[bytes]:
         return [as_bytes(trip) for trip in self.words.T]
-
-    def _keep(self, words: Words) -> list[bytes]:
-        if (words[KNOWN, 1:] <= words[KNOWN, :-1]).any():
-            words = words[:, np.lexsort((words[BEGAN], words[KNOWN]))]
-        return self._drop(words, max(0, words.shape[1] - MAX_TRIPS))
-
-    def _drop(self, words: Words, count: int) -> list[bytes]:
-        self.words = np.array(words[:, count:], np.int32, order="C")
-        return [as_bytes(trip) for trip in words.T[:count]]

@@ -6,6 +6,7 @@ Times are in seconds from `EPOCH_S`, which lets a signed word reach the year 210
 
 import hashlib
 import math
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,6 +36,7 @@ ANGLES_PER_DEGREE = 2**32 / 360
 METRES_PER_ANGLE = METRES_PER_DEGREE / ANGLES_PER_DEGREE
 _LEAST_M, _LEAST_S = 50, 10
 _WHOLE = 2**15 - 1
+_TIMES = struct.Struct(f"<{1 + 4 * BEGAN}xii")
 _RECORD = np.dtype([("format", "u1"), ("words", "<i4", WORDS)])
 
 
@@ -44,7 +46,7 @@ def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
     Only pings later than the trip's last fix, and than `known_ms`, will draw on it. Give `known_ms` where it took
     later pings to show that the trip was over, as at a stop.
     """
-    if not trip.arrived or trip.ts_ms[-1] - trip.ts_ms[0] < 1000 * _LEAST_S:
+    if not trip.arrived or trip.ts_ms.item(-1) - trip.ts_ms.item(0) < 1000 * _LEAST_S:
         return None
     words = np.empty(WORDS, np.int32)
     words[:BEGAN] = digest(trip.vehicle_id)
@@ -57,8 +59,13 @@ def key_of(record: bytes) -> bytes:
     return record[1 : 1 + 4 * KNOWN]
 
 
+def times_of(record: bytes) -> tuple[int, int]:
+    """Its words BEGAN and KNOWN."""
+    return _TIMES.unpack_from(record)
+
+
 def known_ms(record: bytes) -> int:
-    return (int(as_words([record])[0, KNOWN]) + EPOCH_S) * 1000
+    return (times_of(record)[1] + EPOCH_S) * 1000
 
 
 def digest(vehicle_id: str) -> Words:

@@ -32,7 +32,7 @@ class SharedMemory:
     def add(self, record: bytes) -> bool:
         """False if it holds the trip already, or is full of later ones."""
         trip, key = as_words([record])[0], key_of(record)
-        if key in self._slot_by_key or (trip[KNOWN] <= self._evicted and len(self) > self.max_trips // 2):
+        if key in self._slot_by_key or (trip.item(KNOWN) <= self._evicted and len(self) > self.max_trips // 2):
             return False
         while self._is_full():
             self._make_room()
@@ -60,8 +60,8 @@ class SharedMemory:
         return self.trips[: self._used, LENGTH].nonzero()[0]
 
     def _is_full(self) -> bool:
-        postings = index.NEWER + self.counts[index.NEW] + self.counts[index.OLD] + index.MOST_POSTINGS
-        return bool(postings > len(self.keys) or (self._used == self.max_trips and not self._free))
+        postings = index.NEWER + self.counts.item(index.NEW) + self.counts.item(index.OLD) + index.MOST_POSTINGS
+        return postings > len(self.keys) or (self._used == self.max_trips and not self._free)
 
     def _make_room(self) -> None:
         held, part = self._held(), self.max_trips // _EVICTED + 1

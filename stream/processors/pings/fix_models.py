@@ -122,7 +122,8 @@ class FixModels:
             queue.answer()
 
     def _held_of(self, trip: TripState) -> _Held:
-        held, intact = self._held.get(trip), trip.track.changed_from("fix models") // SIZE - (trip.start or 0)
+        held, intact = self._held.get(trip), trip.track.followed // SIZE - (trip.start or 0)
+        trip.track.followed = len(trip.track.data)
         if not held or held.start.ts_ms != trip.origin_ms or held.start.meta is not trip.meta:
             self.forget(trip)
             start, names = TripStart(trip.key[1], trip.origin_ms, trip.meta), trip.names(trip.origin_ms)

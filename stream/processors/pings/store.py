@@ -105,7 +105,7 @@ class TripStore:
         for serial, seen_ms, trip in self._restored():
             state.saved[trip] = _Saved(serial)
             for series in (trip.track, state.guesses[trip]):
-                series.changed_from("store")
+                series.stored = len(series.data)
             heard.append((seen_ms, trip))
         state.recovered = [trip for _, trip in heard]
         state.fleet.restore(heard)
@@ -138,17 +138,18 @@ class TripStore:
             yield serial, read.seen_ms, trip
 
     def _write(self, trip: TripState, entries: bytearray, whole: bool) -> None:
-        saved, guesses, text = self._state.saved.get(trip), self._state.guesses[trip], b""
+        saved, track, guesses, text = self._state.saved.get(trip), trip.track, self._state.guesses[trip], b""
         if not saved:
             self.facts["serial"] += 1
             saved = self._state.saved[trip] = _Saved(self.facts["serial"])
-        fixes_kept, guesses_kept = trip.track.changed_from("store"), guesses.changed_from("store")
-        if whole:
-            fixes_kept = guesses_kept = 0
+        fixes_kept, guesses_kept = (0, 0) if whole else (track.stored, guesses.stored)
+        track.stored, guesses.stored = len(track.data), len(guesses.data)
         if whole or saved.revision != trip.revision:
             saved.revision, text = trip.revision, msgspec.json.encode(trip.facts())
-        fixes, guessed = trip.track.data[fixes_kept:], guesses.data[guesses_kept:]
+        fixes, guessed = track.data[fixes_kept:], guesses.data[guesses_kept:]
         entries += _ENTRY.pack(
             saved.serial, trip.seen_ms, fixes_kept, len(fixes), guesses_kept, len(guessed), len(text)
         )
-        entries += fixes + guessed + text
+        entries += fixes
+        entries += guessed
+        entries += text

@@ -1,5 +1,6 @@
 """Gives a trained destination model the ticks of the trips that are in its area."""
 
+from math import floor
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Trained:
         self._forecasts: list[Forecasts] = []
         # Where the area is, by cell, so that a ping can be routed without being projected:
         self._is_near: dict[tuple[int, int], bool] = {}
-        self._sides: dict[tuple[float, float], int] = {}
+        self._sides: dict[tuple[int, int], int] = {}
 
     def add(self, progress: Progress, update: Update) -> int:
         """Returns where the newest tick lies. The model is asked about it unless that is OUTSIDE."""
@@ -32,7 +33,7 @@ class Trained:
         side = OUTSIDE
         if self._near(update):
             lat, lon = update.read(ticks - 1)
-            side = self._sides.get(cell := (lat[0] * _FINE // 1, lon[0] * _FINE // 1)) or self._find_side(cell)
+            side = self._sides.get(cell := (floor(lat[0] * _FINE), floor(lon[0] * _FINE))) or self._find_side(cell)
         if side == OUTSIDE:
             progress.cut_back(update.changed_from)
             return side
@@ -70,7 +71,7 @@ class Trained:
             near = self._is_near[cell] = self.predictor.covers_box(west, south, east, north) is not False
         return near
 
-    def _find_side(self, cell: tuple[float, float]) -> int:
+    def _find_side(self, cell: tuple[int, int]) -> int:
         if len(self._sides) >= _MAX_CELLS:
             self._sides.clear()
         south, west, north, east = ((n + step) / _FINE for step in (0, 1) for n in cell)

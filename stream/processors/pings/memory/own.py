@@ -121,7 +121,7 @@ class OwnMemories:
                 del self._changed[vehicle_id]
 
     def _note(self, vehicle_id: str, trips: list[bytes]) -> None:
-        self._changed[vehicle_id].update(map(_page_of, record.as_words(trips)[:, record.BEGAN].tolist()))
+        self._changed[vehicle_id].update(_page_of(record.times_of(trip)[0]) for trip in trips)
 
 
 def _page_of(began: Any) -> Any:
