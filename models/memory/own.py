@@ -40,10 +40,10 @@ class OwnMemory:
 
     def expire(self, before_ms: int) -> list[bytes]:
         """Drops the trips that ended before then, and returns them."""
-        count = int(self.words[KNOWN].searchsorted(np.int64(before_ms // 1000 - EPOCH_S)))
-        dropped = [as_bytes(trip) for trip in self.words.T[:count]]
-        self.words = self.words[:, count:].copy() if count else self.words
-        return dropped
+        if not (count := bisect_left(self.words[KNOWN].data, before_ms // 1000 - EPOCH_S)):
+            return []
+        dropped, self.words = self.words.T[:count], self.words[:, count:].copy()
+        return list(map(as_bytes, dropped))
 
     def records(self) -> list[bytes]:
         return [as_bytes(trip) for trip in self.words.T]

@@ -155,6 +155,11 @@ class Errands:
         return self.sites.at(fix[1] / UNITS, fix[2] / UNITS) if self.sites else None
 
 
+def is_first(update: Update) -> bool:
+    """Whether its trip has yet to be followed. Unlike `changed_from`, this is the same after a restart."""
+    return not (update.trip.errands and update.trip.errands[-1].origin_ms == update.origin_ms)
+
+
 def _fix(trip: Trip, at: int) -> Fix:
     return trip.ts_ms.item(at), round(trip.lat.item(at) * UNITS), round(trip.lon.item(at) * UNITS)
 

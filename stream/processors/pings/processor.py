@@ -16,7 +16,7 @@ from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.serving import HORIZONS_S, Predictor
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.stream.processors.pings.destination import Destinations
-from boundfor.stream.processors.pings.errands import Errands
+from boundfor.stream.processors.pings.errands import Errands, is_first
 from boundfor.stream.processors.pings.events import Events
 from boundfor.stream.processors.pings.fix_models import OUTPUTS, FixModels
 from boundfor.stream.processors.pings.guesses import Guesses
@@ -208,14 +208,14 @@ class PingProcessor:
                 continue
             if fleet.finished:  # first: this ping's own answer may draw on them
                 self._note_ends(state, ping and ping.ts_ms)
+            if type(outcome) is Update and not outcome.changed_from and ask and is_first(outcome):
+                self._keeper.note_start(state, outcome, len(self._states))
             if ping and ping.going_to and ask and (fault := self._errands.tell(state, ping)):
                 if ping.only_tells():
                     outcome = fault
                 elif type(outcome) is Update or outcome == THINNED:  # its position is used, so it is counted as that
                     self._reject(state, record, ping, fault)
             if type(outcome) is Update and ask:
-                if not outcome.changed_from:
-                    self._keeper.note_start(state, outcome, len(self._states))
                 ask(state, outcome, follow(state, outcome, self._updates))
                 self._updates += 1
             elif type(outcome) is not str or outcome == THINNED:

@@ -1,16 +1,17 @@
 """Which trips are remembered, from when, and until when."""
 
+import time
 from dataclasses import dataclass, field
 
 from boundfor.models.memory.record import remember
 from boundfor.stream.processors.pings.memory.own import OwnMemories
 from boundfor.stream.processors.pings.memory.shared import FleetMemory
 from boundfor.stream.processors.pings.store import FleetState
+from boundfor.tracks.clock import ABSENCE_MS, DAY_MS
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.update import Update
 
-_DAY_MS = 86_400_000
 _SWEEP_MS = 3_600_000  # a sweep reads every vehicle
 _END_OF_TIME_MS = 2**62
 
@@ -33,12 +34,12 @@ class Keeper:
 
         Only later pings draw on it, so a second replay learns nothing sooner than the first did.
         """
-        if not self._learns:
-            return
         end_ms = int(trip.ts_ms[-1])
+        if not self._learns or end_ms > 1000 * time.time() + ABSENCE_MS:  # on so wrong a clock, it would never expire
+            return
         latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
         if summary := remember(trip, min(closed_ms or latest_ms, latest_ms)):
-            state.items.add(trip.vehicle_id, summary, state.clock.now_ms)
+            state.items.add(trip.vehicle_id, summary, state.clock.now_ms, self._keeping.history_days * DAY_MS)
             self.shared.add(state, summary, state.clock.now_ms)
             self._trim(state, states)
 
@@ -58,7 +59,7 @@ class Keeper:
     def sweep(self, state: PingState, states: int) -> None:
         now_ms, days = state.clock.now_ms, self._keeping.history_days
         if abs(now_ms - state.memory_swept_ms) >= _SWEEP_MS:
-            state.memory_swept_ms, before_ms = now_ms, now_ms - days * _DAY_MS if days else _END_OF_TIME_MS
+            state.memory_swept_ms, before_ms = now_ms, now_ms - days * DAY_MS if days else _END_OF_TIME_MS
             state.items.expire(before_ms)
             self.shared.expire(state, before_ms)
             self._trim(state, states)

@@ -53,7 +53,7 @@ class OwnMemories:
         self._changed: defaultdict[str, set[int]] = defaultdict(set)  # pages, since the last checkpoint
         self._read: defaultdict[str, _Pages] = defaultdict(_Pages)
 
-    def add(self, vehicle_id: str, trip: bytes, heard_ms: int) -> None:
+    def add(self, vehicle_id: str, trip: bytes, heard_ms: int, keep_ms: int) -> None:
         """Changes nothing if the vehicle has the trip already, or is full of later ones."""
         if (vehicle := self.vehicles.get(vehicle_id)) is None:
             vehicle = self.vehicles[vehicle_id] = Vehicle(vehicle_id)
@@ -62,6 +62,7 @@ class OwnMemories:
         if trip in (dropped := vehicle.add(trip)):
             return
         vehicle.heard_ms, vehicle.lag_ms = heard_ms, max(0, heard_ms - record.known_ms(trip))
+        dropped += vehicle.expire(heard_ms - vehicle.lag_ms - keep_ms)  # the time of the next sweep depends on restarts
         self.vehicles.move_to_end(vehicle_id)
         self.size += vehicle.size() - before
         self._note(vehicle_id, [trip, *dropped])

@@ -152,6 +152,13 @@ def test_live_trips_expire_one_by_one_and_replayed_ones_last_as_long():
     assert pages(live) == pages(replayed) == {}
 
 
+@pytest.mark.parametrize(("years", "trips"), [(3, 2), (80, 8)])
+def test_a_much_later_trip_ages_the_others_at_once_unless_it_is_dated_far_in_the_future(years, trips):
+    rig = Rig().feed(keyed(commutes(4) + commutes(1, start_ms=T0 + years * 365 * DAY_MS)))
+    assert len(rig.state.items.vehicles["van-0"]) == trips
+    assert len(restarted(rig).feed([]).state.items.vehicles["van-0"]) == trips
+
+
 @pytest.mark.parametrize("keeping", [ALONE, Keeping(history_days=0)])
 def test_turning_memory_off_deletes_what_was_kept(keeping):
     rig = restarted(Rig().feed(keyed(commutes(3))))

@@ -132,6 +132,6 @@ def test_a_restart_after_any_ping_of_a_mangled_feed_changes_nothing(seed):
     assert check_mangled_feed(seed, destination=False) > 0
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 1292])
 def test_no_mangled_feed_breaks_the_cleaning_or_its_checkpoints(seed):
     assert check_mangled_feed(seed) > 0
