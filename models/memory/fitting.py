@@ -18,6 +18,7 @@ BATCH = 512
 LEARNING_RATE, DECAY = 0.008, 0.05
 LIKELIHOOD, TIME = 0.15, 0.5  # their weights in the loss, beside the distance
 _DRIFT = 0.015  # of coverage: other fleets, and later trips, differ from those that it is fitted on
+_TOLD_DRIFT = 0.01  # likewise, at each end of the interval for a told destination
 _DAMPING = 0.15
 _OUTPUTS = ("vote_parts", "motion_parts")
 _UNBIASED = ("votes", "votes_again")  # the context is their bias
@@ -73,8 +74,8 @@ def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], t
     eta = (_median(mixture, found[:, 4]) + corrections[:, 2]).exp() - float(SOON)
     spread = (1 + ((time[:, None] - mixture.time) / mixture.time_width).square()).sqrt()
     density, distance = mixture.weight / mixture.time_width, torch.zeros_like(left)
-    pinball = _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0])
-    pinball = pinball + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2])
+    pinball = _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0] - told * _TOLD_DRIFT)
+    pinball = pinball + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2] + told * _TOLD_DRIFT)
     if not told:
         error, done = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt(), batch["done"]
         distance = error * length_stake * urgency(done / (done + left + float(SOON)), batch["urgency"])
