@@ -38,7 +38,7 @@ PATHS = np.dtype(
     [
         ("search", index.SEARCH),
         ("words", "i4", (WORDS, ROOM)),
-        ("slots", "i4", OTHERS),
+        *((name, "i4", OTHERS) for name in ("posted", "slots")),
         ("best", "i4", ROOM),
         *((name, "f4", ROOM) for name in ("x", "y", "step_x", "step_y")),  # each trip's origin, and its unit of steps
         *((name, "f4", ROOM) for name in ("off", "along", "cos")),  # as `nearest` leaves them
@@ -89,25 +89,26 @@ def take_others(
     for kind in range(index.KINDS):
         earlier, cursors = count, index.open_cursors(keys, counts, search, kind, sought)
         while cursors and count < _QUOTAS[kind]:
-            at, cursors = index.latest(keys, search.cursors, cursors)
-            if (keys[at] & 0xFFFFFFFF) - EPOCH_S < since:
-                break
-            slot, repeats = slots[at], False
-            for other in range(earlier):
-                repeats |= paths.slots[other] == slot
-            paths.slots[count] = slot
-            if trips[slot, LENGTH] and not repeats:
-                count += 1
+            posted = 0
+            while cursors and count + posted < _QUOTAS[kind]:
+                at, cursors = index.latest(keys, search.cursors, cursors)
+                if (keys[at] & 0xFFFFFFFF) - EPOCH_S < since:
+                    cursors = 0
+                else:
+                    paths.posted[posted], posted = slots[at], posted + 1
+            for trip in range(posted):  # a loop with no branch waits for all the trips' cache lines at once
+                slot, repeats = paths.posted[trip], False
+                for other in range(earlier):
+                    repeats |= paths.slots[other] == slot
+                paths.slots[count] = slot
+                count += (trips[slot, LENGTH] > 0) & (not repeats)
 
-    # A loop with no branch, which reads every cache line of every trip, waits for them all at once.
     kept = 0
     for trip in range(count):
         slot = paths.slots[kept] = paths.slots[trip]
-        paths.words[VEHICLE, trip] = trips[slot, 16] + trips[slot, 32] + trips[slot, WORDS - 1]
-        whose = trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF
-        kept += whose != vehicle
-    for trip in range(kept):
-        for word in range(BEGAN, WORDS):
+        kept += trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF != vehicle
+    for word in range(BEGAN, WORDS):
+        for trip in range(kept):
             paths.words[word, np.uint64(first + trip)] = trips[np.uint64(paths.slots[trip]), word]
     return kept
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import Arrays, open_bundle
 from boundfor.models.memory.answers import ANSWER, TOLD, TOP, Answers, complete
 from boundfor.models.memory.estimates import estimate
@@ -63,6 +64,7 @@ class MemoryPredictor:
 
     def __init__(self, shared: SharedMemory | None, history_s: int = FOREVER_S, path: Path = SHIPPED) -> None:
         """Trips that ended more than `history_s` before a ping do not vote, whether or not they have been dropped."""
+        keep_freed_memory(block_mb=4)
         bundle = open_bundle(path)
         self.name, self._weights, self._told_weights = bundle.name, bundle.part("weights"), bundle.part("told")
         self.shared, self.history_s, self._questions = shared, history_s, Questions(_AT_ONCE)
