@@ -73,7 +73,8 @@ def command_reference():
         parts.append(f"## boundfor {name}\n\n{inspect.getdoc(command.default_command).splitlines()[0]}\n")
         if own := [row for title, rows in groups.items() if shared.get(title) != rows for row in rows]:
             parts.append(table(own))
-        if links := [f"[{title}](#options-{title.lower()})" for title in groups if shared.get(title) == groups[title]]:
+        common = [title for title in groups if shared.get(title) == groups[title]]
+        if links := [f"[{title}](#options-{title.lower().replace(' ', '-')})" for title in common]:
             parts.append(f"It also takes these options: {', '.join(links)}.\n")
     parts += [f"## Options: {title}\n\n{table(rows)}" for title, rows in sorted(shared.items())]
     return "\n".join(parts)
