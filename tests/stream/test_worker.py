@@ -57,7 +57,14 @@ def test_pings_without_a_key_are_brought_together(site):
     records = traffic(1500, vehicles=10, dirty=False)
     site.create("pings")
     worker = site.start().ready()
-    site.produce([(None, value) for _, value in records], **{"sticky.partitioning.linger.ms": 0})
+    producer, unconfirmed = site.producer(**{"sticky.partitioning.linger.ms": 0}), set()
+    for key, value in records:
+        if key in unconfirmed:  # pings on different partitions have an order only if one is sent after the other
+            assert producer.flush(60) == 0
+            unconfirmed.clear()
+        unconfirmed.add(key)
+        producer.produce(site.topic("pings"), value)
+    assert producer.flush(60) == 0
     site.wait_for_pings(len(records))
     assert compare(site.values("predictions"), predicted(records)) == {}
     assert 0.6 < worker.metric("boundfor_rekeyed_total") / len(records) < 0.9  # a quarter landed at home
