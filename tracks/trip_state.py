@@ -302,8 +302,9 @@ class TripState:
         if ts_ms <= self.floor_ms:
             return
         if engaged is not None and self.cutter.by_motion:
-            turn = Turn(0, True, self.origin_ms or (ts_ms if len(track) > 1 else 0))  # from now on the meter decides
-            self.cutter = Cutter(self.rules, False, (*self.cutter.turns, turn))
+            on, first = self.cutter.state(track, self.floor_ms)  # this very ping may have shown a gap
+            turn = Turn(0, True, track[first][0] if on else ts_ms if len(track) > 1 else 0)
+            self.cutter = Cutter(self.rules, False, (*self.cutter.turns, turn))  # from now on the meter decides
         self.flags.note(ts_ms, engaged, end, track)
 
     def _changed(self, span: Span) -> bool:

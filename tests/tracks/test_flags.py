@@ -93,6 +93,14 @@ def test_the_wait_for_stored_pings_begins_at_an_off_even_if_its_position_is_a_ju
     assert spans(seen.closed()) == [span(pings[:-1])]
 
 
+@pytest.mark.parametrize("pause_s", [7200, 300 * 86_400])
+def test_a_meter_that_first_reports_after_a_long_gap_does_not_join_the_trips_on_either_side(pause_s):
+    first = drive(trip=None)
+    second = then(first, pause_s)
+    trips = Seen([*first, *on(ended(second))]).closed()
+    assert spans(trips) == [(*span(first)[:2], "timeout"), span(second)]
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("live", [1, 3])
 @pytest.mark.parametrize("by", ["id", "motion", "meter"])

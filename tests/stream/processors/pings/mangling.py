@@ -5,6 +5,7 @@ import random
 from operator import attrgetter, itemgetter
 
 import msgspec
+import numpy as np
 import orjson
 
 from boundfor.tracks.ping import encode_ping
@@ -105,5 +106,6 @@ def check_mangled_feed(seed, destination=True):
     for kind in ("predictions", "trips"):
         both = (sorted(rig.messages(kind), key=itemgetter("id")) for rig in (restarted, whole))
         assert all(equal(ours, theirs) for ours, theirs in zip(*both, strict=True))
-    assert all(read_trip_record(message).ts_ms.size for message in whole.messages("trips"))
+    for trip in map(read_trip_record, whole.messages("trips")):
+        assert trip.ts_ms.size and np.diff(trip.ts_ms).max(initial=0) <= 1500 * rules.timeout_s
     return len(records)
