@@ -64,8 +64,10 @@ class Rig:
         return self
 
     def checkpoint(self, elapsed_s=0.1):
-        records = self.log.checkpoint(elapsed_s)
-        self.changelog = {key: value for key, value in (self.changelog | dict(records)).items() if value is not None}
+        records, self.changelog = self.log.checkpoint(elapsed_s), dict(self.changelog)
+        for key, value in records:  # as in a compacted log, a key's place is that of its last record
+            self.changelog.pop(key, None)
+            self.changelog |= {} if value is None else {key: value}
         gather((Record("", 0, 0, 0, *output) for output in self.sent.pop(SHARED, ())), self.shared)
         return sum(len(value or b"") for _, value in records)
 
