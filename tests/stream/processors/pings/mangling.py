@@ -2,7 +2,7 @@
 
 import math
 import random
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -104,7 +104,7 @@ def check_mangled_feed(seed, destination=True):
     assert len(records) == len(whole.sent["predictions"]) + len(whole.sent["rejects"]) + whole.state.counts["thinned"]
     assert (restarted.sent["rejects"], restarted.state.counts) == (whole.sent["rejects"], whole.state.counts)
     for kind in ("predictions", "trips"):
-        both = (sorted(rig.messages(kind), key=itemgetter("id")) for rig in (restarted, whole))
+        both = (sorted(rig.messages(kind), key=lambda m: (m["id"], m.get("run", ""))) for rig in (restarted, whole))
         assert all(equal(ours, theirs) for ours, theirs in zip(*both, strict=True))
     for trip in map(read_trip_record, whole.messages("trips")):
         assert trip.ts_ms.size and np.diff(trip.ts_ms).max(initial=0) <= 1500 * rules.timeout_s
