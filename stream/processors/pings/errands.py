@@ -39,10 +39,11 @@ class Errands:
     def follow(self, state: FleetState, update: Update, row: int) -> Goal | None:
         """Returns where the update's trip is going, if that is known. `row` is its place in the batch."""
         trip = update.trip
-        if not (trip.errands and (errand := trip.errands[-1]).origin_ms == update.origin_ms):
+        if is_first(update):
             if update.origin_ms != trip.origin_ms:  # this ping has ended it
                 return self._ended[trip].bound_for() if trip in self._ended else None
-            errand = self._open(state, trip)
+            self._open(state, trip)
+        errand = trip.errands[-1]
         goal = errand.goal and self._advance(state, update, errand, errand.goal)
         if (goal or self.sites or errand.notices) and not trip.flags.end_ms:
             self._events.queue.append((row, state, update, errand, goal, errand.stage))
