@@ -6,7 +6,7 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -16,7 +16,7 @@ import numpy as np
 
 from boundfor.models.bundle import Arrays, Bundle, write_bundle
 from boundfor.models.recipe import BaseRecipe
-from boundfor.models.report import Findings
+from boundfor.models.report import Findings, tell
 from boundfor.models.serving import Mask
 from boundfor.models.tasks import TASKS
 from boundfor.models.training import Run
@@ -95,7 +95,8 @@ class Learner(Generic[E]):
     recipe: type[BaseRecipe]  # names the architectures; its fields are options of `train`
     # Given Data and a recipe. Its keyword parameters are options of `train` too, and its docstring is the help.
     gather: Callable[..., E]
-    fit: Callable[[E, Run[Any]], tuple[dict[str, Any], dict[str, Arrays]]]  # facts for the manifest, and the parts
+    # Facts for the manifest, and the parts. The fact "verdict" is a TrainingVerdict.
+    fit: Callable[[E, Run[Any]], tuple[dict[str, Any], dict[str, Arrays]]]
     record: Callable[[E], Arrays]  # what a bundle keeps, to know its training data again
     recognise: Callable[[E, Arrays], Seen]
     score: Callable[[Data, Data | None, Trial], Findings]  # given the data to score, and earlier data
@@ -127,6 +128,9 @@ def train_bundle(
     learner, out = learner_of(task), out.resolve()
     run = Run(recipe, timezone, clock, out, _digest((examples, replace(recipe, name=None, credit=None), timezone)))
     facts, parts = learner.fit(examples, run)
+    if verdict := facts.get("verdict"):
+        facts["verdict"] = asdict(verdict)
+        tell(" ".join(verdict.sentences()))
     facts |= {FACT: trip_settings} if trip_settings else {}
     parts[learner.record_part] = parts.get(learner.record_part, {}) | learner.record(examples)
     bundle = write_bundle(out, task, recipe.name or out.name, {"credit": recipe.credit, **facts}, parts)

@@ -11,7 +11,7 @@ from boundfor.tracks.errors import BoundforError
 @dataclass(frozen=True, kw_only=True)
 class BaseRecipe:
     epochs: float | None = None
-    """Passes over the data. By default a number that suits the architecture and how much data there is."""
+    """The most passes over the data. Training stops sooner if the score on held-out data stops improving."""
     minutes: float | None = None
     """Fit for at most this long. The learning rate follows the clock, so such a run cannot be repeated exactly."""
     seed: int = 0

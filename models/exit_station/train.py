@@ -11,13 +11,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from boundfor.models.bundle import Arrays
+from boundfor.models.course import Course
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.graph import Graph
 from boundfor.models.exit_station.predictor import ARCHITECTURES
 from boundfor.models.exit_station.tap_ins import Batch, Batches
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Ints
-from boundfor.models.training import Run, Spent, fit
+from boundfor.models.training import Run, fit
 from boundfor.models.weights import stored_weights
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
@@ -53,12 +54,12 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     return facts, {"weights": stored_weights(network), "tables": tables}
 
 
-def fit_network(graph: Graph, batch_of: Callable[[Ints], Batch], exits: Ints, run: Run[Recipe]) -> tuple[Any, Spent]:
+def fit_network(graph: Graph, batch_of: Callable[[Ints], Batch], exits: Ints, run: Run[Recipe]) -> tuple[Any, Course]:
     """By default a network sees a set number of journeys, fewer if the stations are many, so its time is bounded."""
     torch.manual_seed(run.recipe.seed)
     network: Any = ARCHITECTURES[run.recipe.arch](graph)
     if not list(network.parameters()):
-        return network, Spent()
+        return network, Course()
 
     def loss(some: Ints, rng: np.random.Generator) -> Tensor:
         batch = batch_of(some)
