@@ -1,6 +1,6 @@
 // The page's copy of the fleet, kept up to date from frames.
 
-import { project } from "./map.js";
+import { project } from "./mercator.js";
 import { duration, folded } from "./text.js";
 
 const GLIDE_MS = 1500;
@@ -20,12 +20,17 @@ export function update(frame) {
   }
   for (const [rows, ended] of [[frame.open, false], [frame.ended, true]]) {
     for (const [id, age, lat, lon, eta, completion, delay = 0, quiet, late, heading] of rows) {
-      if (!fleet.has(id)) fleet.set(id, { id, plain: folded(id), rank: rankOf(id), heading, tail: [], movedAt: now });
-      const vehicle = fleet.get(id);
+      const vehicle = fleet.get(id) ?? add(id, heading, now);
       if (lat !== vehicle.lat || lon !== vehicle.lon) move(vehicle, project(lat, lon), now);
       Object.assign(vehicle, { lat, lon, eta, completion, delay, quiet, late, ended, at: now - 1000 * age });
     }
   }
+}
+
+function add(id, heading, now) {
+  const vehicle = { id, plain: folded(id), rank: rankOf(id), heading, tail: [], movedAt: now };
+  fleet.set(id, vehicle);
+  return vehicle;
 }
 
 /** Sorts cab-9 before cab-10. */

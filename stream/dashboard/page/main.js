@@ -15,16 +15,17 @@ import { byId } from "./text.js";
 import { showVehicles, vehicleAt } from "./vehicles.js";
 import { setOutlines, showZones, zoneAt } from "./zones.js";
 
-const [FRAME_MS, SLOW_MS, TRACKS_MS, DOUBLE_CLICK_MS] = [250, 1000, 5000, 350];
+const [BUSY_MS, CALM_MS, SLOW_MS, TRACKS_MS, DOUBLE_CLICK_MS] = [80, 250, 1000, 5000, 350];
 const EVENTS = 6;
 
-let [since, summary, connected] = [0, null, false];
+let [since, summary, connected, moved] = [0, null, false, false];
 let chosen = null; // its kind and name, the API's answer, and whether to bring it into view and keep it there
 let fitted = 0; // how many vehicles the view was fitted to; Infinity once the user has moved it
 let [address, cameFrom] = [null, null]; // the focus returns to the link to `cameFrom`, once that is on the page
-let clicked = 0;
+let [clicked, listedAt] = [0, 0];
 
 async function refresh() {
+  const [size, erasures] = [fleet.size, summary?.erasures];
   try {
     if (!connected) {
       const setting = await get("setting");
@@ -42,16 +43,21 @@ async function refresh() {
       summary = frame.summary;
       showSummary(summary);
       showZones(summary.zones);
+      if (summary.erasures !== erasures) wakeTracks();
     }
     showState(frame.state === "live" && !fleet.size ? "empty" : frame.state, frame.trouble);
-    showVehicles(chosen, frame.open.length + frame.ended.length > 0);
+    moved = frame.open.length + frame.ended.length > 0;
+    if (moved) showVehicles(chosen, true);
   } catch (error) {
     console.warn(error);
     connected = false;
     showState("offline");
-    showVehicles(chosen, false);
   }
-  showList();
+  if (fleet.size !== size || performance.now() - listedAt > SLOW_MS) { // the fleet ages even if nothing has come
+    listedAt = performance.now();
+    showVehicles(chosen, false);
+    showList();
+  }
   returnFocus();
 }
 
@@ -59,15 +65,21 @@ async function refreshChosen() {
   const asked = chosen;
   if (!asked) return;
   const { kind, name } = asked;
+  const answering = getOne(kind, name);
   if (kind !== "zone" && !(performance.now() - asked.eventsAt < SLOW_MS)) {
     asked.eventsAt = performance.now();
     get("api/events", { [kind]: name, limit: EVENTS }).then(({ events }) => (asked.events = events), console.warn);
   }
   try {
-    Object.assign(asked, { answer: await getOne(kind, name), answeredAt: performance.now() });
+    Object.assign(asked, { answer: await answering, answeredAt: performance.now() });
   } finally {
     if (asked === chosen) showChosen();
   }
+}
+
+async function refreshTracks() {
+  const erasures = summary?.erasures;
+  showTracks(await get("tracks"), erasures);
 }
 
 function showChosen() {
@@ -162,7 +174,7 @@ addEventListener("keydown", (event) => event.key === "Escape" && escape(event));
 addEventListener("popstate", () => arrive());
 addEventListener("went", ({ detail }) => arrive(detail));
 
-const wakeChosen = repeat(refreshChosen, () => (connected && chosen?.kind === "vehicle" ? FRAME_MS : SLOW_MS));
-repeat(refresh, () => (connected ? FRAME_MS : SLOW_MS));
-repeat(async () => showTracks(await get("tracks")), () => TRACKS_MS);
+const wakeChosen = repeat(refreshChosen, () => (connected && chosen?.kind === "vehicle" ? CALM_MS : SLOW_MS));
+repeat(refresh, () => (!connected ? SLOW_MS : moved ? BUSY_MS : CALM_MS));
+const wakeTracks = repeat(refreshTracks, () => TRACKS_MS);
 arrive();

@@ -4,6 +4,8 @@ import * as L from "../leaflet/leaflet-src.esm.js";
 import { byId } from "./text.js";
 
 const STRAY_M = 300_000;
+const CLOSE_DEGREES = 0.9; // places that are all this close to one of them include no stray
+const sorted = (numbers) => new Float64Array(numbers).sort();
 
 export { L };
 export const map = L.map("map", { attributionControl: false, minZoom: 2, maxZoom: 18, zoomSnap: 0.25 });
@@ -23,8 +25,8 @@ export function box([west, south, east, north]) {
 /** Fits places into the part of the map that no card covers, leaving out a share of outliers on each side. */
 export function fit(places, strays = 0) {
   if (!places.length) return;
-  const lats = Float64Array.from(places, ([lat]) => lat).sort();
-  const lons = Float64Array.from(places, ([lat, lon]) => near(lat, lon, places[0][1])[1]).sort();
+  const lats = sorted(places.map(([lat]) => lat));
+  const lons = sorted(places.map(([lat, lon]) => near(lat, lon, places[0][1])[1]));
   const skip = Math.floor(strays * places.length);
   const bounds = [[lats[skip], lons[skip]], [lats.at(-1 - skip), lons.at(-1 - skip)]];
   map.fitBounds(bounds, { paddingTopLeft: [30, 45], paddingBottomRight: [30 + covered(), 55], maxZoom: 15, animate: false });
@@ -32,7 +34,8 @@ export function fit(places, strays = 0) {
 
 /** Leaves out the few places that lie far from all the rest, as one tracker's wrong position on another continent does. */
 export function withoutStrays(places) {
-  const median = (numbers) => Float64Array.from(numbers).sort()[numbers.length >> 1];
+  if (places.every(([lat, lon]) => Math.abs(lat - places[0][0]) + Math.abs(lon - places[0][1]) < CLOSE_DEGREES)) return places;
+  const median = (numbers) => sorted(numbers)[numbers.length >> 1];
   const sum = (wave) => places.reduce((total, [, lon]) => total + wave((lon * Math.PI) / 180), 0);
   const middle = (Math.atan2(sum(Math.sin), sum(Math.cos)) * 180) / Math.PI;
   const centre = [median(places.map(([lat]) => lat)), median(places.map((place) => near(...place, middle)[1]))];
@@ -46,9 +49,3 @@ export function withoutStrays(places) {
 export const uncovered = () => L.bounds([0, 0], map.getSize().subtract([covered(), 0]));
 export const isInView = ([lat, lon]) => uncovered().contains(map.latLngToContainerPoint(near(lat, lon)));
 const covered = () => (byId("inbound").offsetTop < map.getSize().y ? 300 : 0);
-
-/** Web Mercator, with the world from 0 to 1. */
-export function project(lat, lon) {
-  const { x, y } = L.CRS.EPSG3857.latLngToPoint(L.latLng(lat, lon), 0);
-  return [x / 256, y / 256];
-}

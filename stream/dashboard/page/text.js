@@ -22,13 +22,18 @@ export const row = (tone, name, share, value) => element("div", `row ${tone}`, .
 
 export const colour = (tone) => getComputedStyle(document.documentElement).getPropertyValue(`--${tone}`);
 
-export const count = (number) => (number == null ? "–" : Math.round(number).toLocaleString("en"));
+// Making a format takes far longer than using it.
+const NUMBER = new Intl.NumberFormat("en");
+const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
+const MOMENT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
+
+export const count = (number) => (number == null ? "–" : NUMBER.format(Math.round(number)));
 export const amount = (number) => (number > 0 && number < 9.95 ? number.toFixed(1) : count(number));
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1 %" : `${Math.round(100 * share)} %`);
 export const distance = (m) => (m < 995 ? `${Math.round(m / 10) * 10} m` : `${amount(m / 1000)} km`);
 export const position = (lat, lon) => `${lat.toFixed(4)}, ${lon.toFixed(4)}`;
-export const clock = (ts) => new Date(ts * 1000).toLocaleTimeString([], { timeStyle: "short" });
-export const moment = (ts) => new Date(ts * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const clock = (ts) => CLOCK.format(ts * 1000);
+export const moment = (ts) => MOMENT.format(ts * 1000);
 
 export function duration(seconds) {
   const minutes = Math.round(seconds / 60);

@@ -1,12 +1,14 @@
 // Draws the whole fleet on one canvas, and finds the vehicle under the pointer.
 
 import { drawnAt, fleet, isOnMap, toneOf } from "./fleet.js";
-import { L, map, project } from "./map.js";
+import { L, map } from "./map.js";
+import { project } from "./mercator.js";
 import { colour, element } from "./text.js";
 
 const CROWD = 800; // past this many in view, vehicles are dots that move once a frame
 const RIPPLE_MS = 2000;
 const REACH_PX = 18;
+const DOT_PX = 2.5;
 const TONES = ["idle", "unknown", "later", "next", "soon"];
 const COLOURS = Object.fromEntries([...TONES, "truth", "ink", "guess"].map((tone) => [tone, colour(tone)]));
 const still = matchMedia("(prefers-reduced-motion: reduce)");
@@ -17,6 +19,7 @@ const overlay = L.svgOverlay(canvas, map.getBounds(), { pane: "shadowPane" }).ad
 const label = L.tooltip({ direction: "top", offset: [0, -6] });
 const icon = L.divIcon({ className: "badge", iconSize: [24, 24] });
 const badge = L.marker([0, 0], { icon, zIndexOffset: 2000, interactive: false, keyboard: false });
+let dots = null; // pixels, for a crowd
 let inView = [];
 let chosen = null;
 let picked = null; // the ids of those bound for the chosen place
@@ -54,21 +57,25 @@ function draw() {
   if (now - drawnAtMs < 25) return redraw();
   drawnAtMs = now;
   const { x: width, y: height } = map.getSize();
-  const toScreen = clear(width, height);
+  const { xOf, yOf } = clear(width, height);
+  const toScreen = ([x, y]) => [xOf(x), yOf(y)];
   const gliding = inView.length <= CROWD && !still.matches;
   inView = [];
   for (const vehicle of fleet.values()) {
     if (!isOnMap(vehicle, now)) continue;
-    const [x, y] = toScreen(gliding ? drawnAt(vehicle, now) : vehicle.point);
+    const point = gliding ? drawnAt(vehicle, now) : vehicle.point;
+    const x = xOf(point[0]), y = yOf(point[1]);
     if (x > -40 && y > -40 && x < width + 40 && y < height + 40) inView.push({ vehicle, x, y, tone: toneOf(vehicle, now) });
   }
   const alpha = chosen ? 0.5 : 1;
+  const crowded = inView.length > CROWD;
+  if (crowded) drawDots(alpha);
+  const arrows = !crowded ? inView : picked?.size ? inView.filter(({ vehicle }) => picked.has(vehicle.id)) : [];
   for (const tone of TONES) {
     Object.assign(pen, { fillStyle: COLOURS[tone], strokeStyle: COLOURS[tone], globalAlpha: alpha, lineWidth: 2 });
-    for (const shown of inView) {
+    for (const shown of arrows) {
       if (shown.tone !== tone) continue;
       if (picked?.has(shown.vehicle.id)) drawVehicle(shown, toScreen, 1, 10);
-      else if (inView.length > CROWD) pen.fillRect(shown.x - 1.25, shown.y - 1.25, 2.5, 2.5);
       else drawVehicle(shown, toScreen, alpha, width < 500 ? 5 : 6.5);
     }
   }
@@ -77,7 +84,7 @@ function draw() {
     const vehicle = fleet.get(chosen.vehicle_id);
     drawChosen(vehicle, toScreen(gliding ? drawnAt(vehicle, now) : vehicle.point), toScreen);
   } else badge.remove();
-  if (inView.length <= CROWD && !still.matches && now < busyUntil) redraw();
+  if (!crowded && !still.matches && now < busyUntil) redraw();
 }
 
 /** Lays an empty canvas over the view, and returns how a point of the world lands on it. */
@@ -91,7 +98,27 @@ function clear(width, height) {
   const world = 256 * 2 ** map.getZoom();
   const { x: left, y: top } = map.getPixelBounds().min;
   const centre = (left + width / 2) / world;
-  return ([x, y]) => [(x + Math.round(centre - x)) * world - left, y * world - top];
+  return { xOf: (x) => (x + Math.round(centre - x)) * world - left, yOf: (y) => y * world - top };
+}
+
+/** Sets the pixels itself, which is several times quicker than a canvas call for each vehicle. */
+function drawDots(alpha) {
+  const { width, height } = canvas;
+  if (!width || !height) return;
+  if (dots?.width !== width || dots.height !== height) dots = new ImageData(width, height);
+  const pixels = new Uint32Array(dots.data.buffer).fill(0);
+  const [ratio, size] = [devicePixelRatio, Math.round(DOT_PX * devicePixelRatio)];
+  for (const tone of TONES) {
+    const channels = COLOURS[tone].match(/\w\w/g).map((hex) => parseInt(hex, 16));
+    const [pixel] = new Uint32Array(Uint8Array.of(...channels, 255 * alpha).buffer);
+    for (const shown of inView) {
+      if (shown.tone !== tone) continue;
+      const left = Math.round(shown.x * ratio - size / 2), top = Math.round(shown.y * ratio - size / 2);
+      if (left < 0 || top < 0 || left + size > width || top + size > height) continue;
+      for (let y = top; y < top + size; y++) for (let x = left; x < left + size; x++) pixels[y * width + x] = pixel;
+    }
+  }
+  pen.putImageData(dots, 0, 0);
 }
 
 function line(points) {
