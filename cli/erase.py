@@ -21,10 +21,7 @@ from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 _INPUTS = {"riders": "taps", "vehicles": "pings"}
-_UNCHANGED = (
-    "A running dashboard lists a vehicle for up to a day more. Models that were trained on their data, and your "
-    "consumers' copies, are not changed."
-)
+_UNCHANGED = "Models that were trained on their data, and your consumers' copies, are not changed."
 _IN_CHANGELOG = {"pings": "about 80 minutes", "taps": "about three hours"}  # two rounds, and then compaction
 
 

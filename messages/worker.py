@@ -76,6 +76,7 @@ class Status(OfPartition, kw_only=True):
     modes: Count | None = None
     next_cells: Count | None = None
     open_trips: Count | None = None
+    erased: Annotated[list[Name], Meta(description="Vehicles erased since the last report.")] | None = None
     # Of taps:
     taps: Count | None = None
     exits: Count | None = None

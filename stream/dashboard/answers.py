@@ -68,7 +68,7 @@ class Vehicle(Struct, kw_only=True):
     lat: float
     lon: float
     arrives_in_s: Left
-    site: Annotated[str | None, Meta(description="The likeliest, or between trips where the last one ended.")]
+    site: Annotated[str | None, Meta(description="If its probability is over 0.5; or where the last trip ended.")]
     zone: Annotated[str | None, Meta(description="That of its predicted destination, or of the last end.")]
     late: Annotated[bool, Meta(description="Its predicted arrival is after the `due_ts` that it was given.")]
     prediction: Annotated[Prediction | None, Meta(description="Its latest, however old.")]
@@ -131,7 +131,7 @@ class Site(Struct, kw_only=True):
     lat: float | None = None
     lon: float | None = None
     radius_m: float | None = None
-    coming: Annotated[int, Meta(description="Live vehicles bound for it, at a probability of 0.1 or more.")]
+    coming: Annotated[int, Meta(description="Live vehicles bound for it, at a probability over 0.5.")]
 
 
 class Sites(Page, kw_only=True):

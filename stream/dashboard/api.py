@@ -16,7 +16,7 @@ from boundfor.stream.dashboard.places import Places, folded
 from boundfor.stream.dashboard.trips import Shown
 
 T = TypeVar("T")
-LIKELY = a.SiteQuery().min_probability
+LIKELY = 0.5  # a vehicle is said to be bound for a site only if that is more likely than not
 
 
 class UnknownError(Exception):
@@ -80,7 +80,7 @@ class Api:
         if not named and name not in sites.numbers:
             raise UnknownError(f"no site is named {name!r}: give the dashboard the worker's --sites")
         vehicles, page = self._soonest((each for each in named if each[2] >= query.min_probability), query)
-        coming = Counter(name for trip, _, chance in named if chance >= LIKELY and trip.state(now) == "live")
+        coming = Counter(name for trip, _, chance in named if chance > LIKELY and trip.state(now) == "live")
         outline = sites[name].outline if name in sites.numbers else None
         outline = None if outline is None else mapping(outline)
         return a.SiteDetail(site=self._site(name, coming), outline=outline, vehicles=vehicles, **page)
@@ -153,7 +153,7 @@ class Api:
         ends = [_end(trip.prediction) if trip.prediction and not trip.ending else trip.place for trip in shown]
         for trip, zone in zip(shown, self._places().zones_at(ends), strict=True):
             said, (lat, lon) = trip.prediction, trip.place
-            likeliest = said.sites[0].name if said and said.sites and said.sites[0].probability >= LIKELY else None
+            likeliest = said.sites[0].name if said and said.sites and said.sites[0].probability > LIKELY else None
             vehicle = a.Vehicle(
                 vehicle_id=trip.key[0],
                 state=trip.state(now),
@@ -197,7 +197,7 @@ class Api:
             site.name
             for trip, said in self.feed.board.trips.under_way(now)
             for site in said.sites or ()
-            if site.probability >= LIKELY and trip.state(now) == "live"
+            if site.probability > LIKELY and trip.state(now) == "live"
         )
 
     def _site(self, name: str, coming: Counter[str]) -> a.Site:

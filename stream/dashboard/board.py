@@ -7,19 +7,20 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
-from boundfor.messages import Event, Inbound, Mode, NextCell, Prediction, Reject, Status, Trip
+from boundfor.messages import Event, Inbound, Mode, NextCell, OfTrip, Prediction, Reject, Status, Trip
 from boundfor.messages.destination import Arrivals
 from boundfor.messages.worker import Miss
 from boundfor.stream.dashboard.answers import Workers, ZoneForecast
 from boundfor.stream.dashboard.recent import Recent
-from boundfor.stream.dashboard.rejects import RecentRejects
-from boundfor.stream.dashboard.trips import KEEP_S, Ending, Trips
+from boundfor.stream.dashboard.rejects import RecentRejects, vehicle_of
+from boundfor.stream.dashboard.trips import KEEP_S, MAX_OPEN, Ending, Trips
 from boundfor.stream.kafka.topics import Topics
 
 STALE_S = 20  # a partition reports every few seconds, and takes about ten to move to another worker
 MAX_EVENTS = 10_000
 _MAX_PARTITIONS = 4096
 _RATE_REPORTS = 4
+_COMMIT_S = 2  # what came before an erasure may be stamped this much later than the report of it
 
 
 class Board:
@@ -27,6 +28,7 @@ class Board:
         self.trips, self._app_id, self._unreadable = Trips(timeout_s), topics.app_id, 0
         self._reports = Recent[int, list[Status]](KEEP_S, _MAX_PARTITIONS)
         self._inbound = Recent[int, Inbound](KEEP_S, _MAX_PARTITIONS)
+        self._erased, self._erasures = Recent[str, float](KEEP_S, MAX_OPEN), 0  # until when, by the worker's clock
         self.events: deque[tuple[float, Event]] = deque(maxlen=MAX_EVENTS)  # each with when it happened
         self.rejects = RecentRejects(topics)
         self.readers: dict[str, tuple[json.Decoder[Any], Callable[..., None]]] = {
@@ -44,8 +46,11 @@ class Board:
         self.summary: dict[str, Any] = {}
         self.tick(0)
 
-    def add(self, topic: str, value: bytes | None, at: float, key: bytes | None = None) -> None:
-        """A record that does not fit its type is skipped, so no junk reaches a browser."""
+    def add(self, topic: str, value: bytes | None, at: float, key: bytes | None = None, written: float = 0) -> None:
+        """A record that does not fit its type is skipped, so no junk reaches a browser.
+
+        So is one that was `written` before its vehicle was erased, since the topics are read in any order.
+        """
         decoder, add = self.readers[topic]
         try:
             message = decoder.decode(value or b"")
@@ -53,13 +58,14 @@ class Board:
             self._unreadable += 1
             return
         if isinstance(message, Reject):
-            add(message, at, key)
-        else:
+            if not self._is_erased(vehicle_id := vehicle_of(message, key), written):
+                add(message, at, vehicle_id)
+        elif not (isinstance(message, OfTrip) and self._is_erased(message.vehicle_id, written)):
             add(message, at)
 
     def tick(self, now: float) -> None:
         """Forgets what has grown old, and sums up the rest. A worker's last figures stay, marked as stale."""
-        for table in (self.trips, self._reports, self._inbound):
+        for table in (self.trips, self._reports, self._inbound, self._erased):
             table.expire(now)
         self.has_worker = bool(self._reports) and now - self._reports.newest_at() <= STALE_S
         age_s = now - self._reports.oldest_at() if self._reports else 0
@@ -71,7 +77,20 @@ class Board:
             "zones": self.zones if self._inbound else None,
             "scores": _scores(self.trips.endings()),
             "unreadable": self._unreadable,
+            "erasures": self._erasures,
         }
+
+    def _is_erased(self, vehicle_id: str | None, written: float) -> bool:
+        until = self._erased.get(vehicle_id or "")
+        return until is not None and written <= until
+
+    def _erase(self, vehicle_ids: set[str], until: float, at: float) -> None:
+        for vehicle_id in vehicle_ids:
+            self._erased.put(vehicle_id, until, at)
+        self.trips.erase(vehicle_ids)
+        self.rejects.erase(vehicle_ids)
+        self.events = deque((each for each in self.events if each[1].vehicle_id not in vehicle_ids), MAX_EVENTS)
+        self._erasures += 1
 
     def _add_event(self, event: Event, at: float) -> None:
         self.events.append((at if event.run else min(at, event.ts), event))  # a replay keeps the times of the past
@@ -81,6 +100,8 @@ class Board:
             earlier = self._reports.get(status.partition) or []
             earlier = [report for report in earlier if report.ts < status.ts and _pings(report) <= _pings(status)]
             self._reports.put(status.partition, [*earlier, status][-_RATE_REPORTS:], at)
+            if status.erased:
+                self._erase(set(status.erased), status.ts + _COMMIT_S, at)
 
     def _add_inbound(self, inbound: Inbound, at: float) -> None:
         if inbound.app_id == self._app_id:

@@ -103,8 +103,9 @@ async def _read(consumer: AIOKafkaConsumer, board: Board, history: Offsets) -> N
         for tp, records in polled.items():
             for record in records:
                 # Old records are dated by the worker's clock, and new ones by ours, in case the two differ.
-                at = min(now, record.timestamp / 1000) if record.offset < history[tp] else now
-                board.add(tp.topic, record.value, at, record.key)
+                written = record.timestamp / 1000
+                at = min(now, written) if record.offset < history[tp] else now
+                board.add(tp.topic, record.value, at, record.key, written)
         await asyncio.sleep(0 if history else _TICK_S)  # lets the web server answer requests
 
 

@@ -1,7 +1,7 @@
 """A mapping that is limited in size and in age."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -36,6 +36,10 @@ class Recent(Generic[K, V]):
 
     def drop(self, key: K) -> None:
         self._entries.pop(key, None)
+
+    def drop_all(self, is_unwanted: Callable[[K], bool]) -> None:
+        for key in list(filter(is_unwanted, self._entries)):
+            del self._entries[key]
 
     def newest_first(self) -> Iterator[V]:
         return (value for _, value in reversed(self._entries.values()))

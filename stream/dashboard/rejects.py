@@ -23,12 +23,17 @@ class RecentRejects:
         route = topics.route()
         self._sources = route.input, route.rekeyed  # the topic also holds other apps' rejects, and riders' taps
         self._vehicles: dict[str, deque[str | None]] = defaultdict(lambda: deque(maxlen=KEPT))
-        self._latest: dict[str, tuple[float, Reject]] = {}
+        self._latest: dict[str, tuple[float, Reject, str | None]] = {}
 
-    def add(self, reject: Reject, at: float, key: bytes | None) -> None:
-        if reject.topic in self._sources and (reject.reason in self._latest or len(self._latest) < _MAX_REASONS):
-            self._vehicles[reject.reason].append(_vehicle_of(reject, key))
-            self._latest[reject.reason] = at, reject
+    def add(self, reject: Reject, at: float, vehicle_id: str | None) -> None:
+        if reject.topic in self._sources and (reject.reason in self._vehicles or len(self._vehicles) < _MAX_REASONS):
+            self._vehicles[reject.reason].append(vehicle_id)
+            self._latest[reject.reason] = at, reject, vehicle_id
+
+    def erase(self, vehicle_ids: set[str]) -> None:
+        self._latest = {reason: each for reason, each in self._latest.items() if each[2] not in vehicle_ids}
+        for reason, recent in self._vehicles.items():
+            self._vehicles[reason] = deque((each for each in recent if each not in vehicle_ids), KEPT)
 
     def reasons(self, totals: dict[str, int], now: float) -> list[Reason]:
         """Those in the workers' `totals`, then any that they have yet to report."""
@@ -41,7 +46,7 @@ class RecentRejects:
         return found
 
 
-def _vehicle_of(reject: Reject, key: bytes | None) -> str | None:
+def vehicle_of(reject: Reject, key: bytes | None) -> str | None:
     with suppress(DecodeError, UnicodeError, RecursionError):
         return str(json.decode(reject.value, type=_Named).vehicle_id)[:_MAX_ID]
     return key[:_MAX_ID].decode(errors="replace") if key else None

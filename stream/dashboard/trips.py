@@ -173,6 +173,11 @@ class Trips:
         for table in (self.vehicles, self.open, self._spans, self.modes, self.cells):
             table.expire(now)
 
+    def erase(self, vehicle_ids: set[str]) -> None:
+        self.vehicles.drop_all(vehicle_ids.__contains__)
+        for table in (self.open, self.ended, self._spans, self.modes, self.cells):
+            table.drop_all(lambda key: key[0] in vehicle_ids)
+
     def endings(self) -> Iterator[Ending]:
         return (trip.ending for trip in self.ended.newest_first() if trip.ending)
 

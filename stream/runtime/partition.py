@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hear of it
 _SLICE_S, _PAUSE_S = 0.1, 0.005  # of preparing a state, and of letting the other partitions go on
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
+_ERASED_NAMES = 200  # in one status, which must fit in a record
 
 Writes = dict[TopicPartition, Sequence[Output]]
 
@@ -195,7 +196,7 @@ class Partition:
         # 1. Take outputs, envelopes, state and offsets with no await between, so that they are of one moment.
         drained, self._drained = self._drained, None
         elapsed_s, report = schedule.begin_commit()
-        if report:
+        if report or buffer.state.erased:
             self._report(buffer)
         writes = self._take_outputs(buffer.state)
         for home, envelopes in buffer.checkpoint(heartbeat=report).items():
@@ -248,6 +249,10 @@ class Partition:
             processor.held: held,
             "models": processor.models,
         }
+        erased, state.erased = list(dict.fromkeys(state.erased)), []
+        for at in range(0, len(erased), _ERASED_NAMES):
+            named = {"id": f"{head['id']}-{at}", "erased": erased[at : at + _ERASED_NAMES]}
+            state.outbox["status"].append((key.encode(), orjson.dumps(head | status | named)))
         for kind, fields in {"status": status, **processor.reports(state)}.items():
             state.outbox[kind].append((key.encode(), orjson.dumps(head | fields)))
         self._metrics.show(processor, self.number, lag, held)

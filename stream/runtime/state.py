@@ -93,6 +93,7 @@ class PartitionState:
     # Not part of a checkpoint:
     outbox: defaultdict[str, list[Output]] = field(default_factory=lambda: defaultdict(list))  # by kind of output
     errors: list[dict[str, float]] = field(default_factory=list)  # of trips that have just ended
+    erased: list[str] = field(default_factory=list)  # vehicles that the next status is to name
 
     def unsent(self) -> int:
         return sum(map(len, self.outbox.values()))

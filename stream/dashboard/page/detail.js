@@ -128,7 +128,7 @@ function place({ site, zone, total }, vehicles) {
     ...(site?.lat == null ? [] : [note(`Site at ${position(site.lat, site.lon)}`)]),
     ...(zone ? [fact("Expected in 5, 10, 15 min", zone.expected.map(amount).join(", "))] : []),
     section(
-      total ? `${count(total)} bound here, soonest first` : "Bound here",
+      total ? `${count(total)} ${site ? "may be " : ""}bound here, soonest first` : "Bound here",
       rows(links),
       ...(total > links.length ? [note(`${count(total - links.length)} more will come later.`)] : []),
       ...(total ? [] : [note("No vehicle is known to be on its way.")]),

@@ -240,6 +240,7 @@ class PingProcessor:
             state.fleet.erase(order.name)
             self._keeper.erase(state, order.name)
             state.counts["erasures"] += 1
+            state.erased.append(order.name)
         else:
             TripStore(state).adopt(order.entries)
             self._note_ends(state)

@@ -12,6 +12,7 @@ from jsonschema import Draft202012Validator
 from yarl import URL
 
 from boundfor.replay.sites import read_sites
+from boundfor.stream.dashboard.answers import Culprit
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
@@ -99,6 +100,25 @@ def test_a_vehicle_says_where_it_is_bound_and_whether_that_is_news(get):
     assert 800 < far["arrives_in_s"] <= far["prediction"]["eta_s"] == 900
     assert (quiet["state"], quiet["arrives_in_s"], quiet["age_s"] >= 300) == ("silent", None, True)
     assert (done["state"], done["arrives_in_s"], done["ending"]["duration_s"]) == ("between_trips", None, 75)
+
+
+def test_a_site_that_is_only_possible_is_not_given_as_the_answer(get, feed):
+    fed((Topics.predictions, bound("maybe", BAKERY, 300, probability=0.21)), board=feed.board, at=time.time())
+    bakery = get(f"/api/sites/{quote(BAKERY, safe='')}")
+    assert (get("/api/vehicles/maybe")["site"], bakery["site"]["coming"], "maybe" in ids(bakery)) == (None, 2, True)
+
+
+def test_an_erased_vehicle_is_in_no_answer_until_it_sends_again(get, feed):
+    now, earlier = time.time(), orjson.dumps(bound("near", BAKERY, 200))
+    fed(status(0, now, 9, erased=["near", "done", "7"]), board=feed.board, at=now)
+    feed.board.add(Topics.predictions, earlier, now, written=now - 1)  # its topic is read later
+    fed(reject("bad_ts", '{"vehicle_id": 7}'), board=feed.board, at=now)
+    assert {"near", "done"} & {*ids(get("/api/vehicles"))} == set()
+    assert (get("/api/events")["events"], list(feed.board.trips.endings())) == ([], [])
+    assert list(feed.board.rejects.reasons({"bad_ts": 1}, now)[0].vehicles) == [Culprit("8", 1)]
+    assert feed.board.rejects.reasons({"bad_ts": 1}, now)[0].example is None
+    feed.board.add(Topics.predictions, earlier, now, written=now + 10)
+    assert len(get("/api/vehicles/near")["steps"]) == 1
 
 
 def test_any_id_has_an_address(get):

@@ -16,6 +16,7 @@ from tests.feeds import drive
 from tests.stream.dashboard.browser import TIMEOUT_MS, chromium, dashboard, new_page
 from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, bound, event, fare, write_sites
 from tests.stream.processors.pings.rig import Rig, keyed
+from tests.traffic import run
 
 ZONES = {f"<b>Ward</b> {n}/6": (-97.84 + 0.025 * n, -97.815 + 0.025 * n) for n in range(6)}  # west and east
 BAKERY_ZONE = list(ZONES)[4]
@@ -26,6 +27,11 @@ ON_SCREEN = """async ([lat, lon]) => {
   return { at: [left + x, top + y], painted: data.some((value, n) => n % 4 === 3 && value > 200) };
 }"""
 ZOOM = """async () => (await import("/page/map.js")).map.getZoom()"""
+IS_BARE = """() => {
+  const backdrop = document.querySelector("canvas.backdrop"), pen = new OffscreenCanvas(2000, 2000).getContext("2d");
+  if (backdrop) pen.drawImage(backdrop, 0, 0);
+  return new Set(new Uint32Array(pen.getImageData(0, 0, 2000, 2000).data.buffer)).size <= 2;
+}"""
 LOOK = """async ([lat, lon, zoom]) => {
   (await import("/page/map.js")).map.setView([lat, lon], zoom, { animate: false });
 }"""
@@ -138,8 +144,8 @@ def test_a_vehicle_is_followed_by_mouse_from_trip_to_trip(city, page):
     page.go_back()
     expect(row(page, MARKUP)).to_contain_text("between trips")
     row(page, MARKUP).click()
-    for run, trip in (("first", "second"), ("restarted", "third")):
-        later = [ping._replace(run=run, trip_id=trip, ts_ms=ping.ts_ms + 600_000) for ping in pings[:4]]
+    for name, trip in (("first", "second"), ("restarted", "third")):
+        later = [ping._replace(run=name, trip_id=trip, ts_ms=ping.ts_ms + 600_000) for ping in pings[:4]]
         site.produce(keyed(later))
         expect(detail).to_contain_text(f"Trip {trip}Arrives at")
     page.click("#back")
@@ -233,6 +239,20 @@ def test_a_destination_sent_to_the_worker_shows_with_its_site_and_events(city, p
     expect(detail.locator(".coming", has_text="told")).to_contain_text("late")
 
 
+def test_an_erased_vehicle_leaves_the_page_with_its_track(city, page):
+    city.site.produce(keyed(fare("private", 12, at=(31.5, -97.1))))
+    _, detail = visit(page, city)
+    row(page, "private").click()
+    expect(detail).to_contain_text("set off")
+    wait_for(lambda: not page.evaluate(IS_BARE), "its track on the backdrop")
+    assert run("erase", "private", env=city.site.env).returncode == 0
+    expect(detail).to_contain_text("No vehicle with this id")
+    wait_for(lambda: page.evaluate(IS_BARE), "its track to go", 30)
+    page.click("#back")
+    expect(row(page, "quiet")).to_be_visible()
+    expect(row(page, "private")).to_have_count(0)
+
+
 def test_rows_are_finger_sized_on_a_phone_and_show_long_names_whole(city, page):
     publish(city.site, "predictions", [bound(name := "refrigerated-lorry-" * 5, DEPOT, 300)])
     page.set_viewport_size({"width": 390, "height": 844})
@@ -306,3 +326,10 @@ def test_the_page_comes_back_without_a_reload(page, tmp_path):
         place = rig.messages("predictions")[-2]["destination"]
         expect(detail).to_contain_text(f"Bound for{place['lat']:.4f}, {place['lon']:.4f}")
         expect(page.locator("#map .badge").first).to_be_in_viewport()
+        wait_for(lambda: not page.evaluate(IS_BARE), "tracks on the backdrop")
+        crowd = [rig.messages("predictions")[-2] | {"vehicle_id": f"{n}", "lon": -179.99} for n in range(1000)]
+        publish(site, "predictions", crowd)
+        page.goto(f"http://127.0.0.1:{port}/?again")  # the browser remembers the login
+        expect(page.locator("#more")).to_contain_text("962 left")
+        page.evaluate(LOOK, [crowd[0]["lat"], -179.99, 13])
+        wait_for(lambda: painted_at(page, SimpleNamespace(**crowd[0])), "a crowd, which is drawn as dots")
