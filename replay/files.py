@@ -15,7 +15,7 @@ from boundfor.replay.formats.ping_table import ping_layout, read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.merge import merge
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import PORTO_CONTEST_FILES, Source, UnrecognisedError, check_exists, sources
+from boundfor.replay.sources import PORTO_CONTEST_FILES, Source, UnrecognisedError, check_exists, is_binary, sources
 from boundfor.replay.tables.geojson import is_geojson
 from boundfor.replay.tables.reader import tables
 from boundfor.replay.walk import walk
@@ -56,14 +56,8 @@ def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
                 return None
             if not messages.starts_well(source, reading):  # then it may have to be refused
                 any(not _fault(block) for block in _unsorted([path], reading.afresh()) if len(block))
-        return _values(path, reading)
+        return chain.from_iterable(messages.topic_values(each, reading) for each in sources(path))
     return None
-
-
-def _values(path: Path, reading: Reading) -> Iterator[bytes]:
-    for source in sources(path):
-        with source.explained():
-            yield from messages.topic_values(source, reading)
 
 
 def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
@@ -116,7 +110,7 @@ def _format(source: Source, reading: Reading) -> Callable[[Source, Reading], Ite
     if messages.REC_LINE.match(start):
         return messages.read_rec
     mapped = "lat" in reading.wire.fields and '"features"' not in start  # features that --field makes messages of
-    if not start or (is_geojson(start) and not mapped) or start.count("\0") > len(start) / 50 + 1:
+    if not start or (is_geojson(start) and not mapped) or is_binary(start):
         return _read_tables
     if messages.is_json_lines(source, start, reading):
         return messages.read_json_lines

@@ -5,7 +5,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -34,7 +33,11 @@ class Reading:
     columns: Sequence[str] = ()  # the header of tables that have none, as a list or with commas
 
     def __post_init__(self) -> None:
-        self.zone: tzinfo | None = _zone(self.timezone) if self.timezone else None
+        try:
+            name = "UTC" if (self.timezone or "").upper() in ("UTC", "GMT", "Z") else self.timezone
+            self.zone = ZoneInfo(name) if name else None
+        except (KeyError, ValueError, OSError) as error:
+            raise BoundforError(f"--timezone {name} is unknown: give a name such as Europe/Lisbon or UTC") from error
         try:
             b"\0\0\0\0".decode(self.encoding)
         except (LookupError, ValueError) as error:
@@ -109,10 +112,3 @@ class Reading:
 
 def _digest(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:11])
-
-
-def _zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo("UTC" if name.upper() in ("UTC", "GMT", "Z") else name)
-    except (KeyError, ValueError, OSError) as error:
-        raise BoundforError(f"--timezone {name} is unknown: give a name such as Europe/Lisbon or UTC") from error

@@ -14,7 +14,7 @@ from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, check_exists, sources
+from boundfor.replay.sources import Source, sources
 from boundfor.replay.tables.cells import Column
 from boundfor.replay.tables.geojson import features, is_geojson
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places, shapes
@@ -42,7 +42,6 @@ Row = tuple[str, str, str, Any]  # where it stands in the file, name, radius, an
 
 def read_sites(path: Path, reading: Reading | None = None) -> Sites:
     """One bad row refuses the file: a site that was quietly left out would never be announced."""
-    check_exists(path)
     reading, found = Reading(encoding=reading.encoding) if reading else Reading(), dict[str, tuple[str, Site]]()
     for source in sources(path):
         with source.explained():

@@ -9,11 +9,11 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any
 from urllib.parse import unquote
 
 import ijson  # type: ignore[import-untyped]
@@ -41,7 +41,7 @@ class UnrecognisedError(BoundforError):
 @dataclass(frozen=True)
 class Source:
     path: PurePosixPath  # an archive counts as a folder
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
     named: bool  # by the user, not found in a folder or among an archive's members
 
     def __str__(self) -> str:
@@ -66,8 +66,10 @@ class Source:
         """The first of its text, by which its format is told. Empty for Parquet and XLSX, which are not text."""
         return "" if self.head.startswith((PARQUET, ZIP)) else self.head.decode(encoding, "replace").lstrip()
 
-    def text(self, encoding: str) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self.open(), encoding)
+    @contextmanager
+    def text(self, encoding: str, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
+        with self.open() as stream, io.TextIOWrapper(stream, encoding, errors) as text:
+            yield text
 
     def lines(self, encoding: str) -> Generator[str, None, None]:
         with self.text(encoding) as text:
@@ -117,11 +119,10 @@ class Source:
     def explained(self, cure: str = ENCODING_CURE) -> Iterator[None]:
         """Turns the failures of unpacking and decoding into one line that names this file."""
         try:
-            yield
+            with blaming(f"{self} is damaged or cut short", *UNPACKING_ERRORS):
+                yield
         except UnicodeError as error:
             raise self.not_text(cure) from error
-        except UNPACKING_ERRORS as error:
-            raise BoundforError(f"{self} is damaged or cut short: {error}") from error
         except OSError as error:
             raise BoundforError(f"{self}: {error.strerror or error}") from error
 
@@ -130,6 +131,19 @@ class Source:
         if not {suffix.lower() for suffix in self.path.suffixes} & TEXT_SUFFIXES:
             return UnrecognisedError(f"{self} is not a file of pings or journeys: it is neither text, Parquet nor XLSX")
         return BoundforError(f"{self} is in another text encoding: {cure}")
+
+
+@contextmanager
+def blaming(problem: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turns a library's errors into one line that begins with the problem."""
+    try:
+        yield
+    except errors as error:
+        raise BoundforError(f"{problem}: {error}") from error
+
+
+def is_binary(start: str) -> bool:
+    return start.count("\0") > len(start) / 50 + 1
 
 
 def _printable(name: str) -> str:
@@ -168,7 +182,7 @@ def _unpack(source: Source, depth: int) -> Iterator[Source]:
         elif depth == MAX_NESTING:
             raise BoundforError(f"{source} is packed more than {MAX_NESTING} times over: unpack it first")
         elif magic.startswith(GZIP):
-            yield from _unpack(replace(source, open=lambda: _Gunzipped.of(source.open())), depth + 1)
+            yield from _unpack(replace(source, open=partial(_gunzipped, source)), depth + 1)
         else:
             with source.seekable() as stream, zipfile.ZipFile(stream) as archive:
                 if "xl/workbook.xml" in archive.namelist():
@@ -194,11 +208,7 @@ def _members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
     return [Source(source.path / path, partial(archive.open, files[path]), named) for path in sorted(files)]
 
 
-class _Gunzipped(gzip.GzipFile):
-    """Closes the stream under it, which GzipFile does only for files that it opened itself."""
-
-    @classmethod
-    def of(cls, packed: IO[bytes]) -> IO[bytes]:
-        stream = cls(fileobj=packed, mode="rb")
-        stream.myfileobj = cast(io.FileIO, packed)
-        return cast(IO[bytes], stream)
+@contextmanager
+def _gunzipped(source: Source) -> Iterator[Any]:
+    with source.open() as packed, gzip.open(packed) as stream:
+        yield stream

@@ -8,9 +8,6 @@ from boundfor.tracks.rules import Rules
 log = logging.getLogger(__name__)
 
 _LEAST_PINGS = 20
-_CLOCK = (
-    "their times are far from those of the pings before them. Check the trackers' clocks, and that no two share an id"
-)
 _CAUSES = {
     "parked": "their vehicles stayed within {stop_radius_m:g} m of one spot. If they were moving, lower "
     "--stop-radius-m, or mark trips with --trip-when or a trip_id",
@@ -23,7 +20,8 @@ _CAUSES = {
     "jump": "they were out of reach at {max_speed_kmh:g} km/h. Raise --max-speed-kmh, or check that no two vehicles "
     "share an id",
     "far_ahead": "they came over {timeout_s} s after the ping before. For so slow a tracker, raise --timeout-s",
-    "wrong_clock": _CLOCK,
+    "wrong_clock": "their times are far from those of the pings before them. Check the trackers' clocks, and that "
+    "no two share an id",
     "stale_position": "they went back to earlier coordinates. Check that no two vehicles share an id",
     "inaccurate": "they state a far worse accuracy than their tracker's other fixes. If that field is not in metres, "
     "map another with --field accuracy=NAME",

@@ -214,7 +214,7 @@ def _brief(track: Track, first: int, stop: int) -> bool:
 def _began_on_wrong_clock(track: Track, first: int, index: int) -> bool:
     """Whether the fixes before a long gap are too few for a trip, or the vehicle drives on as if there were no gap."""
     if index - first <= 2:
-        return index - first == 1 or track[index - 1][0] - track[first][0] < BRIEF_MS
+        return track[index - 1][0] - track[first][0] < BRIEF_MS
     a, b, c = track[index - 2], track[index - 1], track[index]
     drives_on = metres(b, c) < 3 * metres(a, b) and metres(a, c) > 1.3 * metres(a, b)
     return _brief(track, first, index) and (drives_on or c[0] - b[0] > ABSENCE_MS)

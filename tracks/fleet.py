@@ -135,9 +135,8 @@ class Fleet:
         end_ms = max((trip.track[-1][0] for trip in self.trips.values() if len(trip.track) > 2), default=0)
         for trip in list(self.trips.values()):
             recent = trip.start is not None and end_ms - trip.track[-1][0] < self.rules.timeout_s * 1000
-            self._drop(
-                trip, "unfinished" if recent and not standing(trip.track, self.rules.stop_radius_m) else "timeout"
-            )
+            moving = recent and not standing(trip.track, self.rules.stop_radius_m)
+            self._drop(trip, "unfinished" if moving else "timeout")
 
     def open_trips(self) -> int:
         return sum(trip.start is not None for trip in self.trips.values())

@@ -193,11 +193,8 @@ class Track(Fixes):
         self._doubt(self.index(run[0][0]))
         self.doubts = tuple(doubt for doubt in self.doubts if doubt not in run)
         if not self.reachable(self[-1], run[0], self._pace(run[-1], fix)) and not self._thaw(run[0], run[1:]):
-            if (
-                len(self) > 1
-                and metres(self[-2], run[0]) < metres(self[-2], self[-1])
-                and self.reachable(self[-2], run[0])
-            ):
+            before = self[max(0, len(self) - 2)]
+            if metres(before, run[0]) < metres(before, self[-1]) and self.reachable(before, run[0]):
                 self._doubt(len(self) - 1)  # it was the last fix that was wrong
             else:
                 self.jumps = (*self.jumps[1 - _MAX_DOUBTS :], run[0][0])
@@ -213,20 +210,19 @@ class Track(Fixes):
 
         That takes other fixes `after` it, unless the feed is polled: then every position is repeated for a while.
         """
-        lately = self.index(self[-1][0] - PROMPT_MS) * SIZE
-        first = self.data.find(self.data[-8:], lately) // SIZE
-        if first:
-            earlier = self[
-                self.data.find(self.data[first * SIZE - 8 : first * SIZE], min(lately, first * SIZE - 8)) // SIZE
-            ]
-            shown = bool(after) or 2 * (self[first][0] - earlier[0]) >= max(
-                fix[0] - self[first][0], 3 * self.cadence_ms()
-            )
+        lately = self.index(self[-1][0] - PROMPT_MS)
+        if first := self._first_at(len(self) - 1, lately):
+            held_ms = self[first][0] - self[self._first_at(first - 1, min(lately, first - 1))][0]
+            shown = bool(after) or 2 * held_ms >= max(fix[0] - self[first][0], 3 * self.cadence_ms())
         else:
             shown = bool(after) and after[0][1:] == fix[1:]
         if thawed := shown and self.reachable(self[first], fix, pace=0.7):
             self._cut_off(first + 1)
         return thawed
+
+    def _first_at(self, index: int, since: int) -> int:
+        """The first fix from `since` on that has the same position as this one."""
+        return self.data.find(self.data[index * SIZE + 8 : (index + 1) * SIZE], since * SIZE) // SIZE
 
     def _excursion(self, last: Fix, fix: Fix) -> int:
         """How many of the newest fixes were spikes, if the vehicle is suddenly back where it was before them."""

@@ -7,25 +7,21 @@ import numpy as np
 
 from boundfor.replay.block import BLOCK_PINGS, Block
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source
+from boundfor.replay.sources import Source, blaming
 from boundfor.replay.tables.cells import NO_TIME, Column
-from boundfor.replay.tables.clock import Clock, UnsettledError
-from boundfor.tracks.errors import BoundforError
+from boundfor.replay.tables.clock import Clock
 
 Point = tuple[str, str, str]  # time, latitude, longitude
 
 
 def read_gpx(source: Source, reading: Reading) -> Iterator[Block]:
-    try:
+    with blaming(f"{source} is not valid GPX", ParseError, LookupError, ValueError):
         for name, parts in _tracks(source, reading):
-            if len(track := Block.join(parts)):
+            if parts and len(track := Block.join(parts)):
                 vehicle = reading.vehicle or _unshared(name or source.stem, track, reading)
                 if reading.admit((vehicle, None, None)):
-                    yield Block.of_track(
-                        (vehicle, None, None, None, None, None), track.ts_ms, track.lat, track.lon, ends=False
-                    )
-    except (ParseError, LookupError, ValueError, UnsettledError) as error:
-        raise BoundforError(f"{source} is not valid GPX: {error}") from error
+                    track.owner.fill((vehicle, None, None, None, None, None))
+                    yield track
 
 
 def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]]]:
@@ -49,18 +45,18 @@ def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]
             elif element.tag in ("wpt", "rtept"):
                 reading.skip("not_a_track_point")
             if points and (element.tag == "trk" or len(points) == BLOCK_PINGS):
-                parts.append(_block(points, reading))
+                parts.append(_block(source, points, reading))
                 points = []
             if element.tag == "trk":
-                yield from [(name, parts)] if parts else []
+                yield name, parts
                 name, parts = "", []
             if parents and parent != "trkpt":
                 parents[-1].remove(element)
 
 
-def _block(points: list[Point], reading: Reading) -> Block:
+def _block(source: Source, points: list[Point], reading: Reading) -> Block:
     times, lats, lons = map(Column, zip(*points, strict=True))
-    ts_ms, _ = Clock(reading, times.texts, utc=True).read(times)  # GPX times are UTC by definition
+    ts_ms, _ = Clock(reading, times.texts, utc=True).read(times, lambda _: str(source))  # GPX is in UTC
     lat, lon = lats.numbers(), lons.numbers()
     usable = reading.kept("bad_position", np.isfinite(lat) & np.isfinite(lon), reading.kept("bad_ts", ts_ms != NO_TIME))
     return Block.of_track(("", None, None, None, None, None), ts_ms, lat, lon, ends=False)[usable]

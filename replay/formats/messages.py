@@ -26,16 +26,12 @@ REC_LINE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z\t\S* *\t\{")  # a time, a topi
 
 def is_json_lines(source: Source, start: str, reading: Reading) -> bool:
     """Bad lines may come first, so one good line is enough, unless it is a member of something larger."""
-    if re.match(r"\[\s*\{|\{\s*\n\s*\"", start) and not _whole_first_line(source, reading):
-        return False
+    if re.match(r"\[\s*\{|\{\s*\n\s*\"", start):  # the file must go on after a first line that is whole in itself
+        first = [_parsed(line) for line in islice(value_lines(source, reading), 2)]
+        if len(first) < 2 or first[0] is None or not isinstance(first[1], dict):
+            return False
     suffixes = {suffix.lower() for suffix in source.path.suffixes}
     return any(_first_messages(source, reading)) or bool(start and suffixes & {".jsonl", ".ndjson"} and "{" in start)
-
-
-def _whole_first_line(source: Source, reading: Reading) -> bool:
-    """Whether the file goes on after a first line that is complete in itself."""
-    lines = list(islice(value_lines(source, reading), 2))
-    return len(lines) == 2 and _parsed(lines[0]) is not None and isinstance(_parsed(lines[1]), dict)
 
 
 def holds_trips(source: Source, reading: Reading) -> bool:
@@ -43,9 +39,8 @@ def holds_trips(source: Source, reading: Reading) -> bool:
 
 
 def _first_messages(source: Source, reading: Reading) -> Iterator[dict[str, Any]]:
-    for line in islice(value_lines(source, reading), PROBE_LINES):
-        if isinstance(message := _parsed(line), dict):
-            yield message
+    messages = map(_parsed, islice(value_lines(source, reading), PROBE_LINES))
+    return (message for message in messages if isinstance(message, dict))
 
 
 def _parsed(line: bytes) -> object:
@@ -57,8 +52,7 @@ def _parsed(line: bytes) -> object:
 
 def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
     """As UTF-8 with composed accents. Bytes that are not text stay, for the decoder to reject; a long line is cut."""
-    with source.text(reading.encoding) as text:
-        text.reconfigure(errors="surrogateescape")
+    with source.explained(), source.text(reading.encoding, "surrogateescape") as text:
         next_line = partial(text.readline, MAX_LINE)
         for line in iter(next_line, ""):
             rest = line

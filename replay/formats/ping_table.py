@@ -149,32 +149,14 @@ def _only_vehicle(table: Table, reading: Reading) -> str | None:
     )
 
 
-def _owner(
-    only_vehicle: str | None,
-    names: tuple[str, ...],
-    clock: Clock,
-    vehicle: str,
-    trip: str,
-    run: str,
-    engaged: str,
-    *rest: str,
-) -> Owner | None:
-    vehicle_id, told, facts = only_vehicle or text(vehicle), rest[: 1 + len(PARTS)], rest[1 + len(PARTS) :]
-    if max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
+def _owner(only_vehicle: str | None, names: tuple[str, ...], clock: Clock, *cells: str) -> Owner | None:
+    """From the cells of OWNER_ROLES, and then those of the facts that have these names."""
+    (vehicle, trip, run, engaged, *told), facts = cells[: len(OWNER_ROLES)], cells[len(OWNER_ROLES) :]
+    if not (vehicle_id := only_vehicle or text(vehicle)) or max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
         return None
     meta = {name: fact for name, cell in zip(names, facts, strict=True) if (fact := text(cell))}
-    return (
-        (
-            vehicle_id,
-            text(trip),
-            read_meta(meta) or None,
-            text(run),
-            _flag(engaged),
-            _going_to(clock, *told) if any(told) else None,
-        )
-        if vehicle_id
-        else None
-    )
+    going_to = _going_to(clock, *told) if any(told) else None
+    return vehicle_id, text(trip), read_meta(meta) or None, text(run), _flag(engaged), going_to
 
 
 def _going_to(clock: Clock, whole: str, site: str, lat: str, lon: str, due: str) -> GoingTo | None:

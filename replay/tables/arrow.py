@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -15,12 +15,12 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 import pyarrow.csv  # type: ignore[import-untyped]
 from numpy.typing import DTypeLike, NDArray
 
-from boundfor.replay.sources import Source
+from boundfor.replay.sources import Source, blaming
 from boundfor.replay.tables.cells import NO_TIME, Column
 from boundfor.replay.tables.table import CHUNK_ROWS, Chunk, Sheet
-from boundfor.tracks.errors import BoundforError
 
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d"
+_ERRORS = pa.ArrowException, OSError, ValueError, TypeError, OverflowError
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -34,7 +34,7 @@ class ArrowColumn(Column):
         self._file = file
 
     def texts(self, rows: NDArray[np.intp] | None = None) -> Sequence[str]:
-        with _explained(self._file):
+        with blaming(f"{self._file} cannot be read", *_ERRORS):
             if rows is None:
                 return _texts(self._cells)
             return _texts(self._cells.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])))
@@ -43,7 +43,7 @@ class ArrowColumn(Column):
     def coded(self) -> tuple[list[str], NDArray[np.intp]]:
         if pa.types.is_nested(self._cells.type):
             return Column(self.texts()).coded
-        with _explained(self._file):
+        with blaming(f"{self._file} cannot be read", *_ERRORS):
             encoded = self._cells.dictionary_encode("encode")
             return _texts(encoded.dictionary), _numpy(encoded.indices.cast(pa.int64()), np.int64, 0)
 
@@ -118,7 +118,7 @@ def parquet_sheet(source: Source) -> Iterator[Sheet]:
 
     def chunks(skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
         row = 1
-        with _explained(str(source)):
+        with blaming(f"{source} cannot be read", *_ERRORS):
             for batch in filter(len, file.iter_batches(2 * CHUNK_ROWS, use_threads=False)):
                 arrays = [column.chunk(0) for column in _flat(pa.Table.from_batches([batch])).columns]
                 for index in in_utc:
@@ -127,7 +127,7 @@ def parquet_sheet(source: Source) -> Iterator[Sheet]:
                 row += len(batch)
 
     with source.seekable() as stream:
-        with _explained(f"{source} is damaged or cut short, and"):
+        with blaming(f"{source} is damaged or cut short, and cannot be read", *_ERRORS):
             file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="ms")
             names = _flat(pa.Table.from_batches([], file.schema_arrow)).column_names
             int96 = {leaf.path for leaf in file.schema if leaf.physical_type == "INT96"}  # Spark's times, in UTC
@@ -141,11 +141,3 @@ def _flat(table: Any) -> Any:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return table
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
-        raise BoundforError(f"{name} cannot be read: {error}") from error

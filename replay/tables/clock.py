@@ -1,8 +1,8 @@
 """Times in a table's cells. What could mean two moments is never guessed."""
 
-import calendar
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import get_args
@@ -39,14 +39,6 @@ _FILLERS = {"t", "at", "of", "st", "nd", "rd", "th", "年", "月", "日"} | {
 }
 
 
-class UnsettledError(BoundforError):
-    """The cell at `index` needs an option, or was damaged when the file was saved."""
-
-    def __init__(self, problem: str, index: int = 0) -> None:
-        super().__init__(problem)
-        self.index = index
-
-
 class Clock:
     """Reads one column of times. `column` goes through all of it afresh, should day and month need telling apart."""
 
@@ -56,25 +48,26 @@ class Clock:
         self._column = column
         self.lacks_seconds = False
 
-    def read(self, column: Column) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Milliseconds since 1970 or NO_TIME for each cell, and whether that is by the local clock."""
+    def read(self, column: Column, where: Callable[[int], str]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Milliseconds since 1970 or NO_TIME for each cell, and whether that is by the local clock.
+
+        `where` names a cell that needs an option, or that was damaged when the file was saved.
+        """
         if moments := column.moments():
             ts_ms, local = moments[0], (moments[0] != NO_TIME) & (not moments[1])
         else:
             ts_ms, local = _unix_ms(column), np.zeros(len(column), bool)
-            rest = np.flatnonzero(ts_ms == NO_TIME)
-            cells, known = column.texts(rest), {}
-            for cell in dict.fromkeys(cells):
+            if cells := column.texts(rest := np.flatnonzero(ts_ms == NO_TIME)):
                 try:
-                    known[cell] = self._written(cell)
-                except UnsettledError as error:
-                    raise UnsettledError(str(error), int(rest[cells.index(cell)])) from None
-            if cells:
+                    for cell in (known := dict.fromkeys(cells, (NO_TIME, False))):
+                        known[cell] = self._written(cell)
+                except BoundforError as error:
+                    raise BoundforError(f"{where(rest[cells.index(cell)])}: {error}") from None
                 ts_ms[rest], local[rest] = zip(*map(known.__getitem__, cells), strict=True)
         if self.zone is None and local.any():
-            cell = column.texts(np.flatnonzero(local)[:1])[0].strip()
+            cell = column.texts(rest := np.flatnonzero(local)[:1])[0].strip()
             problem = f"{cell!r} has no time zone: give --timezone, such as UTC or Europe/Lisbon"
-            raise UnsettledError(problem, int(local.argmax()))
+            raise BoundforError(f"{where(rest[0])}: {problem}")
         return ts_ms, local
 
     def seconds(self, cell: object) -> float | None:
@@ -96,10 +89,8 @@ class Clock:
         if len(cell) > 80:
             return NO_TIME
         if _ISO.match(cell):
-            try:
+            with suppress(ValueError):  # such as "... 10:00:00 UTC": the general rule takes it
                 return datetime.fromisoformat(f"{cell[:8]}T{cell[8:]}" if cell.isdigit() else cell)
-            except ValueError:
-                pass  # such as "... 10:00:00 UTC": the general rule takes it
         if grouped := _GROUPED.fullmatch(cell):
             cell = cell.replace(grouped[1], "")
         if _NUMBER.fullmatch(cell):
@@ -108,7 +99,7 @@ class Clock:
         if clock is None:
             return NO_TIME
         if (zone := _ZONE_NAME.search(day)) and _readings(day.replace(zone[0], ""), None):
-            raise UnsettledError(f"{zone[0]} names several time zones: remove it and give --timezone, or write +01:00")
+            raise BoundforError(f"{zone[0]} names several time zones: remove it and give --timezone, or write +01:00")
         self.lacks_seconds |= not clock["second"]
         return _at(self._day(day), clock)
 
@@ -132,9 +123,8 @@ class Clock:
             return "dmy"  # the countries that write dots put the day first
         if len(orders) != 1:
             options = " or ".join(f"--date-order {order}" for order in _readings(words, None))
-            raise UnsettledError(
-                f"the file does not show which is the day and which the month in {words!r}: give {options}"
-            )
+            problem = f"the file does not show which is the day and which the month in {words!r}"
+            raise BoundforError(f"{problem}: give {options}")
         return orders.pop()
 
 
@@ -157,7 +147,7 @@ def _unix_ms(column: Column) -> NDArray[np.int64]:
 
 def _counted(cell: str) -> datetime | int:
     if ROUNDED.fullmatch(cell):
-        raise UnsettledError(f"a spreadsheet rounded the time to {cell}: export it again with the column as text")
+        raise BoundforError(f"a spreadsheet rounded the time to {cell}: export it again with the column as text")
     number = float(cell.replace(",", "."))
     if SERIAL_DAYS[0] < number < SERIAL_DAYS[1] and not cell.isdigit():
         return SERIAL_EPOCH + timedelta(seconds=round(number * 86_400))
@@ -176,26 +166,20 @@ def _readings(words: str, order: DateOrder | None) -> dict[DateOrder, date]:
     parts = [part for part in re.findall(r"\d+|[^\W\d_]+", words.lower()) if part not in _FILLERS]
     numbers = [part for part in parts if part.isdecimal()]
     months = [_MONTHS.get(part, 0) for part in parts if not part.isdecimal()]
-    orders: tuple[DateOrder, ...] = (order,) if order else get_args(DateOrder)
     if len(parts) == len(numbers) == 1 and len(parts[0]) == 8:
-        fields = dict.fromkeys(orders, (parts[0][:4], parts[0][4:6], parts[0][6:]))
+        parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
     elif len(parts) != 3 or len(months) > 1:
         return {}
     elif months:
         year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
-        fields = dict.fromkeys(orders, (year, str(months[0]), day))
-    elif len(parts[0]) == 4:
-        fields = dict.fromkeys(orders, (parts[0], parts[1], parts[2]))
-    else:
-        fields = {each: (parts[each.index("y")], parts[each.index("m")], parts[each.index("d")]) for each in orders}
-    return {each: found for each, ymd in fields.items() if (found := _date(*ymd))}
-
-
-def _date(year: str, month: str, day: str) -> date | None:
-    number = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 69 else 1900)
-    real = len(year) in (2, 4) and number > 0 and 1 <= int(month) <= 12
-    real = real and 1 <= int(day) <= calendar.monthrange(number, int(month))[1]
-    return date(number, int(month), int(day)) if real else None
+        parts = [year, str(months[0]), day]
+    readings = {}
+    for each in (order,) if order else get_args(DateOrder):
+        year, month, day = parts if months or len(parts[0]) == 4 else (parts[each.index(part)] for part in "ymd")
+        with suppress(KeyError, ValueError, OverflowError):
+            century = {4: 0, 2: 2000 if int(year) < 69 else 1900}[len(year)]
+            readings[each] = date(century + int(year), int(month), int(day))
+    return readings
 
 
 def _at(day: date, clock: re.Match[str]) -> datetime:

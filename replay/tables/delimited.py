@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain, islice
 
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import MAX_LINE, Source
+from boundfor.replay.sources import MAX_LINE, Source, is_binary
 from boundfor.replay.tables.cells import Column
 from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of
 from boundfor.tracks.errors import BoundforError
@@ -25,7 +25,7 @@ TRACCAR_HEADER = ["id", "deviceId", "protocol", "serverTime", "deviceTime", "fix
 
 def text_sheet(source: Source, reading: Reading, is_header: Callable[[Sequence[str]], bool]) -> Sheet:
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
-    if (start := source.start(reading.encoding)).count("\0") > len(start) / 50 + 1:
+    if is_binary(source.start(reading.encoding)):
         raise source.not_text()
     with closing(source.lines(reading.encoding)) as lines:
         top = [line[:MAX_HEADER] for line in islice(lines, HEADER_ROWS)]

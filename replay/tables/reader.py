@@ -52,9 +52,8 @@ def tables(source: Source, reading: Reading, layout: Layout) -> Iterator[Table]:
         raise UnrecognisedError(f"{source} does not have the {len(given)} columns that --columns names: {start}")
     roles = layout.find(nearest).keys()
     for need in layout.needs:  # if it has half of them; a time alone says little of the kind of table
-        if (missing := [role for role in need if role not in roles]) and len(roles & set(need) - {"ts"}) >= len(
-            missing
-        ):
+        missing = [role for role in need if role not in roles]
+        if 0 < len(missing) <= len(roles & set(need) - {"ts"}):
             raise no_column(str(source), nearest, missing[0], layout.fields)
     raise UnrecognisedError(f"{source} has no header with {layout.wanted}; {start}: {layout.advice}")
 

@@ -21,9 +21,15 @@ class Chunk(NamedTuple):
 
 def chunks_of(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Chunk]:
     """From rows of one width, each with its number. Empty ones are left out."""
-    filled = ((line, row) for line, row in rows if any(map(str.strip, row)))
+    filled = ((line, row) for line, row in rows if "".join(row).strip())
     while batch := dict(islice(filled, CHUNK_ROWS)):
         yield Chunk(list(batch), list(map(Column, zip(*batch.values(), strict=True))))
+
+
+def trimmed(rows: list[list[str]]) -> list[list[str]]:
+    """Without the empty columns that a spreadsheet leaves at the right."""
+    width = max((index + 1 for row in rows for index, cell in enumerate(row) if cell), default=0)
+    return [row[:width] for row in rows]
 
 
 class Sheet(NamedTuple):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from boundfor.replay.reading import Reading
 from boundfor.replay.tables.cells import NO_TIME, Column
-from boundfor.replay.tables.clock import QUARTER_MS, Clock, UnsettledError, utc_offsets
+from boundfor.replay.tables.clock import QUARTER_MS, Clock, utc_offsets
 from boundfor.replay.tables.table import Chunk, Table
 
 HOUR_MS = 3_600_000
@@ -40,10 +40,7 @@ class Times:
         return ts_ms - first, self._reading.kept("ts_in_clock_change", settled, timed)
 
     def _as_written(self, chunk: Chunk) -> tuple[Ints, NDArray[np.bool_]]:
-        try:
-            return self.clock.read(self._column(chunk))
-        except UnsettledError as error:
-            raise self._table.fail(chunk.lines[error.index], error) from error
+        return self.clock.read(self._column(chunk), lambda row: f"{self._table.name}, line {chunk.lines[row]}")
 
     def _offsets(self, ts_ms: Ints, local: NDArray[np.bool_]) -> tuple[Ints, Ints]:
         """From UTC, the first and the second time that the clock showed each. They differ only at a clock change."""

@@ -4,18 +4,18 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from openpyxl import load_workbook  # type: ignore[import-untyped]
 
-from boundfor.replay.sources import Source
-from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of
+from boundfor.replay.sources import Source, blaming
+from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of, trimmed
 from boundfor.tracks.errors import BoundforError
 
 MAX_ROWS, MAX_COLUMNS = 1 << 20, 256
 MAX_HELD = 256 << 20  # all but the sheets is held in memory
+_UNREADABLE = "{} is not a readable XLSX file, so save it again, or as CSV"
 
 
 def worksheets(source: Source) -> Iterator[Sheet]:
@@ -24,39 +24,22 @@ def worksheets(source: Source) -> Iterator[Sheet]:
             held = sum(part.file_size for part in archive.infolist() if "worksheets/" not in part.filename)
         if held > MAX_HELD:
             raise BoundforError(f"{source} holds over the limit of {MAX_HELD >> 20} MB of text: save it as CSV")
-        with _parsing(source):
+        warnings.filterwarnings("ignore", module="openpyxl")  # it warns of every feature that it passes over
+        with blaming(_UNREADABLE.format(source), Exception):  # it has no error type of its own
             sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
         for sheet in sheets:
-            with _parsing(source):
-                top = list(_rows(sheet, 1, HEADER_ROWS, MAX_COLUMNS))
-            width = max((index + 1 for row in top for index, cell in enumerate(row) if cell), default=0)
-            name = f"{source}, sheet {sheet.title}"
-            yield Sheet(name, [row[:width] for row in top], partial(_chunks, source, sheet), sheet.title)
-
-
-@contextmanager
-def _parsing(source: Source) -> Iterator[None]:
-    """openpyxl has no error type of its own, and warns of every feature that it passes over."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            yield
-        except Exception as error:
-            raise BoundforError(f"{source} is not a readable XLSX file ({error}): save it again, or as CSV") from error
+            top = list(_rows(source, sheet, 1, HEADER_ROWS, MAX_COLUMNS))
+            yield Sheet(f"{source}, sheet {sheet.title}", trimmed(top), partial(_chunks, source, sheet), sheet.title)
 
 
 def _chunks(source: Source, sheet: Any, skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
-    chunks = chunks_of(enumerate(_rows(sheet, skip + 1, MAX_ROWS, len(header)), skip + 1))
-    while True:
-        with _parsing(source):
-            chunk = next(chunks, None)
-        if chunk is None:
-            return
-        yield chunk
+    return chunks_of(enumerate(_rows(source, sheet, skip + 1, MAX_ROWS, len(header)), skip + 1))
 
 
-def _rows(sheet: Any, first: int, last: int, width: int) -> Iterator[list[str]]:
-    for row in sheet.iter_rows(first, last, 1, width, values_only=True):
-        yield [_cell(value) for value in row]
+def _rows(source: Source, sheet: Any, first: int, last: int, width: int) -> Iterator[list[str]]:
+    with blaming(_UNREADABLE.format(source), Exception):
+        for row in sheet.iter_rows(first, last, 1, width, values_only=True):
+            yield [_cell(value) for value in row]
 
 
 def _cell(value: object) -> str:

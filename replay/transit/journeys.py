@@ -24,6 +24,7 @@ from boundfor.tracks.transit.log import TAPS, TapLog
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS, Tap, decode_tap, is_entering
 
 _PROBE_FILES = 10
+_ROLES = {*JOURNEY, *TAP}
 
 Taps = NDArray[np.void]
 Names = NDArray[np.object_]
@@ -39,7 +40,7 @@ class TapFiles:
 
     def recognises(self, path: Path) -> bool:
         """Whether it holds journeys or taps. Whatever else is wrong with it is left for its reader to tell."""
-        if self._fields.keys() & {*JOURNEY, *TAP} - {"ts"}:
+        if self._fields.keys() & _ROLES - {"ts"}:
             return True
         for source in islice(sources(path), _PROBE_FILES):
             with suppress(BoundforError), source.explained():
@@ -61,10 +62,8 @@ class TapFiles:
 
     def read(self, paths: Sequence[Path]) -> TapLog:
         """Of taps in one second, tap-outs come first. What cannot become a tap is counted in the reading."""
-        if unknown := sorted(self._fields.keys() - {*JOURNEY, *TAP}):
-            raise BoundforError(
-                f"--field: there is no {unknown[0]!r}; choose from {', '.join(sorted({*JOURNEY, *TAP}))}"
-            )
+        if unknown := sorted(self._fields.keys() - _ROLES):
+            raise BoundforError(f"--field: there is no {unknown[0]!r}; choose from {', '.join(sorted(_ROLES))}")
         for path in paths:
             check_exists(path)
         blocks = [np.empty(0, TAPS)]
@@ -94,13 +93,12 @@ class TapFiles:
     def _lines(self, source: Source) -> Iterator[bytes]:
         """As they are, but for a time that --timezone makes usable."""
         clock = Clock(self._reading, tuple)
-        with source.explained():
-            for line in value_lines(source, self._reading):
-                if self._reading.zone and _tap_in(line) == "ts_without_zone":
-                    message = orjson.loads(line)
-                    if ts := clock.seconds(message["ts"]):
-                        line = orjson.dumps(message | {"ts": ts})
-                yield line
+        for line in value_lines(source, self._reading):
+            if self._reading.zone and _tap_in(line) == "ts_without_zone":
+                message = orjson.loads(line)
+                if ts := clock.seconds(message["ts"]):
+                    line = orjson.dumps(message | {"ts": ts})
+            yield line
 
     def _read_json(self, source: Source) -> Iterator[Taps]:
         taps = map(_tap_in, self._lines(source))

@@ -12,12 +12,16 @@ from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, sources
 from boundfor.replay.tables.cells import Column
 from boundfor.replay.tables.reader import grid, tables
-from boundfor.replay.tables.table import HEADER_ROWS, Layout
+from boundfor.replay.tables.table import HEADER_ROWS, Layout, trimmed
 from boundfor.replay.transit.columns import JOURNEY, TAP, station_in, tap_layout
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.network import StationNetwork
 
 _GTFS = ("stops.txt", "stop_times.txt")
+_NO_NETWORK = (
+    "is not a network of stations: give an edge list (from, to), a square matrix of 0 and 1, "
+    "a table with lat and lon, or a GTFS feed"
+)
 
 Rows = list[list[str]]
 
@@ -27,7 +31,7 @@ def read_network(path: Path, reading: Reading, used: Set[str]) -> StationNetwork
     files = {source.path.name for source in sources(path)}
     network = _gtfs(path, used) if files >= set(_GTFS) else StationNetwork()
     for source in () if files >= set(_GTFS) else sources(path):
-        part = _table(source, _trimmed(grid(source, reading)), used)
+        part = _table(source, trimmed(grid(source, reading)), used)
         network.links |= part.links
         network.places |= part.places
     if not used & network.stations():
@@ -37,15 +41,9 @@ def read_network(path: Path, reading: Reading, used: Set[str]) -> StationNetwork
     return network
 
 
-def _trimmed(rows: Rows) -> Rows:
-    """Without the empty columns that a spreadsheet leaves at the right."""
-    width = max((index + 1 for index, column in enumerate(zip(*rows, strict=True)) if any(column)), default=0)
-    return [row[:width] for row in rows]
-
-
 def _table(source: Source, rows: Rows, used: Set[str]) -> StationNetwork:
     if not rows or len(rows[0]) < 2:
-        raise _unrecognised(source)
+        raise BoundforError(f"{source} {_NO_NETWORK}")
     for top, header in enumerate(rows[:HEADER_ROWS], 1):
         columns, body = tap_layout({}).find(header), rows[top:]
         if columns.keys() >= set(JOURNEY) or columns.keys() >= set(TAP):
@@ -58,7 +56,7 @@ def _table(source: Source, rows: Rows, used: Set[str]) -> StationNetwork:
             return StationNetwork(_links(body, columns["entry_station"], columns["exit_station"]))
     if links := _matrix(list(dropwhile(_is_title, rows)), used) or _bare_edges(rows, used):
         return StationNetwork(links)
-    raise _unrecognised(source)
+    raise BoundforError(f"{source} {_NO_NETWORK}")
 
 
 def _is_title(row: list[str]) -> bool:
@@ -130,9 +128,8 @@ def _gtfs(path: Path, used: Set[str]) -> StationNetwork:
         if (station := station_of.get(stop_id)) and sequence.isdecimal():
             calls[trip].append((int(sequence), station))
     links = {(a, b) for trip in calls.values() for (_, a), (_, b) in pairwise(sorted(trip))}
-    return StationNetwork(
-        links, {name: place for name, place in _places(names, naming, -2, -1).items() if name in used}
-    )
+    places = _places(names, naming, -2, -1)
+    return StationNetwork(links, {name: place for name, place in places.items() if name in used})
 
 
 def _feed(path: Path, file: str, needed: str, optional: str = "") -> Iterator[tuple[str, ...]]:
@@ -147,10 +144,3 @@ def _feed(path: Path, file: str, needed: str, optional: str = "") -> Iterator[tu
                 for lines, columns in table.chunks(Counter()):
                     found = {name: columns[index].map(str.strip) for name, index in table.roles.items()}
                     yield from zip(*(found.get(name, [""] * len(lines)) for name in names), strict=True)
-
-
-def _unrecognised(source: Source) -> BoundforError:
-    return BoundforError(
-        f"{source} is not a network of stations: give an edge list (from, to), a square matrix of 0 and 1, "
-        "a table with lat and lon, or a GTFS feed"
-    )
