@@ -1,7 +1,7 @@
-"""The experiments behind docs/accuracy.md. Every model gets the same CPU time, on one thread.
+"""The experiments behind docs/accuracy.md. They run on one thread.
 
 python -m benchmarks.accuracy architectures TRAINING_FILE... --test FILE --out DIR
-python -m benchmarks.accuracy paper TRAINING_FILE... --out DIR
+python -m benchmarks.accuracy epochs FLEET_FILE... --out DIR
 python -m benchmarks.accuracy scale TRAINING_FILE... --out DIR --copies 10
 """
 
@@ -9,7 +9,6 @@ import resource
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,7 @@ from boundfor.api.inputs import Inputs
 from boundfor.models.bundle import SHIPPED, Bundle, open_bundle
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.evaluation import Evaluation
+from boundfor.models.destination.learner import gather
 from boundfor.models.destination.train import Recipe
 from boundfor.models.learner import Trial, train_bundle
 from boundfor.models.report import html_report, print_report
@@ -33,23 +33,22 @@ app = App(help=__doc__)
 
 
 @app.command
-def architectures(*paths: Path, test: Path, out: Path, minutes: float = 2) -> None:
+def architectures(*paths: Path, test: Path, out: Path) -> None:
     """Each architecture on all the training trips, beside the shipped model and the baselines."""
     training = read(*paths)
     recipes = {arch: Recipe(arch=arch) for arch in ("hse", "hse-paper", "tmm-lstm", "lstm", "mlp")}
-    bundles = [open_bundle(SHIPPED), *train_all(training, recipes, minutes, out)]
+    bundles = [open_bundle(SHIPPED), *train_all(training, recipes, out)]
     publish(Evaluation.of(read(test), training, Trial(bundles)), out)
 
 
 @app.command
-def paper(*paths: Path, out: Path, minutes: float = 1) -> None:
-    """The HSE paper's own experiments, on 50,000 random trips split 6:2:2. Nothing is tuned on the middle part."""
-    corpus = read(*paths)
-    drawn = np.random.default_rng(0).permutation(len(corpus))[:50_000]
-    training, _, test = map(corpus.subset, np.split(drawn, [len(drawn) * 6 // 10, len(drawn) * 8 // 10]))
-    recipes = {f"q{q1}-{7 - q1}": Recipe(arch="hse-paper", q1=q1, q2=7 - q1) for q1 in (2, 1, 3)}
-    recipes |= {f"{part}-only": Recipe(arch=f"hse-paper-{part}") for part in ("grid", "quadtree")}
-    publish(Evaluation.of(test, training, Trial(train_all(training, recipes, minutes, out))), out)
+def epochs(*paths: Path, out: Path, trips: int = 2500, timezone: str = "UTC") -> None:
+    """Default training on a fleet's first trips beside several `--epochs`, scored on the trips that follow them."""
+    corpus = gather(Inputs(list(paths)), Recipe())
+    order = corpus.start_ms.argsort(kind="stable")
+    training, test = corpus.subset(order[:trips]), corpus.subset(order[trips : 2 * trips])
+    recipes = {"default": Recipe()} | {f"epochs-{count}": Recipe(epochs=count) for count in (3, 10, 30, 100, 300)}
+    publish(Evaluation.of(test, training, Trial(train_all(training, recipes, out, timezone))), out)
 
 
 @app.command
@@ -86,12 +85,13 @@ def read(*paths: Path) -> Corpus:
     return Corpus.gather(Inputs(list(paths)).trips(), CADENCE_S, Counter())
 
 
-def train_all(corpus: Corpus, recipes: dict[str, Recipe], minutes: float, out: Path) -> list[Bundle]:
+def train_all(corpus: Corpus, recipes: dict[str, Recipe], out: Path, timezone: str = TIMEZONE) -> list[Bundle]:
     """A bundle that is already in `out` is used again."""
     for name, recipe in recipes.items():
         if not (out / name).exists():
-            budget = replace(recipe, epochs=1000, minutes=minutes)
-            train_bundle("destination", corpus, out / name, budget, TIMEZONE, time.process_time)
+            began = time.process_time()
+            train_bundle("destination", corpus, out / name, recipe, timezone)
+            print(f"{name}: {(time.process_time() - began) / 60:.1f} CPU-minutes", flush=True)
     return [open_bundle(out / name) for name in recipes]
 
 

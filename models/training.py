@@ -65,6 +65,7 @@ class Plan:
     weight_decay: float
     learning_rate: float
     patience: int = 200  # the fewest steps without improvement that make a plateau
+    muon: bool = True  # its step is dear beside that of a wide, shallow network
 
 
 def fit(
@@ -76,7 +77,7 @@ def fit(
     """
     keep_freed_memory(block_mb=32)
     seed, clock, checkpoint = plan.run.recipe.seed, plan.run.clock, plan.run.next_checkpoint()
-    optimizers = _optimizers(module, plan.learning_rate, plan.weight_decay)
+    optimizers = _optimizers(module, plan)
     course, best = checkpoint.restore(module, optimizers) if checkpoint else (Course(), {})
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     console = Console(stderr=True)
@@ -150,12 +151,13 @@ def _step(module: nn.Module, optimizers: list[Optimizer], loss: Tensor) -> None:
         optimizer.step()
 
 
-def _optimizers(module: nn.Module, rate: float, decay: float) -> list[Optimizer]:
+def _optimizers(module: nn.Module, plan: Plan) -> list[Optimizer]:
     """Muon for the weight matrices between hidden layers, AdamW for all else."""
+    rate, decay = plan.learning_rate, plan.weight_decay
     tables = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Embedding)}
     embeddings, matrices, others = (list[Tensor]() for _ in range(3))
     for parameter in module.parameters():
-        hidden = parameter.ndim == 2 and min(parameter.shape) > 32
+        hidden = plan.muon and parameter.ndim == 2 and min(parameter.shape) > 32
         (embeddings if id(parameter) in tables else matrices if hidden else others).append(parameter)
     groups = [{"params": embeddings, "lr": rate * EMBEDDING_RATE}, {"params": others, "lr": rate}]
     optimizers: list[Optimizer] = [AdamW(groups, betas=(0.9, 0.98), weight_decay=decay, fused=True)]

@@ -1,19 +1,23 @@
 """Trips on the flat map, cut into prefixes with their true outcomes."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from boundfor.models.destination.context import Vocabulary, forgetful
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.network import Network, Prefixes, Setting, Truth
-from boundfor.models.ragged import spans
+from boundfor.models.destination.network import Answers, Network, Prefixes, Setting, Truth
+from boundfor.models.ragged import pieces, spans
 from boundfor.models.serving import Ints
-from boundfor.models.training import Loss
+from boundfor.models.training import HeldOut, Loss
 
 AHEAD_TICKS = (3, 8, 20)
 JITTER = 0.012  # units, by which a whole trip is moved in training
 PROJECTED_AT_ONCE = 1 << 20
+TICKS_A_STEP = 12_000
 
 
 class Examples:
@@ -58,3 +62,24 @@ class Examples:
             return network.loss(self.prefixes(trips, cuts, rng), self.truth(trips, cuts, network), rng)
 
         return of
+
+    def held_out(self, network: Network, trips: Ints) -> HeldOut:
+        """For the training loop: the mean error in metres, on the same prefixes each time."""
+
+        def error_m() -> float:
+            asked = self.ask(network, trips, network.cuts, np.random.default_rng(0))
+            errors = torch.cat([(answers.point - truth.end).norm(dim=1) for answers, truth in asked])
+            return float(errors.mean()) * network.setting.area.unit_m
+
+        return error_m
+
+    def ask(
+        self, network: Network, trips: Ints, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Answers, Truth]]:
+        """About `count` prefixes of each trip, a few trips at a time."""
+        trips = trips[self.lengths[trips].argsort(kind="stable")]  # a GRU takes as long as the longest trip
+        for some in pieces(self.lengths[trips], TICKS_A_STEP):
+            cuts = self.cuts(trips[some], count, rng)
+            with torch.no_grad():
+                answers = network.answer(self.prefixes(trips[some], cuts))
+            yield answers, self.truth(trips[some], cuts, network)

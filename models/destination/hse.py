@@ -60,7 +60,7 @@ class Encoded(NamedTuple):
 
 
 class Hse(Network):
-    cuts = 8
+    epochs, cuts = 10, 8
     state_width = sum(STATE)
 
     homogeneous: Tensor
@@ -69,7 +69,7 @@ class Hse(Network):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         scarcity = max(1, PLENTY / setting.trips) ** 0.3
-        self.epochs, self.weight_decay, self.cell_dropout = 10 / scarcity, 0.07 * scarcity**2, min(0.2 * scarcity, 0.9)
+        self.weight_decay, self.cell_dropout = 0.07 * scarcity**2, min(0.2 * scarcity, 0.9)
         regions, candidates = setting.area.regions, len(setting.candidates)
         self.cell = SummedEmbedding(cells.TICK_ROWS, EMBEDDING)
         self.start = SummedEmbedding(cells.START_ROWS + setting.context_rows, EMBEDDING)

@@ -6,9 +6,10 @@ from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.remembering import ask_in_time_order
 from boundfor.models.destination.scoring import BATCH, requests_for
 from boundfor.models.memory.mix_fitting import fit_mix
-from boundfor.models.memory.mixing import Mix
+from boundfor.models.memory.mixing import Mix, blend
 from boundfor.models.ragged import chunks
-from boundfor.models.serving import Forecasts, Ints, Predictor
+from boundfor.models.serving import Floats, Forecasts, Ints, Predictor
+from boundfor.tracks.geo import haversine_m
 from boundfor.tracks.keeping import Keeping
 
 _CUTS, _FORGETFUL_CUTS = 6, 2  # questions about a trip: with the trips before it in memory, and with nothing there
@@ -27,16 +28,32 @@ def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
     return trips[lateness.argsort(kind="stable")[len(trips) - count :]]
 
 
-def find_mix(predictor: Predictor, corpus: Corpus, held_out: Ints, rng: np.random.Generator) -> Mix:
-    """A bundle may be served before any history is replayed, so the mix must suit an empty memory too."""
-    asked, memory, trained = [], [], []
+def find_mix(
+    predictor: Predictor, corpus: Corpus, held_out: Ints, rng: np.random.Generator
+) -> tuple[Mix, float, dict[str, float]]:
+    """The mix, its mean error in metres with earlier trips in memory, and that of simpler answers.
+
+    A bundle may be served before any history is replayed, so the mix must suit an empty memory too.
+    """
+    asked, remembered, forecasts = [], [], []
     for cuts, keeping in ((_CUTS, Keeping()), (_FORGETFUL_CUTS, Keeping(history_days=0))):
         shares = (np.arange(cuts)[:, None] + rng.random((cuts, len(held_out)))) / cuts
         trips, seen = np.tile(held_out, cuts), (1 + shares * (corpus.lengths[held_out] - 1)).astype(np.int64).ravel()
         asked.append((trips, seen))
-        memory.append(ask_in_time_order(corpus, trips, seen, keeping=keeping).answers)
+        remembered.append(ask_in_time_order(corpus, trips, seen, keeping=keeping).answers)
         for some in chunks(np.arange(len(trips)), BATCH):
-            trained.append(predictor.predict(requests_for(corpus, trips[some], 0 * some, seen[some])))
-    trips, seen = np.concatenate(asked, axis=1)
+            forecasts.append(predictor.predict(requests_for(corpus, trips[some], 0 * some, seen[some])))
+    (trips, seen), memory, trained = (
+        np.concatenate(asked, axis=1),
+        np.concatenate(remembered),
+        Forecasts.joined(forecasts),
+    )
     ends, left_s = corpus.degrees(corpus.last[trips]), (corpus.lengths[trips] - seen) * float(corpus.cadence_s)
-    return fit_mix(np.concatenate(memory), Forecasts.joined(trained), trips, ends, left_s)
+    mix = fit_mix(memory, trained, trips, ends, left_s, seen / corpus.lengths[trips])
+
+    def error_m(places: Floats) -> float:
+        return float(haversine_m(*places.T, *ends.T)[: _CUTS * len(held_out)].mean())
+
+    here = corpus.degrees(corpus.first[trips] + seen - 1)
+    baselines = {"the last position": error_m(here), "no training": error_m(memory["destination"])}
+    return mix, error_m(blend(memory, trained, mix)["destination"]), baselines

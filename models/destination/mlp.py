@@ -21,6 +21,8 @@ QUARTERS = 96
 
 
 class KaggleMlp(Published):
+    epochs, learning_rate, muon = 20, 0.01, False
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.embedding = nn.Embedding(setting.context_rows + QUARTERS + 7, EMBEDDING)

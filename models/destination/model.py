@@ -75,6 +75,6 @@ class Model:
         area = Area(**facts["area"], cover=tables["cover"].tolist())
         trips = facts["training"]["fitted_trips"]
         setting = Setting(area, tables["candidates"], vocabulary.rows, facts["typical_ticks"], facts["q2"], trips)
-        network = ARCHITECTURES[facts["arch"]](setting)
-        restore(network, bundle)
+        network, weights = ARCHITECTURES[facts["arch"]].restored(setting, bundle.part("weights"))
+        restore(network, bundle, weights)
         return cls(facts["arch"], facts["cadence_s"], network, vocabulary, Calibration(**facts["calibration"]))

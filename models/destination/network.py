@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from boundfor.models.bundle import Arrays
 from boundfor.models.destination.area import Area, Points
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
@@ -80,8 +81,10 @@ class Answers(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    epochs: float  # by default
+    epochs: float  # the most, by default
     weight_decay: float = 0.02
+    learning_rate: float = 4e-3
+    muon: ClassVar[bool] = True
     cuts: ClassVar[int]  # prefixes of each trip in a step of training
 
     places: Tensor
@@ -90,6 +93,11 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.setting, self.frozen = setting, False
         self.register_buffer("places", torch.tensor(setting.candidates), persistent=False)
+
+    @classmethod
+    def restored(cls, setting: Setting, weights: Arrays) -> tuple[Self, Arrays]:
+        """A network that suits a bundle's weights, and those weights in its own terms."""
+        return cls(setting), weights
 
     @abstractmethod
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor: ...

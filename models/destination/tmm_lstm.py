@@ -2,26 +2,38 @@
 
 Where the paper is silent or unworkable:
 - Its 30 values (the first and last six fixes, six metadata fields) are one input, so the LSTM takes one step.
-  The fields are the vehicle, three of `meta`, the time of day and the weekday, each scaled to [0, 1].
-- The tree has 6 levels. Each training step writes one of its c vectors over the oldest of the 32 leaves.
+  The fields are the vehicle and three of `meta`, each embedded, the time of day and the weekday.
+- Six fixes in a row are nearly equal, which slows learning. So each six are given as one fix and five moves.
+- The tree has 6 levels. In training, each of its 32 leaves drifts towards the mean of the c vectors nearest to it.
   After training the leaves are frozen, or an answer would depend on which trips came before it.
 - Equation 18 mixes z and c; a linear layer then gives the point. Its ReLU comes before that layer, as after it
   no point could lie west or south of the origin.
 - The loss is distance.
 """
 
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from boundfor.models.bundle import Arrays
 from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
 from boundfor.models.destination.network import Prefixes, Setting
 from boundfor.models.destination.wrapper import Guess, Published
 
 FIXES = 6
-WIDTH = 128
+WIDTH = 256
+EMBEDDING = 8
+IDS = 1 + MAX_FIELDS
 LEAVES = 32
+DRIFT = 0.02  # of the way to its vectors' mean, that a leaf goes in a step
 SCALE = 2  # units that count as 1 in the inputs and the output
+
+# From the twelve fixes to the inputs: the first fix, the moves within each six, and the latest fix.
+_MOVES = 8 * np.diff(np.eye(2 * FIXES), axis=0)
+_BASIS = np.vstack([np.eye(2 * FIXES)[[0, -1]], np.delete(_MOVES, FIXES - 1, axis=0)])
 
 
 class TreeMemory(nn.Module):
@@ -30,40 +42,56 @@ class TreeMemory(nn.Module):
     leaves: Tensor
     writes: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.gates = nn.Linear(4 * WIDTH, 3 * WIDTH)  # input, forget left, forget right
-        self.from_children = nn.Linear(2 * WIDTH, 2 * WIDTH)  # new value, output gate
-        self.from_cell = nn.Linear(WIDTH, WIDTH, bias=False)
-        self.register_buffer("leaves", torch.zeros(LEAVES, WIDTH))
+        self.gates = nn.Linear(4 * width, 3 * width)  # input, forget left, forget right
+        self.from_children = nn.Linear(2 * width, 2 * width)  # new value, output gate
+        self.from_cell = nn.Linear(width, width, bias=False)
+        self.register_buffer("leaves", torch.zeros(LEAVES, width))
         self.register_buffer("writes", torch.zeros((), dtype=torch.int64))
 
     def nodes(self) -> Tensor:
-        """[2 * LEAVES - 1, WIDTH], the root last."""
+        """[2 * LEAVES - 1, width], the root last."""
         hidden = cell = self.leaves.clone()
-        levels = [hidden]
+        levels, width = [hidden], hidden.shape[1]
         while len(hidden) > 1:
-            hidden, cell = hidden.reshape(-1, 2 * WIDTH), cell.reshape(-1, 2 * WIDTH)  # left and right side by side
+            hidden, cell = hidden.reshape(-1, 2 * width), cell.reshape(-1, 2 * width)  # left and right side by side
             enter, keep_left, keep_right = self.gates(torch.cat([hidden, cell], 1)).sigmoid().chunk(3, 1)
             new, leave = self.from_children(hidden).chunk(2, 1)
-            cell = keep_left * cell[:, :WIDTH] + keep_right * cell[:, WIDTH:] + enter * new.tanh()
+            cell = keep_left * cell[:, :width] + keep_right * cell[:, width:] + enter * new.tanh()
             hidden = (leave + self.from_cell(cell)).sigmoid() * cell.tanh()
             levels.append(hidden)
         return torch.cat(levels)
 
     def forward(self, c: Tensor) -> Tensor:
-        nodes = self.nodes()
         if self.training:
-            self.leaves[self.writes % LEAVES] = c[int(self.writes) % len(c)].detach()
-            self.writes += 1
+            self._write(c.detach())
+        nodes = self.nodes()
         return (c @ nodes.T).softmax(1) @ nodes
+
+    def _write(self, c: Tensor) -> None:
+        if not self.writes:
+            self.leaves.copy_(c[torch.arange(LEAVES) * len(c) // LEAVES])
+        nearest = functional.one_hot(torch.cdist(c, self.leaves).argmin(1), LEAVES).T.to(c.dtype)
+        self.leaves.lerp_((nearest @ c + self.leaves) / (nearest.sum(1, keepdim=True) + 1), DRIFT)
+        self.writes += 1
 
 
 class Lstm(Published):
-    def __init__(self, setting: Setting) -> None:
+    epochs, learning_rate, muon = 20, 0.02, False
+
+    def __init__(self, setting: Setting, width: int = WIDTH) -> None:
         super().__init__(setting)
-        self.lstm = nn.LSTMCell(4 * FIXES + 3 + MAX_FIELDS, WIDTH)
-        self.out = nn.Linear(WIDTH, 2)
+        self.ids = nn.Embedding(setting.context_rows, EMBEDDING)
+        nn.init.normal_(self.ids.weight, std=0.05)
+        self.gates = nn.Linear(4 * FIXES + IDS * EMBEDDING + 2, 3 * width)  # with no state yet, nothing is forgotten
+        self.out = nn.Linear(width, 2)
+
+    @classmethod
+    def restored(cls, setting: Setting, weights: Arrays) -> tuple[Self, Arrays]:
+        if "lstm.weight_ih" in weights:
+            weights = _migrated(dict(weights), setting.context_rows)
+        return cls(setting, weights["out.weight"].shape[1]), weights
 
     def recall(self, c: Tensor) -> Tensor:
         return c
@@ -71,17 +99,38 @@ class Lstm(Published):
     def guess(self, prefixes: Prefixes) -> Guess:
         context = prefixes.context[prefixes.trip]
         day, minute = np.divmod(context[:, :1], MINUTES_A_DAY)
-        fixes = prefixes.ends(FIXES).reshape(len(context), -1) / SCALE
-        values = [fixes, context[:, 1:] / self.setting.context_rows, minute / MINUTES_A_DAY, day / 6]
-        c, _ = self.lstm(self.tensor(np.concatenate(values, axis=1)))
+        fixes = self.tensor(_BASIS @ prefixes.ends(FIXES) / SCALE).flatten(1)
+        times = self.tensor(np.concatenate([minute / MINUTES_A_DAY, day / 6], axis=1))
+        inputs = torch.cat([fixes, self.ids(self.tensor(context[:, 1:])).flatten(1), times], 1)
+        enter, new, leave = self.gates(inputs).chunk(3, 1)
+        c = leave.sigmoid() * _tanh(enter.sigmoid() * _tanh(new))
         return Guess(self.out(self.recall(c).relu()) * SCALE)
 
 
 class TmmLstm(Lstm):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self.memory = TreeMemory()
-        self.mix = nn.Parameter(torch.zeros(WIDTH))
+    def __init__(self, setting: Setting, width: int = WIDTH) -> None:
+        super().__init__(setting, width)
+        self.memory = TreeMemory(width)
+        self.mix = nn.Parameter(torch.zeros(width))
 
     def recall(self, c: Tensor) -> Tensor:
         return torch.lerp(c, self.memory(c), self.mix.sigmoid())
+
+
+def _tanh(x: Tensor) -> Tensor:
+    """On a CPU, torch's sigmoid is several times quicker than its tanh."""
+    return 2 * (2 * x).sigmoid() - 1
+
+
+def _migrated(weights: Arrays, ids: int) -> Arrays:
+    """The same function, from a bundle whose nn.LSTMCell was given plain fixes, and each id as its share of `ids`."""
+    del weights["lstm.weight_hh"]
+    cell = np.column_stack([weights.pop("lstm.weight_ih"), weights.pop("lstm.bias_ih") + weights.pop("lstm.bias_hh")])
+    gates = np.delete(cell.reshape(4, -1, cell.shape[1]), 1, axis=0).reshape(-1, cell.shape[1])
+    fixes, by_id, times, bias = np.split(gates, np.cumsum([4 * FIXES, IDS, 2]), axis=1)
+    first = np.eye(1, EMBEDDING)
+    return weights | {
+        "ids.weight": np.arange(ids)[:, None] / ids * first,
+        "gates.weight": np.hstack([fixes @ np.kron(np.linalg.inv(_BASIS), np.eye(2)), np.kron(by_id, first), times]),
+        "gates.bias": bias[:, 0],
+    }

@@ -13,27 +13,27 @@ from boundfor.models.destination.area import Area
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.context import Vocabulary
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
-from boundfor.models.destination.examples import Examples
+from boundfor.models.destination.examples import TICKS_A_STEP, Examples
 from boundfor.models.destination.mix import find_mix, latest_trips
 from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model
 from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network, Setting
 from boundfor.models.destination.predictor import serve
 from boundfor.models.destination.wrapper import Published
-from boundfor.models.ragged import pieces
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.report import tell
 from boundfor.models.serving import Ints
 from boundfor.models.training import Plan, Run, best_device, fit
+from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import load_weights, stored_weights
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.streets import MIN_VEHICLES, StreetMap
 
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
-TICKS_A_STEP = 12_000
+LEAST_STEPS = 3000  # that a small fleet may take, however many passes that is
 DRIFT_MARGIN = 0.015  # of coverage: added because future trips differ from the fitted ones more than held-out trips do
 STREET_TRIPS = 50_000
-WRAPPER_TRIPS = 40_000
+WRAPPER_TRIPS, WRAPPER_EPOCHS = 40_000, 20
 CALIBRATION_TRIPS = 2000
 MIN_TUNING_TRIPS = 500
 
@@ -60,18 +60,14 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     recipe, rng = run.recipe, np.random.default_rng(run.recipe.seed)
     fitted, held_out, latest = _split(corpus, rng)
 
-    origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
-    area = Area.learn(origins, ends, recipe.q1)
-    candidates = find_candidates(area.project(*ends.T), recipe.candidates, rng)
-    vocabulary = Vocabulary.learn(corpus.starts, run.timezone)
-    setting = Setting(area, candidates, vocabulary.rows, int(np.median(corpus.lengths)), recipe.q2, len(fitted))
+    setting, vocabulary = learn_setting(corpus, fitted, run, rng)
     examples = Examples(corpus, setting, vocabulary)
 
     torch.manual_seed(recipe.seed)
     network = ARCHITECTURES[recipe.arch](setting).to(best_device())
-    batch = int(np.clip(min(len(fitted) / 32, TICKS_A_STEP / corpus.lengths[fitted].mean()), 8, 256))
-    plan = run.plan(network.epochs, batch, network.weight_decay)
-    spent = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch)
+    plan = plan_for(network, corpus.lengths[fitted], run)
+    watched = examples.held_out(network, held_out[:CALIBRATION_TRIPS])
+    course = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, watched)
     load_weights(network, stored_weights(network))  # from here on, the weights as they will be served
     calibration = _fit_last_stage(network, examples, fitted, held_out, plan)
     load_weights(network, stored_weights(network))
@@ -84,14 +80,32 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         "held_out_trips": len(held_out),
         "calibration_trips": len(calibration),
         "days": [_day(ms) for ms in (corpus.start_ms.min(), corpus.start_ms.max())],
-        "epochs": round(spent.steps / (len(fitted) // batch), 2),
-        "steps": spent.steps,
+        "epochs": round(course.steps / (len(fitted) // plan.batch), 2),
+        "steps": course.steps,
         "seed": recipe.seed,
     }
     facts = model.facts()
     network.cpu()
-    mix = find_mix(serve(model, ""), corpus, latest, rng)
-    return facts | {"mix": asdict(mix), "training": training}, parts
+    mix, error_m, baselines = find_mix(serve(model, ""), corpus, latest, rng)
+    verdict = TrainingVerdict.of(course, "mean error", "m", f"{len(latest):,} trips", error_m, **baselines)
+    return facts | {"mix": asdict(mix), "training": training, "verdict": verdict}, parts
+
+
+def learn_setting(
+    corpus: Corpus, fitted: Ints, run: Run[Recipe], rng: np.random.Generator
+) -> tuple[Setting, Vocabulary]:
+    origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
+    area = Area.learn(origins, ends, run.recipe.q1)
+    candidates = find_candidates(area.project(*ends.T), run.recipe.candidates, rng)
+    vocabulary, typical_ticks = Vocabulary.learn(corpus.starts, run.timezone), int(np.median(corpus.lengths))
+    return Setting(area, candidates, vocabulary.rows, typical_ticks, run.recipe.q2, len(fitted)), vocabulary
+
+
+def plan_for(network: Network, lengths: Ints, run: Run[Recipe]) -> Plan:
+    """`lengths` are those of the trips to fit on."""
+    batch = int(np.clip(min(len(lengths) / 32, TICKS_A_STEP / lengths.mean()), 8, 256))
+    epochs = max(network.epochs, LEAST_STEPS * batch / len(lengths))
+    return replace(run.plan(epochs, batch, network.weight_decay, network.learning_rate), muon=network.muon)
 
 
 def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
@@ -133,7 +147,7 @@ def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out
     plan, spare = replace(plan, batch=min(plan.batch, 64)), held_out[CALIBRATION_TRIPS:]
     if isinstance(network, Published):
         some = fitted[:WRAPPER_TRIPS]
-        plan = replace(plan, epochs=min(plan.epochs, WRAPPER_TRIPS / len(some)), learning_rate=0.01)
+        plan = replace(plan, epochs=min(plan.epochs, WRAPPER_EPOCHS, WRAPPER_TRIPS / len(some)), learning_rate=0.01)
         fit(network, examples.loss(network, some), len(some), plan, "wrapper")
     elif len(spare) >= MIN_TUNING_TRIPS:
         fit(network, examples.loss(network, spare), len(spare), replace(plan, epochs=4, learning_rate=7e-4), "point")
@@ -144,11 +158,7 @@ def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out
 def _calibrate(network: Network, examples: Examples, trips: Ints, rng: np.random.Generator) -> Calibration:
     """Split conformal prediction, over prefixes spread evenly in completion."""
     ratios = []
-    for some in pieces(examples.lengths[trips], TICKS_A_STEP // 4):
-        cuts = examples.cuts(trips[some], 10, rng)
-        truth = examples.truth(trips[some], cuts, network)
-        with torch.inference_mode():
-            answers = network.answer(examples.prefixes(trips[some], cuts))
+    for answers, truth in examples.ask(network, trips, 10, rng):
         error = (answers.point - truth.end).norm(dim=1)
         outcomes = torch.stack([error, truth.remaining, truth.remaining], 1)
         ratios.append(outcomes / (torch.column_stack([answers.radius, answers.remaining[:, ::2]]) + 1e-6))

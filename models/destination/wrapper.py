@@ -32,7 +32,7 @@ class Guess(NamedTuple):
 class Published(Network):
     """A model as its authors gave it. `loss` trains the model; once `freeze` is called, it trains the wrapper."""
 
-    epochs, cuts = 20, 4
+    cuts = 4
     # What the wrapper supplies, for reports to name. This and `own_loss` suit a model that gives only a point.
     filled: ClassVar[tuple[str, ...]] = ("arrival time", "completion", "radius", "region", "candidates")
     place_regions: Tensor

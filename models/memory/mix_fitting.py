@@ -13,14 +13,17 @@ from boundfor.models.serving import Floats, Forecasts, Ints
 from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
 
 _FOLDS = 4
+_LATE_WEIGHT = 5  # a miss counts for so much more at the end of a trip, when people act on the answer
+_FACTORS = 0.5, 2.0  # the least and the most by which a range is scaled
 _RIDGE = 0.1  # for each trip fewer, the coefficients are held more firmly to 0
 _DRIFT = 0.01  # of coverage: a trained model goes stale
 _DISTRUST = 30.0  # taken off the logit for a familiar vehicle, where the trained model has not shown that it helps
 
 
-def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left_s: Floats) -> Mix:
-    """One row a question: both answers, the number of its trip, and where and how much later that trip ended."""
+def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left_s: Floats, completion: Floats) -> Mix:
+    """One row a question: both answers, its trip's number, where and how much later that ended, and how far on it was."""
     scale = METRES_PER_DEGREE * np.column_stack([np.ones(len(ends)), np.cos(np.radians(ends[:, 0]))])
+    scale *= (1 + _LATE_WEIGHT * completion**3)[:, None]
     misses = [wrap_lon(place - ends) * scale for place in (memory["destination"], trained.destination)]
     delays = [(eta_s - left_s)[:, None] for eta_s in (memory["eta_s"], trained.eta_s)]
     for errors in (misses, delays):  # outside its area, the trained model has no say
@@ -28,18 +31,23 @@ def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left
     facts = evidence(memory, trained)
     mix = Mix(_trust(facts, trips, *misses), _trust(facts, trips, *delays), 1, 1, 1)
 
-    # Split conformal prediction, as for the trained model alone.
-    said, inside = blend(memory, trained, mix), trained.covered
-    if not inside.any():
-        return mix
-    error_m = haversine_m(*said["destination"].T, *ends.T)
-    early, late = (left_s / (said["eta_80_s"].T + 1e-3))[:, inside]
-    return replace(
-        mix,
-        radius=float(np.quantile((error_m / said["radius_90_m"])[inside], RADIUS_QUANTILE + _DRIFT)),
-        early=float(np.quantile(early, ETA_QUANTILES[0])),
-        late=float(np.quantile(late, ETA_QUANTILES[2])),
+    # Split conformal prediction. Memory's own ranges are left as they are: it does not go stale.
+    place, time = (share(facts, trust) * trained.covered for trust in (mix.place, mix.time))
+    error_m = haversine_m(*blend(memory, trained, mix)["destination"].T, *ends.T)
+    early, late = (
+        _factor(left_s, time, memory["eta_80_s"][:, end], trained.eta_80_s[:, end], quantile)
+        for end, quantile in enumerate(ETA_QUANTILES[::2])
     )
+    radius = _factor(error_m, place, memory["radius_90_m"], trained.radius_90_m, RADIUS_QUANTILE + _DRIFT)
+    return replace(mix, radius=radius, early=early, late=late)
+
+
+def _factor(outcomes: Floats, shares: Floats, memory: Floats, trained: Floats, quantile: float) -> float:
+    """On the trained model's part of a bound, so that it holds `quantile` of the outcomes where that model has a say."""
+    needed = (outcomes - (1 - shares) * memory) / (shares * trained + 1e-3)
+    if not shares.any():
+        return 1
+    return float(np.clip(np.quantile(needed, quantile, method="inverted_cdf", weights=shares), *_FACTORS))
 
 
 def _trust(facts: Floats, trips: Ints, memory: Floats, trained: Floats) -> list[float]:

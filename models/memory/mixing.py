@@ -20,7 +20,7 @@ class Mix:
 
     place: list[float]  # the logit of the trained model's share in the destination
     time: list[float]  # and in the arrival time
-    radius: float  # factors on the blended radius, and on the ends of the blended interval
+    radius: float  # factors on the trained model's part of the radius, and of the ends of the interval
     early: float
     late: float
 
@@ -59,10 +59,10 @@ def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
         place, time = share(facts, mix.place), share(facts, mix.time)
         towards = wrap_lon(trained.destination - memory["destination"])
         destination = wrap_lon(memory["destination"] + place[:, None] * towards)
-        radius = mix.radius * (place * trained.radius_90_m + (1 - place) * memory["radius_90_m"])
+        radius = place * mix.radius * trained.radius_90_m + (1 - place) * memory["radius_90_m"]
         eta = time * trained.eta_s + (1 - time) * memory["eta_s"]
-        early, late = time * trained.eta_80_s.T + (1 - time) * memory["eta_80_s"].T
-        interval = np.column_stack([np.minimum(early * mix.early, eta), np.maximum(late * mix.late, eta)])
+        early, late = time * (trained.eta_80_s * (mix.early, mix.late)).T + (1 - time) * memory["eta_80_s"].T
+        interval = np.column_stack([np.minimum(early, eta), np.maximum(late, eta)])
         completion = memory["elapsed_s"] / np.maximum(memory["elapsed_s"] + eta, 1e-3)
     else:
         place, destination, radius = np.ones(len(memory)), trained.destination, trained.radius_90_m
