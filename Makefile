@@ -6,7 +6,7 @@ FOLDERS := api cli messages models replay stream tracks
 UV := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(if $(TORCH),--torch-backend $(TORCH))
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint docs faults bench
+.PHONY: demo test lint docs graphs faults bench
 
 demo: .venv/dev.installed
 	$(BIN)/boundfor demo $(ARGS)
@@ -27,6 +27,10 @@ lint: .venv/dev.installed
 # The JSON Schemas and the command reference, from the code.
 docs: .venv/dev.installed
 	$(BIN)/python -m docs.generate
+
+# The default network as ONNX graphs, from its torch code.
+graphs: .venv/dev.installed
+	$(BIN)/python -m boundfor.models.destination.export
 
 faults: .venv/dev.installed
 	$(BIN)/pytest -m slow

@@ -14,15 +14,15 @@ import torch
 from cyclopts import App
 
 from benchmarks.accuracy import TIMEZONE, read
+from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.examples import Examples
-from boundfor.models.destination.model import ARCHITECTURES
 from boundfor.models.destination.scoring import COMPLETIONS
 from boundfor.models.destination.train import Recipe, learn_setting, plan_for
 from boundfor.models.training import Run, fit
 
 TRIPS, WATCHED, TIMED = 50_000, 3000, 100
-MOST_EPOCHS = 40
+MOST_EPOCHS, PATIENCE = 40, 200
 CITY = -8.69, 41.138, -8.55, 41.186  # west, south, east and north of the municipality of Porto
 
 
@@ -45,7 +45,6 @@ RUNS = {
     "quadtree": Experiment(paper(arch="hse-paper-quadtree")),
     "city-512": Experiment(paper(), city_only=True),
     "city-64": Experiment(paper(candidates=64), city_only=True),
-    "every-p": Experiment(paper(), completion=None),
 }
 
 
@@ -74,7 +73,7 @@ def conduct(name: str, corpus: Corpus) -> dict:
     examples.completion = experiment.completion
     torch.manual_seed(0)
     network = ARCHITECTURES[run.recipe.arch](setting)
-    plan = replace(plan_for(network, corpus.lengths[fitted], run), batch=256)
+    plan = replace(plan_for(network, corpus.lengths[fitted], run), batch=256, patience=PATIENCE)
     held_out = examples.held_out(network, watched[:WATCHED])
     course = fit(network, examples.loss(network, fitted), len(fitted), plan, name, held_out)
     facts = {"run": name, "ended": course.ended, "steps": course.steps, "cpu_s": round(time.process_time() - began)}

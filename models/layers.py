@@ -47,6 +47,10 @@ class WaveGRU(nn.Module):
             states: Tensor = _Scan.apply(inputs, weight, before, sizes)
         return states
 
+    def step(self, x: Tensor, state: Tensor) -> Tensor:
+        """One item of each sequence."""
+        return torch.gru_cell(x, state, self.input.weight, self.recurrent.weight, self.input.bias)
+
 
 def _scan(gates: Tensor, weight: Tensor, state: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
     """The states, and what each step recalled of the one before. `gates` goes in as inputs and comes out activated."""

@@ -20,9 +20,8 @@ def load_weights(network: nn.Module, weights: Arrays) -> None:
     network.eval()
 
 
-def restore(network: nn.Module, bundle: Bundle, weights: Arrays | None = None) -> None:
-    """`weights` are the bundle's own, if they had to be migrated."""
+def restore(network: nn.Module, bundle: Bundle) -> None:
     try:
-        load_weights(network, weights or bundle.part("weights"))
+        load_weights(network, bundle.part("weights"))
     except RuntimeError as error:
         raise BoundforError(f"the bundle {bundle.path} is from another boundfor version: train it again") from error

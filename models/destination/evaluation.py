@@ -9,10 +9,10 @@ import numpy as np
 
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
+from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.baselines import NearestPrefixes, last_position
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.inbound_scoring import InboundScore
-from boundfor.models.destination.model import ARCHITECTURES
 from boundfor.models.destination.remembering import Asked, ask_in_time_order
 from boundfor.models.destination.scoring import (
     BATCH,

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from boundfor.models.destination.context import Vocabulary, forgetful
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.network import Answers, Network, Prefixes, Setting, Truth
+from boundfor.models.destination.model import Setting
+from boundfor.models.destination.network import Answers, Network, Prefixes, Truth
 from boundfor.models.ragged import pieces, spans
 from boundfor.models.serving import Ints
 from boundfor.models.training import HeldOut, Loss

@@ -20,7 +20,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.destination.area import Points
-from boundfor.models.destination.network import Prefixes, Setting, Truth
+from boundfor.models.destination.model import Setting
+from boundfor.models.destination.network import Prefixes, Truth
 from boundfor.models.destination.wrapper import Guess, Published
 from boundfor.models.layers import WaveGRU, half_precision, widened
 from boundfor.models.ragged import Waves, firsts, spans

@@ -8,11 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-import torch
 from numpy.typing import NDArray
 
 from boundfor.models.destination.area import Area, Points
-from boundfor.models.layers import affine
 from boundfor.models.serving import HORIZONS_S, Floats
 from boundfor.tracks.zones import Zone
 
@@ -32,13 +30,11 @@ class Arrivals:
         self.zones = len(zones)
         shares = _shares(area, candidates, zones)
         moments = np.column_stack([np.ones(len(candidates)), candidates, np.square(candidates).sum(1)])
-        self._moments = (
-            torch.tensor(moments[:, :, None] * shares[:, None], dtype=torch.float32).flatten(1).T.contiguous()
-        )
+        self._moments = (moments[:, :, None] * shares[:, None]).astype(np.float32).reshape(len(candidates), -1)
 
-    def gather(self, chances: torch.Tensor) -> Singles:
+    def gather(self, chances: Singles) -> Singles:
         """[n, candidates] -> [n, 4, zones]: each zone's chance, and that times its mean x, y and x² + y²."""
-        return affine(chances.float(), self._moments).numpy().reshape(len(chances), 4, self.zones)
+        return (chances @ self._moments).reshape(len(chances), 4, self.zones)
 
     def chances(self, moments: Singles, here: Points, typical: Floats, eta_s: Floats) -> Singles:
         """[n, horizons, zones]. `typical` is the squared distance left, and `eta_s` is [n, 3] at 10, 50 and 90 %."""

@@ -1,6 +1,10 @@
 """Training and scoring of the destination task."""
 
 from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice
+
+import numpy as np
 
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.evaluation import Evaluation
@@ -9,21 +13,28 @@ from boundfor.models.destination.train import Recipe, fit_model
 from boundfor.models.learner import Data, Learner, Seen, Trial
 from boundfor.models.report import report_counts, tell
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.trip import CADENCE_S
+from boundfor.tracks.trip import CADENCE_S, Trip
+
+_SAMPLED_TRIPS = 2000
+_SPARSE_S = 60, 30
 
 
-def gather(data: Data, recipe: Recipe, *, cadence_s: int = CADENCE_S) -> Corpus:
+def gather(data: Data, recipe: Recipe, *, cadence_s: int | None = None) -> Corpus:
     """Train a model on finished trips. Repeat an interrupted command and it goes on where it stopped.
 
     Parameters
     ----------
     cadence_s
-        Seconds between the positions that the model sees.
+        Seconds between the positions that the model sees. By default 15, or 30 or 60 if pings are twice that far apart.
     """
-    if not 1 <= cadence_s <= 3600:
+    if cadence_s is not None and not 1 <= cadence_s <= 3600:
         raise BoundforError("--cadence-s must be from 1 to 3600")
-    corpus = _read(data, cadence_s)
-    tell(f"{len(corpus):,} trips for the destination model, with hours and weekdays in {data.timezone}")
+    trips = data.trips()
+    first = list(islice(trips, _SAMPLED_TRIPS))
+    corpus = _read(data, chain(first, trips), cadence_s or _cadence_s(first))
+    tell(
+        f"{len(corpus):,} trips for the destination model, at {corpus.cadence_s} s, with hours and weekdays in {data.timezone}"
+    )
     return corpus
 
 
@@ -31,12 +42,18 @@ def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
     cadence_s, *others = {b.manifest["cadence_s"] for b in trial.bundles if not b.is_place_free} or {CADENCE_S}
     if others:
         raise BoundforError("these models have different cadences, so they cut trips differently: score each alone")
-    trips = _read(data, cadence_s, note_in=data.skipped)
-    return Evaluation.of(trips, _read(history, cadence_s) if history else None, trial)
+    trips = _read(data, data.trips(), cadence_s, note_in=data.skipped)
+    return Evaluation.of(trips, _read(history, history.trips(), cadence_s) if history else None, trial)
 
 
-def _read(data: Data, cadence_s: int, note_in: Counter[str] | None = None) -> Corpus:
-    corpus = Corpus.gather(data.trips(), cadence_s, left_out := Counter[str](), data.rules)
+def _cadence_s(trips: list[Trip]) -> int:
+    """Ticks between sparse pings are only interpolated: they cost time, and tell nothing more."""
+    gaps_s = [np.median(np.diff(trip.ts_ms)) / 1000 for trip in trips if len(trip.ts_ms) > 1]
+    return next((cadence_s for cadence_s in _SPARSE_S if gaps_s and np.median(gaps_s) >= 1.9 * cadence_s), CADENCE_S)
+
+
+def _read(data: Data, trips: Iterable[Trip], cadence_s: int, note_in: Counter[str] | None = None) -> Corpus:
+    corpus = Corpus.gather(trips, cadence_s, left_out := Counter[str](), data.rules)
     report_counts("trips left out", left_out)
     if note_in is not None:
         note_in.update({f"whole trips ({why})": count for why, count in left_out.items()})

@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
-from boundfor.models.destination.network import Prefixes, Setting
+from boundfor.models.destination.model import Setting
+from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.wrapper import Guess, Published
 from boundfor.models.layers import half_precision, widened
 
@@ -21,7 +22,7 @@ QUARTERS = 96
 
 
 class KaggleMlp(Published):
-    epochs, learning_rate, muon = 20, 0.01, False
+    epochs, learning_rate, muon = 15, 0.005, False
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)

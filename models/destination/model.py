@@ -6,25 +6,22 @@ from typing import Any, Self
 import numpy as np
 
 from boundfor.models.bundle import Arrays, Bundle
-from boundfor.models.destination.area import Area
+from boundfor.models.destination.area import Area, Points
 from boundfor.models.destination.context import Vocabulary
-from boundfor.models.destination.hse import Hse
-from boundfor.models.destination.hse_paper import GridOnly, HsePaper, QuadtreeOnly
-from boundfor.models.destination.mlp import KaggleMlp
-from boundfor.models.destination.network import Network, Setting
-from boundfor.models.destination.tmm_lstm import Lstm, TmmLstm
-from boundfor.models.weights import restore, stored_weights
-from boundfor.tracks.errors import BoundforError
 
-ARCHITECTURES: dict[str, type[Network]] = {
-    "hse": Hse,
-    "hse-paper": HsePaper,
-    "hse-paper-grid": GridOnly,
-    "hse-paper-quadtree": QuadtreeOnly,
-    "tmm-lstm": TmmLstm,
-    "lstm": Lstm,
-    "mlp": KaggleMlp,
-}
+FLOAT32_REACH_M = 100_000  # with candidates further out, its rounding would let batching move an answer by over 1 m
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that a network is built from."""
+
+    area: Area
+    candidates: Points
+    context_rows: int
+    typical_ticks: int
+    q2: int
+    trips: int  # that it is fitted on
 
 
 @dataclass(frozen=True)
@@ -40,12 +37,19 @@ class Calibration:
 class Model:
     arch: str
     cadence_s: int
-    network: Network
+    setting: Setting
+    weights: Arrays
     vocabulary: Vocabulary
     calibration: Calibration
 
+    @property
+    def floats(self) -> type[np.floating[Any]]:
+        """The precision in which it is served."""
+        reach_m = np.hypot(*self.setting.candidates.T).max() * self.setting.area.unit_m
+        return np.float64 if reach_m > FLOAT32_REACH_M else np.float32
+
     def facts(self) -> dict[str, Any]:
-        setting = self.network.setting
+        setting = self.setting
         return {
             "arch": self.arch,
             "cadence_s": self.cadence_s,
@@ -58,23 +62,19 @@ class Model:
         }
 
     def parts(self) -> dict[str, Arrays]:
-        setting = self.network.setting
         tables: Arrays = {
-            "candidates": setting.candidates,
-            "cover": np.array(setting.area.cover, np.int64),
+            "candidates": self.setting.candidates,
+            "cover": np.array(self.setting.area.cover, np.int64),
             "hashes": np.array(self.vocabulary.hashes, np.uint32),
         }
-        return {"weights": stored_weights(self.network), "tables": tables}
+        return {"weights": self.weights, "tables": tables}
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
         facts, tables = bundle.manifest, bundle.part("tables")
-        if facts["arch"] not in ARCHITECTURES:
-            raise BoundforError(f"the bundle {bundle.path} has the architecture {facts['arch']!r}: upgrade boundfor")
         vocabulary = Vocabulary(facts["timezone"], facts["meta_fields"], tables["hashes"].tolist())
         area = Area(**facts["area"], cover=tables["cover"].tolist())
         trips = facts["training"]["fitted_trips"]
         setting = Setting(area, tables["candidates"], vocabulary.rows, facts["typical_ticks"], facts["q2"], trips)
-        network, weights = ARCHITECTURES[facts["arch"]].restored(setting, bundle.part("weights"))
-        restore(network, bundle, weights)
-        return cls(facts["arch"], facts["cadence_s"], network, vocabulary, Calibration(**facts["calibration"]))
+        calibration = Calibration(**facts["calibration"])
+        return cls(facts["arch"], facts["cadence_s"], setting, bundle.part("weights"), vocabulary, calibration)

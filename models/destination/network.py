@@ -11,25 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from boundfor.models.bundle import Arrays
-from boundfor.models.destination.area import Area, Points
+from boundfor.models.destination.area import Points
+from boundfor.models.destination.model import Setting
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
 
 ETA_QUANTILES = (0.1, 0.5, 0.9)
 RADIUS_QUANTILE = 0.9
 ENDS = 8  # ticks at each end of a prefix: all that `Prefixes.at` is ever asked for
-
-
-@dataclass(frozen=True)
-class Setting:
-    """All that a network is built from."""
-
-    area: Area
-    candidates: Points
-    context_rows: int
-    typical_ticks: int
-    q2: int
-    trips: int  # that it is fitted on
 
 
 @dataclass(frozen=True)
@@ -127,14 +116,7 @@ def distance(a: Tensor, b: Tensor) -> Tensor:
     return ((a - b).square().sum(-1) + 1e-4).sqrt()
 
 
-def squashed(moves: Points, scale: Any) -> Points:
-    """[..., 2] -> [..., 3]: the move with its length made logarithmic, and that length."""
-    length = np.sqrt(moves[..., :1] ** 2 + moves[..., 1:] ** 2) + 1e-6
-    log_length = np.log1p(length / scale)
-    return np.concatenate([moves * (log_length / length), log_length], axis=-1, dtype=np.float32)
-
-
-def spreads(raw: Tensor, typical_ticks: int) -> tuple[Tensor, Tensor]:
+def spreads(raw: Tensor, typical_ticks: Tensor | int) -> tuple[Tensor, Tensor]:
     """[n, 4] free numbers -> a radius, and remaining ticks at three quantiles that cannot cross."""
     median = raw[:, 1].clamp(max=6).exp() * (typical_ticks / 4)
     low, high = (median.detach() * factor for factor in (raw[:, 2].sigmoid(), 1 + raw[:, 3].clamp(max=6).exp()))

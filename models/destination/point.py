@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from boundfor.models.layers import Dense, half_precision
+from boundfor.models.layers import half_precision
 
 SOFTENING = 0.02  # added to squared distances: a candidate is a neighbourhood, not a spot
 MEDIAN_STEPS = 2
@@ -13,15 +13,25 @@ ANCHORS = 2 + MEDIAN_STEPS
 WIDTH = 64
 
 
-def squared_distances(points: Tensor, places: Tensor) -> Tensor:
-    """[n, 2] and [2 or more, candidates] -> [n, candidates]."""
-    east, north = points[:, :1] - places[0], points[:, 1:] - places[1]
-    return torch.addcmul(east.new_full((), SOFTENING), east, east, out=east).addcmul_(north, north)
+class Places:
+    """The candidates, laid out so that work on all of them is a product of matrices."""
 
+    def __init__(self, places: Tensor) -> None:
+        self.homogeneous = torch.cat([places, torch.ones_like(places[:, :1])], 1)
+        wide = places.double()
+        squares = wide.square().sum(1, keepdim=True) + SOFTENING
+        self._terms = torch.cat([-2 * wide, torch.ones_like(squares), squares], 1).T
 
-def _sums(weights: Tensor, places: Tensor) -> Tensor:
-    """weights @ places.T, which takes half the time when transposed like this and `places` has four rows."""
-    return (places @ weights.T).T
+    def distances(self, points: Tensor) -> Tensor:
+        """[n, 2] -> [n, candidates]. The squares nearly cancel, so they are summed in double precision."""
+        wide = points.double()
+        squares = wide.square().sum(1, keepdim=True)
+        return (torch.cat([wide, squares, torch.ones_like(squares)], 1) @ self._terms).to(points.dtype).sqrt_()
+
+    def mean(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """[n, candidates] -> the weighted mean place, and the sum of the weights."""
+        sums, total = (weights @ self.homogeneous).split_with_sizes([2, 1], 1)
+        return sums / total, total
 
 
 class PointHead(nn.Module):
@@ -33,27 +43,22 @@ class PointHead(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.from_trunk, self.from_anchors = Dense(inputs, WIDTH), nn.Linear(ANCHORS + 4, WIDTH, bias=False)
+        self.from_trunk, self.from_anchors = nn.Linear(inputs, WIDTH), nn.Linear(ANCHORS + 4, WIDTH, bias=False)
         self.out = nn.Linear(WIDTH, ANCHORS + 8)
         self.out.weight.data *= 0.1
 
     def forward(
-        self, trunk: Tensor, here: Tensor, chances: Tensor, nearness: Tensor, places: Tensor
+        self, trunk: Tensor, here: Tensor, chances: Tensor, distances: Tensor, places: Places
     ) -> tuple[Tensor, Tensor]:
-        """The point, and [n, 4] for `spreads`. `places` is [4, candidates] of east, north, 1 and padding."""
-        with torch.no_grad():
-            near, mean = _sums(nearness * chances, places), _sums(chances, places)
-            points = [near[:, :2] / near[:, 2:3], mean[:, :2]]
-            median = (points[0] + points[1]) / 2
-            for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
-                pull = _sums(squared_distances(median, places).rsqrt_().mul_(chances), places)
-                median = torch.lerp(median, pull[:, :2] / pull[:, 2:3], OVERSHOOT)
-                points.append(median)
-            anchors = torch.stack(points, 1) - here[:, None]
-            away = (anchors.square().sum(2) + 0.01).sqrt()
-            summary = torch.cat(
-                [torch.cat([away, near[:, 2:3], pull[:, 2:3]], 1).log(), anchors[:, -1] / away[:, -1:]], 1
-            )
+        """The point, and [n, 4] for `spreads`."""
+        (near, nearness), (mean, _) = places.mean(chances / distances), places.mean(chances)
+        points, median = [near, mean], (near + mean) / 2
+        for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
+            pulled, pull = places.mean(chances / places.distances(median))
+            points.append(median := median + OVERSHOOT * (pulled - median))
+        anchors = torch.stack(points, 1) - here[:, None]
+        away = (anchors.square().sum(2) + 0.01).sqrt()
+        summary = torch.cat([torch.cat([away, nearness, pull], 1).log(), anchors[:, -1] / away[:, -1:]], 1)
         with half_precision(self):
             hidden = self.from_trunk(trunk)
         mix, stretch, nudge, spreads = self.out(functional.silu(hidden + self.from_anchors(summary))).split(

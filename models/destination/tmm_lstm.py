@@ -20,7 +20,8 @@ from torch.nn import functional
 
 from boundfor.models.bundle import Arrays
 from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
-from boundfor.models.destination.network import Prefixes, Setting
+from boundfor.models.destination.model import Setting
+from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.wrapper import Guess, Published
 
 FIXES = 6
@@ -78,7 +79,7 @@ class TreeMemory(nn.Module):
 
 
 class Lstm(Published):
-    epochs, learning_rate, muon = 20, 0.02, False
+    epochs, learning_rate, muon = 15, 0.015, False
 
     def __init__(self, setting: Setting, width: int = WIDTH) -> None:
         super().__init__(setting)

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 
 from boundfor.models.bundle import Arrays
+from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.area import Area
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.context import Vocabulary
 from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.examples import TICKS_A_STEP, Examples
 from boundfor.models.destination.mix import find_mix, latest_trips
-from boundfor.models.destination.model import ARCHITECTURES, Calibration, Model
-from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network, Setting
+from boundfor.models.destination.model import Calibration, Model, Setting
+from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network
 from boundfor.models.destination.predictor import serve
 from boundfor.models.destination.wrapper import Published
 from boundfor.models.recipe import BaseRecipe
@@ -31,6 +32,7 @@ from boundfor.tracks.streets import MIN_VEHICLES, StreetMap
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
 LEAST_STEPS = 3000  # that a small fleet may take, however many passes that is
+PATIENCE = 4  # passes. At the full learning rate, noise hides the slow gains of a large fleet for almost so long.
 DRIFT_MARGIN = 0.015  # of coverage: added because future trips differ from the fitted ones more than held-out trips do
 STREET_TRIPS = 50_000
 WRAPPER_TRIPS, WRAPPER_EPOCHS = 40_000, 20
@@ -72,7 +74,8 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     calibration = _fit_last_stage(network, examples, fitted, held_out, plan)
     load_weights(network, stored_weights(network))
 
-    model = Model(recipe.arch, corpus.cadence_s, network, vocabulary, _calibrate(network, examples, calibration, rng))
+    factors = _calibrate(network, examples, calibration, rng)
+    model = Model(recipe.arch, corpus.cadence_s, setting, stored_weights(network), vocabulary, factors)
     parts = model.parts() | {"streets": learn_streets(corpus, rng).to_arrays()}
     _tell_of_private_places(corpus, examples)
     training = {
@@ -84,11 +87,9 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         "steps": course.steps,
         "seed": recipe.seed,
     }
-    facts = model.facts()
-    network.cpu()
     mix, error_m, baselines = find_mix(serve(model, ""), corpus, latest, rng)
     verdict = TrainingVerdict.of(course, "mean error", "m", f"{len(latest):,} trips", error_m, **baselines)
-    return facts | {"mix": asdict(mix), "training": training, "verdict": verdict}, parts
+    return model.facts() | {"mix": asdict(mix), "training": training, "verdict": verdict}, parts
 
 
 def learn_setting(
@@ -105,7 +106,8 @@ def plan_for(network: Network, lengths: Ints, run: Run[Recipe]) -> Plan:
     """`lengths` are those of the trips to fit on."""
     batch = int(np.clip(min(len(lengths) / 32, TICKS_A_STEP / lengths.mean()), 8, 256))
     epochs = max(network.epochs, LEAST_STEPS * batch / len(lengths))
-    return replace(run.plan(epochs, batch, network.weight_decay, network.learning_rate), muon=network.muon)
+    plan = run.plan(epochs, batch, network.weight_decay, network.learning_rate)
+    return replace(plan, muon=network.muon, patience=max(plan.patience, PATIENCE * len(lengths) // batch))
 
 
 def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:

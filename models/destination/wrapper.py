@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boundfor.models.destination.features import squashed
+from boundfor.models.destination.model import Setting
 from boundfor.models.destination.network import (
     Answers,
     Network,
     Prefixes,
-    Setting,
     Truth,
     distance,
     spread_loss,
     spreads,
-    squashed,
 )
 
 WIDTH = 64

@@ -21,7 +21,7 @@ _DISTRUST = 30.0  # taken off the logit for a familiar vehicle, where the traine
 
 
 def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left_s: Floats, completion: Floats) -> Mix:
-    """One row a question: both answers, its trip's number, where and how much later that ended, and how far on it was."""
+    """One row a question: both answers, and its trip's number, end, time left and completion."""
     scale = METRES_PER_DEGREE * np.column_stack([np.ones(len(ends)), np.cos(np.radians(ends[:, 0]))])
     scale *= (1 + _LATE_WEIGHT * completion**3)[:, None]
     misses = [wrap_lon(place - ends) * scale for place in (memory["destination"], trained.destination)]
@@ -43,10 +43,10 @@ def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left
 
 
 def _factor(outcomes: Floats, shares: Floats, memory: Floats, trained: Floats, quantile: float) -> float:
-    """On the trained model's part of a bound, so that it holds `quantile` of the outcomes where that model has a say."""
-    needed = (outcomes - (1 - shares) * memory) / (shares * trained + 1e-3)
+    """On the trained model's part of a bound, to hold `quantile` of the outcomes where that model has a say."""
     if not shares.any():
         return 1
+    needed = (outcomes - (1 - shares) * memory) / (shares * trained + 1e-3)
     return float(np.clip(np.quantile(needed, quantile, method="inverted_cdf", weights=shares), *_FACTORS))
 
 

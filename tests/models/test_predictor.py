@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
-from boundfor.models.destination.model import ARCHITECTURES
+from boundfor.models.destination.architectures import ARCHITECTURES, network_of
 from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.predictor import predictor_of
 from boundfor.models.serving import Forecasts, Requests, TripStart
@@ -35,12 +35,12 @@ def add(requests, slot, start, ticks):
 
 def assert_as_in_training(predictor, said, questions):
     """Each question is a trip's start and its ticks so far. The network is given that prefix alone, as in training."""
-    model, area = predictor.model, predictor.model.network.setting.area
+    model, area = predictor.model, predictor.model.setting.area
     seen = np.array([len(ticks) for _, ticks in questions])
     xy = area.project(*np.concatenate([ticks for _, ticks in questions]).T)
     context = model.vocabulary.encode([start for start, _ in questions])
     with torch.no_grad():
-        answers = model.network.answer(Prefixes(xy, seen, context, np.arange(len(seen)), seen))
+        answers = network_of(model).answer(Prefixes(xy, seen, context, np.arange(len(seen)), seen))
     point, radius, remaining, regions, candidates = (x.numpy() for x in answers)
     assert haversine_m(*said.destination.T, *area.degrees(point).T).max() < 1
     assert abs(said.radius_90_m - radius * model.calibration.radius * area.unit_m).max() < 1
@@ -104,7 +104,7 @@ def test_any_slot_goes_on_from_a_snapshot(trained, arch):
 @pytest.mark.parametrize("arch", [name for name in ARCHITECTURES if name != "hse"])
 def test_a_network_without_a_state_reads_no_more_of_a_longer_trip(trained, arch, monkeypatch):
     predictor, (trip,), read = load_predictor(trained(arch).path), later_trips(1), []
-    network, ticks = predictor.model.network, np.tile(trip.ticks(), (1000, 1))[:3000]
+    network, ticks = predictor.network, np.tile(trip.ticks(), (1000, 1))[:3000]
     monkeypatch.setattr(network, "answer", lambda p, answer=network.answer: read.append(len(p.xy)) or answer(p))
     predictor.predict(add(Requests(), 0, start_of(trip), ticks[:-1]))
     stepped = predictor.predict(add(Requests(), 0, None, ticks[-1:]))
@@ -116,11 +116,11 @@ def test_a_network_without_a_state_reads_no_more_of_a_longer_trip(trained, arch,
 @pytest.mark.parametrize("arch", [None, *ARCHITECTURES])
 def test_batching_changes_nothing_for_a_fleet_that_spans_a_continent(trained, arch):
     bundle = trained(arch) if arch else open_bundle(SHIPPED)
-    city = predictor_of(bundle).model.network.setting.area
+    city = predictor_of(bundle).model.setting.area
     manifest = bundle.manifest | {"area": bundle.manifest["area"] | {"unit_m": 512 * city.unit_m}}
     predictor, said, questions = predictor_of(replace(bundle, manifest=manifest)), [], []
     for trip in later_trips(8, centre=(city.lat, city.lon)):
-        ticks = predictor.model.network.setting.area.degrees(city.project(*trip.ticks().T))
+        ticks = predictor.model.setting.area.degrees(city.project(*trip.ticks().T))
         for seen in range(1, 6):
             said.append(predictor.predict(add(Requests(), 0, seen == 1 and start_of(trip), ticks[seen - 1 : seen])))
             questions.append((start_of(trip), ticks[:seen]))

@@ -1,0 +1,78 @@
+"""Writes the graphs from which the default network is served: python -m boundfor.models.destination.export"""
+
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from boundfor.models.bundle import SHIPPED, open_bundle
+from boundfor.models.destination import features
+from boundfor.models.destination.graph import WEIGHT, graph_path
+from boundfor.models.destination.hse import EMBEDDING, ONWARD, Hse
+from boundfor.models.destination.model import Model
+
+_ROWS = 3
+# The axis of each weight whose length differs between bundles.
+_VARYING = {"start.weight": 0, "region.weight": 0, "region.bias": 0, "from_region.weight": 1}
+_VARYING |= dict.fromkeys(("keys", "popularity", "waves", "places"), 0)
+
+
+class _Stage(nn.Module):
+    """One method of the network, as a function of its arguments and of the weights."""
+
+    def __init__(self, network: Hse, method: str) -> None:
+        super().__init__()
+        vars(self)["network"] = network  # not as a child, whose own weights would be exported
+        vars(network)["forward"] = getattr(network, method)
+
+    def forward(self, weights: dict[str, Tensor], inputs: list[Tensor]) -> Any:
+        return torch.func.functional_call(vars(self)["network"], weights, tuple(inputs))
+
+
+def export(network: Hse, method: str, floats: type[np.floating[Any]]) -> None:
+    widths = {"cell": EMBEDDING, "start": EMBEDDING, "motion": features.MOTION, "state": ONWARD}
+    shapes = {name: (_ROWS, width) for name, width in (widths | {"outset": 4, "here": 2, "origin": 2}).items()}
+    examples = {name: np.zeros(shape, floats) for name, shape in shapes.items()}
+    origins, context = np.zeros((_ROWS, 2), np.float32), np.zeros((_ROWS, 5), np.int64)
+    ticks = features.next_ticks(features.first_facts(origins, context), origins, np.ones(_ROWS, np.int64))
+    examples["rows"] = features.start_rows(origins, context) if method == "begin" else ticks.rows
+    examples["window"] = np.zeros((features.WINDOW, _ROWS, ONWARD), floats)
+
+    names = list(signature(getattr(network, method)).parameters)
+    inputs = [torch.tensor(examples[name]) for name in names]
+    held = dict(network.named_parameters()) | dict(network.named_buffers())
+    weights = {name: torch.tensor(x.detach().numpy().astype(floats)) for name, x in held.items()}
+    varying = {name: {_VARYING[name]: Dim.DYNAMIC} if name in _VARYING else None for name in weights}
+    with torch.no_grad():
+        program = torch.onnx.export(
+            _Stage(network, method).eval(),
+            (weights, inputs),
+            input_names=[*(WEIGHT + name for name in weights), *names],
+            dynamic_shapes=(varying, [{x.ndim - 2: Dim.DYNAMIC} for x in inputs]),
+            verbose=False,
+        )
+    assert program
+    onnx.save(_bare(program.model_proto), graph_path(method, floats))
+
+
+def _bare(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Without the weights that it does not use, and without notes, which name files on this machine."""
+    graph = model.graph
+    used = {name for node in graph.node for name in node.input}
+    for unused in [each for each in graph.input if each.name not in used]:
+        graph.input.remove(unused)
+    graph.ClearField("value_info")
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+    return model
+
+
+if __name__ == "__main__":
+    shipped = Hse(Model.of(open_bundle(SHIPPED)).setting).eval()
+    for stage in ("begin", "step", "decide"):
+        for precision in (np.float32, np.float64):
+            export(shipped, stage, precision)
