@@ -37,7 +37,7 @@ faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults.suite $(ARGS)
 
 bench: .venv/dev.installed .venv/bench.installed
-	$(BIN)/python -m benchmarks.compare $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.compare $(ARGS)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: set PYTHON")'

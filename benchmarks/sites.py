@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from boundfor.api.runner import Runner
 from boundfor.models.bundle import SHIPPED
@@ -25,7 +24,6 @@ from tests.traffic import traffic
 PINGS, BATCH = 60_000, 2000
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
     warm_up()
     values = [value for _, value in traffic(PINGS, vehicles=200, seed=0)]
     places = np.random.default_rng(0).uniform((41.08, -8.72), (41.26, -8.5), (MAX_SITES, 2)).tolist()

@@ -7,7 +7,6 @@ from collections import defaultdict
 from statistics import median
 
 import orjson
-import torch
 
 from benchmarks.rig import Trace, fleet
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
@@ -18,6 +17,7 @@ from tests.bundles import small_bundles
 VEHICLES = 20_000
 LIMIT_S = 12
 MODEL_BATCH = 256
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 PEER = (sys.executable, "-m")
 CONTENDERS = {
     "boundfor": (*BOUNDFOR, "worker"),
@@ -33,7 +33,7 @@ def measure(deploy, source, command, count):
         deploy(source) as site,
         tempfile.TemporaryDirectory() as folder,
         (site.folder / f"{site.name}.log").open("wb") as log,
-        child(command, grace_s=1, env=site.env | {"PEER_DIR": folder}, stdout=log, stderr=log) as process,
+        child(command, grace_s=1, env=site.env | ONE_THREAD | {"PEER_DIR": folder}, stdout=log, stderr=log) as process,
     ):
         trace = Trace(site, process, 0.95 * count, LIMIT_S)
     last = min(trace.done[-1], 0.95 * count)
@@ -41,7 +41,6 @@ def measure(deploy, source, command, count):
 
 
 def model_alone(records):
-    torch.set_num_threads(1)
     predictor, slots, batches = load_predictor(SHIPPED), {}, []
     for start in range(0, len(records) - MODEL_BATCH, MODEL_BATCH):
         batches.append(requests := Requests())

@@ -1,4 +1,4 @@
-"""Keeps the variables that Kubernetes sets from being read as options."""
+"""The environment variables that the command changes."""
 
 import os
 import re
@@ -8,7 +8,14 @@ import re
 _SERVICE = re.compile(r"BOUNDFOR_(\w+_)?(SERVICE_(HOST=|PORT)|PORT_\d+_(TCP|UDP|SCTP)|PORT=(tcp|udp|sctp)://)")
 
 
+def use_one_thread(*libraries: str) -> None:
+    """Before they are imported: OPENBLAS for numpy, OMP for torch. Their idle threads would spin."""
+    for library in libraries:
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+
 def drop_service_variables() -> None:
+    """Keeps those that Kubernetes sets from being read as options."""
     for name, value in list(os.environ.items()):
         if _SERVICE.match(f"{name}={value}"):
             del os.environ[name]

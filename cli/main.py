@@ -1,5 +1,6 @@
 """The `boundfor` command."""
 
+import gc
 import logging
 import os
 import sys
@@ -8,7 +9,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env
 
-from boundfor.cli.environment import drop_service_variables
+from boundfor.cli.environment import drop_service_variables, use_one_thread
 from boundfor.tracks.errors import BoundforError
 
 COMMANDS = {
@@ -42,6 +43,8 @@ for place, (name, summary) in enumerate(COMMANDS.items()):  # imported on use: t
 def main() -> None:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # a failure to connect is told once, by us
     drop_service_variables()
+    use_one_thread("OPENBLAS")
+    gc.set_threshold(100_000, 50, 100)  # modules and open trips are many long-lived objects, and make few cycles
     try:
         app(exit_on_error=False, print_error=False)
     except (BoundforError, CycloptsError) as error:
@@ -52,3 +55,5 @@ def main() -> None:
         sys.exit(f"boundfor: {error.filename}: {error.strerror}" if error.filename else f"boundfor: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python searches them all for cycles as it exits

@@ -3,10 +3,9 @@
 import sys
 from pathlib import Path
 
-import torch
-
 from boundfor.api.predicting import Answers
 from boundfor.cli.csv_output import write_csv
+from boundfor.cli.environment import use_one_thread
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
 from boundfor.cli.site_options import SiteOptions
@@ -51,7 +50,7 @@ def predict(
     history
         Earlier trips, journeys or taps, to remember first. Repeat it for each file.
     """
-    torch.set_num_threads(1)
+    use_one_thread("OMP")
     answers = Answers(files.inputs([path], wire, rules), model or (), topic, history, keeping, sites)
     messages = answers.messages(every_ping, close)
     if json or every_ping or not answers.type.COLUMNS:

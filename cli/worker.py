@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from boundfor.cli.environment import use_one_thread
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, MemoryOptions, TopicOptions, TripOptions, WireOptions
 from boundfor.cli.secrets import login_of, url_of
@@ -85,6 +86,7 @@ def worker(
     schema_registry_password_file
         A file that holds that user's password. Or set BOUNDFOR_SCHEMA_REGISTRY_PASSWORD.
     """
+    use_one_thread("OMP")
     number = int(os.environ.get(_CHILD_NUMBER, 0))
     schemas = _schemas(schema_registry, schema_registry_password_file) if schema_registry else None
     settings = Settings(
@@ -132,12 +134,10 @@ def _schemas(address: str, password_file: Path | None) -> "Schemas":
 
 
 def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:
-    import torch
-    import uvloop  # these take seconds to load, and a supervisor needs none of them
+    import uvloop  # these are slow to load, and a supervisor needs neither
 
     from boundfor.stream.worker import run_worker
 
-    torch.set_num_threads(1)
     start_logging(log_json)
     log, status = logging.getLogger(__name__), 1
     try:

@@ -1,30 +1,12 @@
 """Layers that torch has too, written out where its own are slow on a CPU."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-_ROW_STEP = 128
-_ONE_DNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
-
-
-def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """On AMD cores oneDNN's product takes half the time of MKL's. It compiles each shape, so rows are rounded up."""
-    rows = x.shape[0]
-    if rows < 2 * _ROW_STEP or not (_ONE_DNN and torch.is_inference_mode_enabled() and x.is_cpu and x.itemsize == 4):
-        return functional.linear(x, weight, bias)
-    if spare := -rows % _ROW_STEP:
-        x = torch.cat([x, x[:spare]])
-    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")[:rows])
-
-
-class Dense(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return affine(input, self.weight, self.bias)
 
 
 class WaveGRU(nn.Module):
@@ -33,7 +15,7 @@ class WaveGRU(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.width = width
-        self.input = Dense(inputs, 3 * width)  # reset gate, update gate, new value
+        self.input = nn.Linear(inputs, 3 * width)  # reset gate, update gate, new value
         self.recurrent = nn.Linear(width, 3 * width, bias=False)
         self.input.bias.data[width : 2 * width] = torch.linspace(-1, 3, width)  # memories from one step to twenty
 

@@ -218,7 +218,6 @@ async def run_worker(settings: Settings, builders: Sequence[Callable[[], Process
     worker = Worker(settings, builders, terms)
     sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
-    gc.set_threshold(100_000, 50, 100)  # open trips are many long-lived objects, and make no cycles
     for name in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(name, worker.stop)

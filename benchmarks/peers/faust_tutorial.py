@@ -3,12 +3,10 @@
 import os
 
 import faust
-import torch
 
 from boundfor.models.bundle import SHIPPED, load_predictor
 from boundfor.models.serving import Requests, TripStart
 
-torch.set_num_threads(1)
 predictor = load_predictor(SHIPPED)
 app = faust.App(
     os.environ["BOUNDFOR_APP_ID"],

@@ -8,7 +8,6 @@ import os
 import struct
 
 import orjson
-import torch
 from confluent_kafka import Producer
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink
@@ -50,7 +49,6 @@ def store(value, state):
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
     app = Application(
         BROKERS,
         consumer_group=os.environ["BOUNDFOR_APP_ID"],

@@ -60,11 +60,10 @@ def export(network: Hse, method: str, floats: type[np.floating[Any]]) -> None:
 
 
 def _bare(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Without the weights that it does not use, and without notes, which name files on this machine."""
+    """Without its weights, and without notes, which name files on this machine."""
     graph = model.graph
-    used = {name for node in graph.node for name in node.input}
-    for unused in [each for each in graph.input if each.name not in used]:
-        graph.input.remove(unused)
+    for weight in [each for each in graph.input if each.name.startswith(WEIGHT)]:
+        graph.input.remove(weight)
     graph.ClearField("value_info")
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")

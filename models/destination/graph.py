@@ -1,6 +1,6 @@
 """Runs a stage of the default network with ONNX Runtime.
 
-The graphs are exported from torch by `export.py`. They take the weights as inputs, so they suit every bundle.
+The graphs are exported from torch by `export.py`. They lack their weights, so they suit every bundle.
 """
 
 import os
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from boundfor.models.bundle import Arrays
@@ -16,8 +15,11 @@ from boundfor.models.bundle import Arrays
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to Microsoft, from the moment that it is imported
 import onnxruntime  # type: ignore[import-untyped]
 
-WEIGHT = "weights."  # begins the names of those inputs
+WEIGHT = "weights."  # begins their names in a graph
 _FATAL = 4
+# From onnx.proto: the numbers of some fields, and of the two types of float by their size.
+_GRAPH, _INITIALIZER, _DIMS, _TYPE, _NAME, _DATA = 7, 5, 1, 2, 8, 9
+_FLOATS = {4: 1, 8: 11}
 
 
 def graph_path(stage: str, floats: type[np.floating[Any]]) -> Path:
@@ -27,19 +29,35 @@ def graph_path(stage: str, floats: type[np.floating[Any]]) -> Path:
 class Graph:
     def __init__(self, stage: str, weights: Arrays, floats: type[np.floating[Any]]) -> None:
         """The weights become constants, so that whatever follows from them alone is worked out once."""
-        model = onnx.load(graph_path(stage, floats))
-        for held in [each for each in model.graph.input if each.name.startswith(WEIGHT)]:
-            model.graph.input.remove(held)
-            array = weights[held.name.removeprefix(WEIGHT)].astype(floats)
-            model.graph.initializer.append(onnx.numpy_helper.from_array(array, held.name))
+        model = graph_path(stage, floats).read_bytes()
+        used = {WEIGHT + name: array for name, array in weights.items() if (WEIGHT + name).encode() in model}
+        model += b"".join(_constant(name, array.astype(floats)) for name, array in used.items())
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, _FATAL
-        self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        self._inputs = [(each.name, np.int64 if each.name == "rows" else floats) for each in model.graph.input]
-        self._outputs = [each.name for each in model.graph.output]
+        try:
+            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's have no other base class
+            raise RuntimeError(f"the weights do not suit the graph {stage}") from error
+        self._inputs = [(each.name, np.int64 if "int" in each.type else floats) for each in self._session.get_inputs()]
+        self._outputs = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
         """They are the arguments of the stage's method."""
         given = {name: np.asarray(array, kind) for (name, kind), array in zip(self._inputs, arrays, strict=True)}
         outputs: list[NDArray[Any]] = self._session.run(self._outputs, given)
         return outputs
+
+
+def _constant(name: str, array: NDArray[Any]) -> bytes:
+    """What adds it to a model, as Protobuf merges messages laid end to end. The onnx package takes 0.7 s to import."""
+    dims, kind = b"".join(map(_varint, array.shape)), bytes([_TYPE << 3, _FLOATS[array.itemsize]])
+    tensor = _field(_DIMS, dims) + kind + _field(_NAME, name.encode()) + _field(_DATA, array.tobytes())
+    return _field(_GRAPH, _field(_INITIALIZER, tensor))
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)

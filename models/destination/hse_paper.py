@@ -63,7 +63,7 @@ class AttentionBiGRU(nn.Module):
 class _Classifier(Published):
     """Equations 9 to 12: motion features -> candidates, of which the likeliest is the answer."""
 
-    epochs, cuts, learning_rate = 8, 1, 0.015
+    epochs, cuts, learning_rate = 6, 1, 0.015
 
     def __init__(self, setting: Setting, features: int) -> None:
         super().__init__(setting)

@@ -14,10 +14,9 @@ from boundfor.models.destination.graph import Graph
 from boundfor.models.destination.model import Model
 from boundfor.models.destination.predictor import Answered, Runs, Serving
 from boundfor.models.ragged import firsts, spans
-from boundfor.models.serving import Floats, Ints
+from boundfor.models.serving import Floats, Ints, TripStart
 
-TRIPS_AT_ONCE = 1024  # fewer pay a call's fixed cost too often, and more overflow the CPU cache
-ANSWERS_AT_ONCE = 128  # likewise
+ROWS_AT_ONCE = 1024  # trips or answers: fewer pay a call's fixed cost too often, and more overflow the CPU cache
 TICKS_AT_ONCE = 16_384
 GROWTH = 1.125
 
@@ -40,21 +39,23 @@ class Incremental(Serving):
             self.states.resize((int(runs.slots[-1] * GROWTH) + 64, self.states.shape[1]), refcheck=False)
         first, last_in_slot = firsts(runs.lengths), np.append(runs.slots[1:] != runs.slots[:-1], True)
         # Groups go in order, so a slot's state is read by its first run before its last one replaces it.
-        for group in _evenly(len(first), TRIPS_AT_ONCE):
+        for group in _evenly(len(first)):
             states = self.states[runs.slots[group]]
-            begin, end = runs.starting.searchsorted([group.start, group.stop])
-            if begin < end:
-                fresh = runs.starting[begin:end]
-                states[fresh - group.start] = self._first_states(runs.xy[first[fresh]], runs.context[begin:end])
-            for number in range(*runs.resuming.searchsorted([group.start, group.stop])):
-                states[runs.resuming[number] - group.start] = runs.snapshots[number]
+            starts = {
+                run - group.start: runs.starts[run] for run in runs.starts.keys() & range(group.start, group.stop)
+            }
+            if fresh := [row for row, start in starts.items() if isinstance(start, TripStart)]:
+                states[fresh] = self._first_states(runs.xy[first[group][fresh]], [starts.pop(row) for row in fresh])
+            for row, snapshot in starts.items():
+                states[row] = snapshot
             asked = np.arange(*runs.run.searchsorted([group.start, group.stop]).tolist())
             trip, seen = runs.run[asked] - group.start, runs.seen[asked]
             yield from self._read(states, runs.xy, first[group], runs.lengths[group], asked, trip, seen)
             keep = last_in_slot[group]
             self.states[runs.slots[group][keep]] = states if keep.all() else states[keep]
 
-    def _first_states(self, origins: Points, context: Ints) -> NDArray[Any]:
+    def _first_states(self, origins: Points, starts: list[TripStart]) -> NDArray[Any]:
+        context = self.model.vocabulary.encode(starts)
         states = np.zeros((len(origins), self.states.shape[1]), self._floats)
         states[:, :FACTS] = features.first_facts(origins, context)
         (states[:, FACTS : self._past],) = self._begin(features.start_rows(origins, context))
@@ -98,7 +99,7 @@ class Incremental(Serving):
 
         # 2. The answers.
         windows = latest(trip, seen - np.arange(1, WINDOW + 1)[:, None])
-        for some in _evenly(len(trip), ANSWERS_AT_ONCE):
+        for some in _evenly(len(trip)):
             at, own = windows[0, some], states[trip[some], : self._past]
             given = cell[at], own[:, FACTS:], ticks.motion[at], own[:, OUTSET], ticks.here[at], own[:, ORIGIN]
             yield asked[some], ticks.count[at, 0], self._decide(history.take(windows[:, some], 0), *given)
@@ -108,6 +109,6 @@ class Incremental(Serving):
         states[:, :FACTS], states[:, self._past :] = ticks.facts, history.take(kept, 0).reshape(len(states), -1)
 
 
-def _evenly(count: int, most: int) -> list[slice]:
-    parts = -(-count // most)
+def _evenly(count: int) -> list[slice]:
+    parts = -(-count // ROWS_AT_ONCE)
     return [slice(*edges) for edges in pairwise(count * part // max(parts, 1) for part in range(parts + 1))]

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -48,10 +47,7 @@ class Runs:
     xy: Points  # run after run
     lengths: Ints  # [runs] ticks
     slots: Ints
-    starting: Ints  # the runs that begin a trip
-    context: Ints  # of those
-    resuming: Ints  # the runs that go on from a snapshot
-    snapshots: list[Any]  # of those
+    starts: dict[int, TripStart | Any]  # by run, as in `Requests`
     run: Ints  # [requests] in the runs' order
     seen: Ints  # [requests] ticks of the run
 
@@ -131,12 +127,8 @@ class Serving(ABC):
         leads[0] = True
         leads[1:] |= slots[1:] != slots[:-1]
         run, lengths = leads.cumsum() - 1, np.add.reduceat(counts, leads.nonzero()[0])
-        given = [requests.starts[number] for number in order[starts].tolist()]
-        is_new = np.array([isinstance(start, TripStart) for start in given], np.bool_)
-        context = self.model.vocabulary.encode(list(compress(given, is_new)))
-        snapshots, wiping = list(compress(given, ~is_new)), run[starts]
-        seen = counts.cumsum() - firsts(lengths)[run]
-        return order, Runs(xy, lengths, slots[leads], wiping[is_new], context, wiping[~is_new], snapshots, run, seen)
+        given = zip(run[starts].tolist(), map(requests.starts.get, order[starts].tolist()), strict=True)
+        return order, Runs(xy, lengths, slots[leads], dict(given), run, counts.cumsum() - firsts(lengths)[run])
 
 
 def _best(probabilities: NDArray[np.float32], top: int) -> tuple[Ints, Floats]:

@@ -12,7 +12,7 @@ from boundfor.models.destination.model import Model
 from boundfor.models.destination.network import ENDS, Prefixes
 from boundfor.models.destination.predictor import Answered, Runs, Serving
 from boundfor.models.ragged import firsts, pieces, spans
-from boundfor.models.serving import Ints
+from boundfor.models.serving import Ints, TripStart
 
 TICKS_AT_ONCE = 32_768
 LEAST_TICKS = 42  # what an answer costs beside its ticks, in ticks
@@ -37,11 +37,12 @@ class Rereading(Serving):
         return self._trips[slot]
 
     def _answer(self, runs: Runs) -> Iterator[Answered]:
-        starts = {run: _Kept(row.copy(), runs.xy[:0], 0) for run, row in zip(runs.starting, runs.context, strict=True)}
-        starts |= dict(zip(runs.resuming, runs.snapshots, strict=True))
         before, tracks = list[_Kept](), list[Points]()
         for run, new in enumerate(np.split(runs.xy, runs.lengths.cumsum()[:-1])):
-            before.append(old := starts.get(run) or self._trips[runs.slots.item(run)])
+            old = runs.starts.get(run) or self._trips[runs.slots.item(run)]
+            if isinstance(old, TripStart):
+                old = _Kept(self.model.vocabulary.encode([old])[0], new[:0], 0)
+            before.append(old)
             tracks.append(xy := np.concatenate([old.xy, new]))
             kept = xy if len(xy) <= self._most else np.concatenate([xy[:ENDS], xy[ENDS - self._most :]])
             self._trips[runs.slots.item(run)] = _Kept(old.context, kept, old.ticks + len(new))

@@ -2,10 +2,12 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,9 +21,18 @@ def compiled(function: Function) -> Function:
     """For a function that Python calls. The cache is beside the source, or else in the user's cache folder."""
     function.__qualname__ += f"_{_SOURCES:08x}"  # which names its cache file
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder can be written to
         return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
+    return cast(Function, dispatcher)
+
+
+def _load(cache: Any, signature: Any, context: Any) -> Any:
+    """numba would first set up its whole compiler, which takes twice as long as loading all our code."""
+    rtsys.initialize(context)
+    with cache._guard_against_spurious_io_errors():
+        return cache._load_overload(signature, context)
 
 
 def inner(function: Function) -> Function:

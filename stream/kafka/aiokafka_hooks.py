@@ -168,6 +168,11 @@ def batches(outputs: Sequence[Output]) -> Iterator[BatchBuilder]:
         done += count
 
 
+def enlist(producer: AIOKafkaProducer, partition: TopicPartition) -> None:
+    """Adds it to the transaction together with the next others, so that writing to it later takes no extra request."""
+    producer._txn_manager.maybe_add_partition_to_txn(partition)
+
+
 async def discard(producer: AIOKafkaProducer) -> None:
     """Closes a producer at once. `stop()` would wait for ever on a broker that is gone."""
     task = producer._sender.sender_task

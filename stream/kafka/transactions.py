@@ -14,7 +14,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 
-from boundfor.stream.kafka.aiokafka_hooks import batches, discard
+from boundfor.stream.kafka.aiokafka_hooks import batches, discard, enlist
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.topics import Route
 from boundfor.stream.runtime.changelog import HEAD, Changelog
@@ -44,6 +44,7 @@ class Writer:
             if not self._begun:
                 await self._producer.begin_transaction()
                 self._begun = True
+                enlist(self._producer, self._changelog)
             for (topic, partition), outputs in writes.items():
                 for batch in batches(outputs):
                     self._deliveries.append(await self._producer.send_batch(batch, topic, partition=partition))

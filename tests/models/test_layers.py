@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from boundfor.models.layers import Dense, SummedEmbedding, WaveGRU
+from boundfor.models.layers import SummedEmbedding, WaveGRU
 from boundfor.models.muon import Muon
 from boundfor.models.ragged import Waves, firsts
 
@@ -32,14 +32,6 @@ def test_summed_embeddings_have_the_gradient_of_a_plain_lookup():
     got, want = table(rows), table.weight[rows].sum(1)
     torch.testing.assert_close(got, want)
     torch.testing.assert_close(*(torch.autograd.grad(out, table.weight, pull) for out in (got, want)))
-
-
-@pytest.mark.parametrize("rows", [1, 255, 256, 300, 1024])
-def test_a_dense_layer_serves_what_it_was_trained_to(rows):
-    layer, x = Dense(40, 7), torch.randn(rows, 40, generator=torch.Generator().manual_seed(0))
-    with torch.inference_mode():
-        served = layer(x)
-    torch.testing.assert_close(served, layer(x).detach())
 
 
 @pytest.mark.parametrize("shape", [(40, 90), (90, 40)])

@@ -15,6 +15,7 @@ INSIDE, OUTSIDE, EDGE = 1, 2, 3  # as bits: whether the trained model is asked, 
 _TICKS_AT_ONCE = 65_536  # queued for the model, at which it is asked without waiting for the rest of the batch
 _COARSE_BITS = 23  # a fix's units in about 0.8 degrees
 _FINE = 256  # cells to a degree
+_BLOCK = 16  # cells to its side
 _MAX_CELLS = 200_000
 
 
@@ -25,6 +26,7 @@ class Trained:
         self._forecasts: list[Forecasts] = []
         # Where the area is, by cell, so that a ping can be routed without being projected:
         self._is_near: dict[tuple[int, int], bool] = {}
+        self._blocks: dict[tuple[int, int], int] = {}
         self._sides: dict[tuple[int, int], int] = {}
 
     def add(self, progress: Progress, update: Update) -> int:
@@ -72,12 +74,18 @@ class Trained:
         return near
 
     def _find_side(self, cell: tuple[int, int]) -> int:
+        """Most cells share the answer of their block."""
         if len(self._sides) >= _MAX_CELLS:
             self._sides.clear()
-        south, west, north, east = ((n + step) / _FINE for step in (0, 1) for n in cell)
+            self._blocks.clear()
+        block = cell[0] // _BLOCK, cell[1] // _BLOCK
+        side = self._blocks.get(block) or self._blocks.setdefault(block, self._side_of(block, _BLOCK / _FINE))
+        return self._sides.setdefault(cell, self._side_of(cell, 1 / _FINE) if side == EDGE else side)
+
+    def _side_of(self, cell: tuple[int, int], degrees: float) -> int:
+        south, west, north, east = ((n + step) * degrees for step in (0, 1) for n in cell)
         covered = self.predictor.covers_box(west, south, east, north)
-        side = self._sides[cell] = EDGE if covered is None else INSIDE if covered else OUTSIDE
-        return side
+        return EDGE if covered is None else INSIDE if covered else OUTSIDE
 
     def _go_back(self, progress: Progress, update: Update) -> Snapshot:
         def read(first: int) -> NDArray[Any]:
