@@ -65,7 +65,8 @@ def _bare(model: onnx.ModelProto) -> onnx.ModelProto:
     for weight in [each for each in graph.input if each.name.startswith(WEIGHT)]:
         graph.input.remove(weight)
     graph.ClearField("value_info")
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
     return model
 

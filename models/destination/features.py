@@ -48,7 +48,7 @@ class Ticks(NamedTuple):
 
     waves: Waves
     here: Points
-    count: Points  # [ticks, 1] of the trip so far
+    so_far: Points  # [ticks, 1] ticks of the trip so far
     motion: Points
     rows: Ints
     facts: Points  # [trips, FACTS] after the ticks
@@ -100,14 +100,14 @@ def squashed(moves: Points, scale: Any) -> Points:
 
 
 def _place(xy: Points) -> Points:
-    return np.arcsinh(xy / 3) * 1.5
+    return np.asarray(np.arcsinh(xy / 3) * 1.5)
 
 
 def _tick_rows(xy: Points, move: Points) -> Ints:
     east, north = move.T
     octant = 4 * (east > 0) + 2 * (north > 0) + (abs(east) > abs(north))
     heading = np.where(east * east + north * north < STILL**2, 8, octant)
-    return (_hashed(xy, TICK_SIDES) + heading[:, None] * TICK_HEADINGS) % TICK_SIZES + _TICK_FIRSTS
+    return np.asarray((_hashed(xy, TICK_SIDES) + heading[:, None] * TICK_HEADINGS) % TICK_SIZES + _TICK_FIRSTS)
 
 
 def start_rows(origins: Points, context: Ints) -> Ints:

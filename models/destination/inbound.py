@@ -34,7 +34,7 @@ class Arrivals:
 
     def gather(self, chances: Singles) -> Singles:
         """[n, candidates] -> [n, 4, zones]: each zone's chance, and that times its mean x, y and x² + y²."""
-        return (chances @ self._moments).reshape(len(chances), 4, self.zones)
+        return np.asarray(chances @ self._moments).reshape(len(chances), 4, self.zones)
 
     def chances(self, moments: Singles, here: Points, typical: Floats, eta_s: Floats) -> Singles:
         """[n, horizons, zones]. `typical` is the squared distance left, and `eta_s` is [n, 3] at 10, 50 and 90 %."""

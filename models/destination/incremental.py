@@ -102,7 +102,7 @@ class Incremental(Serving):
         for some in _evenly(len(trip)):
             at, own = windows[0, some], states[trip[some], : self._past]
             given = cell[at], own[:, FACTS:], ticks.motion[at], own[:, OUTSET], ticks.here[at], own[:, ORIGIN]
-            yield asked[some], ticks.count[at, 0], self._decide(history.take(windows[:, some], 0), *given)
+            yield asked[some], ticks.so_far[at, 0], self._decide(history.take(windows[:, some], 0), *given)
 
         # 3. The new states.
         kept = latest(np.arange(len(states))[:, None], lengths[:, None] - np.arange(1, WINDOW))

@@ -32,9 +32,7 @@ def gather(data: Data, recipe: Recipe, *, cadence_s: int | None = None) -> Corpu
     trips = data.trips()
     first = list(islice(trips, _SAMPLED_TRIPS))
     corpus = _read(data, chain(first, trips), cadence_s or _cadence_s(first))
-    tell(
-        f"{len(corpus):,} trips for the destination model, at {corpus.cadence_s} s, with hours and weekdays in {data.timezone}"
-    )
+    tell(f"{len(corpus):,} trips for the destination model, with hours and weekdays in {data.timezone}")
     return corpus
 
 

@@ -35,13 +35,23 @@ def test_the_mix_follows_the_better_side_and_beats_two_equals(asked, good):
     places = [wrap_lon(ends + rng.normal(0, 1e-3 * size, ends.shape)) for size in sizes]
     times = [left_s + rng.normal(0, 3 * size, len(ends)) for size in sizes]
     memory["destination"], memory["eta_s"] = places[0], times[0]
-    said = replace(said, destination=places[1], eta_s=times[1], covered=np.ones(len(ends), bool))
-    answers = blend(memory, said, fit_mix(memory, said, np.arange(len(ends)), ends, left_s))
+    memory["radius_90_m"] = np.quantile(haversine_m(*places[0].T, *ends.T), 0.9)
+    radius_m = np.full(len(ends), 170.0 * sizes[1])  # too small, as on trips that it was fitted on
+    said = replace(said, destination=places[1], eta_s=times[1], radius_90_m=radius_m, covered=np.ones(len(ends), bool))
+    answers = blend(memory, said, fit_mix(memory, said, np.arange(len(ends)), ends, left_s, 0 * left_s))
     error_m, *alone_m = (haversine_m(*place.T, *ends.T) for place in (answers["destination"], *places))
     error_s, *alone_s = (abs(eta_s - left_s).mean() for eta_s in (answers["eta_s"], *times))
     most = {"memory": 1.001, "trained": 1.05, "both": 0.8}[good]
     assert error_m.mean() < most * min(map(np.mean, alone_m)) and error_s < most * min(alone_s)
     assert 0.88 < (error_m <= answers["radius_90_m"]).mean() < 0.93
+
+
+def test_where_memory_answers_alone_it_keeps_its_own_ranges(asked):
+    memory, said, *_ = asked
+    distrust = [-100, 0, 0, 0, 0, 0, 0]
+    answers = blend(memory, said, Mix(distrust, distrust, radius=0.5, early=2, late=0.5))
+    for name in ("radius_90_m", "eta_80_s"):
+        np.testing.assert_allclose(answers[name], memory[name], rtol=1e-6)
 
 
 def test_memory_answers_outside_the_area_and_a_bundle_with_no_mix_answers_inside_it(asked, trained):

@@ -2,20 +2,28 @@ import json
 from collections import Counter
 from dataclasses import replace
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from boundfor.cli.main import app
 from boundfor.models.bundle import load_predictor, load_streets
+from boundfor.models.destination.architectures import ARCHITECTURES, network_of
 from boundfor.models.destination.candidates import find_candidates
 from boundfor.models.destination.corpus import Corpus
+from boundfor.models.destination.examples import Examples
+from boundfor.models.destination.learner import gather
+from boundfor.models.destination.model import Model
 from boundfor.models.destination.remembering import ask_in_time_order
-from boundfor.models.destination.scoring import Questions, score_predictor
-from boundfor.models.destination.train import Recipe
+from boundfor.models.destination.scoring import Questions, requests_for, score_predictor
+from boundfor.models.destination.train import Recipe, plan_for
 from boundfor.models.learner import train_bundle
+from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.geo import haversine_m, wrap_lon
+from boundfor.tracks.rules import Rules
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
 
 
@@ -39,6 +47,63 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
     west, _, east, _ = predictor.region_bounds.T
     assert ((wrap_lon(east - west) > 0) & (wrap_lon(east - west) < 0.05)).all()
     assert len(load_streets(trained().path)) > 100
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_architecture_learns_where_trips_end_as_the_last_position_cannot(trained, arch):
+    corpus = corpus_of(later_trips(200))
+    trips, seen, ends = np.arange(len(corpus)), corpus.lengths // 2, corpus.degrees(corpus.last)
+    said = load_predictor(trained(arch).path).predict(requests_for(corpus, trips, 0 * trips, seen))
+    here = corpus.degrees(corpus.first + seen - 1)
+    ours, baseline = ((haversine_m(*place.T, *ends.T) < 600).mean() for place in (said.destination, here))
+    assert ours > 0.4 > 0.05 > baseline
+
+
+def test_the_verdict_is_told_and_kept(tmp_path, capsys):
+    bundle = train_bundle(
+        "destination", corpus_of(make_trips(240, seed=0)), tmp_path / "m", Recipe(arch="mlp", epochs=1)
+    )
+    verdict, told = bundle.manifest["verdict"], " ".join(capsys.readouterr().err.split())
+    last_m, untrained_m = (verdict["baselines"][name] for name in ("the last position", "no training"))
+    assert 0 < verdict["score"] < last_m and untrained_m < last_m and verdict["ended"] == "epochs"
+    assert f"On 30 trips held out, the mean error is {verdict['score']:,.0f} m, against {last_m:,.0f} m for" in told
+    assert "used up its epochs" in told
+
+
+def test_a_small_fleet_may_take_as_many_steps_as_it_needs(trained):
+    plan = plan_for(network_of(Model.of(trained())), np.full(2000, 200), Run(Recipe()))
+    assert plan.epochs * 2000 / plan.batch == pytest.approx(3000)
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "asked_s", "cadence_s"), [(5, None, 15), (60, None, 30), (240, None, 60), (240, 15, 15)]
+)
+def test_the_cadence_suits_how_often_the_fleet_pings(gap_s, asked_s, cadence_s):
+    trips = [replace(trip, ts_ms=trip.ts_ms[0] + 1000 * gap_s * np.arange(len(trip.lat))) for trip in make_trips(9, 0)]
+    data = SimpleNamespace(trips=lambda: iter(trips), rules=Rules(), timezone="UTC")
+    corpus = gather(data, Recipe(), cadence_s=asked_s)
+    assert (corpus.cadence_s, len(corpus)) == (cadence_s, 9)
+
+
+@pytest.mark.parametrize("arch", ["lstm", "tmm-lstm"])
+def test_an_lstm_of_the_first_release_gives_the_same_points(trained, arch):
+    """Its inputs were plain fixes and ids as numbers, for an nn.LSTMCell of 128 units."""
+    torch.manual_seed(0)
+    model, cell = Model.of(trained(arch)), torch.nn.LSTMCell(30, 128)
+    old = ARCHITECTURES[arch](model.setting, 128).eval()
+    old.lstm = cell
+    del old.ids, old.gates
+    for buffer in (buffer for name, buffer in old.named_buffers() if name.endswith("leaves")):
+        buffer.normal_()
+    corpus = corpus_of(later_trips(20))
+    examples, trips = Examples(corpus, model.setting, model.vocabulary), np.arange(20)
+    prefixes = examples.prefixes(trips, corpus.lengths[:, None] // 2)
+    day, minute = np.divmod(prefixes.context[:, :1], 1440)
+    ids = prefixes.context[:, 1:] / model.setting.context_rows
+    values = np.concatenate([prefixes.ends(6).reshape(20, -1) / 2, ids, minute / 1440, day / 6], axis=1)
+    expected = old.out(old.recall(cell(old.tensor(values))[0]).relu()) * 2
+    migrated = network_of(replace(model, weights={name: x.numpy() for name, x in old.state_dict().items()}))
+    torch.testing.assert_close(migrated.guess(prefixes).point, expected, atol=1e-4, rtol=0)
 
 
 def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path, monkeypatch):
