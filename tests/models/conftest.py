@@ -24,7 +24,7 @@ def trained(tmp_path_factory, training_trips):
 
     @cache
     def bundle(arch="hse"):
-        recipe = Recipe(arch=arch, epochs=6 if arch == "hse" else 3)
+        recipe = Recipe(arch=arch, epochs={"hse": 6, "mlp": 10}.get(arch, 3))
         return train_bundle("destination", corpus_of(training_trips), tmp_path_factory.mktemp("bundles") / arch, recipe)
 
     return bundle
