@@ -26,6 +26,7 @@ class UnknownError(Exception):
 class Api:
     def __init__(self, feed: Feed, places: Places) -> None:
         self.feed, self._known = feed, places
+        self._coming: tuple[object, Counter[str]] = None, Counter()
 
     def vehicles(self, query: a.FleetQuery) -> a.Vehicles:
         """The fleet, in order of id."""
@@ -192,13 +193,17 @@ class Api:
         ], page
 
     def _coming_by_site(self) -> Counter[str]:
-        now = time.time()
-        return Counter(
-            site.name
-            for trip, said in self.feed.board.trips.under_way(now)
-            for site in said.sites or ()
-            if site.probability > LIKELY and trip.state(now) == "live"
-        )
+        """Counted once a tick, as it takes the whole fleet, and a page asks at every move of its map."""
+        board, now = self.feed.board, time.time()
+        if self._coming[0] is not board.summary:
+            names = (
+                site.name
+                for trip, said in board.trips.under_way(now)
+                for site in said.sites or ()
+                if site.probability > LIKELY and trip.state(now) == "live"
+            )
+            self._coming = board.summary, Counter(names)
+        return self._coming[1]
 
     def _site(self, name: str, coming: Counter[str]) -> a.Site:
         if name not in (sites := self._known.sites).numbers:

@@ -55,4 +55,5 @@ painter.addEventListener("message", ({ data: picture }) => {
   painting = null;
   if (outdated) repaint();
 });
-map.on("drag moveend resize", repaint);
+map.on("drag", repaint);
+map.on("moveend", () => requestAnimationFrame(() => setTimeout(repaint))); // once what moved the view has been shown

@@ -9,6 +9,7 @@ import { amount, byId, cells, count, element, folded, note } from "./text.js";
 import { expectedOf, titled } from "./zones.js";
 
 const [ROWS, MORE_ROWS, MAX_ROWS, ALSO] = [40, 120, 1000, 5];
+const TYPING_MS = 150; // the server is asked to search only at a pause this long
 const GROUPS = { unknown: 1, idle: 2 };
 const NONE = {
   vehicles: "No vehicle has been heard of yet.",
@@ -18,7 +19,7 @@ const NONE = {
 };
 
 export let tab = "vehicles";
-let limit = ROWS;
+let [limit, waking] = [ROWS, 0];
 let fetched = {}; // the API's answers, and the tab and search that they are for
 
 const typed = () => byId("search").value.trim();
@@ -30,7 +31,8 @@ export function setTab(name) {
   tab = Object.hasOwn(NONE, name) ? name : "vehicles";
   for (const choice of byId("tabs").children) choice.ariaCurrent = choice.hash === `#list=${tab}` ? "page" : null;
   showList();
-  wake();
+  clearTimeout(waking);
+  waking = setTimeout(wake, typed() ? TYPING_MS : 0);
 }
 
 async function fetchLists() {

@@ -63,8 +63,8 @@ async function refresh() {
 
 async function refreshChosen() {
   const asked = chosen;
-  if (!asked) return;
-  const { kind, name } = asked;
+  if (!asked || asked.waiting) return;
+  const { kind, name } = Object.assign(asked, { waiting: true });
   const answering = getOne(kind, name);
   if (kind !== "zone" && !(performance.now() - asked.eventsAt < SLOW_MS)) {
     asked.eventsAt = performance.now();
@@ -73,6 +73,7 @@ async function refreshChosen() {
   try {
     Object.assign(asked, { answer: await answering, answeredAt: performance.now() });
   } finally {
+    asked.waiting = false;
     if (asked === chosen) showChosen();
   }
 }
@@ -106,6 +107,7 @@ function arrive({ onMap = false, keepFocus = false } = {}) {
   const left = chosen && address;
   address = addressOf(kind, name);
   chosen = kind === "list" ? null : { kind, name, reveal: !onMap, follow: true };
+  refreshChosen().catch(console.warn); // first, so that the server answers while the page is rearranged
   byId("list").hidden = Boolean(chosen);
   byId("chosen").hidden = !chosen;
   document.title = chosen ? `${name} · boundfor` : "boundfor";
@@ -120,7 +122,6 @@ function arrive({ onMap = false, keepFocus = false } = {}) {
     if (!onMap) byId("chosen").focus({ preventScroll: true });
     byId("chosen").parentNode.scrollTo({ top: 0 });
     scrollTo({ top: 0 });
-    wakeChosen();
   } else if (cameFrom) byId("list").focus({ preventScroll: true });
   returnFocus();
 }
@@ -174,7 +175,7 @@ addEventListener("keydown", (event) => event.key === "Escape" && escape(event));
 addEventListener("popstate", () => arrive());
 addEventListener("went", ({ detail }) => arrive(detail));
 
-const wakeChosen = repeat(refreshChosen, () => (connected && chosen?.kind === "vehicle" ? CALM_MS : SLOW_MS));
+repeat(refreshChosen, () => (connected && chosen?.kind === "vehicle" ? CALM_MS : SLOW_MS));
 repeat(refresh, () => (!connected ? SLOW_MS : moved ? BUSY_MS : CALM_MS));
 const wakeTracks = repeat(refreshTracks, () => TRACKS_MS);
 arrive();
