@@ -1,6 +1,7 @@
 // Asking the dashboard's server.
 
-const PATIENCE_MS = 15_000;
+const [PATIENCE_MS, EARLY_MS] = [15_000, 1000];
+let early = null;
 
 /** Null if the server knows no such thing. */
 export async function get(path, query = {}) {
@@ -13,8 +14,20 @@ export async function get(path, query = {}) {
 }
 
 /** A vehicle, a site or a zone. A browser would tidy a name of . or .. out of the path. */
-export const getOne = (kind, name, query = {}) =>
+const getOne = (kind, name, query = {}) =>
   /^\.+$/.test(name) ? get(`api/${kind}s/`, { ...query, name }) : get(`api/${kind}s/${encodeURIComponent(name)}`, query);
+
+/** Asks for what is about to be chosen. `getChosen` uses that answer once, if it is still fresh. */
+export function prefetch(kind, name) {
+  early = { kind, name, until: performance.now() + EARLY_MS, answer: getOne(kind, name) };
+  early.answer.catch(console.warn);
+}
+
+export function getChosen(kind, name) {
+  const asked = early;
+  early = null;
+  return asked?.kind === kind && asked.name === name && performance.now() < asked.until ? asked.answer : getOne(kind, name);
+}
 
 /** Runs `step` again and again, `pauseMs()` apart and never two at once. Returns a function that cuts the pause short. */
 export function repeat(step, pauseMs) {

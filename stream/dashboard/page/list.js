@@ -1,7 +1,7 @@
 // The lists of vehicles, sites, zones and events, and searching them.
 
 import { go } from "./address.js";
-import { get, repeat } from "./client.js";
+import { get, prefetch, repeat } from "./client.js";
 import { eventRow } from "./events.js";
 import { fleet, standing, toneOf } from "./fleet.js";
 import { link, rows, show } from "./rows.js";
@@ -109,6 +109,7 @@ async function enter() {
 }
 
 byId("search").addEventListener("input", () => {
+  if (fleet.has(typed())) prefetch("vehicle", typed());
   limit = ROWS;
   go("list", tab, { keepFocus: true });
 });

@@ -2,7 +2,7 @@
 
 import { addressOf, current, go } from "./address.js";
 import { showStreets, showTracks } from "./backdrop.js";
-import { get, getOne, repeat } from "./client.js";
+import { get, getChosen, repeat } from "./client.js";
 import { showDetail } from "./detail.js";
 import { fleet, isOnMap, setTimeoutS, update } from "./fleet.js";
 import { setTab, showList, tab } from "./list.js";
@@ -65,7 +65,7 @@ async function refreshChosen() {
   const asked = chosen;
   if (!asked || asked.waiting) return;
   const { kind, name } = Object.assign(asked, { waiting: true });
-  const answering = getOne(kind, name);
+  const answering = getChosen(kind, name);
   if (kind !== "zone" && !(performance.now() - asked.eventsAt < SLOW_MS)) {
     asked.eventsAt = performance.now();
     get("api/events", { [kind]: name, limit: EVENTS }).then(({ events }) => (asked.events = events), console.warn);
