@@ -66,6 +66,7 @@ class Plan:
     learning_rate: float
     patience: int = 200  # the fewest steps without improvement that make a plateau
     muon: bool = True  # its step is dear beside that of a wide, shallow network
+    patience_epochs: float = 0  # and the fewest epochs, where the score wavers more than it falls in so many steps
 
 
 def fit(
@@ -108,7 +109,7 @@ def fit(
                 course.curve.append((course.steps, _score(module, held_out)))
                 if course.best[0] == course.steps:
                     best = {name: value.clone() for name, value in module.state_dict().items()}
-                if course.is_on_plateau(plan.patience):
+                if course.is_on_plateau(max(plan.patience, int(plan.patience_epochs * per_epoch))):
                     module.load_state_dict(best)
                     course.cool_down(done())
 
