@@ -1,6 +1,5 @@
 """GeoLife: NNN/Trajectory/*.plt in GMT, latitude first, and NNN/labels.txt with transport modes."""
 
-import io
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -12,10 +11,10 @@ import numpy as np
 
 from boundfor.replay.block import Block
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, sources
+from boundfor.replay.sources import MAX_LINE, Source, sources
 
 HEADER_LINES = 6
-CHUNK_LINES = 100_000
+CHUNK = 4 << 20  # characters
 POINT = np.dtype([("lat", "f8"), ("lon", "f8"), ("day", "S11"), ("time", "S9")])
 
 
@@ -39,20 +38,30 @@ def read_plt(source: Source, reading: Reading) -> Iterator[Block]:
     folder = _folder(source)
     user = folder.parent.name if folder.name.lower() == "trajectory" else source.stem
     owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None, None)
-    lines = filter(str.strip, islice(source.lines(reading.encoding), HEADER_LINES, None))
-    while chunk := list(islice(lines, CHUNK_LINES)):
+    for chunk in filter(None, _chunks(source, reading.encoding)):
         if reading.distinct and reading.is_copy("\n".join(map(str.strip, chunk)).encode()):
             continue
         for ts_ms, lat, lon in _points(chunk, reading):
             yield Block.of_track(owner, ts_ms, lat, lon, ends=False)
 
 
+def _chunks(source: Source, encoding: str) -> Iterator[list[str]]:
+    """The lines after the header that are not blank, many at a time: that is thrice as quick as `Source.lines`."""
+    before = 0
+    with source.text(encoding) as text:
+        while piece := text.read(CHUNK):
+            rest = text.readline(MAX_LINE)
+            lines = (piece + rest).removesuffix("\n").split("\n")
+            if len(rest) == MAX_LINE:
+                raise source.too_long(before + len(lines))
+            yield list(filter(str.strip, lines[max(0, HEADER_LINES - before) :]))
+            before += len(lines)
+
+
 def _points(lines: list[str], reading: Reading) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """All lines at once; if that fails, each half, down to the lines at fault."""
     try:
-        points = np.loadtxt(
-            io.StringIO("".join(lines)), POINT, delimiter=",", usecols=(0, 1, 5, 6), comments=None, ndmin=1
-        )
+        points = np.loadtxt(lines, POINT, delimiter=",", usecols=(0, 1, 5, 6), comments=None, ndmin=1)
         whole = (np.strings.str_len(points["day"]) == 10) & (np.strings.str_len(points["time"]) == 8)
         whole &= np.isfinite(points["lat"]) & np.isfinite(points["lon"]) & (np.strings.count(points["time"], b":") == 2)
         points = points[whole]

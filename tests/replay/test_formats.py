@@ -10,6 +10,7 @@ import pytest
 from benchmarks.fuzz_files import fuzz
 from boundfor.replay import sources
 from boundfor.replay.files import read_fleet, read_values
+from boundfor.replay.formats import geolife
 from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading
 from boundfor.tracks.errors import BoundforError
@@ -96,6 +97,17 @@ def test_geolife_as_a_tree_a_zip_a_user_and_a_file(tmp_path, monkeypatch):
     assert read(tmp_path / "Data/010")[0] == pings[1:]
     monkeypatch.chdir(tmp_path / "Data/011/Trajectory")
     assert read(Path("a.plt"))[0] == pings[:1]
+
+
+@pytest.mark.parametrize("chunk", [7, 200, 10**6])
+def test_a_plt_file_reads_the_same_in_chunks_of_any_size_and_an_endless_line_is_refused(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(geolife, "CHUNK", chunk)
+    lines = [f"40,116.5,0,-777,45486.4,2024-07-13,10:00:0{second}" for second in range(9)]
+    pings = [Ping("a", MS + 1000 * second, 40, 116.5) for second in range(9)]
+    assert read(save(tmp_path / "a.plt", PLT_HEADER + "\r\n \r\n".join(lines))) == (pings, {})
+    monkeypatch.setattr(geolife, "MAX_LINE", 1000)
+    with pytest.raises(BoundforError, match="line 8 is over the limit"):
+        read(save(tmp_path / "a.plt", f"{PLT_HEADER}{lines[0]}\r\n{'0' * (chunk + 1000)}"))
 
 
 def gpx(name, lat, namespace=""):
