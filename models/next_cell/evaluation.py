@@ -9,10 +9,9 @@ import numpy as np
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.learner import Trial, trained_on
 from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
-from boundfor.models.next_cell.model import architecture
+from boundfor.models.next_cell.model import architecture, ranked_moves
 from boundfor.models.next_cell.train import learn, marks_of, recognise
 from boundfor.models.next_cell.visits import TRAIL, Visits
-from boundfor.models.ragged import chunks
 from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.errors import BoundforError
@@ -68,10 +67,10 @@ class Evaluation:
         rankings, simple = [], baselines(visits, history)
         for bundle in bundles:
             if history and refitted:
-                model = learn(history, trial.refit(bundle))
+                model, _ = learn(history, trial.refit(bundle))
             else:
                 model = architecture(bundle.manifest["arch"]).load(bundle)
-            moves = np.concatenate([model.rank(visits, at).moves for at in chunks(visits.followed, 1024)])
+            moves = ranked_moves(model, visits, visits.followed)
             if (silent := ~moves.any(axis=(1, 2))).any():
                 moves[silent] = simple[STRAIGHT_ON][silent]
                 notes.append(f"{bundle.name} lacks the cell of {silent.mean():.1%} of moves, scored as straight on.")

@@ -4,11 +4,12 @@ Cells with over 10 fixes are the vocabulary. LDRM learns a 100-wide vector for e
 frequency-weighted mean of the vectors before it. An LSTM reads windows of 8 cells, taken every 3, and outputs a
 vector. The cell whose vector is nearest is the answer.
 
-Assumed, where the paper is silent: LDRM looks 7 cells back; the LSTM has one layer of 128 units; the one-hot LSTM ends
-in a softmax. Algorithm 1 reads the vectors from U and the text from V: here they are V, fixed, and all scaled to one
-length. The LSTM is fitted on a softmax of its output's squared distances to them, which also gives the probabilities
-that the paper lacks. (Plain squared error pulls the output to the origin, where the nearest vector is that of some rare
-cell far away.) The present cell is never an answer, as repeats are collapsed.
+Assumed, where the paper is silent: LDRM looks 2 cells back; the one-hot LSTM ends in a softmax; each LSTM has one
+layer, of 128 units for one-hot cells and of 256 for LDRM's, which has no weights of its own for each cell. Algorithm 1
+reads the vectors from U and the text from V: here they are V, fixed, and all scaled to one length. The LSTM is fitted
+on a softmax of its output's squared distances to them, which also gives the probabilities that the paper lacks. (Plain
+squared error pulls the output to the origin, where the nearest vector is that of some rare cell far away.) The present
+cell is never an answer, as repeats are collapsed.
 
 Departures: every cell of a window is a label for those before it, so that a trip is answered from its first cell on.
 Cells outside the vocabulary share one vector instead of being dropped. The vocabulary is held to the 15,000 most
@@ -16,6 +17,7 @@ visited cells (the paper's has 14,777), and softmax denominators are sampled whi
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -24,9 +26,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.bundle import Arrays, Bundle
+from boundfor.models.course import Course
 from boundfor.models.layers import half_precision
 from boundfor.models.next_cell.model import TOP, Ranking, Recipe
 from boundfor.models.next_cell.visits import TRAIL, Visits
+from boundfor.models.ragged import chunks
 from boundfor.models.serving import Ints
 from boundfor.models.training import Plan, Run, fit
 from boundfor.models.weights import load_weights, restore, stored_weights
@@ -36,8 +40,11 @@ from boundfor.tracks.geohash import joined, wrapped
 MIN_POINTS = 10
 MAX_CELLS = 15_000
 STEP = 3
-VECTOR, WIDTH = 100, 128
-EPOCHS = 8
+VECTOR = 100
+CONTEXT = 2  # the cells that LDRM looks back
+BATCH, LEARNING_RATE, WEIGHT_DECAY = 256, 0.01, 0.1
+MOST_EPOCHS = 12
+BLIND_EPOCHS = 8  # where no trips are held out
 SAMPLED = 512
 UNKNOWN = 0
 
@@ -63,10 +70,12 @@ class Vocabulary:
 class CellLstm(nn.Module):
     """What the two share. They differ in how a cell goes in and how one comes out."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    width: int
+
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
         super().__init__()
         self.vocabulary, self.size = vocabulary, 1 + len(vocabulary.cells)
-        self.recurrent = nn.Linear(WIDTH, 4 * WIDTH)
+        self.recurrent = nn.Linear(width, 4 * width)
 
     def gates(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
@@ -76,8 +85,8 @@ class CellLstm(nn.Module):
         raise NotImplementedError
 
     def forward(self, rows: Tensor) -> Tensor:
-        """[n, steps] -> [n, steps, WIDTH]."""
-        memory = torch.zeros(len(rows), WIDTH)
+        """[n, steps] -> [n, steps, width]."""
+        memory = torch.zeros(len(rows), self.recurrent.in_features)
         states = [memory]
         with half_precision(self):
             for gates in self.gates(rows).unbind(1):
@@ -87,15 +96,19 @@ class CellLstm(nn.Module):
         return torch.stack(states[1:], 1)
 
     @classmethod
-    def learn(cls, visits: Visits, run: Run[Recipe]) -> Self:
+    def learn(cls, visits: Visits, held: Visits | None, run: Run[Recipe]) -> tuple[Self, Course]:
         torch.manual_seed(run.recipe.seed)
-        model = cls(Vocabulary.learn(visits))
-        batch = min(256, len(visits.followed) // 64 + 1)
-        model.fit_to(visits, run.plan(EPOCHS, batch, 0.01))
+        model = cls(Vocabulary.learn(visits), cls.width)
+        batch = min(BATCH, len(visits.followed) // 64 + 1)
+        plan = run.plan(MOST_EPOCHS if held else BLIND_EPOCHS, batch, WEIGHT_DECAY, LEARNING_RATE)
+        course = model.fit_to(visits, held, replace(plan, patience_epochs=2))
         load_weights(model, stored_weights(model))
-        return model
+        return model, course
 
-    def fit_to(self, visits: Visits, plan: Plan) -> None:
+    def recounted(self, visits: Visits) -> Self:
+        return self
+
+    def fit_to(self, visits: Visits, held: Visits | None, plan: Plan) -> Course:
         begin = visits.followed[(visits.followed - visits.first[visits.followed]) % STEP == 0]
         at = begin[:, None] + np.arange(TRAIL + 1)
         within = at < visits.lengths.cumsum()[visits.trip[begin], None]
@@ -107,11 +120,16 @@ class CellLstm(nn.Module):
             outputs, cells = self.answers(self(rows[:, :-1])[labelled])
             return _cross_entropy(outputs, cells, rows[:, 1:][labelled], rows, rng) / len(some) / TRAIL
 
-        fit(self, loss, len(windows), plan, "lstm")
+        return fit(self, loss, len(windows), plan, "lstm", partial(self._error_rate, held) if held else None)
+
+    def _error_rate(self, visits: Visits) -> float:
+        said = torch.cat([self.weigh(visits, at).argmax(1) for at in chunks(visits.followed, 256)])
+        return (said != self.vocabulary.rows(visits.cells[visits.followed + 1])).float().mean().item()
 
     @classmethod
     def load(cls, bundle: Bundle) -> Self:
-        restore(model := cls(Vocabulary(bundle.part("vocabulary")["cells"])), bundle)
+        width = bundle.part("weights")["recurrent.weight"].shape[1]
+        restore(model := cls(Vocabulary(bundle.part("vocabulary")["cells"]), width), bundle)
         return model
 
     def parts(self) -> dict[str, Arrays]:
@@ -134,9 +152,11 @@ class CellLstm(nn.Module):
 
 
 class OneHotLstm(CellLstm):
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary)
-        self.input, self.output = _table(self.size, 4 * WIDTH), _table(self.size, WIDTH)
+    width = 128
+
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+        super().__init__(vocabulary, width)
+        self.input, self.output = _table(self.size, 4 * width), _table(self.size, width)
 
     def gates(self, rows: Tensor) -> Tensor:
         return functional.embedding(rows, self.input.weight)  # a matrix times a one-hot vector
@@ -146,11 +166,12 @@ class OneHotLstm(CellLstm):
 
 
 class LdrmLstm(CellLstm):
+    width = 256
     vectors: Tensor
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary)
-        self.input, self.output = nn.Linear(VECTOR, 4 * WIDTH), nn.Linear(WIDTH, VECTOR)
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+        super().__init__(vocabulary, width)
+        self.input, self.output = nn.Linear(VECTOR, 4 * width), nn.Linear(width, VECTOR)
         self.register_buffer("vectors", torch.zeros(self.size, VECTOR))
 
     def gates(self, rows: Tensor) -> Tensor:
@@ -160,30 +181,45 @@ class LdrmLstm(CellLstm):
         """Among vectors of one length, the nearest is the one with the largest product."""
         return self.output(states), self.vectors
 
-    def fit_to(self, visits: Visits, plan: Plan) -> None:
-        rows, at = self.vocabulary.rows(visits.cells), visits.followed
-        at = at[rows[at + 1].numpy() != UNKNOWN]
-        if not len(at):
-            raise BoundforError(f"no trip moves into a cell with over {MIN_POINTS} fixes: give more trips")
+    def fit_to(self, visits: Visits, held: Visits | None, plan: Plan) -> Course:
         plan = replace(plan, seconds=plan.seconds / 2)
-        self.vectors = _ldrm(visits, at, rows, self.size, plan)
-        super().fit_to(visits, plan)
+        self.vectors = _ldrm(self.vocabulary, visits, held, plan)
+        return super().fit_to(visits, held, plan)
 
 
-def _ldrm(visits: Visits, at: Ints, rows: Tensor, size: int, plan: Plan) -> Tensor:
+def _ldrm(vocabulary: Vocabulary, visits: Visits, held: Visits | None, plan: Plan) -> Tensor:
     """The matrix V, with each row scaled to a mean square of 1."""
+    size = 1 + len(vocabulary.cells)
     v, u = _table(size, VECTOR), _table(size, VECTOR)
-    frequency = torch.bincount(rows, minlength=size).float()
+    frequency = torch.bincount(vocabulary.rows(visits.cells), minlength=size).float()
     frequency[UNKNOWN] = 1
 
-    def loss(some: Ints, rng: np.random.Generator) -> Tensor:
-        trail, labels = visits.trail(at[some]), rows[at[some] + 1]
-        before = rows[trail]
-        weights = frequency[before] * torch.from_numpy(trail == at[some, None] - np.arange(TRAIL))
-        mean = (v(before) * functional.normalize(weights, 1)[..., None]).sum(1)
-        return _cross_entropy(mean, u.weight, labels, torch.column_stack([before[:, :1], labels]), rng) / len(some)
+    def examples_of(trips: Visits) -> list[Tensor]:
+        """The cells before each move into a known cell, their weights, and that cell."""
+        rows = vocabulary.rows(trips.cells)
+        at = trips.followed[rows[trips.followed + 1].numpy() != UNKNOWN]
+        trail = trips.trail(at)[:, :CONTEXT]
+        weights = frequency[rows[trail]] * torch.from_numpy(trail == at[:, None] - np.arange(CONTEXT))
+        return [rows[trail], functional.normalize(weights, 1), rows[at + 1]]
 
-    fit(nn.ModuleList([v, u]), loss, len(at), replace(plan, batch=4 * plan.batch), "ldrm")
+    def log_loss(before: Tensor, weights: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
+        mean, near = (v(before) * weights[..., None]).sum(1), torch.column_stack([before[:, :1], labels])
+        return _cross_entropy(mean, u.weight, labels, near, rng) / len(labels)
+
+    examples, tests = examples_of(visits), examples_of(held) if held else []
+    if not (count := len(examples[0])):
+        raise BoundforError(f"no trip moves into a cell with over {MIN_POINTS} fixes: give more trips")
+
+    def loss(some: Ints, rng: np.random.Generator) -> Tensor:
+        before, weights, labels = (column[some] for column in examples)
+        return log_loss(before, weights, labels, rng)
+
+    def held_out() -> float:
+        before, weights, labels = tests
+        return log_loss(before, weights, labels, np.random.default_rng(0)).item()
+
+    plan = replace(plan, batch=4 * plan.batch)
+    fit(nn.ModuleList([v, u]), loss, count, plan, "ldrm", held_out if tests and len(tests[0]) else None)
     return functional.normalize(v.weight.detach()).mul(VECTOR**0.5)
 
 

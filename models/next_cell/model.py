@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import NamedTuple, Protocol, Self, cast
 
+import numpy as np
+
 from boundfor.models.bundle import Arrays, Bundle
+from boundfor.models.course import Course
 from boundfor.models.next_cell.visits import Visits
+from boundfor.models.ragged import chunks
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Run
@@ -30,7 +34,11 @@ class Ranking(NamedTuple):
 
 class Model(Protocol):
     @classmethod
-    def learn(cls, visits: Visits, run: Run[Recipe]) -> Self: ...
+    def learn(cls, visits: Visits, held: Visits | None, run: Run[Recipe]) -> tuple[Self, Course]:
+        """`held` are other trips, which only tell when to stop."""
+
+    def recounted(self, visits: Visits) -> Self:
+        """With the moves of these trips in place of those that it counted, if it counts any."""
 
     @classmethod
     def load(cls, bundle: Bundle) -> Self: ...
@@ -39,6 +47,10 @@ class Model(Protocol):
 
     def rank(self, visits: Visits, at: Ints) -> Ranking:
         """The next moves. It may use only each visit's trail and approach, and the trip's first fix and vehicle."""
+
+
+def ranked_moves(model: Model, visits: Visits, at: Ints) -> Ints:
+    return np.concatenate([model.rank(visits, some).moves for some in chunks(at, 1024)])
 
 
 def architecture(name: str) -> type[Model]:

@@ -3,7 +3,8 @@
 The counts that it is fitted on come from other stretches of time than the trip's own, as they will when it is served.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.bundle import Arrays, Bundle
+from boundfor.models.course import Course
 from boundfor.models.layers import half_precision
 from boundfor.models.next_cell.counts import Counts
 from boundfor.models.next_cell.model import TOP, Ranking, Recipe
@@ -52,9 +54,9 @@ CONTEXTS = (
 )
 CHOICES = 12
 WIDTH = 64
-EPOCHS = 4
+MOST_EPOCHS = 20
+BLIND_EPOCHS = 10  # where no trips are held out
 BATCH = 512
-MIN_STEPS = 150
 MAX_MOVES = 2_000_000  # of more, the latest are counted. This bounds the bundle.
 MAX_EXAMPLES = 600_000  # of those moves, to fit the network on
 STRANGERS, STRANGE_PLACES = 0.08, 0.02  # the shares of examples fitted without their vehicle's counts, and without any
@@ -90,24 +92,31 @@ class Ranker:
     network: Network
 
     @classmethod
-    def learn(cls, visits: Visits, run: Run[Recipe]) -> Self:
-        latest = np.argsort(-visits.start_ms, kind="stable")
-        visits = visits.subset(((visits.lengths[latest] - 1).cumsum() <= MAX_MOVES)[latest.argsort()])
+    def learn(cls, visits: Visits, held: Visits | None, run: Run[Recipe]) -> tuple[Self, Course]:
+        visits = _latest(visits)
         at = np.sort(np.random.default_rng(run.recipe.seed).permutation(visits.followed)[:MAX_EXAMPLES])
-        examples = _examples(visits, at)
+        examples, counts = _examples(visits, at, Counts.held_out(visits, at, CONTEXTS)), Counts.learn(visits, CONTEXTS)
+        tests = _examples(held, held.followed, [(counts, np.arange(len(held.followed)))]) if held else []
         own = np.array(["vehicle" in context for context in CONTEXTS])
         torch.manual_seed(run.recipe.seed)
         network = Network()
 
+        def log_loss(columns: Iterable[Tensor], known: Tensor | int = 1) -> Tensor:
+            seen, entry, choices, truth = (column.float() for column in columns)
+            return functional.cross_entropy(network(seen * known, entry, choices), truth.long())
+
         def loss(some: Ints, rng: np.random.Generator) -> Tensor:
-            counts, entry, choices, truth = (column[some].float() for column in examples)
             known = rng.random((len(some), 1, 1)) > np.where(own, STRANGERS + STRANGE_PLACES, STRANGE_PLACES)
-            return functional.cross_entropy(network(counts * torch.from_numpy(known), entry, choices), truth.long())
+            return log_loss((column[some] for column in examples), torch.from_numpy(known))
 
         batch = min(BATCH, len(at) // 16 + 1)
-        fit(network, loss, len(at), run.plan(max(EPOCHS, MIN_STEPS * batch / len(at)), batch, 0.05), "ranker")
+        plan = replace(run.plan(MOST_EPOCHS if held else BLIND_EPOCHS, batch, 0.05), patience_epochs=1)
+        course = fit(network, loss, len(at), plan, "ranker", (lambda: log_loss(tests).item()) if held else None)
         load_weights(network, stored_weights(network))
-        return cls(Counts.learn(visits, CONTEXTS), network)
+        return cls(counts, network), course
+
+    def recounted(self, visits: Visits) -> Self:
+        return replace(self, counts=Counts.learn(_latest(visits), CONTEXTS))
 
     @classmethod
     def load(cls, bundle: Bundle) -> Self:
@@ -126,10 +135,15 @@ class Ranker:
         return Ranking(np.take_along_axis(moves, best.numpy()[..., None], 1), chances.double().numpy())
 
 
-def _examples(visits: Visits, at: Ints) -> list[Tensor]:
-    """The network's inputs and the right choice, in half precision."""
+def _latest(visits: Visits) -> Visits:
+    latest = np.argsort(-visits.start_ms, kind="stable")
+    return visits.subset(((visits.lengths[latest] - 1).cumsum() <= MAX_MOVES)[latest.argsort()])
+
+
+def _examples(visits: Visits, at: Ints, parts: Iterable[tuple[Counts, Ints]]) -> list[Tensor]:
+    """The network's inputs and the right choice, in half precision. A part is some places in `at`, and their counts."""
     columns: list[Tensor] = []
-    for counts, places in Counts.held_out(visits, at, CONTEXTS):
+    for counts, places in parts:
         moves, inputs = _inputs(counts, Motion.of(visits, at[places]))
         right = (moves == visits.move(at[places])[:, None]).all(axis=2)
         found = [*inputs, np.where(right.any(axis=1), right.argmax(axis=1), CHOICES)]

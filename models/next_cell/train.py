@@ -6,34 +6,70 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.models.bundle import Arrays
+from boundfor.models.course import Course
+from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
 from boundfor.models.next_cell.counts import keys_of
-from boundfor.models.next_cell.model import Model, Recipe, architecture
+from boundfor.models.next_cell.model import Model, Recipe, architecture, ranked_moves
 from boundfor.models.next_cell.motion import Motion
 from boundfor.models.next_cell.visits import Visits
 from boundfor.models.ragged import chunks
-from boundfor.models.serving import Mask
+from boundfor.models.serving import Ints, Mask
 from boundfor.models.training import Run
+from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.tracks.errors import BoundforError
 
 MIN_MOVES = 200
+HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 100, 8000  # of the moves
 
 
-def learn(visits: Visits, run: Run[Recipe]) -> Model:
+def learn(visits: Visits, run: Run[Recipe]) -> tuple[Model, TrainingVerdict | None]:
+    """There is no verdict if the trips are too few to spare any."""
     if (moves := len(visits.followed)) < MIN_MOVES:
         raise BoundforError(
             f"fitting needs {MIN_MOVES} moves from cell to cell or more, and has {moves}: give more trips"
         )
-    return architecture(run.recipe.arch).learn(visits, run)
+    spared = held_out(visits, run.recipe.seed)
+    fitted, held = visits.subset(~spared), visits.subset(spared)
+    model, course = architecture(run.recipe.arch).learn(fitted, held or None, run)
+    if not held:
+        return model, None
+    verdict = _verdict(model, course, fitted, held)
+    return model.recounted(visits), verdict
+
+
+def held_out(visits: Visits, seed: int) -> Mask:
+    """The latest trips of each vehicle, in proportion to how many it has. None, if they would be too few to go by."""
+    before, total = visits.seniority()
+    vehicle = np.unique(visits.vehicles, return_inverse=True)[1]
+    lateness = (before + np.random.default_rng(seed).random(len(visits))[vehicle]) / total
+    moves, most = visits.lengths - 1, min(HELD_SHARE * len(visits.followed), MOST_HELD)
+    latest = np.argsort(-lateness, kind="stable")
+    latest = latest[moves[latest] <= most / 4]  # so that no one trip decides
+    latest = latest[moves[latest].cumsum() <= most]
+    return np.isin(np.arange(len(visits)), latest if moves[latest].sum() >= FEWEST_HELD else [])
+
+
+def _verdict(model: Model, course: Course, fitted: Visits, held: Visits) -> TrainingVerdict:
+    truth = held.move(held.followed)
+
+    def accuracy(moves: Ints) -> float:
+        return float((moves[:, 0] == truth).all(axis=1).mean())
+
+    chains = {name: accuracy(moves) for name, moves in baselines(held, fitted).items()}
+    simple = {"going straight on": chains.pop(STRAIGHT_ON), "the best Markov chain": max(chains.values())}
+    score = accuracy(ranked_moves(model, held, held.followed))
+    return TrainingVerdict.of(course, "accuracy", "%", f"{len(truth):,} moves", score, **simple)
 
 
 def fit_model(visits: Visits, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    recipe = run.recipe
+    recipe, (model, verdict) = run.recipe, learn(visits, run)
     facts = {
         "arch": recipe.arch,
         "recipe": {"epochs": recipe.epochs, "minutes": recipe.minutes, "seed": recipe.seed},
         "training": {"trips": len(visits), "moves": len(visits.followed)},
+        "verdict": verdict,
     }
-    return facts, learn(visits, run).parts()
+    return facts, model.parts()
 
 
 def marks_of(visits: Visits) -> NDArray[np.int32]:

@@ -20,7 +20,7 @@ def cab_trips(count=400, seed=0, start_ms=T0 - 10**9, cadence_s=15):
 
 
 def cell_bundle(folder, arch="ranker"):
-    epochs = None if arch == "ranker" else 4
+    epochs = 10 if arch == "ranker" else 4
     return train_bundle(
         "next-cell", Visits.gather(cab_trips()), folder / f"cells-{arch}", Recipe(arch=arch, epochs=epochs)
     ).path

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.ldrm import windows, without_moves
 from boundfor.cli.evaluate import evaluate
 from boundfor.cli.main import app
 from boundfor.models.bundle import load_model, open_bundle
@@ -16,11 +17,15 @@ from boundfor.models.learner import Trial, train_bundle
 from boundfor.models.next_cell.baselines import baselines
 from boundfor.models.next_cell.counts import MOST_MOVES, Counts
 from boundfor.models.next_cell.evaluation import Evaluation
+from boundfor.models.next_cell.ldrm_lstm import LdrmLstm
 from boundfor.models.next_cell.model import ARCHITECTURES, Recipe
 from boundfor.models.next_cell.motion import Motion
+from boundfor.models.next_cell.ranker import CONTEXTS
+from boundfor.models.next_cell.train import held_out, learn
 from boundfor.models.next_cell.visits import APPROACH_FIXES, TRAIL, Visits
 from boundfor.models.report import html_report
 from boundfor.models.serving import TripStart
+from boundfor.models.training import Run
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.fix import PACKED, SIZE, pack
 from boundfor.tracks.geo import wrap_lon
@@ -197,6 +202,50 @@ def test_every_architecture_beats_straight_on_on_new_trips(bundle):
     *models, straight_on = (result["all"]["accuracy"]["value"] for result in found["results"][:4])
     assert (found["refitted"], found["trips"]) == (False, 80)
     assert min(models) > straight_on and models[0] == max(models)
+
+
+def forks(count, start_ms=T0):
+    """Trips that share five cells, and leave on the side that they came from: further back than any chain looks."""
+    sides = np.random.default_rng(count).choice([-1, 1], count)
+    routes = ([(side, 0), *((0, k) for k in range(1, 6)), (side, 6)] for side in sides)
+    return Visits.gather(through(cells, f"cab-{k % 5}", start_ms + 10**7 * k) for k, cells in enumerate(routes))
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_architecture_learns_a_fork_that_no_markov_chain_can_and_says_so(arch, tmp_path):
+    trained = train_bundle(
+        "next-cell", forks(200), tmp_path / "forks", Recipe(arch=arch, epochs=10 if arch == "lstm" else 4)
+    )
+    verdict = trained.manifest["verdict"]
+    assert verdict["held_out"] == "120 moves" and verdict["curve"]
+    assert verdict["score"] == 1 > 0.95 > verdict["baselines"]["the best Markov chain"]
+    later = forks(40, T0 + 10**10)
+    at = later.followed[5::6]
+    assert (load_model(trained)._model.rank(later, at).moves[:, 0] == later.move(at)).all()
+
+
+def test_each_vehicles_latest_trips_are_held_out_from_fitting_but_still_counted():
+    visits = forks(200)
+    assert np.flatnonzero(held_out(visits, seed=0)).tolist() == list(range(180, 200))
+    model, _ = learn(visits, Run(Recipe(epochs=0.1)))
+    assert model.counts.counts.sum() == Counts.learn(visits, CONTEXTS).counts.sum()
+    assert learn(forks(100), Run(Recipe(epochs=0.1)))[1] is None
+
+
+def test_an_ldrm_lstm_of_another_width_answers_as_it_did(tmp_path, monkeypatch):
+    visits = forks(40)
+    with monkeypatch.context() as patch:
+        patch.setattr(LdrmLstm, "width", 128)
+        trained = train_bundle("next-cell", visits, tmp_path / "narrow", Recipe(arch="ldrm-lstm", epochs=0.2))
+        before = LdrmLstm.load(trained).weigh(visits, visits.followed)
+    assert LdrmLstm.load(trained).weigh(visits, visits.followed).equal(before)
+
+
+def test_the_benchmark_fits_on_every_move_but_the_last_of_the_windows_that_it_tests():
+    visits = Visits.gather(through([(0, k) for k in range(12)], start_ms=T0 + 10**7 * n) for n in range(11))
+    at = windows(visits)
+    assert (at - visits.first[at]).tolist() == [6, 9] * 11
+    assert without_moves(visits, at).followed.tolist() == np.setdiff1d(visits.followed, at).tolist()
 
 
 def test_scores_are_those_worked_out_by_hand():
