@@ -1,8 +1,11 @@
 """GCN-GRU (Weng, Qin and Zhang), and the plain GRU that the paper sets it against.
 
 The text lacks equations 7 and 24. We take Gf to be Kipf and Welling's normalised adjacency, and the output to be
-a dense layer with ReLU and then a linear one. Origins and destinations each have their own gate. Training uses
-the shared loop, so the batch and the optimiser are not the paper's 2,048 and Adam.
+a dense layer with ReLU and then a linear one. Origins and destinations each have their own gate. A gate begins by
+passing each station's own vector, which is all that the plain GRU has.
+
+Training uses the shared loop, so the batch and the optimiser are not the paper's 2,048 and Adam. Three steps in four
+see only the newest few journeys of each past, which halves the cost of a step.
 """
 
 import numpy as np
@@ -15,19 +18,20 @@ from boundfor.models.layers import WaveGRU, half_precision
 from boundfor.models.ragged import Waves
 
 JOURNEYS = 40
-STATION, WEEKDAY, HOUR, GRAPH_WIDTH, WIDTH = 20, 1, 2, 4, 128
+STATION, WEEKDAY, HOUR, GRAPH_WIDTH, WIDTH, DENSE = 20, 1, 2, 4, 128, 512
 
 
 class GRU(nn.Module):
-    journeys, batch, learning_rate, weight_decay = 700_000, 128, 0.012, 0.01
+    journeys, batch, learning_rate, weight_decay = 1_400_000, 256, 0.005, 0.03
+    pasts = 4, 8, 16, JOURNEYS  # a step of training cuts its riders' pasts to one of these lengths
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, dense: int = DENSE) -> None:
         super().__init__()
         self.origin, self.destination = nn.Embedding(graph.size, STATION), nn.Embedding(graph.size, STATION)
         self.weekday, self.hour = nn.Embedding(7, WEEKDAY), nn.Embedding(24, HOUR)
         self.gru = WaveGRU(2 * STATION + WEEKDAY + HOUR, WIDTH)
         self.output = nn.Sequential(
-            nn.Linear(WIDTH + STATION + WEEKDAY + HOUR, WIDTH), nn.ReLU(), nn.Linear(WIDTH, graph.size)
+            nn.Linear(WIDTH + STATION + WEEKDAY + HOUR, dense), nn.ReLU(), nn.Linear(dense, graph.size)
         )
 
     def forward(self, batch: Batch) -> Tensor:
@@ -55,8 +59,8 @@ class GRU(nn.Module):
 class GCNGRU(GRU):
     convolution: Tensor
 
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
+    def __init__(self, graph: Graph, dense: int = DENSE) -> None:
+        super().__init__(graph, dense)
         self.register_buffer("convolution", graph.convolution(), persistent=False)
         self.first, self.second = nn.Linear(2, GRAPH_WIDTH, bias=False), nn.Linear(GRAPH_WIDTH, 2, bias=False)
         self.origin_gate, self.destination_gate = Gate(), Gate()
@@ -88,6 +92,8 @@ class Gate(nn.Module):
         super().__init__()
         self.share = nn.Linear(2 * STATION, STATION)
         self.temporal, self.spatial = nn.Linear(STATION, STATION), nn.Linear(STATION, STATION)
+        nn.init.eye_(self.temporal.weight)
+        nn.init.constant_(self.share.bias, -2)
 
     def forward(self, temporal: Tensor, spatial: Tensor) -> Tensor:
         share = self.share(torch.cat([temporal, spatial], 1)).sigmoid()

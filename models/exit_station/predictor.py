@@ -19,7 +19,7 @@ from boundfor.models.weights import restore
 from boundfor.tracks.transit.history import ROW, ROWS, Stations
 from boundfor.tracks.transit.riders import Placed
 
-ARCHITECTURES: dict[str, Callable[[Graph], nn.Module]] = {
+ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "votes": Votes,
     "gcn-gru": GCNGRU,
     "gru": GRU,
@@ -75,6 +75,7 @@ def predictor_of(bundle: Bundle) -> ExitPredictor:
     keep_freed_memory(block_mb=4)
     tables = bundle.part("tables")
     graph = Graph(bundle.manifest["stations"], tables["links"], tables["places"], tables["flows"])
-    network = ARCHITECTURES[bundle.manifest["arch"]](graph)
+    dense = bundle.part("weights").get("output.0.bias")  # the GRUs' dense layer has had more than one width
+    network = ARCHITECTURES[bundle.manifest["arch"]](graph, *(() if dense is None else dense.shape))
     restore(network, bundle)
     return ExitPredictor(bundle.name, network, graph, bundle.manifest["timezone"])

@@ -37,6 +37,10 @@ class Batch(NamedTuple):
     ago: Tensor  # seconds from that tap-in to this one
     seconds: Tensor  # that it took
 
+    def newest(self, journeys: int) -> "Batch":
+        """With each past cut to so many journeys, and as many places."""
+        return Batch(*(x[:, :journeys] if x.ndim == 2 else x for x in self))
+
 
 class Batches:
     def __init__(self, tap_ins: TapIns, numbering: Ints, timezone: str) -> None:

@@ -1,30 +1,33 @@
 """From journeys to a bundle, which holds stations, counts and weights, and no rider."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.bundle import Arrays
 from boundfor.models.course import Course
+from boundfor.models.exit_station.baselines import CommonestExit, Markov
 from boundfor.models.exit_station.corpus import Corpus
+from boundfor.models.exit_station.examples import Examples
 from boundfor.models.exit_station.graph import Graph
 from boundfor.models.exit_station.predictor import ARCHITECTURES
-from boundfor.models.exit_station.tap_ins import Batch, Batches
+from boundfor.models.exit_station.tap_ins import Batches
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Ints
 from boundfor.models.training import Run, fit
+from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import stored_weights
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
 
 MIN_JOURNEYS = 100
-MOST_EPOCHS = 6
+MOST_EPOCHS = 60
+BLIND_EPOCHS = 6  # where no journeys are held out
 UNKNOWN_ENTRIES = 0.01  # this share of entries is hidden, to teach the model stations that it does not know
 
 
@@ -44,29 +47,41 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     graph = Graph.of(corpus.network, corpus.stations.codes)
     numbering = graph.numbering(corpus.stations)
     batches, exits = Batches(corpus.tap_ins, numbering, run.timezone), numbering[corpus.destination]
-    np.add.at(graph.flows, (numbering[corpus.tap_ins.origin], exits), 1)
+    origins = numbering[corpus.tap_ins.origin]
+    fitted, held = Examples(batches.__getitem__, exits, np.arange(len(exits))).split(run.recipe.seed)
+    np.add.at(graph.flows, (origins[fitted.at], exits[fitted.at]), 1)
+    torch.manual_seed(run.recipe.seed)
+    network = ARCHITECTURES[run.recipe.arch](graph)
+    course = fit_network(network, graph, fitted, held, run) if list(network.parameters()) else None
+    verdict = _verdict(network, course, graph, held) if held else None
+    np.add.at(graph.flows, (origins[held.at], exits[held.at]), 1)
     tables: Arrays = {"links": graph.links, "places": graph.places, "flows": graph.flows}
-    network, spent = fit_network(graph, batches.__getitem__, exits, run)
 
     days = [datetime.fromtimestamp(ts, UTC).date().isoformat() for ts in corpus.periods()[[0, -1]].tolist()]
-    training = {"journeys": len(corpus), "days": days, "steps": spent.steps, "seed": run.recipe.seed}
+    training = {"journeys": len(corpus), "days": days, "steps": course.steps if course else 0, "seed": run.recipe.seed}
     facts = {"arch": run.recipe.arch, "timezone": run.timezone, "training": training, "stations": graph.names}
-    return facts, {"weights": stored_weights(network), "tables": tables}
+    return facts | {"verdict": verdict}, {"weights": stored_weights(network), "tables": tables}
 
 
-def fit_network(graph: Graph, batch_of: Callable[[Ints], Batch], exits: Ints, run: Run[Recipe]) -> tuple[Any, Course]:
-    """By default a network sees a set number of journeys, fewer if the stations are many, so its time is bounded."""
-    torch.manual_seed(run.recipe.seed)
-    network: Any = ARCHITECTURES[run.recipe.arch](graph)
-    if not list(network.parameters()):
-        return network, Course()
+def fit_network(network: Any, graph: Graph, fitted: Examples, held: Examples, run: Run[Recipe]) -> Course:
+    """By default a network sees at most a set number of journeys, fewer if the stations are many, to bound its time."""
 
     def loss(some: Ints, rng: np.random.Generator) -> Tensor:
-        batch = batch_of(some)
+        batch, exits = fitted[some]
         batch = batch._replace(origin=batch.origin * torch.from_numpy(rng.random(len(some)) >= UNKNOWN_ENTRIES))
-        return functional.cross_entropy(network(batch), torch.from_numpy(exits[some]))
+        return functional.cross_entropy(network(batch.newest(rng.choice(network.pasts))), exits)
 
-    epochs = min(MOST_EPOCHS, network.journeys / max(1, graph.size / 256) / len(exits))
-    size = int(np.clip(len(exits) // 128, 16, network.batch))
-    plan = run.plan(epochs, size, network.weight_decay, network.learning_rate)
-    return network, fit(network, loss, len(exits), plan, run.recipe.arch)
+    epochs = min(MOST_EPOCHS if held else BLIND_EPOCHS, network.journeys / max(1, graph.size / 256) / len(fitted))
+    size = int(np.clip(len(fitted) // 128, 16, network.batch))
+    plan = replace(run.plan(epochs, size, network.weight_decay, network.learning_rate), patience_epochs=1)
+    held_out = (lambda: held.log_loss(network)) if held else None
+    return fit(network, loss, len(fitted), plan, run.recipe.arch, held_out)
+
+
+def _verdict(network: nn.Module, course: Course | None, graph: Graph, held: Examples) -> TrainingVerdict:
+    simple = {"the rider's usual exit": Markov(graph), "the commonest exit": CommonestExit(graph)}
+    rivals = {name: rival for name, rival in simple.items() if type(rival) is not type(network)}
+    baselines = {name: held.hits(rival).mean() for name, rival in rivals.items()}
+    return TrainingVerdict.of(
+        course, "accuracy", "%", f"{len(held):,} journeys", held.hits(network).mean(), **baselines
+    )

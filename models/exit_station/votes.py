@@ -20,6 +20,7 @@ class Votes(nn.Module):
     """The votes for a station are tallied with what riders at large do, which alone serves a first-time rider."""
 
     journeys, batch, learning_rate, weight_decay = 1_400_000, 256, 6e-3, 0.03
+    pasts = (MAX_ROWS,)
     distances: Tensor
     convolution: Tensor
 

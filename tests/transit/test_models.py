@@ -1,5 +1,7 @@
 from collections import Counter
 from datetime import datetime
+from functools import partial
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,16 +11,19 @@ import torch
 
 from benchmarks.robustness import synthetic
 from boundfor.cli.evaluate import evaluate
+from boundfor.models.bundle import load_model, open_bundle
 from boundfor.models.exit_station.corpus import Corpus
-from boundfor.models.exit_station.gcn_gru import GCNGRU, JOURNEYS
+from boundfor.models.exit_station.gcn_gru import GCNGRU, GRU, JOURNEYS
 from boundfor.models.exit_station.graph import Graph
+from boundfor.models.exit_station.predictor import ARCHITECTURES
 from boundfor.models.exit_station.tap_ins import Batch, Batches, local_time
+from boundfor.models.weights import stored_weights
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MAX_ROWS
 from boundfor.tracks.transit.network import StationNetwork
-from tests.transit.commuters import Rig, journeys, keyed, taps_of, train, write_journeys
+from tests.transit.commuters import DAY, MONDAY, STATIONS, Rig, journeys, keyed, taps_of, train, write_journeys
 
 LATER = journeys(days=range(20, 24)) + journeys(10, range(20, 24), seed=1)
 LINE = Graph.of(StationNetwork({(a, b) for a, b in zip("abcdefgh", "bcdefghi", strict=True)}), ())
@@ -72,14 +77,39 @@ def test_a_bundle_names_no_rider(model):
     assert not any(b"card-" in file.read_bytes() for file in model.iterdir())
 
 
-@pytest.mark.parametrize("arch", ["gcn-gru", "gru"])
-def test_the_papers_models_learn_from_the_riders_past(arch, tmp_path, capsys):
-    model = train(tmp_path, journeys(200, range(4)), arch=arch, epochs=3)
-    later = write_journeys(tmp_path / "later.csv", journeys(50, range(10, 14), seed=1))
-    ours, _, commonest = (
-        result["by_history"][1]["top1"] for result in scores(capsys, later, model=(model,))["results"]
-    )
-    assert ours["low"] > commonest["high"] + 0.2
+def going_back(riders=200, days=6):
+    """Each rider enters anywhere, and leaves where the journey before began."""
+    entries = np.random.default_rng(0).choice(STATIONS, (riders, days + 1))
+    return [
+        (f"card-{rider}", origin, MONDAY + day * DAY, before, MONDAY + day * DAY + 600)
+        for rider, stations in enumerate(entries)
+        for day, (before, origin) in enumerate(pairwise(stations))
+    ]
+
+
+@pytest.mark.parametrize("arch", ["votes", "gcn-gru", "gru"])
+def test_every_network_learns_a_rule_that_the_riders_usual_exit_misses_and_says_so(arch, tmp_path, capsys):
+    verdict = open_bundle(train(tmp_path, going_back(), arch=arch, epochs=1.5)).manifest["verdict"]
+    assert verdict["score"] > 0.7 > 0.25 > max(verdict["baselines"].values())  # one in six has no journey before
+    assert verdict["curve"] and "On 120 journeys held out" in capsys.readouterr().err
+
+
+def test_held_out_journeys_are_counted_only_after_the_verdict_and_too_few_give_none(tmp_path):
+    rows = [(f"card-{k}", f"s{k % 40}", MONDAY, f"out{k // 40}", MONDAY + 600) for k in range(1000)]  # no pair twice
+    bundle = open_bundle(train(tmp_path, rows, arch="markov"))
+    verdict = bundle.manifest["verdict"]
+    assert (verdict["score"], verdict["baselines"], verdict["ended"]) == (0, {"the commonest exit": 0}, None)
+    assert bundle.part("tables")["flows"].sum() == 1000
+    assert open_bundle(train(tmp_path, rows[:999], arch="markov")).manifest["verdict"] is None
+
+
+@pytest.mark.parametrize(("arch", "network"), [("gru", GRU), ("gcn-gru", GCNGRU)])
+def test_a_gru_with_a_narrower_dense_layer_still_loads(arch, network, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(ARCHITECTURES, arch, partial(network, dense=128))
+        bundle = open_bundle(train(tmp_path, arch=arch, epochs=0.05))
+    loaded = stored_weights(load_model(bundle).network)
+    assert all(np.array_equal(loaded[name], weights) for name, weights in bundle.part("weights").items())
 
 
 def test_the_graph_convolutions_reach_two_stops_and_no_further():
