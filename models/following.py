@@ -50,7 +50,8 @@ class Follower(Protocol):
     """A loaded model, with the state of the trips that it is following.
 
     It may have a method `snapshot(slot)`, for a copy of a slot's state from which any slot can go on. Without one it
-    is never given a snapshot, and reads a whole trip again after a late ping.
+    is never given a snapshot, and reads a whole trip again after a late ping. If it has a true attribute `recalls`,
+    each `TripStart` has the trips that were remembered of its vehicle when it began.
     """
 
     name: str  # the `model` field of its messages

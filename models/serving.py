@@ -16,12 +16,20 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
+@dataclass(slots=True)
+class Past:
+    """A vehicle's remembered trips, oldest first, as `memory.record` lays them out. Set before a model is asked."""
+
+    trips: NDArray[np.int32] | None = None
+
+
 class TripStart(NamedTuple):
     """What is known of a trip besides its ticks."""
 
     vehicle_id: str
     ts_ms: int
     meta: dict[str, str]
+    past: Past | None = None  # for a follower that `recalls`
 
 
 @dataclass

@@ -44,10 +44,14 @@ def recordings(pings: Iterable[Ping], rules: Rules, rejected: Counter[str], mete
 class Corpus:
     trips: Stretches
     users: list[str]  # by `trips.user`
-    uncut: Mask  # the trips that a worker would also cut at stops
+    served: Stretches  # the trips as a worker cuts them: at stops too, unless they have ids or a meter
+    source: Ints  # for each of those, its row of `trips`
+    timeout_s: int  # by this long after a trip's end, a worker has remembered it
 
     @classmethod
-    def gather(cls, trips: Iterable[Trip], labels: Iterable[ModeSpan], left_out: Counter[str]) -> Self:
+    def gather(
+        cls, trips: Iterable[Trip], labels: Iterable[ModeSpan], left_out: Counter[str], rules: Rules = Rules()
+    ) -> Self:
         """The trips with a labelled fix. One whose labelled fixes are mostly in another is a copy, and is left out."""
         spans: dict[str, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
         for user, start_ms, end_ms, name in labels:
@@ -75,23 +79,18 @@ class Corpus:
         users, numbers = np.unique([trip.vehicle_id for trip, _ in kept], return_inverse=True)
         ts_ms, lat, lon, modes = map(np.concatenate, zip(*((t.ts_ms, t.lat, t.lon, m) for t, m in kept), strict=True))
         stretches = Stretches(ts_ms, lat, lon, modes, np.array([len(m) for _, m in kept]), numbers)
-        return cls(stretches, users.tolist(), np.array([trip.trip_id == _UNCUT for trip, _ in kept]))
+        served = [
+            first + span for first, (t, _) in zip(stretches.first, kept, strict=True) for span in _served(t, rules)
+        ]
+        begin, last = np.array(served, np.int64).reshape(-1, 2).T
+        return cls(
+            stretches, users.tolist(), stretches.cut(begin, last - begin + 1), stretches.row[begin], rules.timeout_s
+        )
 
     def pick(self, rows: Mask) -> Self:
-        return replace(self, trips=self.trips.pick(rows), uncut=self.uncut[rows])
-
-    def as_served(self, rules: Rules) -> tuple[Stretches, Ints]:
-        """The trips as a worker cuts them, and for each the row of `trips` that it is from."""
-        trips, spans = self.trips, []
-        for first, length, uncut in zip(trips.first, trips.lengths, self.uncut, strict=True):
-            if not uncut:
-                spans.append((first, first + length - 1))
-                continue
-            ts_ms, lat, lon = (column[first : first + length] for column in (trips.ts_ms, trips.lat, trips.lon))
-            pings = map(partial(Ping, "someone"), ts_ms.tolist(), lat.tolist(), lon.tolist())
-            spans += (first + ts_ms.searchsorted(trip.ts_ms[[0, -1]]) for trip in cut_trips(pings, rules, Counter()))
-        begin, last = np.array(spans, np.int64).reshape(-1, 2).T
-        return trips.cut(begin, last - begin + 1), trips.row[begin]
+        kept = rows[self.source]
+        source = (rows.cumsum() - 1)[self.source[kept]]
+        return replace(self, trips=self.trips.pick(rows), served=self.served.pick(kept), source=source)
 
     def record(self) -> Ints:
         """Digests of the users' ids and of marks along their trips, so that a renamed user is known too."""
@@ -108,6 +107,14 @@ class Corpus:
             own = slice(first, first + length)
             digests[user] |= _marks(trips.ts_ms[own], trips.lat[own], trips.lon[own])
         return digests
+
+
+def _served(trip: Trip, rules: Rules) -> list[Ints]:
+    """The first and last fix of each trip that a worker would make of it."""
+    if trip.trip_id != _UNCUT:
+        return [np.array([0, len(trip.ts_ms) - 1])]
+    pings = map(partial(Ping, "someone"), trip.ts_ms.tolist(), trip.lat.tolist(), trip.lon.tolist())
+    return [trip.ts_ms.searchsorted(part.ts_ms[[0, -1]]) for part in cut_trips(pings, rules, Counter())]
 
 
 def _modes(ts_ms: Ints, bounds: dict[int, Ints]) -> NDArray[np.int8]:

@@ -8,16 +8,17 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from boundfor.models.learner import Trial, trained_on
+from boundfor.models.mode.architectures import network_of
 from boundfor.models.mode.corpus import GAP_S, Corpus
 from boundfor.models.mode.follower import ModeFollower
 from boundfor.models.mode.network import Network
-from boundfor.models.mode.scoring import TREES, Tally, modes_of, named_by_forest, named_by_network, score_live
+from boundfor.models.mode.pasts import Pasts
+from boundfor.models.mode.scoring import TREES, Tally, forest_of, modes_of, named_by_network, score_live, statistics_of
 from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Stretches
-from boundfor.models.mode.train import fit_network, network_of
+from boundfor.models.mode.train import fit_network
 from boundfor.models.report import Cell, Section, Table, Verdict
 from boundfor.models.serving import Mask
 from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.rules import Rules
 
 CADENCES = {"as recorded": 0, "10 s": 10, "20 s": 20, "30 s": 30}
 FOLDS = 5
@@ -27,6 +28,7 @@ PROTOCOLS = {
     "random": "Segments, random 80/20",
     "unknown_places": "Segments, by user, in unknown places",
     "live": "Live pings, by user",
+    "live_no_history": "Live pings, by user, with no remembered trips",
 }
 MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "switches_an_hour": "changes of mode an hour"}
 TERMS = {
@@ -45,7 +47,7 @@ class Evaluation:
     title: ClassVar[str] = "Travel mode"
 
     @classmethod
-    def of(cls, corpus: Corpus, history: Corpus | None, trial: Trial, rules: Rules = Rules()) -> Self:
+    def of(cls, corpus: Corpus, history: Corpus | None, trial: Trial) -> Self:
         bundles, minutes, skip_seen = {bundle.name: bundle for bundle in trial.bundles}, trial.minutes, trial.skip_seen
         seen = {name: trained_on(bundle, corpus).found for name, bundle in bundles.items()}
         skipped = np.any(list(seen.values()), axis=0) & skip_seen
@@ -56,39 +58,51 @@ class Evaluation:
             raise BoundforError("--history shares users with the files to score, so it is no test: give other users")
         rng = np.random.default_rng(0)
         followed, held_out = rng.permutation(len(trips)) < trial.limit, rng.permutation(len(trips)) < len(trips) / 5
-        served, source = corpus.pick(followed).as_served(rules)
-        found = cls(_notes(trips, len(folds), len(served), refitted, minutes))
+        found = cls(_notes(trips, len(folds), int(followed[corpus.source].sum()), refitted, minutes))
         if skipped.any():
             found.notes.append(f"{skipped.sum():,} trips of users that a bundle was trained on were left out.")
         splits = [("by_user", f"fold {number} of {len(folds)}", fold) for number, fold in enumerate(folds, 1)]
         for protocol, label, tested in splits + [("random", "random 80/20", held_out)] * bool(refitted):
-            known, test = trips.pick(~tested), trips.pick(tested)
+            known, test = corpus.pick(~tested), corpus.pick(tested)
             for name, bundle in bundles.items():
-                network = fit_network(known, trial.refit(bundle), label) if name in refitted else network_of(bundle)
-                found._score(protocol, name, network, test, served.pick(tested[followed][source]))
-            found._score_forest(protocol, history.trips if history and not refitted else known, test)
+                network = fit_network(known, trial.refit(bundle), label)[0] if name in refitted else network_of(bundle)
+                found.score_segments(protocol, name, network, test.trips)
+                if protocol == "by_user":
+                    found.score_live(name, network, test, followed[tested])
+            found.score_forest(protocol, (history if history and not refitted else known).trips, test.trips)
         teachers = "--history" if history and not refitted else "the users outside each fold"
         found.notes.append(
-            f"The {FOREST} has {TREES} trees for each cadence, on 31 statistics of a segment, taught by {teachers}."
+            f"The {FOREST} has {TREES} trees on 31 statistics of a segment, thinned to 10 s or more. "
+            f"One forest serves every cadence. It is taught by {teachers}, at 10, 20 and 30 s."
             if any(name == FOREST for _, name, _ in found.tallies)
             else f"The {FOREST} had nobody to learn from: give more users, or --history."
         )
         return found
 
-    def _score(self, protocol: str, name: str, network: Network, test: Stretches, followed: Stretches) -> None:
+    def score_segments(self, protocol: str, name: str, network: Network, test: Stretches) -> None:
         for cadence, cadence_s in CADENCES.items():
             if len(segments := test.segments(cadence_s)):
                 self.tallies[protocol, name, cadence].add(modes_of(segments), named_by_network(network, segments))
                 if protocol == "by_user" and network.knows_places:
                     named = named_by_network(network, replace(segments, lat=-segments.lat))
                     self.tallies["unknown_places", name, cadence].add(modes_of(segments), named)
-            if protocol == "by_user" and len(followed):
-                score_live(ModeFollower(network, name), followed.spaced(cadence_s), self.tallies["live", name, cadence])
 
-    def _score_forest(self, protocol: str, known: Stretches, test: Stretches) -> None:
-        for cadence, cadence_s in CADENCES.items():
-            if len(segments := test.segments(cadence_s)) and len(examples := known.segments(cadence_s)):
-                self.tallies[protocol, FOREST, cadence].add(modes_of(segments), named_by_forest(examples, segments))
+    def score_live(self, name: str, network: Network, test: Corpus, followed: Mask) -> None:
+        follower, rows = ModeFollower(network, name), np.flatnonzero(followed[test.source])
+        for cadence, cadence_s in CADENCES.items() if len(rows) else ():
+            served = test.served.spaced(cadence_s)
+            trips, pasts = served.pick(rows), Pasts.of(served, test.timeout_s)[0].pick(rows)
+            score_live(follower, trips, pasts, self.tallies["live", name, cadence])
+            if network.recalls:
+                score_live(follower, trips, None, self.tallies["live_no_history", name, cadence])
+
+    def score_forest(self, protocol: str, known: Stretches, test: Stretches) -> None:
+        if len(examples := known.mixed_segments()):
+            forest = forest_of(examples)
+            for cadence, cadence_s in CADENCES.items():
+                if len(segments := test.segments(cadence_s)):
+                    named = forest.predict(statistics_of(segments))
+                    self.tallies[protocol, FOREST, cadence].add(modes_of(segments), named)
 
     def results(self) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
         """By protocol, model and cadence."""
@@ -119,7 +133,7 @@ class Evaluation:
         tables = []
         for protocol, models in self.results().items():
             first = next(iter(models.values()))
-            for measure, words in list(MEASURES.items())[: 3 if protocol == "live" else 2]:
+            for measure, words in list(MEASURES.items())[: 3 if protocol.startswith("live") else 2]:
                 rows = [_row(name, scores, measure) for name, scores in models.items()]
                 rows += [_row("scored", first, "count")] * (measure == "accuracy")
                 rows += [_row("in truth", first, "true_changes_an_hour")] * (measure == "switches_an_hour")
@@ -142,14 +156,18 @@ class Evaluation:
         ]
 
 
+def folds_by_user(trips: Stretches) -> list[Mask]:
+    splits = GroupKFold(min(FOLDS, len(set(trips.user)))).split(trips.user, groups=trips.user)
+    return [np.isin(np.arange(len(trips)), tested) for _, tested in splits]
+
+
 def _folds(trips: Stretches, refitted: list[str], *, all_seen: bool) -> list[Mask]:
     if all_seen:
         raise BoundforError("every one of these users was trained on: give others, or leave out --skip-seen")
     if not len(trips.segments(0)):
         raise BoundforError(f"nothing can be scored: no stretch of one mode has {LEAST_FIXES} fixes")
-    if (users := len(set(trips.user))) > 1:
-        splits = GroupKFold(min(FOLDS, users)).split(trips.user, groups=trips.user)
-        return [np.isin(np.arange(len(trips)), tested) for _, tested in splits]
+    if len(set(trips.user)) > 1:
+        return folds_by_user(trips)
     if refitted:
         raise BoundforError(f"{refitted[0]} was trained on this user, and folds by user need two or more: give others")
     return [np.ones(len(trips), np.bool_)]
@@ -163,7 +181,7 @@ def _notes(trips: Stretches, folds: int, followed: int, refitted: list[str], min
         f"A segment is a run of one labelled mode in a trip, thinned to the cadence and cut every {MOST_FIXES} fixes; "
         f"pieces of under {LEAST_FIXES} are left out. In unknown places, it is mirrored in the equator.",
         f"Live is the follower's latest answer at each labelled ping of {followed:,} trips, cut as by the worker. "
-        "Silence counts as wrong.",
+        "It draws on the user's earlier trips in these files, without their labels. Silence counts as wrong.",
         *(
             f"{name} was trained on some of these users, so it is not scored itself: its recipe is fitted afresh for "
             f"each fold, and for a random 80/20 of the trips{bound}."

@@ -1,8 +1,7 @@
-"""The mode of each open trip, from its fixes so far.
+"""The mode of each open trip, from its fixes so far and from its vehicle's earlier trips.
 
-The network's chances are averaged over the last moments, and the mode named last has its odds raised, so that it
-gives way only to a clear rival. All this moves on at each sample, however the fixes came, and in double precision, so
-that no rounding in one batch or another decides a mode.
+The network moves on at each sample, however the fixes came, and in double precision, so that no rounding in one batch
+or another decides a mode.
 """
 
 from copy import deepcopy
@@ -13,22 +12,24 @@ import torch
 
 from boundfor.models.bundle import Bundle
 from boundfor.models.following import FixRequests
-from boundfor.models.mode.network import Network
+from boundfor.models.memory.record import Words
+from boundfor.models.mode.architectures import network_of
+from boundfor.models.mode.network import Batch, Network
+from boundfor.models.mode.pasts import Pasts
 from boundfor.models.mode.stretches import MODES, Stretches
-from boundfor.models.mode.train import network_of
 from boundfor.models.ragged import Waves, spans
-from boundfor.models.serving import Floats, Ints
+from boundfor.models.serving import Floats, TripStart
 from boundfor.tracks.fix import SIZE, Fix, columns
 
 REFRESH_S = 15
-LOYALTY = 3  # times the odds, for the mode named last
-_AVERAGE, _SAID, _MEMORY = slice(len(MODES)), slice(len(MODES), 2 * len(MODES)), slice(2 * len(MODES), None)
+_SAID, _MEMORY = slice(len(MODES)), slice(len(MODES), None)
 
 
 class _Trip(NamedTuple):
     origin_ms: int
     samples: bytes  # the last few, packed
-    state: bytes  # the average chances, the chances last said (0 before any), and the network's memory
+    state: bytes  # the chances last said (0 before any), and the network's memory
+    past: Words | None
 
 
 class ModeFollower:
@@ -36,7 +37,8 @@ class ModeFollower:
 
     def __init__(self, network: Network, name: str) -> None:
         self.network, self.name = deepcopy(network).double(), name
-        self._blank = np.zeros(2 * len(MODES) + network.memory).tobytes()
+        self.recalls = network.recalls
+        self._blank = np.zeros(len(MODES) + network.memory).tobytes()
         self._trips: dict[int, _Trip] = {}
 
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
@@ -54,11 +56,12 @@ class ModeFollower:
     def snapshot(self, slot: int) -> _Trip:
         return self._trips[slot]
 
+    @torch.inference_mode()
     def chances(self, requests: FixRequests) -> Floats:
         """[requests, modes], all 0 where the trip is too short to tell."""
         if not requests.slots:
             return np.zeros((0, len(MODES)))
-        slots, tracks, asked = requests.by_trip(lambda _: _Trip(0, b"", self._blank), self._trips, lambda t: t.samples)
+        slots, tracks, asked = requests.by_trip(self._new, self._trips, lambda t: t.samples)
         trips = [trip for _, trip in slots]
         lengths, known = (np.array([len(x) // SIZE for x in each]) for each in (tracks, (t.samples for t in trips)))
         packed = b"".join(tracks)
@@ -69,34 +72,29 @@ class ModeFollower:
         samples = fixes.keep(on_grid)
 
         state = np.frombuffer(b"".join(trip.state for trip in trips)).reshape(len(trips), -1).copy()
+        if not known.all():
+            state[known == 0, _MEMORY] = self.network.begin(Pasts.joined([t.past for t in trips if not t.samples]))
         said = state[samples.row, _SAID]
         if (rows := np.flatnonzero(samples.lengths > known)).size:
             waves = Waves((samples.lengths - known)[rows])
             new, rows = (samples.first + known)[rows][waves.row] + waves.step, rows[waves.order]
-            state[rows], said[new] = self._advance(samples, new, waves, state[rows])
+            memory, age_s = state[rows, _MEMORY], (samples.ts_ms[new] - origin_ms[samples.row[new]]) / 1000
+            said[new] = self.network.follow(
+                Batch(samples, Pasts.joined([trip.past for trip in trips]), new, waves, age_s), memory
+            )
+            state[rows] = np.hstack([said[(samples.first + samples.lengths - 1)[rows]], memory])
 
         kept = np.minimum(samples.lengths, self.network.history)
         last = np.flatnonzero(on_grid)[spans(samples.first + samples.lengths - kept, kept)]
         history, ends = np.frombuffer(packed, f"V{SIZE}")[last].tobytes(), [0, *(kept.cumsum() * SIZE).tolist()]
-        for row, (slot, _) in enumerate(slots):
-            self._trips[slot] = _Trip(origin_ms.item(row), history[ends[row] : ends[row + 1]], state[row].tobytes())
+        for row, (slot, trip) in enumerate(slots):
+            self._trips[slot] = _Trip(
+                origin_ms.item(row), history[ends[row] : ends[row + 1]], state[row].tobytes(), trip.past
+            )
         return np.asarray(said[on_grid.cumsum()[fixes.first[asked[:, 0]] + asked[:, 1] - 1] - 1])
 
-    def _advance(self, samples: Stretches, new: Ints, waves: Waves, state: Floats) -> tuple[Floats, Floats]:
-        """The state after the new samples, and what is said at each."""
-        network, place = self.network, samples.place[new]
-        with torch.inference_mode():
-            chances = network.follow(samples, new, waves, torch.from_numpy(state[:, _MEMORY])).numpy()
-        weight = -np.expm1((samples.ts_ms[new - 1] - samples.ts_ms[new]) * (place > 0) / (1000 * network.patience_s))
-        weight = np.where(place < network.least, place == network.least - 1, weight)[:, None]
-        begin = 0
-        for size in waves.sizes:
-            step, begin = slice(begin, begin + size), begin + size
-            average, said = state[:size, _AVERAGE], state[:size, _SAID]
-            average += weight[step] * (chances[step] - average)
-            odds = np.where(said == said.max(1, keepdims=True), LOYALTY * average, average)
-            chances[step] = said[:] = odds / np.maximum(odds.sum(1, keepdims=True), 1e-9)
-        return state, chances
+    def _new(self, start: TripStart) -> _Trip:
+        return _Trip(0, b"", self._blank, start.past.trips if start.past else None)
 
 
 def follower_of(bundle: Bundle) -> ModeFollower:

@@ -23,7 +23,7 @@ def gather(data: Data, recipe: Recipe) -> Corpus:
 
 
 def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
-    return Evaluation.of(read(data), read(history) if history else None, trial, data.rules)
+    return Evaluation.of(read(data), read(history) if history else None, trial)
 
 
 def read(data: Data) -> Corpus:
@@ -31,7 +31,7 @@ def read(data: Data) -> Corpus:
     trips = list(recordings(pings, data.rules, data.skipped, bool(data.trip_when)))
     report_counts("skipped", data.skipped)
     try:
-        return Corpus.gather(trips, labels, left_out)
+        return Corpus.gather(trips, labels, left_out, data.rules)
     finally:
         report_counts("left out", left_out)
 

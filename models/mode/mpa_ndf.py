@@ -7,12 +7,15 @@ forest (Kontschieder et al.) of 80 trees of depth 10. One model learns from 10, 
 Assumed, where the paper is silent:
 - Each of the 12 local matrices and 4 global tokens has its own 16 kernels and dense layer, and gives one row of a
   16 by 60 matrix, which suits the paper's 16 by 1 kernels. The poolings take that to 16 by 20, 16 by 8 and 8 by 8.
+  Section 2.1.3 has the first two downsample, and 3.1.3 has them keep the size, which would make the layers after them
+  7.5 times the work. This follows 2.1.3.
 - Tokens are mixed along both axes, over 7 neighbours, beside a plain channel branch, as in Wave-MLP.
 - Every tree sees all 64 reduced values. Leaves are learned by backpropagation, through a softmax.
 
 Departures:
 - The worker's cleaning replaces the speed limits for each mode, which need the label.
-- The Savitzky-Golay filter (5 samples, order 2) smooths the four attributes, as positions are unevenly spaced in time.
+- There is no Savitzky-Golay filter. The paper smooths fixes a second apart, before it thins them. Over samples 10 to
+  30 s apart, the filter would span minutes and wipe out stops. (Bundles of release 0.1 were trained that way.)
 - Tokens are compressed with asinh and standardised, and each convolution of the matrix is batch-normalised.
 - Fixes under 10 s apart are thinned. The paper has no live use: here the segment is a trip's last 20 samples.
 """
@@ -26,25 +29,27 @@ from torch.nn import functional
 
 from boundfor.models.bundle import Arrays
 from boundfor.models.layers import half_precision
-from boundfor.models.mode.network import Network
+from boundfor.models.mode.corpus import Corpus
+from boundfor.models.mode.network import Batch, Network
+from boundfor.models.mode.steadying import averaged
 from boundfor.models.mode.stretches import MODES, Stretches
 from boundfor.models.mode.tokens import ATTRIBUTES, SCALES, SIZE, attributes_of, global_tokens, local_tokens
-from boundfor.models.ragged import Waves, chunks
+from boundfor.models.ragged import chunks
 from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Loss
 
-CADENCES_S = (10, 20, 30)
 BETA, TREES, DEPTH = 32, 80, 10
 KERNELS, UNITS, REDUCED = 16, 60, 64
 ROWS = [parts for parts in SCALES for _ in range(ATTRIBUTES)] + [1] * 4  # tokens in each matrix
+LEAST_SAMPLES = 5  # for a live answer
 AT_ONCE = 64  # segments: each has a number for every leaf of the forest
 
 
-def tokens_of(segments: Stretches) -> Floats:
+def tokens_of(segments: Stretches, smoothed: bool = False) -> Floats:
     """[segments, sum(ROWS), SIZE]"""
     tokens = []
     for some in map(segments.pick, chunks(np.arange(len(segments)), AT_ONCE)):
-        series = attributes_of(some, smoothed=True)
+        series = attributes_of(some, smoothed=smoothed)
         local = [local_tokens(some, series, parts).reshape(len(some), -1, SIZE) for parts in SCALES]
         tokens.append(np.concatenate([*local, global_tokens(some, series)], axis=1))
     return np.asarray(np.arcsinh(10 * np.concatenate(tokens)))
@@ -52,7 +57,8 @@ def tokens_of(segments: Stretches) -> Floats:
 
 def convolution(inputs: int, outputs: int, height: int, width: int) -> nn.Module:
     padding = nn.ZeroPad2d(((width - 1) // 2, width // 2, (height - 1) // 2, height // 2))
-    return nn.Sequential(padding, nn.Conv2d(inputs, outputs, (height, width)), nn.BatchNorm2d(outputs), nn.ReLU())
+    norm = nn.BatchNorm2d(outputs, momentum=0.4)  # training averages its statistics again, with the weights
+    return nn.Sequential(padding, nn.Conv2d(inputs, outputs, (height, width)), norm, nn.ReLU())
 
 
 class WaveMixing(nn.Module):
@@ -94,8 +100,9 @@ class Forest(nn.Module):
 
 
 class MpaNdf(Network):
-    step_s, least, history, patience_s = 10, 5, 20, 10
-    epochs, batch, learning_rate = 6, 64, 6e-3
+    step_s, history, memory = 10, 20, 2 * len(MODES)
+    epochs, batch, learning_rate, weight_decay = 20, 64, 6e-3, 0.1
+    smoothed = False
 
     def __init__(self, tables: Arrays) -> None:
         super().__init__(tables)
@@ -121,10 +128,12 @@ class MpaNdf(Network):
         self.forest = Forest()
 
     @classmethod
-    def untrained(cls, trips: Stretches) -> tuple[Self, Loss, int]:
-        mixed = [segments for cadence_s in CADENCES_S if len(segments := trips.segments(cadence_s))]
-        tokens = np.concatenate([tokens_of(segments) for segments in mixed])
-        modes = torch.from_numpy(np.concatenate([segments.mode[segments.first] for segments in mixed])).long()
+    def untrained(cls, corpus: Corpus) -> tuple[Self, Loss, int]:
+        return cls.for_segments(corpus.trips.mixed_segments())
+
+    @classmethod
+    def for_segments(cls, segments: Stretches) -> tuple[Self, Loss, int]:
+        tokens, modes = tokens_of(segments), torch.from_numpy(segments.mode[segments.first]).long()
         network = cls({"mean": tokens.mean(0), "deviation": tokens.std(0) + 1e-3})
 
         def loss(examples: Ints, _: np.random.Generator) -> Tensor:
@@ -144,8 +153,10 @@ class MpaNdf(Network):
         return chances
 
     def classify(self, segments: Stretches) -> Tensor:
-        return torch.cat([self(tokens) for tokens in chunks(tokens_of(segments), AT_ONCE)])
+        return torch.cat([self(tokens) for tokens in chunks(tokens_of(segments, self.smoothed), AT_ONCE)])
 
-    def follow(self, samples: Stretches, new: Ints, waves: Waves, memory: Tensor) -> Tensor:
+    def follow(self, batch: Batch, memory: Floats) -> Floats:
+        samples, new = batch.samples, batch.new
         begin = samples.before(self.history - 1)[new]
-        return self.classify(samples.cut(begin, new - begin + 1))
+        chances = self.classify(samples.cut(begin, new - begin + 1)).numpy()
+        return averaged(chances, batch, memory, LEAST_SAMPLES)

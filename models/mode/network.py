@@ -1,29 +1,43 @@
 """What training, scoring and the follower need of an architecture."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
 from torch import Tensor, nn
 
 from boundfor.models.bundle import Arrays
+from boundfor.models.mode.corpus import Corpus
+from boundfor.models.mode.pasts import Pasts
 from boundfor.models.mode.stretches import Stretches
 from boundfor.models.ragged import Waves
-from boundfor.models.serving import Ints
+from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Loss
+
+
+class Batch(NamedTuple):
+    """What a live answer is asked about."""
+
+    samples: Stretches  # of each trip, the last few and then any new ones
+    pasts: Pasts  # of each trip
+    new: Ints  # the new samples, which lie as `waves`
+    waves: Waves
+    age_s: Floats  # of the trip, at each new sample
 
 
 class Network(nn.Module, ABC):
     """It sees samples: the first fix in every `step_s` of a stretch."""
 
-    step_s: ClassVar[int]
-    least: ClassVar[int]  # samples, for a live answer
-    history: ClassVar[int]  # samples that a live answer looks back on; `least` or more
-    memory: ClassVar[int] = 0  # numbers that it carries from sample to sample
-    patience_s: ClassVar[float]  # live answers are averaged over about this long
+    step_s: ClassVar[float]
+    history: ClassVar[int]  # samples that a live answer looks back on
+    memory: ClassVar[int]  # numbers that it carries from sample to sample
     knows_places: ClassVar[bool] = False
+    recalls: ClassVar[bool] = False  # whether it reads the vehicle's earlier trips
+    learns_live: ClassVar[bool] = False  # or else it learns from segments, and is judged by them in training
     epochs: ClassVar[float]
     batch: ClassVar[int]
     learning_rate: ClassVar[float]
+    weight_decay: ClassVar[float]
 
     def __init__(self, tables: Arrays) -> None:
         super().__init__()
@@ -31,13 +45,20 @@ class Network(nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def untrained(cls, trips: Stretches) -> tuple[Self, Loss, int]:
+    def untrained(cls, corpus: Corpus) -> tuple[Self, Loss, int]:
         """With its loss on these trips, and the number of examples that they make."""
+
+    def add_to_tables(self, trips: Stretches) -> None:
+        """After training, for the trips that were held out."""
 
     @abstractmethod
     def classify(self, segments: Stretches) -> Tensor:
         """[segments, modes] chances, for stretches of samples that are known to be of one mode each."""
 
+    def begin(self, pasts: Pasts) -> Floats:
+        """[trips, memory] for new trips, given what is remembered of each one's vehicle."""
+        return np.zeros((len(pasts.end), self.memory))
+
     @abstractmethod
-    def follow(self, samples: Stretches, new: Ints, waves: Waves, memory: Tensor) -> Tensor:
-        """[new, modes] chances as of each of the `new` samples, which lie as `waves`. Moves `memory` on in place."""
+    def follow(self, batch: Batch, memory: Floats) -> Floats:
+        """[new, modes] what to say at each new sample. Moves `memory` on in place."""

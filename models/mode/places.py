@@ -52,6 +52,9 @@ class Places:
     def pooled(self) -> Self:
         return self._summed(self.spots % (1 << _SPOT_BITS), self.votes)
 
+    def __add__(self, other: Self) -> Self:
+        return self._summed(np.append(self.spots, other.spots), np.concatenate([self.votes, other.votes]))
+
     def at(self, spots: Ints) -> NDArray[np.float32]:
         """[fixes, VOTES]"""
         found = np.minimum(self.spots.searchsorted(spots), len(self.spots) - 1)

@@ -11,11 +11,13 @@ from sklearn.ensemble import RandomForestClassifier
 
 from boundfor.models.following import FixRequests
 from boundfor.models.mode.follower import REFRESH_S, ModeFollower
+from boundfor.models.mode.mpa_ndf import MpaNdf
 from boundfor.models.mode.network import Network
+from boundfor.models.mode.pasts import Pasts
 from boundfor.models.mode.stretches import MODES, UNLABELLED, Stretches
 from boundfor.models.mode.tokens import attributes_of, global_tokens
 from boundfor.models.ragged import pieces
-from boundfor.models.serving import Floats, Ints, TripStart
+from boundfor.models.serving import Floats, Ints, Past, TripStart
 from boundfor.tracks.fix import pack
 
 FIXES_AT_ONCE = 50_000
@@ -55,24 +57,38 @@ def modes_of(segments: Stretches) -> Ints:
     return segments.mode[segments.first].astype(np.int64)
 
 
-def named_by_network(network: Network, segments: Stretches) -> Ints:
+def classified(network: Network, segments: Stretches) -> Floats:
     with torch.inference_mode():
-        return _in_pieces(segments, lambda some: network.classify(some.sampled(network.step_s)).argmax(1))
+        return _in_pieces(segments, lambda some, _: network.classify(some.sampled(network.step_s)))
 
 
-def named_by_forest(known: Stretches, segments: Stretches) -> Ints:
-    """A random forest on the paper's global statistics, unsmoothed."""
+def named_by_network(network: Network, segments: Stretches) -> Ints:
+    return np.asarray(classified(network, segments).argmax(1))
 
-    def statistics(some: Stretches) -> Floats:
+
+def statistics_of(segments: Stretches) -> Floats:
+    """The paper's 31 global statistics, of the samples that MPA-NDF sees."""
+
+    def statistics(some: Stretches, _: slice) -> Floats:
+        some = some.sampled(MpaNdf.step_s)
         return global_tokens(some, attributes_of(some, smoothed=False)).reshape(len(some), -1)[:, :31]
 
-    forest = RandomForestClassifier(TREES, random_state=0).fit(_in_pieces(known, statistics), modes_of(known))
-    return np.asarray(forest.predict(_in_pieces(segments, statistics)))
+    return _in_pieces(segments, statistics)
 
 
-def score_live(follower: ModeFollower, trips: Stretches, tally: Tally) -> None:
-    """At each labelled ping, the follower's latest answer. It is not told where the mode changes."""
-    named = _in_pieces(trips, lambda some: _followed(follower, some))
+def forest_of(segments: Stretches) -> RandomForestClassifier:
+    return RandomForestClassifier(TREES, random_state=0).fit(statistics_of(segments), modes_of(segments))
+
+
+def said_live(follower: ModeFollower, trips: Stretches, pasts: Pasts | None) -> Floats:
+    """[pings, modes] the follower's latest answer at each. It is not told where the mode changes."""
+    return _in_pieces(trips, lambda some, rows: _followed(follower, some, pasts and pasts.pick(rows)))
+
+
+def score_live(follower: ModeFollower, trips: Stretches, pasts: Pasts | None, tally: Tally) -> None:
+    """At each labelled ping."""
+    said = said_live(follower, trips, pasts)
+    named = np.where(said.any(1), said.argmax(1), NO_ANSWER)
     known = trips.mode != UNLABELLED
     true, named = trips.mode[known].astype(np.int64), named[known]
     tally.add(true, named)
@@ -82,20 +98,20 @@ def score_live(follower: ModeFollower, trips: Stretches, tally: Tally) -> None:
     tally.hours += np.diff(trips.ts_ms[known])[onward].sum() / 3_600_000
 
 
-def _followed(follower: ModeFollower, trips: Stretches) -> Ints:
+def _followed(follower: ModeFollower, trips: Stretches, pasts: Pasts | None) -> Floats:
     due, fixes = trips.on_grid(REFRESH_S), pack(trips.ts_ms, trips.lat, trips.lon)
     requests, since = FixRequests(), 0
     for at, row, place in zip(
         *(x.tolist() for x in (np.flatnonzero(due), trips.row[due], trips.place[due])), strict=True
     ):
         if not place:
-            requests.starts[len(requests.slots)], since = TripStart("", trips.ts_ms.item(at), {}), at
+            start = TripStart("", trips.ts_ms.item(at), {}, Past(pasts[row]) if pasts else None)
+            requests.starts[len(requests.slots)], since = start, at
         requests.slots.append(row)
         requests.fixes.append(b"".join(fixes[since : at + 1]))
         since = at + 1
-    named = [MODES.index(answer["mode"]) if answer["mode"] else NO_ANSWER for answer in follower.answer(requests)]
-    return np.asarray(np.take(named, due.cumsum() - 1))
+    return np.asarray(follower.chances(requests)[due.cumsum() - 1])
 
 
-def _in_pieces(stretches: Stretches, work: Callable[[Stretches], Any]) -> NDArray[Any]:
-    return np.concatenate([work(stretches.pick(rows)) for rows in pieces(stretches.lengths, FIXES_AT_ONCE)])
+def _in_pieces(stretches: Stretches, work: Callable[[Stretches, slice], Any]) -> NDArray[Any]:
+    return np.concatenate([work(stretches.pick(rows), rows) for rows in pieces(stretches.lengths, FIXES_AT_ONCE)])

@@ -1,6 +1,7 @@
 """Stretches of track, end to end in arrays: trips, the legs of one mode in them, and the protocol's segments."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
 MODES = ("walk", "bike", "bus", "car", "rail")
 UNLABELLED = -1
 LEAST_FIXES, MOST_FIXES = 10, 200  # in a segment
+PAPER_CADENCES_S = (10, 20, 30)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Stretches:
     mode: NDArray[np.int8]  # an index into MODES, or UNLABELLED
     lengths: Ints  # [stretches] each 1 or more
     user: Ints
+
+    @classmethod
+    def joined(cls, parts: Sequence["Stretches"]) -> "Stretches":
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -67,13 +73,15 @@ class Stretches:
     def keep(self, fixes: Mask) -> "Stretches":
         return self._of(np.flatnonzero(fixes), np.bincount(self.row[fixes], minlength=len(self)), self.user)
 
-    def on_grid(self, step_s: float, origin_ms: Ints | None = None) -> Mask:
+    def on_grid(self, step_s: float | Floats, origin_ms: Ints | None = None) -> Mask:
         """The first fix in each step of time since its stretch's origin, by default the first fix."""
         origin_ms = self.ts_ms[self.first] if origin_ms is None else origin_ms
-        steps = (self.ts_ms - origin_ms[self.row]) // round(step_s * 1000)
+        step_ms = np.broadcast_to(np.round(step_s * 1000).astype(np.int64), len(self))
+        steps = (self.ts_ms - origin_ms[self.row]) // step_ms[self.row]
         return np.asarray((self.place == 0) | (steps != np.roll(steps, 1)))
 
-    def sampled(self, step_s: float) -> "Stretches":
+    def sampled(self, step_s: float | Floats) -> "Stretches":
+        """At one step, or at one for each stretch."""
         return self.keep(self.on_grid(step_s))
 
     def spaced(self, cadence_s: int) -> "Stretches":
@@ -98,6 +106,10 @@ class Stretches:
         begin = np.flatnonzero(legs.place % MOST_FIXES == 0)
         lengths = np.diff(begin, append=len(legs.mode))
         return legs.cut(begin[lengths >= LEAST_FIXES], lengths[lengths >= LEAST_FIXES])
+
+    def mixed_segments(self) -> "Stretches":
+        """At all of the paper's cadences, for one model to learn from."""
+        return self.joined([self.segments(cadence_s) for cadence_s in PAPER_CADENCES_S])
 
     def _of(self, at: Ints, lengths: Ints, user: Ints) -> "Stretches":
         return Stretches(self.ts_ms[at], self.lat[at], self.lon[at], self.mode[at], lengths, user)

@@ -1,25 +1,28 @@
-"""From labelled trips to a bundle, and back to a network."""
+"""From labelled trips to a bundle."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from boundfor.models.bundle import Arrays, Bundle
+from boundfor.models.bundle import Arrays
+from boundfor.models.course import Course
+from boundfor.models.mode.architectures import ARCHITECTURES, REVISION
+from boundfor.models.mode.averaging import Averaged
 from boundfor.models.mode.corpus import Corpus
-from boundfor.models.mode.gru import Gru
-from boundfor.models.mode.mpa_ndf import MpaNdf
+from boundfor.models.mode.held_out import Exam, held_out_of
 from boundfor.models.mode.network import Network
-from boundfor.models.mode.stretches import LEAST_FIXES, MODES, Stretches
+from boundfor.models.mode.stretches import LEAST_FIXES, MODES, UNLABELLED
 from boundfor.models.recipe import BaseRecipe
-from boundfor.models.training import Run, fit
-from boundfor.models.weights import restore, stored_weights
+from boundfor.models.training import Loss, Run, fit
+from boundfor.models.training_verdict import TrainingVerdict
+from boundfor.models.weights import stored_weights
 from boundfor.tracks.errors import BoundforError
 
-ARCHITECTURES: dict[str, type[Network]] = {"gru": Gru, "mpa-ndf": MpaNdf}
 LEAST_SEGMENTS = 10
-LEAST_STEPS = 300  # by default, however few the examples
-WEIGHT_DECAY = 0.1
+LEAST_STEPS, UNWATCHED_STEPS = 2000, 300  # that the default epochs allow, with trips held out and with none
+PATIENCE = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,30 +32,47 @@ class Recipe(BaseRecipe):
     architectures = ARCHITECTURES
 
 
-def fit_network(trips: Stretches, run: Run[Recipe], label: str) -> Network:
-    segments = trips.segments(10)
+def fit_network(corpus: Corpus, run: Run[Recipe], label: str) -> tuple[Network, TrainingVerdict | None]:
+    segments, kind = corpus.trips.segments(10), ARCHITECTURES[run.recipe.arch]
     if len(segments) < LEAST_SEGMENTS or len(set(segments.mode[segments.first])) < 2:
         raise BoundforError(
             f"{label} needs {LEAST_SEGMENTS} labelled stretches or more, of two modes or more, each with {LEAST_FIXES} "
             f"fixes at least 10 s apart; there are {len(segments)}, of {len(set(segments.mode[segments.first]))} modes"
         )
+    if kind.learns_live and (corpus.served.mode == UNLABELLED).all():
+        raise BoundforError(f"{label} needs labelled trips that move: a worker would take all of these for stops")
+    rows = held_out_of(corpus.trips, run.recipe.seed)
+    known, held, exam = corpus.pick(~rows), corpus.pick(rows), None
+    if rows.any() and len(known.trips.segments(10)) and (known.served.mode != UNLABELLED).any():
+        exam = Exam.live(held) if kind.learns_live else Exam.of_segments(held.trips.mixed_segments())
     torch.manual_seed(run.recipe.seed)
-    network, loss, examples = ARCHITECTURES[run.recipe.arch].untrained(trips)
-    epochs = max(network.epochs, LEAST_STEPS / max(1, examples // network.batch))
-    fit(network, loss, examples, run.plan(epochs, network.batch, WEIGHT_DECAY, network.learning_rate), label)
-    return network
+    network, course = fit_lessons(*kind.untrained(known if exam else corpus), exam, run, label)
+    if not exam:
+        return network, None
+    verdict = exam.verdict(network, course, known.trips)
+    network.add_to_tables(held.trips)
+    return network, verdict
+
+
+def fit_lessons(
+    network: Network, loss: Loss, examples: int, exam: Exam | None, run: Run[Recipe], label: str
+) -> tuple[Network, Course]:
+    epochs = max(network.epochs, (LEAST_STEPS if exam else UNWATCHED_STEPS) / max(1, examples // network.batch))
+    plan = replace(run.plan(epochs, network.batch, network.weight_decay, network.learning_rate), patience=PATIENCE)
+    both = Averaged(network, loss)
+    return both.average, fit(
+        both, both.loss, examples, plan, label, partial(exam.brier_score, both.average) if exam else None
+    )
 
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    network, trips = fit_network(corpus.trips, run, "training"), corpus.trips
+    (network, verdict), trips = fit_network(corpus, run, "training"), corpus.trips
     legs = trips.mode[trips.legs()[0]].tolist()
     recipe = {name: value for name, value in asdict(run.recipe).items() if name not in ("name", "credit")}
     counts = {mode: legs.count(number) for number, mode in enumerate(MODES)}
-    facts = {"recipe": recipe, "training": {"users": len(corpus.users), "trips": len(trips), "legs": counts}}
+    facts: dict[str, Any] = {
+        "recipe": recipe,
+        "training": {"users": len(corpus.users), "trips": len(trips), "legs": counts},
+    }
+    facts |= {"revision": REVISION} | ({"verdict": verdict} if verdict else {})
     return facts, {"weights": stored_weights(network), "tables": network.tables}
-
-
-def network_of(bundle: Bundle) -> Network:
-    network = ARCHITECTURES[Recipe(**bundle.manifest["recipe"]).arch](bundle.part("tables"))
-    restore(network, bundle)
-    return network

@@ -10,15 +10,15 @@ import pytest
 from boundfor import train
 from boundfor.cli.evaluate import evaluate
 from boundfor.cli.files import FileOptions
-from boundfor.cli.options import TripOptions, WireOptions
+from boundfor.cli.options import WireOptions
 from boundfor.models.bundle import open_bundle
 from boundfor.models.learner import Trial
 from boundfor.models.mode import evaluation, learner, scoring
+from boundfor.models.mode.architectures import network_of
 from boundfor.models.mode.corpus import Corpus
 from boundfor.models.mode.evaluation import CADENCES, FOREST, Evaluation
 from boundfor.models.mode.scoring import Tally
 from boundfor.models.mode.stretches import MODES, UNLABELLED
-from boundfor.models.mode.train import network_of
 from boundfor.tracks.errors import BoundforError
 from tests.models.mode_fleets import GAITS, START_S, corpus_of, journey, journeys, rows_of, write_csv, write_geolife
 
@@ -45,7 +45,7 @@ def bundle(pings):
 def fits(monkeypatch):
     """The trips of each fit that scoring makes."""
     fitted, real = [], evaluation.fit_network
-    monkeypatch.setattr(evaluation, "fit_network", lambda trips, *rest: fitted.append(trips) or real(trips, *rest))
+    monkeypatch.setattr(evaluation, "fit_network", lambda some, *rest: fitted.append(some.trips) or real(some, *rest))
     return fitted
 
 
@@ -107,9 +107,8 @@ def test_a_long_gap_breaks_a_segment_and_a_stop_breaks_only_the_trip_that_is_fol
     halting, later = journey([("bus", 2100)]), journey([("car", 600)], start_s=START_S + 2100 + 1260)
     corpus = read(write_csv(tmp_path / "pings.csv", [halting, later]))
     assert corpus.trips.segments(30).lengths.tolist() == [70, 20]
-    served, source = corpus.as_served(TripOptions())
-    assert source.tolist() == [0, 0, 1]
-    assert 5 * served.lengths == pytest.approx([600, 600, 600], abs=30)
+    assert corpus.source.tolist() == [0, 0, 1]
+    assert 5 * corpus.served.lengths == pytest.approx([600, 600, 600], abs=30)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +141,7 @@ def test_on_its_own_users_a_recipe_is_refitted_without_each_and_reported(pings, 
     evaluate(pings, model=(bundle.path,), json=True, report=tmp_path / "report.html")
     results = json.loads(capsys.readouterr().out)["results"]
     assert sorted(np.unique(trips.user).tolist() for trips in fits[:2]) == [[0], [1]] and len(fits[2]) == 6
-    assert list(results) == ["by_user", "random", "unknown_places", "live"]
+    assert list(results) == ["by_user", "random", "unknown_places", "live", "live_no_history"]
     for name in (bundle.name, FOREST):
         assert [results["by_user"][name][cadence]["count"] for cadence in CADENCES] == [24] * 4
     assert results["by_user"][FOREST]["30 s"]["accuracy"] > 0.7

@@ -8,8 +8,10 @@ import numpy as np
 import orjson
 
 from boundfor.models.following import FixRequests, Follower
-from boundfor.models.serving import TripStart
+from boundfor.models.memory.record import EPOCH_S, KNOWN, Words
+from boundfor.models.serving import Past, TripStart
 from boundfor.models.tasks import TASKS
+from boundfor.stream.processors.pings.memory.keeper import PingState
 from boundfor.stream.processors.pings.rewinding import LONG, Leg, Progress, Rewinder, Snapshot, starts_of, states_of
 from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.fix import SIZE, Fix
@@ -29,6 +31,7 @@ class _Held:
     digest: str
     names: dict[str, str]
     progress: list[Progress]  # of each model
+    memory: Words | None = None  # its vehicle's, when the models began to read it
 
 
 class _Queue:
@@ -51,6 +54,8 @@ class _Queue:
         progress.fed, self._bytes = length, self._bytes + len(fixes)
         if length >= progress.snapshot_at:
             self.rewinder.due.add(progress)
+
+    def answer_if_full(self) -> None:
         if self._bytes > _BYTES_AT_ONCE:
             self.answer()
 
@@ -90,27 +95,39 @@ class FixModels:
 
     def __init__(self, models: Sequence[Follower]) -> None:
         self._queues = list(map(_Queue, models))
+        self.recalls = any(getattr(model, "recalls", False) for model in models)
         self._held: dict[TripState, _Held] = {}
+        self.asked = False  # since `settle`
+        self._begun: _Held | None = None
 
-    def watch(self, state: PartitionState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
+    def watch(self, state: PingState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
         fix, held = trip.track.last, None
         assert fix and trip.start is not None
         for number, queue in enumerate(self._queues):
             if before is None or queue.model.due(trip.origin_ms, before, fix):
-                held = held or self._held_of(trip)
+                held = held or self._held_of(state, trip)
                 name = f"{held.digest}-{queue.model.task}-{ping_ms}"
                 head = {"schema": SCHEMA, "id": name, **held.names, "ts": seconds(fix[0])}
                 queue.ask(trip, held.progress[number], state, head)
+                self.asked, self._begun = True, held if before is None else None
+
+    def settle(self, state: PingState) -> None:
+        """After a ping for which it has `asked`. A trip's first ping may have shown that the one before it is over."""
+        if self._begun:
+            _recall(state, self._begun)
+        self.asked, self._begun = False, None
+        for queue in self._queues:
+            queue.answer_if_full()
 
     def forget(self, trip: TripState) -> None:
         if held := self._held.pop(trip, None):
             for queue, progress in zip(self._queues, held.progress, strict=True):
                 queue.rewinder.forget(progress)
 
-    def prepare(self, trip: TripState) -> None:
+    def prepare(self, state: PingState, trip: TripState) -> None:
         """Has the models read most of a recovered trip, if it is long."""
         if len(trip.track) - (trip.start or 0) > LONG:
-            for queue, progress in zip(self._queues, self._held_of(trip).progress, strict=True):
+            for queue, progress in zip(self._queues, self._held_of(state, trip).progress, strict=True):
                 queue.go_back(trip, progress)
 
     def catch_up(self) -> None:
@@ -121,14 +138,30 @@ class FixModels:
         for queue in self._queues:
             queue.answer()
 
-    def _held_of(self, trip: TripState) -> _Held:
+    def _held_of(self, state: PingState, trip: TripState) -> _Held:
         held, intact = self._held.get(trip), trip.track.followed // SIZE - (trip.start or 0)
         trip.track.followed = len(trip.track.data)
-        if not held or held.start.ts_ms != trip.origin_ms or held.start.meta is not trip.meta:
+        same = held and held.start.ts_ms == trip.origin_ms and held.start.meta is trip.meta
+        if not (held and same and (not self.recalls or held.memory is _memory_of(state, held))):
             self.forget(trip)
-            start, names = TripStart(trip.key[1], trip.origin_ms, trip.meta), trip.names(trip.origin_ms)
+            start = TripStart(trip.key[1], trip.origin_ms, trip.meta, Past() if self.recalls else None)
+            names = trip.names(trip.origin_ms)
             progress = [Progress(queue.rewinder.take_slot(), start) for queue in self._queues]
             held = self._held[trip] = _Held(start, trip_digest(start.vehicle_id, names["trip_id"]), names, progress)
+            _recall(state, held)
         for each in held.progress:
             each.cut_back(max(0, intact))
         return held
+
+
+def _memory_of(state: PingState, held: _Held) -> Words | None:
+    """A new array whenever it changes."""
+    vehicle = state.items.vehicles.get(held.start.vehicle_id)
+    return None if vehicle is None else vehicle.words
+
+
+def _recall(state: PingState, held: _Held) -> None:
+    if held.start.past:
+        held.memory = words = _memory_of(state, held)
+        began = held.start.ts_ms // 1000 - EPOCH_S
+        held.start.past.trips = None if words is None else words.T[: words[KNOWN].searchsorted(began, "right")]

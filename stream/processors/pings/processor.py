@@ -66,7 +66,9 @@ class PingProcessor:
         """`anywhere` is a bundle of the memory model. The shipped one stands behind any `predictor`."""
         self.wire, self.rules, self.timeout_ms = wire, rules, rules.timeout_s * 1000
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
-        self._keeper = Keeper(keeping, self.timeout_ms, learns=bool(predictor or anywhere))
+        self._fix_models = FixModels(followers) if followers else None
+        recalls, predicts = bool(self._fix_models and self._fix_models.recalls), bool(predictor or anywhere)
+        self._keeper = Keeper(keeping, self.timeout_ms, learns=recalls or predicts, shares=predicts)
         self.shared, memory = self._keeper.shared, None
         if predictor or anywhere:
             memory = MemoryPredictor(self.shared.trips, keeping.history_days * 86_400, anywhere or ANYWHERE)
@@ -75,7 +77,6 @@ class PingProcessor:
         self.counted += ["events"] if memory else []
         self.counted += [OUTPUTS[model.task] for model in followers]
         self.destinations = Destinations(memory, predictor, mix) if memory else None
-        self._fix_models = FixModels(followers) if followers else None
         self._sites, self._events = sites, Events(alerts)
         self._errands = Errands(self._events)
         self._end_sites: dict[int, dict[str, str | None]] = {}  # by the `id` of a trip that has yet to be reported
@@ -139,7 +140,7 @@ class PingProcessor:
                 if self.destinations:
                     self.destinations.prepare(state, trip)
                 if self._fix_models:
-                    self._fix_models.prepare(trip)
+                    self._fix_models.prepare(state, trip)
                 yield
         for models in (self.destinations, self._fix_models):
             if models:
@@ -191,7 +192,7 @@ class PingProcessor:
         return {"inbound": self.destinations.inbound.report(slots)}
 
     def _read(self, state: PingState, records: Sequence[Record], present_ms: int) -> None:
-        fleet, clock = state.fleet, state.clock
+        fleet, clock, fix_models = state.fleet, state.clock, self._fix_models
         ask, follow = self.destinations.add if self.destinations else None, self._errands.follow
         before, rejects, thinned, sure_ms = self._updates, 0, 0, clock.sure_ms()
         for record in records:
@@ -208,8 +209,10 @@ class PingProcessor:
                 continue
             if fleet.finished:  # first: this ping's own answer may draw on them
                 self._note_ends(state, ping and ping.ts_ms)
-            if type(outcome) is Update and not outcome.changed_from and ask and is_first(outcome):
+            if type(outcome) is Update and not outcome.changed_from and is_first(outcome):
                 self._keeper.note_start(state, outcome, len(self._states))
+            if fix_models and fix_models.asked:
+                fix_models.settle(state)
             if ping and ping.going_to and ask and (fault := self._errands.tell(state, ping)):
                 if ping.only_tells():
                     outcome = fault

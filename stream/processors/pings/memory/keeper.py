@@ -23,11 +23,11 @@ class PingState(FleetState):
 
 
 class Keeper:
-    def __init__(self, keeping: Keeping, timeout_ms: int, learns: bool) -> None:
-        """If it `learns` nothing, as with no destination model, what is remembered still expires and is erased."""
+    def __init__(self, keeping: Keeping, timeout_ms: int, learns: bool, shares: bool) -> None:
+        """It `shares` only for a destination model. If it `learns` nothing, trips still expire and are erased."""
         self.shared = FleetMemory(keeping.shares)
         self._keeping, self._timeout_ms = keeping, timeout_ms
-        self._learns = learns and keeping.history_days > 0
+        self._learns, self._shares = learns and keeping.history_days > 0, shares
 
     def remember(self, state: PingState, trip: Trip, closed_ms: int | None, states: int) -> None:
         """`closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
@@ -40,7 +40,8 @@ class Keeper:
         latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
         if summary := remember(trip, min(closed_ms or latest_ms, latest_ms)):
             state.items.add(trip.vehicle_id, summary, state.clock.now_ms, self._keeping.history_days * DAY_MS)
-            self.shared.add(state, summary, state.clock.now_ms)
+            if self._shares:
+                self.shared.add(state, summary, state.clock.now_ms)
             self._trim(state, states)
 
     def note_start(self, state: PingState, update: Update, states: int) -> None:
@@ -48,7 +49,7 @@ class Keeper:
 
         In a file or a fast replay that one still awaits late pings, and is remembered all the same.
         """
-        for trip in update.trip.awaiting():
+        for trip in update.trip.awaiting() if self._learns else ():
             if update.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
                 self.remember(state, trip, None, states)
 

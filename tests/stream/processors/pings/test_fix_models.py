@@ -5,11 +5,13 @@ import pytest
 
 from boundfor.models.serving import TripStart
 from boundfor.stream.processors.pings.processor import PingProcessor
-from boundfor.stream.runtime.state import Record
+from boundfor.stream.runtime.state import SHARED, Record
+from boundfor.tracks.erasure import encode_erasure
 from boundfor.tracks.fix import PACKED, SIZE, fix_of
+from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
-from tests.feeds import drive
+from tests.feeds import DAY_MS, T0, drive, ended
 from tests.stream.processors.pings.mangling import mangled_feed
 from tests.stream.processors.pings.rig import Rig, keyed
 
@@ -19,7 +21,8 @@ class Echo:
 
     name = "echo"
 
-    def __init__(self, task, every_ms):
+    def __init__(self, task, every_ms, recalls=False):
+        self.recalls = recalls
         self.task, self.every_ms, self.held, self.read = task, every_ms, {}, 0
 
     def due(self, origin_ms, before, fix):
@@ -33,15 +36,18 @@ class Echo:
             start, old = (start, b"") if isinstance(start, TripStart) else start
             self.held[slot], self.read = (start, old + fixes), self.read + len(fixes) // SIZE
             assert PACKED.unpack_from(old + fixes)[0] == start.ts_ms
-            answers.append({"start": list(start), "crc": zlib.crc32(old + fixes)})
+            past = start.past and start.past.trips
+            answers.append(
+                {"start": start[:3], "past": 0 if past is None else len(past), "crc": zlib.crc32(old + fixes)}
+            )
         return answers
 
     def snapshot(self, slot):
         return self.held[slot]
 
 
-def echoes():
-    return [Echo("mode", 30_000), Echo("next-cell", 1)]
+def echoes(recalls=False):
+    return [Echo("mode", 30_000, recalls), Echo("next-cell", 1)]
 
 
 def crc(pings):
@@ -80,11 +86,43 @@ def test_with_no_destination_model_pings_are_thinned_and_trips_still_end():
     assert +state.counts == {"pings": 5, "thinned": 5, "modes": 3, "next_cells": 5, "trips": 1}
 
 
+def pasts(rig):
+    """How many earlier trips the model had, in each message."""
+    return [message["past"] for message in rig.messages("modes")]
+
+
+def days(count, ids=True, gap_ms=DAY_MS):
+    return [drive(20, start_ms=T0 + day * gap_ms, trip=f"t{day}" if ids else None) for day in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("ids", "ends", "gap_ms"), [(1, 1, 600_000), (1, 0, DAY_MS), (0, 0, DAY_MS), (0, 0, 2_200_000)]
+)
+def test_a_model_that_recalls_has_every_earlier_trip_from_the_first_message_on(ids, ends, gap_ms):
+    """Even if only that very ping has shown the last one to be over, as in a file."""
+    rig = Rig(followers=echoes(recalls=True), destination=False)
+    for number, trip in enumerate(days(3, ids, gap_ms)):
+        before = len(pasts(rig))
+        assert set(pasts(rig.feed(keyed(ended(trip) if ends else trip)))[before:]) == {number}
+    assert not rig.sent[SHARED]
+
+
+@pytest.mark.parametrize("how", ["erased", "no history", "not asked for", "replayed"])
+def test_a_model_recalls_no_trip_that_it_should_not(how):
+    keeping, (first, second) = Keeping(history_days=365 * (how != "no history")), map(ended, days(2))
+    rig = Rig(followers=echoes(recalls=how != "not asked for"), destination=False, keeping=keeping)
+    if how == "replayed":
+        first, second = second, [ping._replace(run="again") for ping in first]
+    rig.feed(keyed(first) + [(b"cab", encode_erasure("cab"))] * (how == "erased") + keyed(second))
+    assert pasts(rig) == [0] * 20
+    assert bool(rig.state.items.vehicles) == (how in ("erased", "replayed"))
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_whatever_a_tracker_does_a_model_holds_the_trip_as_it_stands(seed):
     """A worker restarted before every ping gives each model the whole trip every time."""
     records = mangled_feed(random.Random(seed))
-    whole, restarted = Rig(followers=echoes(), destination=False), Rig(followers=echoes(), destination=False)
+    whole, restarted = (Rig(followers=echoes(recalls=seed % 2), destination=False) for _ in range(2))
     whole.feed(records)
     for record in records:
         restarted.feed([record]).checkpoint(0)

@@ -1,0 +1,78 @@
+"""Two ways to keep the mode that is named from flickering.
+
+Both go through samples that lie as `Waves`, and move each trip's state on in place. They return what is said at each
+sample: chances whose highest is the mode named, or all 0 for no answer yet.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundfor.models.mode.network import Batch
+from boundfor.models.mode.stretches import MODES
+from boundfor.models.ragged import Waves
+from boundfor.models.serving import Floats, Ints, Mask
+
+SILENT = len(MODES)  # the choice to name no mode yet
+PATIENCE_S, LOYALTY = 10, 3
+FORESIGHT = 0.8  # how far a worth is learned from what followed, and not from the next sample's estimate: TD(lambda)
+
+
+def averaged(chances: Floats, batch: Batch, state: Floats, least: int) -> Floats:
+    """From the `least`-th sample on, chances are averaged over the last moments, and the last mode's odds are raised.
+
+    The state is the average, and what was last said.
+    """
+    samples, new, waves = batch.samples, batch.new, batch.waves
+    place = samples.place[new]
+    weight = -np.expm1((samples.ts_ms[new - 1] - samples.ts_ms[new]) * (place > 0) / (1000 * PATIENCE_S))
+    weight = np.where(place < least, place == least - 1, weight)[:, None]
+    for step in _steps(waves):
+        average, said = np.hsplit(state[: step.stop - step.start], 2)
+        average += weight[step] * (chances[step] - average)
+        odds = np.where(said == said.max(1, keepdims=True), LOYALTY * average, average)
+        chances[step] = said[:] = odds / np.maximum(odds.sum(1, keepdims=True), 1e-9)
+    return chances
+
+
+def by_worth(chances: Floats, worths: Floats, overdue: Mask, waves: Waves, state: Floats) -> Floats:
+    """The mode changes when another is worth a change more. Where an answer is `overdue`, silence is no choice.
+
+    The state is 0, or 1 + the mode named last.
+    """
+    worths[overdue, SILENT] = -np.inf
+    choices, named = _choices(worths), np.empty(len(chances), np.int64)
+    last = (state.astype(np.int64) - 1) % (SILENT + 1)
+    for step in _steps(waves):
+        size = step.stop - step.start
+        named[step] = last[:size] = choices[step][np.arange(size), last[:size]]
+    state[:] = (last + 1) % (SILENT + 1)
+    is_named = named[:, None] == np.arange(len(MODES))
+    odds = np.where(is_named, np.maximum(chances, 1.01 * np.where(is_named, 0, chances).max(1, keepdims=True)), chances)
+    return np.asarray(odds / odds.sum(1, keepdims=True) * (named != SILENT)[:, None])
+
+
+def outcomes(worths: Floats, modes: NDArray[np.int8], reward: Floats, waves: Waves) -> Floats:
+    """[samples, choices] what each choice came to, which is what its worth should have been.
+
+    It earns the `reward` of each right answer from here on, as later choices are made by the worths, less 1 for each
+    change of mode. Only differences between a sample's choices mean anything.
+    """
+    choices, every = _choices(worths), np.arange(SILENT + 1)
+    ahead = (1 - FORESIGHT) * np.take_along_axis(worths, choices, 1) - ((choices != every) & (every != SILENT))
+    earned = (modes[:, None] == every) * reward[:, None]
+    for later, step in pairwise(_steps(waves)[::-1]):
+        size = later.stop - later.start
+        earned[step][:size] += ahead[later] + FORESIGHT * earned[later][np.arange(size)[:, None], choices[later]]
+    return np.asarray(earned)
+
+
+def _choices(worths: Floats) -> Ints:
+    """[samples, choices] what to name, after each choice at the sample before. A first answer costs nothing."""
+    every, modes = np.arange(SILENT + 1), worths[:, :SILENT]
+    return np.where(modes.max(1, keepdims=True) - (every != SILENT) > worths, modes.argmax(1)[:, None], every)
+
+
+def _steps(waves: Waves) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *np.cumsum(waves.sizes).tolist()])]
