@@ -1,6 +1,6 @@
 """LDRM-LSTM and its rivals on GeoLife's Beijing trips, scored as in its paper and as by `evaluate`.
 
-    python -m benchmarks.ldrm DATA [--arch ldrm-lstm lstm ranker] [--curves FILE]
+    python -m benchmarks.ldrm DATA [--arch ldrm-lstm lstm ranker] [--epochs N] [--curves FILE]
 
 Each model is fitted once, on each user's first 80 % of trips. The paper's test is the last moves of 5,000 random
 windows of those trips, which are cut out before fitting. The other test is every move of the later trips.
@@ -79,12 +79,12 @@ def report(title, visits, at, history, models):
         )
 
 
-def compare(visits, archs):
+def compare(visits, archs, epochs=None):
     """Returns the learning curves."""
     (history, tests), models, curves = tests_of(in_beijing(visits)), {}, {}
     for arch in archs:
         began = time.process_time()
-        models[arch], verdict = learn(history, Run(Recipe(arch=arch)))
+        models[arch], verdict = learn(history, Run(Recipe(arch=arch, epochs=epochs)))
         print(f"{arch}, {time.process_time() - began:.0f} CPU s:", *verdict.sentences(), file=sys.stderr)
         curves[arch] = verdict.curve
     for title, test in tests.items():
@@ -96,10 +96,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--arch", nargs="+", choices=ARCHITECTURES, default=["ldrm-lstm", "lstm", "ranker"])
+    parser.add_argument("--epochs", type=float, help="in place of each architecture's own limit")
     parser.add_argument("--curves", type=Path, help="a JSON file for the LSTMs' held-out error rates")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    curves = compare(Visits.gather(Inputs([options.data]).trips()), options.arch)
+    curves = compare(Visits.gather(Inputs([options.data]).trips()), options.arch, options.epochs)
     if options.curves:
         curves.pop("ranker", None)  # whose score is a log loss
         options.curves.write_text(json.dumps({"measure": "held-out error rate", "curves": curves}))

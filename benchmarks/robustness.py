@@ -91,7 +91,7 @@ def main():
     for name in ("train", "later", "gru", "gcn_gru"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--shares", type=float, nargs="*", default=[0.6, 1])
-    parser.add_argument("--journeys", type=int, default=600_000, help="the most examples that a network sees")
+    parser.add_argument("--journeys", type=int, default=500_000, help="the most examples that a network sees")
     parser.add_argument("--curves", type=Path, help="a JSON file for the held-out log losses")
     options = parser.parse_args()
     torch.set_num_threads(1)

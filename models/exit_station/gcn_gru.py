@@ -5,7 +5,7 @@ a dense layer with ReLU and then a linear one. Origins and destinations each hav
 passing each station's own vector, which is all that the plain GRU has.
 
 Training uses the shared loop, so the batch and the optimiser are not the paper's 2,048 and Adam. Three steps in four
-see only the newest few journeys of each past, which halves the cost of a step.
+see only the newest few journeys of each past, which about halves the cost of training.
 """
 
 import numpy as np

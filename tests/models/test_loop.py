@@ -1,5 +1,6 @@
 """When the one training loop stops, and which weights it keeps."""
 
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -23,6 +24,13 @@ def test_a_fit_that_begins_to_overfit_stops_and_keeps_its_best_weights():
     course, weight = climb(lambda weight: 1 + abs(weight - 1))
     assert course.ended == "plateau" and course.steps < 500
     assert 1 + abs(weight - 1) == min(score for _, score in course.curve) < 1.13
+
+
+def test_a_plateau_lasts_the_epochs_that_the_plan_asks_for():
+    module = torch.nn.Linear(1, 1)
+    plan = replace(Run(Recipe()).plan(9, batch=1, weight_decay=0), patience_epochs=1)
+    course = fit(module, lambda *_: module.weight.sum(), 400, plan, "flat", lambda: 1)
+    assert course.ended == "plateau" and 425 <= course.cooling[0] < 475
 
 
 @pytest.mark.parametrize(
