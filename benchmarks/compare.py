@@ -1,14 +1,14 @@
 """Every speed figure in docs/performance.md, on real Kafka. It wants a quiet machine.
 
-python -m benchmarks.compare [throughput] [latency] [homing] [scaling] [sending]
+python -m benchmarks.compare [throughput] [load] [latency] [homing] [scaling] [sending]
 """
 
 import argparse
 
-from benchmarks import homing, latency, scaling, sending, throughput
+from benchmarks import homing, latency, load, scaling, sending, throughput
 from benchmarks.rig import broker
 
-PARTS = {"throughput": throughput, "latency": latency, "homing": homing, "scaling": scaling, "sending": sending}
+PARTS = {part.__name__.rpartition(".")[2]: part for part in (throughput, load, latency, homing, scaling, sending)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

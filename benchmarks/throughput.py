@@ -17,7 +17,6 @@ from tests.bundles import small_bundles
 VEHICLES = 20_000
 LIMIT_S = 12
 MODEL_BATCH = 256
-ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 PEER = (sys.executable, "-m")
 CONTENDERS = {
     "boundfor": (*BOUNDFOR, "worker"),
@@ -33,7 +32,7 @@ def measure(deploy, source, command, count):
         deploy(source) as site,
         tempfile.TemporaryDirectory() as folder,
         (site.folder / f"{site.name}.log").open("wb") as log,
-        child(command, grace_s=1, env=site.env | ONE_THREAD | {"PEER_DIR": folder}, stdout=log, stderr=log) as process,
+        child(command, grace_s=1, env=site.env | {"PEER_DIR": folder}, stdout=log, stderr=log) as process,
     ):
         trace = Trace(site, process, 0.95 * count, LIMIT_S)
     last = min(trace.done[-1], 0.95 * count)
