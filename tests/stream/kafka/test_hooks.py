@@ -30,7 +30,7 @@ HOOKS = {
     stock.AIOKafkaConsumerThread: ["_consumer", "_create_worker_consumer", "_ensure_consumer"],
     AIOKafkaConsumer: ["_client", "_coordinator", "_subscription"],
     GroupCoordinator: ["_pending_exception"],
-    AIOKafkaProducer: ["_closed", "_sender"],
+    AIOKafkaProducer: ["_closed", "_sender", "_txn_manager"],
     BatchBuilder: ["_builder", "_relative_offset"],
     PartitionRecords: ["_consumer_record", "_contains_abort_marker", "_records", "_unpack_records"],
     _DefaultRecordBatchPy: ["_buffer", "_pos", "_read_msg"],
