@@ -63,7 +63,8 @@ class AttentionBiGRU(nn.Module):
 class _Classifier(Published):
     """Equations 9 to 12: motion features -> candidates, of which the likeliest is the answer."""
 
-    epochs, cuts, learning_rate = 6, 1, 0.015
+    epochs, cuts = 5, 1
+    learning_rate, weight_decay = 0.01, 0.15  # with less decay, the recurrent weights grow until gradients explode
 
     def __init__(self, setting: Setting, features: int) -> None:
         super().__init__(setting)
