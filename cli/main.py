@@ -56,4 +56,5 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        gc.freeze()  # or Python searches them all for cycles as it exits
+        if "torch" not in sys.modules:  # which would complain of objects that were never freed
+            gc.freeze()  # or Python searches them all for cycles as it exits
