@@ -22,7 +22,7 @@ from boundfor.models.destination.train import Recipe, learn_setting, plan_for
 from boundfor.models.training import Run, fit
 
 TRIPS, WATCHED, TIMED = 50_000, 3000, 100
-MOST_EPOCHS, PATIENCE = 40, 200
+MOST_EPOCHS = 40
 CITY = -8.69, 41.138, -8.55, 41.186  # west, south, east and north of the municipality of Porto
 
 
@@ -34,7 +34,7 @@ class Experiment:
 
 
 def paper(**options) -> Recipe:
-    return Recipe(**{"arch": "hse-paper", "epochs": MOST_EPOCHS} | options)
+    return Recipe(**{"arch": "hse-paper", "candidates": 512, "epochs": MOST_EPOCHS} | options)
 
 
 RUNS = {
@@ -73,7 +73,7 @@ def conduct(name: str, corpus: Corpus) -> dict:
     examples.completion = experiment.completion
     torch.manual_seed(0)
     network = ARCHITECTURES[run.recipe.arch](setting)
-    plan = replace(plan_for(network, corpus.lengths[fitted], run), batch=256, patience=PATIENCE)
+    plan = replace(plan_for(network, corpus.lengths[fitted], run), batch=256, patience_epochs=0)
     held_out = examples.held_out(network, watched[:WATCHED])
     course = fit(network, examples.loss(network, fitted), len(fitted), plan, name, held_out)
     facts = {"run": name, "ended": course.ended, "steps": course.steps, "cpu_s": round(time.process_time() - began)}

@@ -63,7 +63,8 @@ class AttentionBiGRU(nn.Module):
 class _Classifier(Published):
     """Equations 9 to 12: motion features -> candidates, of which the likeliest is the answer."""
 
-    epochs, cuts = 5, 1
+    epochs, cuts = 4, 1
+    most_candidates = 128  # of 512, the likeliest is often a far airport, as the centre is split among so many
     learning_rate, weight_decay = 0.01, 0.15  # with less decay, the recurrent weights grow until gradients explode
 
     def __init__(self, setting: Setting, features: int) -> None:

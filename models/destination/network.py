@@ -74,6 +74,7 @@ class Network(nn.Module, ABC):
     weight_decay: float = 0.02
     learning_rate: float = 4e-3
     muon: ClassVar[bool] = True
+    most_candidates: ClassVar[int] = 512  # by default
     cuts: ClassVar[int]  # prefixes of each trip in a step of training
 
     places: Tensor

@@ -44,8 +44,8 @@ MIN_TUNING_TRIPS = 500
 class Recipe(BaseRecipe):
     arch: str = "hse"
     """hse, hse-paper, hse-paper-grid, hse-paper-quadtree, tmm-lstm, lstm or mlp."""
-    candidates: int = 512
-    """The most places to choose among."""
+    candidates: int | None = None
+    """The most places to choose among. By default 512, or 128 for hse-paper and its ablations."""
     q1: int = 2
     """The grid has 2^q1 regions a side."""
     q2: int = 5
@@ -55,7 +55,8 @@ class Recipe(BaseRecipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         for option, high in (("candidates", 8000), ("q1", 5), ("q2", 12)):
-            self.check_range(option, 1, high)
+            if getattr(self, option) is not None:
+                self.check_range(option, 1, high)
 
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
@@ -97,7 +98,8 @@ def learn_setting(
 ) -> tuple[Setting, Vocabulary]:
     origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
     area = Area.learn(origins, ends, run.recipe.q1)
-    candidates = find_candidates(area.project(*ends.T), run.recipe.candidates, rng)
+    most = run.recipe.candidates or ARCHITECTURES[run.recipe.arch].most_candidates
+    candidates = find_candidates(area.project(*ends.T), most, rng)
     vocabulary, typical_ticks = Vocabulary.learn(corpus.starts, run.timezone), int(np.median(corpus.lengths))
     return Setting(area, candidates, vocabulary.rows, typical_ticks, run.recipe.q2, len(fitted)), vocabulary
 
@@ -107,7 +109,7 @@ def plan_for(network: Network, lengths: Ints, run: Run[Recipe]) -> Plan:
     batch = int(np.clip(min(len(lengths) / 32, TICKS_A_STEP / lengths.mean()), 8, 256))
     epochs = max(network.epochs, LEAST_STEPS * batch / len(lengths))
     plan = run.plan(epochs, batch, network.weight_decay, network.learning_rate)
-    return replace(plan, muon=network.muon, patience=max(plan.patience, PATIENCE * len(lengths) // batch))
+    return replace(plan, muon=network.muon, patience_epochs=PATIENCE)
 
 
 def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
