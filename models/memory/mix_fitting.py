@@ -17,7 +17,6 @@ _LATE_WEIGHT = 5  # a miss counts for so much more at the end of a trip, when pe
 _FACTORS = 0.5, 2.0  # the least and the most by which a range is scaled
 _RIDGE = 0.1  # for each trip fewer, the coefficients are held more firmly to 0
 _DRIFT = 0.01  # of coverage: a trained model goes stale
-_MOST_COVERAGE = 0.95
 _DISTRUST = 30.0  # taken off the logit for a familiar vehicle, where the trained model has not shown that it helps
 
 
@@ -39,10 +38,7 @@ def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left
         _factor(left_s, time, memory["eta_80_s"][:, end], trained.eta_80_s[:, end], quantile)
         for end, quantile in enumerate(ETA_QUANTILES[::2])
     )
-    # Where memory's radius holds more ends than it promises, these trips are easier than later ones will be.
-    held = haversine_m(*memory["destination"].T, *ends.T) <= memory["radius_90_m"]
-    coverage = min(max(RADIUS_QUANTILE, float(np.average(held, weights=place + 1e-9))) + _DRIFT, _MOST_COVERAGE)
-    radius = _factor(error_m, place, memory["radius_90_m"], trained.radius_90_m, coverage)
+    radius = _factor(error_m, place, memory["radius_90_m"], trained.radius_90_m, RADIUS_QUANTILE + _DRIFT)
     return replace(mix, radius=radius, early=early, late=late)
 
 

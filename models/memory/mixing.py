@@ -60,6 +60,7 @@ def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
         towards = wrap_lon(trained.destination - memory["destination"])
         destination = wrap_lon(memory["destination"] + place[:, None] * towards)
         radius = place * mix.radius * trained.radius_90_m + (1 - place) * memory["radius_90_m"]
+        radius = np.maximum(radius, facts[:, FAMILIAR] * memory["radius_90_m"])  # a stale model is too sure
         eta = time * trained.eta_s + (1 - time) * memory["eta_s"]
         early, late = time * (trained.eta_80_s * (mix.early, mix.late)).T + (1 - time) * memory["eta_80_s"].T
         interval = np.column_stack([np.minimum(early, eta), np.maximum(late, eta)])
