@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -15,6 +15,7 @@ from boundfor.api.runner import Runner, Sent
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.models.report import report_counts
 from boundfor.replay.files import read_fleet, read_values
+from boundfor.replay.reading import Reading
 from boundfor.stream.processors.build import TAPS_TASK, open_bundles
 from boundfor.tracks.advice import advice
 from boundfor.tracks.errors import BoundforError
@@ -74,6 +75,7 @@ class Answers:
         inputs = inputs.for_bundles(bundles.values())
         taps = inputs.tap_files(bundles.get(TAPS_TASK))
         values: Iterator[bytes] | None
+        self._reading: Reading | None = None
         if of_taps := list(bundles) == [TAPS_TASK] or taps.recognises(paths[0]):
             if TAPS_TASK not in bundles:
                 raise BoundforError(
@@ -87,7 +89,8 @@ class Answers:
         # Some formats mark each track's last ping as its end, whether or not the trip was over.
         self._ends_are_real = values is not None or bool(inputs.trip_when)
         if values is None:
-            values = (encode_ping(ping, "engaged") for ping in read_fleet(paths, inputs.reading(wire)))
+            self._reading = inputs.reading(wire)
+            values = (encode_ping(ping, "engaged") for ping in read_fleet(paths, self._reading))
             wire = Wire(trip_when=inputs.trip_when and "engaged")
         self._inputs, self._values = inputs, values
         self._runner = runner = Runner(
@@ -103,6 +106,10 @@ class Answers:
     def messages(self, every_ping: bool, close: bool) -> Iterator[bytes]:
         """As JSON. They can be read once."""
         runner, kind = self._runner, self._kind
+        if kind in runner.answers and not (every_ping or close) and self._reading:
+            self._values = chain(list(islice(self._values, 1)), self._values)  # which shows the format
+            if self._reading.polylines:  # they are under way, so where they stop is no destination
+                runner.stop_learning()
         sent = chain(runner.run(self._values, [kind]), runner.close([kind], only_ended=not close))
         messages = chain.from_iterable(values for _, values in sent)
         if kind == "trips" and not (self._ends_are_real or close):

@@ -73,6 +73,10 @@ class Runner:
             self.processor.learn(self.state, trip)
             self.state.outbox.clear()
 
+    def stop_learning(self) -> None:
+        assert isinstance(self.processor, PingProcessor)
+        self.processor.keeper.learns = False
+
     def run(self, values: Iterable[bytes], kinds: Sequence[str]) -> Iterator[Sent]:
         topic = (messages.Tap if self.of_taps else messages.Ping).TOPIC
         records = (

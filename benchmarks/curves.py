@@ -18,7 +18,9 @@ def draw(out: Path, measure: str, curves: dict[str, list]) -> None:
             axes.plot(*zip(*curve, strict=True), label=name, linewidth=1.2)
         low = min(score for curve in curves.values() for _, score in curve)
         high = max(score for curve in curves.values() for _, score in curve[len(curve) // 5 :])
-        axes.set(xlabel="Steps", ylabel=measure, ylim=(low - (high - low) / 10, high + (high - low) / 3), xlim=(0, None))
+        axes.set(
+            xlabel="Steps", ylabel=measure, ylim=(low - (high - low) / 10, high + (high - low) / 3), xlim=(0, None)
+        )
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(loc="outside right upper", frameon=False)
         figure.savefig(out, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

@@ -47,6 +47,7 @@ class Reading:
         names = self.columns if isinstance(self.columns, str) else ",".join(self.columns)
         self.columns = [name.strip() for name in names.split(",")] if names else []
         self.pings = 0  # read so far
+        self.polylines = False  # whether any were read: each gets an `end`, even if its trip was cut short
         self.lines = 0  # of CSV, likewise
         self.examples: dict[str, str] = {}  # by reason, for when nothing is usable
         self._admitted: set[Hashable] = set()

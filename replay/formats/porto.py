@@ -20,7 +20,7 @@ META = ("call_type", "origin_call", "origin_stand")
 
 
 def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
-    roles = table.roles
+    roles, reading.polylines = table.roles, True
     roles |= ping_layout({}).find(table.header) | roles  # --field may be meant for the fleet's messages
     table.require(("trip_id", "vehicle_id", "ts"), {})
     facts = {name: index for name in META if (index := column_named(table.header, name)) is not None}

@@ -23,7 +23,7 @@ from boundfor.tracks.alerts import Alerts
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from tests.bundles import small_bundles
-from tests.models.fleets import later_trips, make_trips
+from tests.models.fleets import later_trips, make_trips, write_csv
 from tests.transit import commuters
 
 ROOT = Path(__file__).parents[2]
@@ -169,3 +169,13 @@ assert not {"torch", "numpy"} & sys.modules.keys()
 boundfor.Session
 assert not {"torch", "pyarrow", "aiokafka"} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_polylines_that_are_taken_to_be_under_way_teach_memory_no_destinations(tmp_path):
+    file = write_csv(tmp_path / "trips.csv", make_trips(60, seed=0))
+
+    def bases(**options):
+        return set(boundfor.predict(file, **options)["basis"].to_pylist())
+
+    assert bases() == {"motion"}
+    assert all("memory" in bases(**option) for option in ({"every_ping": True}, {"close": True}, {"history": file}))

@@ -68,8 +68,8 @@ class PingProcessor:
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
         self._fix_models = FixModels(followers) if followers else None
         recalls, predicts = bool(self._fix_models and self._fix_models.recalls), bool(predictor or anywhere)
-        self._keeper = Keeper(keeping, self.timeout_ms, learns=recalls or predicts, shares=predicts)
-        self.shared, memory = self._keeper.shared, None
+        self.keeper = Keeper(keeping, self.timeout_ms, learns=recalls or predicts, shares=predicts)
+        self.shared, memory = self.keeper.shared, None
         if predictor or anywhere:
             memory = MemoryPredictor(self.shared.trips, keeping.history_days * 86_400, anywhere or ANYWHERE)
         self.models = [model.name for model in (predictor, memory, *followers) if model]
@@ -119,7 +119,7 @@ class PingProcessor:
         for state, records in work:
             first = self._updates
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
-            self._keeper.sweep(state, len(self._states))
+            self.keeper.sweep(state, len(self._states))
             if records:
                 self._read(state, records, present_ms)
             if abs(state.clock.sure_ms() - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
@@ -148,7 +148,7 @@ class PingProcessor:
 
     def learn(self, state: PingState, trip: Trip) -> None:
         """Remembers a finished trip, and answers nothing."""
-        self._keeper.remember(state, trip, None, len(self._states))
+        self.keeper.remember(state, trip, None, len(self._states))
 
     def close(self, state: PingState, only_ended: bool = False) -> None:
         """Ends every open trip, or only writes those that have ended and are waiting for late pings."""
@@ -210,7 +210,7 @@ class PingProcessor:
             if fleet.finished:  # first: this ping's own answer may draw on them
                 self._note_ends(state, ping and ping.ts_ms)
             if type(outcome) is Update and not outcome.changed_from and is_first(outcome):
-                self._keeper.note_start(state, outcome, len(self._states))
+                self.keeper.note_start(state, outcome, len(self._states))
             if fix_models and fix_models.asked:
                 fix_models.settle(state)
             if ping and ping.going_to and ask and (fault := self._errands.tell(state, ping)):
@@ -241,7 +241,7 @@ class PingProcessor:
     def _obey(self, state: PingState, order: Erasure | Moved) -> None:
         if isinstance(order, Erasure):
             state.fleet.erase(order.name)
-            self._keeper.erase(state, order.name)
+            self.keeper.erase(state, order.name)
             state.counts["erasures"] += 1
             state.erased.append(order.name)
         else:
@@ -252,7 +252,7 @@ class PingProcessor:
     def _note_ends(self, state: PingState, ping_ms: int | None = None) -> None:
         """Once for each trip that has finished, before anything later is asked."""
         for _, trip in state.fleet.finished:
-            self._keeper.remember(state, trip, ping_ms, len(self._states))
+            self.keeper.remember(state, trip, ping_ms, len(self._states))
         for held, trip in state.fleet.finished if self.destinations else ():
             self._end_sites[id(trip)] = self._errands.end(state, held, trip)
 

@@ -27,7 +27,7 @@ class Keeper:
         """It `shares` only for a destination model. If it `learns` nothing, trips still expire and are erased."""
         self.shared = FleetMemory(keeping.shares)
         self._keeping, self._timeout_ms = keeping, timeout_ms
-        self._learns, self._shares = learns and keeping.history_days > 0, shares
+        self.learns, self._shares = learns and keeping.history_days > 0, shares
 
     def remember(self, state: PingState, trip: Trip, closed_ms: int | None, states: int) -> None:
         """`closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
@@ -35,7 +35,7 @@ class Keeper:
         Only later pings draw on it, so a second replay learns nothing sooner than the first did.
         """
         end_ms = int(trip.ts_ms[-1])
-        if not self._learns or end_ms > 1000 * time.time() + ABSENCE_MS:  # on so wrong a clock, it would never expire
+        if not self.learns or end_ms > 1000 * time.time() + ABSENCE_MS:  # on so wrong a clock, it would never expire
             return
         latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
         if summary := remember(trip, min(closed_ms or latest_ms, latest_ms)):
@@ -49,7 +49,7 @@ class Keeper:
 
         In a file or a fast replay that one still awaits late pings, and is remembered all the same.
         """
-        for trip in update.trip.awaiting() if self._learns else ():
+        for trip in update.trip.awaiting() if self.learns else ():
             if update.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
                 self.remember(state, trip, None, states)
 
