@@ -1,4 +1,4 @@
-"""Draws the learning curves that bundles keep in their verdicts: python -m benchmarks.curves OUT.svg MEASURE BUNDLE..."""
+"""Draws the learning curves that bundles keep: python -m benchmarks.curves OUT.svg MEASURE BUNDLE..."""
 
 import sys
 from pathlib import Path

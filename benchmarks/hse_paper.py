@@ -43,7 +43,6 @@ RUNS = {
     "q3-4": Experiment(paper(q1=3, q2=4)),
     "grid": Experiment(paper(arch="hse-paper-grid")),
     "quadtree": Experiment(paper(arch="hse-paper-quadtree")),
-    "city-512": Experiment(paper(), city_only=True),
     "city-64": Experiment(paper(candidates=64), city_only=True),
 }
 
