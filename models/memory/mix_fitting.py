@@ -13,7 +13,7 @@ from boundfor.models.serving import Floats, Forecasts, Ints
 from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
 
 _FOLDS = 4
-_LATE_WEIGHT = 5  # a miss counts for so much more at the end of a trip, when people act on the answer
+_LATE_WEIGHT = 5  # for a familiar vehicle, a miss at the end of a trip counts so much more: memory is best there
 _FACTORS = 0.5, 2.0  # the least and the most by which a range is scaled
 _RIDGE = 0.1  # for each trip fewer, the coefficients are held more firmly to 0
 _DRIFT = 0.01  # of coverage: a trained model goes stale
@@ -23,12 +23,12 @@ _DISTRUST = 30.0  # taken off the logit for a familiar vehicle, where the traine
 def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left_s: Floats, completion: Floats) -> Mix:
     """One row a question: both answers, and its trip's number, end, time left and completion."""
     scale = METRES_PER_DEGREE * np.column_stack([np.ones(len(ends)), np.cos(np.radians(ends[:, 0]))])
-    scale *= (1 + _LATE_WEIGHT * completion**3)[:, None]
+    facts = evidence(memory, trained)
+    scale *= (1 + _LATE_WEIGHT * facts[:, FAMILIAR] * completion**3)[:, None]
     misses = [wrap_lon(place - ends) * scale for place in (memory["destination"], trained.destination)]
     delays = [(eta_s - left_s)[:, None] for eta_s in (memory["eta_s"], trained.eta_s)]
     for errors in (misses, delays):  # outside its area, the trained model has no say
         errors[1] = np.where(trained.covered[:, None], errors[1], errors[0])
-    facts = evidence(memory, trained)
     mix = Mix(_trust(facts, trips, *misses), _trust(facts, trips, *delays), 1, 1, 1)
 
     # Split conformal prediction. Memory's own ranges are left as they are: it does not go stale.

@@ -24,7 +24,7 @@ def trained(tmp_path_factory, training_trips):
 
     @cache
     def bundle(arch="hse"):
-        recipe = Recipe(arch=arch, epochs={"hse": 6, "mlp": 10}.get(arch, 3))
+        recipe = Recipe(arch=arch, epochs={"mlp": 10, "lstm": 3, "tmm-lstm": 3}.get(arch, 6))
         return train_bundle("destination", corpus_of(training_trips), tmp_path_factory.mktemp("bundles") / arch, recipe)
 
     return bundle

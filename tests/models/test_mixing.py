@@ -43,7 +43,10 @@ def test_the_mix_follows_the_better_side_and_beats_two_equals(asked, good):
     error_s, *alone_s = (abs(eta_s - left_s).mean() for eta_s in (answers["eta_s"], *times))
     most = {"memory": 1.001, "trained": 1.05, "both": 0.8}[good]
     assert error_m.mean() < most * min(map(np.mean, alone_m)) and error_s < most * min(alone_s)
-    assert 0.88 < (error_m <= answers["radius_90_m"]).mean() < 0.93
+    assert (answers["radius_90_m"] >= memory["radius_90_m"]).all()
+    memory["remembered"] = 0
+    answers = blend(memory, said, fit_mix(memory, said, np.arange(len(ends)), ends, left_s, 0 * left_s))
+    assert 0.88 < (haversine_m(*answers["destination"].T, *ends.T) <= answers["radius_90_m"]).mean() < 0.93
 
 
 def test_where_memory_answers_alone_it_keeps_its_own_ranges(asked):
