@@ -17,19 +17,18 @@ from benchmarks.accuracy import TIMEZONE, read
 from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.examples import Examples
-from boundfor.models.destination.scoring import COMPLETIONS
 from boundfor.models.destination.train import Recipe, learn_setting, plan_for
 from boundfor.models.training import Run, fit
 
 TRIPS, WATCHED, TIMED = 50_000, 3000, 100
 MOST_EPOCHS = 40
+COMPLETION = 0.7  # at which every trip is cut
 CITY = -8.69, 41.138, -8.55, 41.186  # west, south, east and north of the municipality of Porto
 
 
 @dataclass(frozen=True)
 class Experiment:
     recipe: Recipe
-    completion: float | None = 0.7  # at which every trip is cut. None is ours: one model for every completion
     city_only: bool = False
 
 
@@ -48,12 +47,8 @@ RUNS = {
 
 
 class CutAt(Examples):
-    completion: float | None = None
-
     def cuts(self, trips, count, rng):
-        if self.completion is None:
-            return super().cuts(trips, count, rng)
-        return np.maximum(1, self.completion * self.lengths[trips, None]).astype(np.int64)
+        return np.maximum(1, COMPLETION * self.lengths[trips, None]).astype(np.int64)
 
 
 def in_the_city(corpus: Corpus) -> Corpus:
@@ -69,17 +64,13 @@ def conduct(name: str, corpus: Corpus) -> dict:
     run = Run(experiment.recipe, TIMEZONE)
     setting, vocabulary = learn_setting(corpus, fitted, run, rng)
     examples = CutAt(corpus, setting, vocabulary)
-    examples.completion = experiment.completion
     torch.manual_seed(0)
     network = ARCHITECTURES[run.recipe.arch](setting)
     plan = replace(plan_for(network, corpus.lengths[fitted], run), batch=256, patience_epochs=0)
     held_out = examples.held_out(network, watched[:WATCHED])
     course = fit(network, examples.loss(network, fitted), len(fitted), plan, name, held_out)
     facts = {"run": name, "ended": course.ended, "steps": course.steps, "cpu_s": round(time.process_time() - began)}
-    scores = {}
-    for examples.completion in [experiment.completion] if experiment.completion else COMPLETIONS:
-        scores[str(examples.completion)] = score(network, examples, test, rng)
-    return facts | {"scores": scores, "curve": course.curve}
+    return facts | {"scores": score(network, examples, test, rng), "curve": course.curve}
 
 
 def score(network, examples: Examples, trips, rng) -> dict[str, float]:

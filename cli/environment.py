@@ -8,10 +8,9 @@ import re
 _SERVICE = re.compile(r"BOUNDFOR_(\w+_)?(SERVICE_(HOST=|PORT)|PORT_\d+_(TCP|UDP|SCTP)|PORT=(tcp|udp|sctp)://)")
 
 
-def use_one_thread(*libraries: str) -> None:
-    """Before they are imported: OPENBLAS for numpy, OMP for torch. Their idle threads would spin."""
-    for library in libraries:
-        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+def use_one_thread(library: str) -> None:
+    """Before it is imported: OPENBLAS for numpy, OMP for torch. Its idle threads would spin."""
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 
 def drop_service_variables() -> None:
