@@ -47,4 +47,5 @@ $(BIN)/uv:
 # uv keeps one copy of torch in its cache, and links it into each checkout.
 .venv/%.installed: pyproject.toml | $(BIN)/uv
 	$(UV) --editable '.[$*]'
+	$(BIN)/python -m compileall -q package $(FOLDERS)
 	touch $@

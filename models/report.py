@@ -10,11 +10,6 @@ from html import escape
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
-import rich.box
-import rich.table
-from rich.console import Console
-from rich.text import Text
-
 from boundfor.models.bootstrap import Estimate
 
 if TYPE_CHECKING:
@@ -142,6 +137,11 @@ def report_counts(what: str, reasons: Counter[str]) -> None:
 
 
 def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
+    import rich.box  # `predict` uses this module too, and starts sooner without these
+    import rich.table
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200

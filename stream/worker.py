@@ -24,6 +24,7 @@ from boundfor.stream.processors.base import Processor
 from boundfor.stream.runtime.homing import MOVED_MS, open_envelope
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
+from boundfor.stream.runtime.schedule import PollSchedule
 from boundfor.stream.runtime.sharing import SharedReader
 from boundfor.stream.settings import Settings
 
@@ -42,7 +43,7 @@ class Worker:
         self._routes = [settings.topics.route(name) for name in self._isolations]
         self._catalog = Catalog(name for route in self._routes for name in route.names())
         self.metrics = Metrics()
-        self.ready_for_poll = asyncio.Event()
+        self.polls, self.ready_for_poll = PollSchedule(settings.commit_interval_s), asyncio.Event()
         self.ready_for_poll.set()
         self._partitions: dict[_Place, Partition] = {}
         self._tasks: dict[_Place, asyncio.Task[None]] = {}

@@ -16,7 +16,8 @@ from boundfor.models.destination.predictor import Answered, Runs, Serving
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, TripStart
 
-ROWS_AT_ONCE = 1024  # trips or answers: fewer pay a call's fixed cost too often, and more overflow the CPU cache
+# Fewer at once pay a call's fixed cost too often, and more overflow the CPU cache.
+TRIPS_AT_ONCE, ANSWERS_AT_ONCE = 1024, 256
 TICKS_AT_ONCE = 16_384
 GROWTH = 1.125
 
@@ -39,7 +40,7 @@ class Incremental(Serving):
             self.states.resize((int(runs.slots[-1] * GROWTH) + 64, self.states.shape[1]), refcheck=False)
         first, last_in_slot = firsts(runs.lengths), np.append(runs.slots[1:] != runs.slots[:-1], True)
         # Groups go in order, so a slot's state is read by its first run before its last one replaces it.
-        for group in _evenly(len(first)):
+        for group in _evenly(len(first), TRIPS_AT_ONCE):
             states = self.states[runs.slots[group]]
             starts = {
                 run - group.start: runs.starts[run] for run in runs.starts.keys() & range(group.start, group.stop)
@@ -99,7 +100,7 @@ class Incremental(Serving):
 
         # 2. The answers.
         windows = latest(trip, seen - np.arange(1, WINDOW + 1)[:, None])
-        for some in _evenly(len(trip)):
+        for some in _evenly(len(trip), ANSWERS_AT_ONCE):
             at, own = windows[0, some], states[trip[some], : self._past]
             given = cell[at], own[:, FACTS:], ticks.motion[at], own[:, OUTSET], ticks.here[at], own[:, ORIGIN]
             yield asked[some], ticks.so_far[at, 0], self._decide(history.take(windows[:, some], 0), *given)
@@ -109,6 +110,6 @@ class Incremental(Serving):
         states[:, :FACTS], states[:, self._past :] = ticks.facts, history.take(kept, 0).reshape(len(states), -1)
 
 
-def _evenly(count: int) -> list[slice]:
-    parts = -(-count // ROWS_AT_ONCE)
+def _evenly(count: int, most: int) -> list[slice]:
+    parts = -(-count // most)
     return [slice(*edges) for edges in pairwise(count * part // max(parts, 1) for part in range(parts + 1))]

@@ -1,5 +1,6 @@
 """Which topics exist now, so that a worker notices one that is deleted, made again or widened under it."""
 
+import asyncio
 import random
 import time
 from collections.abc import Iterable
@@ -25,12 +26,15 @@ class Catalog:
     def __init__(self, names: Iterable[str]) -> None:
         self._names = sorted(set(names))
         self._topics: dict[str, TopicFacts] = {}
-        self._asked_at = 0.0
+        self._asked_at, self._asking = 0.0, asyncio.Lock()
 
     async def look(self, client: AIOKafkaClient) -> dict[str, TopicFacts]:
         """Those of the topics that exist, by name."""
-        if (now := time.monotonic()) - self._asked_at > _FRESH_S:
-            self._topics, self._asked_at = await self._describe(client), now
+        wanted_at = time.monotonic()
+        async with self._asking:
+            if wanted_at - self._asked_at > _FRESH_S:
+                asked_at = time.monotonic()
+                self._topics, self._asked_at = await self._describe(client), asked_at
         return self._topics
 
     async def _describe(self, client: AIOKafkaClient) -> dict[str, TopicFacts]:

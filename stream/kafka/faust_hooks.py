@@ -5,6 +5,7 @@ that may have failed, so here it commits none: the worker says where to read, an
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,10 +19,11 @@ from faust.types import TP, Message
 
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.runtime.input_buffer import Fetched
+from boundfor.stream.runtime.schedule import PollSchedule
 
 POLL_RECORDS = 4000
 _POLL_WAIT_MS = 200
-_PAUSE_S = 0.003  # after each poll: commits get the loop to themselves, and pings gather to share a poll's fixed cost
+_PAUSE_S = 0.003  # at least, after each poll, in which commits get the loop to themselves
 _LOST_EVENT_S = 1.0
 
 
@@ -33,6 +35,7 @@ class Poll:
 
 class PollTarget(Protocol):
     ready_for_poll: asyncio.Event
+    polls: PollSchedule
 
     def positions(self) -> Mapping[TopicPartition, int]:
         """Where to read next, in the partitions that can take records now."""
@@ -147,10 +150,12 @@ class _Consumer(stock.Consumer):
                 await app.target.ready_for_poll.wait()
         wait_ms = 0 if app.target.has_more() else _POLL_WAIT_MS
         if not self._was_full:
-            await asyncio.sleep(_PAUSE_S)
+            await asyncio.sleep(max(_PAUSE_S, app.target.polls.due_at - time.monotonic() if wait_ms else 0))
         polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions(), wait_ms), thread.thread_loop)
         poll = await asyncio.wrap_future(polling)
-        self._was_full = sum(len(fetched.records) for fetched in poll.fetched.values()) == POLL_RECORDS
+        records = sum(len(fetched.records) for fetched in poll.fetched.values())
+        self._was_full = records == POLL_RECORDS
+        app.target.polls.note_poll(records, time.monotonic())
         if self.flow_active and (tp := next(iter(self.assignment()), None)):
             app.target.ready_for_poll.clear()
             generation = app.consumer_generation_id

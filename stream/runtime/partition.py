@@ -160,7 +160,7 @@ class Partition:
             self.progress_at = time.monotonic()
 
     async def _serve(self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer) -> None:
-        schedule, state = CommitSchedule(self._settings.commit_interval_s), buffer.state
+        schedule, state = CommitSchedule(self._settings.commit_interval_s, time.monotonic()), buffer.state
         tally = self._metrics.tally(self._processor, state)
         self.buffer, self._writers = buffer, writers
         try:
@@ -171,7 +171,8 @@ class Partition:
                     raise StartOverError(self._start_over)
                 writers.check()
                 # 2. Commit when it is time, and the last commit is done.
-                wait_s = schedule.wait_s(bool(buffer.oldest_ms or state.unsent()), buffer.is_awaited())
+                has_work = bool(buffer.oldest_ms or state.unsent() or buffer.is_awaited())
+                wait_s = schedule.due_at(has_work) - time.monotonic()
                 if (wait_s <= 0 or self._drained) and not writers.busy():
                     await self._commit(writers, changelog, buffer, schedule, tally(buffer.take_oldest_ms()))
                 # 3. Until then, send outputs as they come.
@@ -195,7 +196,7 @@ class Partition:
     ) -> None:
         # 1. Take outputs, envelopes, state and offsets with no await between, so that they are of one moment.
         drained, self._drained = self._drained, None
-        elapsed_s, report = schedule.begin_commit()
+        elapsed_s, report = schedule.begin_commit(time.monotonic())
         if report or buffer.state.erased:
             self._report(buffer)
         writes = self._take_outputs(buffer.state)
