@@ -38,6 +38,7 @@ ANSWER = np.dtype(
         ("candidate_probabilities", "f8", TOP),
         ("basis", "i8"),  # its place in BASES
         ("remembered", "i8"),  # the vehicle's own trips that could vote
+        ("others", "i8"),  # and other vehicles'
         ("elapsed_s", "f8"),
         ("memory_share", "f8"),  # of the mixture, that lies at remembered places
         ("trained_share", "f8"),  # of the answer, that is a trained model's
@@ -65,7 +66,8 @@ def complete(answers: Any, questions: Any, mixture: Mixture, estimates: Any, cor
         )
         answer.eta_s = _seconds(question, eta)
         answer.eta_80_s[0], answer.eta_80_s[1] = _seconds(question, min(early, eta)), _seconds(question, max(late, eta))
-        answer.elapsed_s, answer.remembered, answer.trained_share = question.elapsed, question.own, 0
+        answer.elapsed_s, answer.trained_share = question.elapsed, 0
+        answer.remembered, answer.others = question.own, question.others
         answer.completion = question.elapsed / max(question.elapsed + answer.eta_s, 1e-3)
         answer.memory_share = _total(mixture.weight[row, :VOTES])
         answer.basis = MEMORY if _total(mixture.weight[row, : 2 * VOTES]) > 0.5 else MOTION

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from boundfor.models.memory.answers import Answers
 from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE
-from boundfor.models.memory.mixing import FAMILIAR, Mix, blend, evidence, share
+from boundfor.models.memory.mixing import FAMILIAR, Mix, blend, evidence, share, trained_shares
 from boundfor.models.serving import Floats, Forecasts, Ints
 from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
 
@@ -32,7 +32,7 @@ def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left
     mix = Mix(_trust(facts, trips, *misses), _trust(facts, trips, *delays), 1, 1, 1)
 
     # Split conformal prediction. Memory's own ranges are left as they are: it does not go stale.
-    place, time = (share(facts, trust) * trained.covered for trust in (mix.place, mix.time))
+    place, time = trained_shares(memory, trained, facts, mix)
     error_m = haversine_m(*blend(memory, trained, mix)["destination"].T, *ends.T)
     early, late = (
         _factor(left_s, time, memory["eta_80_s"][:, end], trained.eta_80_s[:, end], quantile)

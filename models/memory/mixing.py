@@ -10,8 +10,9 @@ from boundfor.models.memory.answers import TOLD, TOP, TRAINED, Answers
 from boundfor.models.serving import Floats, Forecasts, Predictor
 from boundfor.tracks.geo import wrap_lon
 
-FAMILIAR = 1  # the column of `evidence` that is 0 for a new vehicle, and 1 from so many remembered trips:
-_FAMILIAR_TRIPS = 5
+FAMILIAR = 1  # the column of `evidence` that is 0 with nothing remembered, and 1 from so many trips to go on:
+_FAMILIAR_TRIPS, _OTHERS_WEIGHT = 5, 0.15  # another vehicle's trip counts for less
+_IMPLAUSIBLE, _STEEPNESS = 1.6, 8  # the trained model's share fades fast once its answer looks so many times worse
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def evidence(memory: Answers, trained: Forecasts) -> Floats:
 
     columns = (
         np.ones(len(memory)),
-        np.minimum(memory["remembered"] / _FAMILIAR_TRIPS, 1),
+        np.minimum((memory["remembered"] + _OTHERS_WEIGHT * memory["others"]) / _FAMILIAR_TRIPS, 1),
         np.log((memory["radius_90_m"] + 10) / (trained.radius_90_m + 10)),
         doubt(memory["eta_80_s"]) - doubt(trained.eta_80_s),
         memory["candidate_probabilities"][:, 0] - trained.candidate_probabilities[:, 0],
@@ -51,12 +52,31 @@ def share(evidence: Floats, coefficients: list[float]) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh((evidence * coefficients).sum(1) / 2))
 
 
+def trained_shares(memory: Answers, trained: Forecasts, facts: Floats, mix: Mix) -> tuple[Floats, Floats]:
+    """In the destination, and in the time.
+
+    Routes change after training, which no held-out trip can show. Memory stays up to date, so it limits the share of an
+    answer that its own trips make implausible.
+    """
+    worse = _expected_error(memory, trained.destination) / _expected_error(memory, memory["destination"])
+    most = (_IMPLAUSIBLE / (1 + facts[:, FAMILIAR] * np.maximum(worse - 1, 0))) ** _STEEPNESS * trained.covered
+    return np.minimum(share(facts, mix.place), most), np.minimum(share(facts, mix.time), most)
+
+
+def _expected_error(memory: Answers, places: Floats) -> Floats:
+    """By memory's mixture, and in its units."""
+    weight, x, y, width = memory["parts"][:, :4].swapaxes(0, 1)
+    offsets = wrap_lon(places - memory["frame"][:, :2]) * memory["frame"][:, 2:4]
+    north, east = offsets.T.astype(np.float32)[:, :, None]
+    return np.asarray((weight * np.sqrt((x - east) ** 2 + (y - north) ** 2 + width**2)).sum(1))
+
+
 def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
     """The destination, the times and their ranges. With no mix they are the trained model's, inside its area."""
     answers, inside = memory.copy(), trained.covered & (memory["basis"] != TOLD)
     if mix:
         facts = evidence(memory, trained)
-        place, time = share(facts, mix.place), share(facts, mix.time)
+        place, time = trained_shares(memory, trained, facts, mix)
         towards = wrap_lon(trained.destination - memory["destination"])
         destination = wrap_lon(memory["destination"] + place[:, None] * towards)
         radius = place * mix.radius * trained.radius_90_m + (1 - place) * memory["radius_90_m"]

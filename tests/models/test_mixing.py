@@ -30,7 +30,7 @@ def asked(trained, training_trips):
 def test_the_mix_follows_the_better_side_and_beats_two_equals(asked, good):
     memory, said, ends, left_s, _ = asked
     rng, memory = np.random.default_rng(0), memory.copy()
-    memory["remembered"] = 50
+    memory["remembered"], memory["parts"][:, 3] = 50, 100  # so wide a mixture that any answer is plausible
     sizes = [1 if good in (side, "both") else 30 for side in ("memory", "trained")]
     places = [wrap_lon(ends + rng.normal(0, 1e-3 * size, ends.shape)) for size in sizes]
     times = [left_s + rng.normal(0, 3 * size, len(ends)) for size in sizes]
@@ -44,9 +44,24 @@ def test_the_mix_follows_the_better_side_and_beats_two_equals(asked, good):
     most = {"memory": 1.001, "trained": 1.05, "both": 0.8}[good]
     assert error_m.mean() < most * min(map(np.mean, alone_m)) and error_s < most * min(alone_s)
     assert (answers["radius_90_m"] >= memory["radius_90_m"]).all()
-    memory["remembered"] = 0
+    memory["remembered"] = memory["others"] = 0
     answers = blend(memory, said, fit_mix(memory, said, np.arange(len(ends)), ends, left_s, 0 * left_s))
     assert 0.88 < (haversine_m(*answers["destination"].T, *ends.T) <= answers["radius_90_m"]).mean() < 0.93
+
+
+@pytest.mark.parametrize(("own", "others"), [(50, 0), (0, 48)])
+def test_a_model_that_has_gone_stale_is_overruled_however_well_it_once_did(asked, own, others):
+    memory, said, ends, _, _ = asked
+    memory, trust = memory.copy(), Mix(*[[9, 0, 0, 0, 0, 0, 0]] * 2, 1, 1, 1)
+    memory["remembered"], memory["others"] = own, others
+    stale = replace(said, destination=ends + 0.2, eta_s=said.eta_s + 3000, covered=np.ones(len(ends), bool))
+    answers = blend(memory, stale, trust)
+    errors_m = [haversine_m(*each["destination"].T, *ends.T).mean() for each in (answers, memory)]
+    assert errors_m[0] < 1.02 * errors_m[1] and np.median(abs(answers["eta_s"] - memory["eta_s"])) < 1
+    agreeing = replace(stale, destination=memory["destination"] + 1e-5)
+    assert blend(memory, agreeing, trust)["trained_share"].min() > 0.99
+    memory["remembered"] = memory["others"] = 0  # with nothing remembered, memory has no grounds to overrule it
+    assert blend(memory, stale, trust)["trained_share"].min() > 0.99
 
 
 def test_where_memory_answers_alone_it_keeps_its_own_ranges(asked):
