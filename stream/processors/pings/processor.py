@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import orjson
 
+from boundfor.models.allocator import release_freed_memory
 from boundfor.models.following import Follower
 from boundfor.models.memory.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
@@ -145,6 +146,7 @@ class PingProcessor:
         for models in (self.destinations, self._fix_models):
             if models:
                 models.catch_up()
+        release_freed_memory()  # that held the changelog's records
 
     def learn(self, state: PingState, trip: Trip) -> None:
         """Remembers a finished trip, and answers nothing."""
