@@ -61,6 +61,10 @@ class Bundle:
             raise _damaged(self.path, f"{file.name} does not match its checksum")
         return safetensors.numpy.load(content)
 
+    def mismatch(self) -> BoundforError:
+        """For weights that do not fit the network that they name."""
+        return BoundforError(f"the bundle {self.path} is from another boundfor version: train it again")
+
 
 def open_bundle(path: Path) -> Bundle:
     """The shipped bundles go by their names, unless there is a bundle at that path."""

@@ -4,7 +4,6 @@ import torch
 from torch import nn
 
 from boundfor.models.bundle import Arrays, Bundle
-from boundfor.tracks.errors import BoundforError
 
 
 def stored_weights(network: nn.Module) -> Arrays:
@@ -24,4 +23,4 @@ def restore(network: nn.Module, bundle: Bundle) -> None:
     try:
         load_weights(network, bundle.part("weights"))
     except RuntimeError as error:
-        raise BoundforError(f"the bundle {bundle.path} is from another boundfor version: train it again") from error
+        raise bundle.mismatch() from error

@@ -16,7 +16,6 @@ from boundfor.models.destination.inbound import Arrivals
 from boundfor.models.destination.model import Model
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Mask, Predictor, Requests, TripStart
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.zones import Zone, box_zone
 
 TOP = 5
@@ -30,7 +29,7 @@ def predictor_of(bundle: Bundle) -> Predictor:
     try:
         return serve(Model.of(bundle), bundle.name)
     except (KeyError, RuntimeError) as error:
-        raise BoundforError(f"the bundle {bundle.path} is from another boundfor version: train it again") from error
+        raise bundle.mismatch() from error
 
 
 def serve(model: Model, name: str) -> Predictor:

@@ -137,6 +137,7 @@ def test_a_local_time_that_happens_twice_is_counted_not_guessed(tmp_path):
         (CLEAN.replace("ts", "when"), "--field ts=NAME"),
         (CLEAN.replace("lon\n", "lon,lat\n"), "two columns called 'lat'"),
         (CLEAN.replace("-8.25", "?").replace("-8.5", "?"), r"no usable ping; 2 bad_position, such as '41.5 \?'"),
+        (f"vehicle,ts,lat,lon\n,{START},41.5,2", "1 bad_id; each row needs a vehicle's id"),
         (ROWS, "no header.*--columns"),
         (CLEAN.replace("41.5,-8.25", "415000000,-82500000").replace("41.75,-8.5", "0,0"), "415000000.*times 1e7"),
         (f"vehicle,ts,latitudeE7,longitudeE7\nv,{START},415000000,-82500000", "times 1e7"),
