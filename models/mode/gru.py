@@ -34,7 +34,7 @@ from boundfor.models.training import Loss
 WIDTH = 64
 CHANGE_S = 36  # at a cadence of 10 s, a change of mode must be expected to gain this long of right answers
 SPARSE = 0.85  # that price falls as this power of the cadence: fewer fixes bring fewer false alarms
-SILENT_S = 120  # at most, before a trip's first answer
+SILENT_S = 60  # at most, before a trip's first answer
 
 CADENCES_S = (7.5, 7.5, 10, 10, 15, 20, 25, 30, 30)
 EXAMPLE_S, EXAMPLE_SAMPLES = 2000, 128  # a longer trip makes several examples, each of at most so many samples
