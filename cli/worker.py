@@ -1,6 +1,7 @@
 """`boundfor worker`"""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -134,6 +135,7 @@ def _schemas(address: str, password_file: Path | None) -> "Schemas":
 
 
 def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:
+    gc.disable()  # until all is loaded: `run_worker` turns it on again
     import uvloop  # these are slow to load, and a supervisor needs neither
 
     from boundfor.stream.worker import run_worker

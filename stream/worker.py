@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _LEAVE_TIMEOUT_S = 5
 _SHARED_WAIT_S = 20
+_CHECK_S = 0.5  # between looks at whether Faust has failed
 
 _Place = tuple[str, int]  # a processor's name and a home's number
 
@@ -71,7 +72,9 @@ class Worker:
         starting = asyncio.create_task(app.start())
         try:
             while not self._over.is_set():
-                await asyncio.sleep(0.1)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_CHECK_S):
+                        await self._over.wait()
                 if self._owned.is_set():
                     self._member_at = time.monotonic()
                 if failure := app.failure() or (starting.done() and starting.exception()):
@@ -219,6 +222,7 @@ async def run_worker(settings: Settings, builders: Sequence[Callable[[], Process
     worker = Worker(settings, builders, terms)
     sys.setswitchinterval(0.0005)  # or the consumer's thread waits 5 ms for the interpreter at each step of a fetch
     gc.freeze()
+    gc.enable()
     for name in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(name, worker.stop)
