@@ -53,7 +53,7 @@ from boundfor.models.serving import Ints
 VOTE_LOGS, VOTE_FEATURES = 42, 57  # the first so many are logarithms
 TRIP_LOGS, TRIP_FEATURES = 42, 53
 TYPICAL_M, TYPICAL_S = 5000.0, 900.0  # the units when nothing is remembered
-_PRIOR_TRIPS, _OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
+_PRIOR_TRIPS, OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
 _RECENT = 6  # trips by which to judge how much the vehicle keeps to its habits
 TINY = 0.004  # added to a length or a time before its logarithm is taken
 _EARLIER = (EIGHTH, HALF, ORIGIN)
@@ -125,7 +125,7 @@ def describe(
 def _choose_units(question: Any, paths: Any, own: int, count: int) -> None:
     weights, lengths, durations = F(_PRIOR_TRIPS), F(0), F(0)
     for trip in range(count):
-        weight = F(1) if trip < own else _OTHERS_WEIGHT
+        weight = F(1) if trip < own else OTHERS_WEIGHT
         weights += weight
         lengths += weight * log(F(paths.words[LENGTH, trip]) * F(1 / TYPICAL_M))
         durations += weight * log(F(paths.words[DURATION, trip]) * F(1 / TYPICAL_S))
@@ -260,7 +260,7 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
     alike, longer, spans, durations, spread, loops = F(0.1), F(0), F(0), F(0), F(0.3), F(0)
     starts = finishes = F(0)  # the shares of their time that trips spend on their first and last two stretches
     for trip in range(count):
-        weight = F(1) if trip < own else _OTHERS_WEIGHT
+        weight = F(1) if trip < own else OTHERS_WEIGHT
         starts += weight * halves(paths.words[TIMES + 1, trip])[0] * F(2.0**-15)
         finishes += weight * (F(1) - halves(paths.words[WORDS - 2, trip])[1] * F(2.0**-15))
         its_length, duration = F(paths.words[LENGTH, trip]) * F(per_m), F(paths.words[DURATION, trip]) * F(per_s)
@@ -272,7 +272,7 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
         weight *= near(log(its_length / (duration * F(speed))) ** 2, F(0.4))
         alike, spans = alike + weight, spans + weight * log(span + F(0.05))
         durations += weight * log(abs(duration - F(elapsed)) + SOON)
-    trips = own + _OTHERS_WEIGHT * (count - own) + 0.3
+    trips = own + OTHERS_WEIGHT * (count - own) + 0.3
 
     own_match = back_match = other_match = habit = timetable = ended_here = began_here = F(0)
     for at in range(listed):

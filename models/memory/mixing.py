@@ -7,11 +7,12 @@ import numpy as np
 
 from boundfor.models.bundle import Bundle
 from boundfor.models.memory.answers import TOLD, TOP, TRAINED, Answers
+from boundfor.models.memory.features import OTHERS_WEIGHT
 from boundfor.models.serving import Floats, Forecasts, Predictor
 from boundfor.tracks.geo import wrap_lon
 
 FAMILIAR = 1  # the column of `evidence` that is 0 with nothing remembered, and 1 from so many trips to go on:
-_FAMILIAR_TRIPS, _OTHERS_WEIGHT = 5, 0.15  # another vehicle's trip counts for less
+_FAMILIAR_TRIPS = 5
 _IMPLAUSIBLE, _STEEPNESS = 1.6, 8  # the trained model's share fades fast once its answer looks so many times worse
 
 
@@ -38,7 +39,7 @@ def evidence(memory: Answers, trained: Forecasts) -> Floats:
 
     columns = (
         np.ones(len(memory)),
-        np.minimum((memory["remembered"] + _OTHERS_WEIGHT * memory["others"]) / _FAMILIAR_TRIPS, 1),
+        np.minimum((memory["remembered"] + OTHERS_WEIGHT * memory["others"]) / _FAMILIAR_TRIPS, 1),
         np.log((memory["radius_90_m"] + 10) / (trained.radius_90_m + 10)),
         doubt(memory["eta_80_s"]) - doubt(trained.eta_80_s),
         memory["candidate_probabilities"][:, 0] - trained.candidate_probabilities[:, 0],
