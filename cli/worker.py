@@ -71,7 +71,7 @@ def worker(
     processes
         How many workers to run here. One uses one core, and at least one partition.
     commit_interval_ms
-        The time between a busy partition's commits. Readers of committed data wait about this long at most.
+        The time between a busy partition's commits. Readers of committed data may wait about this long.
     session_timeout_s
         How long a silent worker keeps its partitions.
     stall_timeout_s
