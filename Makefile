@@ -2,7 +2,7 @@
 # `make demo TORCH=cpu` takes torch's small CPU build from pytorch.org in place of PyPI's CUDA build.
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := api cli messages models replay stream tracks
+FOLDERS := api cli engine messages models replay stream tracks
 UV := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(if $(TORCH),--torch-backend $(TORCH))
 export UV_SYSTEM_CERTS := 1
 

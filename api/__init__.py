@@ -4,6 +4,6 @@ from boundfor.api.evaluating import evaluate
 from boundfor.api.predicting import predict
 from boundfor.api.session import Session
 from boundfor.api.training import train
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 __all__ = ["BoundforError", "Session", "evaluate", "predict", "train"]

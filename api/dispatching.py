@@ -7,13 +7,13 @@ from typing import Any, Self
 
 from boundfor.api.inputs import paths_of
 from boundfor.api.settings import take
+from boundfor.engine.build import Dispatch
+from boundfor.messages.errors import BoundforError
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.replay.reading import Reading
 from boundfor.replay.sites import read_sites
-from boundfor.stream.processors.build import Dispatch
 from boundfor.tracks.alerts import Alerts
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.site_file import SiteFile
+from boundfor.tracks.geo.site_file import SiteFile
 
 
 @dataclass(frozen=True, kw_only=True)

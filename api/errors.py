@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 _FIELDS = re.compile(r"--field \w+=NAME( --field \w+=NAME)*")
 _COMMAND = re.compile(r"`boundfor (train|evaluate|predict)(?: ([a-z-]+))?`")

@@ -13,11 +13,11 @@ from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
 from boundfor.api.predicting import Answers
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.api.site_scoring import KINDS, SiteScore
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report, sources_of
-from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.geo.zones import read_zones
 from boundfor.tracks.keeping import Keeping
-from boundfor.tracks.zones import read_zones
 
 
 @python_errors()

@@ -13,12 +13,12 @@ from boundfor.api.errors import python_errors
 from boundfor.api.inputs import Inputs, Models, Sources, paths_of
 from boundfor.api.runner import Runner, Sent
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
+from boundfor.engine.build import TAPS_TASK, open_bundles
+from boundfor.messages.errors import BoundforError
 from boundfor.models.report import report_counts
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.reading import Reading
-from boundfor.stream.processors.build import TAPS_TASK, open_bundles
 from boundfor.tracks.advice import advice
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.transit.tap import encode_tap

@@ -7,14 +7,14 @@ from itertools import count, islice
 from typing import Any
 
 from boundfor import messages
+from boundfor.engine.base import Processor
+from boundfor.engine.build import TAPS_TASK, Dispatch, ping_processor_of
+from boundfor.engine.pings.processor import PingProcessor
+from boundfor.engine.state import Record
+from boundfor.engine.taps.processor import TapProcessor
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.models.bundle import Bundle, load_model
 from boundfor.models.tasks import TASKS
-from boundfor.stream.processors.base import Processor
-from boundfor.stream.processors.build import TAPS_TASK, Dispatch, ping_processor_of
-from boundfor.stream.processors.pings.processor import PingProcessor
-from boundfor.stream.processors.taps.processor import TapProcessor
-from boundfor.stream.runtime.state import Record
-from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.tap import Tap

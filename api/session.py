@@ -13,10 +13,10 @@ from boundfor.api.errors import python_errors
 from boundfor.api.inputs import Models, paths_of
 from boundfor.api.runner import Runner, Sent
 from boundfor.api.settings import SessionKeywords, refuse_rest, take
+from boundfor.engine.build import TAPS_TASK, open_bundles
 from boundfor.messages import Message
+from boundfor.messages.errors import BoundforError
 from boundfor.models.trip_settings import GivenRules, with_remembered
-from boundfor.stream.processors.build import TAPS_TASK, open_bundles
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.wire import Wire
 

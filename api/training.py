@@ -8,10 +8,10 @@ from typing import Any, Unpack
 from boundfor.api.errors import python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Sources, paths_of
 from boundfor.api.settings import TrainKeywords, refuse_rest, take
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Bundle, check_replaceable
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.tasks import TASKS
-from boundfor.tracks.errors import BoundforError
 
 
 @python_errors()

@@ -10,7 +10,7 @@ from pathlib import Path
 from boundfor.replay.files import read_fleet
 from boundfor.replay.reading import Reading
 from boundfor.tracks.fleet import cut_trips
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.rules import Rules
 from tests.feeds import park
 

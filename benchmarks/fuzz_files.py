@@ -25,6 +25,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from openpyxl import Workbook
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.cadence import resample
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.pacing import schedule
@@ -32,7 +33,6 @@ from boundfor.replay.reading import Reading
 from boundfor.replay.tables import delimited
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.replay.transit.network import read_network
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.wire import Wire
 

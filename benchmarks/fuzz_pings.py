@@ -10,7 +10,7 @@ import time
 
 import torch
 
-from tests.stream.processors.pings.mangling import check_mangled_feed
+from tests.engine.pings.mangling import check_mangled_feed
 
 if __name__ == "__main__":
     minutes = float(sys.argv[1]) if sys.argv[1:] else 10

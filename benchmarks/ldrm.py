@@ -26,7 +26,7 @@ from boundfor.models.next_cell.train import learn
 from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.ragged import firsts
 from boundfor.models.training import Run
-from boundfor.tracks.geohash import centres
+from boundfor.tracks.geo.geohash import centres
 
 WINDOWS = 5000
 

@@ -19,16 +19,16 @@ from cyclopts import App
 
 from benchmarks.rig import PARTITIONS, Trace, broker, fleet
 from boundfor.api.inputs import Inputs
+from boundfor.engine.memory.own import OwnMemories
+from boundfor.engine.memory.shared import FleetMemory
+from boundfor.engine.state import SHARED, PartitionState
 from boundfor.models.memory import record
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.replay.simulator import simulate
 from boundfor.stream.local.processes import BOUNDFOR
-from boundfor.stream.processors.pings.memory.own import OwnMemories
-from boundfor.stream.processors.pings.memory.shared import FleetMemory
 from boundfor.stream.runtime.homing import home_of
-from boundfor.stream.runtime.state import SHARED, PartitionState
 from boundfor.tracks.fleet import cut_trips
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.rules import Rules
 from tests.deployment import wait_for

@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.rig import PARTITIONS, broker
+from boundfor.engine.changelog import Changelog
+from boundfor.engine.state import PartitionState
+from boundfor.engine.taps.store import RiderStore
 from boundfor.models.bundle import open_bundle
-from boundfor.stream.processors.taps.store import RiderStore
-from boundfor.stream.runtime.changelog import Changelog
 from boundfor.stream.runtime.homing import home_of
-from boundfor.stream.runtime.state import PartitionState
 from boundfor.tracks.transit.history import HISTORY_DAYS, MAX_ROWS, Stations
 from boundfor.tracks.transit.riders import Riders
 from boundfor.tracks.transit.tap import Tap, encode_tap

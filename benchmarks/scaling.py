@@ -6,10 +6,10 @@ from statistics import median
 import numpy as np
 
 from benchmarks.rig import Trace, fleet
+from boundfor.engine.changelog import Changelog
+from boundfor.engine.pings.processor import PingProcessor
+from boundfor.engine.state import Record
 from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.processors.pings.processor import PingProcessor
-from boundfor.stream.runtime.changelog import Changelog
-from boundfor.stream.runtime.state import Record
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire

@@ -22,8 +22,8 @@ from boundfor.models.memory.sketch import packed
 from boundfor.models.sites.chances import CALIBRATION, LEAST
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.models.sites.proposing import propose
-from boundfor.tracks.geo import haversine_m
-from boundfor.tracks.sites import Site, Sites
+from boundfor.tracks.geo.distances import haversine_m
+from boundfor.tracks.geo.sites import Site, Sites
 
 TRIPS, CUTS = 2500, 8
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from boundfor.api.runner import Runner
+from boundfor.engine.build import Dispatch, open_bundles
 from boundfor.models.bundle import SHIPPED
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.memory.predictor import warm_up
 from boundfor.models.sites.finder import SiteFinder
-from boundfor.stream.processors.build import Dispatch, open_bundles
+from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.geo.sites import MAX_SITES, Site, Sites
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.site_file import SiteFile
-from boundfor.tracks.sites import MAX_SITES, Site, Sites
 from boundfor.tracks.wire import Wire
 from tests.traffic import traffic
 

@@ -14,6 +14,7 @@ from cyclopts.validators import Number
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, TopicOptions, WireOptions
 from boundfor.cli.secrets import login_of, secret_of, token_of, url_of
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.bridges.gtfs_rt import poll
 from boundfor.stream.bridges.http import serve
 from boundfor.stream.bridges.sink import Sink
@@ -21,7 +22,6 @@ from boundfor.stream.kafka.provisioning import ensure_pings_topic
 from boundfor.stream.kafka.tls import tls_context
 from boundfor.stream.local.processes import interrupt_on_termination
 from boundfor.stream.web.serving import Access
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.extras import needing
 from boundfor.tracks.gtfs import Positions
 

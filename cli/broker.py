@@ -7,10 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 from platformdirs import user_data_path
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.local.broker import HOST, running_broker
 from boundfor.stream.local.jars import KAFKA_VERSION
 from boundfor.stream.local.processes import interrupt_on_termination
-from boundfor.tracks.errors import BoundforError
 
 
 def broker(

@@ -18,10 +18,10 @@ from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.server import make_app
 from boundfor.stream.local.processes import interrupt_on_termination
 from boundfor.stream.web.serving import listening
+from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.geo.sites import Sites
+from boundfor.tracks.geo.zones import read_zones
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.site_file import SiteFile
-from boundfor.tracks.sites import Sites
-from boundfor.tracks.zones import read_zones
 
 
 def dashboard(

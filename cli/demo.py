@@ -10,12 +10,12 @@ from pathlib import Path
 
 from boundfor.cli.options import KafkaOptions
 from boundfor.cli.tail import show
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.sources import check_exists
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.broker import HOST, running_broker
 from boundfor.stream.local.processes import BOUNDFOR, Child, child, free_port, interrupt_on_termination
-from boundfor.tracks.errors import BoundforError
 
 _QUIET_S = 8  # once the replay has ended, the demo stops after this long with no new prediction
 _NOT_INHERITED: tuple[str, ...] = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")

@@ -11,13 +11,13 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
+from boundfor.engine.state import Output
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.producer import PATIENCE_S
 from boundfor.stream.kafka.connection import Client, connected
 from boundfor.stream.kafka.provisioning import COMPACTION_LAG_MS, topic_setting
 from boundfor.stream.kafka.topics import Route, Topics
-from boundfor.stream.runtime.state import Output
 from boundfor.tracks.erasure import encode_erasure
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 _INPUTS = {"riders": "taps", "vehicles": "pings"}

@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env
 
 from boundfor.cli.environment import drop_service_variables, use_one_thread
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 COMMANDS = {
     "demo": "Run a broker, a worker, a replay and a live view.",

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from boundfor.cli.secrets import secret_of, url_of
+from boundfor.messages.errors import BoundforError
 from boundfor.models.trip_settings import GivenRules
 from boundfor.stream.kafka.tls import tls_context
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.wire import Wire
 

@@ -20,6 +20,7 @@ from rich.table import Table
 
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import KafkaOptions, TopicOptions, WireOptions
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
 from boundfor.models.report import report_counts
 from boundfor.models.trip_settings import remembered
@@ -30,7 +31,6 @@ from boundfor.replay.producer import new_run, produce
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import check_exists
 from boundfor.stream.kafka.provisioning import ensure_pings_topic
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import Tap
 from boundfor.tracks.trip import CADENCE_S

@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 if TYPE_CHECKING:
     from yarl import URL

@@ -10,9 +10,9 @@ from cyclopts.validators import Number
 
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import TripOptions, WireOptions
+from boundfor.messages.errors import BoundforError
 from boundfor.models.sites.proposing import propose
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.sites import MAX_RADIUS_M, MAX_SITES, RADIUS_M
+from boundfor.tracks.geo.sites import MAX_RADIUS_M, MAX_SITES, RADIUS_M
 
 
 def sites(

@@ -13,11 +13,11 @@ from boundfor.api.inputs import Inputs
 from boundfor.api.training import own_options, train_on
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import KafkaOptions, TripOptions, WireOptions
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.models.report import report_counts
 from boundfor.models.tasks import TASKS
 from boundfor.models.trip_settings import given_settings
 from boundfor.stream.kafka.reader import read_to_end
-from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
 

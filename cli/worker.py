@@ -20,15 +20,15 @@ from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, MemoryOptions, TopicOptions, TripOptions, WireOptions
 from boundfor.cli.secrets import login_of, url_of
 from boundfor.cli.site_options import SiteOptions
+from boundfor.engine.base import Processor
+from boundfor.engine.build import builders_of, open_bundles, processor_names
+from boundfor.messages.errors import BoundforError
 from boundfor.models.trip_settings import with_remembered
 from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
 from boundfor.stream.kafka.provisioning import ensure_topics, has_topic
 from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
-from boundfor.stream.processors.base import Processor
-from boundfor.stream.processors.build import builders_of, open_bundles, processor_names
 from boundfor.stream.settings import Settings
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.zones import read_zones
+from boundfor.tracks.geo.zones import read_zones
 
 if TYPE_CHECKING:
     from boundfor.stream.registry.schemas import Schemas

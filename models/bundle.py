@@ -15,10 +15,10 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.serving import Predictor
 from boundfor.models.tasks import TASKS
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.streets import StreetMap
+from boundfor.tracks.geo.streets import StreetMap
 
 SHIPPED = Path(__file__).parent / "porto"
 _SHIPPED_BY_NAME = {"porto": SHIPPED, "anywhere": Path(__file__).parent / "memory" / "anywhere"}

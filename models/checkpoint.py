@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import write_durably
 from boundfor.models.course import Course
-from boundfor.tracks.errors import BoundforError
 
 Weights = dict[str, Tensor]
 

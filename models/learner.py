@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays, Bundle, write_bundle
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.report import Findings, tell
@@ -21,14 +22,13 @@ from boundfor.models.serving import Mask
 from boundfor.models.tasks import TASKS
 from boundfor.models.training import Run
 from boundfor.models.trip_settings import FACT
-from boundfor.tracks.errors import BoundforError
+from boundfor.tracks.geo.zones import Zone
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.log import TapLog
 from boundfor.tracks.transit.network import StationNetwork
 from boundfor.tracks.trip import Trip
-from boundfor.tracks.zones import Zone
 
 E = TypeVar("E")  # a task's examples
 

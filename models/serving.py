@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.tracks.zones import Zone
+from boundfor.tracks.geo.zones import Zone
 
 HORIZONS_S = (300, 600, 900)
 

@@ -14,13 +14,13 @@ from rich.progress import Progress
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.checkpoint import Checkpoint
 from boundfor.models.course import Course
 from boundfor.models.muon import Muon
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Ints
-from boundfor.tracks.errors import BoundforError
 
 TELL_EVERY_S = 30
 EMBEDDING_RATE = 3  # times the learning rate: each row is updated in few steps

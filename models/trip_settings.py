@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Bundle
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.rules import Rules
 
 FACT = "trip_settings"  # in the manifest

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
 
-from boundfor.tracks.geo import METRES_PER_DEGREE
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 

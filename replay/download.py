@@ -7,7 +7,7 @@ from typing import Any
 import pooch
 from requests import RequestException
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 PORTO_URL = (
     "https://archive.ics.uci.edu/static/public/339/taxi+service+trajectory+prediction+challenge+ecml+pkdd+2015.zip"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.block import Block
 from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import is_plt, read_plt
@@ -19,7 +20,6 @@ from boundfor.replay.sources import PORTO_CONTEST_FILES, Source, UnrecognisedErr
 from boundfor.replay.tables.geojson import is_geojson
 from boundfor.replay.tables.reader import tables
 from boundfor.replay.walk import walk
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 

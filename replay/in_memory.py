@@ -7,7 +7,7 @@ from typing import Any, cast
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 _Path: Any = PosixPath if isinstance(Path(), PosixPath) else WindowsPath
 

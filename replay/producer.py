@@ -12,8 +12,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.pacing import BATCH_PINGS, Due, Event
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.transit.tap import Tap, encode_tap
 

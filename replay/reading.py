@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.block import Block
 from boundfor.replay.tables.cells import Column
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m, wrap_lon
-from boundfor.tracks.streets import StreetMap
+from boundfor.messages.errors import BoundforError
+from boundfor.tracks.geo.distances import haversine_m, wrap_lon
+from boundfor.tracks.geo.streets import StreetMap
 
 ORIGINS, ROUTES_AN_ORIGIN = 96, 24
 SAMPLE_S = 5

@@ -6,12 +6,12 @@ from itertools import chain, count
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.block import BLOCK_PINGS, Block
 from boundfor.replay.routes import SAMPLE_S, Routes, plan_routes
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, haversine_m, wrap_lon
+from boundfor.tracks.geo.streets import StreetMap
 from boundfor.tracks.ping import Ping
-from boundfor.tracks.streets import StreetMap
 
 MAX_VEHICLES = 1_000_000
 NOISE_M = 4

@@ -13,6 +13,7 @@ import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, sources
 from boundfor.replay.tables.cells import Column
@@ -20,10 +21,9 @@ from boundfor.replay.tables.geojson import features, is_geojson
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places, shapes
 from boundfor.replay.tables.reader import tables
 from boundfor.replay.tables.table import Layout
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.sites import MAX_RADIUS_M, MAX_SITES, RADIUS_M, Site, Sites, outlined
+from boundfor.tracks.geo.sites import MAX_RADIUS_M, MAX_SITES, RADIUS_M, Site, Sites, outlined
+from boundfor.tracks.geo.zones import on_the_globe
 from boundfor.tracks.values import MAX_ID_LENGTH
-from boundfor.tracks.zones import on_the_globe
 
 _LAYOUT = Layout(
     {

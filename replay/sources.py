@@ -18,7 +18,7 @@ from urllib.parse import unquote
 
 import ijson  # type: ignore[import-untyped]
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 MAX_NESTING = 3
 MAX_LINE = 16 << 20

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import TypeVar
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import HEAD, Source, UnrecognisedError, sources
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 REPEATS = {"repeated_trip", "repeated_file", "repeated_position"}

@@ -14,13 +14,13 @@ from aiokafka import TopicPartition
 from aiokafka.errors import InconsistentGroupProtocolError
 from faust.types import TP
 
+from boundfor.engine.base import Processor
 from boundfor.stream.kafka.aiokafka_hooks import tune_aiokafka
 from boundfor.stream.kafka.catalog import Catalog
 from boundfor.stream.kafka.faust_hooks import POLL_RECORDS, App, Poll
 from boundfor.stream.kafka.membership import Terms, assignor_of, check_terms, has_strangers
 from boundfor.stream.monitoring.health import serve_health, start_watchdog
 from boundfor.stream.monitoring.metrics import Metrics
-from boundfor.stream.processors.base import Processor
 from boundfor.stream.runtime.homing import MOVED_MS, open_envelope
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition

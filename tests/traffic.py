@@ -13,7 +13,7 @@ import orjson
 from boundfor.models.bundle import SHIPPED, load_streets
 from boundfor.replay.simulator import simulate
 from boundfor.stream.local.processes import BOUNDFOR
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.ping import encode_ping
 from tests.feeds import T0
 

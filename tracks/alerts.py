@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from boundfor.tracks.clock import ABSENCE_MS, patience_ms
 from boundfor.tracks.errand import Goal
-from boundfor.tracks.fix import HALF_TURN, Fix, grain_m, metres
+from boundfor.tracks.fix import Fix, grain_m, metres
+from boundfor.tracks.geo.distances import HALF_TURN
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.track import PROMPT_MS, SHORT, Track
 

@@ -4,10 +4,10 @@ import unicodedata
 
 from msgspec import Struct
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.fix import UNITS, Fix, metres
+from boundfor.tracks.geo.sites import RADIUS_M, Sites
 from boundfor.tracks.going_to import GoingTo
-from boundfor.tracks.sites import RADIUS_M, Sites
 
 # The stages of a goal. One that a trip starts at, as a round trip does, must be left before it can be reached.
 GIVEN, AWAY, REACHED, LEFT = range(4)

@@ -8,14 +8,13 @@ from math import floor
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.tracks.geo import METRES_PER_DEGREE
+from boundfor.tracks.geo.distances import HALF_TURN, METRES_PER_DEGREE
 from boundfor.tracks.ping import Ping
 
 Fix = tuple[int, int, int]  # Unix milliseconds; latitude and longitude in units of 1e-7 degrees
 PACKED = struct.Struct("<qii")
 SIZE = PACKED.size
 UNITS = 1e7  # to a degree
-HALF_TURN = 1_800_000_000
 
 _COLUMNS = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
 METRES_PER_UNIT = METRES_PER_DEGREE / UNITS

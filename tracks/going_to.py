@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.values import parse_id, parse_number, parse_time_ms
 
 PARTS = ("site", "lat", "lon", "due_ts")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.extras import needing
 from boundfor.tracks.wire import Message
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.tracks.geo import wrap_lon
+from boundfor.tracks.geo.distances import wrap_lon
 
 CADENCE_S = 15
 ARRIVALS = frozenset({"end", "stop", "timeout", "next_trip"})

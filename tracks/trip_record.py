@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.fix import PACKED, UNITS
-from boundfor.tracks.geo import distance_m
+from boundfor.tracks.geo.distances import distance_m
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.values import parse_id

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 
 MAX_ID_LENGTH = 256
 LATEST_SECOND = 1e11  # a greater time is in smaller units

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 import orjson
 
-from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.tracks.going_to import PARTS, read_going_to
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.values import LATEST_SECOND, MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms

@@ -12,9 +12,9 @@ from confluent_kafka import Producer
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink
 
+from boundfor.engine.pings.processor import PingProcessor
+from boundfor.engine.state import Record
 from boundfor.models.bundle import SHIPPED, load_predictor
-from boundfor.stream.processors.pings.processor import PingProcessor
-from boundfor.stream.runtime.state import Record
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 

@@ -1,5 +1,6 @@
 """The destination networks, by the names that `--arch` takes."""
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.destination.hse import Hse
 from boundfor.models.destination.hse_paper import GridOnly, HsePaper, QuadtreeOnly
 from boundfor.models.destination.mlp import KaggleMlp
@@ -7,7 +8,6 @@ from boundfor.models.destination.model import Model
 from boundfor.models.destination.network import Network
 from boundfor.models.destination.tmm_lstm import Lstm, TmmLstm
 from boundfor.models.weights import load_weights
-from boundfor.tracks.errors import BoundforError
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "hse": Hse,

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.models.serving import Floats, Ints, Mask
-from boundfor.tracks.geo import haversine_m
-from boundfor.tracks.projection import Projection, centre_of
+from boundfor.tracks.geo.distances import haversine_m
+from boundfor.tracks.geo.projection import Projection, centre_of
 
 Points = NDArray[np.float32]  # [..., 2] east and north of the centre, in the area's units
 

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.serving import Floats, Ints
-from boundfor.tracks.projection import Projection, centre_of
+from boundfor.tracks.geo.projection import Projection, centre_of
 
 NEIGHBOURS = 50  # fewer in a short history
 CUTS = 6  # prefixes kept of each trip of the history

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, TripStart
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import Trip
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
 from boundfor.models.destination.architectures import ARCHITECTURES
@@ -30,7 +31,6 @@ from boundfor.models.memory.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.report import Cell, Section, Table
 from boundfor.models.serving import Ints
-from boundfor.tracks.errors import BoundforError
 
 MEASURES = {  # title and format
     "mean_m": ("Mean error, m", ",.0f"),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from boundfor.models.destination.area import Area, Points
 from boundfor.models.serving import HORIZONS_S, Floats
-from boundfor.tracks.zones import Zone
+from boundfor.tracks.geo.zones import Zone
 
 SPOTS = 64  # round each candidate, to share it among the zones that it straddles
 # Fitted on Porto trips from the training period:

@@ -12,7 +12,7 @@ from boundfor.models.destination.scoring import BATCH, requests_for
 from boundfor.models.ragged import spans
 from boundfor.models.report import Cell, Table
 from boundfor.models.serving import HORIZONS_S, Floats, Predictor
-from boundfor.tracks.zones import Zone
+from boundfor.tracks.geo.zones import Zone
 
 EVERY_S = 300
 ZERO, STAYING = "always zero", "ends in its present zone, at our arrival time"

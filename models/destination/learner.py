@@ -6,13 +6,13 @@ from itertools import chain, islice
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.train import Recipe, fit_model
 from boundfor.models.learner import Data, Learner, Seen, Trial
 from boundfor.models.report import report_counts, tell
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip import CADENCE_S, Trip
 
 _SAMPLED_TRIPS = 2000

@@ -9,7 +9,7 @@ from boundfor.models.memory.mix_fitting import fit_mix
 from boundfor.models.memory.mixing import Mix, blend
 from boundfor.models.ragged import chunks
 from boundfor.models.serving import Floats, Forecasts, Ints, Predictor
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.keeping import Keeping
 
 _CUTS, _FORGETFUL_CUTS = 6, 2  # questions about a trip: with the trips before it in memory, and with nothing there

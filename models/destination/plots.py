@@ -13,7 +13,7 @@ from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.scoring import COMPLETIONS, cut
 from boundfor.models.report import Plots, add_legend, new_axes
 from boundfor.models.serving import Floats
-from boundfor.tracks.projection import Projection, centre_of
+from boundfor.tracks.geo.projection import Projection, centre_of
 
 AT_70 = COMPLETIONS.index(0.7)
 SAMPLE_QUANTILES = (0.1, 0.25, 0.4, 0.6, 0.75, 0.9)

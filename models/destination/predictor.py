@@ -16,7 +16,7 @@ from boundfor.models.destination.inbound import Arrivals
 from boundfor.models.destination.model import Model
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import HORIZONS_S, Floats, Forecasts, Ints, Mask, Predictor, Requests, TripStart
-from boundfor.tracks.zones import Zone, box_zone
+from boundfor.tracks.geo.zones import Zone, box_zone
 
 TOP = 5
 

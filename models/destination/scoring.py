@@ -13,7 +13,7 @@ from boundfor.models.memory.answers import BASES, TRAINED, Answers
 from boundfor.models.memory.mixing import Mix, mixed
 from boundfor.models.ragged import chunks, spans
 from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
-from boundfor.tracks.geo import haversine_m, wrap_lon
+from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 
 COMPLETIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 BATCH = 256

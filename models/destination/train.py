@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays
 from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.area import Area
@@ -26,8 +27,7 @@ from boundfor.models.serving import Ints
 from boundfor.models.training import Plan, Run, best_device, fit
 from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import load_weights, stored_weights
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.streets import MIN_VEHICLES, StreetMap
+from boundfor.tracks.geo.streets import MIN_VEHICLES, StreetMap
 
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.models.exit_station.tap_ins import TapIns
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints, Mask
-from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.transit.history import DAY_S, MIN_JOURNEY_S, MISSING, ROW, ROWS, Stations, insert
 from boundfor.tracks.transit.log import TapLog
 from boundfor.tracks.transit.network import MAX_STATIONS, StationNetwork

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.bundle import Bundle, load_model
 from boundfor.models.exit_station.baselines import CommonestExit, Markov
@@ -15,7 +16,6 @@ from boundfor.models.exit_station.tap_ins import Batches
 from boundfor.models.learner import trained_on
 from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
 from boundfor.models.serving import Ints, Mask
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
 
 HEADLINE = "20 or more"

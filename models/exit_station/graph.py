@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csgraph, eye_array
 from torch import Tensor
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.serving import Floats, Ints
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.transit.history import UNKNOWN, Stations
 from boundfor.tracks.transit.network import MAX_STATIONS, StationNetwork
 

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.evaluation import Evaluation
 from boundfor.models.exit_station.train import Recipe, fit_model
 from boundfor.models.learner import Data, Learner, Seen, Trial
 from boundfor.models.report import report_counts, tell
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.log import TapLog
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays
 from boundfor.models.course import Course
 from boundfor.models.exit_station.baselines import CommonestExit, Markov
@@ -22,7 +23,6 @@ from boundfor.models.serving import Ints
 from boundfor.models.training import Run, fit
 from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import stored_weights
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
 
 MIN_JOURNEYS = 100

@@ -13,7 +13,7 @@ from boundfor.models.memory.paths import F
 from boundfor.models.memory.record import ANGLES_PER_DEGREE
 from boundfor.models.memory.votes import SAME_PLACE, SOON, VOTES, log
 from boundfor.models.serving import HORIZONS_S
-from boundfor.tracks.geo import METRES_PER_DEGREE
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 
 BASES = ("motion", "memory", "trained", "told")
 MOTION, MEMORY, TRAINED, TOLD = range(4)

@@ -13,7 +13,7 @@ from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
 from boundfor.models.memory.told import TOLD_QUESTION
 from boundfor.models.memory.variations import DAY_S, vary
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
 

@@ -10,7 +10,7 @@ from boundfor.models.memory.answers import Answers
 from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE
 from boundfor.models.memory.mixing import FAMILIAR, Mix, blend, evidence, share, trained_shares
 from boundfor.models.serving import Floats, Forecasts, Ints
-from boundfor.tracks.geo import METRES_PER_DEGREE, haversine_m, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, haversine_m, wrap_lon
 
 _FOLDS = 4
 _LATE_WEIGHT = 5  # for a familiar vehicle, a miss at the end of a trip counts so much more: memory is best there

@@ -9,7 +9,7 @@ from boundfor.models.bundle import Bundle
 from boundfor.models.memory.answers import TOLD, TOP, TRAINED, Answers
 from boundfor.models.memory.features import OTHERS_WEIGHT
 from boundfor.models.serving import Floats, Forecasts, Predictor
-from boundfor.tracks.geo import wrap_lon
+from boundfor.tracks.geo.distances import wrap_lon
 
 FAMILIAR = 1  # the column of `evidence` that is 0 with nothing remembered, and 1 from so many trips to go on:
 _FAMILIAR_TRIPS = 5

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.serving import Floats, Ints
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import METRES_PER_DEGREE
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 from boundfor.tracks.trip import Trip
 
 Words = NDArray[np.int32]

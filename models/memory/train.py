@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Bundle, check_replaceable, write_bundle
 from boundfor.models.memory.examples import make_examples
 from boundfor.models.memory.fitting import fit
 from boundfor.models.memory.record import remember
 from boundfor.models.report import tell
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip import Trip
 
 EXAMPLES, EPOCHS = 1_200_000, 5.0

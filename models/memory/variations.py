@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.models.serving import Floats
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
 DAY_S = 86_400

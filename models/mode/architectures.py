@@ -1,5 +1,6 @@
 """The networks by name, and from a bundle."""
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays, Bundle
 from boundfor.models.mode.gru import WIDTH, Gru
 from boundfor.models.mode.mpa_ndf import MpaNdf
@@ -8,7 +9,6 @@ from boundfor.models.mode.steadying import averaged
 from boundfor.models.mode.stretches import MODES
 from boundfor.models.serving import Floats
 from boundfor.models.weights import restore
-from boundfor.tracks.errors import BoundforError
 
 ARCHITECTURES: dict[str, type[Network]] = {"gru": Gru, "mpa-ndf": MpaNdf}
 REVISION = 2  # in the manifest. Release 0.1 wrote none

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.mode.stretches import MODES, UNLABELLED, Stretches
 from boundfor.models.serving import Ints, Mask
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.fleet import cut_trips
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules

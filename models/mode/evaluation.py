@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.learner import Trial, trained_on
 from boundfor.models.mode.architectures import network_of
 from boundfor.models.mode.corpus import GAP_S, Corpus
@@ -18,7 +19,6 @@ from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Stret
 from boundfor.models.mode.train import fit_network
 from boundfor.models.report import Cell, Section, Table, Verdict
 from boundfor.models.serving import Mask
-from boundfor.tracks.errors import BoundforError
 
 CADENCES = {"as recorded": 0, "10 s": 10, "20 s": 20, "30 s": 30}
 FOLDS = 5

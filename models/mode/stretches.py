@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, Mask
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 
 MODES = ("walk", "bike", "bus", "car", "rail")
 UNLABELLED = -1

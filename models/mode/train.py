@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays
 from boundfor.models.course import Course
 from boundfor.models.mode.architectures import ARCHITECTURES, REVISION
@@ -18,7 +19,6 @@ from boundfor.models.recipe import BaseRecipe
 from boundfor.models.training import Loss, Run, fit
 from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import stored_weights
-from boundfor.tracks.errors import BoundforError
 
 LEAST_SEGMENTS = 10
 LEAST_STEPS, UNWATCHED_STEPS = 2000, 300  # that the default epochs allow, with trips held out and with none

@@ -12,7 +12,7 @@ from boundfor.models.next_cell.motion import Motion
 from boundfor.models.next_cell.visits import Visits, hashed
 from boundfor.models.ragged import chunks, spans
 from boundfor.models.serving import Floats, Ints
-from boundfor.tracks.geohash import exists
+from boundfor.tracks.geo.geohash import exists
 
 NEIGHBOURS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)])
 BACKWARDS = "backwards"  # a context with this word is counted on the trips reversed: a road is driven both ways

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bootstrap import RESAMPLES, Estimate, estimate
 from boundfor.models.learner import Trial, trained_on
 from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
@@ -14,10 +15,9 @@ from boundfor.models.next_cell.train import learn, marks_of, recognise
 from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
 from boundfor.models.serving import Ints, Mask
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m
-from boundfor.tracks.geohash import centres, wrapped
-from boundfor.tracks.projection import centre_of
+from boundfor.tracks.geo.distances import haversine_m
+from boundfor.tracks.geo.geohash import centres, wrapped
+from boundfor.tracks.geo.projection import centre_of
 
 HOME_KM = 100
 BY_CHANCE = 0.01  # a bundle that knows fewer of the trips than this was trained on other data

@@ -11,7 +11,7 @@ from boundfor.models.next_cell.visits import Visits, fixes_of, hashed
 from boundfor.models.ragged import chunks, firsts
 from boundfor.models.serving import Ints
 from boundfor.tracks.fix import SIZE, Fix, columns
-from boundfor.tracks.geohash import cell_of, centres, names, wrapped
+from boundfor.tracks.geo.geohash import cell_of, centres, names, wrapped
 
 BATCH = 1024
 

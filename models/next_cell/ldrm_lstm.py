@@ -25,6 +25,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays, Bundle
 from boundfor.models.course import Course
 from boundfor.models.layers import half_precision
@@ -34,8 +35,7 @@ from boundfor.models.ragged import chunks
 from boundfor.models.serving import Ints
 from boundfor.models.training import Plan, Run, fit
 from boundfor.models.weights import load_weights, restore, stored_weights
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geohash import joined, wrapped
+from boundfor.tracks.geo.geohash import joined, wrapped
 
 MIN_POINTS = 10
 MAX_CELLS = 15_000

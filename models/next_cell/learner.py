@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.learner import Data, Learner, Seen, Trial
 from boundfor.models.next_cell.evaluation import Evaluation
 from boundfor.models.next_cell.model import Recipe
 from boundfor.models.next_cell.train import fit_model, marks_of, recognise
 from boundfor.models.next_cell.visits import Visits
 from boundfor.models.report import tell
-from boundfor.tracks.errors import BoundforError
 
 
 def gather(data: Data, recipe: Recipe) -> Visits:

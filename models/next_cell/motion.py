@@ -8,8 +8,8 @@ import numpy as np
 from boundfor.models.next_cell.visits import APPROACH_MS, TRAIL, Visits
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.fix import UNITS
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
-from boundfor.tracks.geohash import CELL_DEGREES, SIDE, joined, wrapped
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.geohash import CELL_DEGREES, SIDE, joined, wrapped
 
 LEGS = len(APPROACH_MS) + TRAIL - 1
 HOUR_MS = 3_600_000

@@ -23,7 +23,7 @@ from boundfor.models.next_cell.visits import TRAIL, Visits
 from boundfor.models.serving import Ints
 from boundfor.models.training import Run, fit
 from boundfor.models.weights import load_weights, restore, stored_weights
-from boundfor.tracks.geohash import joined
+from boundfor.tracks.geo.geohash import joined
 
 CONTEXTS = (
     "cell",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Arrays
 from boundfor.models.course import Course
 from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
@@ -16,7 +17,6 @@ from boundfor.models.ragged import chunks
 from boundfor.models.serving import Ints, Mask
 from boundfor.models.training import Run
 from boundfor.models.training_verdict import TrainingVerdict
-from boundfor.tracks.errors import BoundforError
 
 MIN_MOVES = 200
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 100, 8000  # of the moves

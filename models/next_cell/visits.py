@@ -12,7 +12,7 @@ import numpy as np
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, Mask
 from boundfor.tracks.fix import UNITS
-from boundfor.tracks.geohash import cell_of, wrapped
+from boundfor.tracks.geo.geohash import cell_of, wrapped
 from boundfor.tracks.trip import Trip
 
 TRAIL = 7  # the visits that a model may look at, the present one included

@@ -14,7 +14,7 @@ from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.memory.paths import F
 from boundfor.models.memory.votes import SOON
 from boundfor.models.sites.discs import Discs
-from boundfor.tracks.geo import EARTH_RADIUS_M, METRES_PER_DEGREE
+from boundfor.tracks.geo.distances import EARTH_RADIUS_M, METRES_PER_DEGREE
 
 TOP = 3
 LEAST = 0.01  # a less likely site is not named

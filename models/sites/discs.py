@@ -7,8 +7,8 @@ import shapely
 from numpy.typing import NDArray
 
 from boundfor.models.serving import Floats, Ints
-from boundfor.tracks.geo import EARTH_RADIUS_M, METRES_PER_DEGREE
-from boundfor.tracks.sites import Sites
+from boundfor.tracks.geo.distances import EARTH_RADIUS_M, METRES_PER_DEGREE
+from boundfor.tracks.geo.sites import Sites
 
 _LEAF = 8  # discs, at most
 _ROUND = 0.5  # an outline that fills this much of the circle round it is one disc

@@ -8,7 +8,7 @@ from boundfor.models.memory.votes import VOTES
 from boundfor.models.serving import Floats, Forecasts, Predictor
 from boundfor.models.sites.chances import CALIBRATION, CHANCES, mixture_of, weigh
 from boundfor.models.sites.discs import discs_of
-from boundfor.tracks.sites import Sites
+from boundfor.tracks.geo.sites import Sites
 
 Chances = NDArray[np.void]  # of CHANCES
 

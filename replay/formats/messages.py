@@ -11,11 +11,11 @@ from typing import Any
 
 import orjson
 
+from boundfor.messages.errors import UnusableError
 from boundfor.replay.block import BLOCK_PINGS, Block, blocks_of
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import MAX_LINE, Source
 from boundfor.replay.tables.clock import Clock
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record

@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.block import Block, Owner
 from boundfor.replay.reading import Reading
 from boundfor.replay.tables.cells import Column, column_key, map_rows, text
@@ -17,7 +18,6 @@ from boundfor.replay.tables.clock import Clock
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places
 from boundfor.replay.tables.table import Chunk, Layout, Table, column_named
 from boundfor.replay.tables.times import Times
-from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.going_to import PARTS, GoingTo, read_going_to
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag
 from boundfor.tracks.wire import read_meta

@@ -10,9 +10,9 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.reading import DateOrder, Reading
 from boundfor.replay.tables.cells import NO_TIME, ROUNDED, Column, text
-from boundfor.tracks.errors import BoundforError, UnusableError
 from boundfor.tracks.values import parse_time_ms
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

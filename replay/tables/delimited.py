@@ -10,11 +10,11 @@ from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, islice
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import MAX_LINE, Source, is_binary
 from boundfor.replay.tables.cells import Column
 from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of
-from boundfor.tracks.errors import BoundforError
 
 SEPARATORS = "\t;|, "  # a tie goes to the first, as commas and spaces also occur inside cells
 MAX_HEADER = 200_000  # characters

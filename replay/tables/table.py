@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.sources import UnrecognisedError
 from boundfor.replay.tables.cells import ROUNDED, Column, column_key
-from boundfor.tracks.errors import BoundforError
 
 CHUNK_ROWS = 4096
 HEADER_ROWS = 100  # how far down a header is looked for

@@ -9,9 +9,9 @@ from typing import Any
 
 from openpyxl import load_workbook  # type: ignore[import-untyped]
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.sources import Source, blaming
 from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of, trimmed
-from boundfor.tracks.errors import BoundforError
 
 MAX_ROWS, MAX_COLUMNS = 1 << 20, 256
 MAX_HELD = 256 << 20  # all but the sheets is held in memory

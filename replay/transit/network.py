@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading import Reading
 from boundfor.replay.sources import Source, sources
 from boundfor.replay.tables.cells import Column
 from boundfor.replay.tables.reader import grid, tables
 from boundfor.replay.tables.table import HEADER_ROWS, Layout, trimmed
 from boundfor.replay.transit.columns import JOURNEY, TAP, station_in, tap_layout
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.network import StationNetwork
 
 _GTFS = ("stops.txt", "stop_times.txt")

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import orjson
 
+from boundfor.messages.errors import UnusableError
 from boundfor.stream.bridges.records import records_of
 from boundfor.stream.bridges.sink import Sink
 from boundfor.stream.web.fetching import FetchError, fetch, host_of
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.gtfs import MAX_FEED_BYTES, Positions
 from boundfor.tracks.wire import Message, Wire
 

@@ -8,10 +8,10 @@ from urllib.parse import parse_qsl
 import orjson
 from aiohttp import web
 
+from boundfor.messages.errors import UnusableError
 from boundfor.stream.bridges.records import Record, record_of, records_of
 from boundfor.stream.bridges.sink import Sink
 from boundfor.stream.web.serving import Access, listening
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.wire import Wire, is_traccar_client
 
 MAX_BODY_BYTES = 1 << 20

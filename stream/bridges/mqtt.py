@@ -12,9 +12,9 @@ from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.bridges.records import records_of
 from boundfor.stream.bridges.sink import Sink
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.wire import Wire
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import orjson
 
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.erasure import read_erasure
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import message_of_ping
 from boundfor.tracks.wire import FIELDS, MAX_RECORD_BYTES, Message, Wire, message_of
 

@@ -7,12 +7,12 @@ import time
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.dashboard.answers import FeedState
 from boundfor.stream.dashboard.board import Board
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
 from boundfor.stream.kafka.topics import Topics
-from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.web.serving import Access
-from boundfor.tracks.errors import BoundforError
 
 _TILES = re.compile(r"(https?://)(\{s\}\.)?([A-Za-z0-9.-]+(?::\d+)?)/\S*")
 _POLICY = (

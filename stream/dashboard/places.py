@@ -9,9 +9,9 @@ import shapely
 
 from boundfor.messages.base import Bounds
 from boundfor.stream.dashboard.answers import ZoneForecast
-from boundfor.tracks.site_file import SiteFile
-from boundfor.tracks.sites import Sites
-from boundfor.tracks.zones import Zone, box_zone
+from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.geo.sites import Sites
+from boundfor.tracks.geo.zones import Zone, box_zone
 
 MAX_BOXES = 5000
 _NO_SITES = Sites([])

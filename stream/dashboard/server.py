@@ -17,8 +17,8 @@ from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.routes import api_routes
 from boundfor.stream.dashboard.trips import MAX_ENDED
-from boundfor.tracks.streets import StreetMap
-from boundfor.tracks.zones import Zone
+from boundfor.tracks.geo.streets import StreetMap
+from boundfor.tracks.geo.zones import Zone
 
 _PAGE = Path(__file__).parent / "page"
 

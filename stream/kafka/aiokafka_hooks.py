@@ -23,8 +23,8 @@ from aiokafka.record.default_records import _DefaultRecordBatchPy, _DefaultRecor
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint_py as decode_varint
 
+from boundfor.engine.state import Output, Record
 from boundfor.stream.kafka.connection import Client
-from boundfor.stream.runtime.state import Output, Record
 
 _BATCH_BYTES = 900_000
 _LOG_IN_AGAIN_AT = 0.6  # of a session's life

@@ -17,8 +17,8 @@ from aiokafka.errors import IllegalSaslStateError, KafkaError, SaslAuthenticatio
 from aiokafka.protocol.admin import SaslHandShakeRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.tls import tls_context
-from boundfor.tracks.errors import BoundforError
 
 Client = dict[str, Any]  # keyword arguments for any aiokafka client: where the brokers are, and how to log in
 Address = tuple[str, int]

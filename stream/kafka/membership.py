@@ -19,11 +19,11 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import KafkaError
 from msgspec import DecodeError, Struct, json
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.tasks import TASKS
 from boundfor.stream.kafka.connection import Client, connected
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Route, Topics
 from boundfor.tracks.alerts import Alerts
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire

@@ -16,9 +16,9 @@ from aiokafka.errors import (
     for_code,
 )
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.connection import CONNECT_TIMEOUT_S, Client, connected
 from boundfor.stream.kafka.topics import Route, Topics
-from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import Client, connected
-from boundfor.tracks.errors import BoundforError
 
 _STALL_S = 60
 

@@ -3,7 +3,7 @@
 import ssl
 from pathlib import Path
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 _NOT_PEM = "it holds no certificate in PEM format. Convert it with `openssl x509` or `openssl pkcs12`"
 

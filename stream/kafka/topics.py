@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, make_dataclass
 from typing import Any
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.tasks import topics_of
-from boundfor.tracks.errors import BoundforError
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
 

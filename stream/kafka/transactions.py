@@ -14,12 +14,12 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 
+from boundfor.engine.changelog import HEAD, Changelog
+from boundfor.engine.state import ITEM, Output
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import batches, discard, enlist
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.topics import Route
-from boundfor.stream.runtime.changelog import HEAD, Changelog
-from boundfor.stream.runtime.state import ITEM, Output
-from boundfor.tracks.errors import BoundforError
 
 STEP_TIMEOUT_S = 15
 _TRANSACTION_TIMEOUT_MS = 30_000  # the longest that a dead worker with no successor holds up readers

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.local.jars import find_java, kafka_jars
 from boundfor.stream.local.processes import Child, child, free_port
-from boundfor.tracks.errors import BoundforError
 
 HOST = "127.0.0.1"
 _START_TIMEOUT_S = 120

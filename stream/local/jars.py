@@ -11,7 +11,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 KAFKA_VERSION = "4.1.2"
 _MIN_JAVA = 17

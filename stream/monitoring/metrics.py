@@ -6,9 +6,9 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
+from boundfor.engine.base import Processor
+from boundfor.engine.state import PartitionState
 from boundfor.models.tasks import topics_of
-from boundfor.stream.processors.base import Processor
-from boundfor.stream.runtime.state import PartitionState
 
 _COUNTED = {
     "pings": "Records read: predictions + rejects + thinned",

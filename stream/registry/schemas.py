@@ -8,9 +8,9 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
+from boundfor.messages.errors import UnusableError
 from boundfor.stream.registry.formats import READERS, Reader
 from boundfor.stream.web.fetching import FetchError, basic, fetch, host_of
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.wire import FRAME_BYTES, Message, is_framed
 
 log = logging.getLogger(__name__)

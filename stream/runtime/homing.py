@@ -12,7 +12,7 @@ from typing import Literal
 from aiokafka.partitioner import murmur2
 from msgspec import DecodeError, Struct, msgpack
 
-from boundfor.stream.runtime.state import Output, Record
+from boundfor.engine.state import Output, Record
 from boundfor.stream.runtime.watermarks import Watermark
 
 PLACE_BITS = 16  # of a record's number within its envelope

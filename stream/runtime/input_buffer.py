@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median_high
 from typing import Any, NamedTuple
 
+from boundfor.engine.silence import LEAP_MS
+from boundfor.engine.state import Cursor, Erasure, Output, PartitionState, Record
 from boundfor.stream.runtime.homing import MOVED_MS, PLACE_BITS, Envelope, Forwarder, Parcel, open_envelope
 from boundfor.stream.runtime.merge import Batch, Merge
-from boundfor.stream.runtime.silence import LEAP_MS
-from boundfor.stream.runtime.state import Cursor, Erasure, Output, PartitionState, Record
 from boundfor.stream.runtime.watermarks import Watermark, Watermarks
 
 Place = tuple[str, int]  # topic and partition

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from boundfor.stream.processors.base import Processor
-from boundfor.stream.runtime.state import Erasure, PartitionState, Record
+from boundfor.engine.base import Processor
+from boundfor.engine.state import Erasure, PartitionState, Record
 
 log = logging.getLogger(__name__)
 

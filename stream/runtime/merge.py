@@ -10,8 +10,8 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from boundfor.engine.state import Cursor, Erasure, Moved, PartitionState, Record
 from boundfor.stream.runtime.homing import MOVED_MS, home_of
-from boundfor.stream.runtime.state import Cursor, Erasure, Moved, PartitionState, Record
 from boundfor.stream.runtime.watermarks import Watermarks
 
 _ANY_SOURCE = -1  # that of records with no key

@@ -12,18 +12,18 @@ import orjson
 from aiokafka import TopicPartition
 from aiokafka.errors import IllegalOperation, KafkaError
 
+from boundfor.engine.changelog import Changelog
+from boundfor.engine.state import SHARED, Output, PartitionState
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.catalog import Catalog, TopicFacts
 from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, WriterPair, fencing_writers
 from boundfor.stream.monitoring.metrics import Metrics
-from boundfor.stream.runtime.changelog import Changelog
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.input_buffer import InputBuffer, Place
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.recovery import Recovery
 from boundfor.stream.runtime.schedule import CommitSchedule
-from boundfor.stream.runtime.state import SHARED, Output, PartitionState
 from boundfor.stream.settings import Settings
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.trip_record import SCHEMA
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from boundfor.engine.changelog import Changelog
+from boundfor.engine.state import Cursor, Items, PartitionState, Shared
 from boundfor.stream.kafka.catalog import TopicFacts
 from boundfor.stream.kafka.topics import Route
 from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, Writer
-from boundfor.stream.runtime.changelog import Changelog
 from boundfor.stream.runtime.homing import PLACE_BITS
 from boundfor.stream.runtime.sharing import gather
-from boundfor.stream.runtime.state import Cursor, Items, PartitionState, Shared
 from boundfor.stream.settings import Settings
 
 log = logging.getLogger(__name__)

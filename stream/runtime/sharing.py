@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from boundfor.engine.state import Items, Record
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.transactions import MARK, STEP_TIMEOUT_S
 from boundfor.stream.runtime.isolation import Isolation
-from boundfor.stream.runtime.state import Items, Record
-from boundfor.tracks.errors import BoundforError
 
 log = logging.getLogger(__name__)
 

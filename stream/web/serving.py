@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 
 MIN_TOKEN_LENGTH = 16
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from tests.deployment import wait_for
+from tests.engine.pings.rig import keyed
 from tests.feeds import drive
 from tests.models.fleets import later_trips, make_trips, write_csv
-from tests.stream.processors.pings.rig import keyed
 from tests.traffic import run
 
 PORTO = (41.15, -8.62)

@@ -8,7 +8,7 @@ import pytest
 
 import boundfor
 from boundfor.cli.main import app
-from boundfor.tracks.geo import distance_m
+from boundfor.tracks.geo.distances import distance_m
 from tests.feeds import commutes, drive
 
 

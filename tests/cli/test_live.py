@@ -6,8 +6,8 @@ from rich.console import Console
 
 from boundfor.cli.live import LiveTable
 from boundfor.messages import OfTrip, message_types
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
-from tests.stream.processors.pings.rig import Rig, keyed
 
 PING = {"vehicle_id": "cab", "ts": 1_400_000_000, "lat": 41.15, "lon": -8.61}
 HEAD = {"schema": 1, "id": "i", "vehicle_id": "cab", "trip_id": "t"}

@@ -10,8 +10,8 @@ import psutil
 
 from boundfor.stream.local.processes import child, free_port
 from tests.deployment import wait_for
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
-from tests.stream.processors.pings.rig import Rig, keyed
 
 PAGE = Path(__file__).parents[2] / "docs/faust.md"
 

@@ -6,8 +6,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from docs.generate import DOCS, pages
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
-from tests.stream.processors.pings.rig import Rig, keyed
 
 
 def test_they_are_current():

@@ -8,8 +8,8 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 
 from boundfor.cli.main import main
+from boundfor.engine.pings.processor import PingProcessor
 from boundfor.stream.kafka.transactions import Writer
-from boundfor.stream.processors.pings.processor import PingProcessor
 
 ARMED = Path(os.environ["FAULT_FILE"])
 SLOW = ARMED.with_suffix(".slow")  # a recovery hangs for as long as this exists

@@ -22,8 +22,8 @@ import torch
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.inputs import Inputs
 from boundfor.api.predicting import Answers
+from boundfor.engine.state import ITEM
 from boundfor.models.memory.record import digest
-from boundfor.stream.runtime.state import ITEM
 from boundfor.tracks.erasure import encode_erasure, read_erasure
 from boundfor.tracks.going_to import read_going_to
 from boundfor.tracks.keeping import Keeping
@@ -31,9 +31,9 @@ from boundfor.tracks.ping import encode_ping
 from tests.bundles import small_bundles
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
+from tests.engine.pings.rig import Rig, keyed
 from tests.faults.feeder import Feeder
 from tests.feeds import commutes, drive
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import compare, predicted, traffic
 from tests.transit import commuters
 

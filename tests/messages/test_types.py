@@ -11,8 +11,8 @@ from msgspec import inspect
 
 from boundfor.messages import Ping, Prediction, Reject, Trip, message_types
 from boundfor.tracks.wire import Wire
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import traffic
 
 

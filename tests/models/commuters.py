@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
 DAY_MS = 86_400_000

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from boundfor.models.destination.corpus import Corpus
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
 TAVEUNI = (-16.8, 180.0)

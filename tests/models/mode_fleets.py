@@ -9,7 +9,7 @@ import numpy as np
 from boundfor.models.learner import train_bundle
 from boundfor.models.mode.corpus import Corpus
 from boundfor.models.mode.train import Recipe
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
 START_S = 1_700_000_000

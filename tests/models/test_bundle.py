@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models import bundle as bundles
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle, write_bundle
-from boundfor.tracks.errors import BoundforError
 
 
 def write(path, value=1):

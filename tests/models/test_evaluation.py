@@ -10,6 +10,7 @@ from shapely import Point
 
 import boundfor
 from boundfor.cli.main import app
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bootstrap import Estimate, estimate
 from boundfor.models.bundle import load_predictor, write_bundle
 from boundfor.models.destination.baselines import NearestPrefixes
@@ -19,8 +20,7 @@ from boundfor.models.destination.ledger import Ledger
 from boundfor.models.learner import Trial
 from boundfor.models.report import comparison, sources_of
 from boundfor.models.serving import Requests, TripStart
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.ping import encode_ping
 from tests.feeds import PARIS, commutes
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv

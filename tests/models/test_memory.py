@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.models.memory import index
 from boundfor.models.memory.answers import BASES
 from boundfor.models.memory.own import MAX_TRIPS, OwnMemory
@@ -15,8 +16,7 @@ from boundfor.models.memory.record import SIZE, key_of, known_ms, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
 from boundfor.models.memory.train import all_but_last_fifths, train_memory
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from tests.models.commuters import DAY_MS, HOME, WORK, commuters, drive
 
 

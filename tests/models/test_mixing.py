@@ -12,7 +12,7 @@ from boundfor.models.destination.scoring import requests_for
 from boundfor.models.memory.answers import BASES
 from boundfor.models.memory.mix_fitting import fit_mix
 from boundfor.models.memory.mixing import Mix, blend, mixed
-from boundfor.tracks.geo import haversine_m, wrap_lon
+from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 from tests.models.fleets import corpus_of
 
 

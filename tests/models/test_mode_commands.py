@@ -11,6 +11,7 @@ from boundfor import train
 from boundfor.cli.evaluate import evaluate
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import WireOptions
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import open_bundle
 from boundfor.models.learner import Trial
 from boundfor.models.mode import evaluation, learner, scoring
@@ -19,7 +20,6 @@ from boundfor.models.mode.corpus import Corpus
 from boundfor.models.mode.evaluation import CADENCES, FOREST, Evaluation
 from boundfor.models.mode.scoring import Tally
 from boundfor.models.mode.stretches import MODES, UNLABELLED
-from boundfor.tracks.errors import BoundforError
 from tests.models.mode_fleets import GAITS, START_S, corpus_of, journey, journeys, rows_of, write_csv, write_geolife
 
 USERS = ["secret-a", "secret-b"]

@@ -25,8 +25,8 @@ from boundfor.models.serving import TripStart
 from boundfor.models.training import Run
 from boundfor.tracks.fix import pack
 from boundfor.tracks.ping import Ping
+from tests.engine.pings.rig import Rig, keyed
 from tests.models.mode_fleets import GAITS, START_S, corpus_of, journey, journeys
-from tests.stream.processors.pings.rig import Rig, keyed
 
 RELEASE = Path(__file__).parent / "mode-release-0.1"
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.ldrm import windows, without_moves
 from boundfor.cli.evaluate import evaluate
 from boundfor.cli.main import app
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import load_model, open_bundle
 from boundfor.models.following import FixRequests
 from boundfor.models.learner import Trial, train_bundle
@@ -26,10 +27,9 @@ from boundfor.models.next_cell.visits import APPROACH_FIXES, TRAIL, Visits
 from boundfor.models.report import html_report
 from boundfor.models.serving import TripStart
 from boundfor.models.training import Run
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.fix import PACKED, SIZE, pack
-from boundfor.tracks.geo import wrap_lon
-from boundfor.tracks.geohash import CELL_DEGREES, names
+from boundfor.tracks.geo.distances import wrap_lon
+from boundfor.tracks.geo.geohash import CELL_DEGREES, names
 from boundfor.tracks.trip import Trip
 from tests.feeds import T0
 from tests.models.cell_fleets import cab_trips, cell_bundle

@@ -12,7 +12,7 @@ from boundfor.models.destination.architectures import ARCHITECTURES, network_of
 from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.predictor import predictor_of
 from boundfor.models.serving import Forecasts, Requests, TripStart
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from tests.models.fleets import later_trips
 
 PORTO = (41.16, -8.61)

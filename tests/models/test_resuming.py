@@ -7,10 +7,10 @@ from itertools import count
 import pytest
 
 from boundfor.api.inputs import Inputs
+from boundfor.messages.errors import BoundforError
 from boundfor.models.exit_station.corpus import Corpus as Journeys
 from boundfor.models.learner import learner_of, train_bundle
 from boundfor.models.next_cell.visits import Visits
-from boundfor.tracks.errors import BoundforError
 from tests.models import fleets, mode_fleets
 from tests.transit import commuters
 

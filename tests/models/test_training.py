@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from boundfor.cli.main import app
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import load_predictor, load_streets
 from boundfor.models.destination.architectures import ARCHITECTURES, network_of
 from boundfor.models.destination.candidates import find_candidates
@@ -21,8 +22,7 @@ from boundfor.models.destination.scoring import Questions, requests_for, score_p
 from boundfor.models.destination.train import Recipe, plan_for
 from boundfor.models.learner import train_bundle
 from boundfor.models.training import Run
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m, wrap_lon
+from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 from boundfor.tracks.rules import Rules
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
 

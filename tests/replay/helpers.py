@@ -7,7 +7,7 @@ import numpy as np
 
 from boundfor.replay.files import read_fleet
 from boundfor.replay.reading import Reading
-from boundfor.tracks.geo import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.wire import Wire
 
 START = 1_720_864_800  # 2024-07-13 10:00:00 UTC

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from boundfor.cli.download import download
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 from tests.replay.helpers import PORTO_HEADER, START, porto_row, read, zipped
 
 ARCHIVE = zipped({"train.csv.zip": zipped({"train.csv": PORTO_HEADER + porto_row("1", "2", START, 3)})})

@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boundfor.api.inputs import Inputs
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.files import read_fleet
 from boundfor.replay.tables import delimited
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from tests.replay.helpers import START, read, save
 

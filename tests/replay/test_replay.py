@@ -12,12 +12,12 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.cli.replay import replay
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.producer import produce
 from boundfor.stream.kafka.provisioning import ensure_pings_topic
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.broker import running_broker
 from boundfor.stream.local.processes import free_port
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.wire import Wire
 from tests.replay.helpers import PORTO_HEADER, START, porto_row, read, save

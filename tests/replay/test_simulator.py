@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.simulator import simulate
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.geo import haversine_m
-from boundfor.tracks.streets import MIN_VEHICLES, StreetMap
+from boundfor.tracks.geo.distances import haversine_m
+from boundfor.tracks.geo.streets import MIN_VEHICLES, StreetMap
 from tests.replay.helpers import START, grid_city
 
 
@@ -32,7 +32,7 @@ def test_streets_lie_where_trips_went_at_the_speed_they_went(city):
 
 @pytest.mark.parametrize("batch_trips", [2000, 7])
 def test_only_what_several_vehicles_share_shows_however_often_one_drives_it(monkeypatch, batch_trips):
-    monkeypatch.setattr("boundfor.tracks.streets.BATCH_TRIPS", batch_trips)
+    monkeypatch.setattr("boundfor.tracks.geo.streets.BATCH_TRIPS", batch_trips)
     road = np.stack([np.linspace(42, 42.02, 17), np.full(17, -8.0)], axis=1)
     assert not len(StreetMap.learn([[road] * 30] * (MIN_VEHICLES - 1)))
     # One commuter starts beyond the others and ends half way along their road.

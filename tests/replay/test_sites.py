@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.sites import read_sites
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.site_file import SiteFile
-from boundfor.tracks.zones import read_zones
+from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.geo.zones import read_zones
 
 
 def written(folder, text, name="sites.csv"):

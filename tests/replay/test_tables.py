@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading import Reading
 from boundfor.replay.tables import delimited
 from boundfor.replay.tables.clock import Clock
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.ping import Ping
 from tests.replay.helpers import START, read, save
 

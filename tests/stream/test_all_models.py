@@ -11,9 +11,9 @@ from boundfor.messages import message_types
 from boundfor.stream.kafka.topics import Topics
 from tests.bundles import small_bundles
 from tests.deployment import wait_for
+from tests.engine.pings.rig import keyed
 from tests.feeds import drive
 from tests.models.mode_fleets import journeys, write_geolife
-from tests.stream.processors.pings.rig import keyed
 from tests.traffic import compare, predicted, run, traffic
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"

@@ -12,8 +12,8 @@ from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 from tests.deployment import wait_for
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import DAY_MS, T0, commutes
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import compare, run
 
 

@@ -3,7 +3,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from tests.feeds import DEGREE_M, T0, Seen, drive, ended, park
 
 MINUTE_MS = 60_000

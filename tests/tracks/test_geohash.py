@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boundfor.tracks.geohash import CELL_DEGREES, cell_of, centres, exists, names, wrapped
+from boundfor.tracks.geo.geohash import CELL_DEGREES, cell_of, centres, exists, names, wrapped
 
 
 def halving(lat, lon):

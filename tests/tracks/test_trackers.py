@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from boundfor.tracks.geo import haversine_m
+from boundfor.tracks.geo.distances import haversine_m
 from tests.feeds import DEGREE_M, T0, Seen, drive, ended, park
 
 HOUR_MS = 3_600_000

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boundfor.tracks.errors import BoundforError, UnusableError
+from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.wire import FIELDS, Wire
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from boundfor.tracks.errors import BoundforError
-from boundfor.tracks.zones import box_zone, read_zones
+from boundfor.messages.errors import BoundforError
+from boundfor.tracks.geo.zones import box_zone, read_zones
 
 
 def square(west, south, side=1):

@@ -8,9 +8,9 @@ from pathlib import Path
 import orjson
 
 import boundfor
-from boundfor.stream.processors.taps.processor import TapProcessor
-from boundfor.stream.runtime.changelog import HEAD, Changelog
-from boundfor.stream.runtime.state import Record
+from boundfor.engine.changelog import HEAD, Changelog
+from boundfor.engine.state import Record
+from boundfor.engine.taps.processor import TapProcessor
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.transit.tap import Tap, encode_tap
 

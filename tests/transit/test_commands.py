@@ -8,7 +8,7 @@ from rich.console import Console
 
 from boundfor.cli.live import LiveTable
 from boundfor.cli.predict import predict
-from boundfor.tracks.errors import BoundforError
+from boundfor.messages.errors import BoundforError
 from boundfor.tracks.transit.tap import encode_tap
 from tests.traffic import run
 from tests.transit.commuters import SCHEMAS, Rig, differences, journeys, keyed, taps_of, write_journeys

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.pacing import schedule
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.replay.transit.network import read_network
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
 from tests.transit.commuters import MONDAY, journeys, taps_of, write_journeys
 

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.transit.history import MAX_JOURNEY_S, MISSING, ROW, insert
 from boundfor.tracks.transit.riders import Riders
 from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap

@@ -11,6 +11,7 @@ import torch
 
 from benchmarks.robustness import synthetic
 from boundfor.cli.evaluate import evaluate
+from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import load_model, open_bundle
 from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.gcn_gru import GCNGRU, GRU, JOURNEYS
@@ -20,7 +21,6 @@ from boundfor.models.exit_station.tap_ins import Batch, Batches, local_time
 from boundfor.models.weights import stored_weights
 from boundfor.replay.reading import Reading
 from boundfor.replay.transit.journeys import TapFiles
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.transit.history import MAX_ROWS
 from boundfor.tracks.transit.network import StationNetwork
 from tests.transit.commuters import DAY, MONDAY, STATIONS, Rig, journeys, keyed, taps_of, train, write_journeys

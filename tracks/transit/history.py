@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 
 MAX_ROWS = 96
 HISTORY_DAYS = 180

@@ -8,7 +8,7 @@ import heapq
 import struct
 from typing import NamedTuple
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.transit.history import (
     DAY_S,
     HISTORY_DAYS,

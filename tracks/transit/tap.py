@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from boundfor.tracks.errors import UnusableError
+from boundfor.messages.errors import UnusableError
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.values import parse_id, parse_time_ms
 from boundfor.tracks.wire import message_of

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.replay.files import read_fleet
 from boundfor.replay.reading import Reading
-from boundfor.tracks.errors import BoundforError
 from boundfor.tracks.gtfs import Positions
 from boundfor.tracks.wire import Wire
 from tests.deployment import wait_for

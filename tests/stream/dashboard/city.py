@@ -4,8 +4,8 @@ import csv
 import time
 from functools import cache
 
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
-from tests.stream.processors.pings.rig import Rig, keyed
 
 HERE = 30.27, -97.74
 MARKUP = '<img src=x onerror="document.title=1"><b>a/b</b> {%2F?#&}'

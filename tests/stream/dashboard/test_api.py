@@ -19,11 +19,11 @@ from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.routes import PATHS
 from boundfor.stream.dashboard.server import make_app
 from boundfor.stream.kafka.topics import Topics
-from boundfor.tracks.site_file import SiteFile
-from boundfor.tracks.zones import box_zone
+from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.geo.zones import box_zone
+from tests.engine.pings.rig import Rig, keyed
 from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, bound, event, fare, write_sites
 from tests.stream.dashboard.test_board import fed, inbound, outputs, status
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import streets
 
 ODD_IDS = MARKUP, "..", "a\nb", "Émile", "100%"

@@ -12,8 +12,8 @@ from boundfor.stream.dashboard import trips
 from boundfor.stream.dashboard.answers import Workers
 from boundfor.stream.dashboard.board import STALE_S, Board
 from boundfor.stream.kafka.topics import Topics
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import T0, drive, park
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import traffic
 
 TIMEOUT_S = 1800

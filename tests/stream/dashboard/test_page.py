@@ -12,10 +12,10 @@ from boundfor.stream.local.processes import free_port
 from boundfor.tracks.ping import encode_ping
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
 from tests.stream.dashboard.browser import TIMEOUT_MS, chromium, dashboard, new_page
 from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, bound, event, fare, write_sites
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import run
 
 ZONES = {f"<b>Ward</b> {n}/6": (-97.84 + 0.025 * n, -97.815 + 0.025 * n) for n in range(6)}  # west and east

@@ -7,16 +7,16 @@ import orjson
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.server import make_app
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.processes import free_port
-from boundfor.tracks.errors import BoundforError
+from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
 from tests.stream.dashboard.browser import dashboard
-from tests.stream.processors.pings.rig import Rig, keyed
 from tests.traffic import run, streets
 
 TOKEN = "correct horse battery"

@@ -23,6 +23,7 @@ from confluent_kafka.admin import (
 )
 
 from boundfor.cli.options import KafkaOptions
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.connection import connected
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.kafka.topics import Topics
@@ -30,7 +31,6 @@ from boundfor.stream.local.broker import HOST, Node
 from boundfor.stream.local.jars import find_java, kafka_jars
 from boundfor.stream.local.processes import BOUNDFOR, child, free_port
 from boundfor.stream.web.fetching import basic
-from boundfor.tracks.errors import BoundforError
 from tests.certificates import PASSWORD, make_certificates
 from tests.deployment import Deployment, wait_for
 from tests.servers import serving

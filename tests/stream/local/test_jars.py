@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from boundfor.messages.errors import BoundforError
 from boundfor.stream.local import jars
 from boundfor.stream.local.jars import find_java
-from boundfor.tracks.errors import BoundforError
 
 MACOS_STUB = "The operation couldn't be completed. Unable to locate a Java Runtime."
 

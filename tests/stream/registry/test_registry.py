@@ -17,9 +17,9 @@ from google.type import latlng_pb2
 from hypothesis import given
 from hypothesis import strategies as st
 
+from boundfor.messages.errors import UnusableError
 from boundfor.stream.registry.schemas import Schemas
 from boundfor.stream.web.fetching import basic
-from boundfor.tracks.errors import UnusableError
 from boundfor.tracks.ping import Ping, encode_ping, message_of_ping
 from boundfor.tracks.wire import Wire
 from tests.deployment import wait_for

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from boundfor.engine.state import Moved, Record
 from boundfor.stream.runtime import input_buffer, merge
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.input_buffer import Fetched
-from boundfor.stream.runtime.state import Moved, Record
 from tests.stream.runtime.homes import NOW_MS, App, Message
 
 HOUR_MS = 3_600_000

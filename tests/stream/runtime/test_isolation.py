@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from boundfor.engine.state import PartitionState, Record
 from boundfor.stream.runtime.isolation import Isolation
-from boundfor.stream.runtime.state import PartitionState, Record
 
 
 class Fragile:

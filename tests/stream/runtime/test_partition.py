@@ -2,13 +2,13 @@
 
 import asyncio
 
+from boundfor.engine.pings.processor import PingProcessor
 from boundfor.models.bundle import SHIPPED, load_predictor
 from boundfor.stream.kafka.catalog import Catalog
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.kafka.transactions import Writer
 from boundfor.stream.monitoring.metrics import Metrics
-from boundfor.stream.processors.pings.processor import PingProcessor
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
 from boundfor.stream.settings import Settings

@@ -1,0 +1,53 @@
+"""What a worker needs to know of one kind of input. Batching, checkpoints and delivery are the same for all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+from boundfor.engine.changelog import Store
+from boundfor.engine.state import PartitionState, Record, Shared
+
+S = TypeVar("S", bound=PartitionState)
+
+
+class Processor(Protocol[S]):
+    """What comes out depends on the records of each partition, in order, and not on how they are batched."""
+
+    name: str  # of its input, as `Topics.route` knows it
+    held: str  # what its state is made of, as status and metrics call it
+    counted: list[str]  # the counts that its status always has
+    models: list[str]  # their names
+    timeout_ms: int  # the silence after which it ends what a vehicle or rider had begun
+
+    @property
+    def shared(self) -> Shared | None:
+        """Its copy of what all the workers share, if they share anything."""
+
+    def decode(self, record: Record) -> Any:
+        """The reason for a reject, or a tuple that begins with the vehicle or rider: an `Erasure`, or one with `ts_ms`.
+
+        It depends on the record alone. `process` calls it for records that are not yet decoded.
+        """
+
+    def samples(self) -> list[bytes]:
+        """Values that any sound processor can take."""
+
+    def new_state(self) -> S: ...
+
+    def store_of(self, state: S) -> Store: ...
+
+    def prepare(self, state: S) -> Iterator[None]:
+        """Work on a recovered state that is too slow for a poll. Other states are processed between its steps."""
+
+    def process(self, work: Sequence[tuple[S, Sequence[Record]]], present_ms: int = 0) -> None:
+        """Puts what the records lead to in each state's outbox. Called a few times a second, even with no records."""
+
+    def release(self, state: S) -> None:
+        """For a state that is being given up."""
+
+    def move_out(self, state: S, home_of: Callable[[str], int]) -> dict[int, bytes]:
+        """Takes out what belongs to other homes, by home. Each is given to `process` there, as `Moved`."""
+
+    def count_held(self, state: S) -> int: ...
+
+    def reports(self, state: S) -> dict[str, dict[str, Any]]:
+        """By kind of output, the fields of what is sent beside each status."""

@@ -1,0 +1,1 @@
+"""Where vehicles were told to go, and the events that follow."""

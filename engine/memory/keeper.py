@@ -1,0 +1,70 @@
+"""Which trips are remembered, from when, and until when."""
+
+import time
+from dataclasses import dataclass, field
+
+from boundfor.engine.fleet_state import FleetState
+from boundfor.engine.memory.own import OwnMemories
+from boundfor.engine.memory.shared import FleetMemory
+from boundfor.models.memory.record import remember
+from boundfor.tracks.clock import ABSENCE_MS, DAY_MS
+from boundfor.tracks.keeping import Keeping
+from boundfor.tracks.trip import Trip
+from boundfor.tracks.update import Update
+
+_SWEEP_MS = 3_600_000  # a sweep reads every vehicle
+_END_OF_TIME_MS = 2**62
+
+
+@dataclass(kw_only=True, eq=False)
+class PingState(FleetState):
+    items: OwnMemories = field(default_factory=OwnMemories)
+    memory_swept_ms: int = -_END_OF_TIME_MS  # not part of a checkpoint
+
+
+class Keeper:
+    def __init__(self, keeping: Keeping, timeout_ms: int, learns: bool, shares: bool) -> None:
+        """It `shares` only for a destination model. If it `learns` nothing, trips still expire and are erased."""
+        self.shared = FleetMemory(keeping.shares)
+        self._keeping, self._timeout_ms = keeping, timeout_ms
+        self.learns, self._shares = learns and keeping.history_days > 0, shares
+
+    def remember(self, state: PingState, trip: Trip, closed_ms: int | None, states: int) -> None:
+        """`closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
+
+        Only later pings draw on it, so a second replay learns nothing sooner than the first did.
+        """
+        end_ms = int(trip.ts_ms[-1])
+        if not self.learns or end_ms > 1000 * time.time() + ABSENCE_MS:  # on so wrong a clock, it would never expire
+            return
+        latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
+        if summary := remember(trip, min(closed_ms or latest_ms, latest_ms)):
+            state.items.add(trip.vehicle_id, summary, state.clock.now_ms, self._keeping.history_days * DAY_MS)
+            if self._shares:
+                self.shared.add(state, summary, state.clock.now_ms)
+            self._trim(state, states)
+
+    def note_start(self, state: PingState, update: Update, states: int) -> None:
+        """For a trip's first update. Live, silence would have ended the trip before a long gap by now.
+
+        In a file or a fast replay that one still awaits late pings, and is remembered all the same.
+        """
+        for trip in update.trip.awaiting() if self.learns else ():
+            if update.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
+                self.remember(state, trip, None, states)
+
+    def erase(self, state: PingState, vehicle_id: str) -> None:
+        state.items.erase(vehicle_id)
+        self.shared.erase(state, vehicle_id)
+
+    def sweep(self, state: PingState, states: int) -> None:
+        now_ms, days = state.clock.now_ms, self._keeping.history_days
+        if abs(now_ms - state.memory_swept_ms) >= _SWEEP_MS:
+            state.memory_swept_ms, before_ms = now_ms, now_ms - days * DAY_MS if days else _END_OF_TIME_MS
+            state.items.expire(before_ms)
+            self.shared.expire(state, before_ms)
+            self._trim(state, states)
+
+    def _trim(self, state: PingState, states: int) -> None:
+        if forgotten := state.items.trim(self._keeping.max_memory_mb * 1_000_000 // states):
+            state.counts["crowded_out"] += forgotten

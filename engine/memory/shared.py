@@ -1,0 +1,83 @@
+"""One process's copy of the fleet's memory, and the records by which workers share it.
+
+Each home writes its vehicles' latest trips to its own partition of a compacted topic, and deletes the oldest past its
+share of the size. A process takes a partition from the topic while another worker writes it, and from the trips as they
+end while it writes it itself. When it stops writing one, as in a rollback, it drops that part and reads it again.
+
+    key     `record.key_of` the trip: a digest of the vehicle's id, and the start time
+    value   `_HEAD`, then the trip as `models.memory.record` packs it; null once it is deleted
+"""
+
+import struct
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
+
+from boundfor.engine.state import SHARED, Items, PartitionState
+from boundfor.models.memory import record
+from boundfor.models.memory.shared import SharedMemory
+
+FORMAT = 1
+_HEAD = struct.Struct("<Bq")  # FORMAT, and when the trip was heard of, on its partition's clock
+_FULL = 0.93  # of the trips that fit: the rest is room for deleted ones, which are cleared out in bulk
+
+
+class FleetMemory:
+    def __init__(self, in_use: bool) -> None:
+        """Out of use it holds no trips, but still knows which the topic has, in order to delete them."""
+        self.trips = SharedMemory() if in_use else None
+        self.written: set[int] = set()
+        self.turns = 0
+        self._parts: defaultdict[int, OrderedDict[bytes, int]] = defaultdict(OrderedDict)  # key: heard; oldest first
+
+    def add(self, state: PartitionState, trip: bytes, heard_ms: int) -> None:
+        part, key = self._parts[state.number], record.key_of(trip)
+        if self.trips is not None and key not in part:
+            while len(part) >= max(1, _FULL * self.trips.max_trips // state.homes):
+                self._delete(state, [next(iter(part))])
+            part[key] = heard_ms
+            self.trips.add(trip)
+            state.outbox[SHARED].append((key, _HEAD.pack(FORMAT, heard_ms) + trip))
+
+    def erase(self, state: PartitionState, vehicle_id: str) -> None:
+        digest = record.digest(vehicle_id).tobytes()
+        self._delete(state, [key for key in self._parts[state.number] if key.startswith(digest)])
+
+    def expire(self, state: PartitionState, before_ms: int) -> None:
+        part = self._parts[state.number]
+        self._delete(state, [key for key, heard_ms in part.items() if heard_ms < before_ms or self.trips is None])
+
+    def take_over(self, number: int, items: Items) -> None:
+        self.replace(number, items)
+        self.written.add(number)
+        self.turns += 1
+
+    def release(self, number: int) -> None:
+        self.replace(number, {})
+        self.written.discard(number)
+        self.turns += 1
+
+    def replace(self, number: int, items: Items) -> None:
+        part = self._parts[number]
+        self._discard(number, [key for key in part if not items.get(key)])
+        self.update(number, {key: value for key, value in items.items() if value and key not in part})
+
+    def update(self, number: int, items: Items) -> None:
+        """A trip that a later boundfor wrote, during an upgrade, is not used."""
+        self._discard(number, items)
+        for key, value in items.items():
+            if value and len(value) >= _HEAD.size:
+                (stored_format, self._parts[number][key]), trip = _HEAD.unpack_from(value), value[_HEAD.size :]
+                readable = stored_format == FORMAT and len(trip) == record.SIZE and trip[0] == record.FORMAT
+                if self.trips is not None and readable:
+                    self.trips.add(trip)
+
+    def _delete(self, state: PartitionState, keys: list[bytes]) -> None:
+        self._discard(state.number, keys)
+        for key in keys:
+            state.outbox[SHARED].append((key, None))
+
+    def _discard(self, number: int, keys: Iterable[bytes]) -> None:
+        part = self._parts[number]
+        for key in keys:
+            if part.pop(key, None) is not None and self.trips is not None:
+                self.trips.discard(key)

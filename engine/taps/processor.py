@@ -1,0 +1,155 @@
+"""The processor of taps. Records in, messages out, with no Kafka, for the worker and for `predict`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from boundfor.engine.rejects import reject_message
+from boundfor.engine.state import Erasure, PartitionState, Record
+from boundfor.engine.taps.store import RiderStore
+from boundfor.messages.errors import UnusableError
+from boundfor.tracks.keeping import Keeping
+from boundfor.tracks.ping import seconds
+from boundfor.tracks.transit.history import MIN_JOURNEY_S, UNKNOWN
+from boundfor.tracks.transit.riders import Placed, Riders
+from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
+from boundfor.tracks.trip_record import SCHEMA, trip_digest
+from boundfor.tracks.values import parse_id
+
+if TYPE_CHECKING:
+    from boundfor.models.exit_station.predictor import Answer, ExitPredictor
+
+_SWEEP_MS = 3_600_000  # a sweep reads every rider
+_MAX_KEY_BYTES = 1024
+_SAMPLE_MS = 1_400_000_000_000
+
+
+@dataclass(kw_only=True, eq=False)
+class RiderState(PartitionState):
+    riders: Riders
+    # Not part of a checkpoint:
+    waiting: list[tuple[Tap, Placed]] = field(default_factory=list)  # to be answered or scored, in order
+    swept_ms: int = 0
+
+
+class TapProcessor:
+    """In each state's counts, taps = predictions + exits + erasures + rejects."""
+
+    name, held, timeout_ms, shared = "taps", "riders", _SWEEP_MS, None
+
+    def __init__(self, predictor: "ExitPredictor", keeping: Keeping) -> None:
+        self._predictor, self._keeping = predictor, keeping
+        self._known = frozenset(predictor.stations)
+        self.models = [predictor.name]
+        self.counted = ["taps", "predictions", "exits", "erasures", "rejects", "scored", "top1", "top3"]
+        self.counted += ["expired", "crowded_out"]
+        self._states = 0
+
+    def decode(self, record: Record) -> Tap | Erasure | str:
+        try:
+            if record.key and record.value is None:
+                return Erasure(parse_id(record.key.decode(errors="backslashreplace"), "rider_id"))
+            return decode_tap(record.value)
+        except UnusableError as error:
+            return error.reason
+
+    def samples(self) -> list[bytes]:
+        station = self._predictor.stations[0]
+        return [encode_tap(Tap("sample", _SAMPLE_MS + 600_000 * n, station, n % 2 == 0)) for n in range(4)]
+
+    def new_state(self) -> RiderState:
+        self._states += 1
+        return RiderState(riders=Riders(self._keeping.history_days))
+
+    def store_of(self, state: RiderState) -> RiderStore:
+        return RiderStore(state.riders)
+
+    def prepare(self, state: RiderState) -> Iterator[None]:
+        return iter(())
+
+    def process(self, work: Sequence[tuple[RiderState, Sequence[Record]]], present_ms: int = 0) -> None:
+        for state, records in work:
+            for record in records:
+                state.counts[self._read(state, record, present_ms)] += 1
+            state.counts["taps"] += len(records)
+            self._answer(state)
+            if state.clock.now_ms - state.swept_ms >= _SWEEP_MS:
+                state.swept_ms = state.clock.now_ms
+                state.counts["expired"] += state.riders.expire(state.clock.now_ms // 1000)
+            state.counts["crowded_out"] += state.riders.trim(max(1, self._keeping.max_riders // self._states))
+
+    def remember(self, state: RiderState, tap: Tap, heard_ms: int, present_ms: int) -> Placed:
+        """A station that no model has known is not kept by name, or bad input could use up the codes."""
+        stations, name = state.riders.stations, tap.station
+        code = stations.code(name) if name in self._known else stations.codes.get(name, UNKNOWN)
+        return state.riders.add(
+            tap.rider_id, tap.ts_ms // 1000, code, tap.entering, heard_ms // 1000, present_ms // 1000
+        )
+
+    def release(self, state: RiderState) -> None:
+        self._states -= 1
+        state.riders.held.clear()  # at once: a failure's traceback may keep the state while the next one is filled
+
+    def move_out(self, state: RiderState, home_of: Callable[[str], int]) -> dict[int, bytes]:
+        return {}  # riders have always been at home
+
+    def count_held(self, state: RiderState) -> int:
+        return len(state.riders.held)
+
+    def reports(self, state: RiderState) -> dict[str, dict[str, Any]]:
+        return {}
+
+    def _read(self, state: RiderState, record: Record, present_ms: int) -> str:
+        """Returns what the record counts as."""
+        decoded, heard_ms, tap = record.decoded or self.decode(record), state.clock.now_ms, None
+        if type(decoded) is Erasure:
+            self._answer(state)
+            state.riders.erase(decoded.name)
+            return "erasures"
+        try:
+            if type(decoded) is not Tap:
+                raise UnusableError(str(decoded))
+            tap = decoded
+            if record.timestamp > heard_ms or state.clock.leap_ms:
+                heard_ms = state.clock.observe(record.timestamp, tap.rider_id, present_ms)
+            placed = self.remember(state, tap, heard_ms, present_ms)
+            if not placed.row.origin:
+                raise UnusableError("no_tap_in")  # but it is kept, should its tap-in still come
+        except UnusableError as error:
+            state.reasons[error.reason] += 1
+            key = tap.rider_id.encode() if tap else record.key and record.key[:_MAX_KEY_BYTES]
+            state.outbox["rejects"].append((key, reject_message(record, error.reason, tap.run if tap else None)))
+            return "rejects"
+        state.waiting.append((tap, placed))
+        return "predictions" if tap.entering else "exits"
+
+    def _answer(self, state: RiderState) -> None:
+        riders, waiting, state.waiting = state.riders, state.waiting, []
+        answers = self._predictor.predict([placed for tap, placed in waiting if tap.entering], riders.stations)
+        for tap, (row, _) in waiting:
+            if tap.entering:
+                answer = next(answers)
+                riders.swap_guess(tap.rider_id, row.ts, tuple(map(riders.stations.code, answer.stations[:3])))
+                state.outbox["exit_stations"].append((tap.rider_id.encode(), self._message(tap, answer)))
+            elif (guess := riders.swap_guess(tap.rider_id))[0] != row.ts:
+                riders.swap_guess(tap.rider_id, guess[0], tuple(guess[1]))  # it awaits another tap-out
+            elif row.seconds >= MIN_JOURNEY_S:
+                hits = [code == row.destination for code in guess[1]]
+                state.counts.update(scored=1, top1=int(hits[0]), top3=sum(hits))
+
+    def _message(self, tap: Tap, answer: "Answer") -> bytes:
+        candidates = zip(answer.stations, answer.probabilities, strict=True)
+        message = {
+            "schema": SCHEMA,
+            "id": f"{trip_digest(tap.rider_id, tap.station)}-{tap.ts_ms}",
+            "rider_id": tap.rider_id,
+            "ts": seconds(tap.ts_ms),
+            "station": tap.station,
+            "station_known": tap.station in self._known,
+            "journeys": answer.journeys,
+            "candidates": [{"station": name, "probability": chance} for name, chance in candidates],
+            "model": self._predictor.name,
+        }
+        return orjson.dumps(message if tap.run is None else message | {"run": tap.run})

@@ -1,1 +1,0 @@
-"""Records in, messages out. Nothing below here knows Kafka."""

@@ -1,0 +1,1 @@
+"""Places on the Earth: distances, cells, sites, zones and streets."""
