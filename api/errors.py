@@ -35,5 +35,6 @@ def _field(pair: str) -> str:
 
 
 def _keyword(option: re.Match[str]) -> str:
-    name, value = _RENAMED.get(option[1], option[1].replace("-", "_")), option[2]
+    name = _RENAMED.get(option[1], option[1].replace("-", "_"))
+    value = option[2]
     return f"`{name}={value if value == 'NAME' else repr(value)}`" if value else f"`{name}`"

@@ -39,7 +39,8 @@ def evaluate(
     file to write, with tables and plots.
     """
     keywords: dict[str, Any] = dict(settings)
-    inputs, keeping = Inputs.of(data, keywords), take(Keeping, keywords)
+    inputs = Inputs.of(data, keywords)
+    keeping = take(Keeping, keywords)
     sites = SiteSettings.of(keywords)
     refuse_rest(keywords, "evaluate()")
     page, outlines = (Path(path).expanduser() if path else None for path in (report, zones))
@@ -83,9 +84,11 @@ def score(
         raise BoundforError(f"--report takes an .html file in a folder that exists, not {report}")
     if report:
         check_writable(report, "--report")
-    bundles, outlines = [open_bundle(path) for path in models or (SHIPPED,)], read_zones(zones) if zones else None
+    bundles = [open_bundle(path) for path in models or (SHIPPED,)]
+    outlines = read_zones(zones) if zones else None
     findings: dict[str, Findings] = {}
-    sources, replay = [], None
+    sources = []
+    replay = None
     if sites.sites:  # first, so that a bad file is refused at once
         if skip_seen:
             raise BoundforError("--sites scores every trip given, so it cannot go with --skip-seen")

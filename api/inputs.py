@@ -64,14 +64,17 @@ class Inputs:
     worded: Callable[[str], str] = str  # puts a message that names options in its reader's words
 
     def __post_init__(self) -> None:
-        self.paths, self.skipped = list(dict.fromkeys(self.paths)), Counter[str]()
+        self.paths = list(dict.fromkeys(self.paths))
+        self.skipped = Counter[str]()
         self.timezone = str(self.reading().zone or "UTC")
 
     @classmethod
     def of(cls, sources: Sources, keywords: dict[str, Any]) -> Self:
         """Removes the keywords that it uses."""
-        files, rules = take(FileSettings, keywords), take(GivenRules, keywords)
-        fields, trip_when = keywords.pop("fields", {}), keywords.pop("trip_when", None)
+        files = take(FileSettings, keywords)
+        rules = take(GivenRules, keywords)
+        fields = keywords.pop("fields", {})
+        trip_when = keywords.pop("trip_when", None)
         return cls(paths_of(sources), files, fields, trip_when, rules, in_python_words)
 
     def advise(self, sentence: str) -> None:

@@ -48,7 +48,8 @@ def predict(
     from boundfor.api.tables import table_of  # pyarrow is slow to load
 
     keywords: dict[str, Any] = dict(settings)
-    inputs, keeping = Inputs.of(data, keywords), take(Keeping, keywords)
+    inputs = Inputs.of(data, keywords)
+    keeping = take(Keeping, keywords)
     sites = SiteSettings.of(keywords)
     refuse_rest(keywords, "predict()")
     answers = Answers(inputs, paths_of(models), topic, paths_of(history, "history"), keeping, sites)
@@ -81,7 +82,8 @@ class Answers:
                 raise BoundforError(
                     f"{paths[0]} holds journeys or taps: give a --model from `boundfor train {TAPS_TASK}`"
                 )
-            wire, values = Wire(), taps.values(paths[0]) if len(paths) == 1 else None
+            wire = Wire()
+            values = taps.values(paths[0]) if len(paths) == 1 else None
             values = values or map(encode_tap, taps.read(paths))
         else:
             wire = inputs.wire()
@@ -92,7 +94,8 @@ class Answers:
             self._reading = inputs.reading(wire)
             values = (encode_ping(ping, "engaged") for ping in read_fleet(paths, self._reading))
             wire = Wire(trip_when=inputs.trip_when and "engaged")
-        self._inputs, self._values = inputs, values
+        self._inputs = inputs
+        self._values = values
         self._runner = runner = Runner(
             bundles, of_taps, wire, inputs.rules, keeping, sites.dispatch(bundles, inputs.files.encoding)
         )
@@ -105,7 +108,8 @@ class Answers:
 
     def messages(self, every_ping: bool, close: bool) -> Iterator[bytes]:
         """As JSON. They can be read once."""
-        runner, kind = self._runner, self._kind
+        runner = self._runner
+        kind = self._kind
         if kind in runner.answers and not (every_ping or close) and self._reading:
             self._values = chain(list(islice(self._values, 1)), self._values)  # which shows the format
             if self._reading.polylines:  # they are under way, so where they stop is no destination
@@ -128,7 +132,8 @@ class Answers:
         if self._runner.of_taps:
             outcomes = ", ".join(f"{counts[name]:,} {name}" for name in ("predictions", "exits", "rejects"))
             return f"{counts['taps']:,} taps: {outcomes}"
-        pings, rejects = counts["pings"], counts["rejects"]
+        pings = counts["pings"]
+        rejects = counts["rejects"]
         used = min(counts[self._runner.answers[0]], pings - rejects)
         return f"{pings:,} pings: {used:,} used, {pings - rejects - used:,} thinned, {rejects:,} rejected"
 

@@ -35,15 +35,18 @@ class Session:
         self, models: Models | None = None, *, topics: Sequence[str] = (), **settings: Unpack[SessionKeywords]
     ) -> None:
         keywords: dict[str, Any] = dict(settings)
-        fields, trip_when = keywords.pop("fields", {}), keywords.pop("trip_when", None)
-        given, keeping = take(GivenRules, keywords), take(Keeping, keywords)
+        fields = keywords.pop("fields", {})
+        trip_when = keywords.pop("trip_when", None)
+        given = take(GivenRules, keywords)
+        keeping = take(Keeping, keywords)
         sites = SiteSettings.of(keywords)
         refuse_rest(keywords, "Session()")
         bundles = open_bundles(paths_of(models))
         if TAPS_TASK in bundles and len(bundles) > 1:
             raise BoundforError(f"a session reads pings or taps, not both: give the {TAPS_TASK} model its own")
         rules, trip_when = with_remembered(bundles.values(), given, trip_when)
-        wire, dispatch = Wire(fields, trip_when), sites.dispatch(bundles)
+        wire = Wire(fields, trip_when)
+        dispatch = sites.dispatch(bundles)
         self._runner = runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping, dispatch)
         named = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
         self._kinds = [runner.kind_of(topic, "--topics") for topic in named] or runner.answers
@@ -58,7 +61,8 @@ class Session:
         if hasattr(pings, "columns"):
             raise BoundforError("feed takes dicts: give a table's rows as dicts, or the table to `boundfor predict`")
         listed = [pings] if isinstance(pings, Mapping | Message | bytes | str) else pings
-        values, known = [_json(ping) for ping in listed], self.rejected  # first, so that a failure changes nothing
+        values = [_json(ping) for ping in listed]
+        known = self.rejected  # first, so that a failure changes nothing
         answers = self._decoded(self._runner.run(values, self._kinds))
         if (new := self.rejected.keys() - known) and "rejects" not in self._kinds:
             warnings.warn(f"some input was rejected: {', '.join(sorted(new))}. See Session.rejected", stacklevel=3)

@@ -35,7 +35,9 @@ class SiteScore:
 
     def __init__(self, sent: Iterable[Sent]) -> None:
         """`sent` has each batch's messages of `KINDS`, in that order."""
-        self._counts, self._named_at, self._notices_s = Counter[str](), list[float](), list[float]()
+        self._counts = Counter[str]()
+        self._named_at = list[float]()
+        self._notices_s = list[float]()
         self._bins = [[0, 0.0, 0] for _ in _BINS[1:]]  # sites named, their probabilities, those that were right
         said = defaultdict[tuple[object, ...], list[dict[str, Any]]](list)
         for kind, values in sent:
@@ -44,12 +46,16 @@ class SiteScore:
                 if kind != "trips":
                     said[key].append({name: message.get(name) for name in ("ts", "sites", "type", "site")})
                     continue
-                messages, end = said.pop(key, []), message["end_ts"]
+                messages = said.pop(key, [])
+                end = message["end_ts"]
                 if message["reason"] in ARRIVALS:
                     self._add(message, [each for each in messages if each["ts"] <= end or each["type"]])
 
     def _add(self, trip: dict[str, Any], messages: list[dict[str, Any]]) -> None:
-        site, start, end, right_since = trip["end_site"], trip["start_ts"], trip["end_ts"], None
+        site = trip["end_site"]
+        start = trip["start_ts"]
+        end = trip["end_ts"]
+        right_since = None
         self._counts.update(trips=1, trips_to_a_site=bool(site))
         for message in messages:
             if message["type"]:
@@ -67,7 +73,8 @@ class SiteScore:
             self._named_at.append((right_since - start) / (end - start) if right_since and end > start else 1)
 
     def as_json(self) -> dict[str, Any]:
-        counts, notices_s = self._counts, self._notices_s
+        counts = self._counts
+        notices_s = self._notices_s
 
         def share(count: int, of: str) -> float | None:
             return count / counts[of] if counts[of] else None

@@ -16,7 +16,8 @@ _PYTHON = {inspect.BoolType: bool, inspect.IntType: int, inspect.FloatType: floa
 
 
 def table_of(kind: type[Message], messages: Iterator[bytes]) -> Any:
-    row, batches = _arrow_type(inspect.type_info(kind)), []
+    row = _arrow_type(inspect.type_info(kind))
+    batches = []
     while some := list(islice(messages, _BATCH)):
         batches.append(pa.RecordBatch.from_struct_array(pa.array(list(map(orjson.loads, some)), row)))
     return pa.Table.from_batches(batches, pa.schema(row)).combine_chunks()

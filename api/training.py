@@ -23,8 +23,10 @@ def train(task: str, data: Sources, *, out: AnyPath, **settings: Unpack[TrainKey
     """
     from boundfor.models.learner import learner_of  # torch takes seconds to load
 
-    learner, keywords = learner_of(task), dict[str, Any](settings)
-    inputs, recipe = Inputs.of(data, keywords), take(learner.recipe, keywords)
+    learner = learner_of(task)
+    keywords = dict[str, Any](settings)
+    inputs = Inputs.of(data, keywords)
+    recipe = take(learner.recipe, keywords)
     own = {}
     for option in own_options(learner.gather):
         if (value := keywords.pop(option.name, None)) is not None:

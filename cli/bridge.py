@@ -56,7 +56,8 @@ def http(
     token_file
         Holds the password that senders must give, and is made if it is missing. Or set BOUNDFOR_BRIDGE_TOKEN.
     """
-    access, decoder = Access(name="bridge", host=host, token=token_of(token_file, "BOUNDFOR_BRIDGE_TOKEN")), wire.wire()
+    access = Access(name="bridge", host=host, token=token_of(token_file, "BOUNDFOR_BRIDGE_TOKEN"))
+    decoder = wire.wire()
     _run(kafka, topics, lambda sink: serve(sink, decoder, access, port))
 
 
@@ -145,7 +146,9 @@ def gtfs_rt(
         A file that holds that header's value. Or set BOUNDFOR_FEED_KEY.
     """
     url_of(url, "the feed")
-    positions, decoder, key = Positions(), wire.wire(), (secret_of(key_file, "BOUNDFOR_FEED_KEY") or "").strip()
+    positions = Positions()
+    decoder = wire.wire()
+    key = (secret_of(key_file, "BOUNDFOR_FEED_KEY") or "").strip()
     if bool(key) != bool(key_header) or not re.fullmatch(r"[\w-]*", key_header or "") or not key.isprintable():
         raise BoundforError("give a header's name with --key-header, and its value in BOUNDFOR_FEED_KEY or --key-file")
     headers = {key_header: key} if key_header else {}
@@ -154,7 +157,8 @@ def gtfs_rt(
 
 def _run(kafka: KafkaOptions, topics: TopicOptions, work: Callable[[Sink], Awaitable[None]]) -> None:
     """Until Ctrl-C or SIGTERM."""
-    client, names = kafka.client(), topics.topics()
+    client = kafka.client()
+    names = topics.topics()
 
     async def run() -> None:
         await ensure_pings_topic(client, names)

@@ -63,7 +63,8 @@ def dashboard(
     """
     token = token_of(token_file, "BOUNDFOR_DASHBOARD_TOKEN")
     timeout_s = timeout_s or remembered(map(open_bundle, model or ()), "timeout_s") or Rules.timeout_s
-    guard, feed = Guard(host=host, token=token, tiles=tiles), Feed(kafka.client(), topics.topics(), timeout_s)
+    guard = Guard(host=host, token=token, tiles=tiles)
+    feed = Feed(kafka.client(), topics.topics(), timeout_s)
     bundles = [(path, open_bundle(path)) for path in model or ()]
     bundle = next((path for path, each in bundles if each.task == "destination" and not each.is_place_free), SHIPPED)
     places = Places(read_zones(zones) if zones else [], _watched(sites) if sites else None)

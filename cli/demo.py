@@ -51,7 +51,8 @@ def demo(
     title = f"Predictions for {file.name}" if file else f"Predictions for {vehicles} SIMULATED cabs"
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-"))), free_port()
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-")))
+        port = free_port()
         common = ["--brokers", f"{HOST}:{port}", *(["--model", str(model)] if model else [])]
         page_port = free_port()  # the dashboard starts first, to be listening by the time its address is printed
         children = {"dashboard": _start(stack, "dashboard", [*common, "--port", str(page_port)], folder)}
@@ -82,7 +83,9 @@ def _start(stack: ExitStack, name: str, options: list[str], folder: Path) -> Chi
 
 class _Watch:
     def __init__(self, children: dict[str, Child], folder: Path, seconds: float | None) -> None:
-        self._children, self._folder, self._seconds = children, folder, seconds
+        self._children = children
+        self._folder = folder
+        self._seconds = seconds
         self.count = 0
         self._first_at = self._busy_at = time.monotonic()
 

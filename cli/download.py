@@ -50,7 +50,8 @@ class _Bar:
 
     def __init__(self, progress: Progress) -> None:
         self.total = 0
-        self._progress, self._task = progress, progress.add_task("", total=None)
+        self._progress = progress
+        self._task = progress.add_task("", total=None)
 
     def update(self, size: int) -> None:
         self._progress.update(self._task, advance=size, total=self.total or None)

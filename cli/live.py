@@ -21,7 +21,8 @@ _RATE_S = 5
 
 class LiveTable:
     def __init__(self, title: str) -> None:
-        self.title, self.count = title, 0
+        self.title = title
+        self.count = 0
         self._latest: dict[str, Fields] = {}
         self._counts = deque([(time.monotonic(), 0)])
 
@@ -42,7 +43,8 @@ class LiveTable:
         self._latest = dict(list(self._latest.items())[-_MAX_ROWS:])
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        (since, before), (now, _) = self._counts[0], self._counts[-1]
+        (since, before) = self._counts[0]
+        (now, _) = self._counts[-1]
         rate = (self.count - before) / max(now - since, 1)
         yield Text(f"{_printable(self.title)}: {self.count:,} messages, {rate:,.0f} a second", style="bold")
         latest = list(self._latest.items())[-max(1, console.height - 5) :]
@@ -50,7 +52,8 @@ class LiveTable:
         if not messages:
             yield Text("Waiting for the first one...", style="dim")
             return
-        rows, table = _rows(messages), Table(box=None, header_style="bold cyan", pad_edge=False)
+        rows = _rows(messages)
+        table = Table(box=None, header_style="bold cyan", pad_edge=False)
         for name in rows[0]:
             table.add_column(Text(_printable(name)), no_wrap=True, max_width=40)
         for row in rows:

@@ -34,7 +34,8 @@ class _Calm(logging.Filter):
             return True
         if any(text in record.getMessage() for text in _ROUTINE):
             return False
-        source, now = (record.pathname, record.lineno), time.monotonic()
+        source = (record.pathname, record.lineno)
+        now = time.monotonic()
         if now - self._last.get(source, now - 10) < 10:
             return False
         self._last[source] = now

@@ -113,7 +113,8 @@ class KafkaOptions:
             if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
                 raise BoundforError(f"--brokers takes HOST:PORT, not {server!r}")
         client: dict[str, Any] = {"bootstrap_servers": servers}
-        login, tls = self._login(), self.tls or self.tls_ca or self.tls_cert or self.tls_key
+        login = self._login()
+        tls = self.tls or self.tls_ca or self.tls_cert or self.tls_key
         if tls or (login and not self.sasl_without_tls):
             client |= {"security_protocol": "SSL", "ssl_context": self._ssl_context()}
         if login:

@@ -79,7 +79,8 @@ def replay(
     quiet
         Print nothing but errors.
     """
-    pace, cadence_ms = _speed(speed), _cadence_ms(cadence) if cadence else None
+    pace = _speed(speed)
+    cadence_ms = _cadence_ms(cadence) if cadence else None
     if bool(paths) == bool(simulate):
         raise BoundforError("replay takes either files or --simulate VEHICLES")
     for path in paths:
@@ -93,7 +94,9 @@ def replay(
     if cadence and source == "taps":
         raise BoundforError("--cadence is for pings: taps go out as they were made")
     progress = _Progress(inputs.reading(wire.wire() if source == "pings" else None, limit=limit), source)
-    client, names, run = kafka.client(), topics.topics(), new_run()
+    client = kafka.client()
+    names = topics.topics()
+    run = new_run()
     topic = names.route(source).input
     asyncio.run(ensure_pings_topic(client, names, source))
 

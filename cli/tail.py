@@ -55,7 +55,8 @@ async def show(
     go_on: Callable[[int], bool] | None = None,
 ) -> None:
     """Runs until `go_on` returns False. It is called a few times a second, with the number of messages so far."""
-    table, console = LiveTable(title), Console()
+    table = LiveTable(title)
+    console = Console()
     live = Live(table, console=console, auto_refresh=False) if sys.stdout.isatty() else None
     drawn_at = 0.0
     with live or nullcontext():

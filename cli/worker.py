@@ -101,7 +101,8 @@ def worker(
         http_port=http_port and http_port + number,
         schemas=schemas,
     )
-    bundles, outlines = open_bundles(model or ()), read_zones(zones) if zones else None
+    bundles = open_bundles(model or ())
+    outlines = read_zones(zones) if zones else None
     if zones and "destination" not in bundles:
         raise BoundforError("--zones needs a --model for destination")
     cutting, trip_when = with_remembered(bundles.values(), rules, wire.trip_when)
@@ -141,7 +142,8 @@ def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], ter
     from boundfor.stream.worker import run_worker
 
     start_logging(log_json)
-    log, status = logging.getLogger(__name__), 1
+    log = logging.getLogger(__name__)
+    status = 1
     try:
         uvloop.new_event_loop().run_until_complete(run_worker(settings, builders, terms))
         status = 0

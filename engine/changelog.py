@@ -56,7 +56,8 @@ class Store(Protocol):
 
 class Changelog:
     def __init__(self, state: PartitionState, store: Store) -> None:
-        self._state, self._store = state, store
+        self._state = state
+        self._store = store
         self._first_block = self._next_block = self._round_block = 0
         self._round: list[Hashable] = []  # items still to be written whole
         self._round_size = 0
@@ -67,14 +68,19 @@ class Changelog:
 
     def checkpoint(self, elapsed_s: float) -> list[Output]:
         """The records that bring the changelog up to date. All of them must commit, or none."""
-        state, store = self._state, self._store
+        state = self._state
+        store = self._store
         if not self._round:
-            self._round_block, self._round = self._next_block, store.keys()
-            self._round_size, self._bytes_owed, self._items_owed = len(self._round), min(0, self._bytes_owed), 0
+            self._round_block = self._next_block
+            self._round = store.keys()
+            self._round_size = len(self._round)
+            self._bytes_owed = min(0, self._bytes_owed)
+            self._items_owed = 0
         entries = bytearray()
         store.write_changes(entries)
         if store.stored_format != store.format:  # a whole round at once, so that no block of the old format is left
-            store.stored_format, self._items_owed = store.format, self._round_size
+            store.stored_format = store.format
+            self._items_owed = self._round_size
         self._continue_round(entries, elapsed_s)
 
         records = state.items.write_items() if state.items else []
@@ -100,7 +106,9 @@ class Changelog:
 
     def read_head(self, value: bytes) -> list[bytes]:
         """Begins to fill a new state. Returns the keys of the blocks to give to `read_block`, in order."""
-        state, store, head = self._state, self._store, orjson.loads(value)
+        state = self._state
+        store = self._store
+        head = orjson.loads(value)
         self.stored_format = head["format"]
         if self.stored_format == 1:
             cursors = [Cursor(topic, state.number, offset) for topic, offset in head["offsets"].items()]
@@ -114,9 +122,12 @@ class Changelog:
                 f"which would part vehicles from their state: go on with a new --app-id and --from latest"
             )
         self._first_block, self._next_block = head["blocks"]
-        state.cursors, state.mixed_ms = msgspec.convert(head["cursors"], list[Cursor]), head["mixed_ms"]
-        store.stored_format, state.clock = head["entries"], SilenceClock(**head["clock"])
-        state.counts, state.reasons = Counter(head["counts"]), Counter(head["reasons"])
+        state.cursors = msgspec.convert(head["cursors"], list[Cursor])
+        state.mixed_ms = head["mixed_ms"]
+        store.stored_format = head["entries"]
+        state.clock = SilenceClock(**head["clock"])
+        state.counts = Counter(head["counts"])
+        state.reasons = Counter(head["reasons"])
         store.facts = {name: head[name] for name in store.facts}
         return [_BLOCK % number for number in range(*head["blocks"])]
 

@@ -13,7 +13,8 @@ class Guesses(Fixes):
     def add(self, packed: bytes, origin_ms: int, cadence_ms: int, tick: int, afresh: bool) -> None:
         """Unless the model read the trip `afresh`, this tick is later than all those before it."""
         if self.data and (afresh or tick >= MAX_GUESSES):
-            tick_ms, last_ms = origin_ms + tick * cadence_ms, self[-1][0]
+            tick_ms = origin_ms + tick * cadence_ms
+            last_ms = self[-1][0]
             if last_ms >= tick_ms:  # a late ping has changed the answer
                 self.truncate(self.index(tick_ms))
             elif tick >= MAX_GUESSES and last_ms >= origin_ms:

@@ -13,7 +13,10 @@ class SilenceClock:
     """
 
     def __init__(self, now_ms: int = 0, leap_ms: int = 0, leap_key: str = "", waited_ms: int = 0) -> None:
-        self.now_ms, self.leap_ms, self.leap_key, self.waited_ms = now_ms, leap_ms, leap_key, waited_ms
+        self.now_ms = now_ms
+        self.leap_ms = leap_ms
+        self.leap_key = leap_key
+        self.waited_ms = waited_ms
         self.limit_ms: float = math.inf  # how far the slowest source has got
 
     def sure_ms(self) -> int:
@@ -32,7 +35,8 @@ class SilenceClock:
         key = name.encode()[:64].hex()
         if self.leap_ms and key != self.leap_key:
             self.now_ms = max(self.now_ms, min(record_ms, self.leap_ms))
-        self.leap_ms, self.leap_key = record_ms, key
+        self.leap_ms = record_ms
+        self.leap_key = key
         return record_ms
 
     def idle(self, elapsed_ms: int, timeout_ms: int) -> None:
@@ -43,9 +47,12 @@ class SilenceClock:
         if self.now_ms:
             self.now_ms += elapsed_ms
         if self.leap_ms:
-            self.leap_ms, self.waited_ms = self.leap_ms + elapsed_ms, self.waited_ms + elapsed_ms
+            self.leap_ms = self.leap_ms + elapsed_ms
+            self.waited_ms = self.waited_ms + elapsed_ms
             if self.waited_ms >= timeout_ms:
-                self.now_ms, self.leap_ms, self.waited_ms = max(self.now_ms, self.leap_ms), 0, 0
+                self.now_ms = max(self.now_ms, self.leap_ms)
+                self.leap_ms = 0
+                self.waited_ms = 0
 
     def facts(self) -> dict[str, int | str]:
         """What a checkpoint holds."""

@@ -99,5 +99,6 @@ class PartitionState:
         return sum(map(len, self.outbox.values()))
 
     def take_outbox(self) -> dict[str, list[Output]]:
-        outbox, self.outbox = self.outbox, defaultdict(list)
+        outbox = self.outbox
+        self.outbox = defaultdict(list)
         return outbox

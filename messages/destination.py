@@ -68,7 +68,10 @@ class Prediction(OfTrip, kw_only=True):
     due_ts: Time | None = None
 
     def row(self) -> dict[str, object]:
-        done, region, place, eta_s = self.completion, self.region, self.destination, self.eta_s
+        done = self.completion
+        region = self.region
+        place = self.destination
+        eta_s = self.eta_s
         site = f"{self.sites[0].probability:4.0%} {self.sites[0].name}" if self.sites else ""
         return {
             "vehicle": self.vehicle_id,

@@ -24,7 +24,8 @@ def estimate(
     The draws are always the same, so intervals of different rows and models are paired.
     """
     group = np.arange(values.shape[1]) if groups is None else np.unique(groups, return_inverse=True)[1]
-    rng, count = np.random.default_rng(0), group.max() + 1
+    rng = np.random.default_rng(0)
+    count = group.max() + 1
     sums = np.array([np.bincount(group, np.nan_to_num(row)) for row in values])
     sizes = np.array([np.bincount(group, ~np.isnan(row)) for row in values])
     order = values.argsort(axis=1) if median else None
@@ -34,7 +35,8 @@ def estimate(
         if order is None:
             rows = sums @ weights / np.where(total, total, np.nan)
         else:
-            each, middle = np.arange(len(values)), (weights[group[order]].cumsum(1) >= total[:, None] / 2).argmax(1)
+            each = np.arange(len(values))
+            middle = (weights[group[order]].cumsum(1) >= total[:, None] / 2).argmax(1)
             rows = values[each, order[each, middle]]
         return np.append(rows, rows.mean()) if overall else np.asarray(rows)
 

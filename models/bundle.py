@@ -75,7 +75,8 @@ def open_bundle(path: Path) -> Bundle:
         raise BoundforError(f"{path} is not a model bundle: {found}. `boundfor train` makes one")
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
-        newer, intact = manifest["format"] > FORMAT, manifest.get("checksum") == _checksum(manifest)
+        newer = manifest["format"] > FORMAT
+        intact = manifest.get("checksum") == _checksum(manifest)
     except (ValueError, TypeError, KeyError) as error:
         raise _damaged(path, f"{MANIFEST} cannot be read") from error
     if newer:
@@ -147,7 +148,8 @@ def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], pa
     manifest["checksum"] = _checksum(manifest)
 
     staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
-    new, old = staging / "new", staging / "old"
+    new = staging / "new"
+    old = staging / "old"
     try:
         new.mkdir()
         for name, content in files.items():

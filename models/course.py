@@ -6,7 +6,8 @@ from typing import Literal
 
 WARM_UP_STEPS = 50
 DECAY_SHARE = 0.7  # the learning rate falls to zero over this last part of the budget
-CHECK_STEPS, CHECK_GROWTH = 25, 1.08  # between two checks lie so many steps, or the steps so far grow so much
+CHECK_STEPS = 25
+CHECK_GROWTH = 1.08  # between two checks lie so many steps, or the steps so far grow so much
 GAIN = 0.003  # a score that falls by a smaller share than this has not improved
 PLATEAU_GROWTH = 1.6  # a plateau lasts until the steps have grown so much since the last improvement
 COOLING_SHARE = 0.5  # of the steps that led up to a plateau
@@ -50,8 +51,10 @@ class Course:
 
     @property
     def _improved_at(self) -> int:
-        at, level = 0, math.inf
+        at = 0
+        level = math.inf
         for steps, score in self.curve:
             if score < level * (1 - GAIN):
-                at, level = steps, score
+                at = steps
+                level = score
         return at

@@ -34,7 +34,9 @@ class FixRequests:
         and [requests, 2] the trip that each request is about, and how many of those fixes it knows.
         """
         trips: list[tuple[int, S]] = []
-        tracks, trip_of, asked = list[bytearray](), dict[int, int](), []
+        tracks = list[bytearray]()
+        trip_of = dict[int, int]()
+        asked = []
         for number, (slot, fixes) in enumerate(zip(self.slots, self.fixes, strict=True)):
             if (start := self.starts.get(number)) or slot not in trip_of:
                 trip_of[slot] = len(trips)

@@ -21,7 +21,8 @@ class WaveGRU(nn.Module):
 
     def forward(self, x: Tensor, sizes: list[int], before: Tensor | None = None) -> Tensor:
         """[items, inputs] -> [items, width]. No gradient reaches `before`, the state to go on from."""
-        inputs, weight = widened(self.input(x)), self.recurrent.weight
+        inputs = widened(self.input(x))
+        weight = self.recurrent.weight
         before = inputs.new_zeros(sizes[0], self.width) if before is None else before.detach()
         if not torch.is_grad_enabled():
             return _scan(inputs, weight, before, sizes)[0]
@@ -36,11 +37,15 @@ class WaveGRU(nn.Module):
 
 def _scan(gates: Tensor, weight: Tensor, state: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
     """The states, and what each step recalled of the one before. `gates` goes in as inputs and comes out activated."""
-    width, transposed, begin = weight.shape[1], weight.T, 0
+    width = weight.shape[1]
+    transposed = weight.T
+    begin = 0
     parts = [2 * width, width]
-    recalled, states = torch.empty_like(gates), gates.new_empty(len(gates), width)
+    recalled = torch.empty_like(gates)
+    states = gates.new_empty(len(gates), width)
     for size in sizes:
-        step, begin = slice(begin, begin + size), begin + size
+        step = slice(begin, begin + size)
+        begin = begin + size
         state = state[:size]
         recall_both, recall_new = torch.mm(state, transposed, out=recalled[step]).split_with_sizes(parts, 1)
         both, new = gates[step].split_with_sizes(parts, 1)
@@ -70,7 +75,8 @@ class _Scan(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
         gates, recalled, states, weight, before = ctx.saved_tensors
-        sizes, (reset, update, new) = ctx.sizes, gates.chunk(3, 1)
+        sizes = ctx.sizes
+        (reset, update, new) = gates.chunk(3, 1)
         previous = torch.cat([state[:size] for state, size in zip((before, *states.split(sizes)), sizes, strict=False)])
         by_new = (1 - update) * (1 - new * new)
         by_recall = by_new * reset
@@ -103,12 +109,14 @@ class SummedEmbedding(nn.Embedding):
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
-        ctx.rows, ctx.shape = rows, table.shape
+        ctx.rows = rows
+        ctx.shape = table.shape
         return functional.embedding_bag(rows, table.detach(), mode="sum")
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        grad, total = grads[0].contiguous(), grads[0].new_zeros(ctx.shape)
+        grad = grads[0].contiguous()
+        total = grads[0].new_zeros(ctx.shape)
         for rows in ctx.rows.T.contiguous():
             total.index_add_(0, rows, grad)
         return total, None

@@ -125,7 +125,8 @@ def train_bundle(
     trip_settings: dict[str, Any] | None = None,
 ) -> Bundle:
     """Checkpoints lie beside `out` until the bundle is written, so the same call resumes an interrupted run."""
-    learner, out = learner_of(task), out.resolve()
+    learner = learner_of(task)
+    out = out.resolve()
     run = Run(recipe, timezone, clock, out, _digest((examples, replace(recipe, name=None, credit=None), timezone)))
     facts, parts = learner.fit(examples, run)
     if verdict := facts.get("verdict"):

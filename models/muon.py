@@ -10,7 +10,8 @@ from torch.optim import Optimizer
 from boundfor.models.layers import has_bfloat16
 
 _MOMENTUM = 0.95
-_ITERATIONS, _QUINTIC = 5, (3.4445, -4.775, 2.0315)  # Newton-Schulz's, with Keller Jordan's coefficients
+_ITERATIONS = 5
+_QUINTIC = (3.4445, -4.775, 2.0315)  # Newton-Schulz's, with Keller Jordan's coefficients
 _ADAMW_RMS = 0.2  # steps are scaled to the size of AdamW's, so that one learning rate suits both
 
 
@@ -34,7 +35,8 @@ class Muon(Optimizer):
 def _orthogonalised(x: Tensor) -> Tensor:
     if len(x) > len(x.T):  # the smaller Gram matrix is the cheaper
         return _orthogonalised(x.T).T
-    x, (linear, cubic, quintic) = x / (x.norm() + 1e-12), _QUINTIC
+    x = x / (x.norm() + 1e-12)
+    (linear, cubic, quintic) = _QUINTIC
     x = x.bfloat16() if has_bfloat16(x) else x
     for _ in range(_ITERATIONS):
         gram = x @ x.T

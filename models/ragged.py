@@ -25,7 +25,8 @@ def chunks(items: NDArray[Any], size: int = 8192) -> list[NDArray[Any]]:
 
 def pieces(lengths: Ints, most: int) -> Iterator[slice]:
     """Runs of consecutive rows whose lengths add up to `most` or less. A longer row is a run of its own."""
-    ends, begin = lengths.cumsum(), 0
+    ends = lengths.cumsum()
+    begin = 0
     while begin < len(lengths):
         end = max(begin + 1, int(ends.searchsorted(ends[begin] - lengths[begin] + most, side="right")))
         yield slice(begin, end)

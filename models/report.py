@@ -161,7 +161,8 @@ def html_report(findings: Sequence[Findings], sources: Sequence[Sequence[str]] =
 
     `sources` has the sentences of `sources_of` for each of the findings.
     """
-    title, body = ", ".join(found.title for found in findings), []
+    title = ", ".join(found.title for found in findings)
+    body = []
     for found, read in zip_longest(findings, sources):
         sections = found.sections()
         verdicts = [section for section in sections if isinstance(section, Verdict)]

@@ -77,7 +77,9 @@ def fit(
     Each step's randomness comes from the seed and the step's number, so a resumed run ends as an unbroken one.
     """
     keep_freed_memory(block_mb=32)
-    seed, clock, checkpoint = plan.run.recipe.seed, plan.run.clock, plan.run.next_checkpoint()
+    seed = plan.run.recipe.seed
+    clock = plan.run.clock
+    checkpoint = plan.run.next_checkpoint()
     optimizers = _optimizers(module, plan)
     course, best = checkpoint.restore(module, optimizers) if checkpoint else (Course(), {})
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
@@ -85,7 +87,10 @@ def fit(
     if course.steps:
         console.print(f"{label}: resuming from step {course.steps:,}", markup=False, highlight=False)
     per_epoch = max(1, examples // plan.batch)
-    began, saved_at, told, order = clock() - course.seconds, course.seconds, course.seconds, None
+    began = clock() - course.seconds
+    saved_at = course.seconds
+    told = course.seconds
+    order = None
 
     def done() -> float:
         return max(course.steps / (per_epoch * plan.epochs), course.seconds / plan.seconds)
@@ -102,7 +107,8 @@ def fit(
                 group["lr"] = full_rate * rate
             rng = np.random.default_rng([seed, 2, course.steps])
             _step(module, optimizers, loss(order[place * plan.batch : (place + 1) * plan.batch], rng))
-            course.steps, course.seconds = course.steps + 1, clock() - began
+            course.steps = course.steps + 1
+            course.seconds = clock() - began
 
             # 2. Now and then, and at the end, the held-out score.
             if held_out and (course.check_is_due() or course.rate(done()) <= 0):
@@ -154,7 +160,8 @@ def _step(module: nn.Module, optimizers: list[Optimizer], loss: Tensor) -> None:
 
 def _optimizers(module: nn.Module, plan: Plan) -> list[Optimizer]:
     """Muon for the weight matrices between hidden layers, AdamW for all else."""
-    rate, decay = plan.learning_rate, plan.weight_decay
+    rate = plan.learning_rate
+    decay = plan.weight_decay
     tables = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Embedding)}
     embeddings, matrices, others = (list[Tensor]() for _ in range(3))
     for parameter in module.parameters():

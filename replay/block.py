@@ -32,7 +32,8 @@ class Block:
         times = np.asarray(ts_ms, np.int64)
         end = np.zeros(len(times), bool)
         end[-1:] = ends
-        owners, stated = np.empty(len(times), object), np.empty((len(times), 0))
+        owners = np.empty(len(times), object)
+        stated = np.empty((len(times), 0))
         owners.fill(owner)
         return cls(times, np.asarray(lat, np.float64), np.asarray(lon, np.float64), end, owners, stated)
 

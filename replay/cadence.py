@@ -37,7 +37,8 @@ def resample(pings: Iterable[Ping], cadence_ms: int) -> Iterator[Ping]:
     sweep_ms = -math.inf
     for ping in pings:
         if ping.ts_ms >= sweep_ms:
-            settled_ms, sweep_ms = ping.ts_ms - MAX_GAP_MS, ping.ts_ms + SWEEP_MS
+            settled_ms = ping.ts_ms - MAX_GAP_MS
+            sweep_ms = ping.ts_ms + SWEEP_MS
             for silent in [key for key, stretch in stretches.items() if stretch.last.ts_ms < settled_ms]:
                 stretches.pop(silent).close(out)
             out.sort(key=itemgetter(1))
@@ -60,7 +61,9 @@ def _advance(stretch: _Stretch | None, ping: Ping, cadence_ms: int, out: list[Pi
         out.append(ping)
         return _Stretch(ping, ping.ts_ms + cadence_ms) if placed else None
     last = stretch.last
-    elapsed_ms, north, east = ping.ts_ms - last.ts_ms, ping.lat - last.lat, (ping.lon - last.lon + 180) % 360 - 180
+    elapsed_ms = ping.ts_ms - last.ts_ms
+    north = ping.lat - last.lat
+    east = (ping.lon - last.lon + 180) % 360 - 180
     reach = (JITTER_M + Rules.max_speed_kmh * elapsed_ms / 3600) / METRES_PER_DEGREE
     near = placed and math.hypot(north, east * math.cos(math.radians(last.lat))) <= reach
     told = ping.going_to not in (None, last.going_to)
@@ -74,9 +77,11 @@ def _advance(stretch: _Stretch | None, ping: Ping, cadence_ms: int, out: list[Pi
     ticks_ms = range(stretch.next_tick_ms, ping.ts_ms, cadence_ms)
     for tick_ms in ticks_ms:
         along = (tick_ms - last.ts_ms) / elapsed_ms
-        lat, lon = last.lat + along * north, (last.lon + along * east + 180) % 360 - 180
+        lat = last.lat + along * north
+        lon = (last.lon + along * east + 180) % 360 - 180
         out.append(Ping(last.vehicle_id, tick_ms, round(lat, 7), round(lon, 7), *last[4:]))
-    stretch.last, stretch.last_sent = ping, False
+    stretch.last = ping
+    stretch.last_sent = False
     stretch.next_tick_ms += len(ticks_ms) * cadence_ms
     if stretch.next_tick_ms == ping.ts_ms:
         stretch.close(out)

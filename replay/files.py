@@ -80,7 +80,8 @@ def _fault(block: Block) -> str:
     """Why nearly all of these pings are impossible, if they are. Cleaning would reject them one by one."""
     outside = (abs(block.lat) > 90) | (abs(block.lon) > 180)
     if outside.sum() > 0.9 * np.count_nonzero(np.nan_to_num(block.lat)):
-        lat, lon = block.lat[outside][0], block.lon[outside][0]
+        lat = block.lat[outside][0]
+        lon = block.lon[outside][0]
         cure = "if they are projected, or NMEA's ddmm.mm, convert them to degrees (WGS 84)"
         cure = "if they are degrees times 1e7 or 1e6, divide them" if max(abs(lat), abs(lon)) > 2e7 else cure
         cure = "latitude and longitude seem to be swapped" if abs(lat) <= 180 and abs(lon) <= 90 else cure

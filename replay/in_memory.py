@@ -46,7 +46,8 @@ def _arrow(table: Any) -> Any:
     if not hasattr(table, "iloc"):
         return pa.table(table)
     levels = [name for name in table.index.names if name is not None and name not in table.columns]
-    frame, columns = table.reset_index(levels) if levels else table, []
+    frame = table.reset_index(levels) if levels else table
+    columns = []
     for _, column in frame.items():
         try:
             columns.append(pa.array(column, from_pandas=True))

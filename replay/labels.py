@@ -21,7 +21,8 @@ class LabelledWire(Wire):
         Wire({ours: yours for ours, yours in self.fields.items() if ours != "mode"})
 
     def read(self, message: Message, key: bytes | None = None) -> Ping:
-        ping, name = super().read(message, key), self.fields["mode"]
+        ping = super().read(message, key)
+        name = self.fields["mode"]
         inner: object = message
         for step in name.split("."):
             inner = inner.get(step) if isinstance(inner, dict) else None
@@ -54,7 +55,8 @@ class LabelledReading(Reading):
         }
         latest: dict[str, int] = {}  # the label that each vehicle's next ping may lengthen
         for ping in read_fleet(paths, self):
-            user, ts_ms = ping.vehicle_id, ping.ts_ms
+            user = ping.vehicle_id
+            ts_ms = ping.ts_ms
             if ping.meta and (mode := ping.meta.get("mode")):
                 if user in latest and (label := self.labels[latest[user]]).mode == mode:
                     self.labels[latest[user]] = Label(user, label.start_ms, ts_ms, mode)

@@ -40,13 +40,15 @@ def merge(blocks: Iterable[Block], run_pings: int = RUN_PINGS, page_pings: int =
 
 
 def _runs(blocks: Iterable[Block], run_pings: int) -> Iterator[list[Block]]:
-    held, pings = list[Block](), 0
+    held = list[Block]()
+    pings = 0
     for block in blocks:
         held.append(block)
         pings += len(block)
         if pings >= run_pings or len(held) >= RUN_BLOCKS:
             yield held
-            held, pings = [], 0
+            held = []
+            pings = 0
     yield from [held] if held else []
 
 

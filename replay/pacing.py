@@ -25,7 +25,10 @@ def schedule(pings: Iterable[Event], speed: float) -> Iterator[Due[Event]]:
         return
     open_trips: dict[tuple[object, ...], int] = {}  # when each was last heard, the longest silent first
     batch: list[Event] = []
-    played_ms, previous_ms, due_s, tidied_ms = 0, 0, 0.0, -math.inf
+    played_ms = 0
+    previous_ms = 0
+    due_s = 0.0
+    tidied_ms = -math.inf
     for ping in pings:
         if open_trips and ping.ts_ms - next(reversed(open_trips.values())) <= SILENCE_MS:
             played_ms += ping.ts_ms - previous_ms
@@ -39,7 +42,8 @@ def schedule(pings: Iterable[Event], speed: float) -> Iterator[Due[Event]]:
             open_trips[trip] = ping.ts_ms
         if played_ms / 1000 / speed - due_s >= BATCH_S or len(batch) == BATCH_PINGS:
             yield due_s, batch
-            due_s, batch = played_ms / 1000 / speed, []
+            due_s = played_ms / 1000 / speed
+            batch = []
         batch.append(ping)
     if batch:
         yield due_s, batch

@@ -61,7 +61,8 @@ async def produce(
 
 def _catching_up(batches: Iterable[Due[Event]], elapsed_s: Callable[[], float]) -> Iterator[Due[Event]]:
     """Joins batches that are overdue, so that a distant broker's round trip does not set the pace."""
-    held_s, held = 0.0, list[Event]()
+    held_s = 0.0
+    held = list[Event]()
     for due_s, pings in batches:
         if held and (due_s > elapsed_s() or len(held) >= BATCH_PINGS):
             yield held_s, held

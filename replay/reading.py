@@ -101,7 +101,8 @@ class Reading:
     def name_trip(self, trip_id: str, content: bytes, scope: str = "") -> str | None:
         """The id under which a whole trip goes out, or None for a repeat. Keeps two hashes a trip, not the trips."""
         name = f"{scope}\0{trip_id}\0".encode()
-        whole, key = _digest(name + content), _digest(name)
+        whole = _digest(name + content)
+        key = _digest(name)
         if whole in self._contents:
             self.skip("repeated_trip")
             return None

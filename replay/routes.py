@@ -11,11 +11,14 @@ from boundfor.messages.errors import BoundforError
 from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 from boundfor.tracks.geo.streets import StreetMap
 
-ORIGINS, ROUTES_AN_ORIGIN = 96, 24
+ORIGINS = 96
+ROUTES_AN_ORIGIN = 24
 SAMPLE_S = 5
-SHORTEST_M, USUAL_M = 500, 2500  # in a straight line
+SHORTEST_M = 500
+USUAL_M = 2500  # in a straight line
 WRONG_WAY_COST = 30
-STOP_EVERY_M, STOP_S = 1000, 20  # lights and queues
+STOP_EVERY_M = 1000
+STOP_S = 20  # lights and queues
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ def plan_routes(streets: StreetMap, rng: np.random.Generator) -> Routes:
 def _routes(streets: StreetMap, rng: np.random.Generator) -> list[NDArray[np.float64]]:
     lat, lon = streets.nodes.astype(np.float64).T
     start, end = streets.edges.astype(np.int32).T
-    trips, speed = streets.trips.astype(np.float64), streets.speed_m_s.astype(np.float64)
+    trips = streets.trips.astype(np.float64)
+    speed = streets.speed_m_s.astype(np.float64)
     cost = (haversine_m(lat[start], lon[start], lat[end], lon[end]) + 1) / np.sqrt(speed) / trips**0.3
     forwards = csr_array((cost, (start, end)), shape=(len(lat), len(lat)))
     graph = forwards + WRONG_WAY_COST * (forwards.T - forwards.T.multiply(forwards > 0))

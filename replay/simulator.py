@@ -42,7 +42,9 @@ class _Cabs:
     """The whole fleet in arrays. Cabs report in turn, spread evenly over each round of one cadence."""
 
     def __init__(self, routes: Routes, vehicles: int, rng: np.random.Generator, trips: int | None) -> None:
-        self.routes, self.rng, self.trips_left = routes, rng, trips
+        self.routes = routes
+        self.rng = rng
+        self.trips_left = trips
         self.fares = [0] * vehicles
         self.owner = np.empty(vehicles, object)
         self.route = np.zeros(vehicles, np.int64)
@@ -57,7 +59,8 @@ class _Cabs:
             if np.isinf(self.starts_ms).all():
                 return
             cabs = np.flatnonzero(self.starts_ms <= now_ms)
-            first, last = self.routes.first[self.route[cabs]], self.routes.last[self.route[cabs]]
+            first = self.routes.first[self.route[cabs]]
+            last = self.routes.last[self.route[cabs]]
             sample = np.minimum(first + (now_ms - self.starts_ms[cabs]) * self.pace[cabs] / (SAMPLE_S * 1000), last)
             lat, lon = self._measured(sample, last)
             stated = np.empty((len(cabs), 0))
@@ -71,7 +74,8 @@ class _Cabs:
         self, sample: NDArray[np.float64], last: NDArray[np.int64]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         before = sample.astype(np.int64)
-        here, there = self.routes.points[before], self.routes.points[np.minimum(before + 1, last)]
+        here = self.routes.points[before]
+        there = self.routes.points[np.minimum(before + 1, last)]
         lat, lon = (here + (sample - before)[:, None] * (there - here)).T
         north, east = self.rng.normal(0, NOISE_M / METRES_PER_DEGREE, (2, len(lat)))
         return (lat + north).round(7), wrap_lon(lon + east / np.cos(np.radians(lat))).round(7)
@@ -80,17 +84,16 @@ class _Cabs:
         self.starts_ms[cabs] = np.inf
         cabs = cabs[: self.trips_left]
         offers = self.rng.integers(len(self.routes.first), size=(OFFERS, len(cabs)))
-        here, there = (
-            self.routes.points[self.routes.last[self.route[cabs]]],
-            self.routes.points[self.routes.first[offers]],
-        )
+        here = self.routes.points[self.routes.last[self.route[cabs]]]
+        there = self.routes.points[self.routes.first[offers]]
         away_m = haversine_m(here[:, 0], here[:, 1], there[..., 0], there[..., 1])
         pause_ms = 1000 * (away_m.min(axis=0) / EMPTY_SPEED_M_S + self.rng.uniform(*PAUSE_S, len(cabs)))
         nearest = offers[away_m.argmin(axis=0), np.arange(len(cabs))]
         self._hire(cabs, nearest, now_ms + np.ceil(pause_ms / cadence_ms) * cadence_ms)
 
     def _hire(self, cabs: NDArray[np.int64], routes: NDArray[np.int64], starts_ms: NDArray[np.float64]) -> None:
-        self.route[cabs], self.starts_ms[cabs] = routes, starts_ms
+        self.route[cabs] = routes
+        self.starts_ms[cabs] = starts_ms
         self.pace[cabs] = self.rng.uniform(0.8, 1.2, len(cabs))
         if self.trips_left is not None:
             self.trips_left -= len(cabs)

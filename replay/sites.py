@@ -42,7 +42,8 @@ Row = tuple[str, str, str, Any]  # where it stands in the file, name, radius, an
 
 def read_sites(path: Path, reading: Reading | None = None) -> Sites:
     """One bad row refuses the file: a site that was quietly left out would never be announced."""
-    reading, found = Reading(encoding=reading.encoding) if reading else Reading(), dict[str, tuple[str, Site]]()
+    reading = Reading(encoding=reading.encoding) if reading else Reading()
+    found = dict[str, tuple[str, Site]]()
     for source in sources(path):
         with source.explained():
             rows = _features if is_geojson(source.start(reading.encoding)) else _table_rows

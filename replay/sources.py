@@ -23,7 +23,10 @@ from boundfor.messages.errors import BoundforError
 MAX_NESTING = 3
 MAX_LINE = 16 << 20
 HEAD = 4096
-GZIP, ZIP, EMPTY_ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06", b"PAR1"
+GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
+EMPTY_ZIP = b"PK\x05\x06"
+PARQUET = b"PAR1"
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gpx", ".plt"}
 # The Porto archives, UCI's and Kaggle's, also hold test trips that are cut short and would pass for whole ones.
 PORTO_TRIPS = "train.csv.zip"
@@ -83,7 +86,8 @@ class Source:
 
     def json_values(self, prefix: str, encoding: str) -> Iterator[object]:
         """One at a time, those at `prefix`: "item" is each member of an array."""
-        items, unfinished = ijson.sendable_list(), 0
+        items = ijson.sendable_list()
+        unfinished = 0
         parser = ijson.items_coro(items, prefix, multiple_values=True, use_float=True)
         try:
             with self.text(encoding) as text:

@@ -26,9 +26,12 @@ def walk(
     paths: Sequence[Path], reading: Reading, read: Callable[[Source], Iterator[Part]], what: str, others: str
 ) -> Iterator[tuple[int, Part]]:
     """What `read` makes of each file, with its path's number. A folder's other files are counted as `others`."""
-    total, empty = 0, ""
+    total = 0
+    empty = ""
     for number, path in enumerate(paths):
-        skipped_before, count, hint = reading.skipped.copy(), 0, ""
+        skipped_before = reading.skipped.copy()
+        count = 0
+        hint = ""
         for source in sources(path):
             if reading.full and source.path.suffix == ".plt":
                 break  # each is a trip, so no more of an admitted one can follow

@@ -39,12 +39,14 @@ _Place = tuple[str, int]  # a processor's name and a home's number
 
 class Worker:
     def __init__(self, settings: Settings, builders: Sequence[Callable[[], Processor[Any]]], terms: Terms) -> None:
-        self._settings, self._terms = settings, terms
+        self._settings = settings
+        self._terms = terms
         self._isolations = {isolation.processor.name: isolation for isolation in map(Isolation, builders)}
         self._routes = [settings.topics.route(name) for name in self._isolations]
         self._catalog = Catalog(name for route in self._routes for name in route.names())
         self.metrics = Metrics()
-        self.polls, self.ready_for_poll = PollSchedule(settings.commit_interval_s), asyncio.Event()
+        self.polls = PollSchedule(settings.commit_interval_s)
+        self.ready_for_poll = asyncio.Event()
         self.ready_for_poll.set()
         self._partitions: dict[_Place, Partition] = {}
         self._tasks: dict[_Place, asyncio.Task[None]] = {}
@@ -57,7 +59,8 @@ class Worker:
 
     async def run(self) -> None:
         """Until `stop` is called. On anything unexpected it raises, and commits nothing more."""
-        settings, app_id = self._settings, self._settings.topics.app_id
+        settings = self._settings
+        app_id = self._settings.topics.app_id
         await self._stand_by()
         readers = await self._read_shared()
         if self._failure:
@@ -139,13 +142,15 @@ class Worker:
                 log.warning(
                     "Group %s has workers of release 0.1. This one takes over once they have all stopped", app_id
                 )
-            self._standing_by, self._member_at = True, time.monotonic()
+            self._standing_by = True
+            self._member_at = time.monotonic()
             await asyncio.sleep(1)
         self._standing_by = False
 
     async def _read_shared(self) -> list[asyncio.Task[None]]:
         """Waits a while for what the workers share, so that the first answers are as good as later ones."""
-        tasks, deadline = [], time.monotonic() + _SHARED_WAIT_S
+        tasks = []
+        deadline = time.monotonic() + _SHARED_WAIT_S
         for route in self._routes:
             if route.shared:
                 reader = SharedReader(self._settings.client, route.shared, self._isolations[route.name])

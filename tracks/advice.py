@@ -48,7 +48,8 @@ class Advisor:
     """For a worker, which logs each piece of advice once."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules, self._said = rules, set[str]()
+        self._rules = rules
+        self._said = set[str]()
 
     def warn(self, pings: int, unused: Counter[str]) -> None:
         if (sentence := advice(pings, unused, self._rules)) and (why := sentence.partition("%")[2]) not in self._said:

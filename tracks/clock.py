@@ -15,7 +15,8 @@ from boundfor.tracks.track import FAR_M, GPS_ERROR_M, PROMPT_MS, Track
 DAY_MS = 86_400_000
 _BACKLOG_MS = 7 * DAY_MS  # older than this is no backlog, but another clock
 ABSENCE_MS = 365 * DAY_MS  # a vehicle may have been away for this long
-_FEW, _MANY = 3, 12  # pings in a row that outweigh a shorter track, and any track
+_FEW = 3
+_MANY = 12  # pings in a row that outweigh a shorter track, and any track
 _MAX_HELD = 32
 
 
@@ -31,7 +32,8 @@ class Clock(Struct, array_like=True, gc=False):
 
     def check(self, report: Report, track: Track, rules: Rules, on_trip: bool, done_ms: int) -> list[Report] | str:
         """Returns the reports to take, or the reason to hold this one. Nothing up to `done_ms` may be taken again."""
-        fix, newest = report.fix, track.last or report.fix
+        fix = report.fix
+        newest = track.last or report.fix
         ahead_ms = fix[0] - newest[0]
         if 0 <= ahead_ms <= PROMPT_MS and not (self.held or self.early):
             return [report]
@@ -46,7 +48,8 @@ class Clock(Struct, array_like=True, gc=False):
         if ahead_ms > 0 and _expected(report, track, rules, on_trip):
             held = tuple(other for other in self.held if 0 < other.fix[0] - newest[0] < DAY_MS)
             waiting = [*self.early, *(r for r in held if r.fix[0] < fix[0] or not _beside(r.fix, fix, track))][-_MANY:]
-            self.held, self.early = (), tuple(other for other in waiting if other.fix[0] > fix[0] + PROMPT_MS)
+            self.held = ()
+            self.early = tuple(other for other in waiting if other.fix[0] > fix[0] + PROMPT_MS)
             return [report, *(other for other in waiting if other not in self.early)]
 
         since_ms = fix[0] - self.held[-1].fix[0] if self.held else DAY_MS
@@ -63,7 +66,8 @@ class Clock(Struct, array_like=True, gc=False):
         if not believed:
             return reason
         passed = [other for other in self.early if other.fix[0] < fix[0]]
-        self.held, self.early = (), tuple(other for other in self.early if other not in passed)
+        self.held = ()
+        self.early = tuple(other for other in self.early if other not in passed)
         if ahead_ms < 0 and len(track) < _MANY and (reason == "wrong_clock" or metres(newest, held[0].fix) > FAR_M):
             self.early = tuple(Report(other, None, False) for other in track.tail())  # in case it was right after all
         return [*passed, *held]
@@ -73,7 +77,9 @@ def undo_leap(track: Track, fix: Fix, floor_ms: int) -> bool:
     """If the fix goes on from before a recent gap in time, but from after it in space, only the clock had leapt."""
     if not track.last or fix[0] > track.last[0] or not (at := track.index(track.last[0] - PROMPT_MS)):
         return False
-    before, newest, gap_ms = track[at - 1], track.last, track[at][0] - track[at - 1][0]
+    before = track[at - 1]
+    newest = track.last
+    gap_ms = track[at][0] - track[at - 1][0]
     if gap_ms <= PROMPT_MS or fix[0] <= floor_ms or not 0 < 3 * (fix[0] - before[0]) < gap_ms:
         return False
     if metres(fix, newest) > metres(fix, before) or not _beside(newest, fix, track):
@@ -89,7 +95,8 @@ def patience_ms(track: Track, limit_s: int, before: int | None = None) -> int:
 
 def _expected(report: Report, track: Track, rules: Rules, on_trip: bool) -> bool:
     """Whether a time after the newest fix needs no other ping to confirm it."""
-    fix, newest = report.fix, track[-1]
+    fix = report.fix
+    newest = track[-1]
     ahead_ms = fix[0] - newest[0]
     if ahead_ms <= PROMPT_MS or (report.engaged and not on_trip and ahead_ms < _BACKLOG_MS):
         return True
@@ -102,7 +109,8 @@ def _expected(report: Report, track: Track, rules: Rules, on_trip: bool) -> bool
 
 def _goes_on(track: Track, fix: Fix) -> bool:
     """Whether the position could be the track's next one, whatever its time says."""
-    away_m, reach_m = metres(track[-1], fix), GPS_ERROR_M + track.speed * min(track.cadence_ms(), PROMPT_MS / 2)
+    away_m = metres(track[-1], fix)
+    reach_m = GPS_ERROR_M + track.speed * min(track.cadence_ms(), PROMPT_MS / 2)
     return away_m <= (reach_m if away_m <= metres(track.tail()[0], fix) else max(GPS_ERROR_M, reach_m / 2))
 
 

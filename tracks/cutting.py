@@ -47,7 +47,9 @@ class Cutter:
     __slots__ = ("_home", "by_motion", "goal", "rules", "turns")
 
     def __init__(self, rules: Rules, by_motion: bool, turns: tuple[Turn, ...] = ()) -> None:
-        self.rules, self.by_motion, self.turns = rules, by_motion, turns
+        self.rules = rules
+        self.by_motion = by_motion
+        self.turns = turns
         self.goal: Goal | None = None  # that the open trip has yet to reach
         self._home: tuple[int, Fix] | None = None  # a cache: where it stands, until the track changes before that time
 
@@ -83,12 +85,14 @@ class Cutter:
             self._home = None
         index = track.index(max(after_ms, floor_ms) + 1)
         while index < len(track):
-            fix, before_ms = track[index], track[index - 1][0]
+            fix = track[index]
+            before_ms = track[index - 1][0]
             telling = self.by_motion or track.jumps or fix[0] - before_ms > PROMPT_MS
             if telling and before_ms // SAMPLE_MS != fix[0] // SAMPLE_MS:
                 on, first = self.state(track, floor_ms)
                 if index > first and (turn := self._look(track, on, first, index, fix)):
-                    self.turns, self._home = (*self.turns, turn), None
+                    self.turns = (*self.turns, turn)
+                    self._home = None
             index = track.index((fix[0] // SAMPLE_MS + 1) * SAMPLE_MS)
         return self.turns != before
 
@@ -98,7 +102,8 @@ class Cutter:
 
     def bounds(self, track: Track, cut: Cut) -> tuple[int, int] | None:
         """The trip's fixes, without spikes at its very end. None if it was no trip."""
-        start, stop = track.index(cut.start_ms), track.index(cut.end_ms + 1)
+        start = track.index(cut.start_ms)
+        stop = track.index(cut.end_ms + 1)
         for jump in map(track.index, reversed(track.jumps)):
             if 0 < stop - jump < jump - start and _brief(track, jump, stop):
                 stop = jump
@@ -107,7 +112,8 @@ class Cutter:
 
     def _went_nowhere(self, track: Track, start: int, stop: int) -> bool:
         """Whether what looked like a trip was only drift: it ends where it began, and was never far from there."""
-        first, last = track[start], track[stop - 1]
+        first = track[start]
+        last = track[stop - 1]
         if metres(first, last) > 2 * _WIDEST * self.rules.stop_radius_m:
             return False
         around = _Stand(_samples(track, max(0, start - SHORT), min(len(track) - 1, stop + 2 * SHORT), 8 * SHORT))
@@ -116,7 +122,8 @@ class Cutter:
         return metres(first, last) < 1.75 * radius_m and not any(far)
 
     def _look(self, track: Track, on: bool, first: int, index: int, fix: Fix) -> Turn | None:
-        before, rules = track[index - 1], self.rules
+        before = track[index - 1]
+        rules = self.rules
         if fix[0] - before[0] > PROMPT_MS and (reason := self._silence(track, index)):
             gap_ms = (rules.gap_s if self.by_motion else rules.timeout_s) * 1000
             final_ms = max(before[0] + gap_ms + rules.lateness_s * 1000, fix[0] + PROMPT_MS + 1)
@@ -132,7 +139,8 @@ class Cutter:
 
     def _silence(self, track: Track, index: int) -> str | None:
         """Why the gap before this fix ends a trip, if it does."""
-        before, fix = track[index - 1], track[index]
+        before = track[index - 1]
+        fix = track[index]
         gap_ms = fix[0] - before[0]
         if gap_ms > patience_ms(track, self.rules.timeout_s, index):
             return "timeout"
@@ -187,7 +195,8 @@ class _Stand:
     """Fixes of a vehicle that may be standing."""
 
     def __init__(self, fixes: list[Fix]) -> None:
-        self.fixes, centre = fixes, _centre(fixes)
+        self.fixes = fixes
+        centre = _centre(fixes)
         self.away_m = [metres(centre, fix) for fix in fixes]
         self.spread_m = median(self.away_m)
 
@@ -216,7 +225,9 @@ def _began_on_wrong_clock(track: Track, first: int, index: int) -> bool:
     """Whether the fixes before a long gap are too few for a trip, or the vehicle drives on as if there were no gap."""
     if index - first <= 2:
         return track[index - 1][0] - track[first][0] < BRIEF_MS
-    a, b, c = track[index - 2], track[index - 1], track[index]
+    a = track[index - 2]
+    b = track[index - 1]
+    c = track[index]
     drives_on = metres(b, c) < 3 * metres(a, b) and metres(a, c) > 1.3 * metres(a, b)
     return _brief(track, first, index) and (drives_on or c[0] - b[0] > ABSENCE_MS)
 

@@ -33,7 +33,10 @@ def goal_of(going_to: GoingTo, sites: Sites | None) -> Goal | None:
     """None if it clears the destination. A position beside a site's name says where in the site to go."""
     if going_to.fault:
         raise UnusableError("bad_going_to")
-    name, lat, lon, radius_m = going_to.site, going_to.lat, going_to.lon, RADIUS_M
+    name = going_to.site
+    lat = going_to.lat
+    lon = going_to.lon
+    radius_m = RADIUS_M
     if name and sites and (name := unicodedata.normalize("NFC", name.strip())) in sites.numbers:
         site = sites[name]
         lat, lon, radius_m = (site.lat, site.lon, site.radius_m) if lat is None else (lat, lon, RADIUS_M)
@@ -83,4 +86,6 @@ class Errand(Struct, array_like=True):
         """Replaces the goal. If only its due time is new, it has been reached as much as before."""
         if not (given.goal and given.goal.is_at(self.goal) and self.stage < LEFT):
             self.stage = GIVEN if not given.goal or given.goal.holds(origin) else AWAY
-        self.goal, self.told_ms, self.trip_id = given.goal, given.told_ms, given.trip_id
+        self.goal = given.goal
+        self.told_ms = given.told_ms
+        self.trip_id = given.trip_id

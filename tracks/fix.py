@@ -60,7 +60,9 @@ class Fixes:
 
     def _touch(self, index: int) -> None:
         at = index * SIZE
-        self.stored, self.followed, self.judged = min(self.stored, at), min(self.followed, at), min(self.judged, at)
+        self.stored = min(self.stored, at)
+        self.followed = min(self.followed, at)
+        self.judged = min(self.judged, at)
 
 
 def index_at(packed: bytearray, ts_ms: int) -> int:
@@ -70,7 +72,9 @@ def index_at(packed: bytearray, ts_ms: int) -> int:
 
 def fix_of(ping: Ping) -> Fix | str:
     """The ping's fix, or why it is wrong whatever came before it."""
-    ts_ms, lat, lon = ping.ts_ms, ping.lat, ping.lon
+    ts_ms = ping.ts_ms
+    lat = ping.lat
+    lon = ping.lon
     if not (-90.0 <= lat <= 90.0 and -180.0 <= lon <= 180.0):
         swapped = abs(lon) <= 90 and abs(lat) <= 180
         return "swapped_lat_lon" if swapped else "no_fix" if math.isnan(lat) else "impossible_position"
@@ -103,5 +107,7 @@ def columns(packed: bytes | bytearray) -> tuple[NDArray[np.int64], NDArray[np.fl
 
 def pack(ts_ms: NDArray[np.int64], lat: NDArray[np.float64], lon: NDArray[np.float64]) -> list[bytes]:
     fixes = np.empty(len(ts_ms), _COLUMNS)
-    fixes["ts_ms"], fixes["lat"], fixes["lon"] = ts_ms, (lat * UNITS).round(), (lon * UNITS).round()
+    fixes["ts_ms"] = ts_ms
+    fixes["lat"] = (lat * UNITS).round()
+    fixes["lon"] = (lon * UNITS).round()
     return list(fixes.view(f"V{SIZE}").tolist())

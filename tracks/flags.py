@@ -13,7 +13,8 @@ from boundfor.tracks.fix import SIZE, metres
 from boundfor.tracks.track import GPS_ERROR_M, SHORT, Track
 
 _FLICKER_MS = 5000  # reports this close together count as one
-AT_ONCE_MS, _SOON_MS = 35_000, 150_000  # how soon "on" must follow: wherever the vehicle is, and if it has moved on
+AT_ONCE_MS = 35_000
+_SOON_MS = 150_000  # how soon "on" must follow: wherever the vehicle is, and if it has moved on
 _MAX_OFFS = 64
 
 
@@ -26,7 +27,8 @@ class Flags(Struct, array_like=True, gc=False):
 
     def note(self, ts_ms: int, engaged: bool | None, end: bool, track: Track) -> None:
         """A ping that leaves the meter out has it as it was."""
-        newest, self.end_ms = not track.last or ts_ms >= track.last[0], ts_ms if end else self.end_ms
+        newest = not track.last or ts_ms >= track.last[0]
+        self.end_ms = ts_ms if end else self.end_ms
         on_again = newest and engaged and self.engaged is False
         if on_again and self.offs and self.offs[-1] < ts_ms and not _lasted(self.offs):
             if _contradicts(track, self.offs[0], ts_ms):
@@ -45,7 +47,8 @@ class Flags(Struct, array_like=True, gc=False):
             spell, at = self.spell(track)
             if _lasted(spell) or at == len(track) or not _contradicts(track, spell[0], track[at][0]):
                 return spell[0], _lasted(spell) or at < len(track)
-            self.offs, self.dismissed = self.offs[len(spell) :], spell
+            self.offs = self.offs[len(spell) :]
+            self.dismissed = spell
         return self.end_ms, True
 
     def spell(self, track: Track) -> tuple[tuple[int, ...], int]:
@@ -64,8 +67,10 @@ class Flags(Struct, array_like=True, gc=False):
         return not sure or (missing and max(self.offs, default=end_ms) - end_ms < _SOON_MS)
 
     def forget(self, until_ms: int) -> None:
-        self.offs, self.dismissed = self.offs[bisect_right(self.offs, until_ms) :], ()
-        self.end_ms, self.whole_ms = self.end_ms if self.end_ms > until_ms else 0, 0
+        self.offs = self.offs[bisect_right(self.offs, until_ms) :]
+        self.dismissed = ()
+        self.end_ms = self.end_ms if self.end_ms > until_ms else 0
+        self.whole_ms = 0
 
 
 def grace_ms(track: Track) -> int:

@@ -25,7 +25,8 @@ _CROWD = 16  # trips open at once under one vehicle id: more, and it names no si
 
 class Fleet:
     def __init__(self, rules: Rules, cadence_s: int = CADENCE_S) -> None:
-        self.rules, self.cadence_ms = rules, cadence_s * 1000
+        self.rules = rules
+        self.cadence_ms = cadence_s * 1000
         self.max_trips = rules.max_open_trips  # a fleet with a share of these gets that share of the bytes too
         self.watch: Watch | None = None
         self.trips: dict[Key, TripState] = {}
@@ -43,7 +44,8 @@ class Fleet:
 
         Neither time is the ping's own. They measure silence: where its clock stands, and when this ping came.
         """
-        fix, key = fix_of(ping), (ping.run, ping.vehicle_id, ping.trip_id)
+        fix = fix_of(ping)
+        key = (ping.run, ping.vehicle_id, ping.trip_id)
         trip = self.trips.get(key)
         if trip and now_ms - trip.seen_ms > trip.wait_ms and self._expire(trip, now_ms):
             trip = None
@@ -52,7 +54,9 @@ class Fleet:
         ):
             return fix
         trip = trip or self._open(key, now_ms)
-        closed, wait_ms, outcome = trip.closed, trip.wait_ms, trip.add(ping, fix, self.finished, self.watch)
+        closed = trip.closed
+        wait_ms = trip.wait_ms
+        outcome = trip.add(ping, fix, self.finished, self.watch)
         if heard_ms > trip.seen_ms and (type(outcome) is Update or trip.is_alive(outcome, wait_ms)):
             trip.seen_ms = heard_ms
         if outcome is THINNED and trip.start is None:
@@ -149,7 +153,8 @@ class Fleet:
         return self._enter(TripState(key, self.rules, self.cadence_ms), now_ms)
 
     def _enter(self, trip: TripState, seen_ms: int) -> TripState:
-        trip.seen_ms, trip.siblings = seen_ms, self._vehicles.setdefault(trip.key[1], [])
+        trip.seen_ms = seen_ms
+        trip.siblings = self._vehicles.setdefault(trip.key[1], [])
         trip.siblings.append(trip)
         if trip.key[2] == "":
             trip.wait_ms = _WAITING_MS
@@ -182,7 +187,8 @@ class Fleet:
 
     def _note(self, trip: TripState) -> None:
         """Keeps the books for a trip that has changed."""
-        closed, self.changed[trip.key] = self._closed, trip
+        closed = self._closed
+        self.changed[trip.key] = trip
         if trip.closed != (trip.key in closed):
             trip.siblings.remove(trip)
             trip.siblings.insert(0 if trip.closed else len(trip.siblings), trip)
@@ -200,7 +206,9 @@ def cut_trips(
     pings: Iterable[Ping], rules: Rules, rejected: Counter[str], advise: Callable[[str], object] | None = None
 ) -> Iterator[Trip]:
     """The cleaned trips of a recorded feed, as they end. Those still open at its end come last."""
-    fleet, count, unused = Fleet(rules), 0, Counter[str]()
+    fleet = Fleet(rules)
+    count = 0
+    unused = Counter[str]()
     for count, ping in enumerate(pings, 1):  # noqa: B007
         if ping.going_to and ping.only_tells():
             continue

@@ -8,7 +8,8 @@ from boundfor.messages.errors import UnusableError
 from boundfor.tracks.values import parse_id, parse_number, parse_time_ms
 
 PARTS = ("site", "lat", "lon", "due_ts")
-_EARLIEST_MS, _LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100
+_EARLIEST_MS = 631_152_000_000
+_LATEST_MS = 4_102_444_800_000  # 1990 and 2100
 
 
 class GoingTo(NamedTuple):
@@ -34,7 +35,8 @@ def read_going_to(value: Any) -> GoingTo:
     try:
         site, lat, lon, due = (None if (part := value.get(name)) == "" else part for name in PARTS)
         if site is None or lat is not None or lon is not None:
-            lat, lon = parse_number(lat, "lat"), parse_number(lon, "lon")
+            lat = parse_number(lat, "lat")
+            lon = parse_number(lon, "lon")
             if not (abs(lat) <= 90 and abs(lon) <= 180 and (lat or lon)):
                 raise UnusableError("bad_going_to")
         if due is not None and not _EARLIEST_MS < (due := parse_time_ms(due)) < _LATEST_MS:

@@ -20,7 +20,8 @@ class Positions:
         with needing("gtfs-rt", "GTFS-Realtime"):
             from google.protobuf.message import DecodeError
             from google.transit.gtfs_realtime_pb2 import FeedMessage
-        self._parse, self._error = FeedMessage.FromString, DecodeError
+        self._parse = FeedMessage.FromString
+        self._error = DecodeError
         self._seen: deque[set[tuple[object, ...]]] = deque(maxlen=_REMEMBERED_FEEDS)
         self.repeats = 0  # in the last feed
 
@@ -34,7 +35,8 @@ class Positions:
         found = {}
         for entity in feed.entity:
             if (report := entity.vehicle).HasField("position") and not entity.is_deleted:
-                vehicle, at = report.vehicle, report.position
+                vehicle = report.vehicle
+                at = report.position
                 name = vehicle.id or vehicle.label or vehicle.license_plate or entity.id
                 found[name, report.timestamp, at.latitude, at.longitude, report.trip.trip_id] = name, report
         new = [each for key, each in found.items() if not any(key in keys for keys in self._seen)]
@@ -45,7 +47,8 @@ class Positions:
 
 
 def _message(name: str, report: Any, feed_ts: int) -> Message:
-    trip, trip_id = report.trip, report.trip.trip_id
+    trip = report.trip
+    trip_id = report.trip.trip_id
     if trip_id and trip.start_time and trip.schedule_relationship == trip.UNSCHEDULED:
         trip_id = f"{trip_id} {trip.start_time}"  # every run of a service by headway has the same trip_id
     return {

@@ -66,7 +66,8 @@ class Track(Fixes):
     def weigh(self, fix: Fix, accuracy: float | None) -> Fix | None:
         """A fix far less accurate than usual counts only when there has been no other for a while. It then shows
         that the vehicle has left, or else stands in for the last fix, to show that it has not."""
-        last, error_m = self.last, max(accuracy or 0, GOOD_M)
+        last = self.last
+        error_m = max(accuracy or 0, GOOD_M)
         if last and error_m <= 3 * self.error_m:
             self.error_m = min(self.error_m, error_m)
         elif not last or (fix[0] - last[0] >= PROMPT_MS / 3 and metres(last, fix) > 2 * error_m):
@@ -77,9 +78,11 @@ class Track(Fixes):
 
     def follow(self, fix: Fix) -> bool:
         """Takes a fix that is in order and plainly right, as nearly all are. The rest go to `add`."""
-        last, packed = self.last, PACKED.pack(*fix)
+        last = self.last
+        packed = PACKED.pack(*fix)
         if last:
-            elapsed_ms, place = fix[0] - last[0], packed[8:]
+            elapsed_ms = fix[0] - last[0]
+            place = packed[8:]
             if not 0 < elapsed_ms <= PROMPT_MS or (self.doubts and self.doubts[-1][0] >= last[0]):
                 return False
             most_m = hypot(fix[1] - last[1], fix[2] - last[2]) * METRES_PER_UNIT  # a quick bound on the step
@@ -108,19 +111,22 @@ class Track(Fixes):
             return None, (self[index - 1][0], self[index + 1][0])
         in_order = index == len(self) and not (self.doubts and self.doubts[-1] > fix)
         again = index if in_order else index - 3 if index > 2 * SHORT else 0  # some were judged for want of this one
-        old, kept_ms = self._cut_off(again), NEVER if in_order else self.last[0] if self.last else 0
+        old = self._cut_off(again)
+        kept_ms = NEVER if in_order else self.last[0] if self.last else 0
         later = sorted([*old, *(doubt for doubt in self.doubts if doubt[0] > kept_ms), fix])
         self.doubts = tuple(doubt for doubt in self.doubts if doubt[0] <= kept_ms)
         self.judged = len(self.data)
         reasons = {other: None if self.follow(other) else self._judge(other) for other in later}
         same = self.judged // SIZE
         new = {*PACKED.iter_unpack(self.data[same * SIZE :])}
-        reason, changed = None if fix in new else reasons[fix] or "jump", new.symmetric_difference(old)
+        reason = None if fix in new else reasons[fix] or "jump"
+        changed = new.symmetric_difference(old)
         if same < again:
             return reason, (self[same - 1][0] if same else 0, NEVER)
         if not changed:
             return reason, None
-        same, stop = self.index(min(changed)[0]), self.index(max(changed)[0] + 1)
+        same = self.index(min(changed)[0])
+        stop = self.index(max(changed)[0] + 1)
         return reason, (self[same - 1][0] if same else 0, self[stop][0] if stop < len(self) else NEVER)
 
     def forget_after(self, ts_ms: int) -> None:
@@ -175,14 +181,16 @@ class Track(Fixes):
         """One old position that comes back is stale, unless the vehicle is going back over its own track."""
         if not self._seen(fix) or metres(last, fix) <= _STALE_M or grain_m(last, fix):
             return False
-        place, lately = self.data[-8:], self.data[_LATELY:-SIZE]
+        place = self.data[-8:]
+        lately = self.data[_LATELY:-SIZE]
         going_back = place in lately and not lately.endswith(place) and self.reachable(last, fix)
         return self.cadence_ms() <= _STALE_MS and fix[0] - last[0] <= PROMPT_MS and not going_back
 
     def _run_up_to(self, last: Fix, fix: Fix) -> list[Fix]:
         """The doubts that the fix goes on from, rather than from the track."""
         stuck = len(self) <= SHORT and self.data.count(self.data[-8:]) == len(self)  # one position, maybe a cached one
-        run, since_ms = [fix], self[0][0] if stuck else last[0]
+        run = [fix]
+        since_ms = self[0][0] if stuck else last[0]
         for doubt in reversed(self.doubts[-SHORT:]):
             after = run[-1]
             if since_ms < doubt[0] < after[0] and metres(doubt, after) < metres(last, after):
@@ -234,7 +242,8 @@ class Track(Fixes):
                 return len(self) - at
         if back_m > FAR_M and not self.reachable(last, fix, pace=0.4):  # within reach, but too fast for a U-turn
             for count in range(1, min(3, len(self))):
-                before, out = self[-count - 1], self[-count]
+                before = self[-count - 1]
+                out = self[-count]
                 if max(FAR_M / 2, metres(before, fix), metres(out, last)) < min(back_m, metres(before, out)) / 2:
                     return count
         return 0

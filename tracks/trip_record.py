@@ -29,7 +29,8 @@ def trip_record(trip: Trip, guesses: bytes | bytearray, cadence_s: int) -> dict[
     kept: Any = slice(None)
     if len(trip.ts_ms) > MAX_TRACK_POINTS:
         kept = np.linspace(0, len(trip.ts_ms) - 1, MAX_TRACK_POINTS).round().astype(int)
-    start_ms, end_ms = int(trip.ts_ms[0]), int(trip.ts_ms[-1])
+    start_ms = int(trip.ts_ms[0])
+    end_ms = int(trip.ts_ms[-1])
     record = {
         "schema": SCHEMA,
         "id": f"{trip_digest(trip.vehicle_id, trip.trip_id)}-trip-{start_ms}",
@@ -49,8 +50,12 @@ def trip_record(trip: Trip, guesses: bytes | bytearray, cadence_s: int) -> dict[
 
 def _errors(trip: Trip, guesses: bytes | bytearray, cadence_ms: int) -> list[dict[str, float]]:
     """At each tenth of the trip, how far off the latest kept prediction was, and how far off the vehicle was."""
-    times, lat, lon = trip.ts_ms.tolist(), trip.lat.tolist(), trip.lon.tolist()
-    made, ticks, errors = list(PACKED.iter_unpack(guesses)), (times[-1] - times[0]) // cadence_ms + 1, []
+    times = trip.ts_ms.tolist()
+    lat = trip.lat.tolist()
+    lon = trip.lon.tolist()
+    made = list(PACKED.iter_unpack(guesses))
+    ticks = (times[-1] - times[0]) // cadence_ms + 1
+    errors = []
     for tenth in range(1, 11):
         if count := bisect_left(made, (times[0] + (max(1, tenth * ticks // 10) - 1) * cadence_ms + 1,)):
             ts_ms, guess_lat, guess_lon = made[count - 1]

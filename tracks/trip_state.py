@@ -23,7 +23,8 @@ from boundfor.tracks.wire import MAX_META_FIELDS
 THINNED = "thinned"
 MAX_TRIP_MS = 2 * DAY_MS
 MAX_META_BYTES = 2048
-_STATE_BYTES, _ITEM_BYTES = 1500, 250  # in memory, about: an empty state; a doubt, held ping or fact of meta
+_STATE_BYTES = 1500
+_ITEM_BYTES = 250  # in memory, about: an empty state; a doubt, held ping or fact of meta
 _STRAGGLING_MS = 60_000  # a ping this soon after its trip's end does not begin another
 _PASSING = 3  # pings of its vehicle's next trip that end a trip
 
@@ -56,10 +57,14 @@ class TripState:
     )
 
     def __init__(self, key: Key, rules: Rules, cadence_ms: int) -> None:
-        self.key, self.rules, self.cadence_ms = key, rules, cadence_ms
+        self.key = key
+        self.rules = rules
+        self.cadence_ms = cadence_ms
         self.seen_ms = 0  # when it was last heard from, on the fleet's clock
         self.siblings: list[TripState] = []  # all of its vehicle's states, the closed ones first
-        self.clock, self.track, self.flags = Clock(), Track(rules.max_speed_kmh), Flags()
+        self.clock = Clock()
+        self.track = Track(rules.max_speed_kmh)
+        self.flags = Flags()
         self.cutter = Cutter(rules, by_motion=key[2] is None)
         self.floor_ms = 0  # all up to here is past: a finished trip, time off the meter, or long parked
         self.done_ms = 0  # the end of the last trip that was handed out
@@ -73,20 +78,21 @@ class TripState:
         self.origin_ms = 0  # and its time
         self.wait_ms = rules.timeout_s * 1000  # after this much silence, the fleet should call `expire`
         self.revision = 0  # goes up whenever `facts` may have changed
-        self._plain_ms, self._plain_bytes = (
-            NEVER,
-            0,
-        )  # up to this time and size, a good ping in order is simply appended
+        self._plain_ms = NEVER
+        self._plain_bytes = 0  # up to this time and size, a good ping in order is simply appended
 
     def add(self, ping: Ping, fix: Fix | str, finished: Finished, watch: Watch | None = None) -> Update | str:
         """`fix` is the ping's, or why it has none. Returns what to predict from, or THINNED, or why it is rejected."""
-        track, ticks, engaged = self.track, self.ticks, self.flags.engaged
+        track = self.track
+        ticks = self.ticks
+        engaged = self.flags.engaged
         before = track.last
         plain = (ping.engaged is engaged or ping.engaged is None or self.key[2]) and not ping.end
         if plain and type(fix) is tuple and fix[0] < self._plain_ms and len(track.data) < self._plain_bytes:
             if before and (ping.accuracy is None or ping.accuracy <= GPS_ERROR_M) and track.follow(fix):
                 if engaged is False:
-                    self.floor_ms, self.revision = fix[0], self.revision + 1
+                    self.floor_ms = fix[0]
+                    self.revision = self.revision + 1
                 elif self.cutter.by_motion or track.jumps:
                     if self.cutter.follow(track, self.floor_ms, self.start, before, fix):
                         self._review(finished)
@@ -99,7 +105,8 @@ class TripState:
                 return self.ticks.update(self, ping.ts_ms, fix, before, False) or THINNED
 
         reason, owed = self._judge(ping, fix, finished)
-        ending, track = self._review(finished), self.track
+        ending = self._review(finished)
+        track = self.track
         if ping.meta and not reason:
             self._learn(ping.meta)
         if self.start is None or not track.last:
@@ -150,11 +157,15 @@ class TripState:
 
     def pass_by(self, other: "TripState", finished: Finished) -> bool:
         """Ends this trip if its vehicle has plainly moved on to the other. Returns whether this state has changed."""
-        ours, theirs, revision = self.track.last, other.track.last, self.revision
+        ours = self.track.last
+        theirs = other.track.last
+        revision = self.revision
         if other is self and self.passed:
-            self.passed, self.revision = 0, self.revision + 1
+            self.passed = 0
+            self.revision = self.revision + 1
         elif self.start is not None and ours and theirs and theirs[0] - ours[0] >= SAMPLE_MS:
-            self.passed, self.revision = self.passed + 1, self.revision + 1
+            self.passed = self.passed + 1
+            self.revision = self.revision + 1
             if theirs[0] - ours[0] >= max(3 * SAMPLE_MS, 2 * self.track.cadence_ms()):
                 self.settle(finished)
                 if theirs[0] - ours[0] > patience_ms(self.track, self.rules.timeout_s):
@@ -170,7 +181,8 @@ class TripState:
     def note_errands(self) -> None:
         """For whoever has changed them."""
         errand = self.errands[-1] if self.errands else None
-        self.cutter.goal, self.revision = errand.goal if errand and errand.stage < REACHED else None, self.revision + 1
+        self.cutter.goal = errand.goal if errand and errand.stage < REACHED else None
+        self.revision = self.revision + 1
 
     def size(self) -> int:
         """In bytes of memory, about."""
@@ -191,7 +203,8 @@ class TripState:
         return Update(self, 0, self.track[-1], self.origin_ms, count, 0, self.meta, self.track.data)
 
     def facts(self) -> Facts:
-        track, own = self.track, (self.floor_ms, self.done_ms, self.closed, self.meta, self.passed)
+        track = self.track
+        own = (self.floor_ms, self.done_ms, self.closed, self.meta, self.passed)
         judged = (track.doubts, track.jumps, track.error_m)
         return Facts(
             self.key,
@@ -208,7 +221,9 @@ class TripState:
         self.floor_ms, self.done_ms, self.closed, self.meta, self.passed = facts.own
         track = self.track = Track(self.rules.max_speed_kmh, fixes)
         track.doubts, track.jumps, track.error_m = facts.track
-        self.clock, self.flags, (ticks, length) = facts.clock, facts.flags, facts.answered
+        self.clock = facts.clock
+        self.flags = facts.flags
+        (ticks, length) = facts.answered
         self.cutter = Cutter(self.rules, self.key[2] is None and self.flags.engaged is None, facts.turns)
         self.errands = facts.errands
         self.note_errands()
@@ -229,14 +244,16 @@ class TripState:
         if sharper and (self.start is None or len(self.track) <= SHORT):  # it had only masts, and now has satellites
             self.flush(finished)
             self._restart(self.floor_ms)
-        track, newest_ms = self.track, self.track.last[0] if self.track.last else 0
+        track = self.track
+        newest_ms = self.track.last[0] if self.track.last else 0
         if type(fix) is tuple:
             fix = "repeat" if fix[0] == newest_ms else track.weigh(fix, ping.accuracy) or "inaccurate"
         if isinstance(fix, str):
             return THINNED if self._hear(ping, engaged, newest_ms, finished) else fix, False
         if not self.flags.end_ms and undo_leap(track, fix, self.floor_ms):
             self._changed((track[-1][0], NEVER))
-        on_trip, report = self.start is not None, Report(fix, engaged, ping.end)
+        on_trip = self.start is not None
+        report = Report(fix, engaged, ping.end)
         reports = self.clock.check(report, track, self.rules, on_trip, self.done_ms)
         if isinstance(reports, str):
             return THINNED if reports == "far_ahead" and not on_trip else reports, False
@@ -255,7 +272,8 @@ class TripState:
         """Takes the flags of a ping whose position is of no use. Returns whether they were news."""
         if not ping.end and engaged is None:
             return False
-        ts_ms, said = max(ping.ts_ms, ping.device_ts_ms or 0), (self.flags.engaged, self.flags.end_ms)
+        ts_ms = max(ping.ts_ms, ping.device_ts_ms or 0)
+        said = (self.flags.engaged, self.flags.end_ms)
         if ts_ms > newest_ms + self.rules.timeout_s * 1000:  # no fix can confirm such a time: it counts as "now"
             self.settle(finished)
             ts_ms = max(newest_ms, self.floor_ms) + 1
@@ -277,16 +295,23 @@ class TripState:
         return None
 
     def _restart(self, floor_ms: int) -> None:
-        self.track, self.floor_ms, self.closed = Track(self.rules.max_speed_kmh), floor_ms, False
-        self.origin_ms, self.start, self.ticks = 0, None, Ticks(0, self.cadence_ms)
+        self.track = Track(self.rules.max_speed_kmh)
+        self.floor_ms = floor_ms
+        self.closed = False
+        self.origin_ms = 0
+        self.start = None
+        self.ticks = Ticks(0, self.cadence_ms)
         self.cutter.forget(NEVER)
         self.flags.forget(NEVER)
 
     def _take(self, report: Report) -> tuple[str | None, bool]:
-        (fix, engaged, end), flags = report, self.flags
+        (fix, engaged, end) = report
+        flags = self.flags
         if fix[0] <= self.floor_ms:
             return "repeat" if fix[0] == self.floor_ms else THINNED if engaged is False else "late", False
-        end_ms, reason, span = flags.ending(self.track)[0], None, None
+        end_ms = flags.ending(self.track)[0]
+        reason = None
+        span = None
         if 0 < end_ms < fix[0] and flags.engaged is False and not engaged:
             reason = THINNED
         elif 0 < end_ms < fix[0] < end_ms + _STRAGGLING_MS and self.key[2] is not None:
@@ -313,7 +338,8 @@ class TripState:
 
     def _review(self, finished: Finished) -> bool:
         """Hands out the trips that are over. Returns whether the open one ends at its newest fix."""
-        track, flags = self.track, self.flags
+        track = self.track
+        flags = self.flags
         if not track.last:
             flags.forget(NEVER)
         newest_ms = track.last[0] if track.last else 0
@@ -344,13 +370,19 @@ class TripState:
 
     def _derive(self) -> int:
         """Works out what follows from the stages' state. Returns when the pings say that the trip ended, or 0."""
-        track, clock, by_motion, timeout_ms = self.track, self.clock, self.cutter.by_motion, self.rules.timeout_s * 1000
-        (on, first), end_ms = self.cutter.state(track, self.floor_ms), self.flags.ending(track)[0]
+        track = self.track
+        clock = self.clock
+        by_motion = self.cutter.by_motion
+        timeout_ms = self.rules.timeout_s * 1000
+        (on, first) = self.cutter.state(track, self.floor_ms)
+        end_ms = self.flags.ending(track)[0]
         self.start, origin_ms = (first, track[first][0]) if on else (None, 0)
         if origin_ms != self.origin_ms:
-            self.origin_ms, self.ticks = origin_ms, Ticks(origin_ms, self.cadence_ms)
+            self.origin_ms = origin_ms
+            self.ticks = Ticks(origin_ms, self.cadence_ms)
         self.wait_ms = min(AT_ONCE_MS, timeout_ms) if end_ms else timeout_ms
-        agreed, self._plain_ms = by_motion or on != (self.flags.engaged is False), 0
+        agreed = by_motion or on != (self.flags.engaged is False)
+        self._plain_ms = 0
         if agreed and not (end_ms or clock.held or track.error_m > GOOD_M):
             due = [origin_ms + MAX_TRIP_MS if on else self._parked_until() + PROMPT_MS if by_motion else NEVER]
             if self.cutter.turns or clock.early:
@@ -363,7 +395,8 @@ class TripState:
 
     def _finish(self, until_ms: int, reason: str | None, finished: Finished) -> None:
         """Hands out the trips up to that time, the open one only if there is a reason, and forgets their fixes."""
-        track, cuts = self.track, self.cutter.cuts(self.floor_ms)
+        track = self.track
+        cuts = self.cutter.cuts(self.floor_ms)
         on, first = self.cutter.state(track, self.floor_ms)
         if reason and on and (track[first][0] < until_ms or until_ms not in self.flags.offs):
             cuts.append(Cut(track[first][0], until_ms, reason))
@@ -371,28 +404,36 @@ class TripState:
             if trip := self._trip(cut if cut.end_ms <= until_ms else cut._replace(end_ms=until_ms)):
                 finished.append((self, trip))
                 self.done_ms = int(trip.ts_ms[-1])
-        self.floor_ms, self.passed = max(self.floor_ms, until_ms), 0
+        self.floor_ms = max(self.floor_ms, until_ms)
+        self.passed = 0
         track.drop_before(max(0, track.index(until_ms + 1) - SHORT - 1))
         self.flags.forget(until_ms)
         self.cutter.forget(self.floor_ms)
         if not self.cutter.state(track, self.floor_ms)[0]:
-            self.meta, self.closed = {}, self.key[2] is not None and reason != "too_long"
+            self.meta = {}
+            self.closed = self.key[2] is not None and reason != "too_long"
         self._derive()
 
     def _trip(self, cut: Cut) -> Trip | None:
         if not (bounds := self.cutter.bounds(self.track, cut)):
             return None
         ts_ms, lat, lon = columns(self.track.data[bounds[0] * SIZE : bounds[1] * SIZE])
-        (run, vehicle_id, _), jumps = self.key, self.track.jumps_between(cut.start_ms, cut.end_ms)
+        (run, vehicle_id, _) = self.key
+        jumps = self.track.jumps_between(cut.start_ms, cut.end_ms)
         return Trip(vehicle_id, self.trip_id(int(ts_ms[0])), ts_ms, lat, lon, self.meta, run, cut.reason, jumps)
 
     def _learn(self, meta: dict[str, str]) -> None:
         """The first value seen for each name holds, while there is room."""
         if meta.keys() <= self.meta.keys():
             return
-        known, room = dict(self.meta), MAX_META_BYTES - len("".join([*self.meta, *self.meta.values()]).encode())
+        known = dict(self.meta)
+        room = MAX_META_BYTES - len("".join([*self.meta, *self.meta.values()]).encode())
         for name, value in meta.items():
             if name not in known and len(known) < MAX_META_FIELDS and (size := len(f"{name}{value}".encode())) <= room:
-                known[name], room = value, room - size
+                known[name] = value
+                room = room - size
         if len(known) > len(self.meta) and (self.start is not None or self.cutter.by_motion):
-            self.meta, self.ticks.count, self.ticks.intact, self.revision = known, 0, 0, self.revision + 1
+            self.meta = known
+            self.ticks.count = 0
+            self.ticks.intact = 0
+            self.revision = self.revision + 1

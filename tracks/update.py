@@ -25,7 +25,9 @@ class Update(NamedTuple):
 
     def read(self, first: int) -> tuple[list[float], list[float]]:
         """Latitudes and longitudes of the ticks from `first` on. Ask before the vehicle's next ping is added."""
-        fix, fixes, cadence_ms = self.fix, self.fixes, self.trip.cadence_ms
+        fix = self.fix
+        fixes = self.fixes
+        cadence_ms = self.trip.cadence_ms
         first_ms = self.origin_ms + first * cadence_ms
         if first == self.ticks - 1:  # the usual case, without numpy
             if first_ms == fix[0]:
@@ -55,10 +57,12 @@ class Ticks:
         tick_ms = self.origin_ms + first * self.cadence_ms
         if first >= self.count or tick_ms >= span[1]:
             return False
-        self.intact, at = min(self.intact, first), track.index(span[0] + 1)
+        self.intact = min(self.intact, first)
+        at = track.index(span[0] + 1)
         if at + 1 >= len(track) or track[at + 1][0] != span[1]:  # more has changed than one fix slipped in
             return True
-        ts_ms, near_ms = track[at][0], 4 * track.cadence_ms()
+        ts_ms = track[at][0]
+        near_ms = 4 * track.cadence_ms()
         if ts_ms < tick_ms:
             return span[1] - ts_ms <= near_ms
         alone = span[1] - ts_ms >= self.cadence_ms - (ts_ms - tick_ms) % self.cadence_ms  # before the next tick
@@ -66,12 +70,15 @@ class Ticks:
 
     def update(self, trip: "TripState", ping_ms: int, fix: Fix, previous: Fix | None, owed: bool) -> Update | None:
         """`fix` is the newest. If it followed `previous` past the last tick, the prediction is as of it."""
-        origin_ms, track = self.origin_ms, trip.track
+        origin_ms = self.origin_ms
+        track = trip.track
         count = (fix[0] - origin_ms) // self.cadence_ms + 1
         if count == self.count and not owed:
             return None
         tick_ms = origin_ms + (count - 1) * self.cadence_ms
         if tick_ms != fix[0] and not (previous and previous[0] < tick_ms):
             fix = track[track.index(tick_ms)]  # as in the ordered feed, where that fix is the one answered
-        changed_from, self.count, self.intact = self.intact if self.intact < count else count, count, count
+        changed_from = self.intact if self.intact < count else count
+        self.count = count
+        self.intact = count
         return tuple.__new__(Update, (trip, ping_ms, fix, origin_ms, count, changed_from, trip.meta, track.data))

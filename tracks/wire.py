@@ -110,7 +110,8 @@ class Wire:
             except (msgspec.DecodeError, UnicodeError, RecursionError):
                 plain = None
             if plain and plain.going_to is msgspec.UNSET:
-                ts_ms, meta = round(plain.ts * 1000), read_meta(plain.meta) if plain.meta else None
+                ts_ms = round(plain.ts * 1000)
+                meta = read_meta(plain.meta) if plain.meta else None
                 fields = plain.vehicle_id, ts_ms, plain.lat, plain.lon, plain.trip_id, plain.end, meta, plain.run
                 return tuple.__new__(Ping, (*fields, None, plain.accuracy, None, None))
         if not value or value[0] or not is_framed(value):
@@ -125,10 +126,18 @@ class Wire:
         else:
             ours = message if "vehicle_id" in message else _translate(message, key)
         get = ours.get
-        vehicle_id, ts, lat, lon = get("vehicle_id"), get("ts"), get("lat"), get("lon")
-        trip_id, end, meta, run = get("trip_id"), get("end"), get("meta"), get("run")
-        accuracy, device_ts = get("accuracy"), get("device_ts")
-        vehicle_id, ts_ms = parse_id(vehicle_id, "vehicle_id"), parse_time_ms(ts)
+        vehicle_id = get("vehicle_id")
+        ts = get("ts")
+        lat = get("lat")
+        lon = get("lon")
+        trip_id = get("trip_id")
+        end = get("end")
+        meta = get("meta")
+        run = get("run")
+        accuracy = get("accuracy")
+        device_ts = get("device_ts")
+        vehicle_id = parse_id(vehicle_id, "vehicle_id")
+        ts_ms = parse_time_ms(ts)
         end = parse_flag(end, "end") if end else False
         engaged = _engaged(message, self.trip_when) if self.trip_when else None
         going_to = read_going_to(ours["going_to"]) if "going_to" in ours else None

@@ -11,7 +11,8 @@ from boundfor.tracks.trip import Trip
 from boundfor.tracks.trip_state import TripState
 from boundfor.tracks.update import Update
 
-_STAND_MS, _STAND_M = 60_000, 40  # standing this long within this distance is a stop, and no traffic light
+_STAND_MS = 60_000
+_STAND_M = 40  # standing this long within this distance is a stop, and no traffic light
 _MAX_WAITING = 16  # trips of one vehicle that have been given a destination, and have not begun
 
 
@@ -57,7 +58,8 @@ class Errands:
         errand = trip.errands[count - 1] if count else self._depart(state, trip, first)
         del trip.errands[:count]
         state.fleet.note_errands(trip)
-        self._ended[trip], goal = errand, errand.goal
+        self._ended[trip] = errand
+        goal = errand.goal
         start_site = errand.start_site if errand.origin_ms == first[0] else self._site_at(first)
         end_site = self._site_at(last)
         there = goal if goal and (self._is_at(goal, last) or (not end_site and goal.holds(last, 2))) else None
@@ -82,7 +84,8 @@ class Errands:
             )
             trip = max(open_trips, key=lambda t: t.track[-1][0], default=None)
         if trip:
-            errand, newest_ms = self._open(state, trip), trip.track[-1][0]
+            errand = self._open(state, trip)
+            newest_ms = trip.track[-1][0]
             if given.told_ms > newest_ms + 1000 * trip.rules.timeout_s:  # a wrong clock must not shut out later ones
                 given.told_ms = newest_ms + 1
             if given.told_ms >= errand.told_ms and given.goal != errand.goal:
@@ -97,7 +100,8 @@ class Errands:
 
     def _open(self, state: FleetState, trip: TripState) -> Errand:
         """The open trip's errand, which is made if the trip has just begun."""
-        last, first = trip.errands[-1] if trip.errands else None, trip.track[trip.start or 0]
+        last = trip.errands[-1] if trip.errands else None
+        first = trip.track[trip.start or 0]
         if last and last.origin_ms == first[0]:
             return last
         ends = [cut.end_ms for cut in trip.cutter.cuts(trip.floor_ms) if last and last.origin_ms <= cut.end_ms]
@@ -110,7 +114,8 @@ class Errands:
             while len(trip.errands) > 1 and trip.errands[-2].origin_ms >= first[0]:  # late pings have filled a gap
                 trip.errands.pop()
             errand = trip.errands[-1]
-            errand.origin_ms, errand.start_site = first[0], self._site_at(first)
+            errand.origin_ms = first[0]
+            errand.start_site = self._site_at(first)
             if last.told_ms > errand.told_ms:
                 errand.take(last, first)
         else:
@@ -135,11 +140,14 @@ class Errands:
         return errand
 
     def _advance(self, state: FleetState, update: Update, errand: Errand, goal: Goal) -> Goal | None:
-        trip, fix, stage = update.trip, update.fix, errand.stage
+        trip = update.trip
+        fix = update.fix
+        stage = errand.stage
         if stage == GIVEN and not self._is_at(goal, fix):
             errand.stage = AWAY
         elif stage == AWAY and self._is_at(goal, fix) and (since := _standing_since(trip, fix)):
-            errand.stage, names = REACHED, trip.names(update.origin_ms)
+            errand.stage = REACHED
+            names = trip.names(update.origin_ms)
             self._events.later(self._events.arrive, state, trip, names, errand, since, goal.site, goal, False)
         elif stage == REACHED and not (goal.holds(fix, 3) or self._is_at(goal, fix)):
             errand.stage = LEFT
@@ -167,6 +175,7 @@ def _fix(trip: Trip, at: int) -> Fix:
 
 def _standing_since(trip: TripState, fix: Fix) -> Fix | None:
     track = trip.track
-    first, last = track.index(fix[0] - _STAND_MS + 1) - 1, track.index(fix[0])
+    first = track.index(fix[0] - _STAND_MS + 1) - 1
+    last = track.index(fix[0])
     stood = first >= (trip.start or 0) and all(metres(track[at], fix) <= _STAND_M for at in range(first, last))
     return track[first] if stood else None

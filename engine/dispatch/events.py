@@ -53,7 +53,9 @@ class Events:
         self.queue.append(partial(step, *args, **kwargs))
 
     def flush(self, outlook: Outlook) -> None:
-        queue, self.queue, near = self.queue, [], list[bool]()
+        queue = self.queue
+        self.queue = []
+        near = list[bool]()
         if (chances := outlook.chances) is not None:
             likely = chances["probability"].round(4) >= self._alerts.notice_probability
             near = np.asarray((likely & (chances["eta_s"].round() <= self._alerts.notice_s)).any(1)).tolist()
@@ -67,7 +69,8 @@ class Events:
         self, state: FleetState, names: Names, kind: str, fix: Fix, site: str | None, at_ms: int = 0, **more: Any
     ) -> None:
         """`at_ms` is the time of the ping that led to it, if that is not the fix's."""
-        digest, of_site = trip_digest(names["vehicle_id"], names["trip_id"]), crc32((site or "").encode())
+        digest = trip_digest(names["vehicle_id"], names["trip_id"])
+        of_site = crc32((site or "").encode())
         head = {"schema": SCHEMA, "id": f"{digest}-{kind}-{at_ms or fix[0]}-{of_site:08x}", **names, "type": kind}
         event = head | {"ts": seconds(fix[0]), "site": site, "lat": fix[1] / UNITS, "lon": fix[2] / UNITS} | more
         state.outbox["events"].append((names["vehicle_id"].encode(), orjson.dumps(event)))
@@ -109,7 +112,9 @@ class Events:
         goal: Goal | None,
         stage: int,
     ) -> None:
-        alerts, fix, sent = self._alerts, update.fix, list[tuple[str, str | None, dict[str, Any]]]()
+        alerts = self._alerts
+        fix = update.fix
+        sent = list[tuple[str, str | None, dict[str, Any]]]()
         if goal:
             eta_s, early_s = map(round, outlook.times[row].tolist())
             options = [(goal.site, 1.0, eta_s)]
@@ -157,7 +162,8 @@ class Events:
         """Doubt must last, unless another place has been announced or the dispatcher has said otherwise."""
         if (goal or notice.site is None) and not notice.is_for(goal.site if goal else None, goal):
             return True
-        least, most_s = _DOUBT * self._alerts.notice_probability, 2 * self._alerts.notice_s + _WORSE_S
+        least = _DOUBT * self._alerts.notice_probability
+        most_s = 2 * self._alerts.notice_s + _WORSE_S
         expected = any(site == notice.site and p >= least and eta_s <= most_s for site, p, eta_s in options)
         if expected or (not at_once and _is_in(sites, notice.site, fix)):
             notice.doubted_ms = 0

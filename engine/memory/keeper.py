@@ -26,8 +26,10 @@ class Keeper:
     def __init__(self, keeping: Keeping, timeout_ms: int, learns: bool, shares: bool) -> None:
         """It `shares` only for a destination model. If it `learns` nothing, trips still expire and are erased."""
         self.shared = FleetMemory(keeping.shares)
-        self._keeping, self._timeout_ms = keeping, timeout_ms
-        self.learns, self._shares = learns and keeping.history_days > 0, shares
+        self._keeping = keeping
+        self._timeout_ms = timeout_ms
+        self.learns = learns and keeping.history_days > 0
+        self._shares = shares
 
     def remember(self, state: PingState, trip: Trip, closed_ms: int | None, states: int) -> None:
         """`closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
@@ -58,9 +60,11 @@ class Keeper:
         self.shared.erase(state, vehicle_id)
 
     def sweep(self, state: PingState, states: int) -> None:
-        now_ms, days = state.clock.now_ms, self._keeping.history_days
+        now_ms = state.clock.now_ms
+        days = self._keeping.history_days
         if abs(now_ms - state.memory_swept_ms) >= _SWEEP_MS:
-            state.memory_swept_ms, before_ms = now_ms, now_ms - days * DAY_MS if days else _END_OF_TIME_MS
+            state.memory_swept_ms = now_ms
+            before_ms = now_ms - days * DAY_MS if days else _END_OF_TIME_MS
             state.items.expire(before_ms)
             self.shared.expire(state, before_ms)
             self._trim(state, states)

@@ -43,7 +43,9 @@ class _Pages:
     __slots__ = ("data", "sizes", "times")
 
     def __init__(self) -> None:
-        self.data, self.sizes, self.times = bytearray(), [0] * PAGES, (0, 0)
+        self.data = bytearray()
+        self.sizes = [0] * PAGES
+        self.times = (0, 0)
 
 
 class OwnMemories:
@@ -61,7 +63,8 @@ class OwnMemories:
         before = vehicle.size()
         if trip in (dropped := vehicle.add(trip)):
             return
-        vehicle.heard_ms, vehicle.lag_ms = heard_ms, max(0, heard_ms - record.known_ms(trip))
+        vehicle.heard_ms = heard_ms
+        vehicle.lag_ms = max(0, heard_ms - record.known_ms(trip))
         dropped += vehicle.expire(heard_ms - vehicle.lag_ms - keep_ms)  # the time of the next sweep depends on restarts
         self.vehicles.move_to_end(vehicle_id)
         self.size += vehicle.size() - before
@@ -70,7 +73,8 @@ class OwnMemories:
     def put(self, vehicle_id: str, trips: list[bytes], heard_ms: int, lag_ms: int) -> None:
         """All at once, for a vehicle that has no memory here."""
         vehicle = self.vehicles[vehicle_id] = Vehicle(vehicle_id, trips)
-        vehicle.heard_ms, vehicle.lag_ms = heard_ms, lag_ms
+        vehicle.heard_ms = heard_ms
+        vehicle.lag_ms = lag_ms
         self.size += vehicle.size()
         self._changed[vehicle_id] = {*range(PAGES)}
 
@@ -99,7 +103,8 @@ class OwnMemories:
     def write_items(self) -> list[Output]:
         items: list[Output] = []
         for vehicle_id, numbers in self._changed.items():
-            vehicle, name = self.vehicles.get(vehicle_id), vehicle_id.encode()
+            vehicle = self.vehicles.get(vehicle_id)
+            name = vehicle_id.encode()
             pages = [None] * len(numbers) if vehicle is None else _pages(vehicle, numbers)
             items += zip((_KEY + b"%x-%b" % (number, name) for number in numbers), pages, strict=True)
         self._changed.clear()
@@ -109,9 +114,12 @@ class OwnMemories:
         """In the changelog's order: a later record of a page replaces an earlier one."""
         if value and value[0] > FORMAT:
             raise BoundforError(f"vehicles' memory has format {value[0]}, from a later boundfor: upgrade this one")
-        number, pages = int(key[len(_KEY) : len(_KEY) + 1], 16), self._read[key[len(_KEY) + 2 :].decode()]
-        at, trips = sum(pages.sizes[:number]), value[_HEAD.size :] if value else b""
-        pages.data[at : at + pages.sizes[number]], pages.sizes[number] = trips, len(trips)
+        number = int(key[len(_KEY) : len(_KEY) + 1], 16)
+        pages = self._read[key[len(_KEY) + 2 :].decode()]
+        at = sum(pages.sizes[:number])
+        trips = value[_HEAD.size :] if value else b""
+        pages.data[at : at + pages.sizes[number]] = trips
+        pages.sizes[number] = len(trips)
         if value:
             pages.times = _HEAD.unpack_from(value)[1:]
 
@@ -131,11 +139,13 @@ def _page_of(began: Any) -> Any:
 
 
 def _pages(vehicle: Vehicle, numbers: Iterable[int]) -> list[bytes | None]:
-    head, pages = _HEAD.pack(FORMAT, vehicle.heard_ms, vehicle.lag_ms), list[bytes | None]()
+    head = _HEAD.pack(FORMAT, vehicle.heard_ms, vehicle.lag_ms)
+    pages = list[bytes | None]()
     page_of_each = _page_of(vehicle.words[record.BEGAN])
     for number in numbers:
         words = vehicle.words.T[page_of_each == number]
         trips = np.empty(len(words), _TRIP)
-        trips["format"], trips["words"] = record.FORMAT, words
+        trips["format"] = record.FORMAT
+        trips["words"] = words
         pages.append(head + trips.tobytes() if len(trips) else None)
     return pages

@@ -30,7 +30,8 @@ class FleetMemory:
         self._parts: defaultdict[int, OrderedDict[bytes, int]] = defaultdict(OrderedDict)  # key: heard; oldest first
 
     def add(self, state: PartitionState, trip: bytes, heard_ms: int) -> None:
-        part, key = self._parts[state.number], record.key_of(trip)
+        part = self._parts[state.number]
+        key = record.key_of(trip)
         if self.trips is not None and key not in part:
             while len(part) >= max(1, _FULL * self.trips.max_trips // state.homes):
                 self._delete(state, [next(iter(part))])
@@ -66,7 +67,8 @@ class FleetMemory:
         self._discard(number, items)
         for key, value in items.items():
             if value and len(value) >= _HEAD.size:
-                (stored_format, self._parts[number][key]), trip = _HEAD.unpack_from(value), value[_HEAD.size :]
+                (stored_format, self._parts[number][key]) = _HEAD.unpack_from(value)
+                trip = value[_HEAD.size :]
                 readable = stored_format == FORMAT and len(trip) == record.SIZE and trip[0] == record.FORMAT
                 if self.trips is not None and readable:
                     self.trips.add(trip)

@@ -56,7 +56,9 @@ class _Said(NamedTuple):
 
 class Destinations:
     def __init__(self, memory: MemoryPredictor, predictor: Predictor | None, mix: Mix | None) -> None:
-        self.memory, self.predictor, self._mix = memory, predictor, mix
+        self.memory = memory
+        self.predictor = predictor
+        self._mix = mix
         self.inbound: InboundSums | None = None
         self.asked: list[tuple[Update, _Held, int, bool]] = []  # with the models asked, and whether the tick is new
         self._trained = Trained(predictor) if predictor else None
@@ -81,12 +83,14 @@ class Destinations:
         if not (update.changed_from and (held := self._held.get(trip))):
             held = self._begin(state, update)
         if goal:
-            side, self._goals[len(self.asked)] = OUTSIDE, goal
+            side = OUTSIDE
+            self._goals[len(self.asked)] = goal
             held.cut_back(update.changed_from)
         else:
             side = self._trained.add(held, update) if self._trained else OUTSIDE
         if side != INSIDE or self._mix:
-            side, fixes = side | OUTSIDE, update.fixes
+            side = side | OUTSIDE
+            fixes = update.fixes
             start = trip.start if fixes is trip.track.data and update.origin_ms == trip.origin_ms else None
             self.memory.ask(
                 state.items.vehicles.get(trip.key[1]),
@@ -119,12 +123,14 @@ class Destinations:
         """A prediction for each update added since the last time."""
         if not (asked := self.asked):
             return [], NO_OUTLOOK
-        goals, prefixes = self._goals, [held.prefix for _, held, _, _ in asked]
+        goals = self._goals
+        prefixes = [held.prefix for _, held, _, _ in asked]
         _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*(update for update, _, _, _ in asked), strict=True)
         fix_table = np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3)
         said = self._ask(fix_table)
         heads = Heads(prefixes, np.array(ping_ms), fix_table, np.array(ticks))
-        messages, places = np.empty(len(asked), object), np.empty((len(asked), 2))
+        messages = np.empty(len(asked), object)
+        places = np.empty((len(asked), 2))
         if said.trained:
             places[said.trained_rows] = said.trained.destination
             messages[said.trained_rows] = self._writer.trained(heads.take(said.trained_rows), said.trained)
@@ -134,7 +140,8 @@ class Destinations:
             self._tell_if_swapped(fix_table[rows[-1]])
         tick_ms = origin_ms + (heads.points - 1) * asked[0][0].trip.cadence_ms
         self._guesses = zip(asked, pack(tick_ms, *places.T), strict=True)
-        values, times = messages.tolist(), np.empty((len(asked) if goals else 0, 2))
+        values = messages.tolist()
+        times = np.empty((len(asked) if goals else 0, 2))
         if goals:
             times[rows] = np.column_stack([said.memory["eta_s"], said.memory["eta_80_s"][:, 0]])
         if goals or self._names:
@@ -167,16 +174,21 @@ class Destinations:
 
     def _begin(self, state: PingState, update: Update) -> _Held:
         self.forget(trip := update.trip)
-        start, guesses = TripStart(trip.key[1], update.origin_ms, update.meta), state.guesses[trip]
+        start = TripStart(trip.key[1], update.origin_ms, update.meta)
+        guesses = state.guesses[trip]
         held = self._held[trip] = _Held(self._slots.take_slot(), start, prefix=prefix_of(update), guesses=guesses)
         return held
 
     def _ask(self, fixes: Ints | None = None) -> _Said:
         """Sites are weighed only if it is given each update's fix."""
-        asked, self.asked, self._goals = self.asked, [], {}
+        asked = self.asked
+        self.asked = []
+        self._goals = {}
         sides = np.frombuffer(bytes([side for _, _, side, _ in asked]), np.uint8)
-        trained_rows, memory_rows = np.flatnonzero(sides & INSIDE), np.flatnonzero(sides & OUTSIDE)
-        forecasts, answers = self._trained.forecasts() if self._trained else None, self.memory.answers()
+        trained_rows = np.flatnonzero(sides & INSIDE)
+        memory_rows = np.flatnonzero(sides & OUTSIDE)
+        forecasts = self._trained.forecasts() if self._trained else None
+        answers = self.memory.answers()
         both = sides[trained_rows] == EDGE
         if forecasts and self.predictor and both.any():
             rows = sides[memory_rows] == EDGE
@@ -186,14 +198,16 @@ class Destinations:
             self.inbound.note(slots, trained_rows, forecasts, memory_rows, answers)
         chances = None
         if self._names and fixes is not None:  # like the candidates, they are of the model with the greater share
-            finder, chances = self._names.finder, np.zeros(len(asked), CHANCES)
+            finder = self._names.finder
+            chances = np.zeros(len(asked), CHANCES)
             if forecasts and self.predictor:
                 chances[trained_rows] = finder.of_trained(fixes[trained_rows, 1:] / UNITS, forecasts, self.predictor)
             if (own := answers["basis"] < TRAINED).any():
                 chances[memory_rows[own]] = finder.of_memory(answers if own.all() else answers[own])
             chances["site"][memory_rows[answers["basis"] == TOLD]] = -1
         if forecasts and both.any():
-            trained_rows, forecasts = trained_rows[~both], None if both.all() else forecasts.take(~both)
+            trained_rows = trained_rows[~both]
+            forecasts = None if both.all() else forecasts.take(~both)
         return _Said(trained_rows, forecasts, memory_rows, answers, chances)
 
     def _tell_if_swapped(self, fix: Ints) -> None:

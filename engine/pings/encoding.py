@@ -47,7 +47,8 @@ class Heads(NamedTuple):
         return Heads([self.prefixes[row] for row in rows.tolist()], *(column[rows] for column in self[1:]))
 
     def columns(self) -> Iterator[Column]:
-        (_, openings, names), fixes = zip(*self.prefixes, strict=True), self.fixes
+        (_, openings, names) = zip(*self.prefixes, strict=True)
+        fixes = self.fixes
         ts = _texts(fixes[:, 0] // 1000)
         for row in (fixes[:, 0] % 1000).nonzero()[0].tolist():
             ts[row] = orjson.dumps(int(fixes[row, 0]) / 1000)
@@ -66,7 +67,8 @@ class PredictionWriter:
             [[b"}]," + orjson.dumps({"basis": basis, "model": name})[1:] for basis in BASES] for name in models], object
         )
         if predictor:
-            places, bounds = predictor.candidate_places.round(6).tolist(), predictor.region_bounds.round(6).tolist()
+            places = predictor.candidate_places.round(6).tolist()
+            bounds = predictor.region_bounds.round(6).tolist()
             self._candidates = _openings({"id": n, "lat": lat, "lon": lon} for n, (lat, lon) in enumerate(places))
             self._regions = _openings({"id": n, "bounds": box} for n, box in enumerate(bounds))
 
@@ -78,7 +80,8 @@ class PredictionWriter:
 
     def mixed(self, heads: Heads, said: Answers) -> list[bytes]:
         region, *ids = _columns(np.column_stack([said["region"], said["candidates"]]))
-        bounds, places = _rows(said["region_bounds"].round(6)), _columns(said["candidate_places"].round(6))
+        bounds = _rows(said["region_bounds"].round(6))
+        places = _columns(said["candidate_places"].round(6))
         candidates: list[list[Column]] = [
             [b'{"id":', number, b',"lat":', places[2 * rank], b',"lon":', places[2 * rank + 1], b',"probability":']
             for rank, number in enumerate(ids)
@@ -117,7 +120,8 @@ def _texts(numbers: NDArray[Any]) -> list[bytes]:
 
 
 def _columns(table: NDArray[Any]) -> list[list[bytes]]:
-    texts, count = _texts(table.reshape(len(table), -1).T.ravel()), len(table)
+    texts = _texts(table.reshape(len(table), -1).T.ravel())
+    count = len(table)
     return [texts[first : first + count] for first in range(0, len(texts), count)]
 
 

@@ -40,18 +40,22 @@ class _Queue:
     _bytes: int  # of the fixes in its requests
 
     def __init__(self, model: Follower) -> None:
-        self.model, self.rewinder = model, Rewinder(self._read_legs, getattr(model, "snapshot", None))
+        self.model = model
+        self.rewinder = Rewinder(self._read_legs, getattr(model, "snapshot", None))
         self._begin()
 
     def ask(self, trip: TripState, progress: Progress, state: PartitionState, head: dict[str, Any]) -> None:
-        requests, first, length = self._requests, trip.start or 0, len(trip.track) - (trip.start or 0)
+        requests = self._requests
+        first = trip.start or 0
+        length = len(trip.track) - (trip.start or 0)
         if not 0 < progress.fed < length:
             since = self._resumed[len(requests.slots)] = self.go_back(trip, progress)
             progress.fed = since.items
         requests.slots.append(progress.slot)
         requests.fixes.append(fixes := bytes(trip.track.data[(first + progress.fed) * SIZE :]))
         self._heads.append((state, progress.start.vehicle_id.encode(), head))
-        progress.fed, self._bytes = length, self._bytes + len(fixes)
+        progress.fed = length
+        self._bytes = self._bytes + len(fixes)
         if length >= progress.snapshot_at:
             self.rewinder.due.add(progress)
 
@@ -60,7 +64,8 @@ class _Queue:
             self.answer()
 
     def go_back(self, trip: TripState, progress: Progress) -> Snapshot:
-        first, data = trip.start or 0, trip.track.data
+        first = trip.start or 0
+        data = trip.track.data
         length = len(trip.track) - first
         progress.cut_back(length - 1)
         intact = progress.snapshots[-1].items if progress.snapshots else 0
@@ -69,24 +74,29 @@ class _Queue:
         )
 
     def answer(self) -> None:
-        requests, resumed, heads = self._requests, self._resumed, self._heads
+        requests = self._requests
+        resumed = self._resumed
+        heads = self._heads
         if heads:
             self._begin()
             self.rewinder.catch_up()
             requests.starts = states_of(resumed)
-            kind, tail = OUTPUTS[self.model.task], {"model": self.model.name}
+            kind = OUTPUTS[self.model.task]
+            tail = {"model": self.model.name}
             for (state, key, head), fields in zip(heads, self.model.answer(requests), strict=True):
                 state.outbox[kind].append((key, orjson.dumps(head | fields | tail)))
                 state.counts[kind] += 1
             self.rewinder.keep()
 
     def _begin(self) -> None:
-        self._requests, self._resumed = FixRequests(), dict[int, Snapshot]()
+        self._requests = FixRequests()
+        self._resumed = dict[int, Snapshot]()
         self._bytes = 0
         self._heads: list[tuple[PartitionState, bytes, dict[str, Any]]] = []
 
     def _read_legs(self, legs: list[Leg]) -> None:
-        slots, fixes = [leg.slot for leg in legs], [leg.items.tobytes() for leg in legs]
+        slots = [leg.slot for leg in legs]
+        fixes = [leg.items.tobytes() for leg in legs]
         self.model.answer(FixRequests(slots, fixes, starts_of(legs)))
 
 
@@ -101,7 +111,8 @@ class FixModels:
         self._begun: _Held | None = None
 
     def watch(self, state: PingState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
-        fix, held = trip.track.last, None
+        fix = trip.track.last
+        held = None
         assert fix and trip.start is not None
         for number, queue in enumerate(self._queues):
             if before is None or queue.model.due(trip.origin_ms, before, fix):
@@ -109,13 +120,15 @@ class FixModels:
                 name = f"{held.digest}-{queue.model.task}-{ping_ms}"
                 head = {"schema": SCHEMA, "id": name, **held.names, "ts": seconds(fix[0])}
                 queue.ask(trip, held.progress[number], state, head)
-                self.asked, self._begun = True, held if before is None else None
+                self.asked = True
+                self._begun = held if before is None else None
 
     def settle(self, state: PingState) -> None:
         """After a ping for which it has `asked`. A trip's first ping may have shown that the one before it is over."""
         if self._begun:
             _recall(state, self._begun)
-        self.asked, self._begun = False, None
+        self.asked = False
+        self._begun = None
         for queue in self._queues:
             queue.answer_if_full()
 
@@ -139,7 +152,8 @@ class FixModels:
             queue.answer()
 
     def _held_of(self, state: PingState, trip: TripState) -> _Held:
-        held, intact = self._held.get(trip), trip.track.followed // SIZE - (trip.start or 0)
+        held = self._held.get(trip)
+        intact = trip.track.followed // SIZE - (trip.start or 0)
         trip.track.followed = len(trip.track.data)
         same = held and held.start.ts_ms == trip.origin_ms and held.start.meta is trip.meta
         if not (held and same and (not self.recalls or held.memory is _memory_of(state, held))):

@@ -17,7 +17,8 @@ from boundfor.tracks.geo import geohash
 from boundfor.tracks.geo.zones import Zone
 
 MAX_CELLS = 200  # of the grid, in one report
-_GEOHASH_LENGTH, _SPARE_BITS = 5, np.array([3, 2])  # of a row and a column, beside six characters
+_GEOHASH_LENGTH = 5
+_SPARE_BITS = np.array([3, 2])  # of a row and a column, beside six characters
 _LEAST = 0.0005  # expected trips, for a cell to be listed
 _WHOLE = 2**16 - 1  # a chance is kept in two bytes
 _ROWS_AT_ONCE = 4096
@@ -28,7 +29,8 @@ class InboundSums:
 
     def __init__(self, zones: Sequence[Zone] | None, regions: Sequence[Zone]) -> None:
         """With no `zones`, they are the trained model's `regions` and, outside those, the cells of a grid."""
-        self._zones, self._gridded = zones or regions, not zones
+        self._zones = zones or regions
+        self._gridded = not zones
         self._heads = [{"id": zone.name, "bounds": np.round(zone.shape.bounds, 6).tolist()} for zone in self._zones]
         shapely.prepare([zone.shape for zone in self._zones])
         self._trained_was_asked = False
@@ -52,8 +54,10 @@ class InboundSums:
 
     def report(self, open_slots: list[int]) -> dict[str, Any]:
         slots = np.array(open_slots, np.int64)
-        share, sums = self._trained_share[slots], np.zeros((len(self._zones), len(HORIZONS_S)))
-        trained, remembered = slots[share > 0], slots[share < 1]
+        share = self._trained_share[slots]
+        sums = np.zeros((len(self._zones), len(HORIZONS_S)))
+        trained = slots[share > 0]
+        remembered = slots[share < 1]
         for first in range(0, len(trained), _ROWS_AT_ONCE):
             some = trained[first : first + _ROWS_AT_ONCE]
             sums += np.einsum("t,thz->zh", self._trained_share[some] / _WHOLE, self._chances[some], dtype=np.float64)
@@ -68,7 +72,9 @@ class InboundSums:
     def _add_spots(self, sums: Floats, spots: NDArray[Any], chances: NDArray[Any]) -> list[dict[str, Any]]:
         """Adds those in the zones to `sums`, and returns the grid's cells for the others."""
         order = spots[:, 1].argsort()
-        (lat, lon), chances, placed = spots[order].T.astype(np.float64), chances[order], np.zeros(len(order), np.bool_)
+        (lat, lon) = spots[order].T.astype(np.float64)
+        chances = chances[order]
+        placed = np.zeros(len(order), np.bool_)
         for number, zone in enumerate(self._zones if len(order) else ()):
             west, south, east, north = zone.shape.bounds
             near = np.arange(*lon.searchsorted([west, east]))

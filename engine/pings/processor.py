@@ -49,7 +49,8 @@ _RECALL_TRIPS = 500  # at a time, and only when there are fewer pings than that 
 class PingProcessor:
     """Every model reads the same trips. In each state's counts, pings = predictions + rejects + thinned."""
 
-    name, held = "pings", "open_trips"
+    name = "pings"
+    held = "open_trips"
 
     def __init__(
         self,
@@ -65,12 +66,16 @@ class PingProcessor:
         alerts: Alerts = Alerts(),
     ) -> None:
         """`anywhere` is a bundle of the memory model. The shipped one stands behind any `predictor`."""
-        self.wire, self.rules, self.timeout_ms = wire, rules, rules.timeout_s * 1000
+        self.wire = wire
+        self.rules = rules
+        self.timeout_ms = rules.timeout_s * 1000
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
         self._fix_models = FixModels(followers) if followers else None
-        recalls, predicts = bool(self._fix_models and self._fix_models.recalls), bool(predictor or anywhere)
+        recalls = bool(self._fix_models and self._fix_models.recalls)
+        predicts = bool(predictor or anywhere)
         self.keeper = Keeper(keeping, self.timeout_ms, learns=recalls or predicts, shares=predicts)
-        self.shared, memory = self.keeper.shared, None
+        self.shared = self.keeper.shared
+        memory = None
         if predictor or anywhere:
             memory = MemoryPredictor(self.shared.trips, keeping.history_days * 86_400, anywhere or ANYWHERE)
         self.models = [model.name for model in (predictor, memory, *followers) if model]
@@ -78,12 +83,14 @@ class PingProcessor:
         self.counted += ["events"] if memory else []
         self.counted += [OUTPUTS[model.task] for model in followers]
         self.destinations = Destinations(memory, predictor, mix) if memory else None
-        self._sites, self._events = sites, Events(alerts)
+        self._sites = sites
+        self._events = Events(alerts)
         self._errands = Errands(self._events)
         self._end_sites: dict[int, dict[str, str | None]] = {}  # by the `id` of a trip that has yet to be reported
         self._states: set[PingState] = set()
         self._finished: list[tuple[int, PingState, Guesses, Trip]] = []  # each after so many updates
-        self._updates, self._advisor = 0, Advisor(rules)
+        self._updates = 0
+        self._advisor = Advisor(rules)
 
     def decode(self, record: Record) -> Ping | Erasure | str:
         try:
@@ -194,14 +201,23 @@ class PingProcessor:
         return {"inbound": self.destinations.inbound.report(slots)}
 
     def _read(self, state: PingState, records: Sequence[Record], present_ms: int) -> None:
-        fleet, clock, fix_models = state.fleet, state.clock, self._fix_models
-        ask, follow = self.destinations.add if self.destinations else None, self._errands.follow
-        before, rejects, thinned, sure_ms = self._updates, 0, 0, clock.sure_ms()
+        fleet = state.fleet
+        clock = state.clock
+        fix_models = self._fix_models
+        ask = self.destinations.add if self.destinations else None
+        follow = self._errands.follow
+        before = self._updates
+        rejects = 0
+        thinned = 0
+        sure_ms = clock.sure_ms()
         for record in records:
-            decoded, heard_ms, ping = record.decoded or self.decode(record), clock.now_ms, None
+            decoded = record.decoded or self.decode(record)
+            heard_ms = clock.now_ms
+            ping = None
             if type(decoded) is Ping:
                 if record.timestamp > heard_ms or clock.leap_ms:
-                    heard_ms, sure_ms = clock.observe(record.timestamp, decoded.vehicle_id, present_ms), clock.sure_ms()
+                    heard_ms = clock.observe(record.timestamp, decoded.vehicle_id, present_ms)
+                    sure_ms = clock.sure_ms()
                 ping = decoded
                 outcome = THINNED if ping.going_to and ping.only_tells() else fleet.add(ping, sure_ms, heard_ms)
             elif type(decoded) is str:
@@ -276,8 +292,11 @@ class PingProcessor:
                 models.forget(trip)
 
     def _answer(self, spans: list[tuple[PingState, slice]]) -> None:
-        destinations, finished, done = self.destinations, self._finished, 0
-        self._finished, self._updates = [], 0
+        destinations = self.destinations
+        finished = self._finished
+        done = 0
+        self._finished = []
+        self._updates = 0
         if self._fix_models:
             self._fix_models.answer()
         if destinations:
@@ -302,6 +321,7 @@ class PingProcessor:
         state.counts["trips"] += 1
 
     def _recall(self, state: PingState) -> None:
-        trips, state.recovered[-_RECALL_TRIPS:] = state.recovered[-_RECALL_TRIPS:], []
+        trips = state.recovered[-_RECALL_TRIPS:]
+        state.recovered[-_RECALL_TRIPS:] = []
         if self.destinations and self.destinations.inbound:
             self.destinations.recall(state, (t for t in trips if state.fleet.trips.get(t.key) is t))

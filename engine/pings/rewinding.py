@@ -85,7 +85,8 @@ class Slots:
     """Small numbers, one for each open trip."""
 
     def __init__(self) -> None:
-        self._slots, self._free_slots = _SPARE_SLOTS, list[int]()
+        self._slots = _SPARE_SLOTS
+        self._free_slots = list[int]()
 
     def take_slot(self) -> int:
         if self._free_slots:
@@ -102,7 +103,8 @@ class Rewinder(Slots):
 
     def __init__(self, read: Callable[[list[Leg]], None], snapshot: Callable[[int], Any] | None) -> None:
         super().__init__()
-        self._read, self._snapshot = read, snapshot
+        self._read = read
+        self._snapshot = snapshot
         self._queue: list[_CatchUp] = []
         self._queued = 0  # items
         self.due: set[Progress] = set()  # those that have been fed up to `snapshot_at`
@@ -131,13 +133,17 @@ class Rewinder(Slots):
 
     def catch_up(self) -> None:
         """Has the model make the snapshots that `resume` promised, a bounded number of items at a time."""
-        going, self._queue, self._queued = dict(enumerate(self._queue)), [], 0
+        going = dict(enumerate(self._queue))
+        self._queue = []
+        self._queued = 0
         while going and self._snapshot:
             legs = []
             for slot, work in going.items():
                 count = min(work.stops[-1].items - work.done, _ITEMS_AT_ONCE // len(going))
                 legs.append(Leg(slot, work.since, work.items[:count]))
-                work.since, work.done, work.items = None, work.done + count, work.items[count:]
+                work.since = None
+                work.done = work.done + count
+                work.items = work.items[count:]
             self._read(legs)
             for slot, work in going.items():
                 if work.done == work.stops[-1].items:

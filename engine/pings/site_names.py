@@ -17,11 +17,13 @@ class SiteNames:
 
     def endings(self, chances: Chances) -> list[bytes]:
         """For each row, what takes the place of its prediction's closing brace."""
-        endings, named = [b',"sites":[]}'] * len(chances), chances["site"] >= 0
+        endings = [b',"sites":[]}'] * len(chances)
+        named = chances["site"] >= 0
         rows, ranks = named.nonzero()
         if not len(rows):
             return endings
-        sites, openings = chances["site"][named].tolist(), self._openings
+        sites = chances["site"][named].tolist()
+        openings = self._openings
         for site in set(sites).difference(openings):
             openings[site] = b'{"name":%b,"probability":' % orjson.dumps(self.finder.sites.names[site])
         shares = orjson.dumps(chances["probability"][named].round(4), option=orjson.OPT_SERIALIZE_NUMPY)
@@ -29,7 +31,9 @@ class SiteNames:
         # One text for the batch, with a line for each row that names a site. JSON holds no newline of its own.
         pieces: list[object] = [None] * (4 * len(sites))
         pieces[0::4] = map((b']}\n,"sites":[', b",", b",").__getitem__, ranks.tolist())
-        pieces[1::4], pieces[2::4], pieces[3::4] = map(openings.__getitem__, sites), shares[1:-1].split(b","), times
+        pieces[1::4] = map(openings.__getitem__, sites)
+        pieces[2::4] = shares[1:-1].split(b",")
+        pieces[3::4] = times
         lines = (b'%b%b%b,"eta_s":%d}' * len(sites) % tuple(pieces) + b"]}").split(b"\n")[1:]
         for row, line in zip(rows[ranks == 0].tolist(), lines, strict=True):
             endings[row] = line

@@ -31,10 +31,12 @@ class _Read:
 
 
 class TripStore:
-    format, round_s = 2, 600.0
+    format = 2
+    round_s = 600.0
 
     def __init__(self, state: FleetState) -> None:
-        self._state, self.stored_format = state, self.format
+        self._state = state
+        self.stored_format = self.format
         self.facts: dict[str, Any] = {"serial": 0}
         self._read: dict[int, _Read] = {}  # by serial
 
@@ -68,13 +70,15 @@ class TripStore:
                 self._read.pop(serial, None)
             elif serial in self._read or (text and not fixes_kept and not guesses_kept):  # else it is whole further on
                 read = self._read.get(serial) or self._read.setdefault(serial, _Read())
-                read.seen_ms, read.text = seen_ms, entries[text_at:at] or read.text
+                read.seen_ms = seen_ms
+                read.text = entries[text_at:at] or read.text
                 read.fixes[fixes_kept:] = entries[fixes_at:guesses_at]
                 read.guesses[guesses_kept:] = entries[guesses_at:text_at]
         return at
 
     def finish_reading(self) -> None:
-        state, heard = self._state, []
+        state = self._state
+        heard = []
         for serial, seen_ms, trip in self._restored():
             state.saved[trip] = Saved(serial)
             for series in (trip.track, state.guesses[trip]):
@@ -99,7 +103,9 @@ class TripStore:
 
     def _restored(self) -> Iterator[tuple[int, int, TripState]]:
         """Each trip that has been read, after its serial and its `seen_ms`."""
-        fleet, all_read, self._read = self._state.fleet, self._read, {}
+        fleet = self._state.fleet
+        all_read = self._read
+        self._read = {}
         for serial, read in all_read.items():
             if self.stored_format == 1:
                 facts = migrate(read.text, bytes(read.fixes), fleet.rules)
@@ -111,15 +117,21 @@ class TripStore:
             yield serial, read.seen_ms, trip
 
     def _write(self, trip: TripState, entries: bytearray, whole: bool) -> None:
-        saved, track, guesses, text = self._state.saved.get(trip), trip.track, self._state.guesses[trip], b""
+        saved = self._state.saved.get(trip)
+        track = trip.track
+        guesses = self._state.guesses[trip]
+        text = b""
         if not saved:
             self.facts["serial"] += 1
             saved = self._state.saved[trip] = Saved(self.facts["serial"])
         fixes_kept, guesses_kept = (0, 0) if whole else (track.stored, guesses.stored)
-        track.stored, guesses.stored = len(track.data), len(guesses.data)
+        track.stored = len(track.data)
+        guesses.stored = len(guesses.data)
         if whole or saved.revision != trip.revision:
-            saved.revision, text = trip.revision, msgspec.json.encode(trip.facts())
-        fixes, guessed = track.data[fixes_kept:], guesses.data[guesses_kept:]
+            saved.revision = trip.revision
+            text = msgspec.json.encode(trip.facts())
+        fixes = track.data[fixes_kept:]
+        guessed = guesses.data[guesses_kept:]
         entries += _ENTRY.pack(
             saved.serial, trip.seen_ms, fixes_kept, len(fixes), guesses_kept, len(guessed), len(text)
         )

@@ -11,7 +11,9 @@ from boundfor.models.serving import Forecasts, Predictor, Requests
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.update import Update
 
-INSIDE, OUTSIDE, EDGE = 1, 2, 3  # as bits: whether the trained model is asked, and whether memory must be
+INSIDE = 1
+OUTSIDE = 2
+EDGE = 3  # as bits: whether the trained model is asked, and whether memory must be
 _TICKS_AT_ONCE = 65_536  # queued for the model, at which it is asked without waiting for the rest of the batch
 _COARSE_BITS = 23  # a fix's units in about 0.8 degrees
 _FINE = 256  # cells to a degree
@@ -21,8 +23,10 @@ _MAX_CELLS = 200_000
 
 class Trained:
     def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.rewinder = predictor, Rewinder(self._read_legs, predictor.snapshot)
-        self._requests, self._resumed = Requests(), dict[int, Snapshot]()
+        self.predictor = predictor
+        self.rewinder = Rewinder(self._read_legs, predictor.snapshot)
+        self._requests = Requests()
+        self._resumed = dict[int, Snapshot]()
         self._forecasts: list[Forecasts] = []
         # Where the area is, by cell, so that a ping can be routed without being projected:
         self._is_near: dict[tuple[int, int], bool] = {}
@@ -31,7 +35,8 @@ class Trained:
 
     def add(self, progress: Progress, update: Update) -> int:
         """Returns where the newest tick lies. The model is asked about it unless that is OUTSIDE."""
-        ticks, requests = update.ticks, self._requests
+        ticks = update.ticks
+        requests = self._requests
         side = OUTSIDE
         if self._near(update):
             lat, lon = update.read(ticks - 1)
@@ -63,7 +68,8 @@ class Trained:
     def forecasts(self) -> Forecasts | None:
         """A row for each update that it was asked about since the last time."""
         self._predict()
-        parts, self._forecasts = self._forecasts, []
+        parts = self._forecasts
+        self._forecasts = []
         return Forecasts.joined(parts) if parts else None
 
     def _near(self, update: Update) -> bool:
@@ -97,12 +103,16 @@ class Trained:
 
     def _read_legs(self, legs: list[Leg]) -> None:
         lat, lon = np.concatenate([leg.items for leg in legs]).T.tolist()
-        slots, counts = [leg.slot for leg in legs], [len(leg.items) for leg in legs]
+        slots = [leg.slot for leg in legs]
+        counts = [len(leg.items) for leg in legs]
         self.predictor.predict(Requests(slots, counts, lat, lon, starts_of(legs)))
 
     def _predict(self) -> None:
         if self._requests.slots:
-            requests, resumed, self._requests, self._resumed = self._requests, self._resumed, Requests(), {}
+            requests = self._requests
+            resumed = self._resumed
+            self._requests = Requests()
+            self._resumed = {}
             self.rewinder.catch_up()
             requests.starts = states_of(resumed)
             self._forecasts.append(self.predictor.predict(requests))

@@ -18,8 +18,10 @@ from boundfor.tracks.trip_state import Facts
 
 def migrate(text: bytes, fixes: bytes, rules: Rules) -> Facts:
     key, floor_ms, closed, meta, offs, doubts, breaks, strays = orjson.loads(text)
-    track, doubts = Track(rules.max_speed_kmh, fixes), [tuple(doubt) for doubt in doubts]
-    newest_ms, by_motion = track[-1][0], key[2] is None and offs is None
+    track = Track(rules.max_speed_kmh, fixes)
+    doubts = [tuple(doubt) for doubt in doubts]
+    newest_ms = track[-1][0]
+    by_motion = key[2] is None and offs is None
     ahead = [doubt for doubt in doubts if doubt[0] > newest_ms + PROMPT_MS]
     held = [tuple(fix) for fix in strays[0][len(strays[0]) - strays[1] :]] if strays else []
     jumps = [at for at in breaks if not track.reachable(track[at - 1], track[at])]
@@ -67,7 +69,11 @@ def _turns(
 
 
 def _departure(track: Track, rules: Rules, first: int, stop: int) -> int | None:
-    (since_ms, lat, lon), count, near, away, at = track[first], 1, first, 0, first
+    (since_ms, lat, lon) = track[first]
+    count = 1
+    near = first
+    away = 0
+    at = first
     while (at := track.index(track[at][0] + 15_000 - (track[at][0] - since_ms) % 15_000)) < stop:
         fix = track[at]
         radii = metres((0, lat, lon), fix) / rules.stop_radius_m

@@ -37,10 +37,14 @@ class RiderState(PartitionState):
 class TapProcessor:
     """In each state's counts, taps = predictions + exits + erasures + rejects."""
 
-    name, held, timeout_ms, shared = "taps", "riders", _SWEEP_MS, None
+    name = "taps"
+    held = "riders"
+    timeout_ms = _SWEEP_MS
+    shared = None
 
     def __init__(self, predictor: "ExitPredictor", keeping: Keeping) -> None:
-        self._predictor, self._keeping = predictor, keeping
+        self._predictor = predictor
+        self._keeping = keeping
         self._known = frozenset(predictor.stations)
         self.models = [predictor.name]
         self.counted = ["taps", "predictions", "exits", "erasures", "rejects", "scored", "top1", "top3"]
@@ -82,7 +86,8 @@ class TapProcessor:
 
     def remember(self, state: RiderState, tap: Tap, heard_ms: int, present_ms: int) -> Placed:
         """A station that no model has known is not kept by name, or bad input could use up the codes."""
-        stations, name = state.riders.stations, tap.station
+        stations = state.riders.stations
+        name = tap.station
         code = stations.code(name) if name in self._known else stations.codes.get(name, UNKNOWN)
         return state.riders.add(
             tap.rider_id, tap.ts_ms // 1000, code, tap.entering, heard_ms // 1000, present_ms // 1000
@@ -103,7 +108,9 @@ class TapProcessor:
 
     def _read(self, state: RiderState, record: Record, present_ms: int) -> str:
         """Returns what the record counts as."""
-        decoded, heard_ms, tap = record.decoded or self.decode(record), state.clock.now_ms, None
+        decoded = record.decoded or self.decode(record)
+        heard_ms = state.clock.now_ms
+        tap = None
         if type(decoded) is Erasure:
             self._answer(state)
             state.riders.erase(decoded.name)
@@ -126,7 +133,9 @@ class TapProcessor:
         return "predictions" if tap.entering else "exits"
 
     def _answer(self, state: RiderState) -> None:
-        riders, waiting, state.waiting = state.riders, state.waiting, []
+        riders = state.riders
+        waiting = state.waiting
+        state.waiting = []
         answers = self._predictor.predict([placed for tap, placed in waiting if tap.entering], riders.stations)
         for tap, (row, _) in waiting:
             if tap.entering:

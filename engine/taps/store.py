@@ -18,10 +18,12 @@ _STATIONS = ""
 
 
 class RiderStore:
-    format, round_s = 1, 3600.0  # an erased rider is in no block after two rounds
+    format = 1
+    round_s = 3600.0  # an erased rider is in no block after two rounds
 
     def __init__(self, riders: Riders) -> None:
-        self._riders, self.stored_format = riders, self.format
+        self._riders = riders
+        self.stored_format = self.format
         self._stations_saved = 0
         self.facts: dict[str, Any] = {}
 
@@ -44,17 +46,16 @@ class RiderStore:
             _write(key, held, entries)
 
     def read(self, entries: bytes) -> int:
-        riders, at = self._riders, 0
+        riders = self._riders
+        at = 0
         while at + _ENTRY.size <= len(entries):
             id_size, size = _ENTRY.unpack_from(entries, at)
             held_at = at + _ENTRY.size + id_size
             if held_at + size > len(entries):
                 break
-            key, held, at = (
-                entries[held_at - id_size : held_at].decode(),
-                entries[held_at : held_at + size],
-                held_at + size,
-            )
+            key = entries[held_at - id_size : held_at].decode()
+            held = entries[held_at : held_at + size]
+            at = held_at + size
             if key == _STATIONS:
                 riders.stations = Stations(orjson.loads(held))
             elif held:

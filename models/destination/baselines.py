@@ -29,7 +29,8 @@ class NearestPrefixes:
         self._neighbours = min(NEIGHBOURS, 1 + math.isqrt(len(history)))
         ends = history.degrees(history.last)
         self._projection = Projection(*centre_of(*ends.T))
-        self._ends, self._names = self._projection.to_metres(*ends.T), _names(history, np.arange(len(history)))
+        self._ends = self._projection.to_metres(*ends.T)
+        self._names = _names(history, np.arange(len(history)))
         completion = (np.arange(CUTS) + np.random.default_rng(0).random((len(history), CUTS))) / CUTS
         seen = np.maximum(1, completion * history.lengths[:, None]).astype(np.int64).ravel()
         self._tree = KDTree(self._features(history, np.arange(len(history)).repeat(CUTS), seen))
@@ -39,7 +40,8 @@ class NearestPrefixes:
         neighbour = self._tree.query(self._features(corpus, trips, seen), ranks)[1] // CUTS
         others = self._names[neighbour] != _names(corpus, trips)[:, None]
         votes = others & (others.cumsum(axis=1) <= self._neighbours)
-        ends, weights = self._ends[neighbour], 1.0 * votes
+        ends = self._ends[neighbour]
+        weights = 1.0 * votes
         for _ in range(20):  # Weiszfeld's iteration
             median = np.einsum("tn,tnx->tx", weights, ends) / (weights.sum(axis=1, keepdims=True) + 1e-30)
             weights = votes / (np.linalg.norm(ends - median[:, None], axis=2) + 1)

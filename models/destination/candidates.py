@@ -33,14 +33,18 @@ def _pooled(points: Floats, counts: Floats, width: float) -> tuple[Floats, Float
 
 def _mean_shift(points: Floats, counts: Floats, bandwidth: float) -> Floats:
     """Flat kernel, all seeds at once. Of modes within a bandwidth of each other, the busiest stays."""
-    tree, (modes, _) = KDTree(points), _pooled(points, counts, bandwidth)
+    tree = KDTree(points)
+    (modes, _) = _pooled(points, counts, bandwidth)
     for _shift in range(SHIFTS):
         pairs = KDTree(modes).sparse_distance_matrix(tree, bandwidth, output_type="ndarray")
-        mode, weight, near = pairs["i"], counts[pairs["j"]], points[pairs["j"]]
+        mode = pairs["i"]
+        weight = counts[pairs["j"]]
+        near = points[pairs["j"]]
         mass = np.bincount(mode, weight)
         modes = np.stack([np.bincount(mode, weight * axis)[mass > 0] / mass[mass > 0] for axis in near.T], axis=1)
     mass = mass[mass > 0]
-    kept, free = [], mass >= min(MIN_ENDS, mass.max())
+    kept = []
+    free = mass >= min(MIN_ENDS, mass.max())
     neighbours = KDTree(modes).query_ball_point(modes, bandwidth)
     for busiest in np.argsort(-mass, kind="stable"):
         if free[busiest]:
@@ -51,8 +55,10 @@ def _mean_shift(points: Floats, counts: Floats, bandwidth: float) -> Floats:
 
 def _best_cover(modes: Floats, points: Floats, counts: Floats, most: int) -> list[int]:
     """Greedily, the modes that most shorten the way from an end to its nearest candidate."""
-    ends, places = points @ (1, 1j), modes @ (1, 1j)
-    chosen, nearest = [0], np.abs(ends - places[0])
+    ends = points @ (1, 1j)
+    places = modes @ (1, 1j)
+    chosen = [0]
+    nearest = np.abs(ends - places[0])
     gains = [(-np.inf, mode) for mode in range(1, len(modes))]  # a gain only ever shrinks, so a stale one is a bound
     while gains and len(chosen) < most:
         _, mode = heapq.heappop(gains)

@@ -45,7 +45,8 @@ class Vocabulary:
 
     def encode(self, starts: Sequence[TripStart]) -> Ints:
         """[trips, 2 + MAX_FIELDS]: the local minute of the week, then the rows of the vehicle and of each field."""
-        zone, row_of = ZoneInfo(self.timezone), self._row_of
+        zone = ZoneInfo(self.timezone)
+        row_of = self._row_of
         context = np.full((len(starts), 2 + MAX_FIELDS), UNKNOWN, np.int64)
         for trip, start in enumerate(starts):
             local = datetime.fromtimestamp(start.ts_ms // 1000, zone)

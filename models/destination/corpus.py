@@ -31,7 +31,9 @@ class Corpus:
     @classmethod
     def gather(cls, trips: Iterable[Trip], cadence_s: int, left_out: Counter[str], rules: Rules = Rules()) -> Self:
         """The trips whose end can be trusted, each once. The others are counted in `left_out`."""
-        starts, lengths, fixed = [], [], array("i")
+        starts = []
+        lengths = []
+        fixed = array("i")
         metas: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
         met: set[int] = set()
         for trip in trips:

@@ -82,7 +82,10 @@ class Evaluation:
         ]
         if left_out := len(trips) - len(unseen):
             notes.append(f"{left_out:,} more were left out, as a bundle has them on record as trained on.")
-        outcomes, inbound, questions, pasts = [], [], Questions(corpus), [trips, *([history] if history else [])]
+        outcomes = []
+        inbound = []
+        questions = Questions(corpus)
+        pasts = [trips, *([history] if history else [])]
 
         def ask(bundle: Bundle) -> Asked:
             return ask_in_time_order(corpus, questions.trips, questions.seen, pasts, trial.keeping, bundle.path)
@@ -96,10 +99,12 @@ class Evaluation:
             if bundle.is_place_free:
                 outcomes.append(score_memory(bundle, memory if bundle.name == anywhere.name else ask(bundle)))
                 continue
-            predictor, arch = load_model(bundle), bundle.manifest["arch"]
+            predictor = load_model(bundle)
+            arch = bundle.manifest["arch"]
             if bundle.path == SHIPPED and not predictor.covers(*corpus.degrees(corpus.first).T).any():
                 continue  # a worker has it by default, and it has nothing to say of this fleet
-            places, regions = len(predictor.candidate_places), len(predictor.region_bounds)
+            places = len(predictor.candidate_places)
+            regions = len(predictor.region_bounds)
             filled = getattr(ARCHITECTURES[arch], "filled", ())
             facts = {"arch": arch, "candidates": places, "regions": regions, "filled_by_wrapper": list(filled)}
             outcomes += score_predictor(predictor, questions, memory, mix := Mix.of(bundle), facts)

@@ -23,7 +23,8 @@ TICKS_A_STEP = 12_000
 
 class Examples:
     def __init__(self, corpus: Corpus, setting: Setting, vocabulary: Vocabulary) -> None:
-        self.lengths, self.first = corpus.lengths, corpus.first
+        self.lengths = corpus.lengths
+        self.first = corpus.first
         self.xy = np.empty(corpus.fixed.shape, np.float32)
         for begin in range(0, len(self.xy), PROJECTED_AT_ONCE):
             ticks = slice(begin, begin + PROJECTED_AT_ONCE)
@@ -40,7 +41,8 @@ class Examples:
         return np.maximum(1, completion * (self.lengths[trips, None] + 0.5)).astype(np.int64)
 
     def prefixes(self, trips: Ints, cuts: Ints, noise: np.random.Generator | None = None) -> Prefixes:
-        lengths, context = cuts.max(axis=1), self.context[trips]
+        lengths = cuts.max(axis=1)
+        context = self.context[trips]
         xy = self.xy[spans(self.first[trips], lengths)]
         if noise:
             xy += noise.normal(0, JITTER, (len(trips), 2)).astype(np.float32).repeat(lengths, axis=0)
@@ -48,8 +50,10 @@ class Examples:
         return Prefixes(xy, lengths, context, np.arange(len(trips)).repeat(cuts.shape[1]), cuts.ravel())
 
     def truth(self, trips: Ints, cuts: Ints, network: Network) -> Truth:
-        trip, seen = trips.repeat(cuts.shape[1]), cuts.ravel()
-        now, remaining = self.first[trip] + seen - 1, self.lengths[trip] - seen
+        trip = trips.repeat(cuts.shape[1])
+        seen = cuts.ravel()
+        now = self.first[trip] + seen - 1
+        remaining = self.lengths[trip] - seen
         ahead = self.xy[now[:, None] + np.minimum(AHEAD_TICKS, remaining[:, None])] - self.xy[now, None]
         columns = self.ends[trip], self.regions[trip], self.nearest[trip], 1.0 * remaining, seen / self.lengths[trip]
         return Truth(*(network.tensor(np.asarray(column)) for column in (*columns, ahead)))

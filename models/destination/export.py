@@ -37,7 +37,8 @@ def export(network: Hse, method: str, floats: type[np.floating[Any]]) -> None:
     widths = {"cell": EMBEDDING, "start": EMBEDDING, "motion": features.MOTION, "state": ONWARD}
     shapes = {name: (_ROWS, width) for name, width in (widths | {"outset": 4, "here": 2, "origin": 2}).items()}
     examples = {name: np.zeros(shape, floats) for name, shape in shapes.items()}
-    origins, context = np.zeros((_ROWS, 2), np.float32), np.zeros((_ROWS, 5), np.int64)
+    origins = np.zeros((_ROWS, 2), np.float32)
+    context = np.zeros((_ROWS, 5), np.int64)
     ticks = features.next_ticks(features.first_facts(origins, context), origins, np.ones(_ROWS, np.int64))
     examples["rows"] = features.start_rows(origins, context) if method == "begin" else ticks.rows
     examples["window"] = np.zeros((features.WINDOW, _ROWS, ONWARD), floats)

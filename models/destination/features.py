@@ -22,7 +22,10 @@ MOTION = 3 + 3 * len(SCALES)
 PLENTY = 100_000  # trips. With fewer the network would overfit, so it is regularised more.
 
 # The facts of a trip are one row: its ticks so far, its origin, what the network is told of its outset, and its trail.
-COUNT, ORIGIN, OUTSET, FACTS = slice(0, 1), slice(1, 3), slice(3, 7), 7 + 2 * TRAIL
+COUNT = slice(0, 1)
+ORIGIN = slice(1, 3)
+OUTSET = slice(3, 7)
+FACTS = 7 + 2 * TRAIL
 
 BLANK = 0  # the row of either table that stands in for a dropped lookup
 
@@ -38,7 +41,8 @@ ORIGIN_SIDES = np.array([1 / 2, 1 / 8], np.float32)
 START_SIZES = np.array([1024, 4096, 48, 7, 48])  # two origin cells, half hour, weekday, hour by weekend or not
 START_ROWS = 1 + int(START_SIZES.sum())
 
-_TICK_FIRSTS, _START_FIRSTS = 1 + firsts(TICK_SIZES), 1 + firsts(START_SIZES)
+_TICK_FIRSTS = 1 + firsts(TICK_SIZES)
+_START_FIRSTS = 1 + firsts(START_SIZES)
 _TRAIL_STEPS = np.arange(-TRAIL, 0)
 _LOOKED_BACK = np.array([0, *LAGS, 0, 2])  # the last but one is for the origin, and the last for the heading
 
@@ -74,17 +78,21 @@ def first_facts(origins: Points, context: Ints) -> Points:
 
 def next_ticks(facts: Points, xy: Points, lengths: Ints) -> Ticks:
     """`xy` has `lengths` positions for each trip. They are laid end to end with the trips' trails."""
-    waves, ends = Waves(lengths), (lengths + TRAIL).cumsum()
-    begin, track = ends - lengths, np.empty(ends[-1], np.complex64)  # a position as one item is quicker to move
+    waves = Waves(lengths)
+    ends = (lengths + TRAIL).cumsum()
+    begin = ends - lengths
+    track = np.empty(ends[-1], np.complex64)  # a position as one item is quicker to move
     track[begin[:, None] + _TRAIL_STEPS] = facts[:, OUTSET.stop :].view(np.complex64)
     track[spans(begin, lengths)] = xy.view(np.complex64)[:, 0]
     earlier = track[(begin[waves.row] + waves.step)[:, None] - _LOOKED_BACK]
     earlier[:, -2] = facts[waves.row, ORIGIN].view(np.complex64)[:, 0]
-    here, moves = earlier[:, :1].copy().view(np.float32), (earlier[:, :1] - earlier[:, 1:]).view(np.float32)
+    here = earlier[:, :1].copy().view(np.float32)
+    moves = (earlier[:, :1] - earlier[:, 1:]).view(np.float32)
     count = facts[waves.row, COUNT] + (waves.step[:, None] + 1).astype(np.float32)
     parts = [_place(here), squashed(moves[:, :-2].reshape(len(here), -1, 2), SCALES).reshape(len(here), -1)]
     motion = np.concatenate([*parts, np.log(count) / 2 - 1.5], axis=1)
-    after, trail = facts.copy(), track[ends[:, None] + _TRAIL_STEPS]
+    after = facts.copy()
+    trail = track[ends[:, None] + _TRAIL_STEPS]
     after[:, 0] += lengths
     after[:, OUTSET.stop :] = trail.view(np.float32)
     return Ticks(waves, here, count, motion, _tick_rows(here, moves[:, -2:]), after)
@@ -92,7 +100,9 @@ def next_ticks(facts: Points, xy: Points, lengths: Ints) -> Ticks:
 
 def squashed(moves: Points, scale: Any) -> Points:
     """[..., 2] -> [..., 3]: the move with its length made logarithmic, and that length."""
-    east, north, result = moves[..., :1], moves[..., 1:], np.empty((*moves.shape[:-1], 3), np.float32)
+    east = moves[..., :1]
+    north = moves[..., 1:]
+    result = np.empty((*moves.shape[:-1], 3), np.float32)
     length = np.sqrt(east * east + north * north) + 1e-6
     log_length = result[..., 2:] = np.log1p(length / scale)
     result[..., :2] = moves * (log_length / length)

@@ -18,7 +18,12 @@ import onnxruntime  # type: ignore[import-untyped]
 WEIGHT = "weights."  # begins their names in a graph
 _FATAL = 4
 # From onnx.proto: the numbers of some fields, and of the two types of float by their size.
-_GRAPH, _INITIALIZER, _DIMS, _TYPE, _NAME, _DATA = 7, 5, 1, 2, 8, 9
+_GRAPH = 7
+_INITIALIZER = 5
+_DIMS = 1
+_TYPE = 2
+_NAME = 8
+_DATA = 9
 _FLOATS = {4: 1, 8: 11}
 
 
@@ -33,7 +38,8 @@ class Graph:
         used = {WEIGHT + name: array for name, array in weights.items() if (WEIGHT + name).encode() in model}
         model += b"".join(_constant(name, array.astype(floats)) for name, array in used.items())
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, _FATAL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = _FATAL
         try:
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's have no other base class
@@ -50,7 +56,8 @@ class Graph:
 
 def _constant(name: str, array: NDArray[Any]) -> bytes:
     """What adds it to a model, as Protobuf merges messages laid end to end. The onnx package takes 0.7 s to import."""
-    dims, kind = b"".join(map(_varint, array.shape)), bytes([_TYPE << 3, _FLOATS[array.itemsize]])
+    dims = b"".join(map(_varint, array.shape))
+    kind = bytes([_TYPE << 3, _FLOATS[array.itemsize]])
     tensor = _field(_DIMS, dims) + kind + _field(_NAME, name.encode()) + _field(_DATA, array.tobytes())
     return _field(_GRAPH, _field(_INITIALIZER, tensor))
 

@@ -30,7 +30,8 @@ AHEAD_SCALES = (0.3, 0.7, 1.4)
 
 
 class Hse(Network):
-    epochs, cuts = 10, 8
+    epochs = 10
+    cuts = 8
 
     waves: Tensor
     cell_dropout: Tensor
@@ -42,16 +43,21 @@ class Hse(Network):
         self.weight_decay = 0.07 * features.scarcity(setting) ** 2
         for name, constant in features.constants(setting).items():
             self.register_buffer(name, torch.tensor(constant), persistent=False)
-        regions, candidates = setting.area.regions, len(setting.candidates)
+        regions = setting.area.regions
+        candidates = len(setting.candidates)
         self.cell = SummedEmbedding(features.TICK_ROWS, EMBEDDING)
         self.start = SummedEmbedding(features.START_ROWS + setting.context_rows, EMBEDDING)
         self.motion = nn.Linear(MOTION, EMBEDDING)
-        self.onward, self.backward = WaveGRU(2 * EMBEDDING, ONWARD), WaveGRU(ONWARD, BACKWARD)
+        self.onward = WaveGRU(2 * EMBEDDING, ONWARD)
+        self.backward = WaveGRU(ONWARD, BACKWARD)
         self.attention = nn.Linear(BACKWARD, 1)
         self.entry = nn.Linear(ONWARD + BACKWARD + 2 * EMBEDDING + MOTION + 4, TRUNK)
         self.coarse, self.fine = (nn.Sequential(nn.LayerNorm(TRUNK), nn.Linear(TRUNK, TRUNK), nn.SiLU()) for _ in "cf")
-        self.region, self.from_region = nn.Linear(TRUNK, regions), nn.Linear(regions, TRUNK, bias=False)
-        self.norm, self.query, self.terms = nn.LayerNorm(TRUNK), nn.Linear(TRUNK, KEY), nn.Linear(TRUNK, 11)
+        self.region = nn.Linear(TRUNK, regions)
+        self.from_region = nn.Linear(regions, TRUNK, bias=False)
+        self.norm = nn.LayerNorm(TRUNK)
+        self.query = nn.Linear(TRUNK, KEY)
+        self.terms = nn.Linear(TRUNK, 11)
         self.keys = nn.Parameter(torch.randn(candidates, KEY) * 0.03)
         self.keys_by_place = nn.Linear(2 * WAVES, KEY, bias=False)
         self.popularity = nn.Parameter(torch.zeros(candidates))
@@ -82,7 +88,8 @@ class Hse(Network):
 
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor:
         # Errors count for more late in a trip, when people act on the answer.
-        place_weight, time_weight = 0.7 + 3.5 * truth.completion**3, 1 + 3 * truth.completion**2
+        place_weight = 0.7 + 3.5 * truth.completion**3
+        time_weight = 1 + 3 * truth.completion**2
         if self.frozen:
             answers = self.answer(prefixes)
             spread = spread_loss(answers, truth, self.setting.typical_ticks, time_weight)
@@ -104,15 +111,18 @@ class Hse(Network):
 
     def _read(self, prefixes: Prefixes, noise: np.random.Generator | None = None) -> list[Tensor]:
         """What `decide` takes, from whole prefixes at once. With `noise`, some lookups are dropped."""
-        origins, trip = prefixes.xy[firsts(prefixes.lengths)], prefixes.trip
+        origins = prefixes.xy[firsts(prefixes.lengths)]
+        trip = prefixes.trip
         ticks = features.next_ticks(features.first_facts(origins, prefixes.context), prefixes.xy, prefixes.lengths)
-        rows, motion = features.start_rows(origins, prefixes.context), self.tensor(ticks.motion)
+        rows = features.start_rows(origins, prefixes.context)
+        motion = self.tensor(ticks.motion)
         if noise:
             rows[:, :2] = _dropped(rows[:, :2], self.start_dropout, noise)
             start = self.start(self.tensor(rows))
             cell = self.cell(self.tensor(_dropped(ticks.rows, self.cell_dropout, noise)))
         else:
-            start, cell = self.begin(self.tensor(rows)), self._cell(self.tensor(ticks.rows))
+            start = self.begin(self.tensor(rows))
+            cell = self._cell(self.tensor(ticks.rows))
         with half_precision(self):
             onward = self.onward(self._token(motion, cell), ticks.waves.sizes)
         steps = prefixes.seen - np.arange(1, WINDOW + 1)[:, None]
@@ -143,7 +153,8 @@ class Hse(Network):
         states = [here.new_zeros(here.shape[0], BACKWARD)]
         for state in window:
             states.append(self.backward.step(state, states[-1]))
-        backward, keys = torch.stack(states[1:]), self.keys + self.keys_by_place(self.waves)
+        backward = torch.stack(states[1:])
+        keys = self.keys + self.keys_by_place(self.waves)
         with half_precision(self):
             attended = (self.attention(backward).softmax(0) * backward).sum(0)
             x = functional.silu(self.entry(torch.cat([window[0], attended, cell, start, motion, outset], 1)))

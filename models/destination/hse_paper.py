@@ -37,8 +37,10 @@ class AttentionBiGRU(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.onward, self.backward = WaveGRU(inputs, WIDTH), WaveGRU(inputs, WIDTH)
-        self.perceptron, self.score = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 1, bias=False)
+        self.onward = WaveGRU(inputs, WIDTH)
+        self.backward = WaveGRU(inputs, WIDTH)
+        self.perceptron = nn.Linear(WIDTH, WIDTH)
+        self.score = nn.Linear(WIDTH, 1, bias=False)
 
     def forward(self, x: Tensor, lengths: Ints) -> Tensor:
         """Sequences end to end -> [sequences, 2 * WIDTH], zero for an empty one."""
@@ -63,9 +65,11 @@ class AttentionBiGRU(nn.Module):
 class _Classifier(Published):
     """Equations 9 to 12: motion features -> candidates, of which the likeliest is the answer."""
 
-    epochs, cuts = 4, 1
+    epochs = 4
+    cuts = 1
     most_candidates = 128  # of 512, the likeliest is often a far airport, as the centre is split among so many
-    learning_rate, weight_decay = 0.01, 0.15  # with less decay, the recurrent weights grow until gradients explode
+    learning_rate = 0.01
+    weight_decay = 0.15  # with less decay, the recurrent weights grow until gradients explode
 
     def __init__(self, setting: Setting, features: int) -> None:
         super().__init__(setting)
@@ -109,7 +113,8 @@ class HsePaper(_Classifier):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting, 4 * WIDTH)
-        self.coarse, self.fine = AttentionBiGRU(2), AttentionBiGRU(4 * setting.q2)
+        self.coarse = AttentionBiGRU(2)
+        self.fine = AttentionBiGRU(4 * setting.q2)
         self.region = nn.Linear(2 * WIDTH, setting.area.regions)
 
     def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
@@ -125,7 +130,8 @@ class GridOnly(_Classifier):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting, 2 * WIDTH)
-        self.levels, self.reader = setting.area.q1 + setting.q2, AttentionBiGRU(2)
+        self.levels = setting.area.q1 + setting.q2
+        self.reader = AttentionBiGRU(2)
 
     def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
         return self.reader(self.grid(xy, self.levels), lengths), None

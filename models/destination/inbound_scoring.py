@@ -15,7 +15,8 @@ from boundfor.models.serving import HORIZONS_S, Floats, Predictor
 from boundfor.tracks.geo.zones import Zone
 
 EVERY_S = 300
-ZERO, STAYING = "always zero", "ends in its present zone, at our arrival time"
+ZERO = "always zero"
+STAYING = "ends in its present zone, at our arrival time"
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,16 @@ class InboundScore:
     @classmethod
     def of(cls, predictor: Predictor, corpus: Corpus, zones: Sequence[Zone] | None) -> Self | None:
         """None if no trip is open at any of the moments."""
-        zones, tick_ms = predictor.use_zones(zones), corpus.cadence_s * 1000
-        step_ms, end_ms = max(EVERY_S * 1000, tick_ms), corpus.start_ms + (corpus.lengths - 1) * tick_ms
+        zones = predictor.use_zones(zones)
+        tick_ms = corpus.cadence_s * 1000
+        step_ms = max(EVERY_S * 1000, tick_ms)
+        end_ms = corpus.start_ms + (corpus.lengths - 1) * tick_ms
         first = -(-corpus.start_ms // step_ms)
         counts = -(-end_ms // step_ms) - first
         if not counts.any():
             return None
-        trips, at_ms = np.repeat(np.arange(len(corpus)), counts), spans(first, counts) * step_ms
+        trips = np.repeat(np.arange(len(corpus)), counts)
+        at_ms = spans(first, counts) * step_ms
         seen = (at_ms - corpus.start_ms[trips]) // tick_ms + 1
         moments, moment = np.unique(at_ms, return_inverse=True)
         truth, ours, staying = np.zeros((3, len(moments), len(HORIZONS_S), len(zones)), np.float32)
@@ -42,7 +46,8 @@ class InboundScore:
             trip = trips[some]
             since = np.where(np.diff(trip, prepend=-1), 0, np.roll(seen[some], 1))  # ticks given by its last request
             said = predictor.predict(requests_for(corpus, trip, since, seen[some]))
-            here, there = corpus.degrees(corpus.first[trip] + seen[some] - 1), corpus.degrees(corpus.last[trip])
+            here = corpus.degrees(corpus.first[trip] + seen[some] - 1)
+            there = corpus.degrees(corpus.last[trip])
             np.add.at(ours, moment[some], said.inbound)
             np.add.at(staying, moment[some], _arrivals(zones, here, np.where(said.covered, said.eta_s, np.inf)))
             np.add.at(truth, moment[some], _arrivals(zones, there, (end_ms[trip] - at_ms[some]) / 1000))

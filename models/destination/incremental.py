@@ -17,7 +17,8 @@ from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, TripStart
 
 # Fewer at once pay a call's fixed cost too often, and more overflow the CPU cache.
-TRIPS_AT_ONCE, ANSWERS_AT_ONCE = 1024, 256
+TRIPS_AT_ONCE = 1024
+ANSWERS_AT_ONCE = 256
 TICKS_AT_ONCE = 16_384
 GROWTH = 1.125
 
@@ -27,9 +28,11 @@ class Incremental(Serving):
 
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
-        weights, self._floats = model.weights | features.constants(model.setting), model.floats
+        weights = model.weights | features.constants(model.setting)
+        self._floats = model.floats
         self._begin, self._step, self._decide = (Graph(n, weights, self._floats) for n in ("begin", "step", "decide"))
-        self._width, self._past = weights["onward.recurrent.weight"].shape[1], FACTS + weights["start.weight"].shape[1]
+        self._width = weights["onward.recurrent.weight"].shape[1]
+        self._past = FACTS + weights["start.weight"].shape[1]
         self.states = np.zeros((0, self._past + (WINDOW - 1) * self._width), self._floats)
 
     def snapshot(self, slot: int) -> Floats:
@@ -38,7 +41,8 @@ class Incremental(Serving):
     def _answer(self, runs: Runs) -> Iterator[Answered]:
         if runs.slots[-1] >= len(self.states):  # in place: the allocator remaps the pages and copies nothing
             self.states.resize((int(runs.slots[-1] * GROWTH) + 64, self.states.shape[1]), refcheck=False)
-        first, last_in_slot = firsts(runs.lengths), np.append(runs.slots[1:] != runs.slots[:-1], True)
+        first = firsts(runs.lengths)
+        last_in_slot = np.append(runs.slots[1:] != runs.slots[:-1], True)
         # Groups go in order, so a slot's state is read by its first run before its last one replaces it.
         for group in _evenly(len(first), TRIPS_AT_ONCE):
             states = self.states[runs.slots[group]]
@@ -50,7 +54,8 @@ class Incremental(Serving):
             for row, snapshot in starts.items():
                 states[row] = snapshot
             asked = np.arange(*runs.run.searchsorted([group.start, group.stop]).tolist())
-            trip, seen = runs.run[asked] - group.start, runs.seen[asked]
+            trip = runs.run[asked] - group.start
+            seen = runs.seen[asked]
             yield from self._read(states, runs.xy, first[group], runs.lengths[group], asked, trip, seen)
             keep = last_in_slot[group]
             self.states[runs.slots[group][keep]] = states if keep.all() else states[keep]
@@ -71,10 +76,8 @@ class Incremental(Serving):
             width = TICKS_AT_ONCE // len(going)
             stretch = np.minimum(lengths[going] - done, width)
             due = ((seen > done) & (seen <= done + width)).nonzero()[0]
-            some, ticks = (
-                states if len(going) == len(lengths) else states[going],
-                xy[spans(first[going] + done, stretch)],
-            )
+            some = states if len(going) == len(lengths) else states[going]
+            ticks = xy[spans(first[going] + done, stretch)]
             yield from self._advance(some, ticks, stretch, asked[due], going.searchsorted(trip[due]), seen[due] - done)
             if some is not states:
                 states[going] = some
@@ -85,15 +88,20 @@ class Incremental(Serving):
     ) -> Iterator[Answered]:
         """Takes each trip through its next `lengths` ticks, and answers after `seen` of them."""
         ticks = features.next_ticks(states[:, :FACTS].astype(np.float32), xy, lengths)
-        waves, past, done = ticks.waves, states[:, self._past :].reshape(-1, self._width), 0
+        waves = ticks.waves
+        past = states[:, self._past :].reshape(-1, self._width)
+        done = 0
 
         # 1. The forward GRU, from where it left off.
-        state, stepped = past[waves.order * (WINDOW - 1)], []
+        state = past[waves.order * (WINDOW - 1)]
+        stepped = []
         for size in waves.sizes:
             stepped.append(self._step(ticks.motion[done : done + size], ticks.rows[done : done + size], state[:size]))
-            state, done = stepped[-1][0], done + size
+            state = stepped[-1][0]
+            done = done + size
         onward, cells = zip(*stepped, strict=True)
-        history, cell = np.concatenate([*onward, past]), np.concatenate(cells)
+        history = np.concatenate([*onward, past])
+        cell = np.concatenate(cells)
 
         def latest(row: Ints, step: Ints) -> Ints:
             return np.where(step >= 0, waves.at(row, np.maximum(step, 0)), len(xy) + row * (WINDOW - 1) - 1 - step)
@@ -101,7 +109,8 @@ class Incremental(Serving):
         # 2. The answers.
         windows = latest(trip, seen - np.arange(1, WINDOW + 1)[:, None])
         for some in _evenly(len(trip), ANSWERS_AT_ONCE):
-            at, own = windows[0, some], states[trip[some], : self._past]
+            at = windows[0, some]
+            own = states[trip[some], : self._past]
             given = cell[at], own[:, FACTS:], ticks.motion[at], own[:, OUTSET], ticks.here[at], own[:, ORIGIN]
             yield asked[some], ticks.so_far[at, 0], self._decide(history.take(windows[:, some], 0), *given)
 

@@ -63,9 +63,11 @@ class Ledger:
 
 def _marks(corpus: Corpus, every_s: int) -> tuple[Ints, Ints, NDArray[np.uint64]]:
     """Each mark's trip, time and hash."""
-    start_s, everyone = corpus.start_ms // 1000, np.arange(len(corpus))
+    start_s = corpus.start_ms // 1000
+    everyone = np.arange(len(corpus))
     latest_s = start_s + (corpus.lengths - MIN_TICKS) * corpus.cadence_s
-    trip, seconds = np.tile(everyone, 2), np.concatenate([start_s, latest_s])
+    trip = np.tile(everyone, 2)
+    seconds = np.concatenate([start_s, latest_s])
     if every_s:
         counts = latest_s // every_s - start_s // every_s
         trip = np.concatenate([trip, np.repeat(everyone, counts)])
@@ -73,7 +75,8 @@ def _marks(corpus: Corpus, every_s: int) -> tuple[Ints, Ints, NDArray[np.uint64]
     tick, past_s = np.divmod(seconds - start_s[trip], corpus.cadence_s)
     marks = _mixed(seconds.astype(np.uint64))
     for at in (corpus.first[trip] + tick, corpus.first[trip] + tick + MIN_TICKS - 1):
-        here, there = corpus.degrees(at), corpus.degrees(at + (past_s > 0))
+        here = corpus.degrees(at)
+        there = corpus.degrees(at + (past_s > 0))
         place = here + (there - here) * (past_s / corpus.cadence_s)[:, None]
         for axis in np.floor((place + 180) * CELLS_PER_DEGREE + 1 / np.pi).T:  # no round number lies on an edge
             marks = _mixed(marks + axis.astype(np.uint64))

@@ -12,7 +12,8 @@ from boundfor.models.serving import Floats, Forecasts, Ints, Predictor
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.keeping import Keeping
 
-_CUTS, _FORGETFUL_CUTS = 6, 2  # questions about a trip: with the trips before it in memory, and with nothing there
+_CUTS = 6
+_FORGETFUL_CUTS = 2  # questions about a trip: with the trips before it in memory, and with nothing there
 
 
 def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
@@ -22,7 +23,8 @@ def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
     """
     trips = trips[corpus.start_ms[trips].argsort(kind="stable")]
     vehicles = np.unique([corpus.starts[trip].vehicle_id for trip in trips], return_inverse=True)[1]
-    order, sizes = vehicles.argsort(kind="stable"), np.bincount(vehicles)
+    order = vehicles.argsort(kind="stable")
+    sizes = np.bincount(vehicles)
     lateness = np.empty(len(trips))
     lateness[order] = (np.arange(len(trips)) - (sizes.cumsum() - sizes)[vehicles[order]] + 0.5) / sizes[vehicles[order]]
     return trips[lateness.argsort(kind="stable")[len(trips) - count :]]
@@ -35,20 +37,22 @@ def find_mix(
 
     A bundle may be served before any history is replayed, so the mix must suit an empty memory too.
     """
-    asked, remembered, forecasts = [], [], []
+    asked = []
+    remembered = []
+    forecasts = []
     for cuts, keeping in ((_CUTS, Keeping()), (_FORGETFUL_CUTS, Keeping(history_days=0))):
         shares = (np.arange(cuts)[:, None] + rng.random((cuts, len(held_out)))) / cuts
-        trips, seen = np.tile(held_out, cuts), (1 + shares * (corpus.lengths[held_out] - 1)).astype(np.int64).ravel()
+        trips = np.tile(held_out, cuts)
+        seen = (1 + shares * (corpus.lengths[held_out] - 1)).astype(np.int64).ravel()
         asked.append((trips, seen))
         remembered.append(ask_in_time_order(corpus, trips, seen, keeping=keeping).answers)
         for some in chunks(np.arange(len(trips)), BATCH):
             forecasts.append(predictor.predict(requests_for(corpus, trips[some], 0 * some, seen[some])))
-    (trips, seen), memory, trained = (
-        np.concatenate(asked, axis=1),
-        np.concatenate(remembered),
-        Forecasts.joined(forecasts),
-    )
-    ends, left_s = corpus.degrees(corpus.last[trips]), (corpus.lengths[trips] - seen) * float(corpus.cadence_s)
+    (trips, seen) = np.concatenate(asked, axis=1)
+    memory = np.concatenate(remembered)
+    trained = Forecasts.joined(forecasts)
+    ends = corpus.degrees(corpus.last[trips])
+    left_s = (corpus.lengths[trips] - seen) * float(corpus.cadence_s)
     mix = fit_mix(memory, trained, trips, ends, left_s, seen / corpus.lengths[trips])
 
     def error_m(places: Floats) -> float:

@@ -22,7 +22,9 @@ QUARTERS = 96
 
 
 class KaggleMlp(Published):
-    epochs, learning_rate, muon = 15, 0.005, False
+    epochs = 15
+    learning_rate = 0.005
+    muon = False
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)

@@ -71,7 +71,8 @@ class Model:
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
-        facts, tables = bundle.manifest, bundle.part("tables")
+        facts = bundle.manifest
+        tables = bundle.part("tables")
         vocabulary = Vocabulary(facts["timezone"], facts["meta_fields"], tables["hashes"].tolist())
         area = Area(**facts["area"], cover=tables["cover"].tolist())
         trips = facts["training"]["fitted_trips"]

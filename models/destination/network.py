@@ -81,7 +81,8 @@ class Network(nn.Module, ABC):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
-        self.setting, self.frozen = setting, False
+        self.setting = setting
+        self.frozen = False
         self.register_buffer("places", torch.tensor(setting.candidates), persistent=False)
 
     @classmethod

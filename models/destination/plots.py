@@ -23,7 +23,8 @@ GAIN = "The same as a share of the last position's, since some groups have longe
 
 
 def plots_of(evaluation: Evaluation) -> list[Plots]:
-    name, plane = evaluation.outcomes[0].name, _Plane(evaluation)
+    name = evaluation.outcomes[0].name
+    plane = _Plane(evaluation)
     errors = [
         (_against_p(evaluation, "mean_m", "Mean error, m"), "Bands are 95 % intervals."),
         (_against_p(evaluation, "median_m", "Median error, m"), "Half of the trips do better than this."),
@@ -45,7 +46,8 @@ def plots_of(evaluation: Evaluation) -> list[Plots]:
 
 
 def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float | None = None) -> Figure:
-    (figure, axes), names = new_axes(*((4.2, 3.6) if promise else ())), []
+    (figure, axes) = new_axes(*((4.2, 3.6) if promise else ()))
+    names = []
     for number, (outcome, scores) in enumerate(zip(evaluation.outcomes, evaluation.scores, strict=True)):
         if measure in scores:
             value, low, high = np.array([found or (np.nan,) * 3 for found in scores[measure][:-1]]).T
@@ -102,7 +104,8 @@ class _Plane:
     """Maps of the first model's answers, in km from the middle of the trips."""
 
     def __init__(self, evaluation: Evaluation) -> None:
-        self.corpus, self.outcome = evaluation.corpus, evaluation.outcomes[0]
+        self.corpus = evaluation.corpus
+        self.outcome = evaluation.outcomes[0]
         self.projection = Projection(*centre_of(*self.corpus.degrees(self.corpus.last).T))
         self.backdrop = [self.km(self.corpus.track(trip)) for trip in range(min(1200, len(self.corpus)))]
 
@@ -134,7 +137,8 @@ class _Plane:
         return [self._sample(int(ranked[place]), 1 - place / len(ranked)) for place in places]
 
     def _sample(self, trip: int, better_than: float) -> tuple[Figure, str]:
-        track, start = self.km(self.corpus.track(trip)), self.corpus.starts[trip]
+        track = self.km(self.corpus.track(trip))
+        start = self.corpus.starts[trip]
         points = self.km(np.array([said.destination[trip] for said in self.outcome.forecasts]))
         figure, axes, _ = self._map(np.concatenate([track, points]), 4.2, 4.2)
         axes.plot(*track.T, color="#1c2430", linewidth=1.2)

@@ -43,7 +43,8 @@ class PointHead(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.from_trunk, self.from_anchors = nn.Linear(inputs, WIDTH), nn.Linear(ANCHORS + 4, WIDTH, bias=False)
+        self.from_trunk = nn.Linear(inputs, WIDTH)
+        self.from_anchors = nn.Linear(ANCHORS + 4, WIDTH, bias=False)
         self.out = nn.Linear(WIDTH, ANCHORS + 8)
         self.out.weight.data *= 0.1
 
@@ -51,8 +52,10 @@ class PointHead(nn.Module):
         self, trunk: Tensor, here: Tensor, chances: Tensor, distances: Tensor, places: Places
     ) -> tuple[Tensor, Tensor]:
         """The point, and [n, 4] for `spreads`."""
-        (near, nearness), (mean, _) = places.mean(chances / distances), places.mean(chances)
-        points, median = [near, mean], (near + mean) / 2
+        (near, nearness) = places.mean(chances / distances)
+        (mean, _) = places.mean(chances)
+        points = [near, mean]
+        median = (near + mean) / 2
         for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
             pulled, pull = places.mean(chances / places.distances(median))
             points.append(median := median + OVERSHOOT * (pulled - median))

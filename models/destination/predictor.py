@@ -53,7 +53,9 @@ class Runs:
 
 class Serving(ABC):
     def __init__(self, model: Model, name: str) -> None:
-        self.model, self.name, self.cadence_s = model, name, model.cadence_s
+        self.model = model
+        self.name = name
+        self.cadence_s = model.cadence_s
         self._area = model.setting.area
         self.candidate_places = self._area.degrees(model.setting.candidates)
         self.region_bounds = self._area.region_bounds()
@@ -71,11 +73,18 @@ class Serving(ABC):
         return zones
 
     def predict(self, requests: Requests) -> Forecasts:
-        count, top = len(requests.slots), min(TOP, len(self.candidate_places))
-        point, radius, remaining = np.empty((count, 2)), np.empty(count), np.empty((count, 3))
-        region, region_probability = np.empty(count, np.int64), np.empty(count)
-        candidates, probabilities = np.empty((count, top), np.int64), np.empty((count, top))
-        ticks, here, arrivals = np.empty(count), np.empty((count, 2), np.float32), self._arrivals
+        count = len(requests.slots)
+        top = min(TOP, len(self.candidate_places))
+        point = np.empty((count, 2))
+        radius = np.empty(count)
+        remaining = np.empty((count, 3))
+        region = np.empty(count, np.int64)
+        region_probability = np.empty(count)
+        candidates = np.empty((count, top), np.int64)
+        probabilities = np.empty((count, top))
+        ticks = np.empty(count)
+        here = np.empty((count, 2), np.float32)
+        arrivals = self._arrivals
         moments = np.empty((count, 4, arrivals.zones if arrivals else 0), np.float32)
         if count:
             order, runs = self._regroup(requests)
@@ -83,14 +92,17 @@ class Serving(ABC):
             for asked, so_far, answers in self._answer(runs):
                 at = order[asked]
                 point[at], radius[at], remaining[at], regions, places = answers
-                ticks[at], region[at], region_probability[at] = so_far, regions.argmax(1), regions.max(1)
+                ticks[at] = so_far
+                region[at] = regions.argmax(1)
+                region_probability[at] = regions.max(1)
                 if arrivals:
                     moments[at] = arrivals.gather(places)
                 candidates[at], probabilities[at] = _best(places, top)
         factors = self.model.calibration
         low, median, high = remaining.T * self.cadence_s
         eta_s = np.stack([np.minimum(low * factors.early, median), median, np.maximum(high * factors.late, median)], 1)
-        covered, inbound = self._area.covers(here), np.empty((count, len(HORIZONS_S), 0), np.float32)
+        covered = self._area.covers(here)
+        inbound = np.empty((count, len(HORIZONS_S), 0), np.float32)
         if arrivals:
             inbound = arrivals.chances(moments, here, np.square(point - here).sum(1), eta_s) * covered[:, None, None]
         return Forecasts(
@@ -115,17 +127,21 @@ class Serving(ABC):
         """A few requests at a time."""
 
     def _regroup(self, requests: Requests) -> tuple[Ints, Runs]:
-        slots, counts = np.array(requests.slots, np.int64), np.array(requests.tick_counts, np.int64)
+        slots = np.array(requests.slots, np.int64)
+        counts = np.array(requests.tick_counts, np.int64)
         starts = np.zeros(len(slots), np.bool_)
         starts[list(requests.starts)] = True
         order = slots.argsort(kind="stable")
         ticks = spans(firsts(counts)[order], counts[order])
         xy = self._area.project(np.array(requests.lat)[ticks], np.array(requests.lon)[ticks])
-        slots, counts, starts = slots[order], counts[order], starts[order]
+        slots = slots[order]
+        counts = counts[order]
+        starts = starts[order]
         leads = starts.copy()
         leads[0] = True
         leads[1:] |= slots[1:] != slots[:-1]
-        run, lengths = leads.cumsum() - 1, np.add.reduceat(counts, leads.nonzero()[0])
+        run = leads.cumsum() - 1
+        lengths = np.add.reduceat(counts, leads.nonzero()[0])
         given = zip(run[starts].tolist(), map(requests.starts.get, order[starts].tolist()), strict=True)
         return order, Runs(xy, lengths, slots[leads], dict(given), run, counts.cumsum() - firsts(lengths)[run])
 
@@ -133,7 +149,8 @@ class Serving(ABC):
 def _best(probabilities: NDArray[np.float32], top: int) -> tuple[Ints, Floats]:
     """Overwrites `probabilities`. Five passes of argmax take a quarter of the time of a partial sort."""
     rows = np.arange(len(probabilities))
-    places, values = np.empty((len(rows), top), np.int64), np.empty((len(rows), top))
+    places = np.empty((len(rows), top), np.int64)
+    values = np.empty((len(rows), top))
     for rank in range(top):
         best = places[:, rank] = probabilities.argmax(1)
         values[:, rank] = probabilities[rows, best]

@@ -41,13 +41,17 @@ def ask_in_time_order(
     `told`, each question names its trip's true end.
     """
     warm_up()
-    keep_ms, asked_ms = keeping.history_days * _DAY_MS, corpus.start_ms[trips] + (seen - 1) * 1000 * corpus.cadence_s
+    keep_ms = keeping.history_days * _DAY_MS
+    asked_ms = corpus.start_ms[trips] + (seen - 1) * 1000 * corpus.cadence_s
     predictor = MemoryPredictor(SharedMemory() if keeping.shares else None, keep_ms // 1000, path)
     own: dict[str, OwnMemory] = {}
     endings = _by_end([corpus, *history] if keep_ms else [], asked_ms.min() - keep_ms)
-    ending, order, spent_s = next(endings, None), asked_ms.argsort(kind="stable"), 0.0
+    ending = next(endings, None)
+    order = asked_ms.argsort(kind="stable")
+    spent_s = 0.0
     ends = corpus.degrees(corpus.last).tolist() if told else None
-    fixes, questions_left = dict[int, bytearray](), np.bincount(trips).tolist()
+    fixes = dict[int, bytearray]()
+    questions_left = np.bincount(trips).tolist()
     for trip, stop, now_ms in zip(*(column[order].tolist() for column in (trips, seen, asked_ms)), strict=True):
         while ending and ending.ts_ms[-1] < now_ms:
             if record := remember(ending):
@@ -78,5 +82,6 @@ def _by_end(corpora: Sequence[Corpus], since_ms: int) -> Iterator[Trip]:
 
 
 def _trip(corpus: Corpus, trip: int) -> Trip:
-    start, (lat, lon) = corpus.starts[trip], corpus.track(trip).T
+    start = corpus.starts[trip]
+    (lat, lon) = corpus.track(trip).T
     return Trip(start.vehicle_id, "", start.ts_ms + 1000 * corpus.cadence_s * np.arange(len(lat)), lat, lon)

@@ -37,7 +37,8 @@ class Rereading(Serving):
         return self._trips[slot]
 
     def _answer(self, runs: Runs) -> Iterator[Answered]:
-        before, tracks = list[_Kept](), list[Points]()
+        before = list[_Kept]()
+        tracks = list[Points]()
         for run, new in enumerate(np.split(runs.xy, runs.lengths.cumsum()[:-1])):
             old = runs.starts.get(run) or self._trips[runs.slots.item(run)]
             if isinstance(old, TripStart):
@@ -46,12 +47,14 @@ class Rereading(Serving):
             tracks.append(xy := np.concatenate([old.xy, new]))
             kept = xy if len(xy) <= self._most else np.concatenate([xy[:ENDS], xy[ENDS - self._most :]])
             self._trips[runs.slots.item(run)] = _Kept(old.context, kept, old.ticks + len(new))
-        xy, context = np.concatenate(tracks), np.stack([old.context for old in before])[runs.run]
+        xy = np.concatenate(tracks)
+        context = np.stack([old.context for old in before])[runs.run]
         first = firsts(np.array([len(track) for track in tracks]))[runs.run]
         held, seen = np.array([(len(old.xy), old.ticks) for old in before])[runs.run].T + runs.seen
         given = np.minimum(held, self._most)
         for some in pieces(given + LEAST_TICKS, TICKS_AT_ONCE):
-            counts, rows = given[some], np.arange(some.start, some.stop)
+            counts = given[some]
+            rows = np.arange(some.start, some.stop)
             steps = spans(0 * counts, counts)
             at = first[some].repeat(counts) + steps + (steps >= ENDS) * (held[some] - counts).repeat(counts)
             prefixes = Prefixes(xy[at], counts, context[some], rows - some.start, seen[some], seen[some] - counts)

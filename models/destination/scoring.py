@@ -38,7 +38,8 @@ class Questions:
     """Every trip at each completion, and then a sample of the trips at every tick."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self.corpus, self.cuts = corpus, len(COMPLETIONS) * len(corpus)
+        self.corpus = corpus
+        self.cuts = len(COMPLETIONS) * len(corpus)
         drawn = np.random.default_rng(0).permutation(len(corpus))
         self.followed = np.sort(drawn[: corpus.lengths[drawn].cumsum().searchsorted(FOLLOWED_TICKS) + 1])
         lengths = corpus.lengths[self.followed]
@@ -58,12 +59,15 @@ def score_predictor(
     predictor: Predictor, questions: Questions, memory: Asked, mix: Mix | None, facts: dict[str, object]
 ) -> list[Outcome]:
     """As it is served, with memory's answers outside its area. If it mixes them in inside too, then also without."""
-    corpus, parts, time_us = questions.corpus, [], []
+    corpus = questions.corpus
+    parts = []
+    time_us = []
     batches = chunks(np.arange(len(corpus)), BATCH)
     for seen in questions.at_cuts(questions.seen):
         parts += [predictor.predict(requests_for(corpus, batch, 0 * batch, seen[batch])) for batch in batches]
         time_us.append(_time_us(predictor, corpus, batches[:TIMED_BATCHES], seen))
-    trips, seen = questions.trips[questions.cuts :], questions.seen[questions.cuts :]
+    trips = questions.trips[questions.cuts :]
+    seen = questions.seen[questions.cuts :]
     parts.append(predictor.predict(requests_for(corpus, trips, seen - 1, seen)))
     said = Forecasts.joined(parts)
 
@@ -79,9 +83,13 @@ def score_predictor(
 def score_answers(
     name: str, questions: Questions, answers: Answers, time_us: list[float], facts: dict[str, object]
 ) -> Outcome:
-    corpus, said, seen = questions.corpus, questions.at_cuts(answers), questions.at_cuts(questions.seen)
-    ends, eta_s = corpus.degrees(corpus.last), (corpus.lengths - seen) * corpus.cadence_s
-    error_m, (early, late) = _between(said["destination"], ends), np.moveaxis(said["eta_80_s"], -1, 0)
+    corpus = questions.corpus
+    said = questions.at_cuts(answers)
+    seen = questions.at_cuts(questions.seen)
+    ends = corpus.degrees(corpus.last)
+    eta_s = (corpus.lengths - seen) * corpus.cadence_s
+    error_m = _between(said["destination"], ends)
+    (early, late) = np.moveaxis(said["eta_80_s"], -1, 0)
     west, south, east, north = np.moveaxis(said["region_bounds"], -1, 0)
     near = (_between(said["candidate_places"], ends[:, None]) <= 500) & (said["candidates"] >= 0)
     measures = {
@@ -100,19 +108,20 @@ def score_answers(
 
 def score_told(questions: Questions, asked: Asked) -> dict[str, Floats]:
     """[completions, trips] for each measure of arrival times, from answers at the cuts alone."""
-    said, corpus = questions.at_cuts(asked.answers), questions.corpus
-    eta_s, (early, late) = (
-        (corpus.lengths - questions.at_cuts(questions.seen)) * corpus.cadence_s,
-        np.moveaxis(said["eta_80_s"], -1, 0),
-    )
+    said = questions.at_cuts(asked.answers)
+    corpus = questions.corpus
+    eta_s = (corpus.lengths - questions.at_cuts(questions.seen)) * corpus.cadence_s
+    (early, late) = np.moveaxis(said["eta_80_s"], -1, 0)
     return {"eta_mae_s": abs(said["eta_s"] - eta_s), "eta_covered": ((early <= eta_s) & (eta_s <= late)).astype(float)}
 
 
 def score_baseline(name: str, baseline: Callable[[Corpus, Ints, Ints], Floats], corpus: Corpus) -> Outcome:
-    points, time_us = [], []
+    points = []
+    time_us = []
     batches = chunks(np.arange(len(corpus)), BATCH)
     for completion in COMPLETIONS:
-        seen, began = cut(corpus, completion), time.process_time()
+        seen = cut(corpus, completion)
+        began = time.process_time()
         points.append(np.concatenate([baseline(corpus, batch, seen[batch]) for batch in batches]))
         time_us.append(1e6 * (time.process_time() - began) / len(corpus))
     return Outcome(name, _errors(_between(np.stack(points), corpus.degrees(corpus.last))), time_us)
@@ -120,10 +129,12 @@ def score_baseline(name: str, baseline: Callable[[Corpus, Ints, Ints], Floats], 
 
 def _hits(predictor: Predictor, corpus: Corpus, outcome: Outcome) -> dict[str, Floats]:
     """For the answers that name the trained model's own candidates and regions, of which one is nearest to any end."""
-    ends, said = chunks(corpus.degrees(corpus.last), BATCH), np.stack(outcome.forecasts)
+    ends = chunks(corpus.degrees(corpus.last), BATCH)
+    said = np.stack(outcome.forecasts)
     candidate = np.concatenate([_between(predictor.candidate_places, some[:, None]).argmin(1) for some in ends])
     region = np.concatenate([_region(predictor.region_bounds, some) for some in ends])
-    hits, own = said["candidates"] == candidate[:, None], said["basis"] == TRAINED
+    hits = said["candidates"] == candidate[:, None]
+    own = said["basis"] == TRAINED
     tops = {f"top{k}": np.where(own, hits[..., :k].any(-1), np.nan) for k in range(1, 6)}
     return tops | {"region": np.where(own, said["region"] == region, outcome.measures["region"])}
 
@@ -131,7 +142,8 @@ def _hits(predictor: Predictor, corpus: Corpus, outcome: Outcome) -> dict[str, F
 def _steadiness(questions: Questions, answers: Answers) -> dict[str, float]:
     """How an answer differs from that of the tick before."""
     rows = questions.cuts + np.flatnonzero(questions.seen[questions.cuts :] > 1)
-    now, before = answers[rows], answers[rows - 1]
+    now = answers[rows]
+    before = answers[rows - 1]
     moved_m = _between(now["destination"], before["destination"])
     return {
         "median_move_m": float(np.median(moved_m)),
@@ -155,7 +167,8 @@ def _time_us(predictor: Predictor, corpus: Corpus, batches: list[Ints], seen: In
     for batch in batches:
         known = np.maximum(seen[batch] - 1, 1)
         predictor.predict(requests_for(corpus, batch, 0 * batch, known))
-        requests, began = requests_for(corpus, batch, known, known + 1), time.process_time()
+        requests = requests_for(corpus, batch, known, known + 1)
+        began = time.process_time()
         predictor.predict(requests)
         times.append(1e6 * (time.process_time() - began) / len(batch))
     return float(np.median(times))
@@ -172,6 +185,7 @@ def _between(a: Floats, b: Floats) -> Floats:
 def _region(bounds: Floats, points: Floats) -> Ints:
     """The region that each point is in, or else nearest to."""
     west, south, east, north = bounds.T
-    lat, lon = points[:, :1], points[:, 1:]
+    lat = points[:, :1]
+    lon = points[:, 1:]
     beside = np.maximum(wrap_lon(west - lon), wrap_lon(lon - east)).clip(0) * np.cos(np.radians(lat))
     return np.asarray(np.hypot(beside, np.maximum(south - lat, lat - north).clip(0)).argmin(1))

@@ -54,9 +54,11 @@ class TreeMemory(nn.Module):
     def nodes(self) -> Tensor:
         """[2 * LEAVES - 1, width], the root last."""
         hidden = cell = self.leaves.clone()
-        levels, width = [hidden], hidden.shape[1]
+        levels = [hidden]
+        width = hidden.shape[1]
         while len(hidden) > 1:
-            hidden, cell = hidden.reshape(-1, 2 * width), cell.reshape(-1, 2 * width)  # left and right side by side
+            hidden = hidden.reshape(-1, 2 * width)
+            cell = cell.reshape(-1, 2 * width)  # left and right side by side
             enter, keep_left, keep_right = self.gates(torch.cat([hidden, cell], 1)).sigmoid().chunk(3, 1)
             new, leave = self.from_children(hidden).chunk(2, 1)
             cell = keep_left * cell[:, :width] + keep_right * cell[:, width:] + enter * new.tanh()
@@ -79,7 +81,9 @@ class TreeMemory(nn.Module):
 
 
 class Lstm(Published):
-    epochs, learning_rate, muon = 15, 0.015, False
+    epochs = 15
+    learning_rate = 0.015
+    muon = False
 
     def __init__(self, setting: Setting, width: int = WIDTH) -> None:
         super().__init__(setting)

@@ -35,7 +35,8 @@ LEAST_STEPS = 3000  # that a small fleet may take, however many passes that is
 PATIENCE = 4  # passes. At the full learning rate, noise hides the slow gains of a large fleet for almost so long.
 DRIFT_MARGIN = 0.015  # of coverage: added because future trips differ from the fitted ones more than held-out trips do
 STREET_TRIPS = 50_000
-WRAPPER_TRIPS, WRAPPER_EPOCHS = 40_000, 20
+WRAPPER_TRIPS = 40_000
+WRAPPER_EPOCHS = 20
 CALIBRATION_TRIPS = 2000
 MIN_TUNING_TRIPS = 500
 
@@ -60,7 +61,8 @@ class Recipe(BaseRecipe):
 
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    recipe, rng = run.recipe, np.random.default_rng(run.recipe.seed)
+    recipe = run.recipe
+    rng = np.random.default_rng(run.recipe.seed)
     fitted, held_out, latest = _split(corpus, rng)
 
     setting, vocabulary = learn_setting(corpus, fitted, run, rng)
@@ -96,11 +98,13 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
 def learn_setting(
     corpus: Corpus, fitted: Ints, run: Run[Recipe], rng: np.random.Generator
 ) -> tuple[Setting, Vocabulary]:
-    origins, ends = corpus.degrees(corpus.first[fitted]), corpus.degrees(corpus.last[fitted])
+    origins = corpus.degrees(corpus.first[fitted])
+    ends = corpus.degrees(corpus.last[fitted])
     area = Area.learn(origins, ends, run.recipe.q1)
     most = run.recipe.candidates or ARCHITECTURES[run.recipe.arch].most_candidates
     candidates = find_candidates(area.project(*ends.T), most, rng)
-    vocabulary, typical_ticks = Vocabulary.learn(corpus.starts, run.timezone), int(np.median(corpus.lengths))
+    vocabulary = Vocabulary.learn(corpus.starts, run.timezone)
+    typical_ticks = int(np.median(corpus.lengths))
     return Setting(area, candidates, vocabulary.rows, typical_ticks, run.recipe.q2, len(fitted)), vocabulary
 
 
@@ -148,7 +152,8 @@ def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out
     of training trips, so it is tuned on held-out trips, if there are some to spare.
     """
     network.freeze()
-    plan, spare = replace(plan, batch=min(plan.batch, 64)), held_out[CALIBRATION_TRIPS:]
+    plan = replace(plan, batch=min(plan.batch, 64))
+    spare = held_out[CALIBRATION_TRIPS:]
     if isinstance(network, Published):
         some = fitted[:WRAPPER_TRIPS]
         plan = replace(plan, epochs=min(plan.epochs, WRAPPER_EPOCHS, WRAPPER_TRIPS / len(some)), learning_rate=0.01)

@@ -26,8 +26,11 @@ TERMS = {
 
 
 def verdict_of(evaluation: Evaluation) -> Verdict:
-    name, scores, last = evaluation.outcomes[0].name, evaluation.scores[0], evaluation.scores[-1]
-    median, standing = scores["median_m"][HALFWAY], last["median_m"][HALFWAY]
+    name = evaluation.outcomes[0].name
+    scores = evaluation.scores[0]
+    last = evaluation.scores[-1]
+    median = scores["median_m"][HALFWAY]
+    standing = last["median_m"][HALFWAY]
     sentences = [f"{name} is {comparison(last['behind_m'][-1])} guessing that each trip ends where the vehicle is."]
     if median and standing:
         sentences.append(

@@ -32,7 +32,8 @@ class Corpus:
             raise BoundforError(f"the limit is {MAX_STATIONS:,} stations, and the files have {len(log.stations):,}")
         stations = Stations(log.stations)
         codes = np.array([*stations.codes.values(), MISSING])
-        histories, placed = [bytearray() for _ in log.riders], np.full(len(log.taps), -1)
+        histories = [bytearray() for _ in log.riders]
+        placed = np.full(len(log.taps), -1)
         columns = log.taps["rider"], log.taps["ts_ms"] // 1000, codes[log.taps["station"]], log.taps["entering"]
         for number, (rider, ts, station, entering) in enumerate(zip(*(c.copy().data for c in columns), strict=True)):
             try:
@@ -42,9 +43,11 @@ class Corpus:
 
         at = np.flatnonzero((placed >= 0) & log.taps["entering"])
         at = at[log.taps["rider"][at].argsort(kind="stable")]
-        taps, rows = log.taps[at], np.frombuffer(b"".join(histories), ROWS)
+        taps = log.taps[at]
+        rows = np.frombuffer(b"".join(histories), ROWS)
         begin = firsts(np.array([len(history) // ROW.size for history in histories], np.int64))[taps["rider"]]
-        end, stated = begin + placed[at], taps["exit"] >= 0
+        end = begin + placed[at]
+        stated = taps["exit"] >= 0
         destination = np.where(stated, codes[taps["exit"]], rows["destination"][end])
         seconds = np.where(stated, taps["exit_ms"] // 1000 - taps["ts_ms"] // 1000, rows["seconds"][end])
         kept = seconds >= MIN_JOURNEY_S

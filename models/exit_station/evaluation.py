@@ -48,7 +48,8 @@ class Evaluation:
         if not scored.any():
             cause = "all are from the period that was trained on" if offered.any() else "none has a tap-out"
             raise BoundforError(f"no journey can be scored, as {cause}: give later journeys of a minute or more")
-        at, predictors = np.flatnonzero(scored), [load_model(bundle) for bundle in bundles]
+        at = np.flatnonzero(scored)
+        predictors = [load_model(bundle) for bundle in bundles]
         first = predictors[0]
         for name, baseline in (("Markov", Markov), ("Commonest exit", CommonestExit)):
             predictors.append(replace(first, name=name, network=baseline(first.graph)))
@@ -111,7 +112,8 @@ class Evaluation:
         return [self._verdict(), first, Plots("By length of history", figures), *others]
 
     def _verdict(self) -> Verdict:
-        (name, scores), behind = self.results[0], self.results[-2][1]["behind"]["all"]
+        (name, scores) = self.results[0]
+        behind = self.results[-2][1]["behind"]["all"]
         lead = behind and Estimate(-behind.value, -behind.high, -behind.low)
         sentences = [f"{name} is {comparison(lead)} guessing each rider's usual exit from the station."]
         if (exact := scores["top1"]["all"]) and (near := scores["top3"]["all"]):

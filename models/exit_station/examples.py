@@ -13,7 +13,9 @@ from boundfor.models.exit_station.tap_ins import Batch
 from boundfor.models.ragged import chunks
 from boundfor.models.serving import Ints, Mask
 
-HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 100, 4000
+HELD_SHARE = 0.1
+FEWEST_HELD = 100
+MOST_HELD = 4000
 
 
 @dataclass(frozen=True)

@@ -18,17 +18,27 @@ from boundfor.models.layers import WaveGRU, half_precision
 from boundfor.models.ragged import Waves
 
 JOURNEYS = 40
-STATION, WEEKDAY, HOUR, GRAPH_WIDTH, WIDTH, DENSE = 20, 1, 2, 4, 128, 512
+STATION = 20
+WEEKDAY = 1
+HOUR = 2
+GRAPH_WIDTH = 4
+WIDTH = 128
+DENSE = 512
 
 
 class GRU(nn.Module):
-    journeys, batch, learning_rate, weight_decay = 1_400_000, 256, 0.005, 0.03
+    journeys = 1_400_000
+    batch = 256
+    learning_rate = 0.005
+    weight_decay = 0.03
     pasts = 4, 8, 16, JOURNEYS  # a step of training cuts its riders' pasts to one of these lengths
 
     def __init__(self, graph: Graph, dense: int = DENSE) -> None:
         super().__init__()
-        self.origin, self.destination = nn.Embedding(graph.size, STATION), nn.Embedding(graph.size, STATION)
-        self.weekday, self.hour = nn.Embedding(7, WEEKDAY), nn.Embedding(24, HOUR)
+        self.origin = nn.Embedding(graph.size, STATION)
+        self.destination = nn.Embedding(graph.size, STATION)
+        self.weekday = nn.Embedding(7, WEEKDAY)
+        self.hour = nn.Embedding(24, HOUR)
         self.gru = WaveGRU(2 * STATION + WEEKDAY + HOUR, WIDTH)
         self.output = nn.Sequential(
             nn.Linear(WIDTH + STATION + WEEKDAY + HOUR, dense), nn.ReLU(), nn.Linear(dense, graph.size)
@@ -37,8 +47,10 @@ class GRU(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[n, stations] logits. A first-time rider's past is one journey between unknown stations."""
         lengths = batch.held[:, :JOURNEYS].sum(1).clamp(min=1).numpy()
-        waves, everyone = Waves(lengths), np.arange(len(lengths))
-        asker, rank = torch.from_numpy(waves.row), torch.from_numpy(lengths[waves.row] - 1 - waves.step)
+        waves = Waves(lengths)
+        everyone = np.arange(len(lengths))
+        asker = torch.from_numpy(waves.row)
+        rank = torch.from_numpy(lengths[waves.row] - 1 - waves.step)
         origins, destinations, entry = self.stations(batch, asker, rank)
         times = self._when(batch.time[asker] - batch.ago[asker, rank])
         with half_precision(self):
@@ -49,7 +61,8 @@ class GRU(nn.Module):
 
     def stations(self, batch: Batch, asker: Tensor, rank: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Vectors for these journeys' origins and destinations, and for each new entry."""
-        origins, destinations = batch.origins[asker, rank], batch.destinations[asker, rank]
+        origins = batch.origins[asker, rank]
+        destinations = batch.destinations[asker, rank]
         return self.origin(origins), self.destination(destinations), self.origin(batch.origin)
 
     def _when(self, time: Tensor) -> Tensor:
@@ -62,13 +75,16 @@ class GCNGRU(GRU):
     def __init__(self, graph: Graph, dense: int = DENSE) -> None:
         super().__init__(graph, dense)
         self.register_buffer("convolution", graph.convolution(), persistent=False)
-        self.first, self.second = nn.Linear(2, GRAPH_WIDTH, bias=False), nn.Linear(GRAPH_WIDTH, 2, bias=False)
-        self.origin_gate, self.destination_gate = Gate(), Gate()
+        self.first = nn.Linear(2, GRAPH_WIDTH, bias=False)
+        self.second = nn.Linear(GRAPH_WIDTH, 2, bias=False)
+        self.origin_gate = Gate()
+        self.destination_gate = Gate()
 
     def stations(self, batch: Batch, asker: Tensor, rank: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         origins, destinations, entry = super().stations(batch, asker, rank)
         from_where, to_where = self.reach(batch).unbind(2)
-        around_origins, around_destinations = from_where @ self.origin.weight, to_where @ self.destination.weight
+        around_origins = from_where @ self.origin.weight
+        around_destinations = to_where @ self.destination.weight
         return (
             self.origin_gate(origins, around_origins.index_select(0, asker)),
             self.destination_gate(destinations, around_destinations.index_select(0, asker)),
@@ -91,7 +107,8 @@ class Gate(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.share = nn.Linear(2 * STATION, STATION)
-        self.temporal, self.spatial = nn.Linear(STATION, STATION), nn.Linear(STATION, STATION)
+        self.temporal = nn.Linear(STATION, STATION)
+        self.spatial = nn.Linear(STATION, STATION)
         nn.init.eye_(self.temporal.weight)
         nn.init.constant_(self.share.bias, -2)
 

@@ -53,7 +53,8 @@ class ExitPredictor:
     def predict(self, entries: Sequence[Placed], stations: Stations) -> Iterator[Answer]:
         lengths = np.array([len(past) // ROW.size for _, past in entries], np.int64)
         ts, _, origin, _ = np.array([row for row, _ in entries], np.int64).reshape(-1, 4).T
-        rows, end = np.frombuffer(b"".join(past for _, past in entries), ROWS), lengths.cumsum()
+        rows = np.frombuffer(b"".join(past for _, past in entries), ROWS)
+        end = lengths.cumsum()
         batches = Batches(TapIns(rows, end - lengths, end, ts, origin), self.graph.numbering(stations), self.timezone)
         for some in self.passes(len(batches)):
             chances, numbers = self.rank(batch := batches[some])

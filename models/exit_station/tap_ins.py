@@ -45,11 +45,14 @@ class Batch(NamedTuple):
 class Batches:
     def __init__(self, tap_ins: TapIns, numbering: Ints, timezone: str) -> None:
         whole = tap_ins.rows["seconds"] >= MIN_JOURNEY_S
-        rows, wholes_before = np.append(tap_ins.rows[whole], np.zeros(1, tap_ins.rows.dtype)), _before(whole)
+        rows = np.append(tap_ins.rows[whole], np.zeros(1, tap_ins.rows.dtype))
+        wholes_before = _before(whole)
         self._begin = wholes_before[np.maximum(tap_ins.begin, tap_ins.end - MAX_ROWS)]
         self._end = wholes_before[tap_ins.end]
-        self._origin, self._time = numbering[tap_ins.origin], local_time(tap_ins.ts, timezone)
-        self._horizon, self._ts = tap_ins.ts - HISTORY_DAYS * DAY_S, rows["ts"].astype(np.int64)
+        self._origin = numbering[tap_ins.origin]
+        self._time = local_time(tap_ins.ts, timezone)
+        self._horizon = tap_ins.ts - HISTORY_DAYS * DAY_S
+        self._ts = rows["ts"].astype(np.int64)
         self._times = local_time(self._ts, timezone)
         self._columns = numbering[rows["origin"]], numbering[rows["destination"]], rows["seconds"].astype(np.int64)
 
@@ -58,7 +61,8 @@ class Batches:
 
     def __getitem__(self, some: Ints | slice) -> Batch:
         at = self._end[some, None] - 1 - np.arange(MAX_ROWS)
-        held, at = at >= self._begin[some, None], at.clip(0)
+        held = at >= self._begin[some, None]
+        at = at.clip(0)
         held &= self._ts[at] >= self._horizon[some, None]
         ago = self._time[some, None] - self._times[at]
         origins, destinations, seconds = (column[at] * held for column in self._columns)

@@ -46,7 +46,8 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         )
     graph = Graph.of(corpus.network, corpus.stations.codes)
     numbering = graph.numbering(corpus.stations)
-    batches, exits = Batches(corpus.tap_ins, numbering, run.timezone), numbering[corpus.destination]
+    batches = Batches(corpus.tap_ins, numbering, run.timezone)
+    exits = numbering[corpus.destination]
     origins = numbering[corpus.tap_ins.origin]
     fitted, held = Examples(batches.__getitem__, exits, np.arange(len(exits))).split(run.recipe.seed)
     np.add.at(graph.flows, (origins[fitted.at], exits[fitted.at]), 1)

@@ -12,14 +12,19 @@ BALLOTS = 4  # ways of weighing a journey, for each of its ends
 WIDTH = 48
 TALLY_WIDTH = 32
 EMBEDDING = 32
-_RELATIONS, _TRAITS, _SITUATION = 9, 19, 6
+_RELATIONS = 9
+_TRAITS = 19
+_SITUATION = 6
 _DAWN_S = 4 * 3600  # a rider's day begins here, not at midnight
 
 
 class Votes(nn.Module):
     """The votes for a station are tallied with what riders at large do, which alone serves a first-time rider."""
 
-    journeys, batch, learning_rate, weight_decay = 1_400_000, 256, 6e-3, 0.03
+    journeys = 1_400_000
+    batch = 256
+    learning_rate = 6e-3
+    weight_decay = 0.03
     pasts = (MAX_ROWS,)
     distances: Tensor
     convolution: Tensor
@@ -42,7 +47,8 @@ class Votes(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[n, stations] logits."""
-        n, size = len(batch.origin), len(self.distances)
+        n = len(batch.origin)
+        size = len(self.distances)
         asker, rank = batch.held.nonzero(as_tuple=True)
         ends = [asker * size + stations[asker, rank] for stations in (batch.origins, batch.destinations)]
         visits = torch.bincount(torch.cat(ends), minlength=n * size).view(n, size).float()
@@ -85,7 +91,8 @@ class Votes(nn.Module):
 
 def _situation(batch: Batch) -> Tensor:
     """[n, _SITUATION]"""
-    known, angle = batch.held[:, 0], batch.time % DAY_S * (2 * torch.pi / DAY_S)
+    known = batch.held[:, 0]
+    angle = batch.time % DAY_S * (2 * torch.pi / DAY_S)
     rested = _log_hours(batch.ago[:, 0] - batch.seconds[:, 0])
     goes_on = known & (batch.destinations[:, 0] == batch.origin)
     facts = [batch.held.sum(1).log1p() / 2 - 1, rested, _log_hours(batch.seconds[:, 0]), goes_on.float()]
@@ -99,12 +106,17 @@ def _traits(batch: Batch, asker: Tensor, rank: Tensor) -> Tensor:
         for column in (batch.origins, batch.destinations, batch.ago.float(), batch.seconds.float(), batch.held)
     )
     last = asker * (MAX_ROWS + 1)
-    this, time = last + rank, batch.time[asker]
-    before, age = this + 1, ago[this]
-    follows, then = held[before], time - age.long()
+    this = last + rank
+    time = batch.time[asker]
+    before = this + 1
+    age = ago[this]
+    follows = held[before]
+    then = time - age.long()
     hours_off = ((age + DAY_S / 2) % DAY_S - DAY_S / 2) / 3600
-    rest, rest_now = _log_hours(ago[before] - seconds[before] - age), _log_hours(ago[last] - seconds[last])
-    weekday, weekday_then = weekday_of(time), weekday_of(then)
+    rest = _log_hours(ago[before] - seconds[before] - age)
+    rest_now = _log_hours(ago[last] - seconds[last])
+    weekday = weekday_of(time)
+    weekday_then = weekday_of(then)
     amounts = [
         *(_log_hours(age) - 1, (rank + 1.0).log() / 2 - 1, _log_hours(seconds[this]) * 2 + 1),
         *(hours_off / 6, hours_off.abs() / 6 - 1, 1 / (1 + hours_off.abs()), 1 / (1 + (4 * hours_off) ** 2)),

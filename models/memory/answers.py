@@ -20,7 +20,9 @@ MOTION, MEMORY, TRAINED, TOLD = range(4)
 TOP = 5
 SPOTS = 8
 _LEAST_PLACE_M = 250.0  # the radius of a candidate, which is then wider than the cell that gives it its id
-_PLACE_LEVEL, _COARSEST_LEVEL, _FINEST_LEVEL = 18, 6, 16  # a grid of level n has cells of 360 / 2^n degrees
+_PLACE_LEVEL = 18
+_COARSEST_LEVEL = 6
+_FINEST_LEVEL = 16  # a grid of level n has cells of 360 / 2^n degrees
 _SEEDS = VOTES + 7  # places that may be candidates: the votes', the destination, and six round it
 
 ANSWER = np.dtype(
@@ -54,20 +56,24 @@ Answers = NDArray[np.void]  # of ANSWER
 
 @compiled
 def complete(answers: Any, questions: Any, mixture: Mixture, estimates: Any, corrections: Any) -> None:
-    seeds, left = np.empty((3, _SEEDS), F), np.empty((2, PARTS), F)
+    seeds = np.empty((3, _SEEDS), F)
+    left = np.empty((2, PARTS), F)
     for row in range(len(answers)):
-        answer, question, found = answers[row], questions[row], estimates[row]
+        answer = answers[row]
+        question = questions[row]
+        found = estimates[row]
         answer.destination[0], answer.destination[1] = _degrees(question, found[0], found[1])
         answer.radius_90_m = found[2] * math.exp(corrections[row, 0]) * question.unit_m
-        early, eta, late = (
-            found[3] + corrections[row, 1],
-            found[4] + corrections[row, 2],
-            found[5] + corrections[row, 3],
-        )
+        early = found[3] + corrections[row, 1]
+        eta = found[4] + corrections[row, 2]
+        late = found[5] + corrections[row, 3]
         answer.eta_s = _seconds(question, eta)
-        answer.eta_80_s[0], answer.eta_80_s[1] = _seconds(question, min(early, eta)), _seconds(question, max(late, eta))
-        answer.elapsed_s, answer.trained_share = question.elapsed, 0
-        answer.remembered, answer.others = question.own, question.others
+        answer.eta_80_s[0] = _seconds(question, min(early, eta))
+        answer.eta_80_s[1] = _seconds(question, max(late, eta))
+        answer.elapsed_s = question.elapsed
+        answer.trained_share = 0
+        answer.remembered = question.own
+        answer.others = question.others
         answer.completion = question.elapsed / max(question.elapsed + answer.eta_s, 1e-3)
         answer.memory_share = _total(mixture.weight[row, :VOTES])
         answer.basis = MEMORY if _total(mixture.weight[row, : 2 * VOTES]) > 0.5 else MOTION
@@ -84,12 +90,12 @@ def _keep(answer: Any, question: Any, mixture: Mixture, row: int) -> None:
     ):
         for part in range(values.shape[1]):
             answer.parts[number, part] = values[row, part]
-    answer.frame[0], answer.frame[1] = question.lat / ANGLES_PER_DEGREE, question.lon / ANGLES_PER_DEGREE
-    answer.frame[2], answer.frame[3] = (
-        METRES_PER_DEGREE / question.unit_m,
-        ANGLES_PER_DEGREE * question.east_m / question.unit_m,
-    )
-    answer.frame[4], answer.frame[5] = question.unit_m, question.unit_s
+    answer.frame[0] = question.lat / ANGLES_PER_DEGREE
+    answer.frame[1] = question.lon / ANGLES_PER_DEGREE
+    answer.frame[2] = METRES_PER_DEGREE / question.unit_m
+    answer.frame[3] = ANGLES_PER_DEGREE * question.east_m / question.unit_m
+    answer.frame[4] = question.unit_m
+    answer.frame[5] = question.unit_s
 
 
 @inner
@@ -120,7 +126,8 @@ def _cell(lat: float, lon: float, level: int) -> tuple[int, float, float, float,
     south = row * height - 90
     columns = max(round((1 << level) * math.cos(math.radians(south + height / 2))), 1)
     column = min(int((lon + 180) / 360 * columns), columns - 1)
-    west, east = column * 360 / columns - 180, (column + 1) * 360 / columns - 180
+    west = column * 360 / columns - 180
+    east = (column + 1) * 360 / columns - 180
     return ((1 << level | row) << level) + column, west, south, east, south + height
 
 
@@ -135,18 +142,23 @@ def _within(squared: F, width: F, radius: F) -> F:
 @inner
 def _candidates(answer: Any, question: Any, mixture: Mixture, row: int, found: Any, seeds: Any, left: Any) -> None:
     """The likeliest places, none within another's radius. What one takes of a part, the next cannot."""
-    xs, ys, width = mixture.x[row], mixture.y[row], mixture.width[row]
+    xs = mixture.x[row]
+    ys = mixture.y[row]
+    width = mixture.width[row]
     radius = F(max(SAME_PLACE, _LEAST_PLACE_M / question.unit_m))
     votes = min(VOTES, 2 * question.own + question.others)
     for seed in range(_SEEDS):
         corner = seed - VOTES
         if corner < 0:
-            seeds[0, seed], seeds[1, seed] = xs[seed], ys[seed]
+            seeds[0, seed] = xs[seed]
+            seeds[1, seed] = ys[seed]
         else:
             reach = 2.1 * radius * (corner < 6)
             seeds[0, seed] = found[0] + reach * (1.0, 0.5, -0.5, -1.0, -0.5, 0.5, 0.0)[corner]
             seeds[1, seed] = found[1] + reach * (0.0, 0.866, 0.866, 0.0, -0.866, -0.866, 0.0)[corner]
-        mass, x, y = F(0), seeds[0, seed], seeds[1, seed]
+        mass = F(0)
+        x = seeds[0, seed]
+        y = seeds[1, seed]
         for part in range(len(xs)):
             mass += mixture.weight[row, part] * _within((xs[part] - x) ** 2 + (ys[part] - y) ** 2, width[part], radius)
         seeds[2, seed] = -1 if votes <= seed < VOTES else mass
@@ -161,20 +173,27 @@ def _candidates(answer: Any, question: Any, mixture: Mixture, row: int, found: A
             best = seed if seeds[2, seed] > seeds[2, best] else best
         if not seeds[2, best] >= 0:  # only at a pole, where places fall together
             break
-        mass, x, y, seeds[2, best] = F(0), seeds[0, best], seeds[1, best], -1
+        mass = F(0)
+        x = seeds[0, best]
+        y = seeds[1, best]
+        seeds[2, best] = -1
         lat, lon = _degrees(question, x, y)
-        place, repeats = _cell(lat, lon, _PLACE_LEVEL)[0], 0
+        place = _cell(lat, lon, _PLACE_LEVEL)[0]
+        repeats = 0
         for earlier in range(rank):
             repeats += answer.candidates[earlier] == place
         if repeats:
             continue
         for part in range(len(xs)):
             taken = left[0, part] * _within((xs[part] - x) ** 2 + (ys[part] - y) ** 2, width[part], radius)
-            left[0, part], mass = left[0, part] - taken, mass + taken
+            left[0, part] = left[0, part] - taken
+            mass = mass + taken
         for seed in range(_SEEDS):
             if (seeds[0, seed] - x) ** 2 + (seeds[1, seed] - y) ** 2 < radius * radius:
                 seeds[2, seed] = -1
-        at, places, chances = rank, answer.candidate_places, answer.candidate_probabilities
+        at = rank
+        places = answer.candidate_places
+        chances = answer.candidate_probabilities
         while at and chances[at - 1] < mass:
             _set_candidate(answer, at, answer.candidates[at - 1], places[at - 1, 0], places[at - 1, 1], chances[at - 1])
             at -= 1
@@ -184,30 +203,40 @@ def _candidates(answer: Any, question: Any, mixture: Mixture, row: int, found: A
 
 @inner
 def _set_candidate(answer: Any, rank: int, place: int, lat: float, lon: float, probability: float) -> None:
-    answer.candidate_places[rank, 0], answer.candidate_places[rank, 1] = lat, lon
-    answer.candidates[rank], answer.candidate_probabilities[rank] = place, probability
+    answer.candidate_places[rank, 0] = lat
+    answer.candidate_places[rank, 1] = lon
+    answer.candidates[rank] = place
+    answer.candidate_probabilities[rank] = probability
 
 
 @inner
 def _region(answer: Any, question: Any, mixture: Mixture, row: int) -> None:
     """Of the cells about a typical trip wide, the likelier of the destination's and the best candidate's."""
     level = min(max(round(math.log2(360 * METRES_PER_DEGREE / question.unit_m)), _COARSEST_LEVEL), _FINEST_LEVEL)
-    xs, ys, width = mixture.x[row], mixture.y[row], mixture.width[row]
-    east_units, north_units = ANGLES_PER_DEGREE * question.east_m / question.unit_m, METRES_PER_DEGREE / question.unit_m
+    xs = mixture.x[row]
+    ys = mixture.y[row]
+    width = mixture.width[row]
+    east_units = ANGLES_PER_DEGREE * question.east_m / question.unit_m
+    north_units = METRES_PER_DEGREE / question.unit_m
     answer.region_probability = -1
     for place in (answer.destination[:], answer.candidate_places[0]):
         region, west, south, east, north = _cell(place[0], place[1], level)
         middle = (west + east) / 2 - question.lon / ANGLES_PER_DEGREE
-        x, half_x = F((middle - 360 * math.floor(middle / 360 + 0.5)) * east_units), F((east - west) / 2 * east_units)
+        x = F((middle - 360 * math.floor(middle / 360 + 0.5)) * east_units)
+        half_x = F((east - west) / 2 * east_units)
         y = F(((south + north) / 2 - question.lat / ANGLES_PER_DEGREE) * north_units)
-        mass, half_y = F(0), F((north - south) / 2 * north_units)
+        mass = F(0)
+        half_y = F((north - south) / 2 * north_units)
         for part in range(len(xs)):
-            sharpness, to_x, to_y = F(1.5) / width[part], x - xs[part], y - ys[part]
+            sharpness = F(1.5) / width[part]
+            to_x = x - xs[part]
+            to_y = y - ys[part]
             across = below((to_x + half_x) * sharpness) - below((to_x - half_x) * sharpness)
             up = below((to_y + half_y) * sharpness) - below((to_y - half_y) * sharpness)
             mass += mixture.weight[row, part] * across * up
         if mass > answer.region_probability:
-            answer.region, answer.region_probability = region, min(max(mass + 0.0, 0.0), 1.0)
+            answer.region = region
+            answer.region_probability = min(max(mass + 0.0, 0.0), 1.0)
             for side, bound in enumerate((west, south, east, north)):
                 answer.region_bounds[side] = bound
 
@@ -219,13 +248,15 @@ _OFFSETS = np.sqrt((1 - _turns / SPOTS) ** -0.5 - 1) * np.stack([np.cos(2.4 * _t
 @inner
 def _spots(answer: Any, question: Any, mixture: Mixture, row: int) -> None:
     """A systematic sample of the mixture, so that sums over many trips have little noise."""
-    part, reached = 0, mixture.weight[row, 0]
+    part = 0
+    reached = mixture.weight[row, 0]
     for spot in range(SPOTS):
         while reached < (spot + 0.5) / SPOTS and part < PARTS - 1:
             part += 1
             reached += mixture.weight[row, part]
         width = mixture.width[row, part]
-        x, y = mixture.x[row, part] + width * _OFFSETS[0, spot], mixture.y[row, part] + width * _OFFSETS[1, spot]
+        x = mixture.x[row, part] + width * _OFFSETS[0, spot]
+        y = mixture.y[row, part] + width * _OFFSETS[1, spot]
         answer.spots[spot, 0], answer.spots[spot, 1] = _degrees(question, x, y)
         for number, horizon_s in enumerate(HORIZONS_S):
             spare = log(F(horizon_s / question.unit_s + SOON)) - mixture.time[row, part]

@@ -40,7 +40,9 @@ _URGENCY = (0.8, 6.0)
 _WHOLE_TRIPS = 40_000  # the most of it that is replayed at a time
 _TRIPS = (500, 9000)  # in a variation: the fewer, the less the vehicles can learn from each other
 # Shares of the questions: with no shared memory, with only a few days' memory, and with none.
-_ALONE, _FORGETFUL, _NEW = 0.12, 0.05, 0.07
+_ALONE = 0.12
+_FORGETFUL = 0.05
+_NEW = 0.07
 
 
 def replay(trips: Sequence[Trip], shared: SharedMemory | None) -> Iterator[tuple[Trip, OwnMemory]]:
@@ -64,7 +66,8 @@ def cuts(trip: Trip, count: int, rng: np.random.Generator) -> list[int]:
 
 def make_examples(fleets: Sequence[Sequence[Trip]], count: int, told: bool, rng: np.random.Generator) -> Any:
     """[count] of EXAMPLE or TOLD_EXAMPLE, as many from each fleet."""
-    examples, done = np.empty(count, TOLD_EXAMPLE if told else EXAMPLE), 0
+    examples = np.empty(count, TOLD_EXAMPLE if told else EXAMPLE)
+    done = 0
     for number, fleet in enumerate(fleets):
         for varied, reached in ((False, _AS_IT_IS), (True, 1)):
             while wanted := round(count * (number + reached) / len(fleets)) - done:
@@ -87,26 +90,28 @@ def _address(trip: Trip, rng: np.random.Generator) -> Place:
 
 def _examples(trips: list[Trip], each: int, told: bool, rng: np.random.Generator) -> Any:
     shared = SharedMemory()
-    questions, truths = Questions(each * len(trips)), []
+    questions = Questions(each * len(trips))
+    truths = []
     for trip, own in replay(trips, shared):
-        fixes, place = packed(trip), _address(trip, rng) if told else None
+        fixes = packed(trip)
+        place = _address(trip, rng) if told else None
         for stop in cuts(trip, each, rng):
-            luck, history_s = rng.random(), FOREVER_S
+            luck = rng.random()
+            history_s = FOREVER_S
             if luck < _NEW + _FORGETFUL:
                 history_s = 0 if luck < _NEW else int(DAY_S * 30 ** rng.uniform(-0.5, 1))
             questions.add(own, shared if rng.random() > _ALONE else None, history_s, fixes, 0, stop, place)
             truths.append((trip.lat[-1], trip.lon[-1], (trip.ts_ms[-1] - trip.ts_ms[stop - 1]) / 1000))
-    rows, (lat, lon, left_s) = questions.rows[: questions.count], np.array(truths).T
+    rows = questions.rows[: questions.count]
+    (lat, lon, left_s) = np.array(truths).T
     east_m = wrap_lon(lon - rows["lon"] / ANGLES_PER_DEGREE) * ANGLES_PER_DEGREE * rows["east_m"]
     north_m = (lat - rows["lat"] / ANGLES_PER_DEGREE) * METRES_PER_DEGREE
     examples = np.empty(len(rows), TOLD_EXAMPLE if told else EXAMPLE)
     inputs = questions.tolds[: len(rows)] if told else rows
     for name in set(examples.dtype.names or ()) & set(inputs.dtype.names or ()):
         examples[name] = inputs[name]
-    examples["end"], examples["left"] = (
-        np.column_stack([east_m, north_m]) / rows["unit_m"][:, None],
-        left_s / rows["unit_s"],
-    )
+    examples["end"] = np.column_stack([east_m, north_m]) / rows["unit_m"][:, None]
+    examples["left"] = left_s / rows["unit_s"]
     examples["stakes"] = np.column_stack(
         [rows["unit_m"] / np.hypot(east_m, north_m).mean(), rows["unit_s"] / left_s.mean()]
     )

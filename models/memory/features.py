@@ -50,10 +50,14 @@ from boundfor.models.memory.votes import (
 )
 from boundfor.models.serving import Ints
 
-VOTE_LOGS, VOTE_FEATURES = 42, 57  # the first so many are logarithms
-TRIP_LOGS, TRIP_FEATURES = 42, 53
-TYPICAL_M, TYPICAL_S = 5000.0, 900.0  # the units when nothing is remembered
-_PRIOR_TRIPS, OTHERS_WEIGHT = 0.1, F(0.15)  # what those, and another vehicle's trip, count for in the units
+VOTE_LOGS = 42
+VOTE_FEATURES = 57  # the first so many are logarithms
+TRIP_LOGS = 42
+TRIP_FEATURES = 53
+TYPICAL_M = 5000.0
+TYPICAL_S = 900.0  # the units when nothing is remembered
+_PRIOR_TRIPS = 0.1
+OTHERS_WEIGHT = F(0.15)  # what those, and another vehicle's trip, count for in the units
 _RECENT = 6  # trips by which to judge how much the vehicle keeps to its habits
 TINY = 0.004  # added to a length or a time before its logarithm is taken
 _EARLIER = (EIGHTH, HALF, ORIGIN)
@@ -100,14 +104,21 @@ def describe(
     counts: Ints,
 ) -> None:
     """Fills in `questions[row]`. The last four arguments are the arrays of the shared memory."""
-    question, work = questions[row], scratch[0]
-    sketch, paths, ballot = work.sketch, work.all, work.ballot
+    question = questions[row]
+    work = scratch[0]
+    sketch = work.sketch
+    paths = work.all
+    ballot = work.ballot
     draw(sketch, np.frombuffer(fixes, FIX), start, stop)
     since = sketch.now - history_s
     own = take_own(paths, sketch, own_words, since)
     count = own + take_others(paths, own, sketch, vehicle, since, trips, keys, slots, counts)
-    question.lat, question.lon, question.east_m = sketch.lat, sketch.lon, sketch.east_m
-    question.elapsed, question.own, question.others = sketch.elapsed, own, count - own
+    question.lat = sketch.lat
+    question.lon = sketch.lon
+    question.east_m = sketch.east_m
+    question.elapsed = sketch.elapsed
+    question.own = own
+    question.others = count - own
     _choose_units(question, paths, own, count)
     _set_headings(question, sketch)
 
@@ -123,7 +134,9 @@ def describe(
 
 @inner
 def _choose_units(question: Any, paths: Any, own: int, count: int) -> None:
-    weights, lengths, durations = F(_PRIOR_TRIPS), F(0), F(0)
+    weights = F(_PRIOR_TRIPS)
+    lengths = F(0)
+    durations = F(0)
     for trip in range(count):
         weight = F(1) if trip < own else OTHERS_WEIGHT
         weights += weight
@@ -138,45 +151,62 @@ def _set_headings(question: Any, sketch: Any) -> None:
     least_m = TINY * question.unit_m
     for row, point in enumerate((ORIGIN, QUARTER)):
         away = sketch.away[point] + least_m
-        question.headings[row, 0], question.headings[row, 1] = -sketch.x[point] / away, -sketch.y[point] / away
+        question.headings[row, 0] = -sketch.x[point] / away
+        question.headings[row, 1] = -sketch.y[point] / away
     question.headings[2, 0], question.headings[2, 1] = heading(sketch, 2 * least_m)
 
 
 @inner
 def _match_earlier_points(work: Any, question: Any, count: int, votes: int) -> None:
-    picked, sketch, unit_m = work.picked, work.sketch, question.unit_m
+    picked = work.picked
+    sketch = work.sketch
+    unit_m = question.unit_m
     for vote in range(votes):
         trip = np.uint64(work.ballot.picks[vote] % count)
         for word in range(PATH, TIMES):
             picked.words[word, vote] = work.all.words[word, trip]
-        picked.x[vote], picked.y[vote] = work.all.x[trip], work.all.y[trip]
-        picked.step_x[vote], picked.step_y[vote] = work.all.step_x[trip], work.all.step_y[trip]
+        picked.x[vote] = work.all.x[trip]
+        picked.y[vote] = work.all.y[trip]
+        picked.step_x[vote] = work.all.step_x[trip]
+        picked.step_y[vote] = work.all.step_y[trip]
     for row, point in enumerate(_EARLIER):
         nearest(picked, votes, F(sketch.x[point] / unit_m), F(sketch.y[point] / unit_m), F(0), F(0), F(0))
         for vote in range(votes):
-            work.off[row, vote], work.along[row, vote] = picked.off[vote], picked.along[vote]
+            work.off[row, vote] = picked.off[vote]
+            work.along[row, vote] = picked.along[vote]
 
 
 @inner
 def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) -> None:
-    sketch, paths, ballot, words = work.sketch, work.all, work.ballot, work.all.words
-    per_m, per_s = 1 / question.unit_m, 1 / question.unit_s
-    come, priors = sketch.length * per_m, 1e-9
+    sketch = work.sketch
+    paths = work.all
+    ballot = work.ballot
+    words = work.all.words
+    per_m = 1 / question.unit_m
+    per_s = 1 / question.unit_s
+    come = sketch.length * per_m
+    priors = 1e-9
     for vote in range(votes):
         priors += ballot.prior[ballot.picks[vote]]
     for vote in range(votes):
         at = ballot.picks[vote]
         back = at >= count
         trip = at - count * back
-        x, y, forward, along = ballot.x[at], ballot.y[at], 1 - 2 * back, paths.along[trip]
-        length, duration = words[LENGTH, trip] * per_m, words[DURATION, trip] * per_s
-        stretch, passed = length / (POINTS - 1), time_share(words, trip, along)
+        x = ballot.x[at]
+        y = ballot.y[at]
+        forward = 1 - 2 * back
+        along = paths.along[trip]
+        length = words[LENGTH, trip] * per_m
+        duration = words[DURATION, trip] * per_s
+        stretch = length / (POINTS - 1)
+        passed = time_share(words, trip, along)
         path_left, left = (along * stretch, passed) if back else (length - along * stretch, 1 - passed)
         lately = forward * (passed - time_share(words, trip, work.along[0, vote])) * duration
         since_half = forward * (passed - time_share(words, trip, work.along[1, vote])) * duration
         point = min(int(along), POINTS - 2)
         stretch_s = (time_share(words, trip, point + 1.0) - time_share(words, trip, point + 0.0)) * duration
-        away, age_s = norm(x, y), sketch.began - words[BEGAN, trip]
+        away = norm(x, y)
+        age_s = sketch.began - words[BEGAN, trip]
         from_half = norm(x - sketch.x[HALF] * per_m, y - sketch.y[HALF] * per_m)
         from_origin = norm(x - sketch.x[ORIGIN] * per_m, y - sketch.y[ORIGIN] * per_m)
         from_lately = norm(x - sketch.x[EIGHTH] * per_m, y - sketch.y[EIGHTH] * per_m)
@@ -186,7 +216,8 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         tallies = ballot.tallies[vote]
         matches = tallies[2] + tallies[3] + tallies[4]
         usual = (tallies[9] + 0.01 * log(F(left * duration + SOON))) / (matches + 0.01)
-        row, ahead = question.votes[vote], question.headings
+        row = question.votes[vote]
+        ahead = question.headings
         # How far the vehicle is, and was, from that trip's path; and where the place lies.
         n = put(row, 0, TINY, (paths.off[trip], work.off[0, vote], work.off[1, vote], work.off[2, vote]))
         n = put(row, n, 2 * TINY, (math.sqrt(ballot.apart[at] + 0.0), away, from_origin, length, duration))
@@ -226,9 +257,12 @@ def _describe_votes(question: Any, work: Any, own: int, count: int, votes: int) 
         n = put(row, n, 0.0, (paths.cos[trip] * F(forward), ballot.match[at], near(F(away * away), SAME_PLACE)))
         n = put(row, n, 0.0, (left, usual, (from_lately - away) / (sketch.away[EIGHTH] * per_m + TINY)))
         put(row, n, 0.0, (since_half < 0,))
-        question.ends[0, vote], question.ends[1, vote] = x, y
-        question.pools[0, vote], question.pools[1, vote] = 1 / VOTES, ballot.prior[at] / priors
-        question.times[0, vote], question.times[1, vote] = log(F(1.3 * away + SOON)), log(F(left * duration + SOON))
+        question.ends[0, vote] = x
+        question.ends[1, vote] = y
+        question.pools[0, vote] = 1 / VOTES
+        question.pools[1, vote] = ballot.prior[at] / priors
+        question.times[0, vote] = log(F(1.3 * away + SOON))
+        question.times[1, vote] = log(F(left * duration + SOON))
         question.times[2, vote] = usual
     for vote in range(votes):
         take_logs(question.votes[vote], VOTE_LOGS)
@@ -251,33 +285,47 @@ def take_logs(features: Any, count: int) -> None:
 
 @inner
 def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) -> None:
-    sketch, paths, ballot = work.sketch, work.all, work.ballot
-    per_m, per_s = 1 / question.unit_m, 1 / question.unit_s
-    elapsed, length, pace = sketch.elapsed * per_s, sketch.length * per_m, per_m / per_s
+    sketch = work.sketch
+    paths = work.all
+    ballot = work.ballot
+    per_m = 1 / question.unit_m
+    per_s = 1 / question.unit_s
+    elapsed = sketch.elapsed * per_s
+    length = sketch.length * per_m
+    pace = per_m / per_s
     speed = (length + TINY) / (elapsed + TINY)
 
     # What became of the remembered trips that lasted as long as this one has, at about its speed.
-    alike, longer, spans, durations, spread, loops = F(0.1), F(0), F(0), F(0), F(0.3), F(0)
+    alike = F(0.1)
+    longer = F(0)
+    spans = F(0)
+    durations = F(0)
+    spread = F(0.3)
+    loops = F(0)
     starts = finishes = F(0)  # the shares of their time that trips spend on their first and last two stretches
     for trip in range(count):
         weight = F(1) if trip < own else OTHERS_WEIGHT
         starts += weight * halves(paths.words[TIMES + 1, trip])[0] * F(2.0**-15)
         finishes += weight * (F(1) - halves(paths.words[WORDS - 2, trip])[1] * F(2.0**-15))
-        its_length, duration = F(paths.words[LENGTH, trip]) * F(per_m), F(paths.words[DURATION, trip]) * F(per_s)
+        its_length = F(paths.words[LENGTH, trip]) * F(per_m)
+        duration = F(paths.words[DURATION, trip]) * F(per_s)
         span = np.sqrt((ballot.x[trip] - paths.x[trip]) ** 2 + (ballot.y[trip] - paths.y[trip]) ** 2)
         spread += weight * log(its_length) ** 2
         loops += weight * span / its_length
         weight *= F(duration > F(elapsed))
         longer += weight
         weight *= near(log(its_length / (duration * F(speed))) ** 2, F(0.4))
-        alike, spans = alike + weight, spans + weight * log(span + F(0.05))
+        alike = alike + weight
+        spans = spans + weight * log(span + F(0.05))
         durations += weight * log(abs(duration - F(elapsed)) + SOON)
     trips = own + OTHERS_WEIGHT * (count - own) + 0.3
 
     own_match = back_match = other_match = habit = timetable = ended_here = began_here = F(0)
     for at in range(listed):
-        own_match, back_match = own_match + ballot.own_match[at], back_match + ballot.back_match[at]
-        other_match, habit = other_match + ballot.other_match[at], habit + ballot.habit[at]
+        own_match = own_match + ballot.own_match[at]
+        back_match = back_match + ballot.back_match[at]
+        other_match = other_match + ballot.other_match[at]
+        habit = habit + ballot.habit[at]
         timetable += ballot.timetable[at]
         ended_here += same_place(ballot.x[at], ballot.y[at]) * (ballot.ends[at] + ballot.starts[at])
         began_here += same_place(np.sqrt(ballot.apart[at]), F(0)) * (ballot.ends[at] + ballot.starts[at])
@@ -295,7 +343,10 @@ def _describe_trip(question: Any, work: Any, own: int, count: int, listed: int) 
     judged = min(max(own - 1, 0), _RECENT) + 1
 
     question.done = elapsed
-    row, ahead, away, reach = question.trip, question.headings, sketch.away[ORIGIN] * per_m, sketch.reach * per_m
+    row = question.trip
+    ahead = question.headings
+    away = sketch.away[ORIGIN] * per_m
+    reach = sketch.reach * per_m
     n = put(row, 0, TINY, (elapsed, length, away, reach))
     for point in (LAST, LAST + 1, SIXTEENTH, EIGHTH, QUARTER, HALF):
         n = put(row, n, 0.05, (_speed(sketch, 0, point) * pace,))
@@ -335,14 +386,22 @@ def _sum_up(question: Any, work: Any, whose: int, listed: int) -> tuple[Any, Any
 
     Returns how far off it is, the places' mean distance, and how much that exceeds it, which measures their scatter.
     """
-    ballot, others = work.ballot, F(whose)
-    total, x, y, away = F(0.01), F(0), F(0), F(0)
+    ballot = work.ballot
+    others = F(whose)
+    total = F(0.01)
+    x = F(0)
+    y = F(0)
+    away = F(0)
     for at in range(listed):
         weight = ballot.prior[at] * abs(ballot.ends[at] + ballot.starts[at] - others)
-        total, x, y = total + weight, x + weight * ballot.x[at], y + weight * ballot.y[at]
+        total = total + weight
+        x = x + weight * ballot.x[at]
+        y = y + weight * ballot.y[at]
         away += weight * np.sqrt(ballot.x[at] ** 2 + ballot.y[at] ** 2)
-    work.means[whose, 0], work.means[whose, 1] = x / total, y / total
-    question.headings[3 + whose, 0], question.headings[3 + whose, 1] = x / (away + 1e-4), y / (away + 1e-4)
+    work.means[whose, 0] = x / total
+    work.means[whose, 1] = y / total
+    question.headings[3 + whose, 0] = x / (away + 1e-4)
+    question.headings[3 + whose, 1] = y / (away + 1e-4)
     return norm(x, y) / total, np.float64(away / total), max(np.float64(away) - norm(x, y), 0.0) / total
 
 

@@ -15,8 +15,10 @@ from boundfor.models.memory.votes import SOON
 from boundfor.models.muon import Muon
 
 BATCH = 512
-LEARNING_RATE, DECAY = 0.008, 0.05
-LIKELIHOOD, TIME = 0.15, 0.5  # their weights in the loss, beside the distance
+LEARNING_RATE = 0.008
+DECAY = 0.05
+LIKELIHOOD = 0.15
+TIME = 0.5  # their weights in the loss, beside the distance
 _DRIFT = 0.015  # of coverage: other fleets, and later trips, differ from those that it is fitted on
 _TOLD_DRIFT = 0.005  # likewise, at each end of the interval for a told destination
 _DAMPING = 0.15
@@ -38,7 +40,8 @@ class Network(nn.Module):
         self.biases = nn.ParameterDict(
             {name: torch.zeros(m) for name, (_, m) in layers.items() if name not in _UNBIASED}
         )
-        self._trip, self._votes = _whitening(sample["trip"]), _whitening(sample["votes"][sample["pools"][:, 0] > 0])
+        self._trip = _whitening(sample["trip"])
+        self._votes = _whitening(sample["votes"][sample["pools"][:, 0] > 0])
 
     def weights(self) -> dict[str, Tensor]:
         weights: dict[str, Tensor] = dict(self.matrices) | {f"{name}.bias": bias for name, bias in self.biases.items()}
@@ -69,18 +72,23 @@ def tensors(examples: Any) -> dict[str, Tensor]:
 def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], told: bool) -> Tensor:
     """The distance, the time's error, the negative log likelihood, and the pinball loss of the radius and interval."""
     found = torch.from_numpy(estimate(Mixture(*(part.detach().contiguous().numpy() for part in mixture))))
-    end, left, (length_stake, time_stake) = batch["end"], batch["left"], batch["stakes"].T
+    end = batch["end"]
+    left = batch["left"]
+    (length_stake, time_stake) = batch["stakes"].T
     time = (left + float(SOON)).log()
     eta = (_median(mixture, found[:, 4]) + corrections[:, 2]).exp() - float(SOON)
     spread = (1 + ((time[:, None] - mixture.time) / mixture.time_width).square()).sqrt()
-    density, distance = mixture.weight / mixture.time_width, torch.zeros_like(left)
+    density = mixture.weight / mixture.time_width
+    distance = torch.zeros_like(left)
     pinball = _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0] - told * _TOLD_DRIFT)
     pinball = pinball + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2] + told * _TOLD_DRIFT)
     if not told:
-        error, done = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt(), batch["done"]
+        error = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt()
+        done = batch["done"]
         distance = error * length_stake * urgency(done / (done + left + float(SOON)), batch["urgency"])
         squared = ((mixture.x - end[:, :1]).square() + (mixture.y - end[:, 1:]).square()) / mixture.width.square()
-        spread, density = spread * (1 + squared), density / mixture.width.square()
+        spread = spread * (1 + squared)
+        density = density / mixture.width.square()
         pinball = pinball + _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE + _DRIFT)
     surprise = -((density * spread.reciprocal().pow(3)).sum(1) + 1e-18).log()
     return torch.stack([distance, (eta - left).abs() * time_stake, surprise, pinball]).mean(1)
@@ -88,17 +96,18 @@ def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], t
 
 def _point(mixture: Mixture, point: Tensor) -> Tensor:
     """The point that `estimate` found, with the gradient of the optimum: that of a damped Newton step from there."""
-    east, north = mixture.x - point[:, :1], mixture.y - point[:, 1:]
+    east = mixture.x - point[:, :1]
+    north = mixture.y - point[:, 1:]
     inverse = (east.square() + north.square() + mixture.width.square()).rsqrt()
     pull = mixture.stake * inverse
-    slope_x, slope_y = (pull * east).sum(1), (pull * north).sum(1)
+    slope_x = (pull * east).sum(1)
+    slope_y = (pull * north).sum(1)
     with torch.no_grad():
-        total, bend = pull.sum(1) * (1 + _DAMPING), pull * inverse.square()
-        xx, yy, xy = (
-            total - (bend * east.square()).sum(1),
-            total - (bend * north.square()).sum(1),
-            -(bend * east * north).sum(1),
-        )
+        total = pull.sum(1) * (1 + _DAMPING)
+        bend = pull * inverse.square()
+        xx = total - (bend * east.square()).sum(1)
+        yy = total - (bend * north.square()).sum(1)
+        xy = -(bend * east * north).sum(1)
     step = torch.stack([yy * slope_x - xy * slope_y, xx * slope_y - xy * slope_x], 1) / (xx * yy - xy * xy)[:, None]
     return point + step - step.detach()  # type: ignore[no-any-return]
 
@@ -124,9 +133,11 @@ def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[
     hidden = [matrix for name, matrix in network.matrices.items() if name not in _OUTPUTS]
     others = [*(network.matrices[name] for name in _OUTPUTS), *network.biases.values()]
     optimizers = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True), Muon(hidden, LEARNING_RATE, DECAY)
-    steps, shares = max(int(epochs * len(examples) / BATCH), 1), torch.tensor([1, TIME, LIKELIHOOD, 0.3])
+    steps = max(int(epochs * len(examples) / BATCH), 1)
+    shares = torch.tensor([1, TIME, LIKELIHOOD, 0.3])
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
-    sums, rows = torch.zeros(4), examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
+    sums = torch.zeros(4)
+    rows = examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
     for step in range(steps):
         batch = tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype))
         terms = losses(*(forward_told if told else forward)(torch, network.weights(), batch), batch, told)

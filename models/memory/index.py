@@ -38,7 +38,9 @@ _SLOT_S = 1200  # of the day, in which a trip began
 KINDS = 3  # of search: by origin and time of day, by cell and origin, and by cell and heading
 NEWER = 8192  # postings that wait in a short sorted run of their own, at the front, to be merged into the long one
 # The places in `counts`: the lengths of the two runs, then the trips at each level.
-NEW, OLD, AT_LEVEL = 0, 1, 2
+NEW = 0
+OLD = 1
+AT_LEVEL = 2
 SEARCH = np.dtype([("keys", "i8", KINDS * LEVELS), ("found", "i8", (2, KINDS * LEVELS)), ("cursors", "i8", 2 * LEVELS)])
 
 
@@ -100,21 +102,29 @@ def _merge(keys: Ints, slots: Words, first: int, count: int, more: Ints, more_sl
         key = more[new]
         while at >= first and keys[np.uint64(at)] > key:
             to = np.uint64(at + new + 1)
-            keys[to], slots[to] = keys[np.uint64(at)], slots[np.uint64(at)]
+            keys[to] = keys[np.uint64(at)]
+            slots[to] = slots[np.uint64(at)]
             at -= 1
-        keys[at + new + 1], slots[at + new + 1] = key, more_slots[new]
+        keys[at + new + 1] = key
+        slots[at + new + 1] = more_slots[new]
 
 
 @compiled
 def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None:
     """There must be room for `MOST_POSTINGS` more."""
-    level, found, count = level_of(trip[LENGTH]), np.empty(MOST_POSTINGS, np.int64), 0
-    origin, scale = origin_detail(float(trip[LAT]), float(trip[LON]), level), east_scale(float(trip[LAT]))
-    known, last_cell, last_heading = trip[KNOWN] + 0, 0, -1
+    level = level_of(trip[LENGTH])
+    found = np.empty(MOST_POSTINGS, np.int64)
+    count = 0
+    origin = origin_detail(float(trip[LAT]), float(trip[LON]), level)
+    scale = east_scale(float(trip[LAT]))
+    known = trip[KNOWN] + 0
+    last_cell = 0
+    last_heading = -1
     for shift in (-_SLOT_S // 2, _SLOT_S // 2):  # the two nearest slots of the day
         count = _insert(found, count, posting(level, origin, time_detail(trip[BEGAN] + shift), known))
     for point in range(POINTS - 1):
-        (x, y), (next_x, next_y) = halves(trip[PATH + point]), halves(trip[PATH + point + 1])
+        (x, y) = halves(trip[PATH + point])
+        (next_x, next_y) = halves(trip[PATH + point + 1])
         heading = quadrant(float(next_x - x) * scale, float(next_y - y))
         for sample in range(_SAMPLES + (point == POINTS - 2)):
             lat = trip[LAT] + (y + (next_y - y) * sample / _SAMPLES) * trip[STEP]
@@ -123,7 +133,8 @@ def post(keys: Ints, slots: Words, counts: Ints, trip: Words, slot: int) -> None
             if cell != last_cell or heading != last_heading:
                 count = _insert(found, count, posting(level, cell, heading, known))
                 count = _insert(found, count, posting(level, cell, origin, known))
-            last_cell, last_heading = cell, heading
+            last_cell = cell
+            last_heading = heading
     if counts[NEW] + count > NEWER:
         _merge(keys, slots, NEWER, counts[OLD], keys, slots, counts[NEW])
         counts[NEW], counts[OLD] = 0, counts[OLD] + counts[NEW]
@@ -143,7 +154,8 @@ def purge(keys: Ints, slots: Words, counts: Ints, trips: Words) -> None:
     for run in (NEW, OLD):
         kept = first = run * NEWER
         for at in range(first, first + counts[run]):
-            keys[kept], slots[kept] = keys[at], slots[at]
+            keys[kept] = keys[at]
+            slots[kept] = slots[at]
             kept += held[slots[at]]
         counts[run] = kept - first
 
@@ -169,7 +181,8 @@ def open_cursors(keys: Ints, counts: Ints, search: Any, kind: int, count: int) -
         for run in (NEW, OLD):
             at = search.found[run, key]
             if counts[run] and keys[at] < search.keys[key] and keys[at] >> 32 == search.keys[key] >> 32:
-                search.cursors[cursors], cursors = at, cursors + 1
+                search.cursors[cursors] = at
+                cursors = cursors + 1
     return cursors
 
 

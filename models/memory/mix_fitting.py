@@ -56,7 +56,8 @@ def _trust(facts: Floats, trips: Ints, memory: Floats, trained: Floats) -> list[
     For familiar vehicles the mix must beat memory alone by a standard error, in cross-validation, or memory answers.
     """
     trips = np.unique(trips, return_inverse=True)[1]
-    gains, familiar = np.linalg.norm(memory, axis=1), facts[:, FAMILIAR] > 0
+    gains = np.linalg.norm(memory, axis=1)
+    familiar = facts[:, FAMILIAR] > 0
     for fold in range(_FOLDS):
         left_out = trips % _FOLDS == fold
         shares = share(facts[left_out], _least(facts, trips, memory, trained, ~left_out))[:, None]
@@ -71,7 +72,8 @@ def _trust(facts: Floats, trips: Ints, memory: Floats, trained: Floats) -> list[
 
 def _least(facts: Floats, trips: Ints, memory: Floats, trained: Floats, rows: NDArray[np.bool_]) -> list[float]:
     facts, memory, towards = facts[rows], memory[rows], (trained - memory)[rows]
-    total, ridge = np.linalg.norm(memory, axis=1).sum() + 1, _RIDGE / max(len(np.unique(trips[rows])), 1)
+    total = np.linalg.norm(memory, axis=1).sum() + 1
+    ridge = _RIDGE / max(len(np.unique(trips[rows])), 1)
 
     def loss(coefficients: Floats) -> tuple[float, Floats]:
         shares = share(facts, list(coefficients))

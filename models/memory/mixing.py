@@ -13,7 +13,8 @@ from boundfor.tracks.geo.distances import wrap_lon
 
 FAMILIAR = 1  # the column of `evidence` that is 0 with nothing remembered, and 1 from so many trips to go on:
 _FAMILIAR_TRIPS = 5
-_IMPLAUSIBLE, _STEEPNESS = 1.6, 8  # the trained model's share fades fast once its answer looks so many times worse
+_IMPLAUSIBLE = 1.6
+_STEEPNESS = 8  # the trained model's share fades fast once its answer looks so many times worse
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _expected_error(memory: Answers, places: Floats) -> Floats:
 
 def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
     """The destination, the times and their ranges. With no mix they are the trained model's, inside its area."""
-    answers, inside = memory.copy(), trained.covered & (memory["basis"] != TOLD)
+    answers = memory.copy()
+    inside = trained.covered & (memory["basis"] != TOLD)
     if mix:
         facts = evidence(memory, trained)
         place, time = trained_shares(memory, trained, facts, mix)
@@ -87,8 +89,12 @@ def blend(memory: Answers, trained: Forecasts, mix: Mix | None) -> Answers:
         interval = np.column_stack([np.minimum(early, eta), np.maximum(late, eta)])
         completion = memory["elapsed_s"] / np.maximum(memory["elapsed_s"] + eta, 1e-3)
     else:
-        place, destination, radius = np.ones(len(memory)), trained.destination, trained.radius_90_m
-        eta, interval, completion = trained.eta_s, trained.eta_80_s, trained.completion
+        place = np.ones(len(memory))
+        destination = trained.destination
+        radius = trained.radius_90_m
+        eta = trained.eta_s
+        interval = trained.eta_80_s
+        completion = trained.completion
     for name, values in zip(
         ("trained_share", "destination", "radius_90_m", "eta_s", "eta_80_s", "completion"),
         (place, destination, radius, eta, interval, completion),
@@ -102,14 +108,14 @@ def mixed(memory: Answers, trained: Forecasts, predictor: Predictor, mix: Mix | 
     """Memory's answers outside the trained model's area. Inside it, the mix, or else the trained model's own."""
     answers = blend(memory, trained, mix)
     # A region and candidates are not blended: they are those of whichever has the greater share.
-    rows, top = answers["trained_share"] >= 0.5, trained.candidates.shape[1]
+    rows = answers["trained_share"] >= 0.5
+    top = trained.candidates.shape[1]
     answers["basis"][rows] = TRAINED
-    answers["region"][rows], answers["region_probability"][rows] = (
-        trained.region[rows],
-        trained.region_probability[rows],
-    )
+    answers["region"][rows] = trained.region[rows]
+    answers["region_probability"][rows] = trained.region_probability[rows]
     answers["region_bounds"][rows] = predictor.region_bounds[trained.region[rows]]
-    answers["candidates"][rows, :top], answers["candidates"][rows, top:TOP] = trained.candidates[rows], -1
+    answers["candidates"][rows, :top] = trained.candidates[rows]
+    answers["candidates"][rows, top:TOP] = -1
     answers["candidate_places"][rows, :top] = predictor.candidate_places[trained.candidates[rows]]
     answers["candidate_probabilities"][rows, :top] = trained.candidate_probabilities[rows]
     return answers

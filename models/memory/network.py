@@ -87,11 +87,14 @@ def _outputs(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[st
         return x @ weights[name] + weights[f"{name}.bias"]
 
     def hidden(name: str, x: Array, bias: Array = None) -> Array:
-        y, bias = x @ weights[name], weights[f"{name}.bias"][None, None] if bias is None else bias
+        y = x @ weights[name]
+        bias = weights[f"{name}.bias"][None, None] if bias is None else bias
         return _activate(y, bias) if xp is np else y.add_(bias).relu_()
 
-    join, count = _joiner(xp), len(questions["trip"])
-    facts, pools = questions["trip"][:, None], questions["pools"]
+    join = _joiner(xp)
+    count = len(questions["trip"])
+    facts = questions["trip"][:, None]
+    pools = questions["pools"]
     trip = hidden("trip", facts)
     votes = hidden("votes", questions["votes"], layer("trip_to_votes", join(trip, facts)))
     context = hidden("context", join(trip, (pools @ votes).reshape(count, 1, -1)))
@@ -102,13 +105,15 @@ def _outputs(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[st
 
 def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str, Array]) -> tuple[Mixture, Array]:
     """Also returns [questions, 4] corrections, in logarithms, to the mixture's radius and three arrival times."""
-    join, count = _joiner(xp), len(questions["trip"])
+    join = _joiner(xp)
+    count = len(questions["trip"])
     by_vote, rest = _outputs(xp, weights, questions)
     by_motion = rest[:, 5:].reshape(count, 10, MOTIONS)
 
     # [questions, 4, PARTS]: the logit, the logarithm of the width, the time, and the logarithm of its width.
     raw = join(by_vote[:, :4], by_vote[:, 4:8], by_motion[:, :4])
-    ends, (flown, taken, usual) = questions["ends"], questions["times"].swapaxes(0, 1)
+    ends = questions["ends"]
+    (flown, taken, usual) = questions["times"].swapaxes(0, 1)
     way = xp.tanh(by_vote[:, 8]) * 0.9 + 0.7
     time = flown + by_vote[:, 9] * (taken - flown) + by_vote[:, 10] * (usual - flown)
     size = by_motion[:, 4].clip(-8, 8)
@@ -116,7 +121,8 @@ def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str
     places = join(ends, ends * way[:, None], moves)
     absent = (questions["pools"][:, 0] * VOTES - 1) * 60
     logits = raw[:, 0] + join(absent, absent, size * 0)
-    weight, done = _softmax(xp, logits), questions["done"][:, None]
+    weight = _softmax(xp, logits)
+    done = questions["done"][:, None]
     time = (raw[:, 2] + join(time, flown + by_vote[:, 11] * (taken - flown), size * 0.5)).clip(-9, 9)
     mixture = Mixture(
         weight=weight,
@@ -132,11 +138,14 @@ def forward(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str
 
 def forward_told(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[str, Array]) -> tuple[Mixture, Array]:
     """Likewise for told questions. Every part lies at the destination, and there are a quarter as many."""
-    join, (by_vote, rest) = _joiner(xp), _outputs(xp, weights, questions)
+    join = _joiner(xp)
+    (by_vote, rest) = _outputs(xp, weights, questions)
     raw = join(by_vote, rest[:, 4:].reshape(len(rest), 3, _TOLD_MOTIONS))
     flown = rest[:, :_TOLD_MOTIONS] * 0 + questions["flown"][:, None]
     weight = _softmax(xp, raw[:, 0] + join((questions["pools"][:, 0] * TOLD_VOTES - 1) * 60, flown * 0))
-    zero, goal, time = weight * 0, questions["goal"], (raw[:, 1] + join(questions["times"], flown)).clip(-9, 9)
+    zero = weight * 0
+    goal = questions["goal"]
+    time = (raw[:, 1] + join(questions["times"], flown)).clip(-9, 9)
     time_width = xp.exp((raw[:, 2] - 1.5).clip(-9, 3)) + 0.02
     mixture = Mixture(weight, weight, zero + goal[:, :1], zero + goal[:, 1:], zero + 1e-4, time, time_width)
     return mixture, rest[:, :4].clip(-2, 2)

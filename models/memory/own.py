@@ -29,7 +29,8 @@ class OwnMemory:
 
     def add(self, record: bytes) -> list[bytes]:
         """Returns the records that are not kept: the oldest if it is full, or this one if it holds the trip already."""
-        (began, known), words = times_of(record), self.words
+        (began, known) = times_of(record)
+        words = self.words
         begins, knowns = words[BEGAN : KNOWN + 1].tolist()
         at = bisect_left(range(len(begins)), (known, began), key=lambda trip: (knowns[trip], begins[trip]))
         if began in begins or at < (spare := int(len(begins) == MAX_TRIPS)):
@@ -42,7 +43,8 @@ class OwnMemory:
         """Drops the trips that ended before then, and returns them."""
         if not (count := bisect_left(self.words[KNOWN].data, before_ms // 1000 - EPOCH_S)):
             return []
-        dropped, self.words = self.words.T[:count], self.words[:, count:].copy()
+        dropped = self.words.T[:count]
+        self.words = self.words[:, count:].copy()
         return list(map(as_bytes, dropped))
 
     def records(self) -> list[bytes]:

@@ -31,7 +31,8 @@ F = np.float32
 OTHERS = 48  # trips of other vehicles that are looked at
 _QUOTAS = (10, 30, OTHERS)  # how many there may be after each kind of search
 ROOM = MAX_TRIPS + OTHERS
-_ALONG_STEPS, _ALONG_BITS = 128, 4095
+_ALONG_STEPS = 128
+_ALONG_BITS = 4095
 
 # Loops over these fields compile to SIMD, because their places are known at compile time.
 PATHS = np.dtype(
@@ -69,14 +70,13 @@ def take_others(
     paths: Any, first: int, sketch: Any, vehicle: int, since: int, trips: Words, keys: Ints, slots: Words, counts: Ints
 ) -> int:
     """Copies in, from column `first`, other vehicles' latest trips like this one, and returns their number."""
-    search, sought = paths.search, 0
+    search = paths.search
+    sought = 0
     for level in range(index.LEVELS):
         if counts[index.AT_LEVEL + level]:
             width_m = float(index.FINEST_M << 2 * level)
-            cell, (east, north) = (
-                index.cell_of(float(sketch.lat), float(sketch.lon), width_m),
-                heading(sketch, width_m / 3),
-            )
+            cell = index.cell_of(float(sketch.lat), float(sketch.lon), width_m)
+            (east, north) = heading(sketch, width_m / 3)
             origin = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
             way = index.quadrant(east, north) if norm(east, north) > 0.1 else -1  # which no trip is posted under
             search.keys[sought] = index.posting(level, origin, index.time_detail(sketch.began), sketch.before)
@@ -87,7 +87,8 @@ def take_others(
 
     count = 0
     for kind in range(index.KINDS):
-        earlier, cursors = count, index.open_cursors(keys, counts, search, kind, sought)
+        earlier = count
+        cursors = index.open_cursors(keys, counts, search, kind, sought)
         while cursors and count < _QUOTAS[kind]:
             posted = 0
             while cursors and count + posted < _QUOTAS[kind]:
@@ -95,9 +96,11 @@ def take_others(
                 if (keys[at] & 0xFFFFFFFF) - EPOCH_S < since:
                     cursors = 0
                 else:
-                    paths.posted[posted], posted = slots[at], posted + 1
+                    paths.posted[posted] = slots[at]
+                    posted = posted + 1
             for trip in range(posted):  # a loop with no branch waits for all the trips' cache lines at once
-                slot, repeats = paths.posted[trip], False
+                slot = paths.posted[trip]
+                repeats = False
                 for other in range(earlier):
                     repeats |= paths.slots[other] == slot
                 paths.slots[count] = slot
@@ -116,8 +119,10 @@ def take_others(
 @inner
 def lay_out(paths: Any, count: int, sketch: Any, unit_m: float) -> None:
     """From here on, lengths are in `unit_m` from the vehicle."""
-    east, north = F(sketch.east_m / unit_m), F(METRES_PER_ANGLE / unit_m)
-    lat, lon = sketch.lat, sketch.lon
+    east = F(sketch.east_m / unit_m)
+    north = F(METRES_PER_ANGLE / unit_m)
+    lat = sketch.lat
+    lon = sketch.lon
     for trip in range(count):
         paths.x[trip] = F(np.int32(paths.words[LON, trip] - lon)) * east
         paths.y[trip] = F(np.int32(paths.words[LAT, trip] - lat)) * north
@@ -137,11 +142,14 @@ def nearest(paths: Any, count: int, x: F, y: F, east: F, north: F, against: F) -
         for trip in range(count):
             a_x, a_y = halves(paths.words[PATH + point, trip])
             b_x, b_y = halves(paths.words[PATH + point + 1, trip])
-            run_x, run_y = (b_x - a_x) * paths.step_x[trip], (b_y - a_y) * paths.step_y[trip]
-            to_x, to_y = x - paths.x[trip] - a_x * paths.step_x[trip], y - paths.y[trip] - a_y * paths.step_y[trip]
+            run_x = (b_x - a_x) * paths.step_x[trip]
+            run_y = (b_y - a_y) * paths.step_y[trip]
+            to_x = x - paths.x[trip] - a_x * paths.step_x[trip]
+            to_y = y - paths.y[trip] - a_y * paths.step_y[trip]
             share = (to_x * run_x + to_y * run_y) / (run_x * run_x + run_y * run_y + F(1e-12))
             share = min(max(share, F(0)), F(1 - 0.5 / _ALONG_STEPS))
-            off_x, off_y = to_x - share * run_x, to_y - share * run_y
+            off_x = to_x - share * run_x
+            off_y = to_y - share * run_y
             forward = run_x * east + run_y * north
             cost = off_x * off_x + off_y * off_y + (against if forward < 0 else F(0))
             # Positive floats sort as their bits do. With `along` in the lowest, the loop needs no conditional store.

@@ -29,12 +29,13 @@ class Questions:
     """A fixed number of rows, each describing a trip so far and the votes that memory gave when it was added."""
 
     def __init__(self, size: int) -> None:
-        self.rows, self.count = np.zeros(size, QUESTION), 0
-        self.tolds, self.told_rows = (
-            np.zeros(size, TOLD_QUESTION),
-            list[int](),
-        )  # of the questions that have a destination
-        self._scratch, self._no_own, self._no_shared = np.zeros(1, SCRATCH), OwnMemory(""), SharedMemory(0)
+        self.rows = np.zeros(size, QUESTION)
+        self.count = 0
+        self.tolds = np.zeros(size, TOLD_QUESTION)
+        self.told_rows = list[int]()  # of the questions that have a destination
+        self._scratch = np.zeros(1, SCRATCH)
+        self._no_own = OwnMemory("")
+        self._no_shared = SharedMemory(0)
 
     def add(
         self,
@@ -48,7 +49,8 @@ class Questions:
     ) -> None:
         if not 0 <= start < stop <= len(fixes) >> 4 or self.count == len(self.rows):  # compiled code checks no bounds
             raise IndexError(f"no room for a question, or no fixes from {start} to {stop}")
-        own, shared = self._no_own if own is None else own, self._no_shared if shared is None else shared
+        own = self._no_own if own is None else own
+        shared = self._no_shared if shared is None else shared
         describe(
             self.rows, self.count, self._scratch, fixes, start, stop, history_s,
             own.vehicle, own.words, shared.trips, shared.keys, shared.slots, shared.counts,
@@ -66,8 +68,12 @@ class MemoryPredictor:
         """Trips that ended more than `history_s` before a ping do not vote, whether or not they have been dropped."""
         keep_freed_memory(block_mb=4)
         bundle = open_bundle(path)
-        self.name, self._weights, self._told_weights = bundle.name, bundle.part("weights"), bundle.part("told")
-        self.shared, self.history_s, self._questions = shared, history_s, Questions(_AT_ONCE)
+        self.name = bundle.name
+        self._weights = bundle.part("weights")
+        self._told_weights = bundle.part("told")
+        self.shared = shared
+        self.history_s = history_s
+        self._questions = Questions(_AT_ONCE)
         self._answered: list[Answers] = []
 
     def ask(self, own: OwnMemory | None, fixes: bytearray, start: int, stop: int, told: Place | None = None) -> None:
@@ -84,17 +90,20 @@ class MemoryPredictor:
         """One for each question since the last call, in order."""
         if self._questions.count:
             self._answer()
-        answered, self._answered = self._answered, []
+        answered = self._answered
+        self._answered = []
         return np.frombuffer(bytearray().join(part.data for part in answered), ANSWER)
 
     def _answer(self) -> None:
-        questions, told = self._questions, self._questions.told_rows
+        questions = self._questions
+        told = self._questions.told_rows
         rows = questions.rows[: questions.count]
         answers = answer(self._weights, rows) if len(told) < len(rows) else np.zeros(len(rows), ANSWER)
         if told:
             answers[told] = answer_told(self._told_weights, rows[told], questions.tolds[: len(told)])
         self._answered.append(answers)
-        questions.count, questions.told_rows = 0, []
+        questions.count = 0
+        questions.told_rows = []
 
 
 def answer(weights: Arrays, questions: Any) -> Answers:
@@ -106,14 +115,19 @@ def answer_told(weights: Arrays, questions: Any, tolds: Any) -> Answers:
     copies = PARTS // mixture.weight.shape[1]
     mixture = mixture._replace(weight=mixture.weight / copies)
     answers = _completed(questions, Mixture(*(np.tile(values, copies) for values in mixture)), corrections)
-    answers["destination"], answers["radius_90_m"], answers["basis"] = tolds["place"], 0, TOLD
-    answers["candidates"][:, 1:], answers["candidate_places"][:, 0] = -1, tolds["place"]
-    answers["candidate_probabilities"], answers["region_probability"] = np.eye(TOP)[0], 1
+    answers["destination"] = tolds["place"]
+    answers["radius_90_m"] = 0
+    answers["basis"] = TOLD
+    answers["candidates"][:, 1:] = -1
+    answers["candidate_places"][:, 0] = tolds["place"]
+    answers["candidate_probabilities"] = np.eye(TOP)[0]
+    answers["region_probability"] = 1
     return answers
 
 
 def _completed(questions: Any, mixture: Mixture, corrections: Any) -> Answers:
-    mixture, answers = Mixture(*map(np.ascontiguousarray, mixture)), np.zeros(len(questions), ANSWER)
+    mixture = Mixture(*map(np.ascontiguousarray, mixture))
+    answers = np.zeros(len(questions), ANSWER)
     complete(answers, questions, mixture, estimate(mixture), np.ascontiguousarray(corrections))
     return answers
 
@@ -121,7 +135,8 @@ def _completed(questions: Any, mixture: Mixture, corrections: Any) -> Answers:
 def warm_up() -> None:
     """Has numba compile its loops, or load them from its cache, now and not on the first ping."""
     trip = Trip("", "", np.array([0, 60_000]) + 10**12, np.array([1, 1.01]), np.ones(2))
-    predictor, record = MemoryPredictor(shared := SharedMemory(0)), remember(trip)
+    predictor = MemoryPredictor(shared := SharedMemory(0))
+    record = remember(trip)
     assert record
     shared.add(record)
     shared.erase("")

@@ -23,8 +23,14 @@ Words = NDArray[np.int32]
 FORMAT = 1
 POINTS = 24
 VEHICLE = 0  # two words: a digest of its id
-BEGAN, KNOWN, DURATION, LENGTH = 2, 3, 4, 5  # KNOWN: when it was seen to have ended. LENGTH: metres along the path
-END_LAT, END_LON, LAT, LON = 6, 7, 8, 9
+BEGAN = 2
+KNOWN = 3
+DURATION = 4
+LENGTH = 5  # KNOWN: when it was seen to have ended. LENGTH: metres along the path
+END_LAT = 6
+END_LON = 7
+LAT = 8
+LON = 9
 STEP = 10  # the angle in which the points are counted from LAT and LON
 PATH = 11  # a word a point: steps north in the high half, steps east in the low
 TIMES = PATH + POINTS  # half a word a point: the share of the duration that had passed
@@ -34,7 +40,8 @@ SIZE = 1 + 4 * WORDS  # as bytes: the format, then the words, little-endian
 EPOCH_S = 2**31
 ANGLES_PER_DEGREE = 2**32 / 360
 METRES_PER_ANGLE = METRES_PER_DEGREE / ANGLES_PER_DEGREE
-_LEAST_M, _LEAST_S = 50, 10
+_LEAST_M = 50
+_LEAST_S = 10
 _WHOLE = 2**15 - 1
 _TIMES = struct.Struct(f"<{1 + 4 * BEGAN}xii")
 _RECORD = np.dtype([("format", "u1"), ("words", "<i4", WORDS)])
@@ -99,8 +106,11 @@ def halves(word: int) -> tuple[np.float32, np.float32]:
 @compiled
 def _summarise(words: Words, ts_ms: Ints, lat: Floats, lon: Floats, known_ms: int) -> None:
     count = len(ts_ms)
-    north, east, along = np.zeros(count), np.zeros(count), np.zeros(count)
-    reach, anchor = 1.0, 0
+    north = np.zeros(count)
+    east = np.zeros(count)
+    along = np.zeros(count)
+    reach = 1.0
+    anchor = 0
     for at in range(1, count):
         north[at] = (lat[at] - lat[0]) * ANGLES_PER_DEGREE
         east[at] = east[at - 1] + ((lon[at] - lon[at - 1] + 180) % 360 - 180) * ANGLES_PER_DEGREE
@@ -112,9 +122,12 @@ def _summarise(words: Words, ts_ms: Ints, lat: Floats, lon: Floats, known_ms: in
             anchor = at
     words[BEGAN] = ts_ms[0] // 1000 - EPOCH_S
     words[KNOWN] = (max(ts_ms[-1], known_ms) + 999) // 1000 - EPOCH_S
-    words[DURATION], words[LENGTH] = ts_ms[-1] // 1000 - ts_ms[0] // 1000, round(min(along[-1], 1e9))
-    words[LAT], words[LON] = round(lat[0] * ANGLES_PER_DEGREE), round(lon[0] * ANGLES_PER_DEGREE)
-    words[END_LAT], words[END_LON] = round(lat[-1] * ANGLES_PER_DEGREE), round(lon[-1] * ANGLES_PER_DEGREE)
+    words[DURATION] = ts_ms[-1] // 1000 - ts_ms[0] // 1000
+    words[LENGTH] = round(min(along[-1], 1e9))
+    words[LAT] = round(lat[0] * ANGLES_PER_DEGREE)
+    words[LON] = round(lon[0] * ANGLES_PER_DEGREE)
+    words[END_LAT] = round(lat[-1] * ANGLES_PER_DEGREE)
+    words[END_LON] = round(lon[-1] * ANGLES_PER_DEGREE)
     step = words[STEP] = math.ceil(reach / _WHOLE)
     at = 1
     for point in range(POINTS):

@@ -19,7 +19,8 @@ class SharedMemory:
         self.max_trips = max((max_bytes - 24 * index.NEWER) // _BYTES_A_TRIP, 1)
         postings = index.NEWER + self.max_trips * _POSTINGS_A_TRIP + index.MOST_POSTINGS
         self.trips = np.zeros((self.max_trips, WORDS), np.int32)  # by slot; all zero where there is none
-        self.keys, self.slots = np.zeros(postings, np.int64), np.zeros(postings, np.int32)
+        self.keys = np.zeros(postings, np.int64)
+        self.slots = np.zeros(postings, np.int32)
         self.counts = np.zeros(index.AT_LEVEL + index.LEVELS, np.int64)
         self._slot_by_key: dict[bytes, int] = {}
         self._free: list[int] = []  # slots that no posting names
@@ -31,7 +32,8 @@ class SharedMemory:
 
     def add(self, record: bytes) -> bool:
         """False if it holds the trip already, or is full of later ones."""
-        trip, key = as_words([record])[0], key_of(record)
+        trip = as_words([record])[0]
+        key = key_of(record)
         if key in self._slot_by_key or (trip.item(KNOWN) <= self._evicted and len(self) > self.max_trips // 2):
             return False
         while self._is_full():
@@ -64,7 +66,8 @@ class SharedMemory:
         return postings > len(self.keys) or (self._used == self.max_trips and not self._free)
 
     def _make_room(self) -> None:
-        held, part = self._held(), self.max_trips // _EVICTED + 1
+        held = self._held()
+        part = self.max_trips // _EVICTED + 1
         if self._used - len(held) - len(self._free) >= part or not len(held):  # `discard` has left enough
             self._purge()
         else:

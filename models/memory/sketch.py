@@ -12,7 +12,12 @@ from boundfor.tracks.trip import Trip
 
 # How long ago each point was, as a share of the trip's time so far.
 LAGS = np.array([0, 1 / 64, 1 / 32, 1 / 16, *(np.arange(1, 9) / 8)])
-LAST, SIXTEENTH, EIGHTH, QUARTER, HALF, ORIGIN = 1, 3, 4, 5, 7, 11
+LAST = 1
+SIXTEENTH = 3
+EIGHTH = 4
+QUARTER = 5
+HALF = 7
+ORIGIN = 11
 LEAST_LAG_S = 10.0  # over less, a step is mostly GPS error
 FIX = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
 _ANGLES_PER_UNIT = ANGLES_PER_DEGREE / UNITS
@@ -31,17 +36,23 @@ SKETCH = np.dtype(
 def packed(trip: Trip) -> bytearray:
     """Its fixes, as the stream keeps them."""
     fixes = np.empty(len(trip.ts_ms), FIX)
-    fixes["ts_ms"], fixes["lat"], fixes["lon"] = trip.ts_ms, (trip.lat * UNITS).round(), (trip.lon * UNITS).round()
+    fixes["ts_ms"] = trip.ts_ms
+    fixes["lat"] = (trip.lat * UNITS).round()
+    fixes["lon"] = (trip.lon * UNITS).round()
     return bytearray(fixes.data)
 
 
 @inner
 def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
     """Fills in `sketch` from the fixes from `start` up to `stop`, with a few binary searches."""
-    first, last = fixes[start], fixes[stop - 1]
-    sketch.lat, sketch.lon = round(last.lat * _ANGLES_PER_UNIT), round(last.lon * _ANGLES_PER_UNIT)
-    sketch.origin_lat, sketch.origin_lon = round(first.lat * _ANGLES_PER_UNIT), round(first.lon * _ANGLES_PER_UNIT)
-    sketch.began, sketch.now = first.ts_ms // 1000 - EPOCH_S, last.ts_ms // 1000 - EPOCH_S
+    first = fixes[start]
+    last = fixes[stop - 1]
+    sketch.lat = round(last.lat * _ANGLES_PER_UNIT)
+    sketch.lon = round(last.lon * _ANGLES_PER_UNIT)
+    sketch.origin_lat = round(first.lat * _ANGLES_PER_UNIT)
+    sketch.origin_lon = round(first.lon * _ANGLES_PER_UNIT)
+    sketch.began = first.ts_ms // 1000 - EPOCH_S
+    sketch.now = last.ts_ms // 1000 - EPOCH_S
     sketch.before = (last.ts_ms + 999) // 1000 - EPOCH_S
     sketch.east_m = METRES_PER_ANGLE * east_scale(float(sketch.lat))
     sketch.elapsed = (last.ts_ms - first.ts_ms) / 1000
@@ -50,11 +61,13 @@ def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
     high = stop - 1
     for point in range(1, len(LAGS)):
         sketch.ago[point] = min(max(LAGS[point] * sketch.elapsed, LEAST_LAG_S), sketch.elapsed)
-        then, low = last.ts_ms - 1000 * sketch.ago[point], start
+        then = last.ts_ms - 1000 * sketch.ago[point]
+        low = start
         while high - low > 1:
             middle = (low + high) >> 1
             low, high = (middle, high) if fixes[middle].ts_ms <= then else (low, middle)
-        a, b = fixes[low], fixes[high]
+        a = fixes[low]
+        b = fixes[high]
         share = (then - a.ts_ms) / max(b.ts_ms - a.ts_ms, 1)
         east = _turn(a.lon - last.lon) + share * _turn(b.lon - a.lon)
         x = sketch.x[point] = east * _ANGLES_PER_UNIT * sketch.east_m

@@ -24,8 +24,10 @@ from boundfor.models.memory.sketch import EIGHTH, HALF, ORIGIN, norm
 from boundfor.models.memory.votes import DAY_S, SAME_PLACE, SOON, log, near, weekend
 
 TOLD_VOTES = 12
-TOLD_VOTE_LOGS, TOLD_VOTE_FEATURES = 16, 23
-_GOAL_LOGS, TOLD_TRIP_FEATURES = 7, 13 + TRIP_FEATURES
+TOLD_VOTE_LOGS = 16
+TOLD_VOTE_FEATURES = 23
+_GOAL_LOGS = 7
+TOLD_TRIP_FEATURES = 13 + TRIP_FEATURES
 _CROW = 1.3  # the length of a way by road, beside the straight line
 
 TOLD_QUESTION = np.dtype(
@@ -45,21 +47,41 @@ TOLD_QUESTION = np.dtype(
 @compiled
 def describe_told(tolds: Any, told_row: int, questions: Any, row: int, scratch: Any, lat: float, lon: float) -> None:
     """Fills in `tolds[told_row]`, straight after `describe` has filled in `questions[row]` and `scratch`."""
-    told, question, work = tolds[told_row], questions[row], scratch[0]
-    sketch, paths, ballot, words, here = work.sketch, work.all, work.ballot, work.all.words, work.picked
-    own, count, per_m, per_s = question.own, question.own + question.others, 1 / question.unit_m, 1 / question.unit_s
+    told = tolds[told_row]
+    question = questions[row]
+    work = scratch[0]
+    sketch = work.sketch
+    paths = work.all
+    ballot = work.ballot
+    words = work.all.words
+    here = work.picked
+    own = question.own
+    count = question.own + question.others
+    per_m = 1 / question.unit_m
+    per_s = 1 / question.unit_s
     x = np.int32(round(lon * ANGLES_PER_DEGREE) - sketch.lon) * sketch.east_m * per_m
     y = (lat * ANGLES_PER_DEGREE - sketch.lat) * METRES_PER_ANGLE * per_m
-    away, elapsed = norm(x, y), sketch.elapsed * per_s
-    told.place[0], told.place[1], told.goal[0], told.goal[1] = lat, lon, x, y
+    away = norm(x, y)
+    elapsed = sketch.elapsed * per_s
+    told.place[0] = lat
+    told.place[1] = lon
+    told.goal[0] = x
+    told.goal[1] = y
     told.flown = log(F(_CROW * away + SOON))
     for trip in range(count):
-        here.off[trip], here.along[trip], here.cos[trip] = paths.off[trip], paths.along[trip], paths.cos[trip]
+        here.off[trip] = paths.off[trip]
+        here.along[trip] = paths.along[trip]
+        here.cos[trip] = paths.cos[trip]
     nearest(paths, count, F(x), F(y), F(0), F(0), F(0))
 
-    scores, times, alike, paces, ended = 0.01, 0.01 * told.flown, 0.1, 0.0, 0.0
+    scores = 0.01
+    times = 0.01 * told.flown
+    alike = 0.1
+    paces = 0.0
+    ended = 0.0
     for trip in range(count):
-        apart, duration = norm(ballot.x[trip] - x, ballot.y[trip] - y), words[DURATION, trip] * per_s
+        apart = norm(ballot.x[trip] - x, ballot.y[trip] - y)
+        duration = words[DURATION, trip] * per_s
         ends_there = float(near(F(apart * apart), SAME_PLACE))
         if apart < paths.off[trip] + SAME_PLACE / 2:  # so a wait at its end counts, and a loop's end is not its start
             paths.along[trip] = POINTS - 1
@@ -69,23 +91,33 @@ def describe_told(tolds: Any, told_row: int, questions: Any, row: int, scratch: 
         score: Any = near(off * off, F(SAME_PLACE + 0.1 * away)) * (0.4 + ends_there) * (1 if between >= 0 else 0.3)
         score *= (1 + near(ballot.hours[trip] ** 2, F(1))) * (1 + near(ballot.apart[trip], F(0.1)) + (trip < own))
         ballot.score[trip] = score + 1e-9
-        scores, times, ended = scores + score, times + score * time, ended + ends_there
+        scores = scores + score
+        times = times + score * time
+        ended = ended + ends_there
         # The pace, as the crow flies, of trips that went about as far as is left.
         span = log(F(_CROW * norm(ballot.x[trip] - paths.x[trip], ballot.y[trip] - paths.y[trip]) + SOON))
         weight: Any = near((span - told.flown) ** 2, F(0.4)) * (1 if trip < own else 0.3)
-        alike, paces = alike + weight, paces + weight * (log(F(duration + SOON)) - span)
+        alike = alike + weight
+        paces = paces + weight * (log(F(duration + SOON)) - span)
 
-    votes, picked = min(count, TOLD_VOTES), 1e-9
+    votes = min(count, TOLD_VOTES)
+    picked = 1e-9
     for vote in range(votes):
         trip = 0
         for other in range(count):
             trip = other if ballot.score[other] > ballot.score[trip] else trip
-        score, ballot.score[trip] = ballot.score[trip], 0
-        length, duration, along = words[LENGTH, trip] * per_m, words[DURATION, trip] * per_s, here.along[trip]
-        stretch, passed = length / (POINTS - 1), time_share(words, trip, along)
-        way, point = abs(paths.along[trip] - along) * stretch, min(int(along), POINTS - 2)
+        score = ballot.score[trip]
+        ballot.score[trip] = 0
+        length = words[LENGTH, trip] * per_m
+        duration = words[DURATION, trip] * per_s
+        along = here.along[trip]
+        stretch = length / (POINTS - 1)
+        passed = time_share(words, trip, along)
+        way = abs(paths.along[trip] - along) * stretch
+        point = min(int(along), POINTS - 2)
         stretch_s = (time_share(words, trip, point + 1.0) - time_share(words, trip, point + 0.0)) * duration
-        forward, features = paths.along[trip] >= along, told.votes[vote]
+        forward = paths.along[trip] >= along
+        features = told.votes[vote]
         n = put(features, 0, TINY, (here.off[trip], paths.off[trip], score, np.sqrt(ballot.apart[trip])))
         n = put(
             features,
@@ -105,13 +137,16 @@ def describe_told(tolds: Any, told_row: int, questions: Any, row: int, scratch: 
             (ballot.left[trip], here.cos[trip] * F(2 * forward - 1), F(abs(ballot.left[trip] - times / scores))),
         )
         take_logs(features, TOLD_VOTE_LOGS)
-        told.times[vote], told.pools[0, vote], told.pools[1, vote] = ballot.left[trip], 1 / TOLD_VOTES, score
+        told.times[vote] = ballot.left[trip]
+        told.pools[0, vote] = 1 / TOLD_VOTES
+        told.pools[1, vote] = score
         picked += score
     for vote in range(votes):
         told.pools[1, vote] /= picked
     told.votes[votes:] = told.pools[:, votes:] = told.times[votes:] = 0
 
-    n, ahead = put(told.trip, 0, TINY, (away, scores, ended + 0.3, alike)), question.headings
+    n = put(told.trip, 0, TINY, (away, scores, ended + 0.3, alike))
+    ahead = question.headings
     for point in (EIGHTH, HALF, ORIGIN):  # how much nearer it has come since then
         n = put(
             told.trip,

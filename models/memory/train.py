@@ -15,8 +15,10 @@ from boundfor.models.memory.record import remember
 from boundfor.models.report import tell
 from boundfor.tracks.trip import Trip
 
-EXAMPLES, EPOCHS = 1_200_000, 5.0
-_LEAST_TRIPS, _LEAST_FIXES = 100, 5
+EXAMPLES = 1_200_000
+EPOCHS = 5.0
+_LEAST_TRIPS = 100
+_LEAST_FIXES = 5
 
 
 def train_memory(
@@ -39,7 +41,8 @@ def train_memory(
 
 def all_but_last_fifths(fleet: Sequence[Trip]) -> list[Trip]:
     """In the order in which they began."""
-    trips, names = sorted(fleet, key=lambda trip: trip.ts_ms[0]), defaultdict(list)
+    trips = sorted(fleet, key=lambda trip: trip.ts_ms[0])
+    names = defaultdict(list)
     for vehicle_id, trip_id in dict.fromkeys((trip.vehicle_id, trip.trip_id) for trip in trips):
         names[vehicle_id].append(trip_id)
     kept = {(vehicle_id, trip_id) for vehicle_id, own in names.items() for trip_id in own[: int(0.8 * len(own))]}

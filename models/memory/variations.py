@@ -32,14 +32,18 @@ def vary(fleet: Sequence[Trip], most: int, rng: np.random.Generator) -> list[Tri
         if size == 1
         else _between(rng, 0.7, 3)
     )
-    turn, mirrored = size * np.exp(2j * math.pi * rng.random()), rng.random() < 0.5
+    turn = size * np.exp(2j * math.pi * rng.random())
+    mirrored = rng.random() < 0.5
     cadence_s = _between(rng, 15, 300) * min(slowness, 3) if rng.random() < 0.3 else 0
-    noise_m, lat, lon = rng.uniform(0, 12), rng.uniform(-25, 25), rng.uniform(-180, 180)
+    noise_m = rng.uniform(0, 12)
+    lat = rng.uniform(-25, 25)
+    lon = rng.uniform(-180, 180)
     irregular = rng.random() < 0.65
     trips = []
     for own in _some_vehicles(fleet, most, rng):
         routes = [_route(trip, fleet[0]) for trip in own]
-        habits, free_s = _Habits(routes, rng) if irregular else None, 0.0
+        habits = _Habits(routes, rng) if irregular else None
+        free_s = 0.0
         for trip, route in zip(own, routes, strict=True):
             day, second = divmod(trip.ts_ms[0] / 1000, DAY_S)
             day += (day - fleet[0].ts_ms[0] // 1000 // DAY_S) * int(slowness // 16)  # long hauls need more days
@@ -92,22 +96,23 @@ class _Habits:
     """One vehicle's ways of being less regular than a car or a bus, each with a chance of its own."""
 
     def __init__(self, routes: list[Route], rng: np.random.Generator) -> None:
-        self._rng, self._routes = rng, routes
+        self._rng = rng
+        self._routes = routes
         self._errand, self._stop, self._turn_back, self._halt, self._crawl = rng.random(5) * (0.7, 0.5, 0.15, 0.4, 0.9)
         ends = Counter(complex(np.round(route.place[-1] / 300) * 300) for route in routes)
-        self._home, self._errand_size = ends.most_common(1)[0][0], _between(rng, 0.06, 0.4)
+        self._home = ends.most_common(1)[0][0]
+        self._errand_size = _between(rng, 0.06, 0.4)
 
     def apply(self, route: Route) -> Iterator[Route]:
-        rng, (seconds, place) = self._rng, route
+        rng = self._rng
+        (seconds, place) = route
         if errand := rng.random() < self._errand:  # the same trip in small, round its base, as if on foot
             place = self._home + (place - self._home) * self._errand_size
         if rng.random() < self._turn_back:
             far = int(rng.integers(len(place) // 2, len(place)))
             back = np.arange(far - 1, int(far * rng.random() ** 3) - 1, -1)
-            seconds, place = (
-                np.append(seconds[: far + 1], 2 * seconds[far] - seconds[back]),
-                np.append(place[: far + 1], place[back]),
-            )
+            seconds = np.append(seconds[: far + 1], 2 * seconds[far] - seconds[back])
+            place = np.append(place[: far + 1], place[back])
         cuts = [0, len(place) - 1]
         if len(place) > 2 * _LEAST_FIXES and rng.random() < self._stop:  # a stop on the way makes two trips
             cuts.insert(1, int(rng.integers(_LEAST_FIXES - 1, len(place) - _LEAST_FIXES)))
@@ -122,7 +127,8 @@ class _Habits:
             yield leg
 
     def _halted(self, route: Route) -> Route:
-        at, step_s = int(self._rng.integers(len(route.place))), route.seconds[-1] / (len(route.place) - 1)
+        at = int(self._rng.integers(len(route.place)))
+        step_s = route.seconds[-1] / (len(route.place) - 1)
         fixes = 1 + int(len(route.place) * _between(self._rng, 0.03, 0.3))
         held = np.insert(np.arange(len(route.place)), at, np.full(fixes, at))
         return Route(route.seconds[held] + step_s * (np.arange(len(held)) - held), route.place[held])

@@ -32,7 +32,9 @@ DAY_S = 86_400
 _LANES = 16  # the list is padded to a multiple of this, so that loops over it need no scalar tail
 _MOST = ROOM + MAX_TRIPS + _LANES
 _PLACE_BITS = 511  # the low bits of a score make way for its place in the list
-_OWN, _BACKWARDS, _OTHERS = F(1), F(0.5), F(0.4)
+_OWN = F(1)
+_BACKWARDS = F(0.5)
+_OTHERS = F(0.4)
 
 # What each vote adds to the place that it is for. `match` is how well its path fits, and `left` its time to go.
 TALLIES = (
@@ -89,9 +91,13 @@ def weekend(seconds: int, lon: int) -> bool:
 @inner
 def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: float, unit_s: float) -> int:
     """Lists and scores the `count` ends, and then the `own` starts. Returns the length of the list."""
-    east, north = F(sketch.east_m / unit_m), F(METRES_PER_ANGLE / unit_m)
-    origin_x, origin_y = F(sketch.x[ORIGIN] / unit_m), F(sketch.y[ORIGIN] / unit_m)
-    lat, lon, began = sketch.lat, sketch.lon, sketch.began
+    east = F(sketch.east_m / unit_m)
+    north = F(METRES_PER_ANGLE / unit_m)
+    origin_x = F(sketch.x[ORIGIN] / unit_m)
+    origin_y = F(sketch.y[ORIGIN] / unit_m)
+    lat = sketch.lat
+    lon = sketch.lon
+    began = sketch.began
     for trip in range(count):
         ballot.x[trip] = F(np.int32(paths.words[END_LON, trip] - lon)) * east
         ballot.y[trip] = F(np.int32(paths.words[END_LAT, trip] - lat)) * north
@@ -110,29 +116,38 @@ def enrol(ballot: Any, paths: Any, own: int, count: int, sketch: Any, unit_m: fl
         back = np.uint64(count + trip)
         ballot.x[back], ballot.y[back], ballot.hours[back] = paths.x[trip], paths.y[trip], ballot.hours[trip]
         ballot.apart[back] = (ballot.x[trip] - origin_x) ** 2 + (ballot.y[trip] - origin_y) ** 2
-        ballot.recent[back], ballot.routine[back] = ballot.recent[trip], 0
+        ballot.recent[back] = ballot.recent[trip]
+        ballot.routine[back] = 0
         ballot.match[back] = near(paths.off[trip] ** 2, SAME_PLACE) * (F(0.55) - F(0.45) * paths.cos[trip]) ** 2
         ballot.prior[back] = _BACKWARDS * (F(0.7) + F(6) / F(own - trip))
     for trip in range(count):
-        share, duration = time_share(paths.words, trip, paths.along[trip]), paths.words[DURATION, trip] / unit_s
+        share = time_share(paths.words, trip, paths.along[trip])
+        duration = paths.words[DURATION, trip] / unit_s
         ballot.left[trip] = duration * (1 - share)
         if trip < own:
             ballot.left[count + trip] = duration * share
 
-    listed, come = count + own, np.sqrt(origin_x**2 + origin_y**2)
+    listed = count + own
+    come = np.sqrt(origin_x**2 + origin_y**2)
     padded = (listed + _LANES - 1) // _LANES * _LANES
     for at in range(listed, padded):
         ballot.x[at] = ballot.y[at] = ballot.prior[at] = ballot.match[at] = 0
         ballot.left[at] = ballot.apart[at] = ballot.hours[at] = ballot.recent[at] = ballot.routine[at] = 0
     for at in range(padded):
-        x, y, is_own, is_back = ballot.x[at], ballot.y[at], F(at < own), F((at >= count) & (at < listed))
+        x = ballot.x[at]
+        y = ballot.y[at]
+        is_own = F(at < own)
+        is_back = F((at >= count) & (at < listed))
         direct = np.sqrt((x - origin_x) ** 2 + (y - origin_y) ** 2) + SAME_PLACE
         direct = (direct / (come + np.sqrt(x * x + y * y) + SAME_PLACE)) ** 4 + near(x * x + y * y, F(0.15))
         origins = near(ballot.apart[at], F(2) * SAME_PLACE)
         match = ballot.match[at] = ballot.match[at] * (F(0.25) + origins)
         ballot.prior[at] *= match + F(0.05) * (direct + F(0.1)) * (F(1) + F(3) * origins)
-        ballot.score[at], ballot.ends[at], ballot.starts[at] = ballot.prior[at], is_own, is_back
-        ballot.own_match[at], ballot.back_match[at] = match * is_own, match * is_back
+        ballot.score[at] = ballot.prior[at]
+        ballot.ends[at] = is_own
+        ballot.starts[at] = is_back
+        ballot.own_match[at] = match * is_own
+        ballot.back_match[at] = match * is_back
         ballot.other_match[at] = match * (F(1) - is_own - is_back)
         ballot.habit[at] = is_own * near(ballot.hours[at] ** 2, F(1)) * (F(0.2) + origins)
         ballot.timetable[at] = (F(1) - is_back) * match * near(ballot.hours[at] ** 2, F(0.15))
@@ -148,17 +163,24 @@ def pick(ballot: Any, listed: int, votes: int) -> None:
         for at in range(listed):  # positive floats sort as their bits do
             best = max(best, np.int32(F(ballot.score[at]).view(np.int32) & ~_PLACE_BITS | at))
         chosen = ballot.picks[vote] = best & _PLACE_BITS
-        x, y = ballot.x[chosen], ballot.y[chosen]
-        ballot.kept[vote], ballot.score[chosen] = ballot.score[chosen] / ballot.prior[chosen], 0
+        x = ballot.x[chosen]
+        y = ballot.y[chosen]
+        ballot.kept[vote] = ballot.score[chosen] / ballot.prior[chosen]
+        ballot.score[chosen] = 0
         ends = starts = own_match = back_match = other_match = habit = timetable = routine = recent = left = F(0)
         for at in range(listed):
             same = same_place(ballot.x[at] - x, ballot.y[at] - y)
             ballot.score[at] *= F(1) - F(0.8) * same
-            ends, starts = ends + same * ballot.ends[at], starts + same * ballot.starts[at]
-            own_match, back_match = own_match + same * ballot.own_match[at], back_match + same * ballot.back_match[at]
-            other_match, recent = other_match + same * ballot.other_match[at], recent + same * ballot.recent[at]
-            timetable, routine = timetable + same * ballot.timetable[at], routine + same * ballot.routine[at]
-            habit, left = habit + same * ballot.habit[at], left + same * ballot.left[at]
+            ends = ends + same * ballot.ends[at]
+            starts = starts + same * ballot.starts[at]
+            own_match = own_match + same * ballot.own_match[at]
+            back_match = back_match + same * ballot.back_match[at]
+            other_match = other_match + same * ballot.other_match[at]
+            recent = recent + same * ballot.recent[at]
+            timetable = timetable + same * ballot.timetable[at]
+            routine = routine + same * ballot.routine[at]
+            habit = habit + same * ballot.habit[at]
+            left = left + same * ballot.left[at]
         for number, tally in enumerate(
             (ends, starts, own_match, back_match, other_match, habit, timetable, routine, recent, left)
         ):

@@ -17,7 +17,9 @@ REVISION = 2  # in the manifest. Release 0.1 wrote none
 class _FirstGru(Gru):
     """It has no worths, and knows nothing of earlier trips."""
 
-    step_s, memory, recalls = 5, WIDTH + 2 * len(MODES), False
+    step_s = 5
+    memory = WIDTH + 2 * len(MODES)
+    recalls = False
 
     def __init__(self, tables: Arrays) -> None:
         super().__init__(tables)

@@ -20,7 +20,9 @@ class Averaged(nn.Module):
 
     def __init__(self, network: Network, loss: Loss) -> None:
         super().__init__()
-        self.network, self.average, self._loss = network, deepcopy(network).requires_grad_(False), loss
+        self.network = network
+        self.average = deepcopy(network).requires_grad_(False)
+        self._loss = loss
         self.register_buffer("steps", torch.zeros(()))
 
     def loss(self, examples: Ints, rng: np.random.Generator) -> Tensor:

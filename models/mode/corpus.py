@@ -62,7 +62,8 @@ class Corpus:
         bounds = {user: {mode: np.sort(each, axis=0).T for mode, each in own.items()} for user, own in spans.items()}
         labelled = [(trip, _modes(trip.ts_ms, bounds.get(trip.vehicle_id, {}))) for trip in trips]
         labelled.sort(key=lambda pair: (-(pair[1] != UNLABELLED).sum(), pair[0].vehicle_id, pair[0].ts_ms[0]))
-        kept, met = [], set[int]()
+        kept = []
+        met = set[int]()
         for trip, modes in labelled:
             if (known := modes != UNLABELLED).any():
                 marks = _marks(trip.ts_ms[known], trip.lat[known], trip.lon[known])
@@ -102,7 +103,8 @@ class Corpus:
         return np.array([not known.isdisjoint(digests) for digests in self._digests()])[self.trips.user]
 
     def _digests(self) -> list[set[int]]:
-        digests, trips = [{_digest(user)} for user in self.users], self.trips
+        digests = [{_digest(user)} for user in self.users]
+        trips = self.trips
         for user, first, length in zip(trips.user, trips.first, trips.lengths, strict=True):
             own = slice(first, first + length)
             digests[user] |= _marks(trips.ts_ms[own], trips.lat[own], trips.lon[own])

@@ -48,22 +48,27 @@ class Evaluation:
 
     @classmethod
     def of(cls, corpus: Corpus, history: Corpus | None, trial: Trial) -> Self:
-        bundles, minutes, skip_seen = {bundle.name: bundle for bundle in trial.bundles}, trial.minutes, trial.skip_seen
+        bundles = {bundle.name: bundle for bundle in trial.bundles}
+        minutes = trial.minutes
+        skip_seen = trial.skip_seen
         seen = {name: trained_on(bundle, corpus).found for name, bundle in bundles.items()}
         skipped = np.any(list(seen.values()), axis=0) & skip_seen
-        corpus, refitted = corpus.pick(~skipped), [name for name in seen if seen[name].any() and not skip_seen]
+        corpus = corpus.pick(~skipped)
+        refitted = [name for name in seen if seen[name].any() and not skip_seen]
         trips = corpus.trips
         folds = _folds(trips, refitted, all_seen=skipped.all())
         if history and corpus.seen_in(history.record()).any():
             raise BoundforError("--history shares users with the files to score, so it is no test: give other users")
         rng = np.random.default_rng(0)
-        followed, held_out = rng.permutation(len(trips)) < trial.limit, rng.permutation(len(trips)) < len(trips) / 5
+        followed = rng.permutation(len(trips)) < trial.limit
+        held_out = rng.permutation(len(trips)) < len(trips) / 5
         found = cls(_notes(trips, len(folds), int(followed[corpus.source].sum()), refitted, minutes))
         if skipped.any():
             found.notes.append(f"{skipped.sum():,} trips of users that a bundle was trained on were left out.")
         splits = [("by_user", f"fold {number} of {len(folds)}", fold) for number, fold in enumerate(folds, 1)]
         for protocol, label, tested in splits + [("random", "random 80/20", held_out)] * bool(refitted):
-            known, test = corpus.pick(~tested), corpus.pick(tested)
+            known = corpus.pick(~tested)
+            test = corpus.pick(tested)
             for name, bundle in bundles.items():
                 network = fit_network(known, trial.refit(bundle), label)[0] if name in refitted else network_of(bundle)
                 found.score_segments(protocol, name, network, test.trips)
@@ -88,10 +93,12 @@ class Evaluation:
                     self.tallies["unknown_places", name, cadence].add(modes_of(segments), named)
 
     def score_live(self, name: str, network: Network, test: Corpus, followed: Mask) -> None:
-        follower, rows = ModeFollower(network, name), np.flatnonzero(followed[test.source])
+        follower = ModeFollower(network, name)
+        rows = np.flatnonzero(followed[test.source])
         for cadence, cadence_s in CADENCES.items() if len(rows) else ():
             served = test.served.spaced(cadence_s)
-            trips, pasts = served.pick(rows), Pasts.of(served, test.timeout_s)[0].pick(rows)
+            trips = served.pick(rows)
+            pasts = Pasts.of(served, test.timeout_s)[0].pick(rows)
             score_live(follower, trips, pasts, self.tallies["live", name, cadence])
             if network.recalls:
                 score_live(follower, trips, None, self.tallies["live_no_history", name, cadence])

@@ -22,7 +22,8 @@ from boundfor.models.serving import Floats, TripStart
 from boundfor.tracks.fix import SIZE, Fix, columns
 
 REFRESH_S = 15
-_SAID, _MEMORY = slice(len(MODES)), slice(len(MODES), None)
+_SAID = slice(len(MODES))
+_MEMORY = slice(len(MODES), None)
 
 
 class _Trip(NamedTuple):
@@ -36,7 +37,8 @@ class ModeFollower:
     task = "mode"
 
     def __init__(self, network: Network, name: str) -> None:
-        self.network, self.name = deepcopy(network).double(), name
+        self.network = deepcopy(network).double()
+        self.name = name
         self.recalls = network.recalls
         self._blank = np.zeros(len(MODES) + network.memory).tobytes()
         self._trips: dict[int, _Trip] = {}
@@ -77,8 +79,10 @@ class ModeFollower:
         said = state[samples.row, _SAID]
         if (rows := np.flatnonzero(samples.lengths > known)).size:
             waves = Waves((samples.lengths - known)[rows])
-            new, rows = (samples.first + known)[rows][waves.row] + waves.step, rows[waves.order]
-            memory, age_s = state[rows, _MEMORY], (samples.ts_ms[new] - origin_ms[samples.row[new]]) / 1000
+            new = (samples.first + known)[rows][waves.row] + waves.step
+            rows = rows[waves.order]
+            memory = state[rows, _MEMORY]
+            age_s = (samples.ts_ms[new] - origin_ms[samples.row[new]]) / 1000
             said[new] = self.network.follow(
                 Batch(samples, Pasts.joined([trip.past for trip in trips]), new, waves, age_s), memory
             )
@@ -86,7 +90,8 @@ class ModeFollower:
 
         kept = np.minimum(samples.lengths, self.network.history)
         last = np.flatnonzero(on_grid)[spans(samples.first + samples.lengths - kept, kept)]
-        history, ends = np.frombuffer(packed, f"V{SIZE}")[last].tobytes(), [0, *(kept.cumsum() * SIZE).tolist()]
+        history = np.frombuffer(packed, f"V{SIZE}")[last].tobytes()
+        ends = [0, *(kept.cumsum() * SIZE).tolist()]
         for row, (slot, trip) in enumerate(slots):
             self._trips[slot] = _Trip(
                 origin_ms.item(row), history[ends[row] : ends[row + 1]], state[row].tobytes(), trip.past

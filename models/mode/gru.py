@@ -37,27 +37,37 @@ SPARSE = 0.85  # that price falls as this power of the cadence: fewer fixes brin
 SILENT_S = 60  # at most, before a trip's first answer
 
 CADENCES_S = (7.5, 7.5, 10, 10, 15, 20, 25, 30, 30)
-EXAMPLE_S, EXAMPLE_SAMPLES = 2000, 128  # a longer trip makes several examples, each of at most so many samples
+EXAMPLE_S = 2000
+EXAMPLE_SAMPLES = 128  # a longer trip makes several examples, each of at most so many samples
 LEG_SAMPLES = 5  # at least
-WITHOUT_PLACES, WITHOUT_PAST = 0.25, 0.15  # shares of the examples
-DROPOUT, SMOOTHING = 0.2, 0.02
+WITHOUT_PLACES = 0.25
+WITHOUT_PAST = 0.15  # shares of the examples
+DROPOUT = 0.2
+SMOOTHING = 0.02
 LIGHT_USER = 0.01  # past this share of the trips' time, a user counts only as the square root of their share
 
 
 class Gru(Network):
-    step_s, history, memory = 7.5, max(LAGS), WIDTH + len(MODES) + 1  # the state, the habits and the mode named
-    epochs, batch, learning_rate, weight_decay = 20, 96, 6e-3, 0.3
+    step_s = 7.5
+    history = max(LAGS)
+    memory = WIDTH + len(MODES) + 1  # the state, the habits and the mode named
+    epochs = 20
+    batch = 96
+    learning_rate = 6e-3
+    weight_decay = 0.3
     knows_places = recalls = learns_live = True
 
     def __init__(self, tables: Arrays) -> None:
         super().__init__(tables)
-        self.motion, self.votes = nn.Linear(MOTION, WIDTH), nn.Linear(2 * VOTES, WIDTH, bias=False)
+        self.motion = nn.Linear(MOTION, WIDTH)
+        self.votes = nn.Linear(2 * VOTES, WIDTH, bias=False)
         nn.init.zeros_(self.votes.weight)  # and so they stay, if no two users ever share a place
         self.mix = nn.Sequential(nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.LayerNorm(WIDTH))
         self.gru = WaveGRU(WIDTH, WIDTH)
         self.now = nn.Linear(WIDTH, len(MODES))
         self.whole = nn.Sequential(nn.Identity(), nn.Linear(3 * WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, len(MODES)))
-        self.passings, self.habits = nn.Linear(PASSINGS, WIDTH, bias=False), Habits()
+        self.passings = nn.Linear(PASSINGS, WIDTH, bias=False)
+        self.habits = Habits()
         nn.init.zeros_(self.passings.weight)
         self.worth = nn.Sequential(nn.Linear(WIDTH + len(MODES), 32), nn.SiLU(), nn.Linear(32, SILENT + 1))
 
@@ -95,7 +105,8 @@ class Gru(Network):
         self, samples: Stretches, at: Ints, votes: NDArray[np.float32] | None = None, passings: Floats | None = None
     ) -> Tensor:
         """For the samples `at`. By default their votes are those of the tables, and they have no passings."""
-        dtype, votes = self.motion.weight.dtype, self.places.at(spots_of(samples)[:, at]) if votes is None else votes
+        dtype = self.motion.weight.dtype
+        votes = self.places.at(spots_of(samples)[:, at]) if votes is None else votes
         counts = torch.from_numpy(votes).to(dtype).view(len(votes), -1, len(MODES))
         places = torch.cat([(counts + 1).log() / 2, 2 * counts / (counts.sum(2, keepdim=True) + 1)], 1).flatten(1)
         seen = self.motion(torch.from_numpy(motion_of(samples)[at]).to(dtype)) + self.votes(places)
@@ -106,7 +117,9 @@ class Gru(Network):
 
     def read_on(self, inputs: Tensor, waves: Waves, memory: Floats) -> Tensor:
         """The state at each new sample."""
-        gru, last, states = self.gru, torch.from_numpy(memory[:, :WIDTH]), []
+        gru = self.gru
+        last = torch.from_numpy(memory[:, :WIDTH])
+        states = []
         for step in inputs.split_with_sizes(waves.sizes):
             states.append(
                 torch.gru_cell(step, last[: len(step)], gru.input.weight, gru.recurrent.weight, gru.input.bias)
@@ -123,7 +136,8 @@ class Gru(Network):
     def legs(self, states: Tensor, samples: Stretches, waves: Waves, begin: Ints, lengths: Ints) -> Tensor:
         """Logits for runs of samples."""
         at = torch.from_numpy(waves.at(samples.row, samples.place))
-        counted, offsets = at[spans(begin, lengths)], torch.from_numpy(lengths.cumsum() - lengths)
+        counted = at[spans(begin, lengths)]
+        offsets = torch.from_numpy(lengths.cumsum() - lengths)
         pooled = [functional.embedding_bag(counted, states, offsets, mode=mode) for mode in ("mean", "max")]
         logits: Tensor = self.whole(torch.cat([*pooled, states[at[begin + lengths - 1]]], 1))
         return logits
@@ -133,7 +147,8 @@ class _Lessons:
     """An example is the start of a trip, or a random stretch of a long one."""
 
     def __init__(self, network: Gru, corpus: Corpus, own: Places) -> None:
-        self.network, self.own = network, own
+        self.network = network
+        self.own = own
         trips = self.trips = corpus.served
         self.last = trips.first + trips.lengths - 1
         seconds = (trips.ts_ms[self.last] - trips.ts_ms[trips.first]) / 1000
@@ -150,19 +165,25 @@ class _Lessons:
         network.habits.usual[:] = usual / usual.sum()
 
     def loss(self, examples: Ints, rng: np.random.Generator) -> Tensor:
-        network, trip, count = self.network, self.trip[examples], len(examples)
+        network = self.network
+        trip = self.trip[examples]
+        count = len(examples)
         cadence_s = rng.choice(CADENCES_S, count) * np.where(rng.random(count) < 0.5, 1, rng.uniform(0.9, 1.2, count))
         samples = self._cut(examples, cadence_s, rng)
         waves = Waves(samples.lengths)
-        order, row = _order(samples, waves), waves.row
-        spots, modes = spots_of(samples), samples.mode[order]
+        order = _order(samples, waves)
+        row = waves.row
+        spots = spots_of(samples)
+        modes = samples.mode[order]
         votes = network.places.at(spots) - self.own.at(owned(spots, samples.user[samples.row]))
         votes *= (rng.random(count) > WITHOUT_PLACES)[samples.row, None]
         kept = _floats((rng.random((count, WIDTH)) > DROPOUT) / (1 - DROPOUT))
-        pasts, judged = self.pasts.pick(trip), network.habits.logits(self.features)
+        pasts = self.pasts.pick(trip)
+        judged = network.habits.logits(self.features)
         pasts = replace(pasts, begin=np.where(rng.random(count) < WITHOUT_PAST, pasts.end, pasts.begin))
         inputs = network.inputs(samples, order, votes[order], pasts.passings(samples, order, row))
-        states, habits = network.gru(inputs * kept[row], waves.sizes), network.habits(pasts, judged)
+        states = network.gru(inputs * kept[row], waves.sizes)
+        habits = network.habits(pasts, judged)
         logits, worths = network.answers(states, habits[row])
 
         price_s = CHANGE_S / (cadence_s / 10) ** SPARSE
@@ -180,8 +201,11 @@ class _Lessons:
         return total
 
     def _cut(self, examples: Ints, cadence_s: Floats, rng: np.random.Generator) -> Stretches:
-        trip, clock_ms, span_ms = self.trip[examples], self.trips.clock_ms, 1000 * cadence_s * EXAMPLE_SAMPLES
-        first, last = self.trips.first[trip], self.last[trip]
+        trip = self.trip[examples]
+        clock_ms = self.trips.clock_ms
+        span_ms = 1000 * cadence_s * EXAMPLE_SAMPLES
+        first = self.trips.first[trip]
+        last = self.last[trip]
         spare_ms = np.maximum(clock_ms[last] - clock_ms[first] - 0.75 * span_ms, 0) * ~self.is_start[examples]
         begin = clock_ms.searchsorted(clock_ms[first] + (rng.random(len(trip)) * spare_ms).astype(np.int64))
         end = np.minimum(clock_ms.searchsorted(clock_ms[begin] + span_ms.astype(np.int64)), last + 1)

@@ -16,7 +16,8 @@ from boundfor.models.serving import Floats
 FADING = 0.97  # a trip counts so much beside the next
 LONGEST_S = 3600  # a longer trip counts for no more
 USUAL_S = 1800  # everyone is taken to have travelled this long as the training users do
-_RANKS, _ENDS = [0, 2, 6, 11, 16, 20, 22], [0, 1, -2, -1]  # of the steps between a trip's points
+_RANKS = [0, 2, 6, 11, 16, 20, 22]
+_ENDS = [0, 1, -2, -1]  # of the steps between a trip's points
 _FEATURES = len(SPEED_KNOTS) + len(_RANKS) + len(_ENDS) + 3
 
 

@@ -18,13 +18,16 @@ from boundfor.models.training_verdict import TrainingVerdict
 SHARE = 0.1
 LEAST_TRIPS = 20  # of fewer, none can be spared
 CADENCE_S = 20
-MOST_PINGS, MOST_SEGMENTS = 20_000, 1500  # that are scored
+MOST_PINGS = 20_000
+MOST_SEGMENTS = 1500  # that are scored
 _PACES = np.linspace(0, 4, 21)  # log(1 + speed)
 
 
 def held_out_of(trips: Stretches, seed: int) -> Mask:
     """About a tenth of the trips: those of whole users, if there are enough users."""
-    rng, held, room = np.random.default_rng(seed), np.zeros(len(trips), np.bool_), SHARE * len(trips)
+    rng = np.random.default_rng(seed)
+    held = np.zeros(len(trips), np.bool_)
+    room = SHARE * len(trips)
     if len(trips) < LEAST_TRIPS:
         return held
     for user in rng.permutation(np.unique(trips.user)):
@@ -86,9 +89,11 @@ class Exam:
     def _paces(self, stretches: Stretches) -> tuple[Ints, Ints]:
         """A class of speed, and the mode: for the minute up to each labelled ping, or for each segment."""
         move, seconds = stretches.moves(60 // CADENCE_S if self.pasts else 1)
-        metres, at = abs(move), np.flatnonzero(stretches.mode != UNLABELLED)
+        metres = abs(move)
+        at = np.flatnonzero(stretches.mode != UNLABELLED)
         if self.pasts:
-            metres, seconds = metres[at], seconds[at]
+            metres = metres[at]
+            seconds = seconds[at]
         else:
             metres, seconds, at = *(np.add.reduceat(x, stretches.first) for x in (metres, seconds)), stretches.first
         return np.digitize(np.log1p(metres / np.maximum(seconds, 1)), _PACES), stretches.mode[at].astype(np.int64)

@@ -27,7 +27,8 @@ def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
 
 
 def read(data: Data) -> Corpus:
-    (pings, labels), left_out = data.labelled_pings(), Counter[str]()
+    (pings, labels) = data.labelled_pings()
+    left_out = Counter[str]()
     trips = list(recordings(pings, data.rules, data.skipped, bool(data.trip_when)))
     report_counts("skipped", data.skipped)
     try:

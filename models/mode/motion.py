@@ -18,10 +18,13 @@ def near_knots(pace: Floats) -> Floats:
 
 def motion_of(samples: Stretches) -> Floats:
     """[samples, MOTION], whichever way the map is turned."""
-    (move, seconds), previous = samples.moves(), samples.before(1)
-    metres, elapsed = abs(move), np.maximum(seconds, 1)
+    (move, seconds) = samples.moves()
+    previous = samples.before(1)
+    metres = abs(move)
+    elapsed = np.maximum(seconds, 1)
     speed = metres / elapsed
-    pace, change = np.log1p(speed), (speed - speed[previous]) * (samples.place > 1)
+    pace = np.log1p(speed)
+    change = (speed - speed[previous]) * (samples.place > 1)
     turn = np.angle(move * move[previous].conj()) * (metres * metres[previous] > 0)
     columns = [
         *(2 * near_knots(pace).T),

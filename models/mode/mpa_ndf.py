@@ -38,8 +38,12 @@ from boundfor.models.ragged import chunks
 from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Loss
 
-BETA, TREES, DEPTH = 32, 80, 10
-KERNELS, UNITS, REDUCED = 16, 60, 64
+BETA = 32
+TREES = 80
+DEPTH = 10
+KERNELS = 16
+UNITS = 60
+REDUCED = 64
 ROWS = [parts for parts in SCALES for _ in range(ATTRIBUTES)] + [1] * 4  # tokens in each matrix
 LEAST_SAMPLES = 5  # for a live answer
 AT_ONCE = 64  # segments: each has a number for every leaf of the forest
@@ -66,13 +70,15 @@ class WaveMixing(nn.Module):
 
     def __init__(self, channels: int, height: int, width: int) -> None:
         super().__init__()
-        self.amplitude, self.phase = nn.Conv2d(channels, channels, 1), convolution(channels, channels, 1, 1)
+        self.amplitude = nn.Conv2d(channels, channels, 1)
+        self.phase = convolution(channels, channels, 1, 1)
         self.real, self.imaginary = (
             nn.Conv2d(channels, channels, (height, width), padding="same", groups=channels, bias=False) for _ in "ri"
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        amplitude, phase = self.amplitude(x), self.phase(x)
+        amplitude = self.amplitude(x)
+        phase = self.phase(x)
         mixed: Tensor = self.real(amplitude * phase.cos()) + self.imaginary(amplitude * phase.sin())
         return mixed
 
@@ -100,8 +106,13 @@ class Forest(nn.Module):
 
 
 class MpaNdf(Network):
-    step_s, history, memory = 10, 20, 2 * len(MODES)
-    epochs, batch, learning_rate, weight_decay = 20, 64, 6e-3, 0.1
+    step_s = 10
+    history = 20
+    memory = 2 * len(MODES)
+    epochs = 20
+    batch = 64
+    learning_rate = 6e-3
+    weight_decay = 0.1
     smoothed = False
 
     def __init__(self, tables: Arrays) -> None:
@@ -133,7 +144,8 @@ class MpaNdf(Network):
 
     @classmethod
     def for_segments(cls, segments: Stretches) -> tuple[Self, Loss, int]:
-        tokens, modes = tokens_of(segments), torch.from_numpy(segments.mode[segments.first]).long()
+        tokens = tokens_of(segments)
+        modes = torch.from_numpy(segments.mode[segments.first]).long()
         network = cls({"mean": tokens.mean(0), "deviation": tokens.std(0) + 1e-3})
 
         def loss(examples: Ints, _: np.random.Generator) -> Tensor:
@@ -156,7 +168,8 @@ class MpaNdf(Network):
         return torch.cat([self(tokens) for tokens in chunks(tokens_of(segments, self.smoothed), AT_ONCE)])
 
     def follow(self, batch: Batch, memory: Floats) -> Floats:
-        samples, new = batch.samples, batch.new
+        samples = batch.samples
+        new = batch.new
         begin = samples.before(self.history - 1)[new]
         chances = self.classify(samples.cut(begin, new - begin + 1)).numpy()
         return averaged(chances, batch, memory, LEAST_SAMPLES)

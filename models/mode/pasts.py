@@ -31,7 +31,9 @@ from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.trip import Trip
 
 RECALLED = 100  # the latest trips
-_PACES, _FIRST_PACE, _PACE_STEP = 7, 0.6, 0.4  # classes of log(1 + speed)
+_PACES = 7
+_FIRST_PACE = 0.6
+_PACE_STEP = 0.4  # classes of log(1 + speed)
 _NEAR_M = 60  # beyond half of a remembered step
 PASSINGS = 2 * _PACES + 1
 
@@ -53,13 +55,16 @@ class Pasts:
     @classmethod
     def of(cls, trips: Stretches, timeout_s: int) -> tuple[Self, Ints]:
         """With the trip that each remembered one is. It is known only after the timeout: a worker is never later."""
-        records, last_ms = {}, trips.ts_ms[trips.first + trips.lengths - 1]
+        records = {}
+        last_ms = trips.ts_ms[trips.first + trips.lengths - 1]
         for row in np.lexsort((last_ms, trips.user)).tolist():
             own = slice(trips.first[row], trips.first[row] + trips.lengths[row])
             trip = Trip("", "", trips.ts_ms[own], trips.lat[own], trips.lon[own])
             if summary := record.remember(trip, last_ms.item(row) + 1000 * timeout_s):
                 records[row] = summary
-        words, rows, user = record.as_words(list(records.values())), np.array([*records], np.int64), trips.user << 40
+        words = record.as_words(list(records.values()))
+        rows = np.array([*records], np.int64)
+        user = trips.user << 40
         known_s = user[rows] + words[:, KNOWN] + EPOCH_S
         end = known_s.searchsorted(user + trips.ts_ms[trips.first] // 1000, "right")
         return cls(words, np.maximum(known_s.searchsorted(user), end - RECALLED), end), rows
@@ -98,15 +103,18 @@ def _passings(words: Words, begin: Ints, end: Ints, lat: Floats, lon: Floats) ->
 @inner
 def _nearest(trip: Words, lat: float, lon: float, scale: float, within_m: float) -> tuple[int, float]:
     """Of the steps between its points, the one whose middle is nearest, or -1 if none is within reach; and how far."""
-    up, right = (lat - trip[LAT]) / trip[STEP], ((lon - trip[LON] + 2.0**31) % 2.0**32 - 2.0**31) / trip[STEP]
-    nearest, point = -1, 0
+    up = (lat - trip[LAT]) / trip[STEP]
+    right = ((lon - trip[LON] + 2.0**31) % 2.0**32 - 2.0**31) / trip[STEP]
+    nearest = -1
+    point = 0
     while point < POINTS - 1:
         x0, y0 = halves(trip[PATH + point])
         x1, y1 = halves(trip[PATH + point + 1])
         square = ((right - (x0 + x1) / 2) * scale) ** 2 + (up - (y0 + y1) / 2) ** 2
         away_m = math.sqrt(square) * trip[STEP] * METRES_PER_ANGLE
         if away_m < within_m:
-            within_m, nearest = away_m, point
+            within_m = away_m
+            nearest = point
         point += 1 + int((away_m - within_m) * (POINTS - 1) / trip[LENGTH])  # those between cannot be near enough
     return nearest, within_m
 

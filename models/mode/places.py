@@ -13,7 +13,8 @@ from boundfor.models.serving import Ints
 CELLS_PER_DEGREE = np.array([3600, 900, 225, 1800, 450, 900])
 SPEEDS_M_S = (0.7, 2.2, 6, 12)
 VOTES = len(CELLS_PER_DEGREE) * len(MODES)
-_SPOT_BITS, _USER_BITS = 48, 15
+_SPOT_BITS = 48
+_USER_BITS = 15
 
 
 def spots_of(fixes: Stretches) -> Ints:
@@ -38,7 +39,8 @@ class Places:
     @classmethod
     def of_each_user(cls, trips: Stretches) -> Self:
         """Keyed by `owned`. A user's votes grow with the logarithm of their trips, so that no commute dominates."""
-        spots, known = spots_of(trips), trips.mode != UNLABELLED
+        spots = spots_of(trips)
+        known = trips.mode != UNLABELLED
         parts = []
         for kind in owned(spots, trips.user[trips.row])[:, known]:
             distinct, spot = np.unique(kind, return_inverse=True)

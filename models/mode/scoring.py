@@ -90,7 +90,8 @@ def score_live(follower: ModeFollower, trips: Stretches, pasts: Pasts | None, ta
     said = said_live(follower, trips, pasts)
     named = np.where(said.any(1), said.argmax(1), NO_ANSWER)
     known = trips.mode != UNLABELLED
-    true, named = trips.mode[known].astype(np.int64), named[known]
+    true = trips.mode[known].astype(np.int64)
+    named = named[known]
     tally.add(true, named)
     onward = np.diff(trips.row[known]) == 0
     tally.switches += int((onward & (np.diff(named) != 0) & (named[:-1] != NO_ANSWER)).sum())
@@ -99,14 +100,17 @@ def score_live(follower: ModeFollower, trips: Stretches, pasts: Pasts | None, ta
 
 
 def _followed(follower: ModeFollower, trips: Stretches, pasts: Pasts | None) -> Floats:
-    due, fixes = trips.on_grid(REFRESH_S), pack(trips.ts_ms, trips.lat, trips.lon)
-    requests, since = FixRequests(), 0
+    due = trips.on_grid(REFRESH_S)
+    fixes = pack(trips.ts_ms, trips.lat, trips.lon)
+    requests = FixRequests()
+    since = 0
     for at, row, place in zip(
         *(x.tolist() for x in (np.flatnonzero(due), trips.row[due], trips.place[due])), strict=True
     ):
         if not place:
             start = TripStart("", trips.ts_ms.item(at), {}, Past(pasts[row]) if pasts else None)
-            requests.starts[len(requests.slots)], since = start, at
+            requests.starts[len(requests.slots)] = start
+            since = at
         requests.slots.append(row)
         requests.fixes.append(b"".join(fixes[since : at + 1]))
         since = at + 1

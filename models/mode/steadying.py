@@ -15,7 +15,8 @@ from boundfor.models.ragged import Waves
 from boundfor.models.serving import Floats, Ints, Mask
 
 SILENT = len(MODES)  # the choice to name no mode yet
-PATIENCE_S, LOYALTY = 10, 3
+PATIENCE_S = 10
+LOYALTY = 3
 FORESIGHT = 0.8  # how far a worth is learned from what followed, and not from the next sample's estimate: TD(lambda)
 
 
@@ -24,7 +25,9 @@ def averaged(chances: Floats, batch: Batch, state: Floats, least: int) -> Floats
 
     The state is the average, and what was last said.
     """
-    samples, new, waves = batch.samples, batch.new, batch.waves
+    samples = batch.samples
+    new = batch.new
+    waves = batch.waves
     place = samples.place[new]
     weight = -np.expm1((samples.ts_ms[new - 1] - samples.ts_ms[new]) * (place > 0) / (1000 * PATIENCE_S))
     weight = np.where(place < least, place == least - 1, weight)[:, None]
@@ -42,7 +45,8 @@ def by_worth(chances: Floats, worths: Floats, overdue: Mask, waves: Waves, state
     The state is 0, or 1 + the mode named last.
     """
     worths[overdue, SILENT] = -np.inf
-    choices, named = _choices(worths), np.empty(len(chances), np.int64)
+    choices = _choices(worths)
+    named = np.empty(len(chances), np.int64)
     last = (state.astype(np.int64) - 1) % (SILENT + 1)
     for step in _steps(waves):
         size = step.stop - step.start
@@ -59,7 +63,8 @@ def outcomes(worths: Floats, modes: NDArray[np.int8], reward: Floats, waves: Wav
     It earns the `reward` of each right answer from here on, as later choices are made by the worths, less 1 for each
     change of mode. Only differences between a sample's choices mean anything.
     """
-    choices, every = _choices(worths), np.arange(SILENT + 1)
+    choices = _choices(worths)
+    every = np.arange(SILENT + 1)
     ahead = (1 - FORESIGHT) * np.take_along_axis(worths, choices, 1) - ((choices != every) & (every != SILENT))
     earned = (modes[:, None] == every) * reward[:, None]
     for later, step in pairwise(_steps(waves)[::-1]):
@@ -70,7 +75,8 @@ def outcomes(worths: Floats, modes: NDArray[np.int8], reward: Floats, waves: Wav
 
 def _choices(worths: Floats) -> Ints:
     """[samples, choices] what to name, after each choice at the sample before. A first answer costs nothing."""
-    every, modes = np.arange(SILENT + 1), worths[:, :SILENT]
+    every = np.arange(SILENT + 1)
+    modes = worths[:, :SILENT]
     return np.where(modes.max(1, keepdims=True) - (every != SILENT) > worths, modes.argmax(1)[:, None], every)
 
 

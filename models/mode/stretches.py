@@ -13,7 +13,8 @@ from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 
 MODES = ("walk", "bike", "bus", "car", "rail")
 UNLABELLED = -1
-LEAST_FIXES, MOST_FIXES = 10, 200  # in a segment
+LEAST_FIXES = 10
+MOST_FIXES = 200  # in a segment
 PAPER_CADENCES_S = (10, 20, 30)
 
 
@@ -89,9 +90,11 @@ class Stretches:
         if not cadence_s:
             return self
         following = self.clock_ms.searchsorted(self.clock_ms + 1000 * cadence_s)
-        kept, at = np.zeros(len(following), np.bool_), 0
+        kept = np.zeros(len(following), np.bool_)
+        at = 0
         while at < len(kept):
-            kept[at], at = True, following.item(at)
+            kept[at] = True
+            at = following.item(at)
         return self.keep(kept)
 
     def legs(self) -> tuple[Ints, Ints]:

@@ -15,7 +15,8 @@ SMOOTHER = savgol_coeffs(5, 2)
 
 def attributes_of(segments: Stretches, *, smoothed: bool) -> Floats:
     """[ATTRIBUTES, fixes], of the step to each fix. A first fix has no step, so its values mean nothing."""
-    (move, seconds), previous = segments.moves(), segments.before(1)
+    (move, seconds) = segments.moves()
+    previous = segments.before(1)
     elapsed = np.maximum(seconds, 1)
     speed = abs(move) / elapsed
     acceleration = (speed - speed[previous]) / elapsed * (segments.place > 1)
@@ -24,7 +25,8 @@ def attributes_of(segments: Stretches, *, smoothed: bool) -> Floats:
     series = np.stack([speed, acceleration, jerk, abs(turn) / elapsed])
     if not smoothed:
         return series
-    first, last = segments.first[segments.row], (segments.first + segments.lengths - 1)[segments.row]
+    first = segments.first[segments.row]
+    last = (segments.first + segments.lengths - 1)[segments.row]
     near = np.arange(len(first)) + np.arange(len(SMOOTHER))[:, None] - len(SMOOTHER) // 2
     return np.asarray(np.einsum("k,akf->af", SMOOTHER, series[:, near.clip(first + 1, last)]))
 
@@ -41,15 +43,18 @@ def local_tokens(segments: Stretches, series: Floats, parts: int) -> Floats:
 
 def global_tokens(segments: Stretches, series: Floats) -> Floats:
     """[segments, 4, SIZE]: of speed, acceleration and bearing rate; then kilometres, minutes, hour and weekday."""
-    first, counts = segments.first, np.maximum(segments.lengths - 1, 1)
+    first = segments.first
+    counts = np.maximum(segments.lengths - 1, 1)
     ranked = _ranked(series[[0, 1, 3]], first + 1, counts)
     middle, top, *quantiles = (_quantile(ranked, counts, q) for q in (0.5, 1, *QUANTILES))
     statistics = np.stack([np.nanmean(ranked, -1), middle, top, np.nanstd(ranked, -1), *quantiles], 2)
     move, seconds = segments.moves()
     days = segments.ts_ms[first] / 86_400_000 + segments.lon[first] / 360  # by the sun, which needs no time zone
     whole = np.zeros((1, len(segments), SIZE))
-    whole[0, :, 0], whole[0, :, 1] = np.add.reduceat(abs(move), first) / 1000, np.add.reduceat(seconds, first) / 60
-    whole[0, :, 2], whole[0, :, 3] = np.floor(days % 1 * 24), (np.floor(days) + 3) % 7
+    whole[0, :, 0] = np.add.reduceat(abs(move), first) / 1000
+    whole[0, :, 1] = np.add.reduceat(seconds, first) / 60
+    whole[0, :, 2] = np.floor(days % 1 * 24)
+    whole[0, :, 3] = (np.floor(days) + 3) % 7
     return np.concatenate([statistics, whole]).transpose(1, 0, 2)
 
 

@@ -21,7 +21,8 @@ from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import stored_weights
 
 LEAST_SEGMENTS = 10
-LEAST_STEPS, UNWATCHED_STEPS = 2000, 300  # that the default epochs allow, with trips held out and with none
+LEAST_STEPS = 2000
+UNWATCHED_STEPS = 300  # that the default epochs allow, with trips held out and with none
 PATIENCE = 300
 
 
@@ -33,7 +34,8 @@ class Recipe(BaseRecipe):
 
 
 def fit_network(corpus: Corpus, run: Run[Recipe], label: str) -> tuple[Network, TrainingVerdict | None]:
-    segments, kind = corpus.trips.segments(10), ARCHITECTURES[run.recipe.arch]
+    segments = corpus.trips.segments(10)
+    kind = ARCHITECTURES[run.recipe.arch]
     if len(segments) < LEAST_SEGMENTS or len(set(segments.mode[segments.first])) < 2:
         raise BoundforError(
             f"{label} needs {LEAST_SEGMENTS} labelled stretches or more, of two modes or more, each with {LEAST_FIXES} "
@@ -42,7 +44,9 @@ def fit_network(corpus: Corpus, run: Run[Recipe], label: str) -> tuple[Network, 
     if kind.learns_live and (corpus.served.mode == UNLABELLED).all():
         raise BoundforError(f"{label} needs labelled trips that move: a worker would take all of these for stops")
     rows = held_out_of(corpus.trips, run.recipe.seed)
-    known, held, exam = corpus.pick(~rows), corpus.pick(rows), None
+    known = corpus.pick(~rows)
+    held = corpus.pick(rows)
+    exam = None
     if rows.any() and len(known.trips.segments(10)) and (known.served.mode != UNLABELLED).any():
         exam = Exam.live(held) if kind.learns_live else Exam.of_segments(held.trips.mixed_segments())
     torch.manual_seed(run.recipe.seed)
@@ -66,7 +70,8 @@ def fit_lessons(
 
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    (network, verdict), trips = fit_network(corpus, run, "training"), corpus.trips
+    (network, verdict) = fit_network(corpus, run, "training")
+    trips = corpus.trips
     legs = trips.mode[trips.legs()[0]].tolist()
     recipe = {name: value for name, value in asdict(run.recipe).items() if name not in ("name", "credit")}
     counts = {mode: legs.count(number) for number, mode in enumerate(MODES)}

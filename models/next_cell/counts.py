@@ -62,16 +62,20 @@ class Counts:
         First come the neighbours, then the likeliest longer moves, among them the last move made again.
         """
         keys = keys_of(motion, self.contexts).ravel()
-        order, begin, end = keys.argsort(), np.empty_like(keys), np.empty_like(keys)  # sorted look-ups are quicker
-        begin[order], end[order] = (
-            self.keys.searchsorted(keys[order]),
-            self.keys.searchsorted(keys[order] | MOVE, "right"),
-        )
-        found, asked = spans(begin, end - begin), np.arange(len(keys)).repeat(end - begin)
-        (row, context), codes, seen = np.divmod(asked, len(self.contexts)), self.keys[found] & MOVE, self.counts[found]
+        order = keys.argsort()
+        begin = np.empty_like(keys)
+        end = np.empty_like(keys)  # sorted look-ups are quicker
+        begin[order] = self.keys.searchsorted(keys[order])
+        end[order] = self.keys.searchsorted(keys[order] | MOVE, "right")
+        found = spans(begin, end - begin)
+        asked = np.arange(len(keys)).repeat(end - begin)
+        (row, context) = np.divmod(asked, len(self.contexts))
+        codes = self.keys[found] & MOVE
+        seen = self.counts[found]
 
         rows = len(motion.cell)
-        row, codes = np.append(row, np.arange(rows)), np.append(codes, _coded(-motion.trail[:, 0]))
+        row = np.append(row, np.arange(rows))
+        codes = np.append(codes, _coded(-motion.trail[:, 0]))
         shares = np.append(seen / np.bincount(asked, seen)[asked], np.full(rows, 0.1))
         place = _PLACES[codes]
         far = place < 0

@@ -52,7 +52,9 @@ class Evaluation:
 
     @classmethod
     def of(cls, visits: Visits, history: Visits | None, trial: Trial) -> Self:
-        bundles, limit, minutes = trial.bundles, trial.limit, trial.minutes
+        bundles = trial.bundles
+        limit = trial.limit
+        minutes = trial.minutes
         scored, history, refitted, note = _hold_out(visits, history, trial)
         drawn = f", drawn from {scored.sum():,}" if scored.sum() > limit else ""
         scored[np.random.default_rng(0).permutation(np.flatnonzero(scored))[limit:]] = False
@@ -64,7 +66,8 @@ class Evaluation:
             note + (f" Each fit had at most {minutes:g} min." if minutes and refitted else ""),
         ]
 
-        rankings, simple = [], baselines(visits, history)
+        rankings = []
+        simple = baselines(visits, history)
         for bundle in bundles:
             if history and refitted:
                 model, _ = learn(history, trial.refit(bundle))
@@ -102,7 +105,8 @@ class Evaluation:
         return {name: self._scores(group) for name, group in self.groups.items()}
 
     def _scores(self, group: Mask) -> list[Scores]:
-        distances, trip = self.distances[:, group], self.visits.trip[self.visits.followed[group]]
+        distances = self.distances[:, group]
+        trip = self.visits.trip[self.visits.followed[group]]
         hits = 1.0 * (distances[..., 0] == 0)
         best_chain = max(hits[len(self.archs) + 1 :], key=np.sum)
         values = np.stack([hits, (distances == 0).any(axis=2), distances[..., 0], hits - best_chain], axis=1)
@@ -149,7 +153,8 @@ class Evaluation:
         return [self._verdict(), *self.tables(), plots]
 
     def _verdict(self) -> Verdict:
-        name, scores = self.rankings[0][0], self.scores["all"][0]
+        name = self.rankings[0][0]
+        scores = self.scores["all"][0]
         sentences = [f"{name} is {comparison(scores['lead'])} the best Markov chain."]
         if (exact := scores["accuracy"]) and (near := scores["top3"]):
             sentences.append(f"Its first choice was right for {exact.value:.0%}, and its top 3 for {near.value:.0%}.")
@@ -168,7 +173,8 @@ def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> tuple[Mas
             "on each vehicle's first 80 % of trips and scored on the rest. The Markov chains count the same 80 %."
         )
     else:
-        scored, history = ~seen, history and history.subset(~recognise(history, marks_of(visits)))
+        scored = ~seen
+        history = history and history.subset(~recognise(history, marks_of(visits)))
         source = f"a history of {len(history):,} trips" if history else "the other trips (--history gives them more)"
         left_out = f", without the {seen.sum():,} trips that they have on record" if seen.any() else ""
         note = f"The bundles are scored as they are{left_out}. The Markov chains count {source}."

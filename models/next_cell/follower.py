@@ -26,7 +26,8 @@ class CellFollower:
     task = "next-cell"
 
     def __init__(self, name: str, model: Model) -> None:
-        self.name, self._model = name, model
+        self.name = name
+        self._model = model
         self._slots: dict[int, tuple[int, bytes]] = {}  # the vehicle, and the few fixes that are still needed
 
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
@@ -37,8 +38,10 @@ class CellFollower:
             return []
         trips, tracks, asked = requests.by_trip(lambda new: (hashed(new.vehicle_id), b""), self._slots, lambda t: t[1])
         vehicles = [vehicle for _, (vehicle, _) in trips]
-        packed, lengths = b"".join(tracks), np.array([len(track) // SIZE for track in tracks])
-        visits, first = Visits.of(fixes_of(*columns(packed)), lengths, np.array(vehicles)), firsts(lengths)
+        packed = b"".join(tracks)
+        lengths = np.array([len(track) // SIZE for track in tracks])
+        visits = Visits.of(fixes_of(*columns(packed)), lengths, np.array(vehicles))
+        first = firsts(lengths)
         needed = visits.still_needed()
         kept = np.frombuffer(packed, f"V{SIZE}")[needed].tobytes()
         ends = (SIZE * needed.cumsum()[first + lengths - 1]).tolist()

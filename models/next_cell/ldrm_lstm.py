@@ -42,7 +42,9 @@ MAX_CELLS = 15_000
 STEP = 3
 VECTOR = 100
 CONTEXT = 2  # the cells that LDRM looks back
-BATCH, LEARNING_RATE, WEIGHT_DECAY = 256, 0.01, 0.1
+BATCH = 256
+LEARNING_RATE = 0.01
+WEIGHT_DECAY = 0.1
 MOST_EPOCHS = 12
 BLIND_EPOCHS = 8  # where no trips are held out
 SAMPLED = 512
@@ -62,7 +64,8 @@ class Vocabulary:
         return cls(visits.cells[first[np.sort(busy[np.argsort(-visited[busy], kind="stable")[:MAX_CELLS]])]])
 
     def rows(self, cells: Ints) -> Tensor:
-        known, asked = joined(self.cells), joined(cells)
+        known = joined(self.cells)
+        asked = joined(cells)
         place = known.searchsorted(asked)
         return torch.from_numpy(np.where(known.take(place, mode="clip") == asked, place + 1, UNKNOWN))
 
@@ -74,7 +77,8 @@ class CellLstm(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, width: int) -> None:
         super().__init__()
-        self.vocabulary, self.size = vocabulary, 1 + len(vocabulary.cells)
+        self.vocabulary = vocabulary
+        self.size = 1 + len(vocabulary.cells)
         self.recurrent = nn.Linear(width, 4 * width)
 
     def gates(self, rows: Tensor) -> Tensor:
@@ -144,7 +148,8 @@ class CellLstm(nn.Module):
     @torch.no_grad()
     def weigh(self, visits: Visits, at: Ints) -> Tensor:
         """[n, size] logits."""
-        begin, each = visits.trail(at)[:, -1], np.arange(len(at))
+        begin = visits.trail(at)[:, -1]
+        each = np.arange(len(at))
         rows = self.vocabulary.rows(visits.cells[np.minimum(begin[:, None] + np.arange(TRAIL), at[:, None])])
         logits = functional.linear(*self.answers(self(rows)[each, at - begin]))
         logits[:, UNKNOWN] = logits[each, rows[:, -1]] = -torch.inf
@@ -156,7 +161,8 @@ class OneHotLstm(CellLstm):
 
     def __init__(self, vocabulary: Vocabulary, width: int) -> None:
         super().__init__(vocabulary, width)
-        self.input, self.output = _table(self.size, 4 * width), _table(self.size, width)
+        self.input = _table(self.size, 4 * width)
+        self.output = _table(self.size, width)
 
     def gates(self, rows: Tensor) -> Tensor:
         return functional.embedding(rows, self.input.weight)  # a matrix times a one-hot vector
@@ -171,7 +177,8 @@ class LdrmLstm(CellLstm):
 
     def __init__(self, vocabulary: Vocabulary, width: int) -> None:
         super().__init__(vocabulary, width)
-        self.input, self.output = nn.Linear(VECTOR, 4 * width), nn.Linear(width, VECTOR)
+        self.input = nn.Linear(VECTOR, 4 * width)
+        self.output = nn.Linear(width, VECTOR)
         self.register_buffer("vectors", torch.zeros(self.size, VECTOR))
 
     def gates(self, rows: Tensor) -> Tensor:
@@ -190,7 +197,8 @@ class LdrmLstm(CellLstm):
 def _ldrm(vocabulary: Vocabulary, visits: Visits, held: Visits | None, plan: Plan) -> Tensor:
     """The matrix V, with each row scaled to a mean square of 1."""
     size = 1 + len(vocabulary.cells)
-    v, u = _table(size, VECTOR), _table(size, VECTOR)
+    v = _table(size, VECTOR)
+    u = _table(size, VECTOR)
     frequency = torch.bincount(vocabulary.rows(visits.cells), minlength=size).float()
     frequency[UNKNOWN] = 1
 
@@ -203,7 +211,8 @@ def _ldrm(vocabulary: Vocabulary, visits: Visits, held: Visits | None, plan: Pla
         return [rows[trail], functional.normalize(weights, 1), rows[at + 1]]
 
     def log_loss(before: Tensor, weights: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
-        mean, near = (v(before) * weights[..., None]).sum(1), torch.column_stack([before[:, :1], labels])
+        mean = (v(before) * weights[..., None]).sum(1)
+        near = torch.column_stack([before[:, :1], labels])
         return _cross_entropy(mean, u.weight, labels, near, rng) / len(labels)
 
     examples, tests = examples_of(visits), examples_of(held) if held else []

@@ -31,7 +31,8 @@ class Motion:
     @classmethod
     def of(cls, visits: Visits, at: Ints) -> Self:
         earlier = np.column_stack([visits.trail(at)[:, 1:], visits.first[at]])
-        cell, entry = visits.cells[at], visits.approach[at, 0]
+        cell = visits.cells[at]
+        entry = visits.approach[at, 0]
         legs = entry[:, None] - np.concatenate([visits.approach[at, 1:], visits.approach[earlier, 0]], axis=1)
         degrees = entry[:, 1:] / UNITS
         scale = METRES_PER_DEGREE * np.cos(np.radians(degrees[:, :1]) * (0, 1))
@@ -50,7 +51,8 @@ class Motion:
         north, east = self.legs_m[:, 1].T
         turns = np.arctan2(east, north) / (2 * np.pi)
         speed = np.hypot(*self.legs_m[:, 2].T) / (self.legs_s[:, 2] + 0.1)
-        trail, solar_hour = joined(self.trail), (self.ts_ms + self.cell[:, 1] * 24 * HOUR_MS // SIDE) // HOUR_MS
+        trail = joined(self.trail)
+        solar_hour = (self.ts_ms + self.cell[:, 1] * 24 * HOUR_MS // SIDE) // HOUR_MS
         return {
             "cell": joined(self.cell),
             **{f"back{k}": trail[:, k - 1] for k in range(1, TRAIL)},

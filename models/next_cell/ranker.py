@@ -59,7 +59,8 @@ BLIND_EPOCHS = 10  # where no trips are held out
 BATCH = 512
 MAX_MOVES = 2_000_000  # of more, the latest are counted. This bounds the bundle.
 MAX_EXAMPLES = 600_000  # of those moves, to fit the network on
-STRANGERS, STRANGE_PLACES = 0.08, 0.02  # the shares of examples fitted without their vehicle's counts, and without any
+STRANGERS = 0.08
+STRANGE_PLACES = 0.02  # the shares of examples fitted without their vehicle's counts, and without any
 
 
 class Network(nn.Module):
@@ -82,7 +83,8 @@ class Network(nn.Module):
             whole = self.whole(torch.cat([(1 + totals[:, 0]).log() / 3, entry], 1))
             hints = self.hints(whole).unflatten(1, (CHOICES, -1))
             each = self.each(torch.cat([(1 + counts).log() / 2, counts / (totals + 0.5), choices, hints], 2))
-            scores, elsewhere = self.score(each + self.told(whole)[:, None])[..., 0], self.elsewhere(whole)
+            scores = self.score(each + self.told(whole)[:, None])[..., 0]
+            elsewhere = self.elsewhere(whole)
         return torch.cat([scores.masked_fill(choices[..., 0] == 0, -1e4), elsewhere], 1).float()
 
 
@@ -95,7 +97,8 @@ class Ranker:
     def learn(cls, visits: Visits, held: Visits | None, run: Run[Recipe]) -> tuple[Self, Course]:
         visits = _latest(visits)
         at = np.sort(np.random.default_rng(run.recipe.seed).permutation(visits.followed)[:MAX_EXAMPLES])
-        examples, counts = _examples(visits, at, Counts.held_out(visits, at, CONTEXTS)), Counts.learn(visits, CONTEXTS)
+        examples = _examples(visits, at, Counts.held_out(visits, at, CONTEXTS))
+        counts = Counts.learn(visits, CONTEXTS)
         tests = _examples(held, held.followed, [(counts, np.arange(len(held.followed)))]) if held else []
         own = np.array(["vehicle" in context for context in CONTEXTS])
         torch.manual_seed(run.recipe.seed)
@@ -158,17 +161,21 @@ def _inputs(counts: Counts, motion: Motion) -> tuple[Ints, list[NDArray[np.float
     moves, seen = counts.look_up(motion, CHOICES)
     length_m = np.linalg.norm(motion.legs_m, axis=2)
     headings = motion.legs_m / (length_m[..., None] + 1)
-    speeds, rows = length_m / (motion.legs_s + 0.1), len(moves)
+    speeds = length_m / (motion.legs_s + 0.1)
+    rows = len(moves)
     entry = [
         headings.reshape(rows, -1),
         *(np.log1p(x) / 2 - 1 for x in (length_m / 10, motion.legs_s / 5, speeds)),
         4 * motion.spot - 2,
         np.log(np.minimum(motion.spot, 1 - motion.spot) + 0.003) / 2 + 1,
     ]
-    spot, cell_m = motion.spot[:, None], motion.cell_m[:, None]
-    middle_m, edge_m = (moves + 0.5 - spot) * cell_m, (spot.clip(moves, moves + 1) - spot) * cell_m
+    spot = motion.spot[:, None]
+    cell_m = motion.cell_m[:, None]
+    middle_m = (moves + 0.5 - spot) * cell_m
+    edge_m = (spot.clip(moves, moves + 1) - spot) * cell_m
     away_m = np.linalg.norm(middle_m, axis=2, keepdims=True) + 1
-    code, trail = joined(moves), joined(motion.trail)
+    code = joined(moves)
+    trail = joined(motion.trail)
     choices = [
         code[..., None] != 0,
         np.log1p(np.abs(moves)),

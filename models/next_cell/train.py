@@ -19,7 +19,9 @@ from boundfor.models.training import Run
 from boundfor.models.training_verdict import TrainingVerdict
 
 MIN_MOVES = 200
-HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 100, 8000  # of the moves
+HELD_SHARE = 0.1
+FEWEST_HELD = 100
+MOST_HELD = 8000  # of the moves
 
 
 def learn(visits: Visits, run: Run[Recipe]) -> tuple[Model, TrainingVerdict | None]:
@@ -29,7 +31,8 @@ def learn(visits: Visits, run: Run[Recipe]) -> tuple[Model, TrainingVerdict | No
             f"fitting needs {MIN_MOVES} moves from cell to cell or more, and has {moves}: give more trips"
         )
     spared = held_out(visits, run.recipe.seed)
-    fitted, held = visits.subset(~spared), visits.subset(spared)
+    fitted = visits.subset(~spared)
+    held = visits.subset(spared)
     model, course = architecture(run.recipe.arch).learn(fitted, held or None, run)
     if not held:
         return model, None
@@ -42,7 +45,8 @@ def held_out(visits: Visits, seed: int) -> Mask:
     before, total = visits.seniority()
     vehicle = np.unique(visits.vehicles, return_inverse=True)[1]
     lateness = (before + np.random.default_rng(seed).random(len(visits))[vehicle]) / total
-    moves, most = visits.lengths - 1, min(HELD_SHARE * len(visits.followed), MOST_HELD)
+    moves = visits.lengths - 1
+    most = min(HELD_SHARE * len(visits.followed), MOST_HELD)
     latest = np.argsort(-lateness, kind="stable")
     latest = latest[moves[latest] <= most / 4]  # so that no one trip decides
     latest = latest[moves[latest].cumsum() <= most]
@@ -62,7 +66,8 @@ def _verdict(model: Model, course: Course, fitted: Visits, held: Visits) -> Trai
 
 
 def fit_model(visits: Visits, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    recipe, (model, verdict) = run.recipe, learn(visits, run)
+    recipe = run.recipe
+    (model, verdict) = learn(visits, run)
     facts = {
         "arch": recipe.arch,
         "recipe": {"epochs": recipe.epochs, "minutes": recipe.minutes, "seed": recipe.seed},
@@ -81,5 +86,6 @@ def marks_of(visits: Visits) -> NDArray[np.int32]:
 
 def recognise(visits: Visits, marks: NDArray[np.int32]) -> Mask:
     """The trips with two of these marks in a row."""
-    found, at = np.isin(marks_of(visits), marks), visits.followed
+    found = np.isin(marks_of(visits), marks)
+    at = visits.followed
     return np.bincount(visits.trip[at[found[at] & found[at + 1]]], minlength=len(visits)) > 0

@@ -41,10 +41,12 @@ class Visits:
     @classmethod
     def of(cls, fixes: Ints, lengths: Ints, vehicles: Ints) -> Self:
         """From [n, 3] fixes, trip after trip."""
-        cells, first = np.stack(cell_of(fixes[:, 1], fixes[:, 2]), axis=1), firsts(lengths)
+        cells = np.stack(cell_of(fixes[:, 1], fixes[:, 2]), axis=1)
+        first = firsts(lengths)
         enters = np.append(True, (cells[1:] != cells[:-1]).any(axis=1))
         enters[first] = True
-        entry, counts = np.flatnonzero(enters), np.add.reduceat(enters, first, dtype=np.int64)
+        entry = np.flatnonzero(enters)
+        counts = np.add.reduceat(enters, first, dtype=np.int64)
         back = np.maximum(entry[:, None] - np.arange(APPROACH_FIXES + 1), first.repeat(counts)[:, None])
         age_ms = fixes[entry, :1] - fixes[back[:, :-1], 0]
         chosen = np.take_along_axis(back, (age_ms[:, None] < np.array(APPROACH_MS)[:, None]).sum(axis=2), axis=1)
@@ -53,7 +55,8 @@ class Visits:
     @classmethod
     def gather(cls, trips: Iterable[Trip]) -> Self | None:
         """The trips that leave their first cell, each once, if there are any."""
-        distinct, parts = _distinct(trips), []
+        distinct = _distinct(trips)
+        parts = []
         while some := list(islice(distinct, 64)):
             vehicles, tracks = zip(*some, strict=True)
             visits = cls.of(np.concatenate(tracks), np.array([len(track) for track in tracks]), np.array(vehicles))
@@ -111,7 +114,8 @@ class Visits:
 
     def still_needed(self) -> Mask:
         """The fixes that a follower must keep to rebuild each trip's last visit, its trail and later visits."""
-        entry, last = firsts(self.points), self.lengths.cumsum() - 1
+        entry = firsts(self.points)
+        last = self.lengths.cumsum() - 1
         needed = np.zeros(self.points.sum(), np.bool_)
         begin = entry[self.first[last]]
         needed[begin] = needed[entry[np.maximum(last[:, None] - np.arange(TRAIL + 1), self.first[last, None])]] = True

@@ -32,27 +32,39 @@ CALIBRATION = (0.9, 1.0, -0.2)
 @inner
 def _nearest(discs: Discs, lat: float, lon: float, stack: Any, gaps: Any) -> int:
     """The site whose edge is nearest."""
-    boxes, balls, first_leaf = discs.boxes, discs.balls, len(discs.leaves) - 1
-    phi, turn = math.radians(lat), math.radians(lon)
+    boxes = discs.boxes
+    balls = discs.balls
+    first_leaf = len(discs.leaves) - 1
+    phi = math.radians(lat)
+    turn = math.radians(lon)
     ring = EARTH_RADIUS_M * math.cos(phi)
-    x, y, z = F(ring * math.cos(turn)), F(ring * math.sin(turn)), F(EARTH_RADIUS_M * math.sin(phi))
-    best, best_m, depth, stack[0], gaps[0] = 0, F(1e8), 1, 1, 0
+    x = F(ring * math.cos(turn))
+    y = F(ring * math.sin(turn))
+    z = F(EARTH_RADIUS_M * math.sin(phi))
+    best = 0
+    best_m = F(1e8)
+    depth = 1
+    stack[0] = 1
+    gaps[0] = 0
     while depth:
         depth -= 1
         node = stack[depth]
         if gaps[depth] > max(best_m, F(0)) ** 2:
             continue
         while node < first_leaf:
-            left, right = _gap(boxes, 2 * node, x, y, z), _gap(boxes, 2 * node + 1, x, y, z)
+            left = _gap(boxes, 2 * node, x, y, z)
+            right = _gap(boxes, 2 * node + 1, x, y, z)
             node = 2 * node + (right < left)
-            stack[depth], gaps[depth] = node ^ 1, max(left, right)
+            stack[depth] = node ^ 1
+            gaps[depth] = max(left, right)
             depth += 1
         for at in range(discs.leaves[node - first_leaf], discs.leaves[node - first_leaf + 1]):
             edge_m = np.sqrt((balls[at, 0] - x) ** 2 + (balls[at, 1] - y) ** 2 + (balls[at, 2] - z) ** 2) - balls[at, 3]
             if edge_m < 0:  # of those that hold the point, the smallest comes first
                 edge_m = F(-1) / balls[at, 3] + edge_m * F(1e-7)
             if edge_m < best_m:
-                best, best_m = at, edge_m
+                best = at
+                best_m = edge_m
     return int(discs.owners[best])
 
 
@@ -68,7 +80,8 @@ def _gap(boxes: Any, node: int, x: F, y: F, z: F) -> F:
 @inner
 def _share(squared: F, width: F, radius: F) -> F:
     """Of a part (Student's t, four degrees of freedom) within a disc at a `squared` distance. This is exact."""
-    a, r = width * width, radius * radius
+    a = width * width
+    r = radius * radius
     n = a + squared - r
     inverse = F(1) / np.sqrt(n * n + F(4) * a * r)
     return F(max(F(0.5) - F(0.5) * n * inverse + a * r * (F(2) * a - n) * inverse * inverse * inverse, F(0)))
@@ -81,13 +94,23 @@ def weigh(chances: Any, discs: Discs, frames: Any, mixtures: Any, known: int, ca
     `frames` are [rows, 4]: lat and lon of each mixture's origin, and its units in metres and in seconds.
     `mixtures` are [rows, 5, parts]: weight, x, y, width and time, as in `Mixture`.
     """
-    parts, stack, gaps = mixtures.shape[2], np.empty(64, np.int64), np.empty(64, F)
-    sites, left, masses = np.empty(2 * _SEEDS, np.int64), np.empty(parts, F), np.empty(parts, F)
+    parts = mixtures.shape[2]
+    stack = np.empty(64, np.int64)
+    gaps = np.empty(64, F)
+    sites = np.empty(2 * _SEEDS, np.int64)
+    left = np.empty(parts, F)
+    masses = np.empty(parts, F)
     found = np.empty((2, 2 * _SEEDS))  # each site's mass, and its time
     for row in range(len(chances)):
-        weight, xs, ys, width = mixtures[row, 0], mixtures[row, 1], mixtures[row, 2], mixtures[row, 3]
-        lat, lon, north = frames[row, 0], frames[row, 1], METRES_PER_DEGREE / frames[row, 2]
-        east, count = north * max(math.cos(math.radians(lat)), 1e-3), 0
+        weight = mixtures[row, 0]
+        xs = mixtures[row, 1]
+        ys = mixtures[row, 2]
+        width = mixtures[row, 3]
+        lat = frames[row, 0]
+        lon = frames[row, 1]
+        north = METRES_PER_DEGREE / frames[row, 2]
+        east = north * max(math.cos(math.radians(lat)), 1e-3)
+        count = 0
         for part in range(parts):
             left[part] = weight[part]
         for seed in range(2 * _SEEDS):
@@ -95,10 +118,14 @@ def weigh(chances: Any, discs: Discs, frames: Any, mixtures: Any, known: int, ca
             best = first
             for part in range(first, stop):
                 best = part if left[part] > left[best] else best
-            x, y, reach, mass = xs[best], ys[best], F(0.25) * width[best] ** 2 + F(60 / frames[row, 2]) ** 2, F(0)
+            x = xs[best]
+            y = ys[best]
+            reach = F(0.25) * width[best] ** 2 + F(60 / frames[row, 2]) ** 2
+            mass = F(0)
             for part in range(first, stop):
                 taken = left[part] * F((xs[part] - x) ** 2 + (ys[part] - y) ** 2 <= reach)
-                left[part], mass = left[part] - taken, mass + taken
+                left[part] = left[part] - taken
+                mass = mass + taken
             if mass >= _LEAST_SEED:
                 sites[count] = _nearest(discs, lat + y / north, lon + x / east, stack, gaps)
                 count += _is_new(sites, count)
@@ -108,20 +135,28 @@ def weigh(chances: Any, discs: Discs, frames: Any, mixtures: Any, known: int, ca
             masses[:] = 0
             for disc in range(discs.firsts[site], discs.firsts[site + 1]):
                 turn = discs.flat[disc, 1] - lon
-                x, y = F((turn - 360 * math.floor(turn / 360 + 0.5)) * east), F((discs.flat[disc, 0] - lat) * north)
+                x = F((turn - 360 * math.floor(turn / 360 + 0.5)) * east)
+                y = F((discs.flat[disc, 0] - lat) * north)
                 radius = F(discs.flat[disc, 2] / frames[row, 2])
                 for part in range(parts):
                     masses[part] += weight[part] * _share(
                         (xs[part] - x) ** 2 + (ys[part] - y) ** 2, width[part], radius
                     )
-            lift, mass, time, plain = F(max(discs.rooms[site], 1.0) ** calibration[0]), F(0), F(0), F(0)
+            lift = F(max(discs.rooms[site], 1.0) ** calibration[0])
+            mass = F(0)
+            time = F(0)
+            plain = F(0)
             for part in range(parts):
                 lifted = masses[part] * (lift if part >= known else F(1))
-                plain, mass, time = plain + masses[part], mass + lifted, time + lifted * mixtures[row, 4, part]
+                plain = plain + masses[part]
+                mass = mass + lifted
+                time = time + lifted * mixtures[row, 4, part]
             gain = (mass - plain) / (1 + (mass - plain) / _MOST_GAIN)
-            found[0, at], found[1, at] = plain + gain, time / max(mass, F(1e-20))
+            found[0, at] = plain + gain
+            found[1, at] = time / max(mass, F(1e-20))
             gained += gain
-        total, out = 1 + float(gained), chances[row]
+        total = 1 + float(gained)
+        out = chances[row]
         for rank in range(TOP):
             best = 0
             for at in range(count):
@@ -129,9 +164,12 @@ def weigh(chances: Any, discs: Discs, frames: Any, mixtures: Any, known: int, ca
             chance = min(found[0, best] / total, 0.9999) if count else 0.0
             if chance >= LEAST / 4:
                 chance = 1 / (1 + ((1 - chance) / chance) ** calibration[1] * math.exp(-calibration[2]))
-            out.site[rank], out.probability[rank], out.eta_s[rank] = -1, 0, 0
+            out.site[rank] = -1
+            out.probability[rank] = 0
+            out.eta_s[rank] = 0
             if chance >= LEAST:
-                out.site[rank], out.probability[rank] = sites[best], chance
+                out.site[rank] = sites[best]
+                out.probability[rank] = chance
                 out.eta_s[rank] = max(math.exp(found[1, best]) - SOON, 0) * frames[row, 3]
                 found[0, best] = 0
 
@@ -150,18 +188,25 @@ def mixture_of(frames: Any, places: Any, probabilities: Any, destination: Any, r
     rows, known = probabilities.shape
     parts = np.empty((rows, 5, known + 1), F)
     for row in range(rows):
-        lat, lon, unit_m = frames[row, 0], frames[row, 1], frames[row, 2]
+        lat = frames[row, 0]
+        lon = frames[row, 1]
+        unit_m = frames[row, 2]
         north = METRES_PER_DEGREE / unit_m
-        east, rest = north * math.cos(math.radians(lat)), 1.0
+        east = north * math.cos(math.radians(lat))
+        rest = 1.0
         for part in range(known, -1, -1):
             place = destination[row] if part == known else places[row, part]
             turn = place[1] - lon
-            x, y = (turn - 360 * math.floor(turn / 360 + 0.5)) * east, (place[0] - lat) * north
-            parts[row, 1, part], parts[row, 2, part] = x, y
+            x = (turn - 360 * math.floor(turn / 360 + 0.5)) * east
+            y = (place[0] - lat) * north
+            parts[row, 1, part] = x
+            parts[row, 2, part] = y
             further = (math.hypot(x, y) + 0.3) / (math.hypot(parts[row, 1, known], parts[row, 2, known]) + 0.3)
             parts[row, 4, part] = math.log(min(further, 4.0) + SOON)
             if part < known:
-                parts[row, 0, part], parts[row, 3, part] = probabilities[row, part], _CANDIDATE_M / unit_m
+                parts[row, 0, part] = probabilities[row, part]
+                parts[row, 3, part] = _CANDIDATE_M / unit_m
                 rest -= probabilities[row, part]
-        parts[row, 0, known], parts[row, 3, known] = max(rest, 0), (radius_90_m[row] / 1.47 + 1) / unit_m
+        parts[row, 0, known] = max(rest, 0)
+        parts[row, 3, known] = (radius_90_m[row] / 1.47 + 1) / unit_m
     return parts

@@ -31,7 +31,8 @@ def discs_of(sites: Sites) -> Discs:
     tiled = {n: tiles for n, outline in sites.outlines.items() if len(tiles := _tiles(outline))}
     counts = np.ones(len(sites), np.int64)
     counts[list(tiled)] = [len(tiles) for tiles in tiled.values()]
-    flat, firsts = circles.repeat(counts, axis=0), np.append(0, counts.cumsum())
+    flat = circles.repeat(counts, axis=0)
+    firsts = np.append(0, counts.cumsum())
     for number, tiles in tiled.items():
         flat[firsts[number] : firsts[number + 1]] = tiles
     points = points_of(flat[:, 0], flat[:, 1])
@@ -43,7 +44,8 @@ def discs_of(sites: Sites) -> Discs:
 
 def points_of(lat: Floats, lon: Floats) -> Floats:
     """[n, 3] metres from the middle of the Earth."""
-    lat, lon = np.radians(lat), np.radians(lon)
+    lat = np.radians(lat)
+    lon = np.radians(lon)
     ring = EARTH_RADIUS_M * np.cos(lat)
     return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS_M * np.sin(lat)])
 
@@ -68,9 +70,11 @@ def _tiles(outline: Any) -> Floats:
 
 def _sorted(points: Floats) -> tuple[Ints, Ints]:
     """Halves the points along their widest axis, again and again. Returns their order, and where each leaf starts."""
-    order, starts = np.arange(len(points)), np.array([0, len(points)])
+    order = np.arange(len(points))
+    starts = np.array([0, len(points)])
     while np.diff(starts).max() > _LEAF:
-        ordered, node = points[order], np.arange(len(starts) - 1).repeat(np.diff(starts))
+        ordered = points[order]
+        node = np.arange(len(starts) - 1).repeat(np.diff(starts))
         axes = (np.maximum.reduceat(ordered, starts[:-1]) - np.minimum.reduceat(ordered, starts[:-1])).argmax(1)
         order = order[np.lexsort((ordered[np.arange(len(order)), axes[node]], node))]
         starts = np.sort(np.append(starts, (starts[:-1] + starts[1:]) // 2))
@@ -82,14 +86,16 @@ def _boxes(balls: NDArray[np.float32], leaves: Ints) -> NDArray[np.float32]:
     high = np.maximum.reduceat(balls[:, :3] + balls[:, 3:], leaves[:-1])
     levels = [np.hstack([low, high])]
     while len(low) > 1:
-        low, high = np.minimum(low[::2], low[1::2]), np.maximum(high[::2], high[1::2])
+        low = np.minimum(low[::2], low[1::2])
+        high = np.maximum(high[::2], high[1::2])
         levels.append(np.hstack([low, high]))
     return np.concatenate([levels[-1], *reversed(levels)])
 
 
 def _rooms(sites: Sites) -> Floats:
     """Averaged over four grids, so that no site is alone merely for lying beyond a cell's edge."""
-    north, east = sites.lat / _DISTRICT, sites.lon * np.cos(np.radians(sites.lat.round())) / _DISTRICT
+    north = sites.lat / _DISTRICT
+    east = sites.lon * np.cos(np.radians(sites.lat.round())) / _DISTRICT
     count = np.zeros(len(sites))
     for shift in np.arange(4) / 4:
         _, cell, counts = np.unique(np.floor(north + shift) * 1e4 + np.floor(east + shift), False, True, True)

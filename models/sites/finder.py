@@ -17,7 +17,9 @@ class SiteFinder:
     """Holds nothing of any trip."""
 
     def __init__(self, sites: Sites) -> None:
-        self.sites, self._discs, self.calibration = sites, discs_of(sites), CALIBRATION
+        self.sites = sites
+        self._discs = discs_of(sites)
+        self.calibration = CALIBRATION
         # Has numba compile its loops, or load them, now and not on the first ping.
         self.of_memory(np.zeros(0, ANSWER))
         mixture_of(np.zeros((0, 4)), np.zeros((0, 1, 2)), np.zeros((0, 1)), np.zeros((0, 2)), np.zeros(0))
@@ -33,7 +35,8 @@ class SiteFinder:
         return self._weigh(frames, parts, said.candidates.shape[1])
 
     def _weigh(self, frames: Floats, mixtures: NDArray[np.float32], known: int) -> Chances:
-        chances, frames = np.empty(len(frames), CHANCES), np.ascontiguousarray(frames)
+        chances = np.empty(len(frames), CHANCES)
+        frames = np.ascontiguousarray(frames)
         weigh(
             chances,
             self._discs,

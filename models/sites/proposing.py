@@ -27,8 +27,11 @@ def propose(trips: Iterable[Trip], radius_m: float, least_trips: int) -> list[Pr
     if not (ends := [(trip.vehicle_id, trip.lat[-1], trip.lon[-1]) for trip in trips if trip.arrived]):
         return []
     vehicles, lat, lon = zip(*ends, strict=True)
-    points, free, found = points_of(np.array(lat), np.array(lon)), np.ones(len(ends), np.bool_), []
-    cells, middles = defaultdict[tuple[int, ...], list[int]](list), defaultdict[tuple[int, ...], list[Floats]](list)
+    points = points_of(np.array(lat), np.array(lon))
+    free = np.ones(len(ends), np.bool_)
+    found = []
+    cells = defaultdict[tuple[int, ...], list[int]](list)
+    middles = defaultdict[tuple[int, ...], list[Floats]](list)
     for number, cell in enumerate((points // radius_m).astype(np.int64).tolist()):
         cells[tuple(cell)].append(number)
 
@@ -47,7 +50,8 @@ def propose(trips: Iterable[Trip], radius_m: float, least_trips: int) -> list[Pr
         if len(inside) >= least_trips:
             others = (other for cell in around(middle) for other in middles.get(cell, ()))
             if all(np.linalg.norm(other - middle) > radius_m for other in others):
-                free[inside], (x, y, z) = False, middle
+                free[inside] = False
+                (x, y, z) = middle
                 middles[around(middle)[len(_AROUND) // 2]].append(middle)
                 place = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).round(6).tolist()
                 found.append(Proposal(place[0], place[1], len(inside), len({vehicles[number] for number in inside})))

@@ -26,7 +26,9 @@ def read_gpx(source: Source, reading: Reading) -> Iterator[Block]:
 
 def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]]]:
     """Each track's name and points. Elements are dropped as they end, so that the tree never grows."""
-    name, points, parts = "", list[Point](), list[Block]()
+    name = ""
+    points = list[Point]()
+    parts = list[Block]()
     parents: list[Element] = []
     with source.open() as stream:
         for event, element in iterparse(stream, ("start", "end")):
@@ -49,7 +51,8 @@ def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]
                 points = []
             if element.tag == "trk":
                 yield name, parts
-                name, parts = "", []
+                name = ""
+                parts = []
             if parents and parent != "trkpt":
                 parents[-1].remove(element)
 
@@ -57,7 +60,8 @@ def _tracks(source: Source, reading: Reading) -> Iterator[tuple[str, list[Block]
 def _block(source: Source, points: list[Point], reading: Reading) -> Block:
     times, lats, lons = map(Column, zip(*points, strict=True))
     ts_ms, _ = Clock(reading, times.texts, utc=True).read(times, lambda _: str(source))  # GPX is in UTC
-    lat, lon = lats.numbers(), lons.numbers()
+    lat = lats.numbers()
+    lon = lons.numbers()
     usable = reading.kept("bad_position", np.isfinite(lat) & np.isfinite(lon), reading.kept("bad_ts", ts_ms != NO_TIME))
     return Block.of_track(("", None, None, None, None, None), ts_ms, lat, lon, ends=False)[usable]
 
@@ -65,7 +69,8 @@ def _block(source: Source, points: list[Point], reading: Reading) -> Block:
 def _unshared(name: str, track: Block, reading: Reading) -> str:
     """Tracks of one name at one time are different vehicles: many apps call every track "Morning Ride"."""
     first, last = (int(ts_ms) for ts_ms in np.percentile(track.ts_ms, (1, 99), method="nearest"))
-    vehicle, number = name, 1
+    vehicle = name
+    number = 1
     while any(first < end and start < last for start, end in reading.spans.get(vehicle, ())):
         number += 1
         vehicle = f"{name}~{number}"

@@ -71,7 +71,8 @@ def ping_layout(fields: Mapping[str, str]) -> Layout:
 
 
 def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
-    roles, facts = table.roles, fact_columns(table)
+    roles = table.roles
+    facts = fact_columns(table)
     table.require(["ts", *place_columns(table), *reading.wire.fields], reading.wire.fields)
     table.require(roles.keys() & {"vehicle_id", "trip_id"}, reading.wire.fields)
     if trip_when := reading.wire.trip_when:
@@ -111,7 +112,8 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
 
 def _stated(table: Table, chunk: Chunk, sent: Times | None) -> NDArray[np.float64]:
     """Each row's accuracy and device time. A ping is used even if they cannot be read."""
-    stated, roles = np.full((len(chunk.lines), 2), np.nan), table.roles
+    stated = np.full((len(chunk.lines), 2), np.nan)
+    roles = table.roles
     if "accuracy" in roles and roles["accuracy"] != roles.get("engaged"):  # some trackers call the ignition ACC
         metres = chunk.columns[roles["accuracy"]].numbers()
         stated[:, 0] = np.where((metres > 0) & np.isfinite(metres), metres, np.nan)
@@ -135,7 +137,8 @@ def _only_vehicle(table: Table, reading: Reading) -> str | None:
     device = next((row[1] for row in table.title if row[:1] == ["Device:"] and row[1:]), None)  # Traccar's report
     if reading.vehicle or device:
         return reading.vehicle or device
-    keys, first = list(map(column_key, table.header)), next(table.chunks(Counter()), None)
+    keys = list(map(column_key, table.header))
+    first = next(table.chunks(Counter()), None)
     if first and "id" in keys and len(first.columns[keys.index("id")].coded[0]) <= len(first.lines) / 2:
         table.roles["vehicle_id"] = keys.index("id")  # it does not number the rows
         return None
@@ -151,7 +154,8 @@ def _only_vehicle(table: Table, reading: Reading) -> str | None:
 
 def _owner(only_vehicle: str | None, names: tuple[str, ...], clock: Clock, *cells: str) -> Owner | None:
     """From the cells of OWNER_ROLES, and then those of the facts that have these names."""
-    (vehicle, trip, run, engaged, *told), facts = cells[: len(OWNER_ROLES)], cells[len(OWNER_ROLES) :]
+    (vehicle, trip, run, engaged, *told) = cells[: len(OWNER_ROLES)]
+    facts = cells[len(OWNER_ROLES) :]
     if not (vehicle_id := only_vehicle or text(vehicle)) or max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
         return None
     meta = {name: fact for name, cell in zip(names, facts, strict=True) if (fact := text(cell))}

@@ -20,7 +20,8 @@ META = ("call_type", "origin_call", "origin_stand")
 
 
 def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
-    roles, reading.polylines = table.roles, True
+    roles = table.roles
+    reading.polylines = True
     roles |= ping_layout({}).find(table.header) | roles  # --field may be meant for the fleet's messages
     table.require(("trip_id", "vehicle_id", "ts"), {})
     facts = {name: index for name in META if (index := column_named(table.header, name)) is not None}
@@ -33,7 +34,9 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
         for row in np.flatnonzero(timed).tolist():
             if reading.full:
                 return
-            taxi, given_id, points = _whole(taxis[row]), _whole(trips[row]), _points(polylines[row])
+            taxi = _whole(taxis[row])
+            given_id = _whole(trips[row])
+            points = _points(polylines[row])
             if taxi is None or given_id is None or max(len(taxi), len(given_id)) > MAX_ID_LENGTH:
                 reading.skip("bad_trip_or_taxi_id")
             elif points is None:
@@ -46,7 +49,8 @@ def read_porto(table: Table, reading: Reading) -> Iterator[Block]:
                 if not np.isfinite(points).all():
                     placed = np.isfinite(points).all(axis=1)
                     reading.skip("bad_position", int((~placed).sum()))
-                    ts_ms, points = ts_ms[placed], points[placed]
+                    ts_ms = ts_ms[placed]
+                    points = points[placed]
                 owner = (taxi, trip_id, meta or None, None, None, None)
                 yield Block.of_track(owner, ts_ms, points[:, 1], points[:, 0], ends=True)
 

@@ -69,7 +69,8 @@ class ArrowColumn(Column):
                 if not re.match(_ISO, self._first) or not pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
                     return None
                 cells = cells.cast(pa.timestamp("ns", "UTC" if re.search("[Z+-]", self._first[19:]) else None))
-            ticks, per_second = _numpy(cells.cast(pa.int64()), np.int64, NO_TIME), _PER_SECOND[cells.type.unit]
+            ticks = _numpy(cells.cast(pa.int64()), np.int64, NO_TIME)
+            per_second = _PER_SECOND[cells.type.unit]
             ts_ms = ticks * 1000 if per_second == 1 else ticks // (per_second // 1000)
             return np.where((ticks != NO_TIME) & (abs(ticks // per_second) < 6e10), ts_ms, NO_TIME), bool(cells.type.tz)
         return None
@@ -100,7 +101,8 @@ def _spelled(cell: bytes) -> str:
 
 def csv_columns(text: str, width: int, separator: str, quoted: bool) -> list[Column]:
     """Empty unless every row has `width` cells."""
-    types, content = {str(index): pa.string() for index in range(width)}, text.encode(errors="replace")
+    types = {str(index): pa.string() for index in range(width)}
+    content = text.encode(errors="replace")
     with suppress(pa.ArrowInvalid):
         table = pa.csv.read_csv(
             pa.BufferReader(content),

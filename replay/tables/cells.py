@@ -90,7 +90,8 @@ class Column:
 def map_rows(read: Callable[..., object], columns: Sequence[Column]) -> NDArray[np.object_]:
     """What `read` makes of each row's cells in these columns. It is called once for each distinct row."""
     coded = [column.coded for column in columns]
-    firsts, kinds = np.zeros(1, np.intp), np.zeros(len(columns[0]), np.intp)
+    firsts = np.zeros(1, np.intp)
+    kinds = np.zeros(len(columns[0]), np.intp)
     for cells, codes in coded:
         if len(cells) > 1:
             _, firsts, kinds = np.unique(kinds * len(cells) + codes, return_index=True, return_inverse=True)

@@ -54,9 +54,11 @@ class Clock:
         `where` names a cell that needs an option, or that was damaged when the file was saved.
         """
         if moments := column.moments():
-            ts_ms, local = moments[0], (moments[0] != NO_TIME) & (not moments[1])
+            ts_ms = moments[0]
+            local = (moments[0] != NO_TIME) & (not moments[1])
         else:
-            ts_ms, local = _unix_ms(column), np.zeros(len(column), bool)
+            ts_ms = _unix_ms(column)
+            local = np.zeros(len(column), bool)
             if cells := column.texts(rest := np.flatnonzero(ts_ms == NO_TIME)):
                 try:
                     for cell in (known := dict.fromkeys(cells, (NO_TIME, False))):
@@ -183,7 +185,8 @@ def _readings(words: str, order: DateOrder | None) -> dict[DateOrder, date]:
 
 
 def _at(day: date, clock: re.Match[str]) -> datetime:
-    hour, zone = int(clock["hour"]), None
+    hour = int(clock["hour"])
+    zone = None
     if clock["half"] and hour <= 12:
         hour = hour % 12 + 12 * (clock["half"][0] in "pP")
     if clock["sign"]:

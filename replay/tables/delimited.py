@@ -53,7 +53,8 @@ def _agreement(lines: list[str], separator: str) -> float:
 def _chunks(
     source: Source, reading: Reading, separator: str, line: int, header: list[str], skipped: Counter[str]
 ) -> Iterator[Chunk]:
-    traccar, width = header[:7] == TRACCAR_HEADER and "address" in header, len(header)
+    traccar = header[:7] == TRACCAR_HEADER and "address" in header
+    width = len(header)
     with source.text(reading.encoding) as stream:
         lines = iter(partial(stream.readline, MAX_LINE), "")
         quoted = '"' in "".join(islice(lines, line)) or not traccar  # Traccar quotes nothing, not even a quote
@@ -67,9 +68,12 @@ def _chunks(
                 yield Chunk(range(line + 1, line + 1 + count), columns)
                 line += count
                 continue
-            rows, top, records = [], line, _records(chain(io.StringIO(text), lines), separator, quoted)
+            rows = []
+            top = line
+            records = _records(chain(io.StringIO(text), lines), separator, quoted)
             while line < top + count:  # or a little past it, if the last record has several lines
-                first, row = line + 1, None
+                first = line + 1
+                row = None
                 with suppress(csv.Error):
                     row = next(records)
                 line = top + records.line_num
@@ -118,7 +122,8 @@ def _swallows_rows(row: list[str], separator: str, width: int) -> bool:
 
 def _unshifted(row: list[str], header: list[str]) -> list[str]:
     """Each comma in Traccar's address, or between its alarms, makes one more cell. A number follows the address."""
-    address, extra = header.index("address"), len(row) - len(header)
+    address = header.index("address")
+    extra = len(row) - len(header)
     alarm = header.index("alarm") if "alarm" in header else len(row)
     for in_address in range(extra + 1):
         mended = row[:address] + row[address + in_address :]

@@ -17,8 +17,10 @@ _PROBE_ROWS = 10  # of a file that is said to have no header
 
 def tables(source: Source, reading: Reading, layout: Layout) -> Iterator[Table]:
     """Each table that has the layout's columns. The folders named `key=value` above the file are columns too."""
-    folders, given = source.partitions, list(reading.columns)
-    found, nearest = False, list[str]()
+    folders = source.partitions
+    given = list(reading.columns)
+    found = False
+    nearest = list[str]()
 
     def with_folders(cells: Sequence[str]) -> list[str]:
         return [*cells, *(key for key in folders if key not in cells)]
@@ -27,7 +29,8 @@ def tables(source: Source, reading: Reading, layout: Layout) -> Iterator[Table]:
         return layout.fits(with_folders(cells))
 
     for sheet in _sheets(source, reading, is_header):
-        title, header = list[list[str]](), None
+        title = list[list[str]]()
+        header = None
         for row in islice(sheet.top, _PROBE_ROWS if given else None):
             if is_header(row):
                 header = row
@@ -38,7 +41,8 @@ def tables(source: Source, reading: Reading, layout: Layout) -> Iterator[Table]:
         if headless := header is None and not sheet.named and _has_width(title, len(given)):
             if not is_header(given):
                 raise UnrecognisedError(f"{source}: --columns {','.join(given)} does not name {layout.wanted}")
-            header, skip = given, 0
+            header = given
+            skip = 0
         if header is not None:
             found, names = True, with_folders(header)
             chunks = partial(_chunks, sheet, skip, header, [folders[key] for key in names[len(header) :]])

@@ -55,7 +55,8 @@ class Layout:
 
     def find(self, header: Sequence[str], fields: Mapping[str, str] | None = None) -> dict[str, int]:
         """The index of the column of each role that has one."""
-        fields, keys = self.fields if fields is None else fields, list(map(column_key, header))
+        fields = self.fields if fields is None else fields
+        keys = list(map(column_key, header))
         found = {role: index for role, name in fields.items() if (index := column_named(header, name)) is not None}
         taken = {index for role, index in found.items() if role in self.usual}
         free = {key: index for index, key in reversed(list(enumerate(keys))) if index not in taken}
@@ -80,7 +81,8 @@ def column_named(header: Sequence[str], name: str) -> int | None:
 
 
 def no_column(table: str, header: Sequence[str], role: str, fields: Mapping[str, str]) -> UnrecognisedError:
-    wanted, listed = repr(fields[role]) if role in fields else f"for {role}", ", ".join(filter(None, header))[:200]
+    wanted = repr(fields[role]) if role in fields else f"for {role}"
+    listed = ", ".join(filter(None, header))[:200]
     return UnrecognisedError(f"{table} has no column {wanted}: choose with --field {role}=NAME from {listed}")
 
 

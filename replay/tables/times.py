@@ -21,8 +21,11 @@ class Times:
     """From one column, or from a date beside a time of day. Each vehicle or rider, `who`, has its own row order."""
 
     def __init__(self, table: Table, reading: Reading, time: str = "ts", date: str = "date", who: str = "") -> None:
-        self._table, self._reading = table, reading
-        self._time, self._date, self._who = table.roles[time], table.roles.get(date), table.roles.get(who)
+        self._table = table
+        self._reading = reading
+        self._time = table.roles[time]
+        self._date = table.roles.get(date)
+        self._who = table.roles.get(who)
         title = table.header[self._time].casefold()
         utc = ("utc" in title or "gmt" in title) and not any(sign in title for sign in ("+", "utc-", "gmt-"))
         self.clock = Clock(reading, self._all_cells, utc=utc)
@@ -62,7 +65,8 @@ class Times:
                 year = ts_ms.astype("datetime64[ms]").astype("datetime64[Y]").astype(np.int64)
                 repeated = np.greater(*self._offsets(ts_ms, local))
                 parts.append(np.stack([np.array(chunk.lines), ts_ms, repeated, year, who], axis=1)[near])
-        rows, passes = np.concatenate(parts), dict[int, int]()
+        rows = np.concatenate(parts)
+        passes = dict[int, int]()
         for night in _groups(rows, 3):
             each = _groups(night, 4)
             interleaved = np.count_nonzero(np.diff(night[:, 4])) >= len(each)  # so the file is not sorted by `who`

@@ -13,7 +13,8 @@ from boundfor.messages.errors import BoundforError
 from boundfor.replay.sources import Source, blaming
 from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of, trimmed
 
-MAX_ROWS, MAX_COLUMNS = 1 << 20, 256
+MAX_ROWS = 1 << 20
+MAX_COLUMNS = 256
 MAX_HELD = 256 << 20  # all but the sheets is held in memory
 _UNREADABLE = "{} is not a readable XLSX file, so save it again, or as CSV"
 

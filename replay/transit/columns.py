@@ -13,8 +13,10 @@ from boundfor.tracks.values import MAX_ID_LENGTH
 JOURNEY = ("rider_id", "entry_station", "entry_time", "exit_station", "exit_time")
 TAP = ("rider_id", "station", "ts", "direction")
 
-_STATION, _TIME = "stationid station stopid stop stationname stopname", "time ts timestamp datetime"
-_ENTRY, _EXIT = "entry origin start from tapin in boarding", "exit destination end to tapout out alighting"
+_STATION = "stationid station stopid stop stationname stopname"
+_TIME = "time ts timestamp datetime"
+_ENTRY = "entry origin start from tapin in boarding"
+_EXIT = "exit destination end to tapout out alighting"
 # A whole number as pandas writes it in a column with gaps, in a spreadsheet's scientific format, or in wide digits.
 _WHOLE = re.compile(r"\d+\.0|\d(\.\d+)?E\+0[0-5]|[\uff10-\uff19]+")
 

@@ -34,7 +34,9 @@ class TapFiles:
     """`fields` maps our names for columns to the user's."""
 
     def __init__(self, reading: Reading, fields: Mapping[str, str]) -> None:
-        self._reading, self._fields, self._layout = reading, fields, tap_layout(fields)
+        self._reading = reading
+        self._fields = fields
+        self._layout = tap_layout(fields)
         self._riders: dict[str, int] = {}
         self._stations: dict[str, int] = {}
 
@@ -117,7 +119,8 @@ class TapFiles:
         for chunk in table.chunks(self._reading.skipped):
             riders, origins, _, destinations, _ = (chunk.columns[table.roles[role]] for role in JOURNEY)
             table.check_ids(chunk, "rider_id")
-            (entry_ms, entered), (exit_ms, left) = entry_times.read(chunk), exit_times.read(chunk)
+            (entry_ms, entered) = entry_times.read(chunk)
+            (exit_ms, left) = exit_times.read(chunk)
             if dates and "exit_date" not in dates:  # an exit after midnight bears the date of its entry
                 next_day = (exit_ms + DAY_S * 1000 - entry_ms) // 1000
                 exit_ms[entered & left & (next_day >= 0) & (next_day <= MAX_JOURNEY_S)] += DAY_S * 1000
@@ -134,14 +137,16 @@ class TapFiles:
         for chunk in table.chunks(self._reading.skipped):
             riders, stations, _, directions = (chunk.columns[table.roles[role]] for role in TAP)
             table.check_ids(chunk, "rider_id")
-            (ts_ms, usable), ways = times.read(chunk), directions.map(_way, int)
+            (ts_ms, usable) = times.read(chunk)
+            ways = directions.map(_way, int)
             usable = self._reading.kept("bad_direction", ways >= 0, usable)
             yield self._taps(riders.map(name_in), ts_ms, stations.map(station_in), ways > 0, usable)
 
     def _taps(self, riders: Names, ts_ms: Ints, stations: Names, entering: Rows | bool, usable: Rows) -> Taps:
         """The usable ones. `usable` is narrowed in place to those that are returned."""
         taps = np.full(len(riders), -1, TAPS)
-        taps["ts_ms"], taps["entering"] = ts_ms, entering
+        taps["ts_ms"] = ts_ms
+        taps["entering"] = entering
         usable &= self._reading.kept("bad_ts", (ts_ms >= EARLIEST_MS) & (ts_ms < LATEST_MS), usable)
         for role, names, numbers in (("rider", riders, self._riders), ("station", stations, self._stations)):
             usable &= self._reading.kept(f"missing_{role}", names.astype(bool), usable)

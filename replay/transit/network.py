@@ -45,7 +45,8 @@ def _table(source: Source, rows: Rows, used: Set[str]) -> StationNetwork:
     if not rows or len(rows[0]) < 2:
         raise BoundforError(f"{source} {_NO_NETWORK}")
     for top, header in enumerate(rows[:HEADER_ROWS], 1):
-        columns, body = tap_layout({}).find(header), rows[top:]
+        columns = tap_layout({}).find(header)
+        body = rows[top:]
         if columns.keys() >= set(JOURNEY) or columns.keys() >= set(TAP):
             raise BoundforError(f"{source} holds journeys or taps, not a network of stations")
         if body and {"lat", "lon"} <= columns.keys():
@@ -82,15 +83,19 @@ def _matrix(rows: Rows, used: Set[str]) -> set[tuple[str, str]]:
     if not rows or len(rows) - len(rows[0]) not in (0, 1):
         return set()
     top, side = ([station_in(cell) or "" for cell in cells] for cells in (rows[0], [row[0] for row in rows]))
-    size, labelled = len(top), len(top) > 2 and _flags(rows[:1]) is None
+    size = len(top)
+    labelled = len(top) > 2 and _flags(rows[:1]) is None
     if labelled and len(rows) == size and set(top[1:]) == set(side[1:]):
-        ends, cells = (side[1:], top[1:]), [row[1:] for row in rows[1:]]
+        ends = (side[1:], top[1:])
+        cells = [row[1:] for row in rows[1:]]
     elif labelled and len(rows) > size:
-        ends, cells = (top, top), rows[1:]
+        ends = (top, top)
+        cells = rows[1:]
     else:
         first = int(str(size) in used and "0" not in used)
         numbers = [str(first + number) for number in range(size)]
-        ends, cells = (numbers, numbers), rows
+        ends = (numbers, numbers)
+        cells = rows
     if (linked := _flags(cells)) is None or linked.shape != (len(ends[0]), len(ends[1])):
         return set()
     return {(ends[0][a], ends[1][b]) for a, b in np.argwhere(linked)}

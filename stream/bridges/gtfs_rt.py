@@ -25,10 +25,13 @@ _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 async def poll(sink: Sink, wire: Wire, positions: Positions, url: str, key: Mapping[str, str], every_s: float) -> None:
     """`key` is a header to send."""
-    conditions, wait_s, is_first = dict[str, str](), every_s, True
+    conditions = dict[str, str]()
+    wait_s = every_s
+    is_first = True
     log.info("Polling the feed at %s every %g s, for %s", host_of(url), every_s, sink.topic)
     while True:
-        started, asked_s = time.monotonic(), 0
+        started = time.monotonic()
+        asked_s = 0
         try:
             answer = await fetch(url, {**key, **conditions}, limit=MAX_FEED_BYTES, follow_redirects=not key)
             with suppress(ValueError):
@@ -37,7 +40,8 @@ async def poll(sink: Sink, wire: Wire, positions: Positions, url: str, key: Mapp
                 messages = positions.new_in(answer.checked())
                 if is_first and not messages:
                     log.warning("The feed has no vehicle positions now. Is it the VehiclePositions feed?")
-                messages, is_first = _without_stale(messages) if is_first else messages, False
+                messages = _without_stale(messages) if is_first else messages
+                is_first = False
                 await sink.write_patiently([each for one in messages for each in records_of(wire, orjson.dumps(one))])
                 conditions = {ask: answer.headers[name] for name, ask in _CONDITIONS.items() if name in answer.headers}
             wait_s = every_s

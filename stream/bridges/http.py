@@ -47,7 +47,8 @@ def _read(wire: Wire, request: web.Request, body: bytes) -> tuple[list[Record], 
 
     A phone repeats a message until it is answered with 200, and holds back all later ones. So it is never refused one.
     """
-    phone, noted = _owntracks_topic(request), web.json_response([])
+    phone = _owntracks_topic(request)
+    noted = web.json_response([])
     if not body.startswith((b"{", b"[")):
         fields = {**request.query, **dict(parse_qsl(body.decode(errors="replace")))}
         if vehicle := fields.get("id") or fields.get("deviceid"):
@@ -63,7 +64,8 @@ def _read(wire: Wire, request: web.Request, body: bytes) -> tuple[list[Record], 
     messages = sent if type(sent) is list else [sent]
     if len(messages) > MAX_PINGS:
         raise web.HTTPRequestEntityTooLarge(MAX_PINGS, len(messages), text=f"Send at most {MAX_PINGS} pings at once.")
-    records, rejected = [], []
+    records = []
+    rejected = []
     for index, message in enumerate(messages):
         try:
             records.append(record_of(wire, message, phone))

@@ -40,14 +40,20 @@ class MqttBridge:
     """paho calls the `_on_` methods in its own thread, which also reconnects."""
 
     def __init__(self, sink: Sink, wire: Wire, subscription: Subscription) -> None:
-        self._sink, self._wire, self._subscription = sink, wire, subscription
+        self._sink = sink
+        self._wire = wire
+        self._subscription = subscription
         self._name = f"the MQTT broker at {subscription.host}:{subscription.port}"
-        self._loop, self._room = asyncio.get_running_loop(), threading.Semaphore(_MAX_HELD)
+        self._loop = asyncio.get_running_loop()
+        self._room = threading.Semaphore(_MAX_HELD)
         self._arrived: asyncio.Queue[tuple[int, MQTTMessage] | BoundforError] = asyncio.Queue()
-        self._connections, self._resumed = 0, False
+        self._connections = 0
+        self._resumed = False
         client = Client(CallbackAPIVersion.VERSION2, subscription.client_id, clean_session=False, manual_ack=True)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
+        client.on_connect = self._on_connect
+        client.on_subscribe = self._on_subscribe
+        client.on_message = self._on_message
+        client.on_disconnect = self._on_disconnect
         client.reconnect_delay_set(1, 10)
         if subscription.tls:
             client.tls_set_context(subscription.tls)
@@ -87,7 +93,8 @@ class MqttBridge:
 
     def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
         if not reason.is_failure:
-            self._connections, self._resumed = self._connections + 1, flags.session_present
+            self._connections = self._connections + 1
+            self._resumed = flags.session_present
             client.subscribe([(name, 1) for name in self._subscription.filters])
         elif reason != "Server unavailable":
             self._fail(f"refused the bridge ({reason}): check the user in the URL, and BOUNDFOR_MQTT_PASSWORD")

@@ -19,7 +19,8 @@ _BATCH_BYTES = 512 * 1024
 
 class Sink:
     def __init__(self, client: Client, topic: str) -> None:
-        self._client, self.topic = client, topic
+        self._client = client
+        self.topic = topic
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
         self._failing = False
@@ -50,7 +51,8 @@ class Sink:
             await asyncio.sleep(1)
 
     async def close(self) -> None:
-        producer, self._producer = self._producer, None
+        producer = self._producer
+        self._producer = None
         if producer:
             await discard(producer)
 

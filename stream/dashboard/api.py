@@ -25,7 +25,8 @@ class UnknownError(Exception):
 
 class Api:
     def __init__(self, feed: Feed, places: Places) -> None:
-        self.feed, self._known = feed, places
+        self.feed = feed
+        self._known = places
         self._coming: tuple[object, Counter[str]] = None, Counter()
 
     def vehicles(self, query: a.FleetQuery) -> a.Vehicles:
@@ -60,7 +61,8 @@ class Api:
 
     def sites(self, query: a.SitesQuery) -> a.Sites:
         """The sites, those with most vehicles coming first."""
-        coming, wanted = self._coming_by_site(), folded(query.q)
+        coming = self._coming_by_site()
+        wanted = folded(query.q)
         names = self._known.find_sites(wanted, query.bbox)
         if not query.bbox:
             names += [name for name in coming if name not in self._known.sites.numbers and wanted in folded(name)]
@@ -71,7 +73,8 @@ class Api:
 
     def site(self, query: a.SiteQuery, name: str) -> a.SiteDetail:
         """Who is bound for a site, soonest first."""
-        sites, now = self._known.sites, time.time()
+        sites = self._known.sites
+        now = time.time()
         named = [
             (trip, site.eta_s, site.probability)
             for trip, said in self.feed.board.trips.under_way(now)
@@ -102,7 +105,8 @@ class Api:
 
     def events(self, query: a.EventsQuery) -> a.Events:
         """The latest events, newest first."""
-        wanted, now = folded(query.q), time.time()
+        wanted = folded(query.q)
+        now = time.time()
         found = [
             (at, event)
             for at, event in reversed(self.feed.board.events)
@@ -115,14 +119,16 @@ class Api:
 
     def rejects(self, query: a.NoQuery) -> a.Rejects:
         """Why pings were not used, and whose they were."""
-        board, workers = self.feed.board, self.feed.board.workers
+        board = self.feed.board
+        workers = self.feed.board.workers
         reasons = board.rejects.reasons(workers.rejects if workers else {}, time.time())
         stale = self.feed.state != "live" or not workers or workers.stale
         return a.Rejects(feed=self.feed.state, stale=stale, reasons=reasons)
 
     def status(self, query: a.NoQuery) -> a.Health:
         """Whether answers are fresh, and the workers' totals."""
-        feed, workers = self.feed, self.feed.board.workers
+        feed = self.feed
+        workers = self.feed.board.workers
         if workers and feed.state != "live":
             age_s = workers.age_s + round(time.time() - feed.board.summary["at"])
             workers = structs.replace(workers, stale=True, age_s=age_s)
@@ -138,7 +144,8 @@ class Api:
         return quiet | {zone.id: zone for zone in self.feed.board.zones}
 
     def _fleet(self, query: a.FleetQuery) -> tuple[list[a.Vehicle], dict[str, Any]]:
-        wanted, now = folded(query.q), time.time()
+        wanted = folded(query.q)
+        now = time.time()
         found = {
             trip.key[0]: trip
             for trip in self.feed.board.trips.vehicles.newest_first()
@@ -150,10 +157,12 @@ class Api:
         return self._described([found[name] for name in ids[: query.limit]]), page
 
     def _described(self, shown: Sequence[Shown]) -> list[a.Vehicle]:
-        now, vehicles = time.time(), []
+        now = time.time()
+        vehicles = []
         ends = [_end(trip.prediction) if trip.prediction and not trip.ending else trip.place for trip in shown]
         for trip, zone in zip(shown, self._places().zones_at(ends), strict=True):
-            said, (lat, lon) = trip.prediction, trip.place
+            said = trip.prediction
+            (lat, lon) = trip.place
             likeliest = said.sites[0].name if said and said.sites and said.sites[0].probability > LIKELY else None
             vehicle = a.Vehicle(
                 vehicle_id=trip.key[0],
@@ -194,7 +203,8 @@ class Api:
 
     def _coming_by_site(self) -> Counter[str]:
         """Counted once a tick, as it takes the whole fleet, and a page asks at every move of its map."""
-        board, now = self.feed.board, time.time()
+        board = self.feed.board
+        now = time.time()
         if self._coming[0] is not board.summary:
             names = (
                 site.name

@@ -25,10 +25,13 @@ _COMMIT_S = 2  # what came before an erasure may be stamped this much later than
 
 class Board:
     def __init__(self, topics: Topics, timeout_s: float) -> None:
-        self.trips, self._app_id, self._unreadable = Trips(timeout_s), topics.app_id, 0
+        self.trips = Trips(timeout_s)
+        self._app_id = topics.app_id
+        self._unreadable = 0
         self._reports = Recent[int, list[Status]](KEEP_S, _MAX_PARTITIONS)
         self._inbound = Recent[int, Inbound](KEEP_S, _MAX_PARTITIONS)
-        self._erased, self._erasures = Recent[str, float](KEEP_S, MAX_OPEN), 0  # until when, by the worker's clock
+        self._erased = Recent[str, float](KEEP_S, MAX_OPEN)
+        self._erasures = 0  # until when, by the worker's clock
         self.events: deque[tuple[float, Event]] = deque(maxlen=MAX_EVENTS)  # each with when it happened
         self.rejects = RecentRejects(topics)
         self.readers: dict[str, tuple[json.Decoder[Any], Callable[..., None]]] = {
@@ -42,7 +45,8 @@ class Board:
             topics.inbound: (json.Decoder(Inbound), self._add_inbound),
         }
         self.workers: Workers | None = None
-        self.has_worker, self.zones = False, list[ZoneForecast]()
+        self.has_worker = False
+        self.zones = list[ZoneForecast]()
         self.summary: dict[str, Any] = {}
         self.tick(0)
 

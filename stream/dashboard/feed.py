@@ -24,7 +24,9 @@ Offsets = dict[TopicPartition, int]
 
 class Feed:
     def __init__(self, client: Client, topics: Topics, timeout_s: float) -> None:
-        self._client, self._topics, self._timeout_s = client, topics, timeout_s
+        self._client = client
+        self._topics = topics
+        self._timeout_s = timeout_s
         self.board = Board(topics, timeout_s)
         self._reading: FeedState = "loading"
         self.trouble = ""
@@ -44,7 +46,8 @@ class Feed:
                 trouble = _in_words(error)
                 if trouble != self.trouble:
                     log.warning("%s (%s). Trying again", trouble, type(error.__cause__ or error).__name__)
-                self._reading, self.trouble = "no_kafka", trouble
+                self._reading = "no_kafka"
+                self.trouble = trouble
                 await asyncio.sleep(1)
 
     async def _follow(self, consumer: AIOKafkaConsumer, board: Board) -> None:
@@ -60,7 +63,9 @@ class Feed:
                         return
                 if all(positions[tp] >= end for tp, end in history.items()):
                     board.tick(time.time())
-                    self.board, self._reading, self.trouble = board, "live", ""
+                    self.board = board
+                    self._reading = "live"
+                    self.trouble = ""
             reading.result()
         finally:
             reading.cancel()
@@ -70,7 +75,8 @@ class Feed:
         """Seeks every partition to the same past time, with at most MAX_BACKLOG records to read. Returns their ends."""
         consumer.assign(partitions)
         ends: Offsets = await consumer.end_offsets(partitions)
-        starts, back_s = ends, self._timeout_s
+        starts = ends
+        back_s = self._timeout_s
         while back_s >= 1:
             since_ms = max(0, round((time.time() - back_s) * 1000))
             found = await consumer.offsets_for_times(dict.fromkeys(partitions, since_ms))

@@ -28,7 +28,8 @@ def folded(text: str) -> str:
 
 class Places:
     def __init__(self, zones: Sequence[Zone] = (), site_file: SiteFile[Sites] | None = None) -> None:
-        self.zones, self._site_file = zones, site_file
+        self.zones = zones
+        self._site_file = site_file
         self._shapes = {zone.name: zone.shape for zone in zones}
         self.bounds: dict[str, Bounds] = {zone.name: zone.shape.bounds for zone in zones}
         self._learned: Sequence[ZoneForecast] = ()
@@ -62,7 +63,8 @@ class Places:
         return np.flatnonzero(shapely.intersects_xy(self._shapes[name], lon, lat)).tolist()
 
     def find_sites(self, wanted: str, bbox: str | None) -> list[str]:
-        sites, numbers = self.sites, np.arange(len(self.sites))
+        sites = self.sites
+        numbers = np.arange(len(self.sites))
         if bbox:
             west, south, east, north = map(float, bbox.split(","))
             width = east - west if east >= west else east - west + 360

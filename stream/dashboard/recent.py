@@ -12,7 +12,8 @@ class Recent(Generic[K, V]):
     """Holds each value for `keep_s` after it was put, and only the newest `limit` of them."""
 
     def __init__(self, keep_s: float, limit: int) -> None:
-        self._keep_s, self._limit = keep_s, limit
+        self._keep_s = keep_s
+        self._limit = limit
         self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()
 
     def __len__(self) -> int:

@@ -11,7 +11,9 @@ from boundfor.stream.dashboard.answers import Culprit, Example, Reason
 from boundfor.stream.kafka.topics import Topics
 
 KEPT = 1000  # of each reason
-_MAX_REASONS, _MAX_CULPRITS, _MAX_ID = 100, 3, 512
+_MAX_REASONS = 100
+_MAX_CULPRITS = 3
+_MAX_ID = 512
 
 
 class _Named(Struct):
@@ -39,7 +41,8 @@ class RecentRejects:
         """Those in the workers' `totals`, then any that they have yet to report."""
         found = []
         for reason in totals | self._latest:
-            recent, latest = self._vehicles.get(reason, ()), self._latest.get(reason)
+            recent = self._vehicles.get(reason, ())
+            latest = self._latest.get(reason)
             culprits = [Culprit(*each) for each in Counter(filter(None, recent)).most_common(_MAX_CULPRITS)]
             example = Example(max(0, round(now - latest[0])), latest[1]) if latest else None
             found.append(Reason(reason, meaning_of(reason), totals.get(reason), len(recent), culprits, example))

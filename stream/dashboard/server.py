@@ -40,7 +40,8 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
             "tiles": guard.tiles and {"url": guard.tiles, "credit": tiles_credit},
         }
     )
-    low, high = streets.nodes.min(axis=0, initial=180), streets.nodes.max(axis=0, initial=-180)
+    low = streets.nodes.min(axis=0, initial=180)
+    high = streets.nodes.max(axis=0, initial=-180)
 
     async def get_page(_: web.Request) -> web.FileResponse:
         return web.FileResponse(_PAGE / "index.html")
@@ -50,7 +51,8 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
 
     async def get_frame(request: web.Request) -> web.Response:
         try:
-            since, summed_at = int(request.query.get("since", 0)), float(request.query.get("summed_at", "nan"))
+            since = int(request.query.get("since", 0))
+            summed_at = float(request.query.get("summed_at", "nan"))
         except ValueError:
             raise web.HTTPBadRequest(text="since and summed_at are numbers.") from None
         board = feed.board

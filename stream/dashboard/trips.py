@@ -192,9 +192,11 @@ class Trips:
         Those forgotten are not listed: a page that holds more than `count` vehicles asks for the whole list again.
         """
         whole = not self._first_version <= since <= self.version
-        going, ended = list[tuple[object, ...]](), list[tuple[object, ...]]()
+        going = list[tuple[object, ...]]()
+        ended = list[tuple[object, ...]]()
         for trip in takewhile(lambda trip: whole or trip.version > since, self.vehicles.newest_first()):
-            head, said = (trip.key[0], round(now - trip.at)), trip.prediction
+            head = (trip.key[0], round(now - trip.at))
+            said = trip.prediction
             if trip.ending or not said:
                 ended.append((*head, *trip.place))
                 continue

@@ -59,17 +59,21 @@ class _Batches:
     """A fetch's record batches, which can be read again."""
 
     def __init__(self, data: bytes) -> None:
-        self.data, compiled = data, MemoryRecords(data)
-        self.has_next, self.next_batch = compiled.has_next, compiled.next_batch
+        self.data = data
+        compiled = MemoryRecords(data)
+        self.has_next = compiled.has_next
+        self.next_batch = compiled.next_batch
         self.size_in_bytes = compiled.size_in_bytes
 
     def ignore_headers(self, from_offset: int) -> None:
-        at, batches = 0, deque[Any]()
+        at = 0
+        batches = deque[Any]()
         while (end := at + _LOG_OVERHEAD + int.from_bytes(self.data[at + 8 : at + _LOG_OVERHEAD])) <= len(self.data):
             if (batch := _HeaderlessBatch(self.data[at:end])).next_offset > from_offset:
                 batches.append(batch)
             at = end
-        self.has_next, self.next_batch = batches.__len__, batches.popleft
+        self.has_next = batches.__len__
+        self.next_batch = batches.popleft
 
 
 class _HeaderlessBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
@@ -147,16 +151,19 @@ class _Connection(aiokafka.conn.AIOKafkaConnection):  # type: ignore[misc]
 # Every client of ours gets these: it reads past such batches, stays logged in, and never has a broker create a topic
 # by asking for it.
 aiokafka.conn.AIOKafkaConnection = _Connection
-aiokafka.consumer.fetcher.MemoryRecords, aiokafka.consumer.fetcher.PartitionRecords = _Batches, _Records
+aiokafka.consumer.fetcher.MemoryRecords = _Batches
+aiokafka.consumer.fetcher.PartitionRecords = _Records
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 def batches(outputs: Sequence[Output]) -> Iterator[BatchBuilder]:
     """For a transactional producer. Appends straight to aiokafka's compiled builder, at a third of the cost."""
-    now_ms, done = time.time_ns() // 1_000_000, 0
+    now_ms = time.time_ns() // 1_000_000
+    done = 0
     headers: list[object] = []
     while done < len(outputs):
-        batch, count = BatchBuilder(_BATCH_BYTES, 0, is_transactional=1), 0
+        batch = BatchBuilder(_BATCH_BYTES, 0, is_transactional=1)
+        count = 0
         append = batch._builder.append
         for key, value in outputs[done:]:
             if append(count, now_ms, key, value, headers) is None:

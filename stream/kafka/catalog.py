@@ -26,7 +26,8 @@ class Catalog:
     def __init__(self, names: Iterable[str]) -> None:
         self._names = sorted(set(names))
         self._topics: dict[str, TopicFacts] = {}
-        self._asked_at, self._asking = 0.0, asyncio.Lock()
+        self._asked_at = 0.0
+        self._asking = asyncio.Lock()
 
     async def look(self, client: AIOKafkaClient) -> dict[str, TopicFacts]:
         """Those of the topics that exist, by name."""
@@ -34,7 +35,8 @@ class Catalog:
         async with self._asking:
             if wanted_at - self._asked_at > _FRESH_S:
                 asked_at = time.monotonic()
-                self._topics, self._asked_at = await self._describe(client), asked_at
+                self._topics = await self._describe(client)
+                self._asked_at = asked_at
         return self._topics
 
     async def _describe(self, client: AIOKafkaClient) -> dict[str, TopicFacts]:
@@ -59,7 +61,9 @@ class Catalog:
 
 
 # aiokafka stops at version 5 of the Metadata request. Version 10 is the first that gives a topic's id.
-_TEXT, _NUMBERS, _TAGS = CompactString("utf-8"), CompactArray(Int32), ("tags", TaggedFields)
+_TEXT = CompactString("utf-8")
+_NUMBERS = CompactArray(Int32)
+_TAGS = ("tags", TaggedFields)
 _ID = ("id_high", Int64), ("id_low", Int64)
 _PARTITIONS = CompactArray(
     *(("error", Int16), ("number", Int32), ("leader", Int32), ("epoch", Int32)),
@@ -71,7 +75,8 @@ _TOPICS = CompactArray(
 
 
 class _Answer10(Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = 3, 10
+    API_KEY = 3
+    API_VERSION = 10
     SCHEMA = Schema(
         ("throttle_ms", Int32),
         ("brokers", CompactArray(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)),
@@ -80,7 +85,10 @@ class _Answer10(Response):  # type: ignore[misc]
 
 
 class _Request10(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, RESPONSE_TYPE, FLEXIBLE_VERSION = 3, 10, _Answer10, True
+    API_KEY = 3
+    API_VERSION = 10
+    RESPONSE_TYPE = _Answer10
+    FLEXIBLE_VERSION = True
     SCHEMA = Schema(
         ("topics", CompactArray(*_ID, ("name", _TEXT), _TAGS)),
         *(("create", Boolean), ("cluster_acl", Boolean), ("topic_acl", Boolean), _TAGS),

@@ -87,7 +87,8 @@ async def _try_all(
             attempt.cancel()
         await asyncio.gather(*attempts, return_exceptions=True)
     worst = max(attempts, key=lambda attempt: isinstance(attempt.exception(), _RefusedError))
-    (host, port), error = attempts[worst], worst.exception()
+    (host, port) = attempts[worst]
+    error = worst.exception()
     if isinstance(error, _RefusedError):
         raise BoundforError(f"cannot connect to Kafka at {host}:{port}{note}: {error}") from error
     raise BoundforError(f"cannot reach Kafka at {host}:{port}{note} ({error}): {advice}") from error
@@ -154,7 +155,8 @@ async def _tls_fault(address: Address, context: Any, error: Exception) -> str:
 
 
 async def _login_fault(connection: Any, client: Client, error: Exception) -> str:
-    mechanism, user = client.get("sasl_mechanism"), client.get("sasl_plain_username")
+    mechanism = client.get("sasl_mechanism")
+    user = client.get("sasl_plain_username")
     answer = await connection.send(SaslHandShakeRequest(mechanism or "PLAIN"))
     offered = ", ".join(sorted(answer.enabled_mechanisms))
     takes_login = answer.error_code != IllegalSaslStateError.errno

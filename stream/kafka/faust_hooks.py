@@ -65,7 +65,9 @@ class App(faust.App):
             topic_allow_declare=False,
             topic_disable_leader=True,
         )
-        self.client, self.assignor_class, self.target = client, assignor, target
+        self.client = client
+        self.assignor_class = assignor
+        self.target = target
 
     def failure(self) -> BaseException | None:
         """aiokafka tells of a refusal to join only at the next poll, and Faust polls only once it has joined."""

@@ -85,7 +85,8 @@ def assignor_of(terms: Terms, routes: Sequence[Route]) -> type:
             for member, ranges in super().assign(cluster, members).items():
                 numbers = dict(ranges.assignment)
                 for route in routes:
-                    homes, own = cluster.partitions_for_topic(route.rekeyed), numbers.get(route.rekeyed, [])
+                    homes = cluster.partitions_for_topic(route.rekeyed)
+                    own = numbers.get(route.rekeyed, [])
                     sources = sorted(cluster.partitions_for_topic(route.input) or ())
                     numbers[route.input] = [number for number in sources if own and number % len(homes) in own]
                 assignments[member] = ConsumerProtocolMemberAssignment(cls.version, sorted(numbers.items()), b"")

@@ -63,7 +63,8 @@ class ClientCredentials(_Tokens):
         if (now := time.time()) >= self._renew_at:
             try:
                 grant = await self._ask()
-                self._token, self._expires_at = grant.access_token, now + grant.expires_in
+                self._token = grant.access_token
+                self._expires_at = now + grant.expires_in
                 self._renew_at = now + _RENEW_AT * grant.expires_in
             except (FetchError, msgspec.DecodeError) as error:
                 failure = f"cannot get a token from {host_of(self.url)}: {error}"

@@ -51,7 +51,8 @@ async def has_topic(client: Client, name: str) -> bool:
 
 async def ensure_pings_topic(client: Client, topics: Topics, processor: str = "pings") -> None:
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
-        name, kept = topics.route(processor).input, _kept(topics.retention_days)
+        name = topics.route(processor).input
+        kept = _kept(topics.retention_days)
         await _ensure(admin, topics, name, topics.partitions, kept, len(client["bootstrap_servers"]))
 
 
@@ -63,7 +64,9 @@ async def ensure_topics(client: Client, topics: Topics, processors: Sequence[str
 
 async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) -> None:
     """Only an app's first start creates its input. If that is missing later, someone is making it again."""
-    kept, reports, existing = _kept(topics.retention_days), (topics.status, topics.inbound), await admin.list_topics()
+    kept = _kept(topics.retention_days)
+    reports = (topics.status, topics.inbound)
+    existing = await admin.list_topics()
     internal = [name for name in (route.changelog, route.rekeyed) if name in existing]
     if internal == [route.rekeyed]:
         await _check_offsets_remain(admin, topics.app_id, route)

@@ -31,7 +31,9 @@ class Writer:
     """Its transactional id names the partition, not the worker, so starting one fences off every earlier one."""
 
     def __init__(self, producer: AIOKafkaProducer, group: str, changelog: str, number: int) -> None:
-        self._producer, self._group, self._number = producer, group, number
+        self._producer = producer
+        self._group = group
+        self._number = number
         self._changelog = TopicPartition(changelog, number)
         self.client = producer.client
         self._begun = False
@@ -68,13 +70,16 @@ class Writer:
             await asyncio.gather(*self._deliveries)
             # 4. All of it becomes real at once.
             await self._producer.commit_transaction()
-        self._begun, self._deliveries, self._checks = False, [], []
+        self._begun = False
+        self._deliveries = []
+        self._checks = []
 
     async def read_changelog(
         self, consumer: AIOKafkaConsumer, changelog: Changelog, progress: Callable[[], None]
     ) -> None:
         """Reads it twice, first for the head and the items, so that no more than a block of it is ever in memory."""
-        head, offsets = b"", {}
+        head = b""
+        offsets = {}
         async for records in self.read_all(consumer, self._changelog.topic, progress):
             for record in records:
                 if record.key.startswith(ITEM):
@@ -149,7 +154,9 @@ async def fencing_writer(client: Client, app_id: str, route: Route, number: int,
 
 class WriterPair:
     def __init__(self, first: Writer, second: Writer, wake: Callable[[], None]) -> None:
-        self.writer, self._other, self._wake = first, second, wake
+        self.writer = first
+        self._other = second
+        self._wake = wake
         self.client = first.client
         self._ahead: list[asyncio.Future[object]] = []  # the other writer's outputs that are still on their way
         self._committing: asyncio.Task[None] | None = None
@@ -175,7 +182,8 @@ class WriterPair:
                 self._wake()
 
         await self.settle()
-        self._ahead, self._committing = self.writer.in_flight(), asyncio.create_task(commit(self.writer))
+        self._ahead = self.writer.in_flight()
+        self._committing = asyncio.create_task(commit(self.writer))
         self.writer, self._other, self._handed_at = self._other, self.writer, time.monotonic()
 
     def busy(self) -> bool:

@@ -33,7 +33,8 @@ class Node:
     def __init__(
         self, folder: Path, port: int, settings: Mapping[str, object] | None = None, plugins: Sequence[Path] = ()
     ) -> None:
-        self.folder, self.port = folder.absolute(), port
+        self.folder = folder.absolute()
+        self.port = port
         self.log = self.folder / "kafka.log"
         self._java = [find_java(), *_JVM, "-cp", os.pathsep.join(map(str, [kafka_jars() / "*", *plugins]))]
         self._config = self.folder / "server.properties"

@@ -33,17 +33,24 @@ def serve_health(worker: Watched, registry: CollectorRegistry, host: str, port: 
         timeout = 10
 
         def do_GET(self) -> None:
-            path, kind = self.path.partition("?")[0], "text/plain"
+            path = self.path.partition("?")[0]
+            kind = "text/plain"
             if path == "/metrics":
-                status, body, kind = 200, generate_latest(registry), CONTENT_TYPE_LATEST
+                status = 200
+                body = generate_latest(registry)
+                kind = CONTENT_TYPE_LATEST
             elif path not in ("/healthz", "/readyz"):
-                status, body = 404, b"try /healthz, /readyz or /metrics\n"
+                status = 404
+                body = b"try /healthz, /readyz or /metrics\n"
             elif worker.stalled_s() > UNHEALTHY_S:
-                status, body = 503, b"no progress for %d s\n" % worker.stalled_s()
+                status = 503
+                body = b"no progress for %d s\n" % worker.stalled_s()
             elif path == "/readyz" and not worker.is_ready():
-                status, body = 503, b"joining or recovering\n"
+                status = 503
+                body = b"joining or recovering\n"
             else:
-                status, body = 200, b"ok\n"
+                status = 200
+                body = b"ok\n"
             self.send_response(status)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))

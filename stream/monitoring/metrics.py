@@ -69,13 +69,16 @@ class Metrics:
 
     def tally(self, processor: Processor[Any], state: PartitionState) -> Callable[[int], Callable[[], None]]:
         """Call the result at each checkpoint, and what that returns once the checkpoint has committed."""
-        counts, reasons = state.counts.copy(), state.reasons.copy()
+        counts = state.counts.copy()
+        reasons = state.reasons.copy()
 
         def at_checkpoint(oldest_ms: int) -> Callable[[], None]:
-            new_counts, new_reasons = state.counts - counts, state.reasons - reasons
+            new_counts = state.counts - counts
+            new_reasons = state.reasons - reasons
             counts.update(new_counts)
             reasons.update(new_reasons)
-            errors, state.errors = state.errors, []
+            errors = state.errors
+            state.errors = []
             return lambda: self._record(processor.name, new_counts, new_reasons, errors, oldest_ms)
 
         return at_checkpoint

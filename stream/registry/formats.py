@@ -48,7 +48,9 @@ def protobuf_reader(texts: Texts) -> Reader:
 
     def read(data: bytes) -> Any:
         """The data begins with the path to its type among those of the file: how many indexes, and then each."""
-        stream, types, names = BytesIO(data), file.message_type, [file.package]
+        stream = BytesIO(data)
+        types = file.message_type
+        names = [file.package]
         for index in [_varint(stream) for _ in range(_varint(stream))] or [0]:
             names.append(types[index].name)
             types = types[index].nested_type

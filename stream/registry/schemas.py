@@ -40,7 +40,8 @@ class Schemas:
     """Keyed by a record's first five bytes: a zero, and the id."""
 
     def __init__(self, url: str, login: tuple[str, str] | None = None) -> None:
-        self._url, self._headers = url.rstrip("/"), basic(*login) if login else {}
+        self._url = url.rstrip("/")
+        self._headers = basic(*login) if login else {}
         self._readers: dict[bytes, Reader] = {}
         self._faults: dict[bytes, str] = {}  # forgotten soon, as an id that is unknown now may be given out later
         self._forget_at = 0.0
@@ -66,7 +67,8 @@ class Schemas:
     async def learn(self, values: Iterable[bytes | None]) -> bool:
         """False, after a pause, if the registry has yet to answer for some of them."""
         if not self.is_waiting() and time.monotonic() > self._forget_at:
-            self._faults, self._forget_at = {}, time.monotonic() + _RETRY_S
+            self._faults = {}
+            self._forget_at = time.monotonic() + _RETRY_S
         heads = {value[:FRAME_BYTES] for value in values if value and is_framed(value)}
         try:
             for head in heads.difference(self._readers, self._faults):
@@ -84,7 +86,9 @@ class Schemas:
         return True
 
     async def _learn(self, head: bytes) -> None:
-        number, texts, query = int.from_bytes(head[1:], signed=True), dict[str, str](), dict[str, str]()
+        number = int.from_bytes(head[1:], signed=True)
+        texts = dict[str, str]()
+        query = dict[str, str]()
         try:
             schema = await self._get(path := f"schemas/ids/{number}", query)
             if schema.kind == "PROTOBUF":  # compiled, in place of its source

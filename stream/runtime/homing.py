@@ -68,7 +68,8 @@ class Forwarder:
     """What one home has yet to pass on to the others."""
 
     def __init__(self, number: int, homes: int) -> None:
-        self._number, self._homes = number, homes
+        self._number = number
+        self._homes = homes
         self.parcels: defaultdict[int, list[Parcel]] = defaultdict(list)  # by home
 
     def add(self, home: int, records: list[Record], read_ms: int, live: bool) -> None:
@@ -82,7 +83,8 @@ class Forwarder:
 
     def take(self, now_ms: int, needed_ms: int, marks: list[Watermark] | None) -> dict[int, list[Output]]:
         """By home. With watermarks, every other home gets an envelope."""
-        parcels, self.parcels = self.parcels, defaultdict(list)
+        parcels = self.parcels
+        self.parcels = defaultdict(list)
         outputs: dict[int, list[Output]] = {}
         for home in parcels if marks is None else set(range(self._homes)) - {self._number}:
             envelopes = [Envelope(1, self._number, now_ms, needed_ms, some, None) for some in _packed(parcels[home])]
@@ -101,7 +103,9 @@ def _packed(parcels: list[Parcel]) -> Iterator[list[Parcel]]:
         for at, (_, _, key, value) in enumerate(parcel.records):
             if size >= _ENVELOPE_BYTES:
                 yield [*group, _part(parcel, first, at)]
-                group, size, first = [], 0, at
+                group = []
+                size = 0
+                first = at
             size += _RECORD_BYTES + len(key or b"") + len(value or b"")
         group.append(_part(parcel, first, len(parcel.records)))
     yield group

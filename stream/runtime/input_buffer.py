@@ -24,7 +24,8 @@ _AHEAD_RECORDS = 64_000  # how far all sources together may be read ahead of the
 _LEAST_AHEAD = 2000  # for each home
 _BYTES_A_RECORD = 512  # larger records count as several
 _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
-_BURST_RECORDS, _BURST_MS = 20, 250  # the other partitions may get their share of a burst this much later
+_BURST_RECORDS = 20
+_BURST_MS = 250  # the other partitions may get their share of a burst this much later
 _LOOKAHEAD = 15
 
 
@@ -42,8 +43,10 @@ class _Input:
     """One partition that is being read. After a recovery, reading begins at the first record that was waiting."""
 
     def __init__(self, cursor: Cursor, place_bits: int) -> None:
-        self.cursor, self._bits = cursor, place_bits
-        self._owed, self._read_before = cursor.waiting, cursor.position << place_bits
+        self.cursor = cursor
+        self._bits = place_bits
+        self._owed = cursor.waiting
+        self._read_before = cursor.position << place_bits
         self.position = self._owed[0][0] >> place_bits if self._owed else cursor.position
         self.log_end: int | None = None
         self.answered_at = 0.0  # when it was last answered for, or made to wait
@@ -60,7 +63,8 @@ class _Input:
 
     def mend_times(self, records: Sequence[Record], present_ms: int) -> None:
         """Producers set record times. One that leaps ahead of the records after it is given their time."""
-        last_ms, latest_ms = self.record_ms, self.latest_ms
+        last_ms = self.record_ms
+        latest_ms = self.latest_ms
         for at, record in enumerate(records):
             if not 0 < record.timestamp <= present_ms:
                 record.timestamp = present_ms if record.timestamp > 0 else last_ms
@@ -72,15 +76,18 @@ class _Input:
                     record.timestamp = min(record.timestamp, median_high(following))
             if (last_ms := record.timestamp) > latest_ms:
                 latest_ms = last_ms
-        self.record_ms, self.latest_ms = last_ms, latest_ms
+        self.record_ms = last_ms
+        self.latest_ms = latest_ms
 
     def note_waiting(self, ranges: list[tuple[int, int]]) -> None:
-        place, joined = self.position << self._bits, list[tuple[int, int]]()
+        place = self.position << self._bits
+        joined = list[tuple[int, int]]()
         for start, stop in sorted([*ranges, *((max(a, place), b) for a, b in self._owed if b > place)]):
             if joined and joined[-1][1] >= start:
                 start = joined.pop()[0]
             joined.append((start, stop))
-        self.cursor.waiting, self.cursor.position = joined, max(self.cursor.position, self.position)
+        self.cursor.waiting = joined
+        self.cursor.position = max(self.cursor.position, self.position)
 
 
 class InputBuffer:
@@ -92,7 +99,9 @@ class InputBuffer:
         decode: Callable[[Record], Any],
         timeout_ms: int,
     ) -> None:
-        self.state, self._decode, self._timeout_ms = state, decode, timeout_ms
+        self.state = state
+        self._decode = decode
+        self._timeout_ms = timeout_ms
         self.oldest_ms = 0  # the record time of the first record since the last checkpoint
         self.forwarder = Forwarder(state.number, state.homes)
         self._sources = {(cursor.topic, cursor.partition): _Input(cursor, 0) for cursor in sources}
@@ -109,7 +118,8 @@ class InputBuffer:
 
     def positions(self) -> dict[Place, int]:
         """Where to read next. A source that has run far ahead of the others waits for them."""
-        merge, window = self._merge, self._window
+        merge = self._merge
+        window = self._window
         if self.state.unsent() >= _MAX_UNSENT:
             return {}
         own = sum(batch.waiting for batch in merge.batches if batch.cursor is not self._passed_on.cursor)
@@ -157,7 +167,8 @@ class InputBuffer:
 
     def checkpoint(self, heartbeat: bool) -> dict[int, list[Output]]:
         """Brings the state's cursors up to date, and returns what must commit with them: the envelopes, by home."""
-        ranges, watermarks = self._merge.places(), self._watermarks
+        ranges = self._merge.places()
+        watermarks = self._watermarks
         for each in self._inputs.values():
             each.note_waiting(ranges[id(each.cursor)])
         marks = watermarks.tell(anyway=heartbeat)
@@ -173,13 +184,18 @@ class InputBuffer:
         return len(self._merge) + sum(max(0, (each.log_end or 0) - each.position) for each in self._inputs.values())
 
     def take_oldest_ms(self) -> int:
-        oldest_ms, self.oldest_ms = self.oldest_ms, 0
+        oldest_ms = self.oldest_ms
+        self.oldest_ms = 0
         return oldest_ms
 
     def _take_source(self, source: _Input, fetched: Fetched) -> None:
-        watermarks, number, records = self._watermarks, source.cursor.partition, fetched.records
-        now_ms, end_ms = fetched.answered_ms + watermarks.skew_ms, watermarks.own[number].end_ms
-        at_end, source.position = fetched.log_end is not None and fetched.stop >= fetched.log_end, fetched.stop
+        watermarks = self._watermarks
+        number = source.cursor.partition
+        records = fetched.records
+        now_ms = fetched.answered_ms + watermarks.skew_ms
+        end_ms = watermarks.own[number].end_ms
+        at_end = fetched.log_end is not None and fetched.stop >= fetched.log_end
+        source.position = fetched.stop
         if records:
             if not at_end and len(records) > 1 and records[-1].timestamp - records[-2].timestamp > LEAP_MS:
                 records, source.position = records[:-1], records[-1].offset  # to be judged by those after it
@@ -188,13 +204,15 @@ class InputBuffer:
             source.records_ms = now_ms
             self._sort_out(source, Batch(source.cursor, number, read_ms, live, fetched.start, source.position), records)
         if at_end and now_ms - source.records_ms > _BURST_MS:  # what comes next may have any record time
-            watermarks.own[number], source.latest_ms = Watermark(number, end_ms=now_ms), 0
+            watermarks.own[number] = Watermark(number, end_ms=now_ms)
+            source.latest_ms = 0
         elif records or at_end:
             watermarks.own[number] = Watermark(number, source.record_ms, now_ms if at_end else end_ms)
 
     def _sort_out(self, source: _Input, batch: Batch, records: Sequence[Record]) -> None:
         """Gives each record to the merge or to the forwarder."""
-        state, by_home = self.state, defaultdict[int, list[Record]](list)
+        state = self.state
+        by_home = defaultdict[int, list[Record]](list)
         self._identify(records, batch.read_ms)
         source.mend_times(records, _now_ms())
         if source.was_read(batch.start):
@@ -221,7 +239,8 @@ class InputBuffer:
 
     def _take_passed_on(self, passed_on: _Input, fetched: Fetched) -> None:
         for record in fetched.records:
-            place, envelope = record.offset << PLACE_BITS, open_envelope(record) or _envelope_of(record)
+            place = record.offset << PLACE_BITS
+            envelope = open_envelope(record) or _envelope_of(record)
             for parcel in envelope.parcels:
                 records = [Record(parcel.topic, parcel.source, *passed) for passed in parcel.records]
                 live = parcel.live and not passed_on.was_read(place)
@@ -229,7 +248,8 @@ class InputBuffer:
                 for at, each in enumerate(records, place):
                     each.place = at
                 if passed_on.was_read(place):
-                    records, batch.whole = [each for each in records if passed_on.is_due(each.place)], False
+                    records = [each for each in records if passed_on.is_due(each.place)]
+                    batch.whole = False
                 if records and records[0].timestamp != MOVED_MS:
                     self._identify(records, parcel.read_ms)
                 self._merge.add(batch, records)
@@ -240,7 +260,9 @@ class InputBuffer:
         passed_on.position = fetched.stop
 
     def _identify(self, records: Sequence[Record], read_ms: int) -> None:
-        decode, merge, owners = self._decode, self._merge, self._merge.owners
+        decode = self._decode
+        merge = self._merge
+        owners = self._merge.owners
         for record in records:
             try:
                 decoded = record.decoded = decode(record)
@@ -259,7 +281,9 @@ class InputBuffer:
 
     def _run_clock(self) -> None:
         """Waiting is silence only at the end of the log. The clock counts once every source has been read that far."""
-        clock, watermarks, sources = self.state.clock, self._watermarks, self._sources.values()
+        clock = self.state.clock
+        watermarks = self._watermarks
+        sources = self._sources.values()
         answered_ms = min((source.answered_ms for source in sources), default=0)
         now_ms = answered_ms + watermarks.skew_ms
         at_end = all(mark.end_ms >= now_ms for mark in watermarks.own.values())

@@ -28,7 +28,8 @@ Work = Sequence[tuple[PartitionState, Sequence[Record]]]
 
 class Isolation:
     def __init__(self, build: Callable[[], Processor[Any]]) -> None:
-        self._build, self.processor = build, build()
+        self._build = build
+        self.processor = build()
         self._suspects: set[tuple[str, int, int]] = set()
         self._poison: set[tuple[str, int, int]] = set()
         self._strikes: Counter[object] = Counter()  # by vehicle or rider
@@ -50,7 +51,9 @@ class Isolation:
         if self._poison:
             self._balance += 2 * rejected - sum(len(records) for _, records in work)
             if time.monotonic() > self._until:
-                self._poison, self._strikes, self._balance = set(), Counter(), 0
+                self._poison = set()
+                self._strikes = Counter()
+                self._balance = 0
         return True
 
     def _pieces(self, work: Work) -> Iterator[Work]:
@@ -73,7 +76,8 @@ class Isolation:
         if not places.isdisjoint(self._poison):
             raise error  # even rejecting it fails
         log.error("The record at %s [%d] offset %d is rejected as %s", *_place(records[0]), REASON, exc_info=error)
-        self._suspects, self._until = set(), time.monotonic() + _PERIOD_S
+        self._suspects = set()
+        self._until = time.monotonic() + _PERIOD_S
         self._poison |= places
         self._strikes[_owner(records[0])] += 1
         if len(self._strikes) >= _MANY_OWNERS and self._balance > 0:
@@ -94,7 +98,8 @@ class Isolation:
             owner = _owner(record)
             barred = owner and self._strikes[owner] >= _STRIKES and type(record.decoded) is not Erasure
             if barred or _place(record) in self._poison:
-                record.key, record.decoded = owner.encode() if isinstance(owner, str) else record.key, REASON
+                record.key = owner.encode() if isinstance(owner, str) else record.key
+                record.decoded = REASON
                 count += 1
         return count
 

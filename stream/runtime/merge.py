@@ -38,15 +38,21 @@ class Batch:
     __slots__ = ("cursor", "live", "read_ms", "source", "start", "stop", "waiting", "whole")
 
     def __init__(self, cursor: Cursor, source: int, read_ms: int, live: bool, start: int, stop: int) -> None:
-        self.cursor, self.source, self.read_ms, self.live = cursor, source, read_ms, live
-        self.start, self.stop = start, stop
+        self.cursor = cursor
+        self.source = source
+        self.read_ms = read_ms
+        self.live = live
+        self.start = start
+        self.stop = stop
         self.waiting = 0
         self.whole = not live  # whether all of its records that belong to this home still wait
 
 
 class Merge:
     def __init__(self, state: PartitionState, watermarks: Watermarks, capacity: int) -> None:
-        self._state, self._watermarks, self._capacity = state, watermarks, capacity
+        self._state = state
+        self._watermarks = watermarks
+        self._capacity = capacity
         self.owners: dict[str, Owner] = {}
         self.batches: list[Batch] = []  # those with records that wait
         self.has_more = False  # whether the last `release` left records that could have gone
@@ -67,14 +73,17 @@ class Merge:
 
     def new_owner(self, name: str, record: Record, read_ms: int) -> Owner:
         mixed = self._state.mixed_ms and read_ms - self._state.mixed_ms < _MIXED_MS
-        home, source = home_of(name.encode(), self._state.homes), record.partition if record.key else _ANY_SOURCE
+        home = home_of(name.encode(), self._state.homes)
+        source = record.partition if record.key else _ANY_SOURCE
         owner = self.owners[name] = Owner(home, source, read_ms + (_SETTLE_MS if mixed else -_RECENT_MS))
         return owner
 
     def add(self, batch: Batch, records: list[Record]) -> None:
         """Decoded records of this home, in the order of their source."""
         end_ms = self._watermarks.end_ms() if batch.live else -math.inf
-        ready, waiting, before = self._ready, self._waiting, len(self._waiting)
+        ready = self._ready
+        waiting = self._waiting
+        before = len(self._waiting)
         latest_ms = waiting[-1].timestamp if waiting else MOVED_MS
         for record in records:
             if owner := record.owner:
@@ -100,7 +109,8 @@ class Merge:
                 continue
             if record.timestamp < latest_ms:
                 self._unsorted = True
-            record.batch, latest_ms = batch, record.timestamp
+            record.batch = batch
+            latest_ms = record.timestamp
             waiting.append(record)
         if count := len(waiting) - before:
             batch.waiting = count
@@ -109,7 +119,9 @@ class Merge:
 
     def release(self, most: int) -> list[Record]:
         """The records to process now: all that need not wait, and about so many of those that have."""
-        ready, self._ready, self.has_more = self._ready, [], False
+        ready = self._ready
+        self._ready = []
+        self.has_more = False
         if not self._waiting:
             return ready
         if self._unsorted:
@@ -117,7 +129,8 @@ class Merge:
             self._unsorted = False
         if not (count := self._count_due(most)):
             return ready
-        due, self._waiting[:count] = self._waiting[:count], []
+        due = self._waiting[:count]
+        self._waiting[:count] = []
         self._state.clock.limit_ms = due[-1].timestamp
         for record in due:
             record.batch.waiting -= 1
@@ -145,21 +158,25 @@ class Merge:
 
     def _add_stray(self, batch: Batch, record: Record, source: int) -> None:
         """A record that is in no partition's order with its owner's last one."""
-        owner, self._has_ties = record.owner, True
+        owner = record.owner
+        self._has_ties = True
         if source != owner.source:
             self._state.mixed_ms = batch.read_ms
-        owner.source, owner.settled_ms = source, batch.read_ms + _MIXED_MS
+        owner.source = source
+        owner.settled_ms = batch.read_ms + _MIXED_MS
 
     def _add_erasure(self, batch: Batch, record: Record) -> None:
         """`boundfor erase` sends one to every partition, all with one time. Each goes before what follows it there."""
-        owner, self._has_ties = record.owner, True
+        owner = record.owner
+        self._has_ties = True
         if owner.waiting and owner.source == batch.source:
             record.timestamp = max(record.timestamp, owner.last_ms)
         self._erased[record.decoded.name, batch.source] = record.timestamp
         owner.settled_ms = max(owner.settled_ms, batch.read_ms + _SETTLE_MS)
 
     def _count_due(self, most: int) -> int:
-        waiting, count = self._waiting, 0
+        waiting = self._waiting
+        count = 0
         limits: dict[Batch, float] = {}
         excess = len(waiting) - self._capacity  # only record times that say nothing, such as all the same, cause any
         for record in waiting:

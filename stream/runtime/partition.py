@@ -29,7 +29,8 @@ from boundfor.tracks.trip_record import SCHEMA
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hear of it
-_SLICE_S, _PAUSE_S = 0.1, 0.005  # of preparing a state, and of letting the other partitions go on
+_SLICE_S = 0.1
+_PAUSE_S = 0.005  # of preparing a state, and of letting the other partitions go on
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
 _ERASED_NAMES = 200  # in one status, which must fit in a record
 
@@ -42,8 +43,12 @@ class StartOverError(Exception):
 
 class Partition:
     def __init__(self, isolation: Isolation, number: int, settings: Settings, catalog: Catalog, metrics: Metrics):
-        self.number, self._settings, self._catalog, self._metrics = number, settings, catalog, metrics
-        self._isolation, self._processor = isolation, isolation.processor
+        self.number = number
+        self._settings = settings
+        self._catalog = catalog
+        self._metrics = metrics
+        self._isolation = isolation
+        self._processor = isolation.processor
         self.route = settings.topics.route(self._processor.name)
         self.buffer: InputBuffer | None = None  # while the state is recovered
         self.progress_at = time.monotonic()
@@ -56,10 +61,13 @@ class Partition:
 
     async def run(self, owned: asyncio.Event) -> None:
         """Whatever goes wrong with Kafka, the cure is the same: forget all since the last commit and start over."""
-        client, app_id = self._settings.client, self._settings.topics.app_id
+        client = self._settings.client
+        app_id = self._settings.topics.app_id
         while True:
             await owned.wait()
-            self._processor, self._start_over, pause_s = self._isolation.processor, None, _RETRY_S
+            self._processor = self._isolation.processor
+            self._start_over = None
+            pause_s = _RETRY_S
             state = self._processor.new_state()
             state.number = self.number
             try:
@@ -96,7 +104,8 @@ class Partition:
 
     def start_over(self, why: str) -> None:
         """From this moment it takes no checkpoint, until it has recovered."""
-        self._start_over, self.buffer = why, None
+        self._start_over = why
+        self.buffer = None
         self.wake()
 
     async def drain(self) -> None:
@@ -108,13 +117,13 @@ class Partition:
                 await asyncio.wait_for(drained.wait(), STEP_TIMEOUT_S / 2)
 
     async def _recover(self, writers: WriterPair, state: PartitionState) -> tuple[Changelog, InputBuffer]:
-        started, processor, route = time.monotonic(), self._processor, self.route
+        started = time.monotonic()
+        processor = self._processor
+        route = self.route
         self._topics = await self._find_topics(writers)
         state.homes = self._topics[route.rekeyed].partitions
-        changelog, recovery = (
-            Changelog(state, processor.store_of(state)),
-            Recovery(self._settings, route, self._topics, state),
-        )
+        changelog = Changelog(state, processor.store_of(state))
+        recovery = Recovery(self._settings, route, self._topics, state)
         *sources, passed_on = await recovery.run(writers.writer, changelog, processor.shared, self._note_reading)
         state.counts["lost_offsets"] += recovery.lost_offsets
         self._metrics.lost_offsets.inc(recovery.lost_offsets)
@@ -160,9 +169,11 @@ class Partition:
             self.progress_at = time.monotonic()
 
     async def _serve(self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer) -> None:
-        schedule, state = CommitSchedule(self._settings.commit_interval_s, time.monotonic()), buffer.state
+        schedule = CommitSchedule(self._settings.commit_interval_s, time.monotonic())
+        state = buffer.state
         tally = self._metrics.tally(self._processor, state)
-        self.buffer, self._writers = buffer, writers
+        self.buffer = buffer
+        self._writers = writers
         try:
             while True:
                 # 1. Stop if the state cannot be trusted, or the last commit has failed.
@@ -195,14 +206,16 @@ class Partition:
         record_metrics: Callable[[], None],
     ) -> None:
         # 1. Take outputs, envelopes, state and offsets with no await between, so that they are of one moment.
-        drained, self._drained = self._drained, None
+        drained = self._drained
+        self._drained = None
         elapsed_s, report = schedule.begin_commit(time.monotonic())
         if report or buffer.state.erased:
             self._report(buffer)
         writes = self._take_outputs(buffer.state)
         for home, envelopes in buffer.checkpoint(heartbeat=report).items():
             writes[TopicPartition(self.route.rekeyed, home)] = envelopes
-        checkpoint, offsets = changelog.checkpoint(elapsed_s), buffer.offsets()
+        checkpoint = changelog.checkpoint(elapsed_s)
+        offsets = buffer.offsets()
         # 2. Commit them in the background, unless a topic has changed.
         await writers.send(writes)
         writers.writer.require(self._check_topics(writers))
@@ -232,8 +245,12 @@ class Partition:
         return {**writes}
 
     def _report(self, buffer: InputBuffer) -> None:
-        processor, state, now_ms = self._processor, buffer.state, time.time_ns() // 1_000_000
-        key, lag, held = f"{self.route.writer}-{self.number}", buffer.lag(), processor.count_held(state)
+        processor = self._processor
+        state = buffer.state
+        now_ms = time.time_ns() // 1_000_000
+        key = f"{self.route.writer}-{self.number}"
+        lag = buffer.lag()
+        held = processor.count_held(state)
         head = {
             "schema": SCHEMA,
             "id": f"{key}-{now_ms}",
@@ -250,7 +267,8 @@ class Partition:
             processor.held: held,
             "models": processor.models,
         }
-        erased, state.erased = list(dict.fromkeys(state.erased)), []
+        erased = list(dict.fromkeys(state.erased))
+        state.erased = []
         for at in range(0, len(erased), _ERASED_NAMES):
             named = {"id": f"{head['id']}-{at}", "erased": erased[at : at + _ERASED_NAMES]}
             state.outbox["status"].append((key.encode(), orjson.dumps(head | status | named)))

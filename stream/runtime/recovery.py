@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 class Recovery:
     def __init__(self, settings: Settings, route: Route, topics: Mapping[str, TopicFacts], state: PartitionState):
-        self._settings, self._route, self._topics, self._state = settings, route, topics, state
+        self._settings = settings
+        self._route = route
+        self._topics = topics
+        self._state = state
         width = topics[route.input].partitions if route.input in topics else 0
         self._places = [TopicPartition(route.input, number) for number in range(state.number, width, state.homes)]
         self._places.append(TopicPartition(route.rekeyed, state.number))
@@ -50,7 +53,8 @@ class Recovery:
                 if not changelog.stored_format:
                     await self._take_group_offsets()
                 consumer.assign(self._places)
-                firsts, ends = await consumer.beginning_offsets(self._places), await consumer.end_offsets(self._places)
+                firsts = await consumer.beginning_offsets(self._places)
+                ends = await consumer.end_offsets(self._places)
         finally:
             await consumer.stop()
         known = {cursor.topic for cursor in self._state.cursors}
@@ -77,17 +81,16 @@ class Recovery:
             )
 
     def _cursor(self, place: TopicPartition, first: int, end: int, from_end: bool) -> Cursor:
-        cursors, topic_id, is_source = (
-            self._state.cursors,
-            self._topics[place.topic].id,
-            place.topic == self._route.input,
-        )
+        cursors = self._state.cursors
+        topic_id = self._topics[place.topic].id
+        is_source = place.topic == self._route.input
         cursor = next((cursor for cursor in cursors if (cursor.topic, cursor.partition) == place), None)
         if cursor is None:
             cursors.append(cursor := Cursor(place.topic, place.partition, end if from_end and is_source else first))
         elif cursor.topic_id not in ("", topic_id) or (cursor.position > end and not cursor.topic_id):
             log.error("%s [%d] was deleted and made again, so it is read from its start", *place)
-            cursor.position, cursor.waiting = first, []
+            cursor.position = first
+            cursor.waiting = []
         elif cursor.position > end:
             log.error("%s [%d] has lost records after offset %d, which were read. It is read from there", *place, end)
             cursor.position = end

@@ -25,7 +25,8 @@ class PollSchedule:
         if records:
             self._rate = self._rate * math.exp((self._polled_at - now) / _FADE_S) + records / _FADE_S
             gap_s = min(self._longest_s, _WORTH_A_POLL / self._rate)
-            self._polled_at, self.due_at = now, max(self.due_at, now - _EARLY_POLLS * gap_s) + gap_s
+            self._polled_at = now
+            self.due_at = max(self.due_at, now - _EARLY_POLLS * gap_s) + gap_s
 
 
 class CommitSchedule:
@@ -40,7 +41,8 @@ class CommitSchedule:
 
     def begin_commit(self, now: float) -> tuple[float, bool]:
         """Returns the seconds since the last commit, and whether this one carries a status."""
-        elapsed_s, self._committed_at = now - self._committed_at, now
+        elapsed_s = now - self._committed_at
+        self._committed_at = now
         if report := now >= self._report_at:
             self._report_at = now + STATUS_INTERVAL_S
         else:

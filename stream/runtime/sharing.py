@@ -23,7 +23,9 @@ _RETRY_S = 2
 
 class SharedReader:
     def __init__(self, client: Client, topic: str, isolation: Isolation) -> None:
-        self._client, self._topic, self._isolation = client, topic, isolation
+        self._client = client
+        self._topic = topic
+        self._isolation = isolation
         self.caught_up = False
 
     async def run(self) -> None:

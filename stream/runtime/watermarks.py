@@ -45,7 +45,8 @@ class Watermarks:
         """`ahead_ms` is how far the other home's clock has proved to be ahead of this machine's."""
         if home in self._others:
             self._others[home] = marks
-        self.skew_ms, self._asked_ms = max(self.skew_ms, ahead_ms), max(self._asked_ms, needed_ms)
+        self.skew_ms = max(self.skew_ms, ahead_ms)
+        self._asked_ms = max(self._asked_ms, needed_ms)
         self.need(needed_ms)
 
     def are_awaited(self, margin_ms: int = 0) -> bool:
@@ -59,7 +60,8 @@ class Watermarks:
         """What to send to every other home with this commit, if anything."""
         if not (anyway or self.are_awaited(_KEEP_TELLING_MS)):
             return None
-        self._told, self._asked_ms = list(self.own.values()), self.needed_ms
+        self._told = list(self.own.values())
+        self._asked_ms = self.needed_ms
         return self._told
 
     def _all(self) -> list[Watermark]:

@@ -36,7 +36,8 @@ class Access:
 
     def admit(self, request: web.Request, token: str | None = None) -> None:
         """`token` is one that came some other way than in the Authorization header."""
-        host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+        host = request.headers.get("Host", "").lower()
+        origin = request.headers.get("Origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text=f"Other sites may not use the {self.name}.")
         if self.token is None:
@@ -53,7 +54,8 @@ class Access:
 @asynccontextmanager
 async def listening(app: web.Application, access: Access, port: int) -> AsyncIterator[None]:
     logging.getLogger("aiohttp.server").addFilter(_without_request)
-    runner, host = web.AppRunner(app, access_log=None, shutdown_timeout=1), access.host
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    host = access.host
     await runner.setup()
     try:
         try:

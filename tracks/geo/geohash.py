@@ -14,7 +14,8 @@ BITS = 15  # of a row, and of a column
 SIDE = 1 << BITS
 CELL_DEGREES = np.array([180, 360]) / SIDE
 
-_POLE, _HALF = HALF_TURN // 2, SIDE // 2
+_POLE = HALF_TURN // 2
+_HALF = SIDE // 2
 _ALPHABET = np.frombuffer(b"0123456789bcdefghjkmnpqrstuvwxyz", "S1")
 
 

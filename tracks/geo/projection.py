@@ -30,6 +30,7 @@ class Projection:
 
 def centre_of(lat: Floats, lon: Floats) -> tuple[float, float]:
     """The median of points taken as directions in space, which stray ones do not drag away."""
-    phi, lam = np.radians(lat), np.radians(lon)
+    phi = np.radians(lat)
+    lam = np.radians(lon)
     x, y, z = np.median([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=1)
     return float(np.degrees(np.arctan2(z, np.hypot(x, y)))), float(np.degrees(np.arctan2(y, x)))

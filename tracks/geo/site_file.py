@@ -19,7 +19,8 @@ class SiteFile(Generic[T]):
     """`sites` is what `read` made of the last version that it did not refuse. The first must be good."""
 
     def __init__(self, path: Path, read: Callable[[Path], T]) -> None:
-        self._path, self._read = path, read
+        self._path = path
+        self._read = read
         self._seen = self._tried = self._version()
         self.sites = read(path)
 
@@ -35,7 +36,8 @@ class SiteFile(Generic[T]):
 
     def look(self) -> None:
         """Reads a changed file once it is the same at two looks, so that one half written is not used."""
-        before, self._seen = self._seen, self._version()
+        before = self._seen
+        self._seen = self._version()
         if self._seen != before or self._seen == self._tried:
             return
         self._tried = self._seen

@@ -9,7 +9,8 @@ import shapely
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, distance_m
 
 MAX_SITES = 100_000
-RADIUS_M, MAX_RADIUS_M = 100.0, 50_000.0
+RADIUS_M = 100.0
+MAX_RADIUS_M = 50_000.0
 
 
 class Site(NamedTuple):
@@ -44,14 +45,17 @@ class Sites:
         over = np.flatnonzero(abs(self.lon) + east > 180)  # these have a second box, beyond the 180th meridian
         beyond = self.lon[over] - 360 * np.sign(self.lon[over])
         more = shapely.box(beyond - east[over], (self.lat - north)[over], beyond + east[over], (self.lat + north)[over])
-        self._tree, self._owners = shapely.STRtree([*boxes, *more]), [*range(len(sites)), *over.tolist()]
+        self._tree = shapely.STRtree([*boxes, *more])
+        self._owners = [*range(len(sites)), *over.tolist()]
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getitem__(self, name: str) -> Site:
         number = self.numbers[name]
-        lat, lon, radius_m = self.lat.item(number), self.lon.item(number), self.radius_m.item(number)
+        lat = self.lat.item(number)
+        lon = self.lon.item(number)
+        radius_m = self.radius_m.item(number)
         return Site(name, lat, lon, radius_m, self.outlines.get(number))
 
     def at(self, lat: float, lon: float) -> str | None:

@@ -38,13 +38,12 @@ class StreetMap:
     @classmethod
     def learn(cls, fleet: Iterable[Iterable[Ticks]]) -> Self:
         """From the trips of each vehicle. Empty if too few vehicles share a street."""
-        cells, links = (
-            _summed(np.empty(0, np.int64), np.empty((0, 5))),
-            _summed(np.empty(0, np.int64), np.empty((0, 2))),
-        )
+        cells = _summed(np.empty(0, np.int64), np.empty((0, 5)))
+        links = _summed(np.empty(0, np.int64), np.empty((0, 2)))
         for batch, vehicle in _batches(fleet):
             more_cells, more_links = _survey(batch, np.array(vehicle))
-            cells, links = _added(cells, more_cells), _added(links, more_links)
+            cells = _added(cells, more_cells)
+            links = _added(links, more_links)
 
         vehicles, pace = links[1].T
         kept = np.sort(np.argsort(-vehicles, kind="stable")[: min(MAX_EDGES, int((vehicles >= MIN_VEHICLES).sum()))])
@@ -70,7 +69,8 @@ class StreetMap:
         if missing := [field.name for field in fields(cls) if field.name not in arrays]:
             raise BoundforError(f"the street map is damaged: it lacks {', '.join(missing)}")
         streets = cls(**{field.name: arrays[field.name] for field in fields(cls)})
-        nodes, edges = streets.origins.size, streets.trips.size
+        nodes = streets.origins.size
+        edges = streets.trips.size
         shapes = [(nodes, 2), (nodes,), (nodes,), (edges, 2), (edges,), (edges,)]
         if [array.shape for array in streets.to_arrays().values()] != shapes or (streets.edges >= nodes).any():
             raise BoundforError("the street map is damaged: its nodes and edges do not match")
@@ -79,13 +79,15 @@ class StreetMap:
 
 def _batches(fleet: Iterable[Iterable[Ticks]]) -> Iterator[tuple[list[Ticks], list[int]]]:
     """Trips, and the number of each one's vehicle. A vehicle is never split, so the batches' sums can be added."""
-    batch, vehicle = list[Ticks](), list[int]()
+    batch = list[Ticks]()
+    vehicle = list[int]()
     for number, trips in enumerate(fleet):
         batch += islice((ticks for ticks in trips if len(ticks) > 1 and np.isfinite(ticks).all()), BATCH_TRIPS)
         vehicle += [number] * (len(batch) - len(vehicle))
         if len(batch) >= BATCH_TRIPS:
             yield batch, vehicle
-            batch, vehicle = [], []
+            batch = []
+            vehicle = []
     if batch:
         yield batch, vehicle
 

@@ -20,7 +20,8 @@ MIN_JOURNEY_S = 60  # to leave sooner is to have changed one's mind
 MAX_JOURNEY_S = 4 * 3600  # taps further apart are of two journeys
 DOUBLE_TAP_S = 60
 
-MISSING, UNKNOWN = 0, 1  # in place of a station's code
+MISSING = 0
+UNKNOWN = 1  # in place of a station's code
 ROW = struct.Struct("<IHHH")
 ROWS = np.dtype([("ts", "<u4"), ("seconds", "<u2"), ("origin", "<u2"), ("destination", "<u2")])
 
@@ -49,7 +50,8 @@ def insert(rows: bytearray, ts: int, station: int, entering: bool) -> int:
     at = len(rows) // ROW.size
     if at and row_at(rows, at - 1).ts >= ts:
         at = (bisect_right if entering else bisect_left)(range(at), ts, key=lambda n: row_at(rows, n).ts)
-    first, tap = max(0, at - 1), (ts, entering, station)
+    first = max(0, at - 1)
+    tap = (ts, entering, station)
     near = slice(first * ROW.size, (at + 1) * ROW.size)
     taps = _unpaired(rows[near])
     if tap in taps:

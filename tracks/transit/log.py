@@ -23,7 +23,8 @@ class TapLog:
 
     def first(self, journeys: int | None) -> Iterator[Tap]:
         """So many tap-ins with their tap-outs, or all."""
-        begun, riding = 0, set[str]()
+        begun = 0
+        riding = set[str]()
         for tap in self:
             if begun != journeys:
                 begun += tap.entering

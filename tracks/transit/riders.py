@@ -37,7 +37,8 @@ class Riders:
         self.changed: set[str] = set()  # since the last checkpoint, those that have gone included
         self.stations = Stations()
         # With no history a rider has only a tap-in that awaits its tap-out, and is dropped after a day of silence.
-        self._keep_s, self._keeps_none = min(max(1, history_days), HISTORY_DAYS) * DAY_S, not history_days
+        self._keep_s = min(max(1, history_days), HISTORY_DAYS) * DAY_S
+        self._keeps_none = not history_days
 
     def add(self, rider_id: str, ts: int, station: int, entering: bool, heard_s: int, present_s: int) -> Placed:
         """If it raises UnusableError, nothing has changed."""
@@ -45,14 +46,16 @@ class Riders:
         if held < _heard(heard_s - self._keep_s + 1):
             held = b""
         rows = bytearray(held[_HEAD.size :])
-        at, count = insert(rows, ts, station, entering), len(rows) // ROW.size
+        at = insert(rows, ts, station, entering)
+        count = len(rows) // ROW.size
         latest = min(row_at(rows, max(0, count - _AGREEING)).ts, present_s)
         dropped = max(count - MAX_ROWS, rows_before(rows, latest - self._keep_s))
         if at < dropped:
             raise UnusableError("late")
         past = rows[rows_before(rows, ts - self._keep_s) * ROW.size : at * ROW.size]
         if self._keeps_none:
-            dropped, past = count - (not row_at(rows, count - 1).destination), bytearray()
+            dropped = count - (not row_at(rows, count - 1).destination)
+            past = bytearray()
         guess = held[_HEARD : _HEAD.size] or bytes(_HEAD.size - _HEARD)
         self.held[rider_id] = b"".join((_heard(heard_s), guess, rows[dropped * ROW.size :]))
         self.changed.add(rider_id)

@@ -10,7 +10,8 @@ from boundfor.tracks.ping import seconds
 from boundfor.tracks.values import parse_id, parse_time_ms
 from boundfor.tracks.wire import message_of
 
-EARLIEST_MS, LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100
+EARLIEST_MS = 631_152_000_000
+LATEST_MS = 4_102_444_800_000  # 1990 and 2100
 _ENTERING = dict.fromkeys(("in", "entry", "enter", "on", "tapin", "tapon", "checkin"), True)
 _ENTERING |= dict.fromkeys(("out", "exit", "off", "tapout", "tapoff", "checkout"), False)
 
@@ -29,12 +30,14 @@ def decode_tap(value: bytes | None) -> Tap:
 
 def read_tap(message: dict[str, Any]) -> Tap:
     get = message.get
-    rider_id, ts_ms = parse_id(get("rider_id"), "rider_id"), parse_time_ms(get("ts"))
+    rider_id = parse_id(get("rider_id"), "rider_id")
+    ts_ms = parse_time_ms(get("ts"))
     if not EARLIEST_MS <= ts_ms < LATEST_MS:
         raise UnusableError("bad_ts")
     if not (station := station_name(parse_id(get("station"), "station"))):
         raise UnusableError("missing_station")
-    entering, run = is_entering(get("direction")), get("run")
+    entering = is_entering(get("direction"))
+    run = get("run")
     return Tap(rider_id, ts_ms, station, entering, None if run is None or run == "" else parse_id(run, "run"))
 
 
