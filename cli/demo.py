@@ -11,7 +11,7 @@ from pathlib import Path
 from boundfor.cli.options import KafkaOptions
 from boundfor.cli.tail import show
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.sources import check_exists
+from boundfor.replay.reading.sources import check_exists
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.broker import HOST, running_broker

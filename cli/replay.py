@@ -29,7 +29,7 @@ from boundfor.replay.files import read_blocks
 from boundfor.replay.pacing import schedule
 from boundfor.replay.producer import new_run, produce
 from boundfor.replay.reading import Reading
-from boundfor.replay.sources import check_exists
+from boundfor.replay.reading.sources import check_exists
 from boundfor.stream.kafka.provisioning import ensure_pings_topic
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import Tap

@@ -8,18 +8,25 @@ from pathlib import Path
 import numpy as np
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.block import Block
 from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import is_plt, read_plt
 from boundfor.replay.formats.gpx import read_gpx
 from boundfor.replay.formats.ping_table import ping_layout, read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.merge import merge
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import PORTO_CONTEST_FILES, Source, UnrecognisedError, check_exists, is_binary, sources
+from boundfor.replay.reading.block import Block
+from boundfor.replay.reading.sources import (
+    PORTO_CONTEST_FILES,
+    Source,
+    UnrecognisedError,
+    check_exists,
+    is_binary,
+    sources,
+)
+from boundfor.replay.reading.state import Reading
+from boundfor.replay.reading.walk import walk
 from boundfor.replay.tables.geojson import is_geojson
 from boundfor.replay.tables.reader import tables
-from boundfor.replay.walk import walk
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 

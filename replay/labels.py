@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 from boundfor.replay.files import read_fleet
 from boundfor.replay.formats.geolife import Label, read_labels
-from boundfor.replay.reading import Reading
+from boundfor.replay.reading.state import Reading
 from boundfor.tracks.clock import DAY_MS
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.wire import Message, Wire, read_meta

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.block import BLOCK_PINGS, Block
+from boundfor.replay.reading.block import BLOCK_PINGS, Block
 
 RUN_PINGS = 300_000
 RUN_BLOCKS = 20_000

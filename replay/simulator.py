@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.block import BLOCK_PINGS, Block
+from boundfor.replay.reading.block import BLOCK_PINGS, Block
 from boundfor.replay.routes import SAMPLE_S, Routes, plan_routes
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, haversine_m, wrap_lon
 from boundfor.tracks.geo.streets import StreetMap

@@ -14,9 +14,9 @@ from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, sources
-from boundfor.replay.tables.cells import Column
+from boundfor.replay.reading.cells import Column
+from boundfor.replay.reading.sources import Source, sources
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.geojson import features, is_geojson
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places, shapes
 from boundfor.replay.tables.reader import tables

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.replay.block import Block
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import MAX_LINE, Source, sources
+from boundfor.replay.reading.block import Block
+from boundfor.replay.reading.sources import MAX_LINE, Source, sources
+from boundfor.replay.reading.state import Reading
 
 HEADER_LINES = 6
 CHUNK = 4 << 20  # characters

@@ -5,10 +5,10 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 
 import numpy as np
 
-from boundfor.replay.block import BLOCK_PINGS, Block
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, blaming
-from boundfor.replay.tables.cells import NO_TIME, Column
+from boundfor.replay.reading.block import BLOCK_PINGS, Block
+from boundfor.replay.reading.cells import NO_TIME, Column
+from boundfor.replay.reading.sources import Source, blaming
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.clock import Clock
 
 Point = tuple[str, str, str]  # time, latitude, longitude

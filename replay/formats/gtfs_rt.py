@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from boundfor.messages.errors import BoundforError, UnusableError
-from boundfor.replay.block import Block
 from boundfor.replay.formats.messages import read_messages
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, UnrecognisedError
+from boundfor.replay.reading.block import Block
+from boundfor.replay.reading.sources import Source, UnrecognisedError
+from boundfor.replay.reading.state import Reading
 from boundfor.tracks.gtfs import MAX_FEED_BYTES, Positions
 
 

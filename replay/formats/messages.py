@@ -12,9 +12,9 @@ from typing import Any
 import orjson
 
 from boundfor.messages.errors import UnusableError
-from boundfor.replay.block import BLOCK_PINGS, Block, blocks_of
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import MAX_LINE, Source
+from boundfor.replay.reading.block import BLOCK_PINGS, Block, blocks_of
+from boundfor.replay.reading.sources import MAX_LINE, Source
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.clock import Clock
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS

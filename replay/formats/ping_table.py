@@ -11,9 +11,9 @@ import orjson
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError, UnusableError
-from boundfor.replay.block import Block, Owner
-from boundfor.replay.reading import Reading
-from boundfor.replay.tables.cells import Column, column_key, map_rows, text
+from boundfor.replay.reading.block import Block, Owner
+from boundfor.replay.reading.cells import Column, column_key, map_rows, text
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.clock import Clock
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places
 from boundfor.replay.tables.table import Chunk, Layout, Table, column_named

@@ -7,10 +7,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from boundfor.replay.block import Block
 from boundfor.replay.formats.ping_table import fact_columns, ping_layout
-from boundfor.replay.reading import Reading
-from boundfor.replay.tables.cells import text
+from boundfor.replay.reading.block import Block
+from boundfor.replay.reading.cells import text
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.table import Table, column_named
 from boundfor.replay.tables.times import Times
 from boundfor.tracks.values import MAX_ID_LENGTH

@@ -15,8 +15,8 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 import pyarrow.csv  # type: ignore[import-untyped]
 from numpy.typing import DTypeLike, NDArray
 
-from boundfor.replay.sources import Source, blaming
-from boundfor.replay.tables.cells import NO_TIME, Column
+from boundfor.replay.reading.cells import NO_TIME, Column
+from boundfor.replay.reading.sources import Source, blaming
 from boundfor.replay.tables.table import CHUNK_ROWS, Chunk, Sheet
 
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d"

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError, UnusableError
-from boundfor.replay.reading import DateOrder, Reading
-from boundfor.replay.tables.cells import NO_TIME, ROUNDED, Column, text
+from boundfor.replay.reading.cells import NO_TIME, ROUNDED, Column, text
+from boundfor.replay.reading.state import DateOrder, Reading
 from boundfor.tracks.values import parse_time_ms
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

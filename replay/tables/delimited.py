@@ -11,9 +11,9 @@ from functools import partial
 from itertools import chain, islice
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import MAX_LINE, Source, is_binary
-from boundfor.replay.tables.cells import Column
+from boundfor.replay.reading.cells import Column
+from boundfor.replay.reading.sources import MAX_LINE, Source, is_binary
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of
 
 SEPARATORS = "\t;|, "  # a tie goes to the first, as commas and spaces also occur inside cells

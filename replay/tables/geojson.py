@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, UnrecognisedError
+from boundfor.replay.reading.sources import Source, UnrecognisedError
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.table import Chunk, Sheet, chunks_of
 
 MAX_COLUMNS = 256

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import PARQUET, ZIP, Source, UnrecognisedError
-from boundfor.replay.tables.cells import Column
+from boundfor.replay.reading.cells import Column
+from boundfor.replay.reading.sources import PARQUET, ZIP, Source, UnrecognisedError
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.delimited import text_sheet
 from boundfor.replay.tables.geojson import feature_sheet, is_geojson
 from boundfor.replay.tables.table import Chunk, Layout, Sheet, Table, no_column

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.sources import UnrecognisedError
-from boundfor.replay.tables.cells import ROUNDED, Column, column_key
+from boundfor.replay.reading.cells import ROUNDED, Column, column_key
+from boundfor.replay.reading.sources import UnrecognisedError
 
 CHUNK_ROWS = 4096
 HEADER_ROWS = 100  # how far down a header is looked for

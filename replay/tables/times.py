@@ -7,8 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.replay.reading import Reading
-from boundfor.replay.tables.cells import NO_TIME, Column
+from boundfor.replay.reading.cells import NO_TIME, Column
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.clock import QUARTER_MS, Clock, utc_offsets
 from boundfor.replay.tables.table import Chunk, Table
 

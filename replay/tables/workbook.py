@@ -10,7 +10,7 @@ from typing import Any
 from openpyxl import load_workbook  # type: ignore[import-untyped]
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.sources import Source, blaming
+from boundfor.replay.reading.sources import Source, blaming
 from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of, trimmed
 
 MAX_ROWS = 1 << 20

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
-from boundfor.replay.tables.cells import text
+from boundfor.replay.reading.cells import text
 from boundfor.replay.tables.table import Layout
 from boundfor.tracks.transit.tap import station_name
 from boundfor.tracks.values import MAX_ID_LENGTH

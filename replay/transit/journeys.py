@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.formats.messages import PROBE_LINES, is_json_lines, value_lines
-from boundfor.replay.reading import Reading, Rows
-from boundfor.replay.sources import Source, UnrecognisedError, check_exists, sources
+from boundfor.replay.reading.sources import Source, UnrecognisedError, check_exists, sources
+from boundfor.replay.reading.state import Reading, Rows
+from boundfor.replay.reading.walk import walk
 from boundfor.replay.tables.clock import Clock
 from boundfor.replay.tables.reader import tables
 from boundfor.replay.tables.table import CHUNK_ROWS, Table
 from boundfor.replay.tables.times import Ints, Times
 from boundfor.replay.transit.columns import JOURNEY, TAP, name_in, station_in, tap_layout
-from boundfor.replay.walk import walk
 from boundfor.tracks.transit.history import DAY_S, MAX_JOURNEY_S
 from boundfor.tracks.transit.log import TAPS, TapLog
 from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS, Tap, decode_tap, is_entering

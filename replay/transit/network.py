@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import Source, sources
-from boundfor.replay.tables.cells import Column
+from boundfor.replay.reading.cells import Column
+from boundfor.replay.reading.sources import Source, sources
+from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.reader import grid, tables
 from boundfor.replay.tables.table import HEADER_ROWS, Layout, trimmed
 from boundfor.replay.transit.columns import JOURNEY, TAP, station_in, tap_layout

@@ -9,11 +9,10 @@ import pytest
 
 from benchmarks.fuzz_files import fuzz
 from boundfor.messages.errors import BoundforError
-from boundfor.replay import sources
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.formats import geolife
 from boundfor.replay.formats.geolife import Label, read_labels
-from boundfor.replay.reading import Reading
+from boundfor.replay.reading import Reading, sources
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.trip_record import trip_record

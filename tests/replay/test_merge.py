@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boundfor.replay.block import Block, blocks_of
 from boundfor.replay.merge import merge
+from boundfor.replay.reading.block import Block, blocks_of
 from boundfor.tracks.ping import Ping
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.reading import Reading
-from boundfor.replay.sources import HEAD, Source, UnrecognisedError, sources
+from boundfor.replay.reading.sources import HEAD, Source, UnrecognisedError, sources
+from boundfor.replay.reading.state import Reading
 from boundfor.tracks.values import MAX_ID_LENGTH
 
 REPEATS = {"repeated_trip", "repeated_file", "repeated_position"}

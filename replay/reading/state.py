@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.block import Block
-from boundfor.replay.tables.cells import Column
+from boundfor.replay.reading.block import Block
+from boundfor.replay.reading.cells import Column
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
