@@ -112,7 +112,7 @@ def test_a_header_that_is_no_text_stops_nothing_and_erasing_a_vehicle_spares_its
 
 
 def test_a_trip_that_state_of_format_1_holds_away_from_home_carries_on(site):
-    stored = orjson.loads((Path(__file__).parents[1] / "engine/pings/changelog-format-1.json").read_bytes())
+    stored = orjson.loads((Path(__file__).parents[1] / "engine/stored/trip-format-1.json").read_bytes())
     away = (home_of(b"cab", 4) + 1) % 4
     site.create("pings")
     site.create("trips-changelog", config={"cleanup.policy": "compact"})

@@ -1,7 +1,6 @@
 """Memory as the processor keeps it, with dicts for the topics. tests/stream/test_memory.py has it on Kafka."""
 
 import random
-from pathlib import Path
 
 import numpy as np
 import orjson
@@ -203,17 +202,14 @@ def test_trips_that_were_not_committed_leave_the_fleets_memory_with_their_partit
     assert len(rig.processor.shared.trips) == 0
 
 
-def test_memory_of_format_1_still_opens_and_a_later_format_is_refused():
-    stored = orjson.loads(Path(__file__).with_name("memory-format-1.json").read_bytes())
-    changelog, fleet = ({bytes.fromhex(k): bytes.fromhex(v) for k, v in stored[name].items()} for name in stored)
-    rig, fresh = Rig(changelog), Rig().feed(keyed(commutes(3)))
-    rig.processor.shared.take_over(0, fleet)
-    assert answers(rig) == answers(fresh)
+def test_memory_of_a_later_format_is_refused():
+    rig = restarted(Rig().feed(keyed(commutes(3))))
+    changelog = rig.changelog
     key = next(iter(pages(rig)))
     with pytest.raises(BoundforError, match="memory has format 2"):
         Rig(changelog | {key: b"\2" + changelog[key][1:]})
     rig.processor.shared.replace(1, {b"newer": b"\2" + bytes(300), b"junk": b"x"})
-    assert len(rig.processor.shared.trips) == 6 + 4
+    assert len(rig.processor.shared.trips) == 6
 
 
 def test_a_ping_pays_only_for_the_model_that_answers_it(monkeypatch):

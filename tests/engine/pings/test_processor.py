@@ -1,9 +1,7 @@
 import random
 from collections import Counter
-from pathlib import Path
 
 import msgspec
-import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -111,15 +109,6 @@ def test_finished_trips_leave_memory_and_the_changelog():
     for _ in range(3):
         rig.feed([]).checkpoint(TripStore.round_s)
     assert (rig.state.fleet.trips, list(rig.changelog)) == ({}, [b"head"])
-
-
-def test_state_of_format_1_still_opens():
-    stored = orjson.loads(Path(__file__).with_name("changelog-format-1.json").read_bytes())
-    rig = Rig({key.encode(): bytes.fromhex(value) for key, value in stored.items()})
-    rig.feed(keyed([drive(8)[-1]._replace(end=True)]))
-    (trip,) = rig.messages("trips")
-    assert (trip["fixes"], trip["meta"], len(trip["errors"])) == (8, {"call_type": "B"}, 10)
-    assert (rig.state.counts["pings"], rig.state.reasons) == (10, {"jump": 1, "wrong_clock": 1})
 
 
 def test_state_from_a_later_release_is_refused():

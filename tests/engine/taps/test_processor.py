@@ -1,6 +1,5 @@
 import random
 from dataclasses import replace
-from pathlib import Path
 
 import jsonschema
 import orjson
@@ -157,15 +156,6 @@ def test_a_model_that_numbers_stations_differently_takes_the_riders_over(predict
     before = Rig(predictor).feed(commute(range(5))).checkpoint()
     after = Rig(other, before.changelog).feed([entry(5)])
     assert after.values() == Rig(other).feed([*commute(range(5)), entry(5)]).values()[-1:]
-
-
-def test_state_of_format_1_still_opens(predictor):
-    stored = orjson.loads(Path(__file__).with_name("changelog-format-1.json").read_bytes())
-    rig = Rig(predictor, {key.encode(): bytes.fromhex(value) for key, value in stored.items()})
-    assert set(rig.state.riders.held) == {"ann"}
-    rig.feed([commute([5])[1], entry(6)])
-    assert rig.values() == Rig(predictor).feed(commute(range(6))).feed([entry(6)]).values()[-1:]
-    assert (rig.state.counts["scored"], rig.state.counts["top1"], rig.state.counts["erasures"]) == (7, 5, 1)
 
 
 def test_messages_fit_their_schemas(predictor):

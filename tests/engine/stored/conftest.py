@@ -1,0 +1,1 @@
+from tests.transit.conftest import model, predictor  # noqa: F401

@@ -1,0 +1,121 @@
+"""State that commit 648e52c stored opens whole, and carries on. No model's numbers are compared."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from boundfor.models.sites.finder import SiteFinder
+from boundfor.tracks.geo.distances import distance_m
+from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.geo.sites import Site, Sites
+from tests.engine.pings.rig import Rig, keyed
+from tests.engine.stored.fixtures import load, load_format_1, records_of
+from tests.feeds import DAY_MS, T0, commutes
+from tests.transit import commuters
+
+RELEASE = load("trips")
+
+
+def with_memory(changelog, shared, **more):
+    rig = Rig(changelog, **more)
+    rig.shared = shared
+    rig.restart()
+    return rig
+
+
+def opened():
+    sites = Sites([Site(name, lat, lon) for name, (lat, lon) in RELEASE["sites"].items()])
+    site_file = SiteFile(Path("unused"), lambda _: SiteFinder(sites))
+    return with_memory(dict(records_of(RELEASE["changelog"])), dict(records_of(RELEASE["memory"])), sites=site_file)
+
+
+@pytest.fixture(scope="module", params=["as stored", "written again"])
+def carried_on(request):
+    rig = opened()
+    if request.param == "written again":
+        rig.checkpoint(elapsed_s=3600)
+        rig.restart()
+    rig.feed(records_of(RELEASE["following"])).processor.close(rig.state)
+    return rig
+
+
+def picked(messages, *fields):
+    return sorted(([message.get(name) for name in fields] for message in messages), key=str)
+
+
+def test_every_trip_ends_once_with_its_id_and_all_its_fixes(carried_on):
+    fields = ("id", "vehicle_id", "trip_id", "run", "meta", "track", "start_site", "end_site")
+    assert len(RELEASE["trips"]) == 39
+    assert picked(carried_on.messages("trips"), *fields) == picked(RELEASE["trips"], *fields)
+
+
+def test_a_trip_is_scored_by_the_guesses_from_before_too(carried_on):
+    def early_errors(trips):
+        return next(trip["errors"][:5] for trip in trips if trip["vehicle_id"] == "announced")
+
+    assert early_errors(carried_on.messages("trips")) == early_errors(RELEASE["trips"]) != []
+
+
+def test_the_same_pings_are_answered(carried_on):
+    assert picked(carried_on.messages("predictions"), "id") == picked(RELEASE["predictions"], "id")
+
+
+def test_told_destinations_hold_until_they_are_reached(carried_on):
+    def told(predictions):
+        return picked((message for message in predictions if message["basis"] == "told"), "id", "destination")
+
+    assert told(carried_on.messages("predictions")) == told(RELEASE["predictions"]) != []
+
+
+def test_each_trip_departs_and_arrives_once(carried_on):
+    def ends(events):
+        return picked((event for event in events if event["type"] in ("departed", "arrived")), "id", "site")
+
+    assert ends(carried_on.messages("events")) == ends(RELEASE["events"])
+
+
+def test_no_notice_and_no_lateness_is_announced_again(carried_on):
+    def announced(events):
+        return {(e["vehicle_id"], e["type"], e["site"]) for e in events if e["type"] in ("approaching", "late")}
+
+    before = announced(RELEASE["earlier_events"])
+    assert {("announced", "approaching", "market"), ("overdue", "late", "market")} <= before
+    assert before.isdisjoint(announced(carried_on.messages("events")))
+
+
+@pytest.mark.parametrize("vehicle", ["van-0", "van-1", "newcomer"])
+def test_remembered_trips_foretell_a_vehicles_own_and_a_newcomers(carried_on, vehicle):
+    (trip,) = (trip for trip in carried_on.messages("trips") if trip["vehicle_id"] == vehicle)
+    answers = [message for message in carried_on.messages("predictions") if message["vehicle_id"] == vehicle]
+    early = answers[len(answers) // 4]
+    _, end_lat, end_lon = trip["track"][-1]
+    assert early["basis"] == "memory"
+    assert distance_m(early["destination"]["lat"], early["destination"]["lon"], end_lat, end_lon) < 300
+
+
+def test_every_remembered_trip_is_there():
+    rig = opened()
+    own = Counter({name: len(vehicle) for name, vehicle in rig.state.items.vehicles.items()})
+    assert own == {"van-0": 8, "van-1": 8, "ended": 1, "id again": 1, "gap": 1}
+    assert len(rig.processor.shared.trips) == own.total()
+
+
+def test_memory_answers_as_if_it_had_just_been_learned():
+    stored = load_format_1("memory")
+    changelog, shared = ({bytes.fromhex(k): bytes.fromhex(v) for k, v in stored[name].items()} for name in stored)
+    later = keyed(commutes(1, vehicles=2, routes=1, start_ms=T0 + 30 * DAY_MS))
+    fresh = Rig().feed(keyed(commutes(3))).feed(later)
+    assert (
+        with_memory(changelog, shared).feed(later).values("predictions") == fresh.values("predictions")[-len(later) :]
+    )
+
+
+def test_riders_keep_their_journeys_and_the_prediction_that_awaits_a_tap_out(predictor):
+    release = load("riders")
+    rig = commuters.Rig(predictor, dict(records_of(release["changelog"])))
+    assert set(rig.state.riders.held) == {"ann", "bob"}
+    rig.feed(records_of(release["following"]))
+    assert picked(rig.messages(), "id", "journeys") == picked(release["predictions"], "id", "journeys")
+    for name in ("taps", "scored", "erasures"):
+        assert rig.state.counts[name] == release["counts"][name]
