@@ -3,6 +3,8 @@
 import asyncio
 import codecs
 import time
+from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 import orjson
@@ -16,17 +18,27 @@ from boundfor.tracks.wire import Wire, is_traccar_client
 
 MAX_BODY_BYTES = 1 << 20
 MAX_PINGS = 10_000
-_SECRETS = ("token", "notificationToken")
+_SECRETS = ("token", "notificationToken")  # fields that must not reach Kafka
+
+
+class _Upload(NamedTuple):
+    """What one request holds."""
+
+    records: list[Record]
+    answer: web.Response  # to give once Kafka has the records
 
 
 async def serve(sink: Sink, wire: Wire, access: Access, port: int) -> None:
+    """Takes pings at any path, until it is cancelled."""
+
     async def take(request: web.Request) -> web.Response:
         _refuse_web_pages(request)
         access.admit(request, request.query.get("token"))
-        records, answer = _read(wire, request, (await request.read()).removeprefix(codecs.BOM_UTF8).strip())
-        if not await sink.write(records):
+        body = await request.read()
+        upload = _read(wire, request, body.removeprefix(codecs.BOM_UTF8).strip())
+        if not await sink.write(upload.records):
             raise web.HTTPServiceUnavailable(headers={"Retry-After": "5"}, text="Kafka is not answering: try again.")
-        return answer
+        return upload.answer
 
     app = web.Application(client_max_size=MAX_BODY_BYTES)
     app.add_routes([web.post("/{path:.*}", take), web.get("/{path:.*}", take, allow_head=False)])
@@ -35,53 +47,77 @@ async def serve(sink: Sink, wire: Wire, access: Access, port: int) -> None:
 
 
 def _refuse_web_pages(request: web.Request) -> None:
-    """A page can have a browser send a GET with no Origin, as for an image, but cannot hide that it is a browser."""
+    """Raises if a web page made the request.
+
+    A page can have a browser send a GET with no Origin, as for an image, but cannot hide that it is a browser.
+    """
     from_browser = "Referer" in request.headers or request.headers.get("User-Agent", "").startswith("Mozilla/")
     from_other_site = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     if from_other_site or (from_browser and request.method == "GET"):
         raise web.HTTPForbidden(text="Web pages may not send pings.")
 
 
-def _read(wire: Wire, request: web.Request, body: bytes) -> tuple[list[Record], web.Response]:
-    """The records, and the answer to give once Kafka has them.
+def _read(wire: Wire, request: web.Request, body: bytes) -> _Upload:
+    """Reads a request in whichever of the three protocols it uses.
 
     A phone repeats a message until it is answered with 200, and holds back all later ones. So it is never refused one.
     """
     phone = _owntracks_topic(request)
-    noted = web.json_response([])
     if not body.startswith((b"{", b"[")):
         fields = {**request.query, **dict(parse_qsl(body.decode(errors="replace")))}
-        if vehicle := fields.get("id") or fields.get("deviceid"):
-            return records_of(wire, _from_osmand(vehicle, fields), vehicle), web.Response()
-        if not body and request.method == "POST" and (phone or request.content_type == "application/json"):
-            return [], noted  # OwnTracks, when a friend is deleted
+        vehicle = fields.get("id") or fields.get("deviceid")
+        if vehicle:
+            return _Upload(records_of(wire, _from_osmand(vehicle, fields), vehicle), web.Response())
+        may_be_owntracks = bool(phone) or request.content_type == "application/json"
+        if not body and request.method == "POST" and may_be_owntracks:  # it sends this when a friend is deleted
+            return _Upload([], _phone_answer())
     try:
         sent = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise web.HTTPBadRequest(text=f"Send pings as JSON ({error}), or give id, lat and lon.") from None
-    if type(sent) is dict and "vehicle_id" not in sent and ("_type" in sent or is_traccar_client(sent)):
-        return records_of(wire, body, phone), noted
-    messages = sent if type(sent) is list else [sent]
+    if _is_from_phone(sent):
+        return _Upload(records_of(wire, body, phone), _phone_answer())
+    return _read_pings(wire, sent if type(sent) is list else [sent], phone)
+
+
+def _is_from_phone(sent: object) -> bool:
+    """Whether this JSON is OwnTracks' or that of Traccar's client."""
+    if type(sent) is not dict or "vehicle_id" in sent:
+        return False
+    return "_type" in sent or is_traccar_client(sent)
+
+
+def _phone_answer() -> web.Response:
+    """OwnTracks expects a list of commands."""
+    return web.json_response([])
+
+
+def _read_pings(wire: Wire, messages: list[object], sender: str | None) -> _Upload:
+    """Reads our own JSON. The answer says which pings were rejected, and why."""
     if len(messages) > MAX_PINGS:
         raise web.HTTPRequestEntityTooLarge(MAX_PINGS, len(messages), text=f"Send at most {MAX_PINGS} pings at once.")
     records = []
     rejected = []
     for index, message in enumerate(messages):
         try:
-            records.append(record_of(wire, message, phone))
+            records.append(record_of(wire, message, sender))
         except UnusableError as error:
             rejected.append({"index": index, "reason": error.reason})
-    status = 400 if rejected and not records else 200
-    return records, web.json_response({"accepted": len(records), "rejected": rejected}, status=status)
+    status = HTTPStatus.BAD_REQUEST if rejected and not records else HTTPStatus.OK
+    return _Upload(records, web.json_response({"accepted": len(records), "rejected": rejected}, status=status))
 
 
 def _owntracks_topic(request: web.Request) -> str | None:
     """What the phone would be called over MQTT. Older apps leave that out of their messages."""
-    user, device = (request.headers.get(f"X-Limit-{name}") or request.query.get(name) for name in "ud")
-    return f"owntracks/{user or 'user'}/{device or 'device'}" if user or device else None
+    user = request.headers.get("X-Limit-U") or request.query.get("u")
+    device = request.headers.get("X-Limit-D") or request.query.get("d")
+    if not user and not device:
+        return None
+    return f"owntracks/{user or 'user'}/{device or 'device'}"
 
 
 def _from_osmand(vehicle: str, fields: dict[str, str]) -> bytes:
+    """The JSON of the ping that the fields of an OsmAnd request describe."""
     lat, _, lon = fields.get("location", "").partition(",")
     ping = {"lat": lat, "lon": lon} | {name: value for name, value in fields.items() if name not in _SECRETS}
     if fields.get("valid", "1").lower() not in ("true", "1"):

@@ -1,6 +1,7 @@
 """Makes records for gps.pings of what trackers send."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import orjson
 
@@ -9,7 +10,12 @@ from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.ping import message_of_ping
 from boundfor.tracks.wire import FIELDS, MAX_RECORD_BYTES, Message, Wire, message_of
 
-Record = tuple[bytes | None, bytes]  # key, value
+_OWNTRACKS_POSITIONS = ("location", "encrypted")  # it also sends cards, regions and the like
+
+
+class Record(NamedTuple):
+    key: bytes | None
+    value: bytes
 
 
 def record_of(wire: Wire, message: object, sender: str | None = None) -> Record:
@@ -20,7 +26,7 @@ def record_of(wire: Wire, message: object, sender: str | None = None) -> Record:
     if type(message) is not dict:
         raise UnusableError("not_an_object")
     try:
-        ping = wire.read(message, sender.encode(errors="replace") if sender else None)
+        ping = wire.read(message, _key_of(sender))
     except UnusableError as error:
         if error.reason != "missing_vehicle_id" or not sender:
             raise
@@ -32,15 +38,24 @@ def record_of(wire: Wire, message: object, sender: str | None = None) -> Record:
         raise UnusableError("too_large") from None
     if len(value) > MAX_RECORD_BYTES:
         raise UnusableError("too_large")
-    return ping.vehicle_id.encode(), value
+    return Record(ping.vehicle_id.encode(), value)
 
 
 def records_of(wire: Wire, payload: bytes, sender: str | None = None) -> list[Record]:
-    """For a sender that cannot be told of a mistake. What is no ping goes on as it is, for the worker to reject."""
+    """The record for one payload, or none, from a sender that cannot be told of a mistake.
+
+    What is no ping goes on as it is, for the worker to reject.
+    """
     message: Message = {}
     with suppress(UnusableError):
-        return [record_of(wire, message := message_of(payload), sender)]
-    # OwnTracks also sends cards, regions and the like. No sender may have a vehicle erased.
-    if not payload or message.get("_type", "location") not in ("location", "encrypted") or read_erasure(payload):
+        message = message_of(payload)
+        return [record_of(wire, message, sender)]
+    if not payload or message.get("_type", "location") not in _OWNTRACKS_POSITIONS:
         return []
-    return [(sender.encode(errors="replace") if sender else None, payload[: MAX_RECORD_BYTES + 1])]
+    if read_erasure(payload):  # no sender may have a vehicle erased
+        return []
+    return [Record(_key_of(sender), payload[: MAX_RECORD_BYTES + 1])]
+
+
+def _key_of(sender: str | None) -> bytes | None:
+    return sender.encode(errors="replace") if sender else None

@@ -14,10 +14,13 @@ from boundfor.stream.kafka.connection import Client
 log = logging.getLogger(__name__)
 
 PATIENCE_S = 10  # Traccar's client waits 15 s for an answer
+_RETRY_S = 1
 _BATCH_BYTES = 512 * 1024
 
 
 class Sink:
+    """A producer that connects when it is first needed, and again after any failure."""
+
     def __init__(self, client: Client, topic: str) -> None:
         self._client = client
         self.topic = topic
@@ -26,14 +29,18 @@ class Sink:
         self._failing = False
 
     async def write(self, records: Sequence[Record]) -> bool:
-        """True once every replica in sync has them all. After False, some may still have been written."""
+        """Writes the records, and returns whether every replica in sync has them all.
+
+        After False, some may still have been written.
+        """
         if not records:
             return True
         producer = None
         try:
             async with asyncio.timeout(PATIENCE_S):
                 producer = await self._connected()
-                await asyncio.gather(*[await producer.send(self.topic, value, key) for key, value in records])
+                deliveries = [await producer.send(self.topic, record.value, record.key) for record in records]
+                await asyncio.gather(*deliveries)
         except (KafkaError, OSError) as error:
             if not self._failing:
                 log.error("Kafka is not taking pings on %s: %s", self.topic, str(error) or "no answer")
@@ -47,8 +54,9 @@ class Sink:
         return True
 
     async def write_patiently(self, records: Sequence[Record]) -> None:
+        """Writes the records, trying until Kafka has them."""
         while not await self.write(records):
-            await asyncio.sleep(1)
+            await asyncio.sleep(_RETRY_S)
 
     async def close(self) -> None:
         producer = self._producer

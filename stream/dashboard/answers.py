@@ -1,5 +1,6 @@
 """What the API takes and answers. Its OpenAPI description is made from these types."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -84,7 +85,7 @@ class Ended(Struct):
 class VehicleDetail(Vehicle, kw_only=True):
     feed: FeedState
     steps: Annotated[
-        list[tuple[float, float, float, float | None, float | None]],
+        Sequence[tuple[float, float, float, float | None, float | None]],
         Meta(description="Of each fix: ts, lat, lon, and the lat and lon that were predicted then."),
     ]
     ending: Ended | None

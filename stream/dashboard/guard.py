@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.web.serving import Access
 
-_TILES = re.compile(r"(https?://)(\{s\}\.)?([A-Za-z0-9.-]+(?::\d+)?)/\S*")
+_TILES = re.compile(r"(?P<scheme>https?://)(?P<subdomain>\{s\}\.)?(?P<host>[A-Za-z0-9.-]+(?::\d+)?)/\S*")
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; img-src 'self'"
@@ -18,6 +18,8 @@ _POLICY = (
 
 @dataclass(frozen=True, kw_only=True)
 class Guard(Access):
+    """The dashboard's rules of access, and the one other site that its page may load from: that of the tiles."""
+
     name: str = "dashboard"
     tiles: str | None = None
 
@@ -29,10 +31,9 @@ class Guard(Access):
                 raise BoundforError("--tiles takes an address such as https://tile.openstreetmap.org/{z}/{x}/{y}.png")
 
     def protect(self, app: web.Application) -> None:
-        tiles = _TILES.fullmatch(self.tiles or "")
+        """Makes `app` admit each request, and tell browsers what its answers may be used for."""
         headers = {
-            "Content-Security-Policy": _POLICY
-            + (f" data: {tiles[1]}{'*.' * bool(tiles[2])}{tiles[3]}" if tiles else ""),
+            "Content-Security-Policy": self._content_policy(),
             "Cross-Origin-Resource-Policy": "same-origin",
             "Referrer-Policy": "no-referrer",
             "X-Content-Type-Options": "nosniff",
@@ -49,3 +50,10 @@ class Guard(Access):
 
         app.middlewares.append(check)
         app.on_response_prepare.append(add_headers)
+
+    def _content_policy(self) -> str:
+        tiles = _TILES.fullmatch(self.tiles or "")
+        if not tiles:
+            return _POLICY
+        subdomains = "*." if tiles["subdomain"] else ""
+        return f"{_POLICY} data: {tiles['scheme']}{subdomains}{tiles['host']}"  # more sources for img-src

@@ -19,7 +19,7 @@ _STROKED = str.maketrans("øłđħı", "oldhi")  # letters whose mark Unicode do
 
 
 def folded(text: str) -> str:
-    """For a search that ignores case and accents."""
+    """The text in lower case and without accents, for a search."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold()).translate(_STROKED)
@@ -27,6 +27,8 @@ def folded(text: str) -> str:
 
 
 class Places:
+    """The zones and sites that the dashboard was given, and the zones that it has learned from forecasts."""
+
     def __init__(self, zones: Sequence[Zone] = (), site_file: SiteFile[Sites] | None = None) -> None:
         self.zones = zones
         self._site_file = site_file
@@ -40,31 +42,40 @@ class Places:
         return self._site_file.sites if self._site_file else _NO_SITES
 
     def learn(self, forecast: Sequence[ZoneForecast]) -> None:
-        """Without outlines, a zone is the box in the forecast. It stays known when nobody is expected there."""
+        """Takes each zone to be its box in the forecast, unless outlines were given.
+
+        A zone stays known when nobody is expected there.
+        """
         if self.zones or forecast is self._learned:
             return
         self._learned = forecast
-        if new := {zone.id: zone.bounds for zone in forecast if self.bounds.get(zone.id) != zone.bounds}:
-            self.bounds = dict(list((self.bounds | new).items())[-MAX_BOXES:])
-            shapes = self._shapes | {name: box_zone(name, *bounds).shape for name, bounds in new.items()}
-            self._shapes = {name: shapes[name] for name in self.bounds}
-            self._index()
+        new = {zone.id: zone.bounds for zone in forecast if self.bounds.get(zone.id) != zone.bounds}
+        if not new:
+            return
+        boxes = list((self.bounds | new).items())
+        self.bounds = dict(boxes[-MAX_BOXES:])
+        shapes = self._shapes | {name: box_zone(name, *bounds).shape for name, bounds in new.items()}
+        self._shapes = {name: shapes[name] for name in self.bounds}
+        self._index()
 
     def zones_at(self, places: Sequence[tuple[float, float]]) -> list[str | None]:
         """For each (lat, lon), the smallest zone that holds it."""
-        points = shapely.points(np.reshape(places, (-1, 2))[:, ::-1])
-        found = np.full(len(points), len(self._names))
-        np.minimum.at(found, *self._tree.query(points, predicate="intersects"))
-        names = [*self._names, None]
-        return [names[number] for number in found.tolist()]
+        lat, lon = np.reshape(places, (-1, 2)).T
+        point_numbers, zone_numbers = self._tree.query(shapely.points(lon, lat), predicate="intersects")
+        names = [*self._names, None]  # from the smallest zone, to no zone
+        smallest = np.full(len(places), len(self._names))
+        np.minimum.at(smallest, point_numbers, zone_numbers)
+        return [names[number] for number in smallest.tolist()]
 
     def in_zone(self, name: str, places: Sequence[tuple[float, float]]) -> list[int]:
+        """The indexes of those (lat, lon) that lie in the zone."""
         lat, lon = np.reshape(places, (-1, 2)).T
         return np.flatnonzero(shapely.intersects_xy(self._shapes[name], lon, lat)).tolist()
 
     def find_sites(self, wanted: str, bbox: str | None) -> list[str]:
+        """The names that hold the folded text `wanted`, of the sites in `bbox`."""
         sites = self.sites
-        numbers = np.arange(len(self.sites))
+        numbers = np.arange(len(sites))
         if bbox:
             west, south, east, north = map(float, bbox.split(","))
             width = east - west if east >= west else east - west + 360

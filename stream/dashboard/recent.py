@@ -14,7 +14,7 @@ class Recent(Generic[K, V]):
     def __init__(self, keep_s: float, limit: int) -> None:
         self._keep_s = keep_s
         self._limit = limit
-        self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()
+        self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()  # when each was put, and its value
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -27,7 +27,10 @@ class Recent(Generic[K, V]):
 
     def get(self, key: K) -> V | None:
         entry = self._entries.get(key)
-        return entry[1] if entry else None
+        if entry is None:
+            return None
+        _, value = entry
+        return value
 
     def oldest_at(self) -> float:
         return min(at for at, _ in self._entries.values())
@@ -47,5 +50,6 @@ class Recent(Generic[K, V]):
 
     def expire(self, now: float) -> None:
         before = now - self._keep_s
-        for key in [key for key, (at, _) in self._entries.items() if at < before]:
+        expired = [key for key, (at, _) in self._entries.items() if at < before]
+        for key in expired:
             del self._entries[key]

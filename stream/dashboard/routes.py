@@ -1,6 +1,7 @@
 """The API's paths. One table gives both their handlers and their OpenAPI description."""
 
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any, get_type_hints
 
 from aiohttp import web
@@ -22,15 +23,25 @@ PATHS: dict[str, Callable[..., object]] = {
     "/api/rejects": Api.rejects,
     "/api/status": Api.status,
 }
-_NAME = "Percent-encoded. As clients tidy . and .. out of a path, it may be left empty and given as `?name=`."
+_ANY_NAME = r"{name:[\s\S]*}"  # a name may hold slashes and line breaks
+_NAME_PARAMETER = {
+    "name": "name",
+    "in": "path",
+    "required": True,
+    "description": (
+        "Percent-encoded. As clients tidy . and .. out of a path, it may be left empty and given as `?name=`."
+    ),
+    "schema": {"type": "string"},
+}
 _PROBLEMS = {"400": "A parameter is wrong.", "404": "Nothing has that name.", "503": "Kafka has not been read yet."}
+_REFUSALS = {"401": {"description": "The token is missing or wrong."}, "403": {"description": "Another site asked."}}
 
 
 def api_routes(api: Api) -> list[web.RouteDef]:
     async def get_description(_: web.Request) -> web.Response:
         return _respond(description())
 
-    routes = [web.get(path.replace("{name}", r"{name:[\s\S]*}"), _handler(api, path)) for path in PATHS]
+    routes = [web.get(path.replace("{name}", _ANY_NAME), _handler(api, path)) for path in PATHS]
     return [*routes, web.get("/api/openapi.json", get_description)]
 
 
@@ -39,41 +50,41 @@ def _handler(api: Api, path: str) -> Handler:
     query_type = get_type_hints(answer)["query"]
 
     async def handle(request: web.Request) -> web.Response:
-        asked = dict(request.query)
-        name = [request.match_info["name"] or asked.pop("name", "")] if "{name}" in path else []
+        parameters = dict(request.query)
+        path_arguments = []
+        if "{name}" in path:
+            path_arguments.append(request.match_info["name"] or parameters.pop("name", ""))
         try:
-            query = convert(asked, query_type, strict=False)
+            query = convert(parameters, query_type, strict=False)
         except ValidationError as error:
-            return _respond(Problem(f"{error}: see /api/openapi.json".replace("$.", "")), 400)
-        if answer is not Api.status and not api.feed.board.summary["at"]:
-            return _respond(Problem(api.feed.trouble or "the dashboard is still reading Kafka: try again"), 503)
+            return _respond(Problem(f"{error}: see /api/openapi.json".replace("$.", "")), HTTPStatus.BAD_REQUEST)
+        has_read_kafka = bool(api.feed.board.summary["at"])
+        if not has_read_kafka and answer is not Api.status:
+            trouble = api.feed.trouble or "the dashboard is still reading Kafka: try again"
+            return _respond(Problem(trouble), HTTPStatus.SERVICE_UNAVAILABLE)
         try:
-            return _respond(answer(api, query, *name), media_type=_media_type(path))
+            return _respond(answer(api, query, *path_arguments), media_type=_media_type(path))
         except UnknownError as error:
-            return _respond(Problem(str(error)), 404)
+            return _respond(Problem(str(error)), HTTPStatus.NOT_FOUND)
 
     return handle
 
 
 def description() -> dict[str, Any]:
-    hints = [get_type_hints(answer) for answer in PATHS.values()]
-    types = [Problem, *(each["return"] for each in hints)]
-    (problem, *results), schemas = json.schema_components(types, ref_template="#/components/schemas/{name}")
-    problems = {status: _response(text, problem) for status, text in _PROBLEMS.items()}
-    problems |= {
-        "401": {"description": "The token is missing or wrong."},
-        "403": {"description": "Another site asked."},
-    }
+    """The API's OpenAPI document."""
+    answer_types = [get_type_hints(answer)["return"] for answer in PATHS.values()]
+    references, schemas = json.schema_components([Problem, *answer_types], ref_template="#/components/schemas/{name}")
+    problem, *results = references
+    failures = {status: _response(text, problem) for status, text in _PROBLEMS.items()} | _REFUSALS
     paths = {}
-    for (path, answer), hint, result in zip(PATHS.items(), hints, results, strict=True):
-        fields = json.schema(hint["query"])["$defs"][hint["query"].__name__]["properties"]
-        parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-        if "{name}" in path:
-            name = {"name": "name", "in": "path", "required": True, "description": _NAME, "schema": {"type": "string"}}
-            parameters.insert(0, name)
-        responses = {"200": _response("The answer.", result, _media_type(path))} | problems
-        head = {"operationId": answer.__name__, "summary": answer.__doc__}
-        paths[path] = {"get": head | {"parameters": parameters, "responses": responses}}
+    for (path, answer), result in zip(PATHS.items(), results, strict=True):
+        operation = {
+            "operationId": answer.__name__,
+            "summary": answer.__doc__,
+            "parameters": _parameters(path),
+            "responses": {"200": _response("The answer.", result, _media_type(path))} | failures,
+        }
+        paths[path] = {"get": operation}
     logins = {scheme: {"type": "http", "scheme": scheme} for scheme in ("bearer", "basic")}
     return {
         "openapi": "3.1.0",
@@ -84,6 +95,13 @@ def description() -> dict[str, Any]:
     }
 
 
+def _parameters(path: str) -> list[dict[str, Any]]:
+    query_type = get_type_hints(PATHS[path])["query"]
+    fields = json.schema(query_type)["$defs"][query_type.__name__]["properties"]
+    in_query = [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
+    return [_NAME_PARAMETER, *in_query] if "{name}" in path else in_query
+
+
 def _response(text: str, schema: object, media_type: str = "application/json") -> dict[str, Any]:
     return {"description": text, "content": {media_type: {"schema": schema}}}
 
@@ -92,5 +110,5 @@ def _media_type(path: str) -> str:
     return "application/geo+json" if path.endswith(".geojson") else "application/json"
 
 
-def _respond(body: object, status: int = 200, media_type: str = "application/json") -> web.Response:
+def _respond(body: object, status: int = HTTPStatus.OK, media_type: str = "application/json") -> web.Response:
     return web.Response(body=json.encode(body), status=status, content_type=media_type)

@@ -4,6 +4,7 @@ import time
 from importlib.resources import files
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from aiohttp import web
@@ -16,18 +17,28 @@ from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.routes import api_routes
+from boundfor.stream.dashboard.shown import DECIMALS
 from boundfor.stream.dashboard.trips import MAX_ENDED
 from boundfor.tracks.geo.streets import StreetMap
 from boundfor.tracks.geo.zones import Zone
 
 _PAGE = Path(__file__).parent / "page"
+_OUTLINE_TOLERANCE_DEGREES = 1e-5
 
 
 def _listed(degrees: NDArray[np.floating]) -> object:
-    return degrees.astype(float).round(5).tolist()
+    return degrees.astype(float).round(DECIMALS).tolist()
 
 
 _encode = json.Encoder(enc_hook=_listed).encode
+
+
+class _Outline(NamedTuple):
+    """A zone, as the page draws it."""
+
+    name: str
+    geometry: object  # GeoJSON
+    label_at: tuple[float, float]  # latitude and longitude
 
 
 def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles_credit: str) -> web.Application:
@@ -37,11 +48,15 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
             "edges": np.column_stack([streets.edges, streets.trips]).tolist(),
             "outlines": [_outline(zone) for zone in places.zones],
             "timeout_s": feed.board.trips.timeout_s,
-            "tiles": guard.tiles and {"url": guard.tiles, "credit": tiles_credit},
+            "tiles": {"url": guard.tiles, "credit": tiles_credit} if guard.tiles else None,
         }
     )
-    low = streets.nodes.min(axis=0, initial=180)
-    high = streets.nodes.max(axis=0, initial=-180)
+    south_west = streets.nodes.min(axis=0, initial=180)
+    north_east = streets.nodes.max(axis=0, initial=-180)
+
+    def starts_off_the_streets(track: NDArray[np.float32]) -> bool:
+        start = track[0]
+        return bool(((start < south_west) | (start > north_east)).any())
 
     async def get_page(_: web.Request) -> web.FileResponse:
         return web.FileResponse(_PAGE / "index.html")
@@ -66,10 +81,9 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
     async def get_tracks(_: web.Request) -> web.Response:
         """The backdrop for places where the bundle has no streets."""
         trips = feed.board.trips
-        tracks = (
-            trip.track() for trip in islice(chain(trips.ended.newest_first(), trips.open.newest_first()), MAX_ENDED)
-        )
-        return _json(_encode([track for track in tracks if ((track[0] < low) | (track[0] > high)).any()]))
+        latest = islice(chain(trips.ended.newest_first(), trips.open.newest_first()), MAX_ENDED)
+        tracks = [trip.track() for trip in latest]
+        return _json(_encode([track for track in tracks if starts_off_the_streets(track)]))
 
     app = web.Application()
     guard.protect(app)
@@ -87,9 +101,10 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
     return app
 
 
-def _outline(zone: Zone) -> tuple[str, object, tuple[float, float]]:
+def _outline(zone: Zone) -> _Outline:
     inside = zone.shape.point_on_surface()
-    return zone.name, mapping(zone.shape.buffer(0).simplify(1e-5)), (inside.y, inside.x)
+    simplified = zone.shape.buffer(0).simplify(_OUTLINE_TOLERANCE_DEGREES)
+    return _Outline(zone.name, mapping(simplified), (inside.y, inside.x))
 
 
 def _json(body: bytes) -> web.Response:

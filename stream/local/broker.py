@@ -1,6 +1,7 @@
 """Runs one node of real Apache Kafka on loopback."""
 
 import base64
+import codecs
 import os
 import socket
 import subprocess
@@ -17,6 +18,8 @@ from boundfor.stream.local.processes import Child, child, free_port
 HOST = "127.0.0.1"
 _START_TIMEOUT_S = 120
 _READY = b"Kafka Server started"
+_QUOTED_CHARACTERS = 300  # of a failed tool's output
+_PRINTABLE_ASCII = range(32, 127)
 _JVM = (
     "-Xmx1g",
     "-XX:+UseSerialGC",
@@ -36,7 +39,9 @@ class Node:
         self.folder = folder.absolute()
         self.port = port
         self.log = self.folder / "kafka.log"
-        self._java = [find_java(), *_JVM, "-cp", os.pathsep.join(map(str, [kafka_jars() / "*", *plugins]))]
+        java = find_java()
+        class_path = os.pathsep.join(str(path) for path in [kafka_jars() / "*", *plugins])
+        self._java = [java, *_JVM, "-cp", class_path]
         self._config = self.folder / "server.properties"
         controller = f"{HOST}:{free_port()}"
         self._settings = {
@@ -59,6 +64,7 @@ class Node:
 
     @contextmanager
     def launch(self, cluster_id: str | None = None, format_options: Sequence[str] = ()) -> Iterator[Child]:
+        """Runs the server while the block runs. A new folder is formatted first."""
         try:
             socket.create_server((HOST, self.port)).close()
         except (OSError, OverflowError) as error:
@@ -68,7 +74,7 @@ class Node:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._config.write_text("".join(f"{name}={_escape(value)}\n" for name, value in self._settings.items()))
         if not (self.folder / "data/meta.properties").exists():
-            self._format(cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[:22], format_options)
+            self._format(cluster_id or _new_cluster_id(), format_options)
         self.log.unlink(missing_ok=True)
         command = [*self._java, "kafka.Kafka", str(self._config)]
         with self.log.open("wb") as log, child(command, stdout=log, stderr=log) as process:
@@ -76,7 +82,10 @@ class Node:
 
     def wait_until_ready(self, process: Child) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while _READY not in (log := self.log.read_bytes()):
+        while True:
+            log = self.log.read_bytes()
+            if _READY in log:
+                return
             if b"Failed to acquire lock" in log:
                 raise BoundforError(f"another broker is using {self.folder}: stop it, or give another --dir")
             if process.poll() is not None or time.monotonic() > deadline:
@@ -87,11 +96,13 @@ class Node:
         tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", f"--config={self._config}"]
         done = subprocess.run([*self._java, *tool, *options], capture_output=True, text=True)
         if done.returncode:
-            raise BoundforError(f"Kafka could not set up {self.folder}: {(done.stdout + done.stderr)[-300:]}")
+            output = done.stdout + done.stderr
+            raise BoundforError(f"Kafka could not set up {self.folder}: {output[-_QUOTED_CHARACTERS:]}")
 
 
 @contextmanager
 def running_broker(folder: Path, port: int) -> Iterator[Child]:
+    """Runs a lone broker, and enters the block once it is ready."""
     if "," in str(folder.absolute()):
         raise BoundforError(f"Kafka cannot keep its data in {folder.absolute()}: give a --dir with no comma in it")
     node = Node(folder, port)
@@ -100,7 +111,15 @@ def running_broker(folder: Path, port: int) -> Iterator[Child]:
         yield process
 
 
+def _new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 def _escape(value: object) -> str:
-    """Java's properties files are Latin-1, with backslash escapes in UTF-16."""
-    units = memoryview(str(value).encode("utf-16")[2:]).cast("H")
-    return "".join(chr(unit) if 32 <= unit < 127 and chr(unit) != "\\" else f"\\u{unit:04x}" for unit in units)
+    """A value as Java's properties files hold it: ASCII, with backslash escapes in UTF-16."""
+    encoded = str(value).encode("utf-16").removeprefix(codecs.BOM_UTF16)
+    escaped = []
+    for unit in memoryview(encoded).cast("H"):
+        is_plain = unit in _PRINTABLE_ASCII and chr(unit) != "\\"
+        escaped.append(chr(unit) if is_plain else f"\\u{unit:04x}")
+    return "".join(escaped)

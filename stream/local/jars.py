@@ -15,6 +15,7 @@ from boundfor.messages.errors import BoundforError
 
 KAFKA_VERSION = "4.1.2"
 _MIN_JAVA = 17
+_QUOTED_CHARACTERS = 400  # of Maven's error
 _HOMEBREW = Path("/opt/homebrew")  # by default, on Apple silicon
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 _POM = f"""<project>
@@ -33,14 +34,15 @@ _POM = f"""<project>
 
 
 def find_java() -> str:
-    """The first that is new enough. macOS has a /usr/bin/java even with no Java installed, so each is run."""
+    """The path of the first Java that is new enough."""
     too_old = []
     for java in _javas():
-        banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
-        if found := re.search(r'version "(?:1\.)?(\d+)', banner):
-            if int(found[1]) >= _MIN_JAVA:
-                return java
-            too_old.append(f"{java} is Java {found[1]}")
+        version = _version_of(java)
+        if version is None:
+            continue
+        if version >= _MIN_JAVA:
+            return java
+        too_old.append(f"{java} is Java {version}")
     if too_old:
         raise BoundforError(
             f"Kafka needs Java {_MIN_JAVA} or later, but {too_old[0]}. Set JAVA_HOME to a newer one, or run "
@@ -50,17 +52,42 @@ def find_java() -> str:
     raise BoundforError(f"Kafka needs Java {_MIN_JAVA} or later, and none was found. Set JAVA_HOME, or run {advice}")
 
 
+def _version_of(java: str) -> int | None:
+    """Its major version, or None if it does not run: macOS has a /usr/bin/java even with no Java installed."""
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
+    found = re.search(r'version "(?:1\.)?(?P<major>\d+)', banner)
+    return int(found["major"]) if found else None
+
+
 def _javas() -> Iterator[str]:
-    """In JAVA_HOME, on the PATH, and then Homebrew's, which it does not put on the PATH."""
+    """Every `java`: in JAVA_HOME, on the PATH, and then Homebrew's, which it does not put on the PATH."""
+    folders: list[str | Path] = []
     home = os.environ.get("JAVA_HOME")
-    folders: list[str | Path] = [*([Path(home, "bin")] if home else []), *os.get_exec_path()]
-    brewed = (Path(program).parent.parent for program in map(shutil.which, ("brew", "mvn")) if program)
-    for prefix in filter(None, (os.environ.get("HOMEBREW_PREFIX"), *brewed, _HOMEBREW)):
-        folders += sorted(Path(prefix).glob("opt/openjdk*/bin"))
-    return filter(None, (shutil.which("java", path=folder) for folder in folders))
+    if home:
+        folders.append(Path(home, "bin"))
+    folders += os.get_exec_path()
+    for prefix in _homebrew_prefixes():
+        folders += sorted(prefix.glob("opt/openjdk*/bin"))
+    for folder in folders:
+        java = shutil.which("java", path=folder)
+        if java:
+            yield java
+
+
+def _homebrew_prefixes() -> Iterator[Path]:
+    """The folders where Homebrew may be installed, the likeliest first."""
+    named = os.environ.get("HOMEBREW_PREFIX")
+    if named:
+        yield Path(named)
+    for name in ("brew", "mvn"):
+        program = shutil.which(name)
+        if program:
+            yield Path(program).parent.parent
+    yield _HOMEBREW
 
 
 def _install(*, apt: str, dnf: str, brew: str) -> str:
+    """The command that installs these packages on this system, for a message."""
     return f"`brew install {brew}`" if sys.platform == "darwin" else f"`apt install {apt}` or `dnf install {dnf}`"
 
 
@@ -79,7 +106,7 @@ def kafka_jars() -> Path:
         done = subprocess.run(command, cwd=work, capture_output=True, text=True)
         if done.returncode:
             cause = next((line for line in done.stdout.splitlines() if "ERROR" in line), done.stderr)
-            raise BoundforError(f"Maven could not fetch Kafka: {cause[:400]}")
+            raise BoundforError(f"Maven could not fetch Kafka: {cause[:_QUOTED_CHARACTERS]}")
         if not folder.is_dir():  # another process may have been quicker
             Path(work, "jars").rename(folder)
     return folder

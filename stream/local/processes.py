@@ -17,7 +17,10 @@ Child = subprocess.Popen[bytes]
 
 @contextmanager
 def child(command: Sequence[str], *, grace_s: float = 30, **options: Any) -> Iterator[Child]:
-    """Runs in a session of its own, so that Ctrl-C reaches the parent, which stops its children in order."""
+    """Runs a command while the block runs. It is then asked to stop, and killed after `grace_s`.
+
+    It has a session of its own, so that Ctrl-C reaches the parent, which stops its children in order.
+    """
     process = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=_stop_with_parent, **options
     )
@@ -43,7 +46,8 @@ def interrupt_on_termination() -> None:
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+        _, port = listener.getsockname()
+        return int(port)
 
 
 def _stop_with_parent() -> None:

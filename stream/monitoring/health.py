@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 FIRST_PORT = 9464
 UNHEALTHY_S = 30
+_PORTS_TRIED = 256
+_GRACE_CHECKS = 5  # one a second: a process that was paused gets this long to show that it works
 
 
 class Watched(Protocol):
@@ -25,40 +28,45 @@ class Watched(Protocol):
     def stalled_s(self) -> float: ...
 
 
+class _Answer(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    media_type: str = "text/plain"
+
+
+def _answer(path: str, worker: Watched, registry: CollectorRegistry) -> _Answer:
+    if path == "/metrics":
+        return _Answer(HTTPStatus.OK, generate_latest(registry), CONTENT_TYPE_LATEST)
+    if path not in ("/healthz", "/readyz"):
+        return _Answer(HTTPStatus.NOT_FOUND, b"try /healthz, /readyz or /metrics\n")
+    if worker.stalled_s() > UNHEALTHY_S:
+        return _Answer(HTTPStatus.SERVICE_UNAVAILABLE, b"no progress for %d s\n" % worker.stalled_s())
+    if path == "/readyz" and not worker.is_ready():
+        return _Answer(HTTPStatus.SERVICE_UNAVAILABLE, b"joining or recovering\n")
+    return _Answer(HTTPStatus.OK, b"ok\n")
+
+
 @contextmanager
 def serve_health(worker: Watched, registry: CollectorRegistry, host: str, port: int | None) -> Iterator[None]:
-    """With no port given, takes the first free one, so that several workers can share a machine."""
+    """Serves health checks and metrics while the block runs.
+
+    With no port given, takes the first free one, so that several workers can share a machine.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            path = self.path.partition("?")[0]
-            kind = "text/plain"
-            if path == "/metrics":
-                status = 200
-                body = generate_latest(registry)
-                kind = CONTENT_TYPE_LATEST
-            elif path not in ("/healthz", "/readyz"):
-                status = 404
-                body = b"try /healthz, /readyz or /metrics\n"
-            elif worker.stalled_s() > UNHEALTHY_S:
-                status = 503
-                body = b"no progress for %d s\n" % worker.stalled_s()
-            elif path == "/readyz" and not worker.is_ready():
-                status = 503
-                body = b"joining or recovering\n"
-            else:
-                status = 200
-                body = b"ok\n"
-            self.send_response(status)
-            self.send_header("Content-Type", kind)
-            self.send_header("Content-Length", str(len(body)))
+            path, _, _ = self.path.partition("?")
+            answer = _answer(path, worker, registry)
+            self.send_response(answer.status)
+            self.send_header("Content-Type", answer.media_type)
+            self.send_header("Content-Length", str(len(answer.body)))
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(answer.body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """Probes come every few seconds, and are not news."""
+            """Logs nothing, as probes come every few seconds."""
 
     with _listen(host, port, Handler) as server:
         log.info("Health and metrics are at http://%s:%d", host, server.server_port)
@@ -70,7 +78,8 @@ def serve_health(worker: Watched, registry: CollectorRegistry, host: str, port: 
 
 
 def _listen(host: str, port: int | None, handler: type[BaseHTTPRequestHandler]) -> ThreadingHTTPServer:
-    for candidate in range(FIRST_PORT, FIRST_PORT + 256) if port is None else [port]:
+    candidates = range(FIRST_PORT, FIRST_PORT + _PORTS_TRIED) if port is None else [port]
+    for candidate in candidates:
         try:
             return ThreadingHTTPServer((host, candidate), handler)
         except (OSError, OverflowError) as error:
@@ -79,11 +88,13 @@ def _listen(host: str, port: int | None, handler: type[BaseHTTPRequestHandler]) 
 
 
 def start_watchdog(worker: Watched, limit_s: float) -> None:
+    """Starts a thread that ends the process once the worker has made no progress for `limit_s`."""
+
     def watch() -> None:
-        strikes = 0
-        while strikes < 5:  # a process that was paused gets a few seconds to show that it works
+        failed_checks = 0
+        while failed_checks < _GRACE_CHECKS:
             time.sleep(1)
-            strikes = strikes + 1 if worker.stalled_s() > limit_s else 0
+            failed_checks = failed_checks + 1 if worker.stalled_s() > limit_s else 0
         log.critical("No progress for %d s, so this worker exits. Is Kafka up and writable?", worker.stalled_s())
         os._exit(1)
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
@@ -10,7 +11,7 @@ from boundfor.engine.base import Processor
 from boundfor.engine.state import PartitionState
 from boundfor.models.tasks import topics_of
 
-_COUNTED = {
+_COUNTED_OF_PINGS = {
     "pings": "Records read: predictions + rejects + thinned",
     **{output: f"{output.replace('_', ' ').capitalize()} sent" for output in topics_of("pings")},
     "thinned": "Good pings that needed no prediction",
@@ -36,22 +37,28 @@ _HELD = {"open_trips": "Trips under way", "riders": "Riders with a history"}
 _LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 
+class _Progress(NamedTuple):
+    """What a partition did between two checkpoints."""
+
+    counts: dict[str, int]
+    rejects_by_reason: dict[str, int]
+    errors: list[dict[str, float]]
+    oldest_ms: int  # the record time of its first ping, or 0
+
+
 class Metrics:
+    """The metrics of one worker, in a registry of their own."""
+
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.recoveries = self._counter("recoveries", "Times that a partition went back to its last commit")
         self.lost_offsets = self._counter("lost_offsets", "Offsets that Kafka deleted before they were read")
-        processors = {"pings": ("", _COUNTED), "taps": ("transit_", _COUNTED_OF_TAPS)}
-        self._counts = {
-            processor: {name: self._counter(prefix + name, meaning) for name, meaning in counted.items()}
-            for processor, (prefix, counted) in processors.items()
-        }
-        self._rejects = {
-            processor: self._counter(f"{prefix}rejects", "Records not used", "reason")
-            for processor, (prefix, _) in processors.items()
-        }
+        self._counts: dict[str, dict[str, Counter]] = {}  # by processor, and then by name
+        self._rejects: dict[str, Counter] = {}  # by processor
+        self._add_processor("pings", "", _COUNTED_OF_PINGS)
+        self._add_processor("taps", "transit_", _COUNTED_OF_TAPS)
         self._scored = self._counter("scored", "Predictions scored when their trip ended", "completion")
         self._error = self._counter("error_meters", "The sum of their errors", "completion")
         self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
@@ -68,49 +75,53 @@ class Metrics:
         )
 
     def tally(self, processor: Processor[Any], state: PartitionState) -> Callable[[int], Callable[[], None]]:
-        """Call the result at each checkpoint, and what that returns once the checkpoint has committed."""
-        counts = state.counts.copy()
-        reasons = state.reasons.copy()
+        """Starts counting a partition's work, so that only what commits is counted.
+
+        Call the result at each checkpoint, and what that returns once the checkpoint has committed.
+        """
+        counted = state.counts.copy()
+        counted_reasons = state.reasons.copy()
 
         def at_checkpoint(oldest_ms: int) -> Callable[[], None]:
-            new_counts = state.counts - counts
-            new_reasons = state.reasons - reasons
-            counts.update(new_counts)
-            reasons.update(new_reasons)
-            errors = state.errors
+            progress = _Progress(state.counts - counted, state.reasons - counted_reasons, state.errors, oldest_ms)
+            counted.update(progress.counts)
+            counted_reasons.update(progress.rejects_by_reason)
             state.errors = []
-            return lambda: self._record(processor.name, new_counts, new_reasons, errors, oldest_ms)
+            return partial(self._record, processor.name, progress)
 
         return at_checkpoint
 
     def show(self, processor: Processor[Any], partition: int, lag: int | None, held: int) -> None:
+        """Sets a partition's gauges. `held` is its number of open trips, or of riders."""
         self._lag.labels(processor.name, partition).set(float("nan") if lag is None else lag)
         self._held[processor.held].labels(partition).set(held)
 
     def forget(self, processor: Processor[Any], partition: int) -> None:
-        self.show(processor, partition, 0, 0)
+        """Removes the gauges of a partition that this worker has given up."""
+        self.show(processor, partition, lag=0, held=0)  # only a gauge that exists can be removed
         self._lag.remove(processor.name, partition)
         self._held[processor.held].remove(partition)
 
-    def _record(
-        self,
-        processor: str,
-        counts: dict[str, int],
-        reasons: dict[str, int],
-        errors: list[dict[str, float]],
-        oldest_ms: int,
-    ) -> None:
-        for name in counts.keys() & self._counts[processor].keys():
-            self._counts[processor][name].inc(counts[name])
-        for reason, count in reasons.items():
+    def _add_processor(self, processor: str, prefix: str, meanings: dict[str, str]) -> None:
+        self._counts[processor] = {name: self._counter(prefix + name, meaning) for name, meaning in meanings.items()}
+        self._rejects[processor] = self._counter(f"{prefix}rejects", "Records not used", "reason")
+
+    def _record(self, processor: str, progress: _Progress) -> None:
+        counters = self._counts[processor]
+        for name in progress.counts.keys() & counters.keys():
+            counters[name].inc(progress.counts[name])
+        for reason, count in progress.rejects_by_reason.items():
             self._rejects[processor].labels(reason).inc(count)
+        self._record_errors(progress.errors)
+        if progress.oldest_ms:
+            self._latency.observe(max(0, time.time() - progress.oldest_ms / 1000))
+
+    def _record_errors(self, errors: list[dict[str, float]]) -> None:
         for completion in {error["completion"] for error in errors}:
             scored = [error for error in errors if error["completion"] == completion]
             self._scored.labels(completion).inc(len(scored))
             self._error.labels(completion).inc(sum(error["error_m"] for error in scored))
             self._baseline.labels(completion).inc(sum(error["last_position_error_m"] for error in scored))
-        if oldest_ms:
-            self._latency.observe(max(0, time.time() - oldest_ms / 1000))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"boundfor_{name}", meaning, labels, registry=self.registry)

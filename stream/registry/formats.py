@@ -22,13 +22,15 @@ Texts = Mapping[str, str]  # schemas by name. Each comes after those that it ref
 
 # Times are left as the numbers that they are stored as: their size shows their unit.
 _PLAIN_TYPES = re.compile(r'"logicalType"(?=\s*:\s*"(?!decimal|local-))')
+# fastavro reads these types as Python objects that JSON does not have.
+_OBJECT_TYPES = re.compile(r'"(decimal|local-timestamp-\w+|bytes|fixed)"')
 
 
 def avro_reader(texts: Texts) -> Reader:
     named: dict[str, Any] = {}
     for text in texts.values():
         schema = fastavro.parse_schema(orjson.loads(_PLAIN_TYPES.sub('"storedAs"', text)), named)
-    has_objects = any(re.search(r'"(decimal|local-timestamp-\w+|bytes|fixed)"', text) for text in texts.values())
+    has_objects = any(_OBJECT_TYPES.search(text) for text in texts.values())
 
     def read(data: bytes) -> Any:
         record = fastavro.schemaless_reader(BytesIO(data), schema)
@@ -47,11 +49,10 @@ def protobuf_reader(texts: Texts) -> Reader:
         _add(pool, file)
 
     def read(data: bytes) -> Any:
-        """The data begins with the path to its type among those of the file: how many indexes, and then each."""
         stream = BytesIO(data)
         types = file.message_type
         names = [file.package]
-        for index in [_varint(stream) for _ in range(_varint(stream))] or [0]:
+        for index in _type_path(stream):
             names.append(types[index].name)
             types = types[index].nested_type
         kind = GetMessageClass(pool.FindMessageTypeByName(".".join(names).lstrip(".")))
@@ -61,7 +62,15 @@ def protobuf_reader(texts: Texts) -> Reader:
     return read
 
 
+def _type_path(stream: BytesIO) -> list[int]:
+    """Reads the start of a Protobuf record: the indexes that lead to its type among the nested types of its file."""
+    length = _varint(stream)
+    path = [_varint(stream) for _ in range(length)]
+    return path or [0]  # an empty path is short for the first type
+
+
 def _add(pool: DescriptorPool, file: FileDescriptorProto) -> None:
+    """Adds a file to the pool, after any built-in files that it imports."""
     for name in file.dependency:
         try:
             pool.FindFileByName(name)
@@ -71,7 +80,10 @@ def _add(pool: DescriptorPool, file: FileDescriptorProto) -> None:
 
 
 def _built_in(name: str) -> FileDescriptorProto:
-    """A registry holds none of Google's files or Confluent's. The latter have nothing that a ping needs."""
+    """One of Google's files or Confluent's, which a registry does not hold.
+
+    Confluent's have nothing that a ping needs, so an empty type stands in for each.
+    """
     folder, _, stem = name.removesuffix(".proto").rpartition("/")
     package = folder.replace("/", ".")
     if package in ("google.protobuf", "google.type") and stem.isidentifier():
@@ -80,7 +92,7 @@ def _built_in(name: str) -> FileDescriptorProto:
 
 
 def _varint(stream: BytesIO) -> int:
-    """In zigzag form, which is that of an Avro int."""
+    """Reads a number in zigzag form, which is that of an Avro int."""
     number: Any = fastavro.schemaless_reader(stream, "int")
     return int(number)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from http import HTTPStatus
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -37,7 +38,7 @@ class _Refusal(msgspec.Struct):
 
 
 class Schemas:
-    """Keyed by a record's first five bytes: a zero, and the id."""
+    """A reader for each schema, keyed by the head of its records: five bytes, which are a zero and the id."""
 
     def __init__(self, url: str, login: tuple[str, str] | None = None) -> None:
         self._url = url.rstrip("/")
@@ -49,11 +50,15 @@ class Schemas:
         self.asked_at = -float("inf")
 
     def is_waiting(self) -> bool:
+        """Whether records are waiting for a registry that does not answer."""
         return bool(self._trouble) and time.monotonic() - self.asked_at < _WAITING_S
 
     def decode(self, value: bytes) -> Message:
-        if not (read := self._readers.get(value[:FRAME_BYTES])):
-            raise UnusableError(self._faults.get(value[:FRAME_BYTES], "unknown_schema"))
+        """The message in a record whose schema `learn` has asked for."""
+        head = value[:FRAME_BYTES]
+        read = self._readers.get(head)
+        if not read:
+            raise UnusableError(self._faults.get(head, "unknown_schema"))
         try:
             message = read(value[FRAME_BYTES:])
         except UnusableError:
@@ -65,7 +70,10 @@ class Schemas:
         return message
 
     async def learn(self, values: Iterable[bytes | None]) -> bool:
-        """False, after a pause, if the registry has yet to answer for some of them."""
+        """Fetches the schemas of these records that are not known yet.
+
+        Returns False, after a pause, if the registry has yet to answer for some of them.
+        """
         if not self.is_waiting() and time.monotonic() > self._forget_at:
             self._faults = {}
             self._forget_at = time.monotonic() + _RETRY_S
@@ -86,37 +94,48 @@ class Schemas:
         return True
 
     async def _learn(self, head: bytes) -> None:
-        number = int.from_bytes(head[1:], signed=True)
-        texts = dict[str, str]()
-        query = dict[str, str]()
+        schema_id = int.from_bytes(head[1:], signed=True)
+        path = f"schemas/ids/{schema_id}"
+        texts: dict[str, str] = {}
+        query: dict[str, str] = {}
         try:
-            schema = await self._get(path := f"schemas/ids/{number}", query)
-            if schema.kind == "PROTOBUF":  # compiled, in place of its source
-                schema = await self._get(path, query := {"format": "serialized"})
-            await self._add_references(schema, query | {"deleted": "true"}, texts, set())
+            schema = await self._get(path, query)
+            if schema.kind == "PROTOBUF":
+                query = {"format": "serialized"}  # compiled, in place of its source
+                schema = await self._get(path, query)
+            await self._add_references(schema, query | {"deleted": "true"}, texts, seen=set())
         except UnusableError as error:
             self._faults[head] = error.reason
             return
+        texts[path] = schema.schema
         try:
-            self._readers[head] = READERS[schema.kind or "AVRO"](texts | {path: schema.schema})
+            make_reader = READERS[schema.kind or "AVRO"]
+            self._readers[head] = make_reader(texts)
         except Exception as error:  # as in `decode`
-            log.warning("Schema %d cannot be read: %r", number, error)
+            log.warning("Schema %d cannot be read: %r", schema_id, error)
             self._faults[head] = "unreadable_schema"
 
     async def _add_references(
-        self, schema: _Schema, query: dict[str, str], texts: dict[str, str], met: set[str]
+        self, schema: _Schema, query: dict[str, str], texts: dict[str, str], seen: set[str]
     ) -> None:
-        for other in schema.references or ():
-            if other.name not in met:
-                met.add(other.name)
-                found = await self._get(f"subjects/{quote(other.subject, safe='')}/versions/{other.version}", query)
-                await self._add_references(found, query, texts, met)
-                texts[other.name] = found.schema
+        """Adds to `texts` every schema that this one refers to, each after those that it refers to itself."""
+        for reference in schema.references or ():
+            if reference.name in seen:
+                continue
+            seen.add(reference.name)
+            subject = quote(reference.subject, safe="")
+            found = await self._get(f"subjects/{subject}/versions/{reference.version}", query)
+            await self._add_references(found, query, texts, seen)
+            texts[reference.name] = found.schema
 
     async def _get(self, path: str, query: dict[str, str]) -> _Schema:
-        """Only the registry's own word makes a reject. A proxy's 404, or that of a wrong address, is waited out."""
+        """Fetches one schema.
+
+        Only the registry's own word makes a reject. A proxy's 404, or that of a wrong address, is waited out.
+        """
         answer = await fetch(f"{self._url}/{path}?{urlencode(query)}", self._headers)
-        if answer.status == 404 and answer.body.startswith(b"{"):
-            if msgspec.json.decode(answer.body, type=_Refusal).error_code in _NOT_FOUND:
+        if answer.status == HTTPStatus.NOT_FOUND and answer.body.startswith(b"{"):
+            refusal = msgspec.json.decode(answer.body, type=_Refusal)
+            if refusal.error_code in _NOT_FOUND:
                 raise UnusableError("unknown_schema")
         return msgspec.json.decode(answer.checked(), type=_Schema)

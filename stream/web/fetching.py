@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping
 from functools import cache
+from http import HTTPStatus
 from typing import NamedTuple
 
 import aiohttp
@@ -11,11 +12,12 @@ from yarl import URL
 from boundfor.stream.kafka.tls import tls_context
 
 _TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10, sock_read=15)
+_MAX_ANSWER_BYTES = 16 << 20
 _system_tls = cache(tls_context)
 
 
 class FetchError(Exception):
-    """Trying again may help."""
+    """A request failed. Trying again may help."""
 
 
 class Answer(NamedTuple):
@@ -25,10 +27,12 @@ class Answer(NamedTuple):
     body: bytes
 
     def checked(self) -> bytes:
-        if self.status != 200:
-            moved = ". Give the address that it leads to" * (300 <= self.status < 400)
-            raise FetchError(f"it answered {self.status} {self.reason}{moved}")
-        return self.body
+        """The body. Raises unless the status is 200."""
+        if self.status == HTTPStatus.OK:
+            return self.body
+        is_redirect = HTTPStatus.MULTIPLE_CHOICES <= self.status < HTTPStatus.BAD_REQUEST
+        advice = ". Give the address that it leads to" if is_redirect else ""
+        raise FetchError(f"it answered {self.status} {self.reason}{advice}")
 
 
 async def fetch(
@@ -36,16 +40,15 @@ async def fetch(
     headers: Mapping[str, str],
     *,
     form: Mapping[str, str] | None = None,
-    limit: int = 16 << 20,
+    limit: int = _MAX_ANSWER_BYTES,
     follow_redirects: bool = False,
 ) -> Answer:
     """A GET, or a POST of `form`. A redirect takes the headers along, so follow none if they hold a secret."""
+    method = "POST" if form else "GET"
     try:
         async with (
             aiohttp.ClientSession(timeout=_TIMEOUT, headers=headers, trust_env=True) as session,
-            session.request(
-                "POST" if form else "GET", url, data=form, ssl=_system_tls(), allow_redirects=follow_redirects
-            ) as response,
+            session.request(method, url, data=form, ssl=_system_tls(), allow_redirects=follow_redirects) as response,
         ):
             body = bytearray()
             async for piece in response.content.iter_any():
@@ -60,8 +63,11 @@ async def fetch(
 
 
 def basic(user: str, password: str) -> dict[str, str]:
-    return {"Authorization": f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"}
+    """The header for HTTP's basic authentication."""
+    login = base64.b64encode(f"{user}:{password}".encode()).decode()
+    return {"Authorization": f"Basic {login}"}
 
 
 def host_of(url: str) -> str:
+    """The scheme, host and port: the part of a URL that is safe to log."""
     return str(URL(url).origin())

@@ -16,11 +16,13 @@ from aiohttp.http import HttpProcessingError
 from boundfor.messages.errors import BoundforError
 
 MIN_TOKEN_LENGTH = 16
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
+_HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
+    """Where a server listens, and whom it admits."""
+
     name: str  # of the server
     host: str
     token: str | None = field(default=None, repr=False)
@@ -35,17 +37,22 @@ class Access:
             raise BoundforError(f"the {self.name}'s token needs at least {MIN_TOKEN_LENGTH} characters")
 
     def admit(self, request: web.Request, token: str | None = None) -> None:
-        """`token` is one that came some other way than in the Authorization header."""
+        """Raises an HTTP error unless the request may be served.
+
+        `token` is one that came some other way than in the Authorization header.
+        """
         host = request.headers.get("Host", "").lower()
         origin = request.headers.get("Origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text=f"Other sites may not use the {self.name}.")
         if self.token is None:
             # Stops DNS rebinding: a site that points its own name at 127.0.0.1 would pass the check of Origin.
-            if not ((name := _HOST.fullmatch(host)) and _is_loopback(name[1] or name[2])):
+            if not _names_loopback(host):
                 advice = f"Without a token, the {self.name} answers only as localhost or 127.0.0.1."
                 raise web.HTTPForbidden(text=advice)
-        elif not hmac.compare_digest(_bytes(token) if token else _password(request), _bytes(self.token)):
+            return
+        given = _bytes(token) if token else _password(request)
+        if not hmac.compare_digest(given, _bytes(self.token)):
             challenge = {"WWW-Authenticate": 'Basic realm="boundfor", charset="UTF-8"'}
             advice = "Give the token as the password of any user name, or as a Bearer token."
             raise web.HTTPUnauthorized(headers=challenge, text=advice)
@@ -53,7 +60,8 @@ class Access:
 
 @asynccontextmanager
 async def listening(app: web.Application, access: Access, port: int) -> AsyncIterator[None]:
-    logging.getLogger("aiohttp.server").addFilter(_without_request)
+    """Serves `app` while the block runs, and prints its address."""
+    logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     host = access.host
     await runner.setup()
@@ -63,15 +71,24 @@ async def listening(app: web.Application, access: Access, port: int) -> AsyncIte
         except (OSError, UnicodeError) as error:
             raise BoundforError(f"cannot listen on {host}:{port} ({error}): change --host or --port") from error
         name = f"[{host}]" if ":" in host else host
-        print(f"The {access.name} is at http://{name}:{runner.addresses[0][1]}", file=sys.stderr, flush=True)
+        _, bound_port, *_ = runner.addresses[0]
+        print(f"The {access.name} is at http://{name}:{bound_port}", file=sys.stderr, flush=True)
         yield
     finally:
         await runner.cleanup()
 
 
-def _without_request(record: logging.LogRecord) -> bool:
-    """aiohttp quotes a malformed request, which may hold the token."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """Whether a log record is safe to keep. aiohttp quotes a malformed request, which may hold the token."""
+    if not record.exc_info:
+        return True
+    _, error, _ = record.exc_info
+    return not isinstance(error, HttpProcessingError)
+
+
+def _names_loopback(host_header: str) -> bool:
+    parts = _HOST_HEADER.fullmatch(host_header)
+    return parts is not None and _is_loopback(parts["ipv6"] or parts["name"])
 
 
 def _is_loopback(host: str) -> bool:
@@ -81,12 +98,14 @@ def _is_loopback(host: str) -> bool:
 
 
 def _password(request: web.Request) -> bytes:
+    """The Bearer token, or the password of any user name."""
     scheme, _, login = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return _bytes(login.strip())
     with suppress(ValueError):
         if scheme.lower() == "basic":
-            return base64.b64decode(login).partition(b":")[2]
+            _, _, password = base64.b64decode(login).partition(b":")
+            return password
     return b""
 
 

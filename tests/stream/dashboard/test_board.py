@@ -130,7 +130,7 @@ def test_a_new_segment_outlives_the_end_of_the_old_one():
 def test_what_is_held_is_bounded(monkeypatch):
     monkeypatch.setattr(trips, "MAX_OPEN", 10)
     monkeypatch.setattr(trips, "MAX_ENDED", 5)
-    monkeypatch.setattr(trips, "MAX_STEPS", 16)
+    monkeypatch.setattr("boundfor.stream.dashboard.shown.MAX_STEPS", 16)
     fare = drive(100, vehicle="long", speed=2)
     board = fed(*outputs(busy()), *outputs(Rig().feed(keyed(fare))))
     steps = board.trips.vehicles.get("long").all_steps()
