@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from boundfor.api.answering import Answers
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
-from boundfor.api.predicting import Answers
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
-from boundfor.api.site_scoring import KINDS, SiteScore
+from boundfor.api.site_scoring import SiteScore
 from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report, sources_of
@@ -102,7 +102,7 @@ def score(
         findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
         sources.append(sources_of(data.paths, history, data.skipped))
     if replay:
-        findings["sites"] = SiteScore(replay.outputs(KINDS))
+        findings["sites"] = SiteScore(replay.batches())
     if report:
         report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
     return findings

@@ -1,14 +1,16 @@
-"""The worker's processor, run without Kafka."""
+"""The engine, run without Kafka."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count, islice
 from typing import Any
 
 from boundfor import messages
 from boundfor.engine.base import Processor
+from boundfor.engine.batch import Batch
 from boundfor.engine.build import TAPS_TASK, Dispatch, ping_processor_of
+from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.pings.processor import PingProcessor
 from boundfor.engine.state import Record
 from boundfor.engine.taps.processor import TapProcessor
@@ -21,9 +23,7 @@ from boundfor.tracks.transit.tap import Tap
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.wire import Wire
 
-_BATCH = 8192
-
-Sent = tuple[str, list[bytes]]  # a kind of output, and its messages
+_BATCH = 8192  # records
 
 
 class Runner:
@@ -39,20 +39,26 @@ class Runner:
         dispatch: Dispatch = Dispatch(),
     ) -> None:
         self.of_taps = of_taps
-        self.processor: Processor[Any] = (
-            TapProcessor(load_model(bundles[TAPS_TASK]), keeping)
-            if of_taps
-            else ping_processor_of(bundles, wire, rules, keeping, dispatch)
-        )
+        self.processor: Processor[Any]
+        if of_taps:
+            self.processor = TapProcessor(load_model(bundles[TAPS_TASK]), keeping)
+        else:
+            self.processor = ping_processor_of(bundles, wire, rules, keeping, dispatch)
         self.state: Any = self.processor.new_state()
-        tasks = [task for name, task in TASKS.items() if name in bundles and task.input == self.processor.name]
-        self.answers = [task.output for task in tasks]
-        self.types = {task.output: task.message for task in tasks}  # of each kind of output
-        self.types |= ({} if of_taps else {"trips": messages.Trip}) | {"rejects": messages.Reject}
-        self.types |= {"events": messages.Event} if "predictions" in self.answers else {}
+        self.encoder = Encoder()
         self._offsets = count()
 
+        tasks = [task for name, task in TASKS.items() if name in bundles and task.input == self.processor.name]
+        self.answers = [task.output for task in tasks]  # the kinds of output that the models give
+        self.types = {task.output: task.message for task in tasks}  # of every kind of output
+        if not of_taps:
+            self.types["trips"] = messages.Trip
+        self.types["rejects"] = messages.Reject
+        if "predictions" in self.answers:
+            self.types["events"] = messages.Event
+
     def kind_of(self, topic: str, option: str = "--topic") -> str:
+        """The kind of output that goes to a topic by default. `option` is where the user named it."""
         kinds = {message.TOPIC: kind for kind, message in self.types.items()}
         if topic not in kinds:
             case = "for taps" if self.of_taps else "with these models"
@@ -60,14 +66,14 @@ class Runner:
         return kinds[topic]
 
     def remember(self, taps: Iterable[Tap]) -> None:
-        """Adds them to riders' pasts, and answers none."""
+        """Adds taps to riders' pasts, and answers none."""
         assert isinstance(self.processor, TapProcessor)
         for tap in taps:
             with suppress(UnusableError):
                 self.processor.remember(self.state, tap, 0, _now_ms())
 
     def learn(self, trips: Iterable[Trip]) -> None:
-        """Adds them to memory, and answers none."""
+        """Adds finished trips to memory, and answers none."""
         assert isinstance(self.processor, PingProcessor)
         for trip in trips:
             self.processor.learn(self.state, trip)
@@ -77,25 +83,26 @@ class Runner:
         assert isinstance(self.processor, PingProcessor)
         self.processor.keeper.learns = False
 
-    def run(self, values: Iterable[bytes], kinds: Sequence[str]) -> Iterator[Sent]:
-        topic = (messages.Tap if self.of_taps else messages.Ping).TOPIC
+    def run(self, values: Iterable[bytes]) -> Iterator[Batch]:
+        """Processes the values of the input topic, many at a time."""
+        topic = messages.Tap.TOPIC if self.of_taps else messages.Ping.TOPIC
+        numbered = zip(values, self._offsets, strict=False)
         records = (
-            Record(topic, 0, offset, 0, None, value) for value, offset in zip(values, self._offsets, strict=False)
+            Record(topic, partition=0, offset=offset, timestamp=0, key=None, value=value) for value, offset in numbered
         )
-        while batch := list(islice(records, _BATCH)):
-            self.processor.process([(self.state, batch)], _now_ms())
-            yield from self._sent(kinds)
+        while some := list(islice(records, _BATCH)):
+            batch = self.processor.process([(self.state, some)], _now_ms())
+            self.state.outbox.clear()  # of changes to the fleet's memory, which no other worker needs
+            yield batch
 
-    def close(self, kinds: Sequence[str], only_ended: bool = False) -> Iterator[Sent]:
-        """Ends every open trip, or only writes those that have ended and are waiting for late pings."""
+    def close(self, *, only_ended: bool = False) -> Iterator[Batch]:
+        """Ends every open trip, or only reports those that have ended and are waiting for late pings."""
         if isinstance(self.processor, PingProcessor):
-            self.processor.close(self.state, only_ended)
-        yield from self._sent(kinds)
+            yield self.processor.close(self.state, only_ended=only_ended)
 
-    def _sent(self, kinds: Sequence[str]) -> list[Sent]:
-        self.state.errors.clear()
-        outbox = self.state.take_outbox()
-        return [(kind, [value for _, value in outbox[kind] if value]) for kind in kinds]
+    def json_of(self, batch: Batch, kind: str) -> list[bytes]:
+        """One kind of a batch's messages, as the worker would send them."""
+        return [value for _, value in self.encoder.records(batch, kind) if value]
 
 
 def _now_ms() -> int:

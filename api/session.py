@@ -11,8 +11,9 @@ import msgspec
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import python_errors
 from boundfor.api.inputs import Models, paths_of
-from boundfor.api.runner import Runner, Sent
+from boundfor.api.runner import Runner
 from boundfor.api.settings import SessionKeywords, refuse_rest, take
+from boundfor.engine.batch import Batch
 from boundfor.engine.build import TAPS_TASK, open_bundles
 from boundfor.messages import Message
 from boundfor.messages.errors import BoundforError
@@ -47,7 +48,8 @@ class Session:
         rules, trip_when = with_remembered(bundles.values(), given, trip_when)
         wire = Wire(fields, trip_when)
         dispatch = sites.dispatch(bundles)
-        self._runner = runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping, dispatch)
+        runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping, dispatch)
+        self._runner = runner
         named = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
         self._kinds = [runner.kind_of(topic, "--topics") for topic in named] or runner.answers
         self._decoders = {kind: msgspec.json.Decoder(runner.types[kind]) for kind in self._kinds}
@@ -61,32 +63,42 @@ class Session:
         if hasattr(pings, "columns"):
             raise BoundforError("feed takes dicts: give a table's rows as dicts, or the table to `boundfor predict`")
         listed = [pings] if isinstance(pings, Mapping | Message | bytes | str) else pings
-        values = [_json(ping) for ping in listed]
-        known = self.rejected  # first, so that a failure changes nothing
-        answers = self._decoded(self._runner.run(values, self._kinds))
-        if (new := self.rejected.keys() - known) and "rejects" not in self._kinds:
+        values = [_json(ping) for ping in listed]  # all of them first, so that a failure changes nothing
+        known = self.rejected
+        answers = self._decoded(self._runner.run(values))
+        new = self.rejected.keys() - known
+        if new and "rejects" not in self._kinds:
             warnings.warn(f"some input was rejected: {', '.join(sorted(new))}. See Session.rejected", stacklevel=3)
         return answers
 
     def close(self) -> list[Any]:
         """Ends every open trip, and returns the messages that follow from that. The session can be fed again."""
-        return self._decoded(self._runner.close(self._kinds))
+        return self._decoded(self._runner.close())
 
     @property
     def rejected(self) -> Counter[str]:
         """How many pings could not be used, by reason."""
         return Counter(self._runner.state.reasons)
 
-    def _decoded(self, sent: Iterable[Sent]) -> list[Any]:
-        return [message for kind, values in sent for message in map(self._decoders[kind].decode, values)]
+    def _decoded(self, batches: Iterable[Batch]) -> list[Any]:
+        """The batches as message types. Going by way of JSON is the quickest way to build those, and the worker's."""
+        messages: list[Any] = []
+        for batch in batches:
+            for kind, decoder in self._decoders.items():
+                messages += map(decoder.decode, self._runner.json_of(batch, kind))
+        return messages
 
 
 def _json(ping: object) -> bytes:
-    return ping if isinstance(ping, bytes) else ping.encode() if isinstance(ping, str) else _ENCODER.encode(ping)
+    if isinstance(ping, bytes):
+        return ping
+    if isinstance(ping, str):
+        return ping.encode()
+    return _ENCODER.encode(ping)
 
 
 def _plain(value: Any) -> object:
-    """For what a row of numpy or pandas holds. pandas marks a missing value with NA or NaT."""
+    """Turns what a row of numpy or pandas holds into what JSON can. pandas marks a missing value with NA or NaT."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime):

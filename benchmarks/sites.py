@@ -34,7 +34,8 @@ if __name__ == "__main__":
         for first in range(0, len(values), BATCH):  # in turn, so that a busy machine slows both alike
             for number, runner in enumerate(runners):
                 began = time.process_time()
-                list(runner.run(values[first : first + BATCH], ()))
+                for batch in runner.run(values[first : first + BATCH]):
+                    runner.json_of(batch, "predictions")
                 spent[number] += (time.process_time() - began) * bool(first)
         plain, with_sites = (1e6 * seconds / (len(values) - BATCH) for seconds in spent)
         print(f"{name}: {plain:.1f} µs a ping, {with_sites:.1f} µs with sites, {with_sites / plain - 1:+.0%}")

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from boundfor.api.predicting import Answers
+from boundfor.api.answering import Answers
 from boundfor.cli.csv_output import write_csv
 from boundfor.cli.environment import use_one_thread
 from boundfor.cli.files import FileOptions
@@ -52,7 +52,7 @@ def predict(
     """
     use_one_thread("OMP")
     answers = Answers(files.inputs([path], wire, rules), model or (), topic, history, keeping, sites)
-    messages = answers.messages(every_ping, close)
+    messages = answers.messages(every_ping=every_ping, close=close)
     if json or every_ping or not answers.type.COLUMNS:
         sys.stdout.buffer.writelines(message + b"\n" for message in messages)
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
+from boundfor.engine.batch import Batch
 from boundfor.engine.changelog import Store
 from boundfor.engine.state import PartitionState, Record, Shared
 
@@ -38,11 +39,14 @@ class Processor(Protocol[S]):
     def prepare(self, state: S) -> Iterator[None]:
         """Work on a recovered state that is too slow for a poll. Other states are processed between its steps."""
 
-    def process(self, work: Sequence[tuple[S, Sequence[Record]]], present_ms: int = 0) -> None:
-        """Puts what the records lead to in each state's outbox. Called a few times a second, even with no records."""
+    def process(self, work: Sequence[tuple[S, Sequence[Record]]], present_ms: int = 0) -> Batch:
+        """Takes in each state's records, and returns what they lead to.
+
+        A worker calls it a few times a second, even with no records.
+        """
 
     def release(self, state: S) -> None:
-        """For a state that is being given up."""
+        """Lets go of all that it holds for a state that is being given up."""
 
     def move_out(self, state: S, home_of: Callable[[str], int]) -> dict[int, bytes]:
         """Takes out what belongs to other homes, by home. Each is given to `process` there, as `Moved`."""

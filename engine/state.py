@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from boundfor.engine.batch import Results
 from boundfor.engine.silence import SilenceClock
+from boundfor.messages.worker import Miss
 
 Output = tuple[bytes | None, bytes | None]  # key, value
 Items = dict[bytes, bytes | None]  # a compacted partition's values by key, oldest first; None for one that is deleted
@@ -91,12 +93,18 @@ class PartitionState:
     reasons: Counter[str] = field(default_factory=Counter)
     items: ItemStore | None = None
     # Not part of a checkpoint:
-    outbox: defaultdict[str, list[Output]] = field(default_factory=lambda: defaultdict(list))  # by kind of output
-    errors: list[dict[str, float]] = field(default_factory=list)  # of trips that have just ended
+    results: Results = field(default_factory=Results)  # of the batch that is being processed
+    outbox: defaultdict[str, list[Output]] = field(default_factory=lambda: defaultdict(list))  # by kind; yet to be sent
+    misses: list[Miss] = field(default_factory=list)  # of the trips in the outbox, for the metrics
     erased: list[str] = field(default_factory=list)  # vehicles that the next status is to name
 
     def unsent(self) -> int:
         return sum(map(len, self.outbox.values()))
+
+    def take_results(self) -> Results:
+        results = self.results
+        self.results = Results()
+        return results
 
     def take_outbox(self) -> dict[str, list[Output]]:
         outbox = self.outbox

@@ -1,9 +1,11 @@
 """What all messages share: their base classes, and the types of their fields."""
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Final, Literal
 
 from msgspec import Meta, Struct
+
+SCHEMA: Final = 1  # the format of the messages that are written
 
 Name = Annotated[str, Meta(max_length=512)]
 Lat = Annotated[float, Meta(ge=-90, le=90)]

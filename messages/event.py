@@ -7,6 +7,8 @@ from msgspec import Meta
 
 from boundfor.messages.base import Count, Lat, Lon, Name, OfTrip, Share, Time
 
+EventType = Literal["departed", "approaching", "withdrawn", "late", "arrived"]
+
 
 class Event(OfTrip, kw_only=True):
     """A trip has begun or ended, is about to reach a place, has gone elsewhere after all, or will be late."""
@@ -14,7 +16,7 @@ class Event(OfTrip, kw_only=True):
     TOPIC = "gps.events"
     COLUMNS = {name.upper(): name for name in ("ts", "vehicle_id", "trip_id", "type", "site", "eta_s", "probability")}
 
-    type: Literal["departed", "approaching", "withdrawn", "late", "arrived"]
+    type: EventType
     ts: Time
     site: Name | None
     lat: Annotated[Lat, Meta(description="Where the vehicle was.")]

@@ -51,13 +51,14 @@ class TripState:
     """Only this class writes these fields, but for `seen_ms` and `siblings`, which are the fleet's, and `errands`."""
 
     __slots__ = (
-        *("key", "rules", "cadence_ms", "seen_ms", "siblings", "clock", "track", "cutter", "flags"),
+        *("key", "vehicle_id", "rules", "cadence_ms", "seen_ms", "siblings", "clock", "track", "cutter", "flags"),
         *("floor_ms", "done_ms", "closed", "meta", "passed", "ticks", "errands"),
         *("start", "origin_ms", "wait_ms", "revision", "_plain_ms", "_plain_bytes"),
     )
 
     def __init__(self, key: Key, rules: Rules, cadence_ms: int) -> None:
         self.key = key
+        self.vehicle_id = key[1]
         self.rules = rules
         self.cadence_ms = cadence_ms
         self.seen_ms = 0  # when it was last heard from, on the fleet's clock

@@ -23,6 +23,17 @@ class Update(NamedTuple):
     meta: dict[str, str]
     fixes: bytearray  # the track itself, not a copy
 
+    def span(self) -> tuple[int, int]:
+        """The numbers in `fixes` of the trip's first fix, and of the one after `fix`. Ask before the next ping."""
+        trip = self.trip
+        fixes = self.fixes
+        is_open = fixes is trip.track.data and self.origin_ms == trip.origin_ms
+        if not is_open or trip.start is None:
+            return index_at(fixes, self.origin_ms), index_at(fixes, self.fix[0]) + 1
+        if self.fix is trip.track.last:
+            return trip.start, len(fixes) // SIZE
+        return trip.start, index_at(fixes, self.fix[0]) + 1
+
     def read(self, first: int) -> tuple[list[float], list[float]]:
         """Latitudes and longitudes of the ticks from `first` on. Ask before the vehicle's next ping is added."""
         fix = self.fix

@@ -12,6 +12,7 @@ from confluent_kafka import Producer
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink
 
+from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.pings.processor import PingProcessor
 from boundfor.engine.state import Record
 from boundfor.models.bundle import SHIPPED, load_predictor
@@ -26,12 +27,13 @@ class Predictions(BatchingSink):
     def setup(self):
         self.pipeline = PingProcessor(load_predictor(SHIPPED), Wire(), Rules())
         self.state = self.pipeline.new_state()
+        self.encoder = Encoder()
         self.producer = Producer({"bootstrap.servers": BROKERS, "enable.idempotence": True})
 
     def write(self, batch):
         records = [Record(batch.topic, batch.partition, row.offset, 0, row.key, row.value) for row in batch]
-        self.pipeline.process([(self.state, records)])
-        outbox, self.state.errors = self.state.take_outbox(), []
+        self.encoder.post(self.pipeline.process([(self.state, records)]), [self.state])
+        outbox, self.state.misses = self.state.take_outbox(), []
         for kind in ("predictions", "trips", "rejects"):
             topic = os.environ[f"BOUNDFOR_{kind.upper()}_TOPIC"]
             for key, value in outbox[kind]:

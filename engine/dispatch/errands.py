@@ -1,5 +1,6 @@
 """Keeps each trip's errand in step with its pings: where it was told to go, and whether it has got there."""
 
+from boundfor.engine.batch import EndSites
 from boundfor.engine.dispatch.events import Events
 from boundfor.engine.fleet_state import FleetState
 from boundfor.messages.errors import UnusableError
@@ -50,7 +51,7 @@ class Errands:
             self._events.queue.append((row, state, update, errand, goal, errand.stage))
         return goal
 
-    def end(self, state: FleetState, trip: TripState, ended: Trip) -> dict[str, str | None]:
+    def end(self, state: FleetState, trip: TripState, ended: Trip) -> EndSites | None:
         """Returns the sites at both ends, as gps.trips names them."""
         first, last = (_fix(ended, at) for at in (0, -1))
         names = trip.names(first[0])
@@ -71,7 +72,7 @@ class Errands:
             self._events.later(self._events.arrive, state, trip, names, errand, last, site, there, known)
         if errand.is_for_next(last[0]) and not there:
             self._give(state, *trip.key[:2], Errand(0, goal, errand.told_ms), None)
-        return {"start_site": start_site, "end_site": end_site if ended.arrived else None} if self.sites else {}
+        return EndSites(start_site, end_site if ended.arrived else None) if self.sites else None
 
     def end_batch(self) -> None:
         self._ended.clear()

@@ -1,4 +1,4 @@
-"""Writes the records of gps.events.
+"""Decides the messages of gps.events.
 
 A batch is read before its models answer. So all that may lead to an event is queued, and gone through afterwards in the
 order of the pings, whatever the size of the batch.
@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, ParamSpec
 from zlib import crc32
 
 import numpy as np
-import orjson
 
 from boundfor.engine.fleet_state import FleetState
+from boundfor.engine.names import trip_digest
+from boundfor.messages.base import SCHEMA
+from boundfor.messages.event import Event, EventType
 from boundfor.models.serving import Floats
 from boundfor.models.sites.finder import Chances
 from boundfor.tracks.alerts import Alerts
@@ -20,7 +22,6 @@ from boundfor.tracks.errand import AWAY, REACHED, Errand, Goal, Notice
 from boundfor.tracks.fix import UNITS, Fix
 from boundfor.tracks.geo.sites import Sites, holds
 from boundfor.tracks.ping import seconds
-from boundfor.tracks.trip_record import SCHEMA, trip_digest
 from boundfor.tracks.trip_state import TripState
 from boundfor.tracks.update import Update
 
@@ -66,14 +67,25 @@ class Events:
                 self._weigh(outlook, bool(near and near[item[0]]), *item)
 
     def send(
-        self, state: FleetState, names: Names, kind: str, fix: Fix, site: str | None, at_ms: int = 0, **more: Any
+        self, state: FleetState, names: Names, kind: EventType, fix: Fix, site: str | None, at_ms: int = 0, **more: Any
     ) -> None:
         """`at_ms` is the time of the ping that led to it, if that is not the fix's."""
         digest = trip_digest(names["vehicle_id"], names["trip_id"])
         of_site = crc32((site or "").encode())
-        head = {"schema": SCHEMA, "id": f"{digest}-{kind}-{at_ms or fix[0]}-{of_site:08x}", **names, "type": kind}
-        event = head | {"ts": seconds(fix[0]), "site": site, "lat": fix[1] / UNITS, "lon": fix[2] / UNITS} | more
-        state.outbox["events"].append((names["vehicle_id"].encode(), orjson.dumps(event)))
+        event = Event(
+            schema=SCHEMA,
+            id=f"{digest}-{kind}-{at_ms or fix[0]}-{of_site:08x}",
+            vehicle_id=names["vehicle_id"],
+            trip_id=names["trip_id"],
+            run=names.get("run"),
+            type=kind,
+            ts=seconds(fix[0]),
+            site=site,
+            lat=fix[1] / UNITS,
+            lon=fix[2] / UNITS,
+            **more,
+        )
+        state.results.events.append(event)
         state.counts["events"] += 1
 
     def arrive(
@@ -114,7 +126,7 @@ class Events:
     ) -> None:
         alerts = self._alerts
         fix = update.fix
-        sent = list[tuple[str, str | None, dict[str, Any]]]()
+        sent = list[tuple[EventType, str | None, dict[str, Any]]]()
         if goal:
             eta_s, early_s = map(round, outlook.times[row].tolist())
             options = [(goal.site, 1.0, eta_s)]

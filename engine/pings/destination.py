@@ -7,217 +7,225 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.engine.dispatch.events import NO_OUTLOOK, Outlook
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import PingState
-from boundfor.engine.pings.encoding import Heads, PredictionWriter, Prefix, prefix_of
+from boundfor.engine.names import TripName
 from boundfor.engine.pings.inbound import InboundSums
 from boundfor.engine.pings.rewinding import LONG, Progress, Slots
-from boundfor.engine.pings.site_names import SiteNames, told_ending
 from boundfor.engine.pings.trained import EDGE, INSIDE, OUTSIDE, Trained
-from boundfor.engine.state import Output
+from boundfor.engine.predictions import AskedPings, Models, Predictions, Said
 from boundfor.models.memory.answers import TOLD, TRAINED, Answers
 from boundfor.models.memory.mixing import Mix, mixed
 from boundfor.models.memory.predictor import MemoryPredictor
-from boundfor.models.serving import Forecasts, Ints, Predictor, TripStart
+from boundfor.models.serving import Floats, Forecasts, Predictor, TripStart
 from boundfor.models.sites.chances import CHANCES
 from boundfor.models.sites.finder import Chances, SiteFinder
 from boundfor.tracks.errand import Goal
-from boundfor.tracks.fix import SIZE, UNITS, index_at, pack
+from boundfor.tracks.fix import UNITS, pack
 from boundfor.tracks.geo.zones import Zone
 from boundfor.tracks.trip_state import TripState
 from boundfor.tracks.update import Update
 
 log = logging.getLogger(__name__)
 
+NO_SLOT = -1
+
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class _Held(Progress):
     """What is held of one open trip."""
 
-    prefix: Prefix
+    name: TripName
     guesses: Guesses
     ticks: int = 0  # when it was last asked about
 
 
-class _Said(NamedTuple):
-    """A batch's answers. Each update's is in one of the two."""
+class _Questions:
+    """The updates of one batch, in columns."""
 
-    trained_rows: Ints
-    trained: Forecasts | None
-    memory_rows: Ints
-    memory: Answers  # mixed with the trained model's, where both were asked
-    chances: Chances | None  # for all the rows, if there are sites
+    def __init__(self) -> None:
+        self.updates: list[Update] = []
+        self.held: list[_Held] = []
+        self.sides = bytearray()  # which models were asked: INSIDE, OUTSIDE or EDGE
+        self.is_new_tick: list[bool] = []  # whether it is later than every tick of its trip that was asked about
+        self.goals: dict[int, Goal] = {}  # by row
 
 
 class Destinations:
     def __init__(self, memory: MemoryPredictor, predictor: Predictor | None, mix: Mix | None) -> None:
         self.memory = memory
         self.predictor = predictor
-        self._mix = mix
         self.inbound: InboundSums | None = None
-        self.asked: list[tuple[Update, _Held, int, bool]] = []  # with the models asked, and whether the tick is new
+        self.site_finder: SiteFinder | None = None  # may be changed between batches
+        self._mix = mix
+        self._models = Models(memory.name, predictor)
         self._trained = Trained(predictor) if predictor else None
         self._slots = self._trained.rewinder if self._trained else Slots()
-        self._writer = PredictionWriter(memory.name, predictor)
         self._held: dict[TripState, _Held] = {}
-        self._guesses: Iterator[tuple[tuple[Update, _Held, int, bool], bytes]] = iter(())  # packed
-        self._told_swapped = False
-        self._names: SiteNames | None = None
-        self._goals: dict[int, Goal] = {}  # by row
+        self._questions = _Questions()
+        self._guesses_to_keep: Iterator[tuple[Update, _Held, bool, bytes]] = iter(())
+        self._warned_of_swap = False
 
     def forecast_inbound(self, zones: Sequence[Zone] | None) -> None:
-        self.inbound = InboundSums(zones, self.predictor.use_zones(zones) if self.predictor else ())
-
-    def use_sites(self, finder: SiteFinder) -> None:
-        """Between batches."""
-        if not (self._names and self._names.finder is finder):
-            self._names = SiteNames(finder)
+        regions = self.predictor.use_zones(zones) if self.predictor else ()
+        self.inbound = InboundSums(zones, regions)
 
     def add(self, state: PingState, update: Update, goal: Goal | None = None) -> None:
-        trip = update.trip
-        if not (update.changed_from and (held := self._held.get(trip))):
+        """Asks about an update. `goal` is where its trip was told to go."""
+        questions = self._questions
+        held = self._held.get(update.trip) if update.changed_from else None
+        if held is None:
             held = self._begin(state, update)
+
+        side = OUTSIDE
         if goal:
-            side = OUTSIDE
-            self._goals[len(self.asked)] = goal
+            questions.goals[len(questions.updates)] = goal
             held.cut_back(update.changed_from)
-        else:
-            side = self._trained.add(held, update) if self._trained else OUTSIDE
+        elif self._trained:
+            side = self._trained.add(held, update)
         if side != INSIDE or self._mix:
-            side = side | OUTSIDE
-            fixes = update.fixes
-            start = trip.start if fixes is trip.track.data and update.origin_ms == trip.origin_ms else None
-            self.memory.ask(
-                state.items.vehicles.get(trip.key[1]),
-                fixes,
-                index_at(fixes, update.origin_ms) if start is None else start,
-                len(fixes) // SIZE if start is not None and update.fix is trip.track.last else _stop(update),
-                (goal.place[1] / UNITS, goal.place[2] / UNITS) if goal else None,
-            )
-        self.asked.append((update, held, side, 0 < held.ticks < update.ticks))
+            side |= OUTSIDE
+            self._ask_memory(state, update, goal)
+
+        questions.updates.append(update)
+        questions.held.append(held)
+        questions.sides.append(side)
+        questions.is_new_tick.append(0 < held.ticks < update.ticks)
         held.ticks = update.ticks
 
+    def answer(self) -> Predictions | None:
+        """A prediction for each update added since the last time, or None if there were none."""
+        questions = self._take_questions()
+        if not questions.updates:
+            return None
+        _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*questions.updates, strict=True)
+        fix_table = np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3)
+        asked = AskedPings(
+            trips=[held.name for held in questions.held],
+            ping_ms=np.array(ping_ms),
+            fix_ms=fix_table[:, 0],
+            places=fix_table[:, 1:] / UNITS,
+            ticks=np.array(ticks),
+        )
+        both = self._gather(questions)
+        finder = self.site_finder
+        chances = self._weigh_sites(finder, both, asked.places) if finder else None
+        sites = finder.sites if finder else None
+        predictions = Predictions(self._models, asked, _once_each(both, questions), questions.goals, sites, chances)
+        if len(both.memory_rows):
+            self._warn_if_swapped(asked.places[both.memory_rows[-1]])
+
+        tick_ms = origin_ms + (asked.ticks - 1) * questions.updates[0].trip.cadence_ms
+        packed = pack(tick_ms, *predictions.destinations().T)
+        self._guesses_to_keep = zip(questions.updates, questions.held, questions.is_new_tick, packed, strict=True)
+        return predictions
+
+    def keep_guesses(self, count: int | None = None) -> None:
+        """Keeps the next so many of the last batch's predictions, to be scored when their trips end."""
+        for update, held, is_new_tick, packed in islice(self._guesses_to_keep, count):
+            held.guesses.add(packed, update.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new_tick)
+
     def forget(self, trip: TripState) -> None:
-        if held := self._held.pop(trip, None):
+        held = self._held.pop(trip, None)
+        if held:
             self._slots.forget(held)
 
     def slot_of(self, trip: TripState) -> int:
-        """-1 if the trip has not been asked about."""
-        return held.slot if (held := self._held.get(trip)) and held.ticks else -1
+        """The trip's slot, or NO_SLOT if it has not been asked about."""
+        held = self._held.get(trip)
+        return held.slot if held and held.ticks else NO_SLOT
 
     def prepare(self, state: PingState, trip: TripState) -> None:
         """Has the trained model read most of a recovered trip, if it is long."""
-        if self._trained and (update := trip.retell()).ticks > LONG:
+        if not self._trained:
+            return
+        update = trip.retell()
+        if update.ticks > LONG:
             self._trained.prepare(self._begin(state, update), update)
 
     def catch_up(self) -> None:
         if self._trained:
             self._trained.rewinder.catch_up()
 
-    def answer(self) -> tuple[list[Output], Outlook]:
-        """A prediction for each update added since the last time."""
-        if not (asked := self.asked):
-            return [], NO_OUTLOOK
-        goals = self._goals
-        prefixes = [held.prefix for _, held, _, _ in asked]
-        _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*(update for update, _, _, _ in asked), strict=True)
-        fix_table = np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3)
-        said = self._ask(fix_table)
-        heads = Heads(prefixes, np.array(ping_ms), fix_table, np.array(ticks))
-        messages = np.empty(len(asked), object)
-        places = np.empty((len(asked), 2))
-        if said.trained:
-            places[said.trained_rows] = said.trained.destination
-            messages[said.trained_rows] = self._writer.trained(heads.take(said.trained_rows), said.trained)
-        if len(rows := said.memory_rows):
-            places[rows] = said.memory["destination"]
-            messages[rows] = self._writer.mixed(heads.take(rows), said.memory)
-            self._tell_if_swapped(fix_table[rows[-1]])
-        tick_ms = origin_ms + (heads.points - 1) * asked[0][0].trip.cadence_ms
-        self._guesses = zip(asked, pack(tick_ms, *places.T), strict=True)
-        values = messages.tolist()
-        times = np.empty((len(asked) if goals else 0, 2))
-        if goals:
-            times[rows] = np.column_stack([said.memory["eta_s"], said.memory["eta_80_s"][:, 0]])
-        if goals or self._names:
-            endings = (
-                self._names.endings(said.chances) if self._names and said.chances is not None else [b"}"] * len(values)
-            )
-            for row, goal in goals.items():
-                endings[row] = told_ending(goal, times.item(row, 0), bool(self._names))
-            values = [value[:-1] + ending for value, ending in zip(values, endings, strict=True)]
-        outlook = Outlook(times, self._names.finder.sites if self._names else None, said.chances)
-        return list(zip([prefix.key for prefix in prefixes], values, strict=True)), outlook
-
-    def keep_guesses(self, count: int | None = None) -> None:
-        """Keeps the next so many of those predictions, to be scored when their trips end."""
-        for (update, held, _, is_new), packed in islice(self._guesses, count):
-            held.guesses.add(packed, update.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new)
-
     def recall(self, state: PingState, trips: Iterable[TripState]) -> None:
         """Asks about recovered trips, and sends nothing: the inbound forecast cannot wait for their pings."""
         for trip in trips:
-            if trip.start is not None and self.slot_of(trip) < 0:
+            if trip.start is not None and self.slot_of(trip) == NO_SLOT:
                 update = trip.retell()
-                self.add(
-                    state,
-                    update._replace(changed_from=update.ticks),
-                    trip.errands[-1].bound_for() if trip.errands else None,
-                )
-        if self.asked:
-            self._ask()
+                goal = trip.errands[-1].bound_for() if trip.errands else None
+                self.add(state, update._replace(changed_from=update.ticks), goal)
+        questions = self._take_questions()
+        if questions.updates:
+            self._gather(questions)
+
+    def _take_questions(self) -> _Questions:
+        questions = self._questions
+        self._questions = _Questions()
+        return questions
 
     def _begin(self, state: PingState, update: Update) -> _Held:
-        self.forget(trip := update.trip)
-        start = TripStart(trip.key[1], update.origin_ms, update.meta)
-        guesses = state.guesses[trip]
-        held = self._held[trip] = _Held(self._slots.take_slot(), start, prefix=prefix_of(update), guesses=guesses)
+        trip = update.trip
+        self.forget(trip)
+        name = TripName(**trip.names(update.origin_ms))
+        start = TripStart(name.vehicle_id, update.origin_ms, update.meta)
+        held = _Held(self._slots.take_slot(), start, name=name, guesses=state.guesses[trip])
+        self._held[trip] = held
         return held
 
-    def _ask(self, fixes: Ints | None = None) -> _Said:
-        """Sites are weighed only if it is given each update's fix."""
-        asked = self.asked
-        self.asked = []
-        self._goals = {}
-        sides = np.frombuffer(bytes([side for _, _, side, _ in asked]), np.uint8)
+    def _ask_memory(self, state: PingState, update: Update, goal: Goal | None) -> None:
+        start, stop = update.span()
+        told = None
+        if goal:
+            _, lat, lon = goal.place
+            told = (lat / UNITS, lon / UNITS)
+        self.memory.ask(state.items.vehicles.get(update.trip.vehicle_id), update.fixes, start, stop, told)
+
+    def _gather(self, questions: _Questions) -> Said:
+        """Has the models answer. A row about which both were asked is still among the rows of both."""
+        sides = np.frombuffer(questions.sides, np.uint8)
         trained_rows = np.flatnonzero(sides & INSIDE)
         memory_rows = np.flatnonzero(sides & OUTSIDE)
-        forecasts = self._trained.forecasts() if self._trained else None
-        answers = self.memory.answers()
-        both = sides[trained_rows] == EDGE
-        if forecasts and self.predictor and both.any():
-            rows = sides[memory_rows] == EDGE
-            answers[rows] = mixed(answers[rows], forecasts.take(both), self.predictor, self._mix)
+        forecasts: Forecasts | None = self._trained.forecasts() if self._trained else None
+        answers: Answers = self.memory.answers()
+        to_mix = sides[memory_rows] == EDGE
+        if forecasts and self.predictor and to_mix.any():
+            trained = forecasts.take(sides[trained_rows] == EDGE)
+            answers[to_mix] = mixed(answers[to_mix], trained, self.predictor, self._mix)
         if self.inbound:
-            slots = np.array([held.slot for _, held, _, _ in asked])
+            slots = np.array([held.slot for held in questions.held])
             self.inbound.note(slots, trained_rows, forecasts, memory_rows, answers)
-        chances = None
-        if self._names and fixes is not None:  # like the candidates, they are of the model with the greater share
-            finder = self._names.finder
-            chances = np.zeros(len(asked), CHANCES)
-            if forecasts and self.predictor:
-                chances[trained_rows] = finder.of_trained(fixes[trained_rows, 1:] / UNITS, forecasts, self.predictor)
-            if (own := answers["basis"] < TRAINED).any():
-                chances[memory_rows[own]] = finder.of_memory(answers if own.all() else answers[own])
-            chances["site"][memory_rows[answers["basis"] == TOLD]] = -1
-        if forecasts and both.any():
-            trained_rows = trained_rows[~both]
-            forecasts = None if both.all() else forecasts.take(~both)
-        return _Said(trained_rows, forecasts, memory_rows, answers, chances)
+        return Said(trained_rows, forecasts, memory_rows, answers)
 
-    def _tell_if_swapped(self, fix: Ints) -> None:
-        if self.predictor and not self._told_swapped:
-            lat, lon = fix[1:, None] / UNITS
-            if self.predictor.covers(lon.clip(-90, 90), lat)[0] and not self.predictor.covers(lat, lon)[0]:
-                self._told_swapped = True
-                name = self.predictor.name
-                log.warning("Some pings would be in the area of model %s with their lat and lon swapped", name)
+    def _weigh_sites(self, finder: SiteFinder, said: Said, places: Floats) -> Chances:
+        """Each row's likeliest sites. Like its candidates, they are those of the model with the greater share."""
+        chances = np.zeros(len(places), CHANCES)
+        if said.trained and self.predictor:
+            chances[said.trained_rows] = finder.of_trained(places[said.trained_rows], said.trained, self.predictor)
+        basis = said.memory["basis"]
+        by_memory = basis < TRAINED
+        if by_memory.any():
+            answers = said.memory if by_memory.all() else said.memory[by_memory]
+            chances[said.memory_rows[by_memory]] = finder.of_memory(answers)
+        chances["site"][said.memory_rows[basis == TOLD]] = -1
+        return chances
+
+    def _warn_if_swapped(self, place: Floats) -> None:
+        if not self.predictor or self._warned_of_swap:
+            return
+        lat, lon = place[:, None]
+        if self.predictor.covers(lon.clip(-90, 90), lat)[0] and not self.predictor.covers(lat, lon)[0]:
+            self._warned_of_swap = True
+            name = self.predictor.name
+            log.warning("Some pings would be in the area of model %s with their lat and lon swapped", name)
 
 
-def _stop(update: Update) -> int:
-    return index_at(update.fixes, update.fix[0]) + 1
+def _once_each(said: Said, questions: _Questions) -> Said:
+    """Leaves out the trained model's answers that have been mixed into memory's."""
+    alone = np.frombuffer(questions.sides, np.uint8)[said.trained_rows] == INSIDE
+    if not said.trained or alone.all():
+        return said
+    trained = said.trained.take(alone) if alone.any() else None
+    return said._replace(trained_rows=said.trained_rows[alone], trained=trained)

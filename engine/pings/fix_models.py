@@ -2,60 +2,70 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
+from numpy.typing import NDArray
 
+from boundfor.engine.batch import TaskAnswer
 from boundfor.engine.memory.keeper import PingState
+from boundfor.engine.names import TripName
 from boundfor.engine.pings.rewinding import LONG, Leg, Progress, Rewinder, Snapshot, starts_of, states_of
-from boundfor.engine.state import PartitionState
 from boundfor.models.following import FixRequests, Follower
 from boundfor.models.memory.record import EPOCH_S, KNOWN, Words
 from boundfor.models.serving import Past, TripStart
 from boundfor.models.tasks import TASKS
 from boundfor.tracks.fix import SIZE, Fix
-from boundfor.tracks.ping import seconds
-from boundfor.tracks.trip_record import SCHEMA, trip_digest
 from boundfor.tracks.trip_state import TripState
 
 OUTPUTS = {name: task.output for name, task in TASKS.items()}
-
 
 _BYTES_AT_ONCE = 16_384 * SIZE  # of fixes queued for a model, at which it is asked without waiting for the batch
 
 
 @dataclass(slots=True)
 class _Held:
+    """What is held of one open trip."""
+
     start: TripStart
+    name: TripName
     digest: str
-    names: dict[str, str]
     progress: list[Progress]  # of each model
     memory: Words | None = None  # its vehicle's, when the models began to read it
+
+
+class _Owed(NamedTuple):
+    """A message that awaits its model's answer."""
+
+    state: PingState
+    id: str
+    trip: TripName
+    fix_ms: int
 
 
 class _Queue:
     """One model, and what it is about to be asked."""
 
-    _bytes: int  # of the fixes in its requests
-
     def __init__(self, model: Follower) -> None:
         self.model = model
         self.rewinder = Rewinder(self._read_legs, getattr(model, "snapshot", None))
-        self._begin()
+        self._empty()
 
-    def ask(self, trip: TripState, progress: Progress, state: PartitionState, head: dict[str, Any]) -> None:
+    def ask(self, trip: TripState, progress: Progress, owed: _Owed) -> None:
+        """Queues the fixes that the model has yet to read."""
         requests = self._requests
         first = trip.start or 0
-        length = len(trip.track) - (trip.start or 0)
+        length = len(trip.track) - first
         if not 0 < progress.fed < length:
-            since = self._resumed[len(requests.slots)] = self.go_back(trip, progress)
+            since = self.go_back(trip, progress)
+            self._resumed[len(requests.slots)] = since
             progress.fed = since.items
+        fixes = bytes(trip.track.data[(first + progress.fed) * SIZE :])
         requests.slots.append(progress.slot)
-        requests.fixes.append(fixes := bytes(trip.track.data[(first + progress.fed) * SIZE :]))
-        self._heads.append((state, progress.start.vehicle_id.encode(), head))
+        requests.fixes.append(fixes)
+        self._owed.append(owed)
+        self._bytes += len(fixes)
         progress.fed = length
-        self._bytes = self._bytes + len(fixes)
         if length >= progress.snapshot_at:
             self.rewinder.due.add(progress)
 
@@ -64,35 +74,40 @@ class _Queue:
             self.answer()
 
     def go_back(self, trip: TripState, progress: Progress) -> Snapshot:
+        """The snapshot from which the model can read the trip on to its newest fix."""
         first = trip.start or 0
         data = trip.track.data
         length = len(trip.track) - first
+
+        def read(since: int) -> NDArray[Any]:
+            return np.frombuffer(data[(first + since) * SIZE :], f"V{SIZE}")
+
         progress.cut_back(length - 1)
         intact = progress.snapshots[-1].items if progress.snapshots else 0
-        return self.rewinder.resume(
-            progress, intact, length, lambda n: np.frombuffer(data[(first + n) * SIZE :], f"V{SIZE}")
-        )
+        return self.rewinder.resume(progress, intact, length, read)
 
     def answer(self) -> None:
+        """Asks the model all that is queued, and adds its answers to their partitions' results."""
+        if not self._owed:
+            return
         requests = self._requests
         resumed = self._resumed
-        heads = self._heads
-        if heads:
-            self._begin()
-            self.rewinder.catch_up()
-            requests.starts = states_of(resumed)
-            kind = OUTPUTS[self.model.task]
-            tail = {"model": self.model.name}
-            for (state, key, head), fields in zip(heads, self.model.answer(requests), strict=True):
-                state.outbox[kind].append((key, orjson.dumps(head | fields | tail)))
-                state.counts[kind] += 1
-            self.rewinder.keep()
+        all_owed = self._owed
+        self._empty()
+        self.rewinder.catch_up()
+        requests.starts = states_of(resumed)
+        kind = OUTPUTS[self.model.task]
+        for owed, fields in zip(all_owed, self.model.answer(requests), strict=True):
+            answer = TaskAnswer(owed.id, owed.trip, owed.fix_ms, fields, self.model.name)
+            owed.state.results.answers[kind].append(answer)
+            owed.state.counts[kind] += 1
+        self.rewinder.keep()
 
-    def _begin(self) -> None:
+    def _empty(self) -> None:
         self._requests = FixRequests()
-        self._resumed = dict[int, Snapshot]()
-        self._bytes = 0
-        self._heads: list[tuple[PartitionState, bytes, dict[str, Any]]] = []
+        self._resumed: dict[int, Snapshot] = {}  # by request
+        self._owed: list[_Owed] = []
+        self._bytes = 0  # of the fixes in the requests
 
     def _read_legs(self, legs: list[Leg]) -> None:
         slots = [leg.slot for leg in legs]
@@ -101,39 +116,47 @@ class _Queue:
 
 
 class FixModels:
-    """Whether a ping is owed a message follows from its trip's newest fix before and after, so nothing is stored."""
+    """Asks each model about the pings that are owed a message.
+
+    Whether one is follows from its trip's newest fix before and after, so nothing is stored.
+    """
 
     def __init__(self, models: Sequence[Follower]) -> None:
-        self._queues = list(map(_Queue, models))
         self.recalls = any(getattr(model, "recalls", False) for model in models)
-        self._held: dict[TripState, _Held] = {}
         self.asked = False  # since `settle`
-        self._begun: _Held | None = None
+        self._queues = [_Queue(model) for model in models]
+        self._held: dict[TripState, _Held] = {}
+        self._just_begun: _Held | None = None
 
     def watch(self, state: PingState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
+        """Takes note that an open trip has another newest fix. `before` was the newest until now, if it had one."""
         fix = trip.track.last
-        held = None
         assert fix and trip.start is not None
+        fix_ms, _, _ = fix
+        held = None
         for number, queue in enumerate(self._queues):
             if before is None or queue.model.due(trip.origin_ms, before, fix):
                 held = held or self._held_of(state, trip)
-                name = f"{held.digest}-{queue.model.task}-{ping_ms}"
-                head = {"schema": SCHEMA, "id": name, **held.names, "ts": seconds(fix[0])}
-                queue.ask(trip, held.progress[number], state, head)
+                message_id = f"{held.digest}-{queue.model.task}-{ping_ms}"
+                queue.ask(trip, held.progress[number], _Owed(state, message_id, held.name, fix_ms))
                 self.asked = True
-                self._begun = held if before is None else None
+                self._just_begun = held if before is None else None
 
     def settle(self, state: PingState) -> None:
-        """After a ping for which it has `asked`. A trip's first ping may have shown that the one before it is over."""
-        if self._begun:
-            _recall(state, self._begun)
+        """Finishes with a ping for which it has `asked`.
+
+        A trip's first ping may have shown that the one before it is over, so its vehicle's memory is read again.
+        """
+        if self._just_begun:
+            _recall(state, self._just_begun)
         self.asked = False
-        self._begun = None
+        self._just_begun = None
         for queue in self._queues:
             queue.answer_if_full()
 
     def forget(self, trip: TripState) -> None:
-        if held := self._held.pop(trip, None):
+        held = self._held.pop(trip, None)
+        if held:
             for queue, progress in zip(self._queues, held.progress, strict=True):
                 queue.rewinder.forget(progress)
 
@@ -152,30 +175,47 @@ class FixModels:
             queue.answer()
 
     def _held_of(self, state: PingState, trip: TripState) -> _Held:
-        held = self._held.get(trip)
-        intact = trip.track.followed // SIZE - (trip.start or 0)
+        """What is held of the trip, less whatever its fixes, its meta or its vehicle's memory have outdated."""
+        intact = max(0, trip.track.followed // SIZE - (trip.start or 0))
         trip.track.followed = len(trip.track.data)
-        same = held and held.start.ts_ms == trip.origin_ms and held.start.meta is trip.meta
-        if not (held and same and (not self.recalls or held.memory is _memory_of(state, held))):
-            self.forget(trip)
-            start = TripStart(trip.key[1], trip.origin_ms, trip.meta, Past() if self.recalls else None)
-            names = trip.names(trip.origin_ms)
-            progress = [Progress(queue.rewinder.take_slot(), start) for queue in self._queues]
-            held = self._held[trip] = _Held(start, trip_digest(start.vehicle_id, names["trip_id"]), names, progress)
-            _recall(state, held)
-        for each in held.progress:
-            each.cut_back(max(0, intact))
+        held = self._held.get(trip)
+        if held is None or not self._still_holds(state, trip, held):
+            held = self._begin(state, trip)
+        for progress in held.progress:
+            progress.cut_back(intact)
+        return held
+
+    def _still_holds(self, state: PingState, trip: TripState, held: _Held) -> bool:
+        if held.start.ts_ms != trip.origin_ms or held.start.meta is not trip.meta:
+            return False
+        return not self.recalls or held.memory is _memory_of(state, held)
+
+    def _begin(self, state: PingState, trip: TripState) -> _Held:
+        self.forget(trip)
+        name = TripName(**trip.names(trip.origin_ms))
+        start = TripStart(name.vehicle_id, trip.origin_ms, trip.meta, Past() if self.recalls else None)
+        progress = [Progress(queue.rewinder.take_slot(), start) for queue in self._queues]
+        held = _Held(start, name, name.digest(), progress)
+        self._held[trip] = held
+        _recall(state, held)
         return held
 
 
 def _memory_of(state: PingState, held: _Held) -> Words | None:
-    """A new array whenever it changes."""
+    """The vehicle's remembered trips. It is a new array whenever they change."""
     vehicle = state.items.vehicles.get(held.start.vehicle_id)
     return None if vehicle is None else vehicle.words
 
 
 def _recall(state: PingState, held: _Held) -> None:
-    if held.start.past:
-        held.memory = words = _memory_of(state, held)
+    """Gives the models that want them the vehicle's trips from before this one."""
+    past = held.start.past
+    if past is None:
+        return
+    words = _memory_of(state, held)
+    held.memory = words
+    if words is None:
+        past.trips = None
+    else:
         began = held.start.ts_ms // 1000 - EPOCH_S
-        held.start.past.trips = None if words is None else words.T[: words[KNOWN].searchsorted(began, "right")]
+        past.trips = words.T[: words[KNOWN].searchsorted(began, "right")]

@@ -1,22 +1,23 @@
-"""The processor of pings: records in, messages out. The worker and `predict` both run it."""
+"""The processor of pings: records in, a typed batch out. The worker and `predict` both run it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-import orjson
-
+from boundfor.engine.batch import Batch, EndSites, FinishedTrip
 from boundfor.engine.dispatch.errands import Errands, is_first
-from boundfor.engine.dispatch.events import Events
+from boundfor.engine.dispatch.events import NO_OUTLOOK, Events, Outlook
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import Keeper, PingState
-from boundfor.engine.pings.destination import Destinations
+from boundfor.engine.pings.destination import NO_SLOT, Destinations
 from boundfor.engine.pings.fix_models import OUTPUTS, FixModels
+from boundfor.engine.pings.misses import misses_of
 from boundfor.engine.pings.store import TripStore
-from boundfor.engine.rejects import reject_message
+from boundfor.engine.predictions import Predictions
+from boundfor.engine.rejects import reject
 from boundfor.engine.state import Erasure, Moved, Record
 from boundfor.messages.errors import UnusableError
 from boundfor.models.allocator import release_freed_memory
@@ -35,19 +36,31 @@ from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip import CADENCE_S, Trip
-from boundfor.tracks.trip_record import trip_record
 from boundfor.tracks.trip_state import THINNED, TripState
 from boundfor.tracks.update import Update
 from boundfor.tracks.wire import Wire
 
-_SWEEP_MS = 10_000
-_MAX_KEY_BYTES = 1024
+_SWEEP_MS = 10_000  # between looks for trips that have fallen silent
 _SAMPLE_MS = 1_400_000_000_000
+_SAMPLE_PINGS = 8
 _RECALL_TRIPS = 500  # at a time, and only when there are fewer pings than that to answer
+_DAY_S = 86_400
+
+
+class _Unreported(NamedTuple):
+    """A trip that has ended in this batch. It is reported once the predictions before its end have been made."""
+
+    after_updates: int
+    state: PingState
+    guesses: Guesses
+    trip: Trip
 
 
 class PingProcessor:
-    """Every model reads the same trips. In each state's counts, pings = predictions + rejects + thinned."""
+    """Cleans pings, cuts trips and asks the models, all of which read the same trips.
+
+    In each state's counts, pings = predictions + rejects + thinned.
+    """
 
     name = "pings"
     held = "open_trips"
@@ -70,27 +83,34 @@ class PingProcessor:
         self.rules = rules
         self.timeout_ms = rules.timeout_s * 1000
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
+
         self._fix_models = FixModels(followers) if followers else None
         recalls = bool(self._fix_models and self._fix_models.recalls)
         predicts = bool(predictor or anywhere)
         self.keeper = Keeper(keeping, self.timeout_ms, learns=recalls or predicts, shares=predicts)
         self.shared = self.keeper.shared
-        memory = None
-        if predictor or anywhere:
-            memory = MemoryPredictor(self.shared.trips, keeping.history_days * 86_400, anywhere or ANYWHERE)
-        self.models = [model.name for model in (predictor, memory, *followers) if model]
+
+        self.destinations: Destinations | None = None
+        self.models = [predictor.name] if predictor else []
         self.counted = ["pings", "predictions", "rejects", "thinned", "trips", "erasures", "crowded_out"]
-        self.counted += ["events"] if memory else []
-        self.counted += [OUTPUTS[model.task] for model in followers]
-        self.destinations = Destinations(memory, predictor, mix) if memory else None
+        if predicts:
+            memory = MemoryPredictor(self.shared.trips, keeping.history_days * _DAY_S, anywhere or ANYWHERE)
+            self.destinations = Destinations(memory, predictor, mix)
+            self.models.append(memory.name)
+            self.counted.append("events")
+        for follower in followers:
+            self.models.append(follower.name)
+            self.counted.append(OUTPUTS[follower.task])
+
         self._sites = sites
         self._events = Events(alerts)
         self._errands = Errands(self._events)
-        self._end_sites: dict[int, dict[str, str | None]] = {}  # by the `id` of a trip that has yet to be reported
-        self._states: set[PingState] = set()
-        self._finished: list[tuple[int, PingState, Guesses, Trip]] = []  # each after so many updates
-        self._updates = 0
         self._advisor = Advisor(rules)
+        self._states: set[PingState] = set()
+        # Of the batch that is being processed:
+        self._updates = 0
+        self._unreported: list[_Unreported] = []
+        self._end_sites: dict[int, EndSites | None] = {}  # by the `id` of a trip that has yet to be reported
 
     def decode(self, record: Record) -> Ping | Erasure | str:
         try:
@@ -100,14 +120,17 @@ class PingProcessor:
             return Erasure(vehicle_id) if vehicle_id else error.reason
 
     def samples(self) -> list[bytes]:
-        """A trip for memory to answer, and one in the trained model's area."""
-        trained = self.destinations and self.destinations.predictor
-        places = [(45, 45), *(trained.candidate_places[:1].tolist() if trained else ())]
-        return [
-            encode_ping(Ping("sample", _SAMPLE_MS + 15_000 * n, lat + n / 1000, lon, f"sample {lat}", end=n == 7))
-            for lat, lon in places
-            for n in range(8)
-        ]
+        """The pings of a trip for memory to answer, and of one in the trained model's area."""
+        starts = [(45.0, 45.0)]
+        if self.destinations and self.destinations.predictor:
+            starts += self.destinations.predictor.candidate_places[:1].tolist()
+        values = []
+        for lat, lon in starts:
+            for n in range(_SAMPLE_PINGS):
+                is_last = n == _SAMPLE_PINGS - 1
+                ping = Ping("sample", _SAMPLE_MS + 15_000 * n, lat + n / 1000, lon, f"sample {lat}", end=is_last)
+                values.append(encode_ping(ping))
+        return values
 
     def new_state(self) -> PingState:
         state = PingState(fleet=Fleet(self.rules, self.cadence_s))
@@ -119,30 +142,32 @@ class PingProcessor:
     def store_of(self, state: PingState) -> TripStore:
         return TripStore(state)
 
-    def process(self, work: Sequence[tuple[PingState, Sequence[Record]]], present_ms: int = 0) -> None:
-        spans = []
+    def process(self, work: Sequence[tuple[PingState, Sequence[Record]]], present_ms: int = 0) -> Batch:
+        # 1. Take up any change to the sites file.
         if self._sites and self.destinations:
-            self.destinations.use_sites(finder := self._sites.sites)
+            finder = self._sites.sites
+            self.destinations.site_finder = finder
             self._errands.sites = finder.sites
+        # 2. Read each partition's records, which queues questions for the models.
         for state, records in work:
-            first = self._updates
+            first_row = self._updates
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
             self.keeper.sweep(state, len(self._states))
             if records:
                 self._read(state, records, present_ms)
-            if abs(state.clock.sure_ms() - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
-                state.swept_ms = state.clock.sure_ms()
-                state.fleet.evict(state.swept_ms)
-                self._note_ends(state)
-                self._collect(state)
-            spans.append((state, slice(first, self._updates)))
-        busy = self._updates >= _RECALL_TRIPS
-        self._answer(spans)
-        if not busy and (waiting := next((state for state, _ in work if state.recovered), None)):
-            self._recall(waiting)
+            self._end_silent_trips(state)
+            state.results.prediction_rows = range(first_row, self._updates)
+        # 3. Answer them all at once.
+        is_busy = self._updates >= _RECALL_TRIPS
+        predictions = self._answer()
+        # 4. With time to spare, catch up on trips that were recovered.
+        states = [state for state, _ in work]
+        if not is_busy:
+            self._recall_some(states)
+        return Batch([state.take_results() for state in states], predictions)
 
     def prepare(self, state: PingState) -> Iterator[None]:
-        """The models read the long trips now, or the first poll might have to read days of every trip in it."""
+        """Has the models read the long trips now, or the first poll might have to read days of every trip in it."""
         for trip in state.recovered:
             if trip.start is not None:
                 if self.destinations:
@@ -159,12 +184,16 @@ class PingProcessor:
         """Remembers a finished trip, and answers nothing."""
         self.keeper.remember(state, trip, None, len(self._states))
 
-    def close(self, state: PingState, only_ended: bool = False) -> None:
-        """Ends every open trip, or only writes those that have ended and are waiting for late pings."""
-        (state.fleet.flush if only_ended else state.fleet.close)()
+    def close(self, state: PingState, *, only_ended: bool = False) -> Batch:
+        """Ends every open trip, or only reports those that have ended and are waiting for late pings."""
+        if only_ended:
+            state.fleet.flush()
+        else:
+            state.fleet.close()
         self._note_ends(state)
         self._collect(state)
-        self._answer([])
+        self._answer()
+        return Batch([state.take_results()])
 
     def release(self, state: PingState) -> None:
         self._states.remove(state)
@@ -189,72 +218,86 @@ class PingProcessor:
         return state.fleet.open_trips()
 
     def reports(self, state: PingState) -> dict[str, dict[str, Any]]:
-        """A trip that has been silent for the shortest horizon is no longer expected anywhere."""
+        """The inbound forecast. A trip that has been silent for the shortest horizon is not expected anywhere."""
         self._advisor.warn(state.counts["pings"], state.reasons + state.fleet.idle)
         if not (self.destinations and self.destinations.inbound):
             return {}
         since_ms = state.clock.now_ms - 1000 * max(HORIZONS_S[0], 2 * self.cadence_s)
         trips = (trip for trip in state.fleet.trips.values() if trip.start is not None and trip.seen_ms >= since_ms)
         slots = list(map(self.destinations.slot_of, trips))
-        if -1 in slots:  # recovered, and not yet read: no forecast is better than half of one
+        if NO_SLOT in slots:  # recovered, and not yet read: no forecast is better than half of one
             return {}
         return {"inbound": self.destinations.inbound.report(slots)}
 
     def _read(self, state: PingState, records: Sequence[Record], present_ms: int) -> None:
         fleet = state.fleet
         clock = state.clock
-        fix_models = self._fix_models
-        ask = self.destinations.add if self.destinations else None
-        follow = self._errands.follow
-        before = self._updates
-        rejects = 0
-        thinned = 0
         sure_ms = clock.sure_ms()
+        updates_before = self._updates
+        pings = 0
+        rejects = 0
         for record in records:
             decoded = record.decoded or self.decode(record)
-            heard_ms = clock.now_ms
-            ping = None
             if type(decoded) is Ping:
+                pings += 1
+                heard_ms = clock.now_ms
                 if record.timestamp > heard_ms or clock.leap_ms:
                     heard_ms = clock.observe(record.timestamp, decoded.vehicle_id, present_ms)
                     sure_ms = clock.sure_ms()
-                ping = decoded
-                outcome = THINNED if ping.going_to and ping.only_tells() else fleet.add(ping, sure_ms, heard_ms)
+                only_tells = decoded.going_to and decoded.only_tells()
+                outcome = THINNED if only_tells else fleet.add(decoded, sure_ms, heard_ms)
+                reason = self._act_on(state, record, decoded, outcome)
+                if reason:
+                    rejects += 1
+                    reject(state, record, reason, decoded.vehicle_id, decoded.run)
             elif type(decoded) is str:
-                outcome = decoded
+                pings += 1
+                rejects += 1
+                reject(state, record, decoded)
             else:
                 self._obey(state, cast(Erasure | Moved, decoded))
-                continue
-            if fleet.finished:  # first: this ping's own answer may draw on them
-                self._note_ends(state, ping and ping.ts_ms)
-            if type(outcome) is Update and not outcome.changed_from and is_first(outcome):
-                self.keeper.note_start(state, outcome, len(self._states))
-            if fix_models and fix_models.asked:
-                fix_models.settle(state)
-            if ping and ping.going_to and ask and (fault := self._errands.tell(state, ping)):
-                if ping.only_tells():
-                    outcome = fault
-                elif type(outcome) is Update or outcome == THINNED:  # its position is used, so it is counted as that
-                    self._reject(state, record, ping, fault)
-            if type(outcome) is Update and ask:
-                ask(state, outcome, follow(state, outcome, self._updates))
-                self._updates += 1
-            elif type(outcome) is not str or outcome == THINNED:
-                thinned += 1
-            else:
-                rejects += 1
-                self._reject(state, record, ping, outcome)
             if fleet.finished or fleet.dropped:
                 self._collect(state)
-        predictions = self._updates - before
-        state.counts.update(
-            pings=predictions + rejects + thinned, predictions=predictions, rejects=rejects, thinned=thinned
-        )
+        predictions = self._updates - updates_before
+        thinned = pings - predictions - rejects
+        state.counts.update(pings=pings, predictions=predictions, rejects=rejects, thinned=thinned)
 
-    def _reject(self, state: PingState, record: Record, ping: Ping | None, reason: str) -> None:
-        state.reasons[reason] += 1
-        key = ping.vehicle_id.encode() if ping else record.key and record.key[:_MAX_KEY_BYTES]
-        state.outbox["rejects"].append((key, reject_message(record, reason, ping.run if ping else None)))
+    def _act_on(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> str | None:
+        """Tells memory, dispatch and the models what cleaning made of a ping. Returns why it is rejected, if it is."""
+        if state.fleet.finished:  # first: this ping's own answer may draw on them
+            self._note_ends(state, ping.ts_ms)
+        if type(outcome) is Update and not outcome.changed_from and is_first(outcome):
+            self.keeper.note_start(state, outcome, len(self._states))
+        if self._fix_models and self._fix_models.asked:
+            self._fix_models.settle(state)
+        if ping.going_to:
+            outcome = self._tell(state, record, ping, outcome)
+        if type(outcome) is not Update:
+            return None if outcome == THINNED else str(outcome)
+        if self.destinations:
+            goal = self._errands.follow(state, outcome, self._updates)
+            self.destinations.add(state, outcome, goal)
+            self._updates += 1
+        return None
+
+    def _tell(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> Update | str:
+        """Takes a ping's `going_to`, and returns the ping's outcome. One whose position is used counts as used."""
+        fault = self._errands.tell(state, ping) if self.destinations else None
+        if not fault:
+            return outcome
+        if ping.only_tells():
+            return fault
+        if type(outcome) is Update or outcome == THINNED:
+            reject(state, record, fault, ping.vehicle_id, ping.run)
+        return outcome
+
+    def _end_silent_trips(self, state: PingState) -> None:
+        sure_ms = state.clock.sure_ms()
+        if abs(sure_ms - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
+            state.swept_ms = sure_ms
+            state.fleet.evict(sure_ms)
+            self._note_ends(state)
+            self._collect(state)
 
     def _obey(self, state: PingState, order: Erasure | Moved) -> None:
         if isinstance(order, Erasure):
@@ -265,19 +308,20 @@ class PingProcessor:
         else:
             TripStore(state).adopt(order.entries)
             self._note_ends(state)
-        self._collect(state)
 
     def _note_ends(self, state: PingState, ping_ms: int | None = None) -> None:
-        """Once for each trip that has finished, before anything later is asked."""
+        """Tells memory and dispatch of the trips that have just finished. Call it before anything later is asked."""
         for _, trip in state.fleet.finished:
             self.keeper.remember(state, trip, ping_ms, len(self._states))
-        for held, trip in state.fleet.finished if self.destinations else ():
-            self._end_sites[id(trip)] = self._errands.end(state, held, trip)
+        if self.destinations:
+            for held, trip in state.fleet.finished:
+                self._end_sites[id(trip)] = self._errands.end(state, held, trip)
 
     def _collect(self, state: PingState) -> None:
+        """Takes the finished and dropped trips from the fleet, and has the models forget them."""
         fleet = state.fleet
         for trip, finished in fleet.finished:
-            self._finished.append((self._updates, state, state.guesses[trip], finished))
+            self._unreported.append(_Unreported(self._updates, state, state.guesses[trip], finished))
             if trip.start is None:
                 self._forget(trip)
         for trip in fleet.dropped:
@@ -291,37 +335,47 @@ class PingProcessor:
             if models:
                 models.forget(trip)
 
-    def _answer(self, spans: list[tuple[PingState, slice]]) -> None:
-        destinations = self.destinations
-        finished = self._finished
-        done = 0
-        self._finished = []
+    def _answer(self) -> Predictions | None:
+        """Has the models answer all that they were asked, and then decides the events and reports the trips."""
         self._updates = 0
         if self._fix_models:
             self._fix_models.answer()
-        if destinations:
-            predictions, outlook = destinations.answer()
-            self._events.flush(outlook)
+        predictions = None
+        if self.destinations:
+            predictions = self.destinations.answer()
+            self._events.flush(_outlook_of(predictions))
             self._errands.end_batch()
-            for state, span in spans:
-                state.outbox["predictions"] += predictions[span]
-        for after, state, guesses, trip in finished:
-            if destinations:
-                destinations.keep_guesses(after - done)
-            self._report(state, guesses, trip)
-            done = after
-        if destinations:
-            destinations.keep_guesses()
+        self._report_trips()
+        return predictions
 
-    def _report(self, state: PingState, guesses: Guesses, trip: Trip) -> None:
-        record = trip_record(trip, guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1])), self.cadence_s)
-        value = orjson.dumps(record | self._end_sites.pop(id(trip), {}), option=orjson.OPT_SERIALIZE_NUMPY)
-        state.outbox["trips"].append((trip.vehicle_id.encode(), value))
-        state.errors += record["errors"]
-        state.counts["trips"] += 1
+    def _report_trips(self) -> None:
+        """Scores each trip that has ended by the predictions made before its end, and by none made since."""
+        unreported = self._unreported
+        self._unreported = []
+        kept = 0
+        for after_updates, state, guesses, trip in unreported:
+            if self.destinations:
+                self.destinations.keep_guesses(after_updates - kept)
+            kept = after_updates
+            made = guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1]))
+            sites = self._end_sites.pop(id(trip), None)
+            state.results.trips.append(FinishedTrip(trip, misses_of(trip, made, self.cadence_s), sites))
+            state.counts["trips"] += 1
+        if self.destinations:
+            self.destinations.keep_guesses()
 
-    def _recall(self, state: PingState) -> None:
+    def _recall_some(self, states: Sequence[PingState]) -> None:
+        """Has the inbound forecast take in some recovered trips, of the first state that has any left."""
+        state = next((state for state in states if state.recovered), None)
+        if state is None:
+            return
         trips = state.recovered[-_RECALL_TRIPS:]
-        state.recovered[-_RECALL_TRIPS:] = []
+        del state.recovered[-_RECALL_TRIPS:]
         if self.destinations and self.destinations.inbound:
-            self.destinations.recall(state, (t for t in trips if state.fleet.trips.get(t.key) is t))
+            self.destinations.recall(state, [trip for trip in trips if state.fleet.trips.get(trip.key) is trip])
+
+
+def _outlook_of(predictions: Predictions | None) -> Outlook:
+    if predictions is None:
+        return NO_OUTLOOK
+    return Outlook(predictions.told_times(), predictions.sites, predictions.chances)

@@ -1,28 +1,29 @@
-"""The processor of taps. Records in, messages out, with no Kafka, for the worker and for `predict`."""
+"""The processor of taps. Records in, a typed batch out, for the worker and for `predict`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
-from boundfor.engine.rejects import reject_message
+from boundfor.engine.batch import Batch
+from boundfor.engine.names import trip_digest
+from boundfor.engine.rejects import reject
 from boundfor.engine.state import Erasure, PartitionState, Record
 from boundfor.engine.taps.store import RiderStore
+from boundfor.messages.base import SCHEMA
 from boundfor.messages.errors import UnusableError
+from boundfor.messages.exit_station import ExitStation, Station
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.transit.history import MIN_JOURNEY_S, UNKNOWN
 from boundfor.tracks.transit.riders import Placed, Riders
 from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
-from boundfor.tracks.trip_record import SCHEMA, trip_digest
 from boundfor.tracks.values import parse_id
 
 if TYPE_CHECKING:
     from boundfor.models.exit_station.predictor import Answer, ExitPredictor
 
 _SWEEP_MS = 3_600_000  # a sweep reads every rider
-_MAX_KEY_BYTES = 1024
+_SCORED_RANKS = 3  # of the stations that are kept, to be compared with the tap-out
 _SAMPLE_MS = 1_400_000_000_000
 
 
@@ -73,7 +74,7 @@ class TapProcessor:
     def prepare(self, state: RiderState) -> Iterator[None]:
         return iter(())
 
-    def process(self, work: Sequence[tuple[RiderState, Sequence[Record]]], present_ms: int = 0) -> None:
+    def process(self, work: Sequence[tuple[RiderState, Sequence[Record]]], present_ms: int = 0) -> Batch:
         for state, records in work:
             for record in records:
                 state.counts[self._read(state, record, present_ms)] += 1
@@ -83,9 +84,13 @@ class TapProcessor:
                 state.swept_ms = state.clock.now_ms
                 state.counts["expired"] += state.riders.expire(state.clock.now_ms // 1000)
             state.counts["crowded_out"] += state.riders.trim(max(1, self._keeping.max_riders // self._states))
+        return Batch([state.take_results() for state, _ in work])
 
     def remember(self, state: RiderState, tap: Tap, heard_ms: int, present_ms: int) -> Placed:
-        """A station that no model has known is not kept by name, or bad input could use up the codes."""
+        """Adds a tap to its rider's past.
+
+        A station that no model has known is not kept by name, or bad input could use up the codes.
+        """
         stations = state.riders.stations
         name = tap.station
         code = stations.code(name) if name in self._known else stations.codes.get(name, UNKNOWN)
@@ -107,58 +112,66 @@ class TapProcessor:
         return {}
 
     def _read(self, state: RiderState, record: Record, present_ms: int) -> str:
-        """Returns what the record counts as."""
+        """Takes in one record, and returns what it counts as."""
         decoded = record.decoded or self.decode(record)
-        heard_ms = state.clock.now_ms
-        tap = None
         if type(decoded) is Erasure:
             self._answer(state)
             state.riders.erase(decoded.name)
             return "erasures"
+        if type(decoded) is not Tap:
+            reject(state, record, str(decoded))
+            return "rejects"
+
+        tap = decoded
+        heard_ms = state.clock.now_ms
+        if record.timestamp > heard_ms or state.clock.leap_ms:
+            heard_ms = state.clock.observe(record.timestamp, tap.rider_id, present_ms)
         try:
-            if type(decoded) is not Tap:
-                raise UnusableError(str(decoded))
-            tap = decoded
-            if record.timestamp > heard_ms or state.clock.leap_ms:
-                heard_ms = state.clock.observe(record.timestamp, tap.rider_id, present_ms)
             placed = self.remember(state, tap, heard_ms, present_ms)
             if not placed.row.origin:
                 raise UnusableError("no_tap_in")  # but it is kept, should its tap-in still come
         except UnusableError as error:
-            state.reasons[error.reason] += 1
-            key = tap.rider_id.encode() if tap else record.key and record.key[:_MAX_KEY_BYTES]
-            state.outbox["rejects"].append((key, reject_message(record, error.reason, tap.run if tap else None)))
+            reject(state, record, error.reason, tap.rider_id, tap.run)
             return "rejects"
         state.waiting.append((tap, placed))
         return "predictions" if tap.entering else "exits"
 
     def _answer(self, state: RiderState) -> None:
+        """Answers the tap-ins that are waiting, and scores earlier answers by the tap-outs."""
         riders = state.riders
         waiting = state.waiting
         state.waiting = []
         answers = self._predictor.predict([placed for tap, placed in waiting if tap.entering], riders.stations)
-        for tap, (row, _) in waiting:
+        for tap, placed in waiting:
             if tap.entering:
                 answer = next(answers)
-                riders.swap_guess(tap.rider_id, row.ts, tuple(map(riders.stations.code, answer.stations[:3])))
-                state.outbox["exit_stations"].append((tap.rider_id.encode(), self._message(tap, answer)))
-            elif (guess := riders.swap_guess(tap.rider_id))[0] != row.ts:
-                riders.swap_guess(tap.rider_id, guess[0], tuple(guess[1]))  # it awaits another tap-out
-            elif row.seconds >= MIN_JOURNEY_S:
-                hits = [code == row.destination for code in guess[1]]
-                state.counts.update(scored=1, top1=int(hits[0]), top3=sum(hits))
+                codes = tuple(map(riders.stations.code, answer.stations[:_SCORED_RANKS]))
+                riders.swap_guess(tap.rider_id, placed.row.ts, codes)
+                state.results.exit_stations.append(self._message(tap, answer))
+            else:
+                _score(state, tap, placed)
 
-    def _message(self, tap: Tap, answer: "Answer") -> bytes:
-        candidates = zip(answer.stations, answer.probabilities, strict=True)
-        message = {
-            "schema": SCHEMA,
-            "id": f"{trip_digest(tap.rider_id, tap.station)}-{tap.ts_ms}",
-            "rider_id": tap.rider_id,
-            "ts": seconds(tap.ts_ms),
-            "station": tap.station,
-            "station_known": tap.station in self._known,
-            "journeys": answer.journeys,
-            "candidates": [{"station": name, "probability": chance} for name, chance in candidates],
-            "model": self._predictor.name,
-        }
-        return orjson.dumps(message if tap.run is None else message | {"run": tap.run})
+    def _message(self, tap: Tap, answer: "Answer") -> ExitStation:
+        return ExitStation(
+            schema=SCHEMA,
+            id=f"{trip_digest(tap.rider_id, tap.station)}-{tap.ts_ms}",
+            rider_id=tap.rider_id,
+            ts=seconds(tap.ts_ms),
+            station=tap.station,
+            station_known=tap.station in self._known,
+            journeys=answer.journeys,
+            candidates=list(map(Station, answer.stations, answer.probabilities)),
+            model=self._predictor.name,
+            run=tap.run,
+        )
+
+
+def _score(state: RiderState, tap_out: Tap, placed: Placed) -> None:
+    """Counts whether the answer to the journey's tap-in named this station."""
+    journey = placed.row
+    guess_ts, codes = state.riders.swap_guess(tap_out.rider_id)
+    if guess_ts != journey.ts:
+        state.riders.swap_guess(tap_out.rider_id, guess_ts, tuple(codes))  # it awaits another tap-out
+    elif journey.seconds >= MIN_JOURNEY_S:
+        hits = [code == journey.destination for code in codes]
+        state.counts.update(scored=1, top1=int(hits[0]), top3=sum(hits))

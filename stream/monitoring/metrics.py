@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from boundfor.engine.base import Processor
 from boundfor.engine.state import PartitionState
+from boundfor.messages.worker import Miss
 from boundfor.models.tasks import topics_of
 
 _COUNTED_OF_PINGS = {
@@ -42,7 +43,7 @@ class _Progress(NamedTuple):
 
     counts: dict[str, int]
     rejects_by_reason: dict[str, int]
-    errors: list[dict[str, float]]
+    errors: list[Miss]
     oldest_ms: int  # the record time of its first ping, or 0
 
 
@@ -83,10 +84,10 @@ class Metrics:
         counted_reasons = state.reasons.copy()
 
         def at_checkpoint(oldest_ms: int) -> Callable[[], None]:
-            progress = _Progress(state.counts - counted, state.reasons - counted_reasons, state.errors, oldest_ms)
+            progress = _Progress(state.counts - counted, state.reasons - counted_reasons, state.misses, oldest_ms)
             counted.update(progress.counts)
             counted_reasons.update(progress.rejects_by_reason)
-            state.errors = []
+            state.misses = []
             return partial(self._record, processor.name, progress)
 
         return at_checkpoint
@@ -116,12 +117,12 @@ class Metrics:
         if progress.oldest_ms:
             self._latency.observe(max(0, time.time() - progress.oldest_ms / 1000))
 
-    def _record_errors(self, errors: list[dict[str, float]]) -> None:
-        for completion in {error["completion"] for error in errors}:
-            scored = [error for error in errors if error["completion"] == completion]
+    def _record_errors(self, errors: list[Miss]) -> None:
+        for completion in {error.completion for error in errors}:
+            scored = [error for error in errors if error.completion == completion]
             self._scored.labels(completion).inc(len(scored))
-            self._error.labels(completion).inc(sum(error["error_m"] for error in scored))
-            self._baseline.labels(completion).inc(sum(error["last_position_error_m"] for error in scored))
+            self._error.labels(completion).inc(sum(error.error_m for error in scored))
+            self._baseline.labels(completion).inc(sum(error.last_position_error_m for error in scored))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"boundfor_{name}", meaning, labels, registry=self.registry)

@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import Any
 
 from boundfor.engine.base import Processor
+from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.state import Erasure, PartitionState, Record
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Isolation:
     def __init__(self, build: Callable[[], Processor[Any]]) -> None:
         self._build = build
         self.processor = build()
+        self._encoder = Encoder()
         self._suspects: set[tuple[str, int, int]] = set()
         self._poison: set[tuple[str, int, int]] = set()
         self._strikes: Counter[object] = Counter()  # by vehicle or rider
@@ -37,11 +39,15 @@ class Isolation:
         self._balance = 0  # of records rejected here over all others
 
     def process(self, work: Work, present_ms: int) -> bool:
-        """False if every state of the processor must be recovered."""
+        """Processes the records, and puts what they lead to in the states' outboxes.
+
+        Returns False if every state of the processor must be recovered.
+        """
         rejected = self._reject(work) if self._poison else 0
         for piece in self._pieces(work) if self._suspects else [work]:
             try:
-                self.processor.process(piece, present_ms)
+                batch = self.processor.process(piece, present_ms)
+                self._encoder.post(batch, [state for state, _ in piece])
             except Exception as error:
                 self._note_failure([record for _, records in piece for record in records], error, present_ms)
                 self.processor = self._build()
@@ -87,7 +93,8 @@ class Isolation:
         try:
             processor = self._build()
             records = [Record("", 0, offset, 0, None, value) for offset, value in enumerate(processor.samples())]
-            processor.process([(processor.new_state(), records)], present_ms)
+            state = processor.new_state()
+            Encoder().post(processor.process([(state, records)], present_ms), [state])
         except Exception:
             return True
         return False

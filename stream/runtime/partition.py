@@ -14,6 +14,7 @@ from aiokafka.errors import IllegalOperation, KafkaError
 
 from boundfor.engine.changelog import Changelog
 from boundfor.engine.state import SHARED, Output, PartitionState
+from boundfor.messages.base import SCHEMA
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.catalog import Catalog, TopicFacts
 from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, WriterPair, fencing_writers
@@ -24,7 +25,6 @@ from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.recovery import Recovery
 from boundfor.stream.runtime.schedule import CommitSchedule
 from boundfor.stream.settings import Settings
-from boundfor.tracks.trip_record import SCHEMA
 
 log = logging.getLogger(__name__)
 

@@ -19,9 +19,10 @@ import orjson
 import psutil
 import torch
 
+from boundfor.api.answering import Answers
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.inputs import Inputs
-from boundfor.api.predicting import Answers
+from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.state import ITEM
 from boundfor.models.memory.record import digest
 from boundfor.tracks.erasure import encode_erasure, read_erasure
@@ -246,8 +247,10 @@ def undisturbed_outputs(folder, records):
     path.write_bytes(b"".join(value + b"\n" for _, value in records))
     inputs, sites = Inputs([path], trip_when="meter"), SiteSettings(sites=folder / "sites.csv")
     answers = Answers(inputs, small_bundles(), None, (), Keeping(), sites)
-    for kind, values in answers.outputs([*COMPARED, "rejects"], close=False):
-        outputs[kind] += values
+    encoder = Encoder()
+    for batch in answers.batches(close=False):
+        for kind in (*COMPARED, "rejects"):
+            outputs[kind] += [value for _, value in encoder.records(batch, kind)]
     return outputs
 
 

@@ -4,10 +4,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import orjson
 import pytest
 
 from benchmarks.fuzz_files import fuzz
+from boundfor.engine.batch import FinishedTrip
+from boundfor.engine.encoding.trips import encode_trip
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.formats import geolife
@@ -15,7 +16,6 @@ from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.reading import Reading, sources
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.trip import Trip
-from boundfor.tracks.trip_record import trip_record
 from boundfor.tracks.wire import Wire
 from tests.replay.helpers import PORTO_HEADER, START, porto_row, read, save, zipped
 
@@ -185,7 +185,7 @@ def test_a_file_with_no_rows_does_not_stop_the_others(tmp_path, empty):
 
 def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
     trip = Trip("v", "t", np.array([MS, MS + 1500]), np.array([1.0, 1.1]), np.array([2.0, 2.1]), {"a": "b"})
-    line = orjson.dumps(trip_record(trip, b"", 15), option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
+    line = encode_trip(FinishedTrip(trip, [], None)) + b"\n"
     path = save(tmp_path / "trips.jsonl", line * 2)
     pings = [Ping("v", MS, 1, 2, "t", False, {"a": "b"}), Ping("v", MS + 1500, 1.1, 2.1, "t", True, {"a": "b"})]
     assert read(path) == (pings, {"repeated_trip": 1})

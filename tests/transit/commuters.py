@@ -9,6 +9,7 @@ import orjson
 
 import boundfor
 from boundfor.engine.changelog import HEAD, Changelog
+from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.state import Record
 from boundfor.engine.taps.processor import TapProcessor
 from boundfor.tracks.keeping import Keeping
@@ -107,7 +108,8 @@ class Rig:
     def feed(self, items, record_ms=NOW_MS):
         """Taps, or keys with values."""
         pairs = [keyed([item])[0] if isinstance(item, Tap) else item for item in items]
-        self.processor.process([(self.state, [Record("in", 0, 0, record_ms, *pair) for pair in pairs])], record_ms)
+        records = [Record("in", 0, 0, record_ms, *pair) for pair in pairs]
+        Encoder().post(self.processor.process([(self.state, records)], record_ms), [self.state])
         return self
 
     def checkpoint(self, elapsed_s=0.1):

@@ -100,7 +100,7 @@ def check_mangled_feed(seed, destination=True):
             restarted.restart()
             assert state_of(restarted) == state
     for rig in (whole, restarted):
-        rig.processor.close(rig.state)
+        rig.close()
     assert len(records) == len(whole.sent["predictions"]) + len(whole.sent["rejects"]) + whole.state.counts["thinned"]
     assert (restarted.sent["rejects"], restarted.state.counts) == (whole.sent["rejects"], whole.state.counts)
     for kind in ("predictions", "trips"):

@@ -7,6 +7,7 @@ from functools import cache
 import orjson
 
 from boundfor.engine.changelog import HEAD, Changelog
+from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.pings.processor import PingProcessor
 from boundfor.engine.state import ITEM, SHARED, Record
 from boundfor.models.bundle import SHIPPED, load_predictor
@@ -45,7 +46,7 @@ class Rig:
         if self.inbound:
             self.processor.destinations.forecast_inbound(self.zones)
         self.state = self.processor.new_state()
-        self.state.outbox = self.sent
+        self.state.outbox, self.encoder = self.sent, Encoder()
         self.log = Changelog(self.state, self.processor.store_of(self.state))
         for key, value in self.changelog.items():
             if key.startswith(ITEM):
@@ -60,7 +61,11 @@ class Rig:
     def feed(self, records, record_ms=NOW_MS):
         batch = [Record("in", 0, self.offset + n, record_ms, *record) for n, record in enumerate(records)]
         self.offset += len(batch)
-        self.processor.process([(self.state, batch)], NOW_MS + 100 * HOUR_MS)
+        self.encoder.post(self.processor.process([(self.state, batch)], NOW_MS + 100 * HOUR_MS), [self.state])
+        return self
+
+    def close(self, only_ended=False):
+        self.encoder.post(self.processor.close(self.state, only_ended=only_ended), [self.state])
         return self
 
     def checkpoint(self, elapsed_s=0.1):

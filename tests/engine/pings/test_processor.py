@@ -50,7 +50,7 @@ def test_a_trip_elsewhere_gets_a_full_prediction_with_no_training(at, warnings, 
 def test_a_finished_trip_scores_the_predictions_that_were_sent(count):
     pings = drive(count, speed=1)
     rig = Rig().feed(keyed([*pings[:-1], pings[-1]._replace(end=True)]))
-    rig.processor.close(rig.state, only_ended=True)
+    rig.close(only_ended=True)
     (trip,), sent = rig.messages("trips"), {m["ts"]: m["destination"] for m in rig.messages("predictions")}
     assert read_trip_record(trip).ts_ms.tolist() == [ping.ts_ms for ping in pings]
     assert [error["completion"] for error in trip["errors"]] == [n / 10 for n in range(1, 11)]

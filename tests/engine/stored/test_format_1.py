@@ -17,7 +17,7 @@ def test_trips_go_on_as_that_release_went_on(rewritten):
     if rewritten:
         rig.checkpoint()
         rig.restart()
-    rig.feed(halves()[1]).processor.close(rig.state)
+    rig.feed(halves()[1]).close()
     last = {m["vehicle_id"]: [m["trip_id"], m["ts"], m["points"]] for m in rig.messages("predictions")}
     assert last == stored["last_predictions"]
     fields = ("trip_id", "start_ts", "end_ts", "fixes", "meta")

@@ -36,7 +36,7 @@ def carried_on(request):
     if request.param == "written again":
         rig.checkpoint(elapsed_s=3600)
         rig.restart()
-    rig.feed(records_of(RELEASE["following"])).processor.close(rig.state)
+    rig.feed(records_of(RELEASE["following"])).close()
     return rig
 
 

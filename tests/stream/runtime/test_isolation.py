@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from boundfor.engine.batch import Batch, Results
 from boundfor.engine.state import PartitionState, Record
 from boundfor.stream.runtime.isolation import Isolation
 
@@ -28,6 +29,7 @@ class Fragile:
                 state.outbox["rejects" if rejected else "answers"].append(record.offset)
                 rejected or self.breaks(record.value)
         self.spoiled = False
+        return Batch([Results() for _ in work])
 
 
 def serve(records, breaks, committed, poll=500):
