@@ -19,8 +19,8 @@ from boundfor.stream.bridges.gtfs_rt import poll
 from boundfor.stream.bridges.http import serve
 from boundfor.stream.bridges.sink import Sink
 from boundfor.stream.kafka.provisioning import ensure_pings_topic
-from boundfor.stream.kafka.tls import tls_context
 from boundfor.stream.local.processes import interrupt_on_termination
+from boundfor.stream.tls import tls_context
 from boundfor.stream.web.serving import Access
 from boundfor.tracks.extras import needing
 from boundfor.tracks.gtfs import Positions

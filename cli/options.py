@@ -12,8 +12,8 @@ from cyclopts import Parameter
 from boundfor.cli.secrets import secret_of, url_of
 from boundfor.messages.errors import BoundforError
 from boundfor.models.trip_settings import GivenRules
-from boundfor.stream.kafka.tls import tls_context
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
+from boundfor.stream.tls import tls_context
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.wire import Wire
 

@@ -19,12 +19,12 @@ from boundfor.stream.kafka.aiokafka_hooks import tune_aiokafka
 from boundfor.stream.kafka.catalog import Catalog
 from boundfor.stream.kafka.faust_hooks import POLL_RECORDS, App, Poll
 from boundfor.stream.kafka.membership import Terms, assignor_of, check_terms, has_strangers
+from boundfor.stream.kafka.polls import PollSchedule
 from boundfor.stream.monitoring.health import serve_health, start_watchdog
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.runtime.homing import MOVED_MS, open_envelope
 from boundfor.stream.runtime.isolation import Isolation
 from boundfor.stream.runtime.partition import Partition
-from boundfor.stream.runtime.schedule import PollSchedule
 from boundfor.stream.runtime.sharing import SharedReader
 from boundfor.stream.settings import Settings
 

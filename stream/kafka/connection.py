@@ -18,7 +18,7 @@ from aiokafka.protocol.admin import SaslHandShakeRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from boundfor.messages.errors import BoundforError
-from boundfor.stream.kafka.tls import tls_context
+from boundfor.stream.tls import tls_context
 
 Client = dict[str, Any]  # keyword arguments for any aiokafka client: where the brokers are, and how to log in
 Address = tuple[str, int]

@@ -18,8 +18,7 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
 from boundfor.stream.kafka.connection import Client
-from boundfor.stream.runtime.input_buffer import Fetched
-from boundfor.stream.runtime.schedule import PollSchedule
+from boundfor.stream.kafka.polls import Fetched, PollSchedule
 
 POLL_RECORDS = 4000
 _POLL_WAIT_MS = 200

@@ -9,10 +9,11 @@ from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from statistics import median_high
-from typing import Any, NamedTuple
+from typing import Any
 
 from boundfor.engine.silence import LEAP_MS
 from boundfor.engine.state import Cursor, Erasure, Output, PartitionState, Record
+from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime.homing import MOVED_MS, PLACE_BITS, Envelope, Forwarder, Parcel, open_envelope
 from boundfor.stream.runtime.merge import Batch, Merge
 from boundfor.stream.runtime.watermarks import Watermark, Watermarks
@@ -27,16 +28,6 @@ _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
 _BURST_RECORDS = 20
 _BURST_MS = 250  # the other partitions may get their share of a burst this much later
 _LOOKAHEAD = 15
-
-
-class Fetched(NamedTuple):
-    """All the records from offset `start` up to `stop`."""
-
-    start: int
-    stop: int
-    records: Sequence[Record]
-    log_end: int | None
-    answered_ms: int  # when the broker last answered a fetch for this partition
 
 
 class _Input:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from boundfor.stream.kafka.tls import tls_context
+from boundfor.stream.tls import tls_context
 
 _TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10, sock_read=15)
 _MAX_ANSWER_BYTES = 16 << 20

@@ -7,9 +7,10 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from boundfor.engine.state import Cursor, Erasure, PartitionState, Record
+from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime import input_buffer
 from boundfor.stream.runtime.homing import home_of
-from boundfor.stream.runtime.input_buffer import Fetched, InputBuffer
+from boundfor.stream.runtime.input_buffer import InputBuffer
 
 NOW_MS = 1_800_000_000_000
 TIMEOUT_MS = 1_800_000

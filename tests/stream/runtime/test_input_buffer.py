@@ -5,9 +5,9 @@ import random
 import pytest
 
 from boundfor.engine.state import Moved, Record
+from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime import input_buffer, merge
 from boundfor.stream.runtime.homing import home_of
-from boundfor.stream.runtime.input_buffer import Fetched
 from tests.stream.runtime.homes import NOW_MS, App, Message
 
 HOUR_MS = 3_600_000

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from boundfor.stream.runtime.schedule import STATUS_INTERVAL_S, CommitSchedule, PollSchedule
+from boundfor.stream.kafka.polls import PollSchedule
+from boundfor.stream.runtime.schedule import STATUS_INTERVAL_S, CommitSchedule
 
 
 def poll(rate, interval_s=0.1, seconds=20):
