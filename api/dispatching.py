@@ -23,7 +23,7 @@ class SiteSettings(Alerts):
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> Self:
-        """Removes the keywords that it uses. `sites` may be a table."""
+        """The settings among a caller's keywords, which it removes. `sites` may be a table."""
         if keywords.get("sites") is not None:
             (keywords["sites"],) = paths_of([keywords["sites"]], "table of sites")
         return take(cls, keywords)

@@ -15,14 +15,14 @@ _RENAMED = {"model": "models", "field": "fields"}
 
 def in_python_words(text: str) -> str:
     """`--skip-seen` becomes `skip_seen`, and `--field lat=NAME` becomes `fields={"lat": NAME}`."""
-    text = _FIELDS.sub(lambda found: f"`fields={{{', '.join(map(_field, found[0].split()[1::2]))}}}`", text)
-    text = _COMMAND.sub(lambda found: f"`boundfor.{found[1]}({f'{found[2]!r}, ...' if found[2] else ''})`", text)
+    text = _FIELDS.sub(_fields, text)
+    text = _COMMAND.sub(_call, text)
     return _OPTION.sub(_keyword, text)
 
 
 @contextmanager
 def python_errors() -> Iterator[None]:
-    """Around, or as the decorator of, everything public."""
+    """Rewords the errors raised within it. Everything public has it as its decorator."""
     try:
         yield
     except BoundforError as error:
@@ -30,11 +30,21 @@ def python_errors() -> Iterator[None]:
         raise
 
 
-def _field(pair: str) -> str:
-    return f'"{pair.partition("=")[0]}": NAME'
+def _fields(options: re.Match[str]) -> str:
+    names = re.findall(r"(\w+)=NAME", options.group())
+    pairs = ", ".join(f'"{name}": NAME' for name in names)
+    return f"`fields={{{pairs}}}`"
+
+
+def _call(command: re.Match[str]) -> str:
+    function, task = command.groups()
+    arguments = f"{task!r}, ..." if task else ""
+    return f"`boundfor.{function}({arguments})`"
 
 
 def _keyword(option: re.Match[str]) -> str:
-    name = _RENAMED.get(option[1], option[1].replace("-", "_"))
-    value = option[2]
-    return f"`{name}={value if value == 'NAME' else repr(value)}`" if value else f"`{name}`"
+    name, value = option.groups()
+    keyword = _RENAMED.get(name, name.replace("-", "_"))
+    if not value:
+        return f"`{keyword}`"
+    return f"`{keyword}=NAME`" if value == "NAME" else f"`{keyword}={value!r}`"

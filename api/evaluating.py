@@ -2,8 +2,9 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,11 +14,37 @@ from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.api.site_scoring import SiteScore
+from boundfor.engine.backtesting import run_backtest
 from boundfor.messages.errors import BoundforError
-from boundfor.models.bundle import SHIPPED, check_writable, open_bundle
+from boundfor.models.bundle import SHIPPED, Bundle, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report, sources_of
 from boundfor.tracks.geo.zones import read_zones
 from boundfor.tracks.keeping import Keeping
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """What to score, and how."""
+
+    models: Sequence[Path]
+    history: Sequence[Path]
+    report: Path | None
+    limit: int
+    skip_seen: bool
+    minutes: float | None
+    zones: Path | None
+    keeping: Keeping
+    sites: SiteSettings
+
+    def __post_init__(self) -> None:
+        if self.limit < 1:
+            raise BoundforError("--limit must be above 0")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise BoundforError("--minutes must be a number above 0")
+        if self.sites.sites and self.skip_seen:
+            raise BoundforError("--sites scores every trip given, so it cannot go with --skip-seen")
+        if self.report:
+            _check_report(self.report)
 
 
 @python_errors()
@@ -43,78 +70,72 @@ def evaluate(
     keeping = take(Keeping, keywords)
     sites = SiteSettings.of(keywords)
     refuse_rest(keywords, "evaluate()")
-    page, outlines = (Path(path).expanduser() if path else None for path in (report, zones))
-    findings = score(
-        inputs,
-        paths_of(models),
-        paths_of(history, "history"),
-        page,
-        limit,
-        skip_seen,
-        minutes,
-        outlines,
-        keeping,
-        sites,
+    scoring = Scoring(
+        models=paths_of(models),
+        history=paths_of(history, "history"),
+        report=Path(report).expanduser() if report else None,
+        limit=limit,
+        skip_seen=skip_seen,
+        minutes=minutes,
+        zones=Path(zones).expanduser() if zones else None,
+        keeping=keeping,
+        sites=sites,
     )
-    return dict(json.loads(as_json(findings), object_hook=_reworded))
+    return dict(json.loads(as_json(score(inputs, scoring)), object_hook=_reworded))
 
 
-def score(
-    inputs: Inputs,
-    models: Sequence[Path],
-    history: Sequence[Path],
-    report: Path | None,
-    limit: int,
-    skip_seen: bool,
-    minutes: float | None,
-    zones: Path | None,
-    keeping: Keeping,
-    sites: SiteSettings = SiteSettings(),
-) -> dict[str, Findings]:
-    """By task."""
+def score(inputs: Inputs, scoring: Scoring) -> dict[str, Findings]:
+    """The findings for each task. It also writes the report, if one is asked for."""
     from boundfor.models.learner import Trial, learner_of  # torch takes seconds to load
 
     if not inputs.paths:
         raise BoundforError("give one or more files of trips to score")
-    if limit < 1:
-        raise BoundforError("--limit must be above 0")
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise BoundforError("--minutes must be a number above 0")
-    if report and (report.suffix.lower() not in {".html", ".htm"} or report.is_dir() or not report.parent.is_dir()):
-        raise BoundforError(f"--report takes an .html file in a folder that exists, not {report}")
-    if report:
-        check_writable(report, "--report")
-    bundles = [open_bundle(path) for path in models or (SHIPPED,)]
-    outlines = read_zones(zones) if zones else None
+    by_task = defaultdict[str, list[Bundle]](list)
+    for bundle in map(open_bundle, scoring.models or [SHIPPED]):
+        by_task[bundle.task].append(bundle)
+    zones = read_zones(scoring.zones) if scoring.zones else None
+    with_sites = _answers_with_sites(inputs, scoring, by_task)  # first, so that a bad file is refused at once
+
     findings: dict[str, Findings] = {}
     sources = []
-    replay = None
-    if sites.sites:  # first, so that a bad file is refused at once
-        if skip_seen:
-            raise BoundforError("--sites scores every trip given, so it cannot go with --skip-seen")
-        first = [bundle.path for bundle in bundles if bundle.task == "destination"][:1] or models
-        replay = Answers(replace(inputs), first, None, history, keeping, sites)
-    for task in dict.fromkeys(bundle.task for bundle in bundles):
-        trial = Trial(
-            [bundle for bundle in bundles if bundle.task == task], limit, skip_seen, minutes, outlines, keeping
-        )
-        data = inputs.for_bundles(trial.bundles)
-        findings[task] = learner_of(task).score(data, replace(data, paths=list(history)) if history else None, trial)
-        sources.append(sources_of(data.paths, history, data.skipped))
-    if replay:
-        findings["sites"] = SiteScore(replay.batches())
-    if report:
-        report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
+    for task, bundles in by_task.items():
+        trial = Trial(bundles, scoring.limit, scoring.skip_seen, scoring.minutes, zones, scoring.keeping, run_backtest)
+        data = inputs.for_bundles(bundles)
+        history = replace(data, paths=list(scoring.history)) if scoring.history else None
+        findings[task] = learner_of(task).score(data, history, trial)
+        sources.append(sources_of(data.paths, scoring.history, data.skipped))
+    if with_sites:
+        findings["sites"] = SiteScore(with_sites.batches())
+    if scoring.report:
+        scoring.report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
     return findings
 
 
 def as_json(findings: dict[str, Findings]) -> str:
-    """For several tasks, an object with a key for each. The sites' scores are part of the destination's."""
-    results = {task: {"schema": 1, "task": task, **found.as_json()} for task, found in findings.items()}
-    if sites := results.pop("sites", None):
-        results["destination"]["sites"] = {name: sites[name] for name in sites if name not in ("schema", "task")}
-    return json.dumps(results if len(results) > 1 else results.popitem()[1], indent=2)
+    """One task's findings, or for several an object with a key for each. The sites' are part of the destination's."""
+    tasks = [task for task in findings if task != "sites"]
+    results = {task: {"schema": 1, "task": task, **findings[task].as_json()} for task in tasks}
+    if "sites" in findings:
+        results["destination"]["sites"] = findings["sites"].as_json()
+    return json.dumps(results if len(tasks) > 1 else results[tasks[0]], indent=2)
+
+
+def _answers_with_sites(inputs: Inputs, scoring: Scoring, by_task: dict[str, list[Bundle]]) -> Answers | None:
+    """What a worker with the sites and the first destination model would say, if sites are given."""
+    if not scoring.sites.sites:
+        return None
+    models = [by_task["destination"][0].path] if "destination" in by_task else scoring.models
+    return Answers(replace(inputs), models, None, scoring.history, scoring.keeping, scoring.sites)
+
+
+def _check_report(path: Path) -> None:
+    if path.suffix.lower() not in {".html", ".htm"} or path.is_dir() or not path.parent.is_dir():
+        raise BoundforError(f"--report takes an .html file in a folder that exists, not {path}")
+    check_writable(path, "--report")
 
 
 def _reworded(result: dict[str, Any]) -> dict[str, Any]:
-    return result | {"notes": list(map(in_python_words, result["notes"]))} if "notes" in result else result
+    """An object of the JSON, with its notes in the words of the Python API."""
+    if "notes" in result:
+        result["notes"] = [in_python_words(note) for note in result["notes"]]
+    return result

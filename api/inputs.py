@@ -40,7 +40,9 @@ Models = AnyPath | Sequence[AnyPath]
 
 def paths_of(sources: Sources | None, name: str = "table") -> list[Path]:
     """One path for each path or table. `name` is what messages call a table."""
-    listed = [] if sources is None else sources if isinstance(sources, list | tuple) else [sources]
+    if sources is None:
+        return []
+    listed = sources if isinstance(sources, list | tuple) else [sources]
     paths = []
     for number, source in enumerate(listed, 1):
         if isinstance(source, str | PathLike):
@@ -70,7 +72,7 @@ class Inputs:
 
     @classmethod
     def of(cls, sources: Sources, keywords: dict[str, Any]) -> Self:
-        """Removes the keywords that it uses."""
+        """The inputs that a caller's keywords describe. It removes the keywords that it uses."""
         files = take(FileSettings, keywords)
         rules = take(GivenRules, keywords)
         fields = keywords.pop("fields", {})
@@ -87,7 +89,8 @@ class Inputs:
         """A copy with the bundles' trip settings, where the user gave none. It counts afresh what it skips."""
         rules, trip_when = with_remembered(bundles, self.rules, self.trip_when)
         inputs = replace(self, rules=rules, trip_when=trip_when)
-        if taken := sorted(inputs.trip_settings().items() - self.trip_settings().items()):
+        taken = sorted(inputs.trip_settings().items() - self.trip_settings().items())
+        if taken:
             tell(f"cutting trips as in training: {', '.join(f'{name}={value}' for name, value in taken)}")
         return inputs
 
@@ -108,7 +111,7 @@ class Inputs:
         return reading.labelled_pings(self.paths), reading.labels
 
     def tap_files(self, bundle: Bundle | None = None) -> TapFiles:
-        """Times without a zone are in that of the bundle, unless a time zone is given."""
+        """A reader of taps. Times without a zone are in that of the bundle, unless a time zone is given."""
         timezone = self.files.timezone or (bundle.manifest.get("timezone") if bundle else None)
         return TapFiles(self.reading(timezone=timezone), self.fields)
 

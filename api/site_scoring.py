@@ -90,7 +90,9 @@ class SiteScore:
 
         self._counts["trips_to_a_site"] += 1
         self._notices_s += [end - event.ts for event in events if event.type == "approaching" and event.site == site]
-        right_since = _first_for_good(named, site)
+        self._note_when_named(_first_for_good(named, site), start, end)
+
+    def _note_when_named(self, right_since: float | None, start: float, end: float) -> None:
         if right_since:
             self._counts["named"] += 1
         self._named_at.append((right_since - start) / (end - start) if right_since and end > start else 1)
@@ -118,18 +120,21 @@ class SiteScore:
             "recall": share(len(notices_s), "trips_to_a_site"),
             "warned": share(sum(notice_s >= WARNING_S for notice_s in notices_s), "trips_to_a_site"),
             "notice_s": median(notices_s) if notices_s else None,
-            "calibration": [
-                {
-                    "from": low,
-                    "to": high,
-                    "named": tally.named,
-                    "probability": tally.probability_sum / tally.named,
-                    "right": tally.right / tally.named,
-                }
-                for (low, high), tally in zip(pairwise(_BINS), self._bins, strict=True)
-                if tally.named
-            ],
+            "calibration": self._calibration(),
         }
+
+    def _calibration(self) -> list[dict[str, float]]:
+        return [
+            {
+                "from": low,
+                "to": high,
+                "named": tally.named,
+                "probability": tally.probability_sum / tally.named,
+                "right": tally.right / tally.named,
+            }
+            for (low, high), tally in zip(pairwise(_BINS), self._bins, strict=True)
+            if tally.named
+        ]
 
     def tables(self) -> list[Table]:
         found = self.as_json()

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from boundfor.api.errors import python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Sources, paths_of
 from boundfor.api.settings import TrainKeywords, refuse_rest, take
+from boundfor.engine.backtesting import run_backtest
 from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import Bundle, check_replaceable
 from boundfor.models.recipe import BaseRecipe
@@ -29,8 +30,11 @@ def train(task: str, data: Sources, *, out: AnyPath, **settings: Unpack[TrainKey
     recipe = take(learner.recipe, keywords)
     own = {}
     for option in own_options(learner.gather):
-        if (value := keywords.pop(option.name, None)) is not None:
-            own[option.name] = paths_of(value, option.name)[0] if option.annotation in (Path, Path | None) else value
+        value = keywords.pop(option.name, None)
+        if value is None:
+            continue
+        is_path = option.annotation in (Path, Path | None)
+        own[option.name] = paths_of(value, option.name)[0] if is_path else value
     refuse_rest(keywords, f"train({task!r})")
     if not inputs.paths:
         raise BoundforError("give one or more files or tables to train on")
@@ -48,4 +52,4 @@ def train_on(task: str, inputs: Inputs, out: Path, recipe: BaseRecipe, own: dict
     check_replaceable(out)
     examples = learner_of(task).gather(inputs, recipe, **own)
     settings = inputs.trip_settings() if TASKS[task].input == "pings" else None
-    return train_bundle(task, examples, out, recipe, inputs.timezone, trip_settings=settings)
+    return train_bundle(task, examples, out, recipe, inputs.timezone, trip_settings=settings, backtester=run_backtest)

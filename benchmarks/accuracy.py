@@ -17,11 +17,14 @@ from cyclopts import App
 
 from boundfor.api.evaluating import as_json
 from boundfor.api.inputs import Inputs
+from boundfor.engine.backtesting import run_backtest
 from boundfor.models.bundle import SHIPPED, Bundle, open_bundle
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.evaluation import Evaluation
+from boundfor.models.destination.findings import DestinationFindings
 from boundfor.models.destination.learner import gather
 from boundfor.models.destination.train import Recipe
+from boundfor.models.destination.trial import run_trial
 from boundfor.models.learner import Trial, train_bundle
 from boundfor.models.report import html_report, print_report
 from boundfor.tracks.trip import CADENCE_S, Trip
@@ -38,7 +41,7 @@ def architectures(*paths: Path, test: Path, out: Path) -> None:
     training = read(*paths)
     recipes = {arch: Recipe(arch=arch) for arch in ("hse", "hse-paper", "tmm-lstm", "lstm", "mlp")}
     bundles = [open_bundle(SHIPPED), *train_all(training, recipes, out)]
-    publish(Evaluation.of(read(test), training, Trial(bundles)), out)
+    publish(run_trial(read(test), training, Trial(bundles, backtester=run_backtest)), out)
 
 
 @app.command
@@ -48,7 +51,8 @@ def epochs(*paths: Path, out: Path, trips: int = 2500, timezone: str = "UTC") ->
     order = corpus.start_ms.argsort(kind="stable")
     training, test = corpus.subset(order[:trips]), corpus.subset(order[trips : 2 * trips])
     recipes = {"default": Recipe()} | {f"epochs-{count}": Recipe(epochs=count) for count in (3, 10, 30, 100, 300)}
-    publish(Evaluation.of(test, training, Trial(train_all(training, recipes, out, timezone))), out)
+    bundles = train_all(training, recipes, out, timezone)
+    publish(run_trial(test, training, Trial(bundles, backtester=run_backtest)), out)
 
 
 @app.command
@@ -70,7 +74,9 @@ def scale(*paths: Path, out: Path, copies: int = 10, epochs: float = 1) -> None:
         return readings[-1]
 
     corpus, began = Corpus.gather(tiled(), CADENCE_S, Counter()), time.process_time()
-    done = train_bundle("destination", corpus, out, Recipe(epochs=epochs), TIMEZONE, clock).manifest["training"]
+    done = train_bundle(
+        "destination", corpus, out, Recipe(epochs=epochs), TIMEZONE, clock, backtester=run_backtest
+    ).manifest["training"]
     fitted_at = readings[done["steps"]]  # the clock is read once before the first step, and once after each
     fitting_s = fitted_at - readings[0]
     print(
@@ -90,15 +96,16 @@ def train_all(corpus: Corpus, recipes: dict[str, Recipe], out: Path, timezone: s
     for name, recipe in recipes.items():
         if not (out / name).exists():
             began = time.process_time()
-            train_bundle("destination", corpus, out / name, recipe, timezone)
+            train_bundle("destination", corpus, out / name, recipe, timezone, backtester=run_backtest)
             print(f"{name}: {(time.process_time() - began) / 60:.1f} CPU-minutes", flush=True)
     return [open_bundle(out / name) for name in recipes]
 
 
 def publish(evaluation: Evaluation, out: Path) -> None:
-    (out / "results.json").write_text(as_json({"destination": evaluation}))
-    (out / "report.html").write_text(html_report([evaluation]), "utf-8")
-    print_report(evaluation.notes, evaluation.tables())
+    findings = DestinationFindings(evaluation)
+    (out / "results.json").write_text(as_json({"destination": findings}))
+    (out / "report.html").write_text(html_report([findings]), "utf-8")
+    print_report(findings.notes, findings.tables())
 
 
 if __name__ == "__main__":

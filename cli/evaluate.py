@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from boundfor.api.evaluating import as_json, score
+from boundfor.api.evaluating import Scoring, as_json, score
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
 from boundfor.cli.site_options import SiteOptions
@@ -51,9 +51,18 @@ def evaluate(
         GeoJSON polygons for the inbound forecast. By default, the model's own regions.
     """
     torch.set_num_threads(1)  # as in a worker, so that the times mean the same
-    findings = score(
-        files.inputs(paths, wire, rules), model, history, report, limit, skip_seen, minutes, zones, keeping, sites
+    scoring = Scoring(
+        models=model,
+        history=history,
+        report=report,
+        limit=limit,
+        skip_seen=skip_seen,
+        minutes=minutes,
+        zones=zones,
+        keeping=keeping,
+        sites=sites,
     )
+    findings = score(files.inputs(paths, wire, rules), scoring)
     if json:
         print(as_json(findings))
     else:

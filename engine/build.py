@@ -31,7 +31,7 @@ class Dispatch(NamedTuple):
 
 
 def open_bundles(paths: Sequence[Path]) -> dict[str, Bundle]:
-    """By task. With no paths, the shipped Porto model."""
+    """The bundles by task. With no paths, the shipped Porto model."""
     bundles: dict[str, Bundle] = {}
     for bundle in map(open_bundle, paths or [SHIPPED]):
         if bundles.setdefault(bundle.task, bundle).manifest != bundle.manifest:
@@ -43,11 +43,14 @@ def ping_processor_of(
     bundles: dict[str, Bundle], wire: Wire, rules: Rules, keeping: Keeping = Keeping(), dispatch: Dispatch = Dispatch()
 ) -> PingProcessor:
     followers = [load_model(bundle) for task, bundle in bundles.items() if task not in (TAPS_TASK, "destination")]
-    if not (bundle := bundles.get("destination")):
+    bundle = bundles.get("destination")
+    if bundle is None:
         return PingProcessor(None, wire, rules, followers, keeping)
+    sites, alerts = dispatch
     if bundle.is_place_free:
-        return PingProcessor(None, wire, rules, followers, keeping, anywhere=bundle.path, **dispatch._asdict())
-    return PingProcessor(load_model(bundle), wire, rules, followers, keeping, mix=Mix.of(bundle), **dispatch._asdict())
+        return PingProcessor(None, wire, rules, followers, keeping, anywhere=bundle.path, sites=sites, alerts=alerts)
+    predictor = load_model(bundle)
+    return PingProcessor(predictor, wire, rules, followers, keeping, mix=Mix.of(bundle), sites=sites, alerts=alerts)
 
 
 def processor_names(bundles: dict[str, Bundle]) -> list[str]:

@@ -11,10 +11,10 @@ class Guesses(Fixes):
     __slots__ = ()
 
     def add(self, packed: bytes, origin_ms: int, cadence_ms: int, tick: int, afresh: bool) -> None:
-        """Unless the model read the trip `afresh`, this tick is later than all those before it."""
+        """Keeps the guess made at a tick. Unless the model read the trip `afresh`, it is later than all the others."""
         if self.data and (afresh or tick >= MAX_GUESSES):
             tick_ms = origin_ms + tick * cadence_ms
-            last_ms = self[-1][0]
+            last_ms, _, _ = self[-1]
             if last_ms >= tick_ms:  # a late ping has changed the answer
                 self.truncate(self.index(tick_ms))
             elif tick >= MAX_GUESSES and last_ms >= origin_ms:
@@ -26,7 +26,7 @@ class Guesses(Fixes):
         self.data += packed
 
     def take(self, first_ms: int, last_ms: int) -> bytearray:
-        """Those made in a trip that has ended. They, and any from before it, are forgotten."""
+        """The guesses made in a trip that has ended. They, and any from before it, are forgotten."""
         stop = self.index(last_ms + 1)
         taken = self.data[self.index(first_ms) * SIZE : stop * SIZE]
         self.drop_before(stop)
@@ -34,7 +34,7 @@ class Guesses(Fixes):
 
     def _thin(self, origin_ms: int, stride_ms: int) -> None:
         kept: dict[int, bytes] = {}
-        for guess in PACKED.iter_unpack(bytes(self.data)):
-            kept.setdefault((guess[0] - origin_ms) // stride_ms, PACKED.pack(*guess))
+        for ts_ms, lat, lon in PACKED.iter_unpack(bytes(self.data)):
+            kept.setdefault((ts_ms - origin_ms) // stride_ms, PACKED.pack(ts_ms, lat, lon))
         self.truncate(0)
         self.data += b"".join(kept.values())

@@ -30,6 +30,8 @@ from boundfor.tracks.transit.log import TapLog
 from boundfor.tracks.transit.network import StationNetwork
 from boundfor.tracks.trip import Trip
 
+_DEVIATIONS = 5  # beyond chance, at which trips count as trained on
+
 E = TypeVar("E")  # a task's examples
 
 
@@ -68,18 +70,25 @@ class Trial:
     minutes: float | None = None  # for each fit, where a protocol fits a model again
     zones: Sequence[Zone] | None = None
     keeping: Keeping = field(default_factory=Keeping)
+    backtester: Callable[[Any], Any] | None = None  # the engine, through which destination models are asked
 
     def refit(self, bundle: Bundle) -> Run[Any]:
         """A run that fits the bundle's recipe again, within this trial's time."""
-        recipe = learner_of(bundle.task).recipe(**{"arch": bundle.manifest.get("arch")} | bundle.manifest["recipe"])
+        settings = {"arch": bundle.manifest.get("arch"), **bundle.manifest["recipe"]}
+        recipe = learner_of(bundle.task).recipe(**settings)
         return Run(replace(recipe, minutes=self.minutes or recipe.minutes))
 
     def unseen(self, trips: Any) -> Mask:
-        """Refuses training trips. As few as a record would claim by chance are only left out."""
+        """Which trips no bundle was trained on.
+
+        It refuses training trips, unless they are as few as a bundle's record would claim by chance.
+        """
         seen = np.zeros(len(trips), np.bool_)
-        for bundle in (bundle for bundle in self.bundles if not bundle.is_place_free):  # it holds no place or trip
+        for bundle in self.bundles:
+            if bundle.is_place_free:  # it holds no place or trip
+                continue
             found, by_chance = trained_on(bundle, trips)
-            if found.sum() > by_chance + 5 * math.sqrt(by_chance) and not self.skip_seen:
+            if found.sum() > by_chance + _DEVIATIONS * math.sqrt(by_chance) and not self.skip_seen:
                 raise BoundforError(
                     f"{bundle.name} was trained on {found.sum():,} of these {len(trips):,} trips, so they are no test: "
                     "give later trips, or add --skip-seen to score only the others"
@@ -123,16 +132,23 @@ def train_bundle(
     timezone: str = "UTC",
     clock: Callable[[], float] = time.monotonic,
     trip_settings: dict[str, Any] | None = None,
+    backtester: Callable[[Any], Any] | None = None,
 ) -> Bundle:
-    """Checkpoints lie beside `out` until the bundle is written, so the same call resumes an interrupted run."""
+    """Fits a task's model and writes its bundle. A destination model needs the engine as its `backtester`.
+
+    Checkpoints lie beside `out` until the bundle is written, so the same call resumes an interrupted run.
+    """
     learner = learner_of(task)
     out = out.resolve()
-    run = Run(recipe, timezone, clock, out, _digest((examples, replace(recipe, name=None, credit=None), timezone)))
+    identity = _digest((examples, replace(recipe, name=None, credit=None), timezone))
+    run = Run(recipe, timezone, clock, out, identity, backtester=backtester)
     facts, parts = learner.fit(examples, run)
-    if verdict := facts.get("verdict"):
+    verdict = facts.get("verdict")
+    if verdict:
         facts["verdict"] = asdict(verdict)
         tell(" ".join(verdict.sentences()))
-    facts |= {FACT: trip_settings} if trip_settings else {}
+    if trip_settings:
+        facts[FACT] = trip_settings
     parts[learner.record_part] = parts.get(learner.record_part, {}) | learner.record(examples)
     bundle = write_bundle(out, task, recipe.name or out.name, {"credit": recipe.credit, **facts}, parts)
     for checkpoint in run.checkpoints:
@@ -147,7 +163,7 @@ class _StablePickler(pickle.Pickler):
 
 def _digest(value: object) -> str:
     digest = hashlib.sha256()
-    _StablePickler(SimpleNamespace(write=digest.update), 5, buffer_callback=lambda b: digest.update(b.raw())).dump(
-        value
-    )
+    sink = SimpleNamespace(write=digest.update)
+    pickler = _StablePickler(sink, protocol=5, buffer_callback=lambda buffer: digest.update(buffer.raw()))
+    pickler.dump(value)
     return digest.hexdigest()

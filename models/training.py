@@ -40,6 +40,7 @@ class Run(Generic[R]):
     out: Path | None = None
     identity: str = ""  # tells one run's data and settings from another's
     checkpoints: list[Checkpoint] = field(default_factory=list)
+    backtester: Callable[[Any], Any] | None = None  # the engine, through which a destination model asks memory
 
     def plan(self, epochs: float, batch: int, weight_decay: float, learning_rate: float = 4e-3) -> "Plan":
         """`epochs` is the architecture's own limit, which the recipe's replaces."""

@@ -24,7 +24,7 @@ class PingState(FleetState):
 
 class Keeper:
     def __init__(self, keeping: Keeping, timeout_ms: int, learns: bool, shares: bool) -> None:
-        """It `shares` only for a destination model. If it `learns` nothing, trips still expire and are erased."""
+        """Only a destination model `shares` trips. If it `learns` nothing, trips still expire and are erased."""
         self.shared = FleetMemory(keeping.shares)
         self._keeping = keeping
         self._timeout_ms = timeout_ms
@@ -32,26 +32,30 @@ class Keeper:
         self._shares = shares
 
     def remember(self, state: PingState, trip: Trip, closed_ms: int | None, states: int) -> None:
-        """`closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
+        """Adds a finished trip to its vehicle's memory and the fleet's.
 
+        `closed_ms` is the time of the ping that showed the trip to be over, or None if silence did.
         Only later pings draw on it, so a second replay learns nothing sooner than the first did.
         """
         end_ms = int(trip.ts_ms[-1])
         if not self.learns or end_ms > 1000 * time.time() + ABSENCE_MS:  # on so wrong a clock, it would never expire
             return
         latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
-        if summary := remember(trip, min(closed_ms or latest_ms, latest_ms)):
+        summary = remember(trip, min(closed_ms or latest_ms, latest_ms))
+        if summary:
             state.items.add(trip.vehicle_id, summary, state.clock.now_ms, self._keeping.history_days * DAY_MS)
             if self._shares:
                 self.shared.add(state, summary, state.clock.now_ms)
             self._trim(state, states)
 
     def note_start(self, state: PingState, update: Update, states: int) -> None:
-        """For a trip's first update. Live, silence would have ended the trip before a long gap by now.
+        """Remembers the vehicle's trip before a long gap, as its next one begins.
 
-        In a file or a fast replay that one still awaits late pings, and is remembered all the same.
+        Live, silence would have ended that trip by now. In a file or a fast replay it still awaits late pings.
         """
-        for trip in update.trip.awaiting() if self.learns else ():
+        if not self.learns:
+            return
+        for trip in update.trip.awaiting():
             if update.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
                 self.remember(state, trip, None, states)
 
@@ -70,5 +74,6 @@ class Keeper:
             self._trim(state, states)
 
     def _trim(self, state: PingState, states: int) -> None:
-        if forgotten := state.items.trim(self._keeping.max_memory_mb * 1_000_000 // states):
+        forgotten = state.items.trim(self._keeping.max_memory_mb * 1_000_000 // states)
+        if forgotten:
             state.counts["crowded_out"] += forgotten

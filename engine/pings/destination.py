@@ -7,15 +7,17 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.names import TripName
+from boundfor.engine.pings.area_grid import EDGE, INSIDE, OUTSIDE
 from boundfor.engine.pings.inbound import InboundSums
 from boundfor.engine.pings.rewinding import LONG, Progress, Slots
-from boundfor.engine.pings.trained import EDGE, INSIDE, OUTSIDE, Trained
+from boundfor.engine.pings.trained import Trained
 from boundfor.engine.predictions import AskedPings, Models, Predictions, Said
 from boundfor.models.memory.answers import TOLD, TRAINED, Answers
 from boundfor.models.memory.mixing import Mix, mixed
@@ -66,7 +68,7 @@ class Destinations:
         self._slots = self._trained.rewinder if self._trained else Slots()
         self._held: dict[TripState, _Held] = {}
         self._questions = _Questions()
-        self._guesses_to_keep: Iterator[tuple[Update, _Held, bool, bytes]] = iter(())
+        self._guesses_to_keep: Iterator[tuple[Any, ...]] = iter(())  # see `keep_guesses`
         self._warned_of_swap = False
 
     def forecast_inbound(self, zones: Sequence[Zone] | None) -> None:

@@ -22,6 +22,7 @@ _SPARE_BITS = np.array([3, 2])  # of a row and a column, beside six characters
 _LEAST = 0.0005  # expected trips, for a cell to be listed
 _WHOLE = 2**16 - 1  # a chance is kept in two bytes
 _ROWS_AT_ONCE = 4096
+_SPARE_ROWS = 64
 
 
 class InboundSums:
@@ -37,7 +38,8 @@ class InboundSums:
         # By slot. Each grows only when its model is asked.
         self._trained_share = np.zeros(0, np.float32)
         self._chances = np.zeros((0, len(HORIZONS_S), len(self._zones)), np.uint16)
-        self._spots, self._spot_chances = (np.zeros(0, ANSWER[name]) for name in ("spots", "spot_chances"))
+        self._spots = np.zeros(0, ANSWER["spots"])
+        self._spot_chances = np.zeros(0, ANSWER["spot_chances"])
 
     def note(
         self, slots: Ints, trained_rows: Ints, forecasts: Forecasts | None, memory_rows: Ints, answers: Answers
@@ -70,12 +72,14 @@ class InboundSums:
         return {"horizons_s": HORIZONS_S, "open_trips": len(slots), "zones": zones + cells}
 
     def _add_spots(self, sums: Floats, spots: NDArray[Any], chances: NDArray[Any]) -> list[dict[str, Any]]:
-        """Adds those in the zones to `sums`, and returns the grid's cells for the others."""
+        """Adds the spots in the zones to `sums`, and returns the grid's cells for the others."""
+        if not len(spots):
+            return []
         order = spots[:, 1].argsort()
-        (lat, lon) = spots[order].T.astype(np.float64)
+        lat, lon = spots[order].T.astype(np.float64)
         chances = chances[order]
         placed = np.zeros(len(order), np.bool_)
-        for number, zone in enumerate(self._zones if len(order) else ()):
+        for number, zone in enumerate(self._zones):
             west, south, east, north = zone.shape.bounds
             near = np.arange(*lon.searchsorted([west, east]))
             near = near[(lat[near] >= south) & (lat[near] <= north)]
@@ -86,8 +90,11 @@ class InboundSums:
 
 
 def _put(table: NDArray[Any], slots: Ints, rows: NDArray[Any]) -> NDArray[Any]:
-    if (last := int(slots.max())) >= len(table):
-        table = np.concatenate([table, np.zeros((last + last // 4 + 64 - len(table), *table.shape[1:]), table.dtype)])
+    """Writes the rows at their slots, and returns the table, which is a new one if it had to grow."""
+    last = int(slots.max())
+    if last >= len(table):
+        more = last + last // 4 + _SPARE_ROWS - len(table)
+        table = np.concatenate([table, np.zeros((more, *table.shape[1:]), table.dtype)])
     table[slots] = rows
     return table
 

@@ -54,18 +54,20 @@ class Progress:
     snapshots: Sequence[Snapshot] = ()  # oldest first
 
     def cut_back(self, intact: int) -> None:
-        """All but the first `intact` items have changed."""
+        """Forgets what was read after the first `intact` items, as the rest have changed."""
         if self.fed > intact:
             self.fed = 0
         if self.snapshots and self.snapshots[-1].items > intact:
             self._keep([snapshot for snapshot in self.snapshots if snapshot.items <= intact])
 
     def add(self, newest: Snapshot) -> None:
+        """Adds a snapshot, and drops those that leave no gap longer than their distance from it."""
         kept = [newest]
-        for snapshot, older in zip(self.snapshots[::-1], [*self.snapshots[-2::-1], None], strict=False):
-            gap = kept[-1].items - (older.items if older else 0)  # that dropping this one would leave
+        starts = [0, *(snapshot.items for snapshot in self.snapshots)]  # each snapshot's predecessor's
+        for number in reversed(range(len(self.snapshots))):
+            gap = kept[-1].items - starts[number]  # that dropping this one would leave
             if gap > max(STRIDE, newest.items - kept[-1].items):
-                kept.append(snapshot)
+                kept.append(self.snapshots[number])
         self._keep(kept[::-1])
 
     def _keep(self, snapshots: list[Snapshot]) -> None:
@@ -124,7 +126,7 @@ class Rewinder(Slots):
             return since
         if since.state is None or len(self._queue) == _SPARE_SLOTS or self._queued > _ITEMS_QUEUED:
             self.catch_up()
-        for items in range(since.items + (stop - since.items - 1) % STRIDE + 1, stop + 1, STRIDE):
+        for items in reversed(range(stop, since.items, -STRIDE)):
             progress.add(Snapshot(items, None))
         stops = [snapshot for snapshot in reversed(progress.snapshots) if snapshot.state is None]
         self._queue.append(_CatchUp(since, since.items, read(since.items)[: stop - since.items], stops))
@@ -142,7 +144,7 @@ class Rewinder(Slots):
                 count = min(work.stops[-1].items - work.done, _ITEMS_AT_ONCE // len(going))
                 legs.append(Leg(slot, work.since, work.items[:count]))
                 work.since = None
-                work.done = work.done + count
+                work.done += count
                 work.items = work.items[count:]
             self._read(legs)
             for slot, work in going.items():

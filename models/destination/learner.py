@@ -8,15 +8,17 @@ import numpy as np
 
 from boundfor.messages.errors import BoundforError
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.evaluation import Evaluation
+from boundfor.models.destination.findings import DestinationFindings
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.train import Recipe, fit_model
+from boundfor.models.destination.trial import run_trial
 from boundfor.models.learner import Data, Learner, Seen, Trial
 from boundfor.models.report import report_counts, tell
 from boundfor.tracks.trip import CADENCE_S, Trip
 
-_SAMPLED_TRIPS = 2000
-_SPARSE_S = 60, 30
+_SAMPLED_TRIPS = 2000  # from which the cadence is chosen
+_SPARSE_CADENCES_S = (60, 30)
+_SPARSE_GAP = 1.9  # cadences between pings, from which that cadence is used
 
 
 def gather(data: Data, recipe: Recipe, *, cadence_s: int | None = None) -> Corpus:
@@ -36,22 +38,30 @@ def gather(data: Data, recipe: Recipe, *, cadence_s: int | None = None) -> Corpu
     return corpus
 
 
-def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
-    cadence_s, *others = {b.manifest["cadence_s"] for b in trial.bundles if not b.is_place_free} or {CADENCE_S}
-    if others:
+def score(data: Data, history: Data | None, trial: Trial) -> DestinationFindings:
+    cadences = {bundle.manifest["cadence_s"] for bundle in trial.bundles if not bundle.is_place_free}
+    if len(cadences) > 1:
         raise BoundforError("these models have different cadences, so they cut trips differently: score each alone")
+    cadence_s = cadences.pop() if cadences else CADENCE_S
     trips = _read(data, data.trips(), cadence_s, note_in=data.skipped)
-    return Evaluation.of(trips, _read(history, history.trips(), cadence_s) if history else None, trial)
+    earlier = _read(history, history.trips(), cadence_s) if history else None
+    return DestinationFindings(run_trial(trips, earlier, trial))
 
 
 def _cadence_s(trips: list[Trip]) -> int:
-    """Ticks between sparse pings are only interpolated: they cost time, and tell nothing more."""
+    """The cadence that suits the trips' pings. Ticks between sparse pings cost time, and tell nothing more."""
     gaps_s = [np.median(np.diff(trip.ts_ms)) / 1000 for trip in trips if len(trip.ts_ms) > 1]
-    return next((cadence_s for cadence_s in _SPARSE_S if gaps_s and np.median(gaps_s) >= 1.9 * cadence_s), CADENCE_S)
+    usual_gap_s = np.median(gaps_s) if gaps_s else 0
+    for cadence_s in _SPARSE_CADENCES_S:
+        if usual_gap_s >= _SPARSE_GAP * cadence_s:
+            return cadence_s
+    return CADENCE_S
 
 
 def _read(data: Data, trips: Iterable[Trip], cadence_s: int, note_in: Counter[str] | None = None) -> Corpus:
-    corpus = Corpus.gather(trips, cadence_s, left_out := Counter[str](), data.rules)
+    """Gathers the trips that can be used. The others are reported, and also counted in `note_in`."""
+    left_out = Counter[str]()
+    corpus = Corpus.gather(trips, cadence_s, left_out, data.rules)
     report_counts("trips left out", left_out)
     if note_in is not None:
         note_in.update({f"whole trips ({why})": count for why, count in left_out.items()})

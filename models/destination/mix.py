@@ -1,9 +1,11 @@
 """Compares a newly trained model with memory on held-out trips, to find the best mix of the two."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from boundfor.models.destination.backtest import Backtest, Backtester
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.remembering import ask_in_time_order
 from boundfor.models.destination.scoring import BATCH, requests_for
 from boundfor.models.memory.mix_fitting import fit_mix
 from boundfor.models.memory.mixing import Mix, blend
@@ -12,8 +14,14 @@ from boundfor.models.serving import Floats, Forecasts, Ints, Predictor
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.keeping import Keeping
 
-_CUTS = 6
-_FORGETFUL_CUTS = 2  # questions about a trip: with the trips before it in memory, and with nothing there
+_CUTS = 6  # questions about a trip with the trips before it in memory
+_FORGETFUL_CUTS = 2  # and with nothing there
+
+
+class FoundMix(NamedTuple):
+    mix: Mix
+    error_m: float  # its mean error, with earlier trips in memory
+    baselines: dict[str, float]  # that of simpler answers, by name
 
 
 def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
@@ -31,26 +39,24 @@ def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
 
 
 def find_mix(
-    predictor: Predictor, corpus: Corpus, held_out: Ints, rng: np.random.Generator
-) -> tuple[Mix, float, dict[str, float]]:
-    """The mix, its mean error in metres with earlier trips in memory, and that of simpler answers.
+    predictor: Predictor, corpus: Corpus, held_out: Ints, rng: np.random.Generator, backtester: Backtester
+) -> FoundMix:
+    """Fits the mix on the held-out trips.
 
     A bundle may be served before any history is replayed, so the mix must suit an empty memory too.
     """
-    asked = []
-    remembered = []
-    forecasts = []
+    backtests = []
     for cuts, keeping in ((_CUTS, Keeping()), (_FORGETFUL_CUTS, Keeping(history_days=0))):
         shares = (np.arange(cuts)[:, None] + rng.random((cuts, len(held_out)))) / cuts
-        trips = np.tile(held_out, cuts)
         seen = (1 + shares * (corpus.lengths[held_out] - 1)).astype(np.int64).ravel()
-        asked.append((trips, seen))
-        remembered.append(ask_in_time_order(corpus, trips, seen, keeping=keeping).answers)
-        for some in chunks(np.arange(len(trips)), BATCH):
-            forecasts.append(predictor.predict(requests_for(corpus, trips[some], 0 * some, seen[some])))
-    (trips, seen) = np.concatenate(asked, axis=1)
-    memory = np.concatenate(remembered)
-    trained = Forecasts.joined(forecasts)
+        backtests.append(Backtest(corpus, np.tile(held_out, cuts), seen, [corpus], keeping))
+    trips = np.concatenate([backtest.trips for backtest in backtests])
+    seen = np.concatenate([backtest.seen for backtest in backtests])
+    memory = np.concatenate([asked.answers for backtest in backtests for asked in backtester(backtest)])
+    batches = chunks(np.arange(len(trips)), BATCH)
+    requests = (requests_for(corpus, trips[some], np.zeros_like(some), seen[some]) for some in batches)
+    trained = Forecasts.joined([predictor.predict(each) for each in requests])
+
     ends = corpus.degrees(corpus.last[trips])
     left_s = (corpus.lengths[trips] - seen) * float(corpus.cadence_s)
     mix = fit_mix(memory, trained, trips, ends, left_s, seen / corpus.lengths[trips])
@@ -60,4 +66,4 @@ def find_mix(
 
     here = corpus.degrees(corpus.first[trips] + seen - 1)
     baselines = {"the last position": error_m(here), "no training": error_m(memory["destination"])}
-    return mix, error_m(blend(memory, trained, mix)["destination"]), baselines
+    return FoundMix(mix, error_m(blend(memory, trained, mix)["destination"]), baselines)

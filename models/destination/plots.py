@@ -18,6 +18,10 @@ from boundfor.tracks.geo.projection import Projection, centre_of
 AT_70 = COMPLETIONS.index(0.7)
 SAMPLE_QUANTILES = (0.1, 0.25, 0.4, 0.6, 0.75, 0.9)
 SHADES = ("#f2c14e", "#f08a4b", "#d1495b", "#7b3294", "#1b4f9c")  # one a completion
+SMALL = (4.2, 3.6)  # inches
+BINS = 10  # of probability
+LEAST_IN_BIN = 20
+BACKDROP_TRIPS = 1200
 LEARNING = "Mean error over p, by how many of its vehicle's earlier trips were in memory when a trip began."
 GAIN = "The same as a share of the last position's, since some groups have longer trips than others."
 
@@ -29,6 +33,7 @@ def plots_of(evaluation: Evaluation) -> list[Plots]:
         (_against_p(evaluation, "mean_m", "Mean error, m"), "Bands are 95 % intervals."),
         (_against_p(evaluation, "median_m", "Median error, m"), "Half of the trips do better than this."),
     ]
+    learning = [(_learning(evaluation, relative=False), LEARNING), (_learning(evaluation, relative=True), GAIN)]
     calibration = [
         (_against_p(evaluation, "covered", "Ends inside the radius", 0.9), "The radius promises 90 %."),
         (_against_p(evaluation, "eta_covered", "Arrivals inside the interval", 0.8), "The interval promises 80 %."),
@@ -38,7 +43,7 @@ def plots_of(evaluation: Evaluation) -> list[Plots]:
         calibration.append((_reliability(evaluation), caption))
     return [
         Plots("Error against completion", errors),
-        Plots("Error against memory", [(_learning(evaluation, False), LEARNING), (_learning(evaluation, True), GAIN)]),
+        Plots("Error against memory", learning),
         Plots("Calibration", calibration),
         Plots(f"Where {name} errs", [(plane.errors(), "Mean error at p = 70 %, by where the trip really ended.")]),
         Plots(f"Trips from good to bad, as {name} closes in", plane.samples()),
@@ -46,7 +51,7 @@ def plots_of(evaluation: Evaluation) -> list[Plots]:
 
 
 def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float | None = None) -> Figure:
-    (figure, axes) = new_axes(*((4.2, 3.6) if promise else ()))
+    figure, axes = new_axes(*SMALL) if promise else new_axes()
     names = []
     for number, (outcome, scores) in enumerate(zip(evaluation.outcomes, evaluation.scores, strict=True)):
         if measure in scores:
@@ -66,10 +71,12 @@ def _against_p(evaluation: Evaluation, measure: str, label: str, promise: float 
     return figure
 
 
-def _learning(evaluation: Evaluation, relative: bool) -> Figure:
+def _learning(evaluation: Evaluation, *, relative: bool) -> Figure:
     figure, axes = new_axes()
     errors = np.array([evaluation.learning_of(outcome) for outcome in evaluation.outcomes])
-    for outcome, values in zip(evaluation.outcomes, errors / errors[-1].clip(1) if relative else errors, strict=True):
+    if relative:
+        errors /= errors[-1].clip(1)  # the last position's
+    for outcome, values in zip(evaluation.outcomes, errors, strict=True):
         axes.plot(list(evaluation.learning), values, "o-" if outcome.forecasts else "o--", markersize=3)
     axes.set(
         xlabel="The vehicle's trips remembered", ylabel="Of last position's error" if relative else "Mean error, m"
@@ -82,18 +89,17 @@ def _learning(evaluation: Evaluation, relative: bool) -> Figure:
 
 
 def _reliability(evaluation: Evaluation) -> Figure:
-    figure, axes = new_axes(4.2, 3.6)
+    figure, axes = new_axes(*SMALL)
     models = [outcome for outcome in evaluation.outcomes if "top1" in outcome.measures]
     for outcome in models:
         answered = ~np.isnan(outcome.measures["top1"])
         said = np.stack([each.candidate_probabilities[:, 0] for each in outcome.forecasts])[answered]
-        bins = np.minimum(said * 10, 9).astype(np.int64)
+        bins = np.minimum(said * BINS, BINS - 1).astype(np.int64)
         counts = np.bincount(bins)
-        x, y = (
-            np.bincount(bins, v)[counts >= 20] / counts[counts >= 20]
-            for v in (said, outcome.measures["top1"][answered])
-        )
-        axes.plot(x, y, "o-", markersize=3)
+        enough = counts >= LEAST_IN_BIN
+        given = np.bincount(bins, said)[enough] / counts[enough]
+        right = np.bincount(bins, outcome.measures["top1"][answered])[enough] / counts[enough]
+        axes.plot(given, right, "o-", markersize=3)
     axes.plot([0, 1], [0, 1], color="black", linestyle=":", linewidth=1)
     axes.set(xlabel="Probability given", ylabel="Share right")
     add_legend(axes, [outcome.name for outcome in models])
@@ -107,7 +113,7 @@ class _Plane:
         self.corpus = evaluation.corpus
         self.outcome = evaluation.outcomes[0]
         self.projection = Projection(*centre_of(*self.corpus.degrees(self.corpus.last).T))
-        self.backdrop = [self.km(self.corpus.track(trip)) for trip in range(min(1200, len(self.corpus)))]
+        self.backdrop = [self.km(self.corpus.track(trip)) for trip in range(min(BACKDROP_TRIPS, len(self.corpus)))]
 
     def km(self, degrees: Floats) -> Floats:
         return self.projection.to_metres(*degrees.T) / 1000

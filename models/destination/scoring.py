@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from boundfor.models.destination.backtest import Asked
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.destination.remembering import Asked
 from boundfor.models.memory.answers import BASES, TRAINED, Answers
-from boundfor.models.memory.mixing import Mix, mixed
 from boundfor.models.ragged import chunks, spans
-from boundfor.models.serving import Floats, Forecasts, Ints, Predictor, Requests
+from boundfor.models.serving import Floats, Ints, Predictor, Requests
 from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 
 COMPLETIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 BATCH = 256
 TIMED_BATCHES = 5
 FOLLOWED_TICKS = 20_000  # about so many, in whole trips, are asked about one by one to see how steady the answers are
-JUMP_M = 500
+JUMP_M = 500  # an answer that moves further from one tick to the next has jumped
+NEAR_M = 500  # a candidate this close to the end counts as a hit
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Outcome:
     name: str
     measures: dict[str, Floats]
     time_us: list[float]  # CPU time a prediction, at each completion
-    facts: dict[str, object] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
     forecasts: list[Any] = field(default_factory=list)  # `Answers` at each completion, with fields as attributes
     steadiness: dict[str, float] = field(default_factory=dict)
 
@@ -44,7 +44,8 @@ class Questions:
         self.followed = np.sort(drawn[: corpus.lengths[drawn].cumsum().searchsorted(FOLLOWED_TICKS) + 1])
         lengths = corpus.lengths[self.followed]
         self.trips = np.concatenate([np.tile(np.arange(len(corpus)), len(COMPLETIONS)), self.followed.repeat(lengths)])
-        self.seen = np.concatenate([*(cut(corpus, p) for p in COMPLETIONS), spans(0 * lengths + 1, lengths)])
+        every_tick = spans(np.ones_like(lengths), lengths)
+        self.seen = np.concatenate([*(cut(corpus, p) for p in COMPLETIONS), every_tick])
 
     def at_cuts(self, rows: Any) -> Any:
         """[completions, trips] of what has a row for each question."""
@@ -52,36 +53,27 @@ class Questions:
 
 
 def cut(corpus: Corpus, completion: float) -> Ints:
+    """How many ticks each trip has had at that completion."""
     return np.asarray(np.maximum(1, completion * corpus.lengths), np.int64)
 
 
-def score_predictor(
-    predictor: Predictor, questions: Questions, memory: Asked, mix: Mix | None, facts: dict[str, object]
-) -> list[Outcome]:
-    """As it is served, with memory's answers outside its area. If it mixes them in inside too, then also without."""
+def score_trained(predictor: Predictor, questions: Questions, outcome: Outcome) -> Outcome:
+    """Adds the measures that only a trained model has."""
     corpus = questions.corpus
-    parts = []
-    time_us = []
-    batches = chunks(np.arange(len(corpus)), BATCH)
-    for seen in questions.at_cuts(questions.seen):
-        parts += [predictor.predict(requests_for(corpus, batch, 0 * batch, seen[batch])) for batch in batches]
-        time_us.append(_time_us(predictor, corpus, batches[:TIMED_BATCHES], seen))
-    trips = questions.trips[questions.cuts :]
-    seen = questions.seen[questions.cuts :]
-    parts.append(predictor.predict(requests_for(corpus, trips, seen - 1, seen)))
-    said = Forecasts.joined(parts)
+    positions = corpus.degrees(corpus.first[questions.trips] + questions.seen - 1)
+    inside = questions.at_cuts(predictor.covers(*positions.T)).astype(float)
+    return replace(outcome, measures=outcome.measures | _hits(predictor, corpus, outcome) | {"answered": inside})
 
-    def score(mix: Mix | None) -> Outcome:
-        spent_us = [us + (memory.time_us if mix else 0) for us in time_us]
-        outcome = score_answers(predictor.name, questions, mixed(memory.answers, said, predictor, mix), spent_us, facts)
-        answered = questions.at_cuts(said.covered).astype(float)
-        return replace(outcome, measures=outcome.measures | _hits(predictor, corpus, outcome) | {"answered": answered})
 
-    return [score(mix), replace(score(None), name=f"{predictor.name} unmixed")] if mix else [score(None)]
+def time_predictor(predictor: Predictor, questions: Questions) -> list[float]:
+    """The CPU time of a prediction at each completion, in microseconds."""
+    corpus = questions.corpus
+    batches = chunks(np.arange(len(corpus)), BATCH)[:TIMED_BATCHES]
+    return [_time_us(predictor, corpus, batches, seen) for seen in questions.at_cuts(questions.seen)]
 
 
 def score_answers(
-    name: str, questions: Questions, answers: Answers, time_us: list[float], facts: dict[str, object]
+    name: str, questions: Questions, answers: Answers, time_us: list[float], facts: dict[str, Any]
 ) -> Outcome:
     corpus = questions.corpus
     said = questions.at_cuts(answers)
@@ -89,12 +81,13 @@ def score_answers(
     ends = corpus.degrees(corpus.last)
     eta_s = (corpus.lengths - seen) * corpus.cadence_s
     error_m = _between(said["destination"], ends)
-    (early, late) = np.moveaxis(said["eta_80_s"], -1, 0)
+    early, late = np.moveaxis(said["eta_80_s"], -1, 0)
     west, south, east, north = np.moveaxis(said["region_bounds"], -1, 0)
-    near = (_between(said["candidate_places"], ends[:, None]) <= 500) & (said["candidates"] >= 0)
+    end_lat, end_lon = ends.T
+    near = (_between(said["candidate_places"], ends[:, None]) <= NEAR_M) & (said["candidates"] >= 0)
     measures = {
         "top5_500m": near.any(-1),
-        "region": (south <= ends[:, 0]) & (ends[:, 0] <= north) & ((ends[:, 1] - west) % 360 <= (east - west) % 360),
+        "region": (south <= end_lat) & (end_lat <= north) & ((end_lon - west) % 360 <= (east - west) % 360),
         "covered": error_m <= said["radius_90_m"],
         "radius_m": said["radius_90_m"],
         "eta_mae_s": abs(said["eta_s"] - eta_s),
@@ -111,7 +104,7 @@ def score_told(questions: Questions, asked: Asked) -> dict[str, Floats]:
     said = questions.at_cuts(asked.answers)
     corpus = questions.corpus
     eta_s = (corpus.lengths - questions.at_cuts(questions.seen)) * corpus.cadence_s
-    (early, late) = np.moveaxis(said["eta_80_s"], -1, 0)
+    early, late = np.moveaxis(said["eta_80_s"], -1, 0)
     return {"eta_mae_s": abs(said["eta_s"] - eta_s), "eta_covered": ((early <= eta_s) & (eta_s <= late)).astype(float)}
 
 
@@ -128,7 +121,10 @@ def score_baseline(name: str, baseline: Callable[[Corpus, Ints, Ints], Floats], 
 
 
 def _hits(predictor: Predictor, corpus: Corpus, outcome: Outcome) -> dict[str, Floats]:
-    """For the answers that name the trained model's own candidates and regions, of which one is nearest to any end."""
+    """Whether the candidate and the region nearest to the true end were named.
+
+    Only answers that name the trained model's own candidates are scored on them.
+    """
     ends = chunks(corpus.degrees(corpus.last), BATCH)
     said = np.stack(outcome.forecasts)
     candidate = np.concatenate([_between(predictor.candidate_places, some[:, None]).argmin(1) for some in ends])
@@ -162,11 +158,11 @@ def requests_for(corpus: Corpus, trips: Ints, since: Ints, until: Ints) -> Reque
 
 
 def _time_us(predictor: Predictor, corpus: Corpus, batches: list[Ints], seen: Ints) -> float:
-    """As when live: every trip of a batch is already being followed, and gets one more tick."""
+    """Times a prediction as when live: every trip of a batch is already being followed, and gets one more tick."""
     times = []
     for batch in batches:
         known = np.maximum(seen[batch] - 1, 1)
-        predictor.predict(requests_for(corpus, batch, 0 * batch, known))
+        predictor.predict(requests_for(corpus, batch, np.zeros_like(batch), known))
         requests = requests_for(corpus, batch, known, known + 1)
         began = time.process_time()
         predictor.predict(requests)

@@ -90,7 +90,8 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         "steps": course.steps,
         "seed": recipe.seed,
     }
-    mix, error_m, baselines = find_mix(serve(model, ""), corpus, latest, rng)
+    assert run.backtester
+    mix, error_m, baselines = find_mix(serve(model, ""), corpus, latest, rng, run.backtester)
     verdict = TrainingVerdict.of(course, "mean error", "m", f"{len(latest):,} trips", error_m, **baselines)
     return model.facts() | {"mix": asdict(mix), "training": training, "verdict": verdict}, parts
 

@@ -1,5 +1,6 @@
 """What a destination report comes to, in plain words."""
 
+from boundfor.models.bootstrap import Estimate
 from boundfor.models.destination.evaluation import Evaluation
 from boundfor.models.destination.scoring import COMPLETIONS
 from boundfor.models.report import RANGES, Verdict, comparison
@@ -28,7 +29,7 @@ TERMS = {
 def verdict_of(evaluation: Evaluation) -> Verdict:
     name = evaluation.outcomes[0].name
     scores = evaluation.scores[0]
-    last = evaluation.scores[-1]
+    last = evaluation.scores[-1]  # the baseline of the last position
     median = scores["median_m"][HALFWAY]
     standing = last["median_m"][HALFWAY]
     sentences = [f"{name} is {comparison(last['behind_m'][-1])} guessing that each trip ends where the vehicle is."]
@@ -37,16 +38,22 @@ def verdict_of(evaluation: Evaluation) -> Verdict:
             f"Halfway through a trip, half of its answers were within {_distance(median.value)} of the true end. "
             f"For that guess, the figure is {_distance(standing.value)}."
         )
-    if "eta_mae_s" in scores and (late := scores["eta_mae_s"][HALFWAY]):
+    late = scores["eta_mae_s"][HALFWAY] if "eta_mae_s" in scores else None
+    if late:
         sentences.append(f"Its arrival time was then off by {late.value / 60:.1f} minutes on average.")
     for measure, (what, of_what, promised) in PROMISES.items():
-        if measure in scores and (held := scores[measure][-1]):
-            off = not held.low - LEEWAY < promised < held.high + LEEWAY
-            how = ("so it is too narrow" if held.value < promised else "so it is wider than need be") if off else None
-            sentences.append(f"Its {what} held {100 * held.value:.0f} % {of_what}, {how or 'about as promised'}.")
+        held = scores[measure][-1] if measure in scores else None
+        if held:
+            sentences.append(f"Its {what} held {100 * held.value:.0f} % {of_what}, {_judgement(held, promised)}.")
     if len(evaluation.corpus) < FEW_TRIPS:
         sentences.append(f"With only {len(evaluation.corpus)} trips, these figures are rough.")
     return Verdict(sentences, TERMS | RANGES)
+
+
+def _judgement(held: Estimate, promised: float) -> str:
+    if held.low - LEEWAY < promised < held.high + LEEWAY:
+        return "about as promised"
+    return "so it is too narrow" if held.value < promised else "so it is wider than need be"
 
 
 def _distance(metres: float) -> str:

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from boundfor.models.destination.train import Recipe
-from boundfor.models.learner import train_bundle
 from tests.models.fleets import corpus_of, make_trips
+from tests.models.with_engine import train_bundle
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,7 +14,7 @@ from boundfor.messages.errors import BoundforError
 from boundfor.models.bootstrap import Estimate, estimate
 from boundfor.models.bundle import load_predictor, write_bundle
 from boundfor.models.destination.baselines import NearestPrefixes
-from boundfor.models.destination.evaluation import Evaluation
+from boundfor.models.destination.findings import DestinationFindings
 from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.learner import Trial
@@ -24,6 +24,7 @@ from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.ping import encode_ping
 from tests.feeds import PARIS, commutes
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
+from tests.models.with_engine import evaluation_of
 
 
 def part(trip, ticks):
@@ -52,7 +53,7 @@ def test_training_trips_are_refused_as_a_test(trained, training_trips, disguise)
 
 def test_skip_seen_scores_only_the_new_trips(trained, training_trips):
     new = later_trips(30)
-    kept = Evaluation.of(corpus_of(training_trips + new), None, Trial([trained()], skip_seen=True)).corpus
+    kept = evaluation_of(corpus_of(training_trips + new), [trained()], skip_seen=True).corpus
     assert kept.starts == corpus_of(new).starts
 
 
@@ -133,7 +134,7 @@ def test_memory_is_scored_on_what_predict_says_as_it_reads_the_same_trips(tmp_pa
 
 
 def test_outside_its_area_a_model_is_scored_on_memorys_answers(trained):
-    evaluation = Evaluation.of(corpus_of(later_trips(5, centre=PARIS)), None, Trial([trained()]))
+    evaluation = DestinationFindings(evaluation_of(corpus_of(later_trips(5, centre=PARIS)), [trained()]))
     model, *_, memory, _, _ = evaluation.as_json()["results"]
     assert model["mean_over_p"]["mean_m"] == memory["mean_over_p"]["mean_m"]
     assert model["mean_over_p"]["answered"]["value"] == 0 and model["mean_over_p"]["top1"] is None

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from boundfor.engine.backtesting import run_backtest
 from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
+from boundfor.models.destination.backtest import Backtest
 from boundfor.models.destination.mix import latest_trips
-from boundfor.models.destination.remembering import ask_in_time_order
 from boundfor.models.destination.scoring import requests_for
 from boundfor.models.memory.answers import BASES
 from boundfor.models.memory.mix_fitting import fit_mix
@@ -21,7 +22,7 @@ def asked(trained, training_trips):
     """Both answers half way through each trip, where and when the trips ended, and the trained model."""
     corpus, predictor = corpus_of(training_trips), load_predictor(trained().path)
     trips, seen = np.arange(len(corpus)), corpus.lengths // 2
-    memory = ask_in_time_order(corpus, trips, seen).answers
+    memory = run_backtest(Backtest(corpus, trips, seen, [corpus]))[0].answers
     said = predictor.predict(requests_for(corpus, trips, 0 * trips, seen))
     return memory, said, corpus.degrees(corpus.last), 15.0 * (corpus.lengths - seen), predictor
 

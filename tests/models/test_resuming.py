@@ -9,9 +9,10 @@ import pytest
 from boundfor.api.inputs import Inputs
 from boundfor.messages.errors import BoundforError
 from boundfor.models.exit_station.corpus import Corpus as Journeys
-from boundfor.models.learner import learner_of, train_bundle
+from boundfor.models.learner import learner_of
 from boundfor.models.next_cell.visits import Visits
 from tests.models import fleets, mode_fleets
+from tests.models.with_engine import train_bundle
 from tests.transit import commuters
 
 EXAMPLES = {

@@ -17,14 +17,13 @@ from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.examples import Examples
 from boundfor.models.destination.learner import gather
 from boundfor.models.destination.model import Model
-from boundfor.models.destination.remembering import ask_in_time_order
-from boundfor.models.destination.scoring import Questions, requests_for, score_predictor
+from boundfor.models.destination.scoring import requests_for
 from boundfor.models.destination.train import Recipe, plan_for
-from boundfor.models.learner import train_bundle
 from boundfor.models.training import Run
 from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 from boundfor.tracks.rules import Rules
 from tests.models.fleets import corpus_of, later_trips, make_trips, write_csv
+from tests.models.with_engine import evaluation_of, train_bundle
 
 
 @pytest.mark.parametrize("strangers", [False, True])
@@ -32,10 +31,8 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
     trips = later_trips(300)
     if strangers:
         trips = [replace(trip, vehicle_id="never met", meta={}) for trip in trips]
-    predictor = load_predictor(trained().path)
-    questions = Questions(corpus_of(trips))
-    memory = ask_in_time_order(questions.corpus, questions.trips, questions.seen)
-    (outcome,) = score_predictor(predictor, questions, memory, None, {})
+    _, outcome, *_ = evaluation_of(corpus_of(trips), [trained()]).outcomes
+    assert outcome.name.endswith("unmixed")
     scores = {name: values.mean(axis=1) for name, values in outcome.measures.items()}
     assert scores["answered"].min() == 1
     assert scores["mean_m"][2] < 400  # half way, the last position is off by 1,800 m
@@ -44,7 +41,7 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
     assert 0.7 < scores["eta_covered"].mean() < 0.92
     lon = outcome.forecasts[2].destination[:, 1]
     assert -180 <= lon.min() < -179.9 and 179.9 < lon.max() <= 180
-    west, _, east, _ = predictor.region_bounds.T
+    west, _, east, _ = load_predictor(trained().path).region_bounds.T
     assert ((wrap_lon(east - west) > 0) & (wrap_lon(east - west) < 0.05)).all()
     assert len(load_streets(trained().path)) > 100
 

@@ -1,0 +1,143 @@
+"""Runs finished trips through the engine in time order, as a worker would have: predict first, and learn afterwards."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from boundfor.engine.memory.keeper import PingState
+from boundfor.engine.pings.destination import Destinations
+from boundfor.engine.pings.processor import PingProcessor
+from boundfor.models.destination.backtest import Asked, Backtest, Serving
+from boundfor.models.destination.corpus import Corpus
+from boundfor.models.memory.answers import Answers
+from boundfor.models.memory.predictor import SHIPPED, MemoryPredictor, warm_up
+from boundfor.models.serving import Ints
+from boundfor.tracks.errand import Goal
+from boundfor.tracks.fix import UNITS
+from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.ping import Ping
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.trip import Trip
+from boundfor.tracks.trip_state import TripState
+from boundfor.tracks.update import Update
+from boundfor.tracks.wire import Wire
+
+_DAY_S = 86_400
+_QUESTIONS_AT_ONCE = 4096
+_CLEAN_ALREADY = Rules(max_speed_kmh=1e9, timeout_s=_DAY_S)  # the trips were cleaned by the user's own rules
+
+
+def run_backtest(backtest: Backtest) -> list[Asked]:
+    """The answers of each serving."""
+    warm_up()
+    corpus = backtest.corpus
+    keep_s = backtest.keeping.history_days * _DAY_S
+    processor = PingProcessor(None, Wire(), _CLEAN_ALREADY, keeping=backtest.keeping, anywhere=SHIPPED)
+    state = processor.new_state()
+    askers = [_Asker(serving, processor, keep_s) for serving in backtest.servings]
+
+    asked_ms = corpus.start_ms[backtest.trips] + (backtest.seen - 1) * 1000 * corpus.cadence_s
+    order = asked_ms.argsort(kind="stable")
+    endings = _in_order_of_end(backtest.learned if keep_s else [], since_ms=asked_ms.min() - 1000 * keep_s)
+    ending = next(endings, None)
+    questions_left = Counter(backtest.trips.tolist())
+    drives: dict[int, _Drive] = {}
+    for question in order.tolist():
+        # 1. Learn the trips that have ended by now.
+        while ending and ending.ts_ms[-1] < asked_ms[question]:
+            processor.learn(state, ending)
+            state.outbox.clear()
+            ending = next(endings, None)
+        # 2. Bring the trip up to the question's tick, and ask.
+        trip = backtest.trips.item(question)
+        if trip not in drives:
+            drives[trip] = _Drive(corpus, trip)
+        update = drives[trip].advance(backtest.seen.item(question))
+        for asker in askers:
+            asker.ask(state, update, drives[trip].goal)
+        # 3. Let go of the trip after its last question.
+        questions_left[trip] -= 1
+        if not questions_left[trip]:
+            del drives[trip]
+            state.forget(update.trip)
+            for asker in askers:
+                asker.forget(update.trip)
+    return [asker.finish(order.argsort()) for asker in askers]
+
+
+class _Drive:
+    """One trip, whose ticks go to the tracker as pings."""
+
+    def __init__(self, corpus: Corpus, trip: int) -> None:
+        self._start = corpus.starts[trip]
+        self._places = corpus.track(trip).tolist()
+        self._cadence_ms = 1000 * corpus.cadence_s
+        self._fleet = Fleet(_CLEAN_ALREADY, corpus.cadence_s)
+        self._sent = 0
+        self._ticks_asked = 0
+        lat, lon = self._places[-1]
+        self.goal = Goal((0, round(lat * UNITS), round(lon * UNITS)), radius_m=0, site=None, due_ms=None)
+
+    def advance(self, ticks: int) -> Update:
+        """The trip once it has had so many ticks."""
+        start = self._start
+        for tick in range(self._sent, ticks):
+            lat, lon = self._places[tick]
+            ts_ms = start.ts_ms + tick * self._cadence_ms
+            self._fleet.add(Ping(start.vehicle_id, ts_ms, lat, lon, trip_id="backtest", meta=start.meta))
+        self._sent = ticks
+        (state,) = self._fleet.trips.values()
+        update = state.retell()._replace(changed_from=self._ticks_asked)
+        self._ticks_asked = update.ticks
+        return update
+
+
+class _Asker:
+    """Collects the answers of one serving, from the processor's memory."""
+
+    def __init__(self, serving: Serving, processor: PingProcessor, keep_s: int) -> None:
+        memory = MemoryPredictor(processor.shared.trips, keep_s, serving.memory)
+        self._destinations = Destinations(memory, serving.predictor, serving.mix)
+        self._told = serving.told
+        self._answers: list[Answers] = []
+        self._waiting = 0
+        self._spent_s = 0.0
+
+    def ask(self, state: PingState, update: Update, goal: Goal) -> None:
+        began = time.process_time()
+        self._destinations.add(state, update, goal if self._told else None)
+        self._spent_s += time.process_time() - began
+        self._waiting += 1
+        if self._waiting == _QUESTIONS_AT_ONCE:
+            self._collect()
+
+    def forget(self, trip: TripState) -> None:
+        self._destinations.forget(trip)
+
+    def finish(self, order: Ints) -> Asked:
+        self._collect()
+        return Asked(np.concatenate(self._answers)[order], 1e6 * self._spent_s / len(order))
+
+    def _collect(self) -> None:
+        self._waiting = 0
+        predictions = self._destinations.answer()
+        if predictions:
+            self._answers.append(predictions.answers())
+
+
+def _in_order_of_end(corpora: Sequence[Corpus], since_ms: int) -> Iterator[Trip]:
+    ends = []
+    for number, corpus in enumerate(corpora):
+        ends_ms = corpus.start_ms + (corpus.lengths - 1) * 1000 * corpus.cadence_s
+        ends += [(end_ms, number, trip) for trip, end_ms in enumerate(ends_ms.tolist()) if end_ms >= since_ms]
+    for _, number, trip in sorted(ends):
+        yield _trip_of(corpora[number], trip)
+
+
+def _trip_of(corpus: Corpus, trip: int) -> Trip:
+    start = corpus.starts[trip]
+    lat, lon = corpus.track(trip).T
+    ts_ms = start.ts_ms + 1000 * corpus.cadence_s * np.arange(len(lat))
+    return Trip(start.vehicle_id, "", ts_ms, lat, lon, start.meta)

@@ -1,0 +1,65 @@
+"""Where a trained model's area is, by cell, so that a ping can be routed without being projected."""
+
+from math import floor
+
+from boundfor.models.serving import Predictor
+from boundfor.tracks.fix import UNITS, Fix
+
+# Where a tick lies. As bits, these say whether the trained model is asked, and whether memory must be.
+INSIDE = 1
+OUTSIDE = 2
+EDGE = INSIDE | OUTSIDE
+
+_COARSE_BITS = 23  # a fix's units in about 0.8 degrees
+_FINE = 256  # cells to a degree
+_BLOCK = 16  # cells to its side
+_MAX_CELLS = 200_000
+
+Cell = tuple[int, int]  # row and column
+
+
+class AreaGrid:
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._is_near: dict[Cell, bool] = {}  # by coarse cell
+        self._blocks: dict[Cell, int] = {}
+        self._sides: dict[Cell, int] = {}
+
+    def is_near(self, fix: Fix) -> bool:
+        """Whether any of the area may lie in the fix's coarse cell, or in one next to it."""
+        _, lat, lon = fix
+        cell = (lat >> _COARSE_BITS, lon >> _COARSE_BITS)
+        near = self._is_near.get(cell)
+        if near is None:
+            south, west = (((n - 1) << _COARSE_BITS) / UNITS for n in cell)
+            north, east = (((n + 2) << _COARSE_BITS) / UNITS for n in cell)
+            near = self._predictor.covers_box(west, south, east, north) is not False
+            self._is_near[cell] = near
+        return near
+
+    def side_of(self, lat: float, lon: float) -> int:
+        cell = (floor(lat * _FINE), floor(lon * _FINE))
+        return self._sides.get(cell) or self._find_side(cell)
+
+    def _find_side(self, cell: Cell) -> int:
+        """Works out a cell's side. Most cells share that of their block."""
+        if len(self._sides) >= _MAX_CELLS:
+            self._sides.clear()
+            self._blocks.clear()
+        row, column = cell
+        block = (row // _BLOCK, column // _BLOCK)
+        if block not in self._blocks:
+            self._blocks[block] = self._ask(block, _BLOCK / _FINE)
+        side = self._blocks[block]
+        if side == EDGE:
+            side = self._ask(cell, 1 / _FINE)
+        self._sides[cell] = side
+        return side
+
+    def _ask(self, cell: Cell, degrees: float) -> int:
+        south, west = (n * degrees for n in cell)
+        north, east = ((n + 1) * degrees for n in cell)
+        covered = self._predictor.covers_box(west, south, east, north)
+        if covered is None:
+            return EDGE
+        return INSIDE if covered else OUTSIDE
