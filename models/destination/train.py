@@ -28,6 +28,7 @@ from boundfor.models.training import Plan, Run, best_device, fit
 from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import load_weights, stored_weights
 from boundfor.tracks.geo.streets import MIN_VEHICLES, StreetMap
+from boundfor.tracks.trip import CADENCE_S
 
 MIN_TRIPS = 200
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
@@ -121,7 +122,7 @@ def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
     trips_of = defaultdict[str, list[int]](list)
     for trip in rng.permutation(len(corpus))[:STREET_TRIPS].tolist():
         trips_of[corpus.starts[trip].vehicle_id].append(trip)
-    return StreetMap.learn(map(corpus.track, trips) for trips in trips_of.values())
+    return StreetMap.learn((map(corpus.track, trips) for trips in trips_of.values()), CADENCE_S)
 
 
 def _tell_of_private_places(corpus: Corpus, examples: Examples) -> None:

@@ -9,13 +9,14 @@ from boundfor.messages.errors import BoundforError
 from boundfor.replay.simulator import simulate
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.geo.streets import MIN_VEHICLES, StreetMap
+from boundfor.tracks.trip import CADENCE_S
 from tests.replay.helpers import START, grid_city
 
 
 @pytest.fixture(scope="module", params=[(41.15, -8.6), (-16.8, 180)], ids=["porto", "180th meridian"])
 def city(request):
     trips = list(grid_city(500, *request.param))
-    return np.concatenate(trips), StreetMap.learn(trips[cab::50] for cab in range(50))
+    return np.concatenate(trips), StreetMap.learn((trips[cab::50] for cab in range(50)), CADENCE_S)
 
 
 def nearest_m(points, others):
@@ -34,16 +35,16 @@ def test_streets_lie_where_trips_went_at_the_speed_they_went(city):
 def test_only_what_several_vehicles_share_shows_however_often_one_drives_it(monkeypatch, batch_trips):
     monkeypatch.setattr("boundfor.tracks.geo.streets.BATCH_TRIPS", batch_trips)
     road = np.stack([np.linspace(42, 42.02, 17), np.full(17, -8.0)], axis=1)
-    assert not len(StreetMap.learn([[road] * 30] * (MIN_VEHICLES - 1)))
+    assert not len(StreetMap.learn([[road] * 30] * (MIN_VEHICLES - 1), CADENCE_S))
     # One commuter starts beyond the others and ends half way along their road.
-    streets = StreetMap.learn([[road[:12]] * 30, *[[road[8:]]] * MIN_VEHICLES])
+    streets = StreetMap.learn([[road[:12]] * 30, *[[road[8:]]] * MIN_VEHICLES], CADENCE_S)
     assert streets.nodes[:, 0].min() > road[7, 0]
     assert set(streets.trips) == {MIN_VEHICLES, MIN_VEHICLES + 1}
     assert streets.origins.sum() == streets.destinations.sum() == MIN_VEHICLES
 
 
 def test_a_gps_jump_is_no_street():
-    assert not len(StreetMap.learn([[np.array([[41.0, -8.0], [41.1, -8.0]])]] * 50))
+    assert not len(StreetMap.learn([[np.array([[41.0, -8.0], [41.1, -8.0]])]] * 50, CADENCE_S))
 
 
 def test_a_map_survives_saving_and_a_damaged_one_is_refused(city):
@@ -57,7 +58,7 @@ def test_a_map_survives_saving_and_a_damaged_one_is_refused(city):
 
 @pytest.mark.parametrize("trips", [[], [np.array([[41.0, -8.0]])], [np.empty((0, 2))]])
 def test_too_few_trips_give_an_empty_map_that_cannot_be_simulated(trips):
-    streets = StreetMap.from_arrays(StreetMap.learn([trips] * MIN_VEHICLES).to_arrays())
+    streets = StreetMap.from_arrays(StreetMap.learn([trips] * MIN_VEHICLES, CADENCE_S).to_arrays())
     with pytest.raises(BoundforError, match="too few vehicles"):
         simulate(streets, vehicles=1, seed=0, start_ms=0)
 

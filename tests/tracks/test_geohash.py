@@ -8,11 +8,18 @@ from boundfor.tracks.geo.geohash import CELL_DEGREES, cell_of, centres, exists, 
 
 def halving(lat, lon):
     """The geohash as it is defined: halve the map thirty times, longitude first."""
-    point, low, high, bits = (lon, lat), [-180.0, -90.0], [180.0, 90.0], ""
+    point = (lon, lat)
+    low = [-180.0, -90.0]
+    high = [180.0, 90.0]
+    bits = ""
     for axis in (0, 1) * 15:
         middle = (low[axis] + high[axis]) / 2
-        (low if point[axis] >= middle else high)[axis] = middle
-        bits += "01"[point[axis] >= middle]
+        if point[axis] >= middle:
+            low[axis] = middle
+            bits += "1"
+        else:
+            high[axis] = middle
+            bits += "0"
     return "".join("0123456789bcdefghjkmnpqrstuvwxyz"[int(bits[at : at + 5], 2)] for at in range(0, 30, 5))
 
 

@@ -33,4 +33,6 @@ def centre_of(lat: Floats, lon: Floats) -> tuple[float, float]:
     phi = np.radians(lat)
     lam = np.radians(lon)
     x, y, z = np.median([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=1)
-    return float(np.degrees(np.arctan2(z, np.hypot(x, y)))), float(np.degrees(np.arctan2(y, x)))
+    centre_lat = np.degrees(np.arctan2(z, np.hypot(x, y)))
+    centre_lon = np.degrees(np.arctan2(y, x))
+    return float(centre_lat), float(centre_lon)

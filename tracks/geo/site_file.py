@@ -16,16 +16,17 @@ _LOOK_S = 1.0
 
 
 class SiteFile(Generic[T]):
-    """`sites` is what `read` made of the last version that it did not refuse. The first must be good."""
+    """Keeps `sites` as what `read` made of the file's last good version. The first version must be good."""
 
     def __init__(self, path: Path, read: Callable[[Path], T]) -> None:
         self._path = path
         self._read = read
-        self._seen = self._tried = self._version()
+        self._seen = self._version()  # at the last look
+        self._tried = self._seen  # the last version that was read, or refused
         self.sites = read(path)
 
     def watch(self) -> None:
-        """In a thread, as a large file takes seconds to read."""
+        """Starts to look for changes every second. It takes a thread, as a large file takes seconds to read."""
 
         def run() -> None:
             while True:
@@ -52,6 +53,7 @@ class SiteFile(Generic[T]):
             log.info("Read the changed sites in %s", self._path)
 
     def _version(self) -> tuple[int, ...]:
+        """What changes whenever the file does. Empty while it is missing."""
         try:
             facts = self._path.stat()
         except OSError:

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, distance_m
 
 MAX_SITES = 100_000
 RADIUS_M = 100.0
 MAX_RADIUS_M = 50_000.0
+
+Degrees = NDArray[np.float64]
 
 
 class Site(NamedTuple):
@@ -24,29 +27,39 @@ class Site(NamedTuple):
 
 
 def outlined(name: str, outline: Any) -> Site:
+    """The site with this outline."""
     inside = outline.centroid if outline.contains(outline.centroid) else outline.representative_point()
     area = outline.area * METRES_PER_DEGREE**2 * np.cos(np.radians(inside.y))
     return Site(name, inside.y, inside.x, float(np.sqrt(area / np.pi)), outline)
 
 
 class Sites:
-    """Never changed once made. Their names differ."""
+    """Sites of different names, to be found by name or by position. They never change once made."""
 
     def __init__(self, sites: Sequence[Site]) -> None:
         self.names = [site.name for site in sites]
         self.numbers = {name: number for number, name in enumerate(self.names)}
-        self.lat, self.lon, self.radius_m = np.array([site[1:4] for site in sites], np.float64).reshape(-1, 3).T.copy()
+        self.lat = np.array([site.lat for site in sites], np.float64)
+        self.lon = np.array([site.lon for site in sites], np.float64)
+        self.radius_m = np.array([site.radius_m for site in sites], np.float64)
         self.outlines = {number: site.outline for number, site in enumerate(sites) if site.outline is not None}
-        north = self.radius_m / METRES_PER_DEGREE
-        east = np.minimum(north / np.cos(np.radians(np.minimum(abs(self.lat) + north, 90))), 180)
-        boxes = shapely.box(self.lon - east, self.lat - north, self.lon + east, self.lat + north)
+        shapes, self._owners = self._covering_shapes()
+        self._tree = shapely.STRtree(shapes)
+
+    def _covering_shapes(self) -> tuple[list[Any], list[int]]:
+        """Each site's outline, or else a box round its circle; and the number of each shape's site."""
+        half_height = self.radius_m / METRES_PER_DEGREE
+        furthest_lat = np.minimum(abs(self.lat) + half_height, 90)
+        half_width = np.minimum(half_height / np.cos(np.radians(furthest_lat)), 180)
+        shapes = _boxes(self.lat, self.lon, half_height, half_width)
         for number, outline in self.outlines.items():
-            boxes[number] = outline
-        over = np.flatnonzero(abs(self.lon) + east > 180)  # these have a second box, beyond the 180th meridian
-        beyond = self.lon[over] - 360 * np.sign(self.lon[over])
-        more = shapely.box(beyond - east[over], (self.lat - north)[over], beyond + east[over], (self.lat + north)[over])
-        self._tree = shapely.STRtree([*boxes, *more])
-        self._owners = [*range(len(sites)), *over.tolist()]
+            shapes[number] = outline
+
+        # A site that crosses the 180th meridian has a second box, on the other side.
+        crossing = np.flatnonzero(abs(self.lon) + half_width > 180)
+        turned_lon = self.lon[crossing] - 360 * np.sign(self.lon[crossing])
+        second_boxes = _boxes(self.lat[crossing], turned_lon, half_height[crossing], half_width[crossing])
+        return [*shapes, *second_boxes], [*range(len(shapes)), *crossing.tolist()]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -60,10 +73,19 @@ class Sites:
 
     def at(self, lat: float, lon: float) -> str | None:
         """The site that holds a point. Of several, the smallest, and of those the nearest."""
-        boxed = self._tree.query(shapely.points((lon, lat))).tolist()
-        sites = (self[self.names[self._owners[box]]] for box in boxed)
-        ranks = [(s.radius_m, distance_m(lat, lon, s.lat, s.lon), s.name) for s in sites if holds(s, lat, lon)]
-        return min(ranks)[2] if ranks else None
+        ranked = []
+        for shape in self._tree.query(shapely.points((lon, lat))).tolist():
+            site = self[self.names[self._owners[shape]]]
+            if holds(site, lat, lon):
+                ranked.append((site.radius_m, distance_m(lat, lon, site.lat, site.lon), site.name))
+        if not ranked:
+            return None
+        _, _, name = min(ranked)
+        return name
+
+
+def _boxes(lat: Degrees, lon: Degrees, half_height: Degrees, half_width: Degrees) -> Any:
+    return shapely.box(lon - half_width, lat - half_height, lon + half_width, lat + half_height)
 
 
 def holds(site: Site, lat: float, lon: float) -> bool:

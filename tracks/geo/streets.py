@@ -3,30 +3,63 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, haversine_m, wrap_lon
-from boundfor.tracks.trip import CADENCE_S
 
 CELL_M = 50
 MIN_VEHICLES = 4  # on a street, and at an origin or a destination
 MAX_EDGES = 30_000  # the busiest are kept; twice this many nodes still fit 16 bits
-SPEEDS_M_S = (1, 45)  # slower is standing still; faster is a GPS jump
+SLOWEST_M_S = 1  # slower is standing still
+FASTEST_M_S = 45  # faster is a GPS jump
 BATCH_TRIPS = 2000  # also the most that are read of one vehicle
+BETWEEN_TICKS_WEIGHT = 0.05  # in placing a node: ticks lie on the street, and the points between them cut corners
+
+# A cell's key is its row, then its column. A link's is the cell that it leaves, the change of row plus 1, and the
+# column that it enters.
 COLUMN_BITS = 20
+_ROW_CHANGE_BITS = 2
+_VEHICLE_BITS = 32
 
 Ticks = NDArray[np.float64]  # [ticks, 2] of (lat, lon)
-Keys = NDArray[np.int64]
-Sums = tuple[Keys, NDArray[np.float64]]  # distinct keys in order, and [keys, n] sums for them
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+class _Sums(NamedTuple):
+    """Columns of numbers, summed by cell or by link.
+
+    A cell's are: weight, weighted latitude, weighted longitude, origins and destinations.
+    A link's are: vehicles, and their seconds a metre.
+    """
+
+    keys: Ints  # distinct, and in order
+    values: Floats  # [keys, columns]
+
+    @classmethod
+    def of(cls, keys: Ints, values: Floats) -> "_Sums":
+        distinct, index = np.unique(keys, return_inverse=True)
+        columns = [np.bincount(index, column, len(distinct)) for column in values.T]
+        return cls(distinct, np.stack(columns, axis=1, dtype=float))
+
+    @classmethod
+    def empty(cls, columns: int) -> "_Sums":
+        return cls(np.empty(0, np.int64), np.empty((0, columns)))
+
+    def plus(self, other: "_Sums") -> "_Sums":
+        return self.of(np.concatenate([self.keys, other.keys]), np.concatenate([self.values, other.values]))
 
 
 @dataclass(frozen=True)
 class StreetMap:
-    """Every count is of vehicles, so a route does not stand out however often one vehicle drives it."""
+    """Nodes, and one-way edges between them.
+
+    Every count is of vehicles, so a route does not stand out however often one vehicle drives it.
+    """
 
     nodes: NDArray[np.float32]  # [nodes, 2] of (lat, lon)
     origins: NDArray[np.uint16]  # vehicles that began a trip at each node
@@ -36,19 +69,21 @@ class StreetMap:
     speed_m_s: NDArray[np.float16]
 
     @classmethod
-    def learn(cls, fleet: Iterable[Iterable[Ticks]]) -> Self:
-        """From the trips of each vehicle. Empty if too few vehicles share a street."""
-        cells = _summed(np.empty(0, np.int64), np.empty((0, 5)))
-        links = _summed(np.empty(0, np.int64), np.empty((0, 2)))
-        for batch, vehicle in _batches(fleet):
-            more_cells, more_links = _survey(batch, np.array(vehicle))
-            cells = _added(cells, more_cells)
-            links = _added(links, more_links)
+    def learn(cls, fleet: Iterable[Iterable[Ticks]], cadence_s: float) -> Self:
+        """The map of each vehicle's trips, with ticks `cadence_s` apart. Empty if too few vehicles share a street."""
+        cells = _Sums.empty(columns=5)
+        links = _Sums.empty(columns=2)
+        for trips, vehicle_numbers in _batches(fleet):
+            walk = _Walk.along(trips, np.array(vehicle_numbers), cadence_s)
+            cells = cells.plus(walk.cell_sums())
+            links = links.plus(walk.link_sums())
 
-        vehicles, pace = links[1].T
-        kept = np.sort(np.argsort(-vehicles, kind="stable")[: min(MAX_EDGES, int((vehicles >= MIN_VEHICLES).sum()))])
-        keys, edges = np.unique(_ends(links[0][kept]), return_inverse=True)
-        weight, lat, lon, origins, destinations = cells[1][cells[0].searchsorted(keys)].T
+        vehicles, pace = links.values.T
+        shared_links = int((vehicles >= MIN_VEHICLES).sum())
+        busiest_first = np.argsort(-vehicles, kind="stable")
+        kept = np.sort(busiest_first[: min(MAX_EDGES, shared_links)])
+        node_cells, edges = np.unique(_ends(links.keys[kept]), return_inverse=True)
+        weight, lat, lon, origins, destinations = cells.values[cells.keys.searchsorted(node_cells)].T
         return cls(
             nodes=np.stack([lat / weight, lon / weight], axis=1).astype(np.float32),
             origins=_shared(origins),
@@ -66,7 +101,8 @@ class StreetMap:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        if missing := [field.name for field in fields(cls) if field.name not in arrays]:
+        missing = [field.name for field in fields(cls) if field.name not in arrays]
+        if missing:
             raise BoundforError(f"the street map is damaged: it lacks {', '.join(missing)}")
         streets = cls(**{field.name: arrays[field.name] for field in fields(cls)})
         nodes = streets.origins.size
@@ -79,85 +115,115 @@ class StreetMap:
 
 def _batches(fleet: Iterable[Iterable[Ticks]]) -> Iterator[tuple[list[Ticks], list[int]]]:
     """Trips, and the number of each one's vehicle. A vehicle is never split, so the batches' sums can be added."""
-    batch = list[Ticks]()
-    vehicle = list[int]()
+    batch: list[Ticks] = []
+    vehicles: list[int] = []
     for number, trips in enumerate(fleet):
-        batch += islice((ticks for ticks in trips if len(ticks) > 1 and np.isfinite(ticks).all()), BATCH_TRIPS)
-        vehicle += [number] * (len(batch) - len(vehicle))
+        usable = (ticks for ticks in trips if len(ticks) > 1 and np.isfinite(ticks).all())
+        for ticks in islice(usable, BATCH_TRIPS):
+            batch.append(ticks)
+            vehicles.append(number)
         if len(batch) >= BATCH_TRIPS:
-            yield batch, vehicle
+            yield batch, vehicles
             batch = []
-            vehicle = []
+            vehicles = []
     if batch:
-        yield batch, vehicle
+        yield batch, vehicles
 
 
-def _survey(batch: list[Ticks], vehicle: Keys) -> tuple[Sums, Sums]:
-    """Sums by cell (weight, lat, lon, origins, destinations) and by link between cells (vehicles, seconds a metre)."""
-    lat, lon = np.concatenate(batch).T
-    sizes = np.array([len(ticks) for ticks in batch])
-    last = sizes.cumsum() - 1
-    step_m = np.append(haversine_m(lat[:-1], lon[:-1], lat[1:], lon[1:]), 0)
-    driven = step_m <= SPEEDS_M_S[1] * CADENCE_S
-    driven[last] = False
+@dataclass(frozen=True)
+class _Walk:
+    """Points along some trips, at each tick and at most half a cell apart, so that no cell on the way is missed."""
 
-    # Walk each step in strides of half a cell at most, so that no cell on the way is missed.
-    strides = np.where(driven, step_m // (CELL_M / 2) + 1, 1).astype(np.int64)
-    tick = np.repeat(np.arange(len(lat)), strides)
-    at_tick = strides.cumsum() - strides
-    along = (np.arange(len(tick)) - at_tick[tick]) / strides[tick]
-    walk_lat = lat[tick] + along * np.diff(lat, append=0)[tick]
-    walk_lon = wrap_lon(lon[tick] + along * wrap_lon(np.diff(lon, append=0))[tick])
-    row, column = _cell(walk_lat, walk_lon)
-    cell = row << COLUMN_BITS | column
+    lat: Floats  # [points]
+    lon: Floats
+    row: Ints
+    column: Ints
+    vehicle: Ints
+    is_tick: NDArray[np.bool_]
+    is_driven: NDArray[np.bool_]  # whether the way on from it is neither a GPS jump nor the start of another trip
+    speed_m_s: Floats
+    origins: Ints  # [trips] the point at which each begins
+    destinations: Ints
 
-    weight = np.where(along == 0, 1, 0.05)  # ticks lie on the street; the strides between them cut corners
-    by_cell = np.stack([weight, weight * walk_lat, weight * walk_lon, 0 * weight, 0 * weight], axis=1)
-    by_cell[at_tick[last - sizes + 1], 3] = by_cell[at_tick[last], 4] = 1
+    @classmethod
+    def along(cls, trips: list[Ticks], vehicles: Ints, cadence_s: float) -> Self:
+        lat, lon = np.concatenate(trips).T
+        lengths = np.array([len(ticks) for ticks in trips])
+        last_ticks = lengths.cumsum() - 1
+        step_m = np.append(haversine_m(lat[:-1], lon[:-1], lat[1:], lon[1:]), 0)
+        is_driven = step_m <= FASTEST_M_S * cadence_s
+        is_driven[last_ticks] = False
 
-    crossing = np.flatnonzero((cell[:-1] != cell[1:]) & driven[tick[:-1]])
-    link = (cell[crossing] << 2 | row[crossing + 1] - row[crossing] + 1) << COLUMN_BITS | column[crossing + 1]
-    pace = 1 / np.clip(step_m[tick[crossing]] / CADENCE_S, *SPEEDS_M_S)
+        strides = np.where(is_driven, step_m // (CELL_M / 2) + 1, 1).astype(np.int64)  # from each tick to the next
+        tick = np.repeat(np.arange(len(lat)), strides)  # of each point, the last one that it has reached
+        point_of_tick = strides.cumsum() - strides
+        share_of_step = (np.arange(len(tick)) - point_of_tick[tick]) / strides[tick]
+        point_lat = lat[tick] + share_of_step * np.diff(lat, append=0)[tick]
+        point_lon = wrap_lon(lon[tick] + share_of_step * wrap_lon(np.diff(lon, append=0))[tick])
+        row, column = _row_and_column(point_lat, point_lon)
+        return cls(
+            lat=point_lat,
+            lon=point_lon,
+            row=row,
+            column=column,
+            vehicle=np.repeat(vehicles, lengths)[tick],
+            is_tick=share_of_step == 0,
+            is_driven=is_driven[tick],
+            speed_m_s=step_m[tick] / cadence_s,
+            origins=point_of_tick[last_ticks - lengths + 1],
+            destinations=point_of_tick[last_ticks],
+        )
 
-    # However often a vehicle passes, it counts once.
-    driver = np.repeat(vehicle, sizes)[tick]
-    cell, by_cell = _summed_by_vehicle(cell, driver, by_cell)
-    by_cell[:, :3] /= np.maximum(by_cell[:, :1], 1)
-    by_cell[:, 3:] = by_cell[:, 3:] > 0
-    link, by_link = _summed_by_vehicle(link, driver[crossing], np.stack([np.ones(len(link)), pace], axis=1))
-    return _summed(cell, by_cell), _summed(link, by_link / by_link[:, :1])
+    def cell_sums(self) -> _Sums:
+        """The sums of each cell. However often a vehicle passes, it counts once at most."""
+        weight = np.where(self.is_tick, 1, BETWEEN_TICKS_WEIGHT)
+        is_origin = np.bincount(self.origins, minlength=len(weight))
+        is_destination = np.bincount(self.destinations, minlength=len(weight))
+        values = np.stack([weight, weight * self.lat, weight * self.lon, is_origin, is_destination], axis=1)
+        cells, sums = _summed_by_vehicle(_cell_key(self.row, self.column), self.vehicle, values)
+        weighted, trip_ends = np.hsplit(sums, [3])
+        total_weight = weighted[:, :1]
+        return _Sums.of(cells, np.hstack([weighted / np.maximum(total_weight, 1), trip_ends > 0]))
+
+    def link_sums(self) -> _Sums:
+        """The sums of each link from a cell to the next. A vehicle counts once, with its mean pace."""
+        cell = _cell_key(self.row, self.column)
+        leaving = np.flatnonzero((cell[:-1] != cell[1:]) & self.is_driven[:-1])
+        row_change = self.row[leaving + 1] - self.row[leaving]
+        link = ((cell[leaving] << _ROW_CHANGE_BITS) | (row_change + 1)) << COLUMN_BITS | self.column[leaving + 1]
+        pace = 1 / np.clip(self.speed_m_s[leaving], SLOWEST_M_S, FASTEST_M_S)
+        links, sums = _summed_by_vehicle(link, self.vehicle[leaving], np.stack([np.ones(len(link)), pace], axis=1))
+        passings = sums[:, :1]
+        return _Sums.of(links, sums / passings)
 
 
-def _cell(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> tuple[Keys, Keys]:
-    """Rows of equal height, each cut into square cells, so that one grid serves the whole globe."""
+def _row_and_column(lat: Floats, lon: Floats) -> tuple[Ints, Ints]:
+    """Each point's cell. Rows are of equal height and cut into squares, so that one grid serves the whole globe."""
     degrees = CELL_M / METRES_PER_DEGREE
     row = np.floor((lat + 90) / degrees)
     column = (lon + 180) / degrees * np.abs(np.cos(np.radians(row * degrees - 90)))
     return row.astype(np.int64), column.astype(np.int64)
 
 
-def _ends(links: Keys) -> Keys:
+def _cell_key(row: Ints, column: Ints) -> Ints:
+    return (row << COLUMN_BITS) | column
+
+
+def _ends(links: Ints) -> Ints:
     """[links, 2] of the cells that links lead from and to."""
-    start = links >> COLUMN_BITS + 2
-    row = (start >> COLUMN_BITS) + (links >> COLUMN_BITS & 3) - 1
-    return np.stack([start, row << COLUMN_BITS | links & (1 << COLUMN_BITS) - 1], axis=1)
+    rest, column = np.divmod(links, 1 << COLUMN_BITS)
+    start, row_change_plus_1 = np.divmod(rest, 1 << _ROW_CHANGE_BITS)
+    row = (start >> COLUMN_BITS) + row_change_plus_1 - 1
+    return np.stack([start, _cell_key(row, column)], axis=1)
 
 
-def _summed(keys: Keys, values: NDArray[np.float64]) -> Sums:
+def _summed_by_vehicle(keys: Ints, vehicle: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """Keys and sums, with a row for each key and vehicle, so keys repeat."""
     distinct, index = np.unique(keys, return_inverse=True)
-    return distinct, np.stack([np.bincount(index, column, len(distinct)) for column in values.T], axis=1, dtype=float)
+    pairs, sums = _Sums.of((index << _VEHICLE_BITS) | vehicle, values)
+    return distinct[pairs >> _VEHICLE_BITS], sums
 
 
-def _summed_by_vehicle(keys: Keys, vehicle: Keys, values: NDArray[np.float64]) -> Sums:
-    """A row for each key and vehicle, so keys repeat."""
-    distinct, index = np.unique(keys, return_inverse=True)
-    pairs, sums = _summed(index << 32 | vehicle, values)
-    return distinct[pairs >> 32], sums
-
-
-def _added(a: Sums, b: Sums) -> Sums:
-    return _summed(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]]))
-
-
-def _shared(vehicles: NDArray[np.float64]) -> NDArray[np.uint16]:
+def _shared(vehicles: Floats) -> NDArray[np.uint16]:
+    """Counts of vehicles as they are stored: 0 where there are too few to hide one."""
     return np.where(vehicles >= MIN_VEHICLES, np.minimum(vehicles, np.iinfo(np.uint16).max), 0).astype(np.uint16)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
+from shapely.affinity import translate
 from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
@@ -23,6 +25,7 @@ class Zone(NamedTuple):
 
 
 def box_zone(name: str, west: float, south: float, east: float, north: float) -> Zone:
+    """The zone within these bounds. With `west` above `east`, it crosses the 180th meridian."""
     spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
     return Zone(name, shapely.union_all([shapely.box(left, south, right, north) for left, right in spans]))
 
@@ -33,44 +36,75 @@ def on_the_globe(outline: Any) -> Any:
     It crosses by going on past 180, or by an edge of more than half a turn, as from 179 to -179.
     """
     west, south, east, north = outline.bounds
-    if not (-360 <= west <= min(east, 180) and -180 <= east <= 360 and -90 <= south <= north <= 90):
+    has_longitudes = -360 <= west <= min(east, 180) and -180 <= east <= 360
+    has_latitudes = -90 <= south <= north <= 90
+    if not (has_longitudes and has_latitudes):
         return None
     if west >= -180 and east <= 180 and east - west <= 180:
         return shapely.make_valid(outline)
     pieces = []
-    for part in shapely.get_parts(outline):
-        rings = (shapely.get_coordinates(ring)[:, 0] for ring in shapely.get_rings(part))
-        if any(((abs(np.diff(lon)) > 180) & (abs(np.diff(lon)) < 360)).any() for lon in rings):
-            part = shapely.transform(part, lambda points: points + (points[:, :1] < 0) * [360, 0])
-        for turn in (-360, 0, 360):
-            moved = shapely.transform(shapely.make_valid(part), lambda points: points + np.array([turn, 0]))  # noqa: B023
-            pieces.append(moved.intersection(shapely.box(-180, -90, 180, 90)))
-    return shapely.union_all([piece for piece in pieces if piece.area])
+    for polygon in shapely.get_parts(outline):
+        pieces += _cut_at_180(polygon)
+    return shapely.union_all(pieces)
+
+
+def _cut_at_180(polygon: Any) -> list[Any]:
+    """The pieces of a polygon on each side of the 180th meridian, with longitudes from -180 to 180."""
+    if _leaps_over_180(polygon):
+        polygon = shapely.transform(polygon, _eastward)
+    polygon = shapely.make_valid(polygon)
+    globe = shapely.box(-180, -90, 180, 90)
+    pieces = [translate(polygon, turn).intersection(globe) for turn in (-360, 0, 360)]
+    return [piece for piece in pieces if piece.area]
+
+
+def _leaps_over_180(polygon: Any) -> bool:
+    """Whether an edge spans over half a turn. One of a whole turn, from -180 to 180, is meant as it is written."""
+    for ring in shapely.get_rings(polygon):
+        spans = abs(np.diff(shapely.get_coordinates(ring)[:, 0]))
+        if ((spans > 180) & (spans < 360)).any():
+            return True
+    return False
+
+
+def _eastward(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[n, 2] of (lon, lat), with longitudes from 0 to 360."""
+    lon, lat = points.T
+    return np.column_stack([np.where(lon < 0, lon + 360, lon), lat])
 
 
 def read_zones(path: Path) -> list[Zone]:
-    """Features of one name make one zone. Points and lines, which map editors add as labels, are passed over."""
+    """The zones of a GeoJSON file. Features of one name make one zone."""
     if path.stat().st_size > MAX_FILE_MB << 20:
         raise BoundforError(f"{path} is over the limit of {MAX_FILE_MB} MB: simplify its outlines")
-    parts = defaultdict(list)
     try:
-        content = json.loads(path.read_bytes())
-        for number, feature in enumerate(content.get("features", [content]), 1):
-            geometry = feature.get("geometry", feature)
-            if geometry and shapely.make_valid(outline := shape(geometry)).area:
-                parts[_name(feature, number)].append(on_the_globe(outline))
+        by_name = _outlines_by_name(json.loads(path.read_bytes()))
     except UnicodeError as error:
         raise BoundforError(f"{path} is not UTF-8 text, as GeoJSON must be") from error
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, ShapelyError) as error:
         raise BoundforError(f"{path} is not GeoJSON: {error}") from error
-    if not 0 < len(parts) <= MAX_ZONES:
-        raise BoundforError(f"{path} has {len(parts):,} zones, and there must be 1 to {MAX_ZONES} polygons")
-    if any(None in outlines for outlines in parts.values()):
+    if not 0 < len(by_name) <= MAX_ZONES:
+        raise BoundforError(f"{path} has {len(by_name):,} zones, and there must be 1 to {MAX_ZONES} polygons")
+    if any(None in outlines for outlines in by_name.values()):
         raise BoundforError(f"{path} is not in degrees of longitude, then latitude: save it as WGS 84 (EPSG:4326)")
-    return [Zone(name, shapely.union_all(outlines)) for name, outlines in parts.items()]
+    return [Zone(name, shapely.union_all(outlines)) for name, outlines in by_name.items()]
+
+
+def _outlines_by_name(content: Any) -> dict[str, list[Any]]:
+    """The areas of a collection, a feature or a geometry. Points and lines, such as labels, are passed over."""
+    by_name = defaultdict(list)
+    for number, feature in enumerate(content.get("features", [content]), 1):
+        geometry = feature.get("geometry", feature)
+        if not geometry:
+            continue
+        outline = shape(geometry)
+        if shapely.make_valid(outline).area:
+            by_name[_name(feature, number)].append(on_the_globe(outline))
+    return by_name
 
 
 def _name(feature: dict[str, Any], number: int) -> str:
-    facts = {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
-    names = facts.get("name"), facts.get("zone"), feature.get("id"), facts.get("id"), f"zone {number}"
-    return next(str(name) for name in names if name not in (None, ""))[:_MAX_NAME].encode(errors="replace").decode()
+    properties = {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
+    choices = (properties.get("name"), properties.get("zone"), feature.get("id"), properties.get("id"))
+    name = next((str(choice) for choice in choices if choice not in (None, "")), f"zone {number}")
+    return name[:_MAX_NAME].encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
