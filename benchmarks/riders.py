@@ -26,14 +26,17 @@ def rider_id(number):
 
 
 def write_changelog(site, count, stations, now_s):
-    """As workers would have left it. Each rider has a copy of one of 100 histories."""
-    rng, some = random.Random(0), Riders(HISTORY_DAYS)
+    """Writes the changelog that workers would have left. Each rider has a copy of one of 100 histories."""
+    rng = random.Random(0)
+    some = Riders(HISTORY_DAYS)
     some.stations = Stations(stations)
     for number in range(100):
         for tap in range(2 * MAX_ROWS):
-            code, ts = some.stations.code(rng.choice(stations)), now_s - 10_000 * (2 * MAX_ROWS - tap)
-            some.add(rider_id(number), ts, code, tap % 2 == 0, now_s, now_s)
-    histories, producer = list(some.held.values()), site.producer()
+            code = some.stations.code(rng.choice(stations))
+            ts = now_s - 10_000 * (2 * MAX_ROWS - tap)
+            some.add(rider_id(number), ts, code, entering=tap % 2 == 0, heard_s=now_s, present_s=now_s)
+    histories = list(some.held.values())
+    producer = site.producer()
     homes = [home_of(rider_id(number).encode(), PARTITIONS) for number in range(count)]
     for partition in range(PARTITIONS):
         some.held = {rider_id(n): histories[n % 100] for n, home in enumerate(homes) if home == partition}
@@ -54,7 +57,8 @@ def main():
     parser.add_argument("--riders", type=int, default=1_000_000)
     parser.add_argument("--journeys", type=int, default=100_000, help="made after the recovery")
     options = parser.parse_args()
-    stations, now_s = open_bundle(options.model).manifest["stations"], int(time.time())
+    stations = open_bundle(options.model).manifest["stations"]
+    now_s = int(time.time())
     with broker() as deploy, deploy() as site:
         site.create("taps", PARTITIONS)
         site.create("riders-changelog", PARTITIONS, config={"cleanup.policy": "compact"})
@@ -64,7 +68,8 @@ def main():
         before_s = sum(process.cpu_times()[:2])
         print(f"started and recovered in {before_s:.0f} CPU s, with a peak of {peak_mb(worker):,.0f} MB", flush=True)
 
-        rng, producer = random.Random(1), site.producer(partitioner="murmur2")
+        rng = random.Random(1)
+        producer = site.producer(partitioner="murmur2")
         riding = rng.sample(range(options.riders), min(options.journeys, options.riders))
         for ts, entering in ((now_s, True), (now_s + 600, False)):
             for number in riding:

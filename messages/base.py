@@ -44,3 +44,8 @@ def message_types(base: type[Message] = Message) -> Iterator[type[Message]]:
         if "TOPIC" in vars(kind):
             yield kind
         yield from message_types(kind)
+
+
+def minutes_and_seconds(seconds: int | None) -> str:
+    """A time to go, as a cell of `tail`'s table."""
+    return "" if seconds is None else f"{seconds // 60:3}:{seconds % 60:02}"

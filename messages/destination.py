@@ -4,10 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from boundfor.messages.base import Bounds, Count, Lat, Lon, Name, OfTrip, Share, Time
+from boundfor.messages.base import Bounds, Count, Lat, Lon, Name, OfTrip, Share, Time, minutes_and_seconds
 from boundfor.messages.worker import OfPartition
 
 Expected = Annotated[float, Meta(ge=0, le=2**53)]
+_SHOWN_REGION_IDS = 4096  # a greater id is too long for a table
+_BAR_WIDTH = 10
 
 
 class Region(Struct):
@@ -68,20 +70,33 @@ class Prediction(OfTrip, kw_only=True):
     due_ts: Time | None = None
 
     def row(self) -> dict[str, object]:
-        done = self.completion
-        region = self.region
         place = self.destination
-        eta_s = self.eta_s
-        site = f"{self.sites[0].probability:4.0%} {self.sites[0].name}" if self.sites else ""
-        return {
+        cells: dict[str, object] = {
             "vehicle": self.vehicle_id,
-            "trip done": "" if done is None else f"{'█' * round(done * 10):·<10} {done:4.0%}",
-            "region": f"{region.id if region.id < 4096 else '':3} {region.probability:4.0%}" if region else "",
+            "trip done": _progress_cell(self.completion),
+            "region": _region_cell(self.region),
             "bound for": f"{place.lat:.4f}, {place.lon:.4f}" if place else self.reason,
             "90 % within": f"{place.radius_90_m / 1000:5.1f} km" if place else "",
-            "arrives in": "" if eta_s is None else f"{eta_s // 60:3}:{eta_s % 60:02}",
+            "arrives in": minutes_and_seconds(self.eta_s),
             "basis": self.basis or "",
-        } | ({} if self.sites is None else {"site": site})
+        }
+        if self.sites is not None:
+            cells["site"] = f"{self.sites[0].probability:4.0%} {self.sites[0].name}" if self.sites else ""
+        return cells
+
+
+def _progress_cell(completion: float | None) -> str:
+    if completion is None:
+        return ""
+    bar = "█" * round(completion * _BAR_WIDTH)
+    return f"{bar.ljust(_BAR_WIDTH, '·')} {completion:4.0%}"
+
+
+def _region_cell(region: Region | None) -> str:
+    if region is None:
+        return ""
+    number = region.id if region.id < _SHOWN_REGION_IDS else ""
+    return f"{number:3} {region.probability:4.0%}"
 
 
 class Arrivals(Struct):

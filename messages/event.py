@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from boundfor.messages.base import Count, Lat, Lon, Name, OfTrip, Share, Time
+from boundfor.messages.base import Count, Lat, Lon, Name, OfTrip, Share, Time, minutes_and_seconds
 
 EventType = Literal["departed", "approaching", "withdrawn", "late", "arrived"]
 
@@ -31,5 +31,5 @@ class Event(OfTrip, kw_only=True):
             "time (UTC)": f"{datetime.fromtimestamp(max(self.ts, 0), UTC):%H:%M:%S}",
             "event": self.type,
             "site": self.site or "",
-            "arrives in": "" if self.eta_s is None else f"{self.eta_s // 60:3}:{self.eta_s % 60:02}",
+            "arrives in": minutes_and_seconds(self.eta_s),
         }

@@ -24,6 +24,12 @@ MEANINGS = {
 
 
 def meaning_of(reason: str) -> str | None:
-    named = [meaning for names, meaning in MEANINGS.items() if reason in names.split()]
-    patterns = ((names.replace(" ", "|").replace("FIELD", ".+"), meaning) for names, meaning in MEANINGS.items())
-    return next(iter(named or [meaning for pattern, meaning in patterns if re.fullmatch(pattern, reason)]), None)
+    """What a reason means, or None if there is no such reason. One that is listed by name comes before a pattern."""
+    for names, meaning in MEANINGS.items():
+        if reason in names.split():
+            return meaning
+    for names, meaning in MEANINGS.items():
+        pattern = "|".join(names.split()).replace("FIELD", ".+")
+        if re.fullmatch(pattern, reason):
+            return meaning
+    return None

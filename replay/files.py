@@ -28,7 +28,7 @@ from boundfor.replay.reading.walk import walk
 from boundfor.replay.tables.geojson import is_geojson
 from boundfor.replay.tables.reader import tables
 from boundfor.tracks.ping import Ping
-from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
+from boundfor.tracks.values import EARLIEST_MS, LATEST_MS
 
 NOT_PINGS = {*PORTO_CONTEST_FILES, "labels.txt"}
 _GTFS_RT = re.compile(rb"(?s)\n.{1,2}\n[\x01-\x05][12]")  # a feed's header, which begins with its version

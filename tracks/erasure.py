@@ -21,7 +21,9 @@ def encode_erasure(vehicle_id: str) -> bytes:
 
 def read_erasure(value: bytes | None) -> str | None:
     """The vehicle, if the value is such a record and nothing more."""
+    if not value or len(value) > _MAX_BYTES:
+        return None
     try:
-        return json.decode(value, type=_Request).erase if value and len(value) <= _MAX_BYTES else None
+        return json.decode(value, type=_Request).erase
     except (DecodeError, UnicodeDecodeError):
         return None

@@ -8,7 +8,7 @@ from boundfor.messages.errors import BoundforError
 
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
-    """Around the imports of what an extra installs."""
+    """Turns a failed import within it into a message that says which extra to install, and how."""
     try:
         yield
     except ImportError as error:

@@ -14,7 +14,7 @@ _REMEMBERED_FEEDS = 10  # the servers behind one address can be a few feeds apar
 
 
 class Positions:
-    """Each feed repeats the last position of every vehicle. This gives each position once."""
+    """Gives each position once, though every feed repeats the last position of every vehicle."""
 
     def __init__(self) -> None:
         with needing("gtfs-rt", "GTFS-Realtime"):
@@ -26,29 +26,45 @@ class Positions:
         self.repeats = 0  # in the last feed
 
     def new_in(self, data: bytes) -> list[Message]:
+        """The positions in this feed that none of the last few had."""
+        feed = self._feed_of(data)
+        found = {}
+        for entity in feed.entity:
+            report = entity.vehicle
+            if report.HasField("position") and not entity.is_deleted:
+                name = _vehicle_name(entity)
+                position = report.position
+                identity = (name, report.timestamp, position.latitude, position.longitude, report.trip.trip_id)
+                found[identity] = (name, report)
+
+        new = []
+        for identity, (name, report) in found.items():
+            if not any(identity in earlier for earlier in self._seen):
+                new.append(_message(name, report, feed.header.timestamp))
+        self.repeats = len(found) - len(new)
+        if found:
+            self._seen.appendleft(set(found))
+        return new
+
+    def _feed_of(self, data: bytes) -> Any:
         try:
             feed = self._parse(data)
         except self._error:
             raise UnusableError("not_a_feed") from None
         if not feed.header.HasField("gtfs_realtime_version"):
             raise UnusableError("not_a_feed")
-        found = {}
-        for entity in feed.entity:
-            if (report := entity.vehicle).HasField("position") and not entity.is_deleted:
-                vehicle = report.vehicle
-                at = report.position
-                name = vehicle.id or vehicle.label or vehicle.license_plate or entity.id
-                found[name, report.timestamp, at.latitude, at.longitude, report.trip.trip_id] = name, report
-        new = [each for key, each in found.items() if not any(key in keys for keys in self._seen)]
-        self.repeats = len(found) - len(new)
-        if found:
-            self._seen.appendleft(set(found))
-        return [_message(name, report, feed.header.timestamp) for name, report in new]
+        return feed
+
+
+def _vehicle_name(entity: Any) -> str:
+    vehicle = entity.vehicle.vehicle
+    name: str = vehicle.id or vehicle.label or vehicle.license_plate
+    return name or entity.id
 
 
 def _message(name: str, report: Any, feed_ts: int) -> Message:
     trip = report.trip
-    trip_id = report.trip.trip_id
+    trip_id = trip.trip_id
     if trip_id and trip.start_time and trip.schedule_relationship == trip.UNSCHEDULED:
         trip_id = f"{trip_id} {trip.start_time}"  # every run of a service by headway has the same trip_id
     return {
@@ -62,5 +78,5 @@ def _message(name: str, report: Any, feed_ts: int) -> Message:
 
 
 def _as_written(degrees: float) -> float:
-    """A feed holds 32-bit floats: 30.26495, and not 30.264949798583984."""
+    """The shortest decimal for a feed's 32-bit float: 30.26495, and not 30.264949798583984."""
     return float(str(np.float32(degrees)))

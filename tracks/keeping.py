@@ -21,10 +21,12 @@ class Keeping:
     def __post_init__(self) -> None:
         if not 0 <= self.history_days <= MAX_HISTORY_DAYS:
             raise BoundforError(f"--history-days must be from 0 to {MAX_HISTORY_DAYS}")
-        for name in ("max_memory_mb", "max_riders"):
-            if getattr(self, name) < 1:
-                raise BoundforError(f"--{name.replace('_', '-')} must be above 0")
+        if self.max_memory_mb < 1:
+            raise BoundforError("--max-memory-mb must be above 0")
+        if self.max_riders < 1:
+            raise BoundforError("--max-riders must be above 0")
 
     @property
     def shares(self) -> bool:
+        """Whether a vehicle's predictions may draw on other vehicles' trips."""
         return self.history_days > 0 and not self.no_shared_memory

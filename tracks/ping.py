@@ -1,5 +1,6 @@
 """A ping, and how boundfor itself writes one."""
 
+import math
 from typing import NamedTuple
 
 import orjson
@@ -25,7 +26,9 @@ class Ping(NamedTuple):
 
     def only_tells(self) -> bool:
         """Whether it is a dispatch system's message, with a `going_to` and nothing of the vehicle's own."""
-        return self.going_to is not None and self.lat != self.lat and not self.end and self.engaged is None
+        if self.going_to is None:
+            return False
+        return math.isnan(self.lat) and not self.end and self.engaged is None
 
 
 def seconds(ts_ms: int) -> int | float:

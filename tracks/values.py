@@ -5,13 +5,19 @@ from datetime import datetime
 from boundfor.messages.errors import UnusableError
 
 MAX_ID_LENGTH = 256
+EARLIEST_MS = 631_152_000_000  # 1990: an earlier time is from a wrong clock
+LATEST_MS = 4_102_444_800_000  # 2100: and so is a later one
 LATEST_SECOND = 1e11  # a greater time is in smaller units
+_LATEST_MILLISECOND = 1e14
+_LATEST_MICROSECOND = 1e17
+_LATEST_NANOSECOND = 1e19
 _LARGEST_EXACT_FLOAT = 2**53
 _TRUE = frozenset({"true", "t", "yes", "y", "on", "1", "1.0"})
 _FALSE = frozenset({"false", "f", "no", "n", "off", "0", "0.0", ""})
 
 
 def parse_id(value: object, name: str) -> str:
+    """Text or a whole number, as text. `name` is the field's, for the reason of a reject."""
     if type(value) is str and value:
         if len(value) > MAX_ID_LENGTH:
             raise UnusableError(f"{name}_too_long")
@@ -33,7 +39,7 @@ def parse_number(value: object, name: str) -> float:
 
 
 def parse_time_ms(value: object) -> int:
-    """Unix seconds, milli-, micro- or nanoseconds, told apart by size; or ISO 8601 with a zone."""
+    """Unix milliseconds, from ISO 8601 with a zone, or from seconds to nanoseconds, which are told apart by size."""
     if (type(value) is int or type(value) is float) and -LATEST_SECOND < value < LATEST_SECOND:
         return round(value * 1000)
     if type(value) is str:
@@ -41,11 +47,17 @@ def parse_time_ms(value: object) -> int:
             value = float(value)
         except ValueError:
             return _parse_iso_ms(str(value).strip())
-    if (type(value) is not int and type(value) is not float) or not -1e19 < value < 1e19:
+    if type(value) is not int and type(value) is not float:
+        raise _unusable(value, "ts")
+    if not -_LATEST_NANOSECOND < value < _LATEST_NANOSECOND:
         raise _unusable(value, "ts")
     if value < LATEST_SECOND:
         return round(max(value, -LATEST_SECOND) * 1000)
-    return round(value / (1 if value < 1e14 else 1_000 if value < 1e17 else 1_000_000))
+    if value < _LATEST_MILLISECOND:
+        return round(value)
+    if value < _LATEST_MICROSECOND:
+        return round(value / 1_000)
+    return round(value / 1_000_000)
 
 
 def parse_flag(value: object, name: str = "flag") -> bool:

@@ -15,7 +15,8 @@ from boundfor.tracks.values import LATEST_SECOND, MAX_ID_LENGTH, parse_flag, par
 
 MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
-FRAME_BYTES = 5  # Confluent's wire format begins with a zero, and the id of a schema
+FRAME_BYTES = 5  # Confluent's wire format begins with a magic byte, and the id of a schema
+_MAGIC_BYTE = 0
 FIELDS: tuple[str, ...] = (
     "vehicle_id",
     "ts",
@@ -27,11 +28,13 @@ FIELDS: tuple[str, ...] = (
     "accuracy",
     "device_ts",
     "going_to",
+    *(f"going_to.{part}" for part in PARTS),
 )
-FIELDS += tuple(f"going_to.{part}" for part in PARTS)
+_REQUIRED = frozenset({"vehicle_id", "ts", "lat", "lon"})
 
 Message = dict[str, Any]
 T = TypeVar("T")
+_ABSENT = (None, "")
 _INVALID = object()  # in place of the latitude of a position that is marked invalid
 _TRACCAR_CLIENT = {
     "vehicle_id": "device_id",
@@ -65,7 +68,8 @@ _decode_plain = msgspec.json.Decoder(_Plain).decode
 
 
 def is_framed(value: bytes) -> bool:
-    return FRAME_BYTES < len(value) <= MAX_RECORD_BYTES and not value[0]
+    """Whether the value is in Confluent's wire format."""
+    return FRAME_BYTES < len(value) <= MAX_RECORD_BYTES and value[0] == _MAGIC_BYTE
 
 
 def is_traccar_client(message: Message) -> bool:
@@ -74,6 +78,7 @@ def is_traccar_client(message: Message) -> bool:
 
 
 def message_of(value: bytes | None) -> Message:
+    """The JSON object that a record's value holds."""
     if not value:
         raise UnusableError("empty")
     if len(value) > MAX_RECORD_BYTES:
@@ -89,8 +94,9 @@ def message_of(value: bytes | None) -> Message:
 
 @dataclass(frozen=True)
 class Wire:
-    """`fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists.
+    """Reads pings in the shape that a feed has. What is no ping raises UnusableError.
 
+    `fields` maps our field names to the user's, where `a.b` and `a.0` reach inside objects and lists.
     `meta.NAME` maps one fact of `meta`. `unframe` reads a value in Confluent's wire format.
     """
 
@@ -99,83 +105,119 @@ class Wire:
     unframe: Callable[[bytes], Message] | None = None
 
     def __post_init__(self) -> None:
-        if unknown := sorted(name for name in self.fields.keys() - FIELDS if not name.startswith("meta.")):
+        unknown = sorted(name for name in self.fields.keys() - FIELDS if not name.startswith("meta."))
+        if unknown:
             known = ", ".join([*FIELDS, "meta.NAME"])
             raise BoundforError(f"--field: a ping has no field {unknown[0]!r}; choose from {known}")
 
     def decode(self, value: bytes | None, key: bytes | None = None) -> Ping:
-        if value and value[0] and len(value) <= MAX_RECORD_BYTES and not (self.fields or self.trip_when):
-            try:
-                plain = _decode_plain(value)
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                plain = None
-            if plain and plain.going_to is msgspec.UNSET:
-                ts_ms = round(plain.ts * 1000)
-                meta = read_meta(plain.meta) if plain.meta else None
-                fields = plain.vehicle_id, ts_ms, plain.lat, plain.lon, plain.trip_id, plain.end, meta, plain.run
-                return tuple.__new__(Ping, (*fields, None, plain.accuracy, None, None))
-        if not value or value[0] or not is_framed(value):
+        """The ping in a record."""
+        if not value:
+            raise UnusableError("empty")
+        if len(value) > MAX_RECORD_BYTES:
+            raise UnusableError("too_large")
+        if value[0] == _MAGIC_BYTE and is_framed(value):  # the first test spares JSON a call
+            if not self.unframe:
+                raise UnusableError("needs_schema_registry")
+            return self.read(self.unframe(value), key)
+        if self.fields or self.trip_when:
             return self.read(message_of(value), key)
-        if not self.unframe:
-            raise UnusableError("needs_schema_registry")
-        return self.read(self.unframe(value), key)
+
+        try:
+            plain = _decode_plain(value)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            plain = None
+        if plain is None or plain.going_to is not msgspec.UNSET:
+            return self.read(message_of(value), key)
+        fields = (
+            plain.vehicle_id,
+            round(plain.ts * 1000),
+            plain.lat,
+            plain.lon,
+            plain.trip_id,
+            plain.end,
+            read_meta(plain.meta) if plain.meta else None,
+            plain.run,
+            None,  # engaged
+            plain.accuracy,
+            None,  # device_ts_ms
+            None,  # going_to
+        )
+        return tuple.__new__(Ping, fields)  # Ping(...) with no Python frame
 
     def read(self, message: Message, key: bytes | None = None) -> Ping:
+        """The ping in a message that is already parsed."""
         if self.fields:
             ours = self._mapped(message, key)
+        elif "vehicle_id" in message:
+            ours = message
         else:
-            ours = message if "vehicle_id" in message else _translate(message, key)
-        get = ours.get
-        vehicle_id = get("vehicle_id")
-        ts = get("ts")
-        lat = get("lat")
-        lon = get("lon")
-        trip_id = get("trip_id")
-        end = get("end")
-        meta = get("meta")
-        run = get("run")
-        accuracy = get("accuracy")
-        device_ts = get("device_ts")
-        vehicle_id = parse_id(vehicle_id, "vehicle_id")
-        ts_ms = parse_time_ms(ts)
+            ours = _translate(message, key)
+
+        # The order matters: a ping with several faults is rejected for the first.
+        vehicle_id = parse_id(ours.get("vehicle_id"), "vehicle_id")
+        ts_ms = parse_time_ms(ours.get("ts"))
+        end = ours.get("end")
         end = parse_flag(end, "end") if end else False
         engaged = _engaged(message, self.trip_when) if self.trip_when else None
         going_to = read_going_to(ours["going_to"]) if "going_to" in ours else None
+        lat = ours.get("lat")
+        lon = ours.get("lon")
         if type(lat) is not float or type(lon) is not float:
-            lat, lon = _position(lat, lon, flagged=end or engaged is not None or going_to is not None)
+            says_more = end or engaged is not None or going_to is not None
+            lat, lon = _position(lat, lon, optional=says_more)
+
+        trip_id = ours.get("trip_id")
+        meta = ours.get("meta")
+        run = ours.get("run")
+        accuracy = ours.get("accuracy")
+        device_ts = ours.get("device_ts")
         fields = (
             vehicle_id,
             ts_ms,
             lat,
             lon,
-            None if trip_id is None or trip_id == "" else parse_id(trip_id, "trip_id"),
+            None if trip_id in _ABSENT else parse_id(trip_id, "trip_id"),
             end,
             read_meta(meta) if meta else None,
-            None if run is None or run == "" else parse_id(run, "run"),
+            None if run in _ABSENT else parse_id(run, "run"),
             engaged,
-            _optional(_parse_metres, accuracy) if accuracy else None,
+            _optional(_parse_accuracy, accuracy) if accuracy else None,
             _optional(parse_time_ms, device_ts) if device_ts else None,
             going_to,
         )
         return tuple.__new__(Ping, fields)  # Ping(...) with no Python frame
 
     def _mapped(self, message: Message, key: bytes | None) -> Message:
-        """The user's mapping comes first. Traccar's and OwnTracks' names only fill in what it leaves missing."""
-        mapped = {name: value for name, path in self.fields.items() if (value := _find(message, path)) is not None}
+        """The message under our names. Traccar's and OwnTracks' only fill in what the user's mapping leaves missing."""
+        mapped: Message = {}
+        facts: Message = {}
+        destination: Message = {}
+        for name, path in self.fields.items():
+            value = _find(message, path)
+            if value is None:
+                continue
+            mapped[name] = value
+            if name.startswith("meta."):
+                facts[name.removeprefix("meta.")] = value
+            elif name.startswith("going_to."):
+                destination[name.removeprefix("going_to.")] = value
+
         ours = message | mapped
-        if "vehicle_id" not in message and not ours.keys() >= {"vehicle_id", "ts", "lat", "lon"}:
+        if "vehicle_id" not in message and not ours.keys() >= _REQUIRED:
             ours = _translate(message, key) | mapped
-        if facts := {name.removeprefix("meta."): value for name, value in mapped.items() if name.startswith("meta.")}:
-            ours["meta"] = facts | (read_meta(ours.get("meta")) or {}) | facts  # first in order, and last to be set
-        if parts := {part: mapped[name] for part in PARTS if (name := f"going_to.{part}") in mapped}:
-            ours["going_to"] = parts
+        if facts:
+            given = read_meta(ours.get("meta")) or {}
+            ours["meta"] = facts | given | facts  # mapped facts are first within the limit, and win a clash of names
+        if destination:
+            ours["going_to"] = {part: destination[part] for part in PARTS if part in destination}
         elif self.fields.get("going_to") in message:
             ours["going_to"] = mapped.get("going_to")  # null clears it
         return ours
 
 
 def read_meta(meta: object) -> dict[str, str] | None:
-    """Meta is optional, so what is not a short categorical fact is left out, and the ping is still used."""
+    """The short categorical facts of a ping's `meta`. Anything else is left out, and the ping is still used."""
     if type(meta) is not dict:
         return None
     facts: dict[str, str] = {}
@@ -188,21 +230,22 @@ def read_meta(meta: object) -> dict[str, str] | None:
     return facts
 
 
-def _position(lat: object, lon: object, flagged: bool) -> tuple[float, float]:
-    """A ping that says `end`, whether a trip is on, or where it is going, needs no position."""
-    if lat is _INVALID and not flagged:
-        raise UnusableError("no_fix")
-    if flagged and lat in (None, "", _INVALID):
+def _position(lat: object, lon: object, *, optional: bool) -> tuple[float, float]:
+    """Latitude and longitude, or NaN for both if an `optional` position is missing or invalid."""
+    if optional and (lat is _INVALID or lat in _ABSENT):
         return math.nan, math.nan
+    if lat is _INVALID:
+        raise UnusableError("no_fix")
     return parse_number(lat, "lat"), parse_number(lon, "lon")
 
 
-def _parse_metres(value: object) -> float | None:
-    return metres if 0 < (metres := parse_number(value, "accuracy")) < math.inf else None
+def _parse_accuracy(value: object) -> float | None:
+    metres = parse_number(value, "accuracy")
+    return metres if 0 < metres < math.inf else None
 
 
 def _optional(parse: Callable[[object], T], value: object) -> T | None:
-    """A ping is used even if such a field cannot be read."""
+    """The parsed value, or None if it cannot be read: a ping is still used without such a field."""
     try:
         return parse(value)
     except UnusableError:
@@ -210,6 +253,7 @@ def _optional(parse: Callable[[object], T], value: object) -> T | None:
 
 
 def _translate(message: Message, key: bytes | None) -> Message:
+    """A message of Traccar or OwnTracks with our names added. Any other is left as it is."""
     position = message.get("position")
     if type(position) is dict and "fixTime" in position:  # Traccar
         valid = position.get("valid") is None or parse_flag(position["valid"], "valid")
@@ -224,7 +268,9 @@ def _translate(message: Message, key: bytes | None) -> Message:
     if "_type" in message:  # OwnTracks
         if message["_type"] != "location":
             raise UnusableError("not_a_location")
-        vehicle_id = message.get("topic") or (key and key.decode(errors="backslashreplace")) or None
+        vehicle_id = message.get("topic") or None
+        if vehicle_id is None and key:
+            vehicle_id = key.decode(errors="backslashreplace")
         return message | {"vehicle_id": vehicle_id, "ts": message.get("tst"), "accuracy": message.get("acc")}
     if is_traccar_client(message):
         return message | {name: _find(message, path) for name, path in _TRACCAR_CLIENT.items()}
@@ -232,13 +278,16 @@ def _translate(message: Message, key: bytes | None) -> Message:
 
 
 def _engaged(message: Message, name: str) -> bool | None:
+    """The flag that --trip-when names, or None if the message lacks it."""
     for path in (name, f"meta.{name}", f"position.attributes.{name}"):
-        if (value := _find(message, path)) is not None and value != "":
+        value = _find(message, path)
+        if value not in _ABSENT:
             return parse_flag(value, "trip_when")
     return None
 
 
 def _find(message: Message, path: str) -> object:
+    """The value at a dotted path, or None. A field whose own name has dots comes first."""
     if path in message:
         return message[path]
     value: object = message

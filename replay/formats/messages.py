@@ -17,8 +17,8 @@ from boundfor.replay.reading.sources import MAX_LINE, Source
 from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.clock import Clock
 from boundfor.tracks.ping import Ping, encode_ping
-from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
+from boundfor.tracks.values import EARLIEST_MS, LATEST_MS
 
 PROBE_LINES = 100
 REC_LINE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z\t\S* *\t\{")  # a time, a topic and a message

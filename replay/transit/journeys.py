@@ -21,7 +21,8 @@ from boundfor.replay.tables.times import Ints, Times
 from boundfor.replay.transit.columns import JOURNEY, TAP, name_in, station_in, tap_layout
 from boundfor.tracks.transit.history import DAY_S, MAX_JOURNEY_S
 from boundfor.tracks.transit.log import TAPS, TapLog
-from boundfor.tracks.transit.tap import EARLIEST_MS, LATEST_MS, Tap, decode_tap, is_entering
+from boundfor.tracks.transit.tap import Tap, decode_tap, is_entering
+from boundfor.tracks.values import EARLIEST_MS, LATEST_MS
 
 _PROBE_FILES = 10
 _ROLES = {*JOURNEY, *TAP}

@@ -133,7 +133,19 @@ def test_single_facts_are_mapped_into_meta():
 
 
 def test_what_we_write_we_read():
-    ping = Ping('a"b', 1372636858123, 41.1, -8.6, "t", True, {"call": "B"}, "run", False, 12.5, 1372636859000)
+    ping = Ping(
+        vehicle_id='a"b',
+        ts_ms=1372636858123,
+        lat=41.1,
+        lon=-8.6,
+        trip_id="t",
+        end=True,
+        meta={"call": "B"},
+        run="run",
+        engaged=False,
+        accuracy=12.5,
+        device_ts_ms=1372636859000,
+    )
     assert Wire(trip_when="meter").decode(encode_ping(ping, "meter")) == ping
 
 

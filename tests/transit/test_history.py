@@ -46,7 +46,7 @@ def test_neither_order_nor_repeats_change_the_journeys(seed):
 
 
 def test_a_tap_survives_the_wire_and_common_spellings_are_read():
-    tap = Tap("r17", 1_456_833_600_000, "42", True)
+    tap = Tap("r17", 1_456_833_600_000, "42", entering=True)
     assert decode_tap(encode_tap(tap)) == tap
     assert decode_tap(b'{"rider_id":"r17","ts":"2016-03-01T12:00:00Z","station":42,"direction":" Tap-In"}') == tap
 
@@ -66,14 +66,14 @@ def test_a_tap_survives_the_wire_and_common_spellings_are_read():
 )
 def test_a_bad_tap_names_its_fault(old, new, reason):
     with pytest.raises(UnusableError) as raised:
-        decode_tap(encode_tap(Tap("r17", 1_456_833_600_000, "42", True)).replace(old, new))
+        decode_tap(encode_tap(Tap("r17", 1_456_833_600_000, "42", entering=True)).replace(old, new))
     assert raised.value.reason == reason
 
 
 def test_with_no_history_only_a_journey_under_way_is_kept():
     riders = Riders(history_days=0)
     for ts in range(10_000, 50_000, 10_000):
-        assert riders.add("ann", ts, 5, True, ts, ts).past == b""
+        assert riders.add("ann", ts, 5, entering=True, heard_s=ts, present_s=ts).past == b""
         under_way = len(riders.held["ann"])
-        assert riders.add("ann", ts + 600, 6, False, ts, ts).row == (ts, 600, 5, 6)
+        assert riders.add("ann", ts + 600, 6, entering=False, heard_s=ts, present_s=ts).row == (ts, 600, 5, 6)
         assert len(riders.held["ann"]) == under_way - ROW.size == 14

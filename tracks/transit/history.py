@@ -20,17 +20,24 @@ MIN_JOURNEY_S = 60  # to leave sooner is to have changed one's mind
 MAX_JOURNEY_S = 4 * 3600  # taps further apart are of two journeys
 DOUBLE_TAP_S = 60
 
-MISSING = 0
-UNKNOWN = 1  # in place of a station's code
+# In place of a station's code:
+MISSING = 0  # that tap has not come
+UNKNOWN = 1  # it was at a station that has no code
+
 ROW = struct.Struct("<IHHH")
 ROWS = np.dtype([("ts", "<u4"), ("seconds", "<u2"), ("origin", "<u2"), ("destination", "<u2")])
 
 
 class Row(NamedTuple):
-    ts: int
-    seconds: int
+    """A journey, or a tap with no partner."""
+
+    ts: int  # of its first tap, in Unix seconds
+    seconds: int  # from tap-in to tap-out
     origin: int
     destination: int
+
+
+_Tap = tuple[int, bool, int]  # time, whether it is a tap-in, and station: the order in which taps are sorted
 
 
 class Stations:
@@ -47,23 +54,27 @@ class Stations:
 
 def insert(rows: bytearray, ts: int, station: int, entering: bool) -> int:
     """Puts the tap in its place and returns the number of its row. Of taps in one second, the tap-out is first."""
-    at = len(rows) // ROW.size
-    if at and row_at(rows, at - 1).ts >= ts:
-        at = (bisect_right if entering else bisect_left)(range(at), ts, key=lambda n: row_at(rows, n).ts)
-    first = max(0, at - 1)
-    tap = (ts, entering, station)
-    near = slice(first * ROW.size, (at + 1) * ROW.size)
+    # Only the rows just before and after it can change.
+    following = len(rows) // ROW.size
+    if following and row_at(rows, following - 1).ts >= ts:
+        bisect = bisect_right if entering else bisect_left
+        following = bisect(range(following), ts, key=lambda number: row_at(rows, number).ts)
+    first = max(0, following - 1)
+    near = slice(first * ROW.size, (following + 1) * ROW.size)
+
     taps = _unpaired(rows[near])
+    tap = (ts, entering, station)
     if tap in taps:
         raise UnusableError("repeat")
     place = bisect_left(taps, tap)
-    if any(
-        other[1:] == tap[1:] and abs(other[0] - ts) <= DOUBLE_TAP_S for other in taps[max(0, place - 1) : place + 1]
-    ):
-        raise UnusableError("double_tap")
+    for other_ts, other_entering, other_station in taps[max(0, place - 1) : place + 1]:
+        if other_entering == entering and other_station == station and abs(other_ts - ts) <= DOUBLE_TAP_S:
+            raise UnusableError("double_tap")
+
     taps.insert(place, tap)
     rows[near] = _paired(taps)
-    return first + len(_paired(taps[: place + 1])) // ROW.size - 1
+    rows_up_to_tap = len(_paired(taps[: place + 1])) // ROW.size
+    return first + rows_up_to_tap - 1
 
 
 def row_at(rows: bytes | bytearray, number: int) -> Row:
@@ -74,28 +85,30 @@ def rows_before(rows: bytes | bytearray, ts: int) -> int:
     """How many rows begin before this time."""
     if not rows or row_at(rows, 0).ts >= ts:
         return 0
-    return bisect_left(range(len(rows) // ROW.size), ts, key=lambda n: row_at(rows, n).ts)
+    return bisect_left(range(len(rows) // ROW.size), ts, key=lambda number: row_at(rows, number).ts)
 
 
-def _unpaired(rows: bytearray) -> list[tuple[int, bool, int]]:
+def _unpaired(rows: bytearray) -> list[_Tap]:
     taps = []
     for ts, seconds, origin, destination in ROW.iter_unpack(rows):
-        if origin:
+        if origin != MISSING:
             taps.append((ts, True, origin))
-        if destination:
+        if destination != MISSING:
             taps.append((ts + seconds, False, destination))
     return taps
 
 
-def _paired(taps: list[tuple[int, bool, int]]) -> bytes:
+def _paired(taps: list[_Tap]) -> bytes:
     rows: list[bytes] = []
-    entry = None
+    entry_ts = 0
+    origin = MISSING  # of the tap before, if that was a tap-in
     for ts, entering, station in taps:
         if entering:
             rows.append(ROW.pack(ts, 0, station, MISSING))
-        elif entry and ts - entry[0] <= MAX_JOURNEY_S:
-            rows[-1] = ROW.pack(entry[0], ts - entry[0], entry[1], station)
+        elif origin != MISSING and ts - entry_ts <= MAX_JOURNEY_S:
+            rows[-1] = ROW.pack(entry_ts, ts - entry_ts, origin, station)
         else:
             rows.append(ROW.pack(ts, 0, MISSING, station))
-        entry = (ts, station) if entering else None
+        entry_ts = ts
+        origin = station if entering else MISSING
     return b"".join(rows)

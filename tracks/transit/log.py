@@ -8,9 +8,16 @@ from numpy.typing import NDArray
 
 from boundfor.tracks.transit.tap import Tap
 
-# Where a file gives whole journeys, a tap-in also has the station and the time of its tap-out. Else they are -1.
 TAPS = np.dtype(
-    {"names": ["rider", "ts_ms", "station", "entering", "exit", "exit_ms", "path"], "formats": [*"iqi?iqi"]}
+    [
+        ("rider", np.int32),
+        ("ts_ms", np.int64),
+        ("station", np.int32),
+        ("entering", np.bool_),
+        ("exit", np.int32),  # where a file gives whole journeys, the station of a tap-in's tap-out. Else -1
+        ("exit_ms", np.int64),  # and its time, likewise
+        ("path", np.int32),  # which of the paths it was read from
+    ]
 )
 _BLOCK = 65_536
 
@@ -19,22 +26,26 @@ _BLOCK = 65_536
 class TapLog:
     riders: list[str]
     stations: list[str]
-    taps: NDArray[np.void]  # of TAPS, in time order, with riders, stations and the paths that were read as numbers
+    taps: NDArray[np.void]  # of TAPS, in time order, with riders and stations as their places in those lists
 
     def first(self, journeys: int | None) -> Iterator[Tap]:
-        """So many tap-ins with their tap-outs, or all."""
+        """The first so many tap-ins with their tap-outs, or with None all taps."""
         begun = 0
         riding = set[str]()
         for tap in self:
             if begun != journeys:
-                begun += tap.entering
-                (riding.add if tap.entering else riding.discard)(tap.rider_id)
+                if tap.entering:
+                    begun += 1
+                    riding.add(tap.rider_id)
+                else:
+                    riding.discard(tap.rider_id)
                 yield tap
             elif not riding:
                 return
             elif tap.rider_id in riding:
                 riding.remove(tap.rider_id)
-                yield from () if tap.entering else [tap]
+                if not tap.entering:
+                    yield tap
 
     def __iter__(self) -> Iterator[Tap]:
         for start in range(0, len(self.taps), _BLOCK):

@@ -7,7 +7,7 @@ MAX_STATIONS = 4000
 
 @dataclass
 class StationNetwork:
-    """Either part may be empty. Where there are places and no links, near neighbours count as linked."""
+    """Stations' links and places. Either may be empty. With no links, near neighbours count as linked."""
 
     links: set[tuple[str, str]] = field(default_factory=set)
     places: dict[str, tuple[float, float]] = field(default_factory=dict)  # lat, lon

@@ -7,11 +7,10 @@ import orjson
 
 from boundfor.messages.errors import UnusableError
 from boundfor.tracks.ping import seconds
-from boundfor.tracks.values import parse_id, parse_time_ms
+from boundfor.tracks.values import EARLIEST_MS, LATEST_MS, parse_id, parse_time_ms
 from boundfor.tracks.wire import message_of
 
-EARLIEST_MS = 631_152_000_000
-LATEST_MS = 4_102_444_800_000  # 1990 and 2100
+_MOST_DIRECTION_LETTERS = 32  # that are read of a direction
 _ENTERING = dict.fromkeys(("in", "entry", "enter", "on", "tapin", "tapon", "checkin"), True)
 _ENTERING |= dict.fromkeys(("out", "exit", "off", "tapout", "tapoff", "checkout"), False)
 
@@ -29,27 +28,28 @@ def decode_tap(value: bytes | None) -> Tap:
 
 
 def read_tap(message: dict[str, Any]) -> Tap:
-    get = message.get
-    rider_id = parse_id(get("rider_id"), "rider_id")
-    ts_ms = parse_time_ms(get("ts"))
+    rider_id = parse_id(message.get("rider_id"), "rider_id")
+    ts_ms = parse_time_ms(message.get("ts"))
     if not EARLIEST_MS <= ts_ms < LATEST_MS:
         raise UnusableError("bad_ts")
-    if not (station := station_name(parse_id(get("station"), "station"))):
+    station = station_name(parse_id(message.get("station"), "station"))
+    if not station:
         raise UnusableError("missing_station")
-    entering = is_entering(get("direction"))
-    run = get("run")
+    entering = is_entering(message.get("direction"))
+    run = message.get("run")
     return Tap(rider_id, ts_ms, station, entering, None if run is None or run == "" else parse_id(run, "run"))
 
 
 def station_name(text: str) -> str:
-    """Names that look the same are the same, however their spaces and accents are encoded."""
+    """The name with its spaces and accents in one form, so that names that look the same are the same."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def is_entering(direction: object) -> bool:
-    """Numbers are refused: fare systems disagree on whether 0 or 1 is the way in."""
-    text = direction if isinstance(direction, str) else ""
-    word = text if text in _ENTERING else "".join(filter(str.isalpha, text[:32])).lower()
+    """Whether the word means a tap-in. Numbers are refused: fare systems disagree on whether 0 or 1 is in."""
+    word = direction if isinstance(direction, str) else ""
+    if word not in _ENTERING:
+        word = "".join(filter(str.isalpha, word[:_MOST_DIRECTION_LETTERS])).lower()
     if word not in _ENTERING:
         raise UnusableError("missing_direction" if direction is None or direction == "" else "bad_direction")
     return _ENTERING[word]
@@ -58,4 +58,6 @@ def is_entering(direction: object) -> bool:
 def encode_tap(tap: Tap) -> bytes:
     rider_id, ts_ms, station, entering, run = tap
     message = {"rider_id": rider_id, "ts": seconds(ts_ms), "station": station, "direction": "in" if entering else "out"}
-    return orjson.dumps(message if run is None else message | {"run": run})
+    if run is not None:
+        message["run"] = run
+    return orjson.dumps(message)
