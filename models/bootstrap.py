@@ -7,6 +7,7 @@ import numpy as np
 from boundfor.models.serving import Floats, Ints
 
 RESAMPLES = 400
+_INTERVAL = (0.025, 0.975)
 
 
 class Estimate(NamedTuple):
@@ -31,6 +32,7 @@ def estimate(
     order = values.argsort(axis=1) if median else None
 
     def statistic(weights: Ints) -> Floats:
+        """Each row's mean or median, with each group counted `weights` times."""
         total = sizes @ weights
         if order is None:
             rows = sums @ weights / np.where(total, total, np.nan)
@@ -40,8 +42,13 @@ def estimate(
             rows = values[each, order[each, middle]]
         return np.append(rows, rows.mean()) if overall else np.asarray(rows)
 
-    draws = [statistic(np.bincount(rng.integers(count, size=count), None, count)) for _ in range(RESAMPLES)]
-    return [
-        None if np.isnan(value) else Estimate(float(value), *np.nanquantile(drawn, [0.025, 0.975]).tolist())
-        for value, drawn in zip(statistic(np.ones(count, np.int64)), np.transpose(draws), strict=True)
-    ]
+    found = statistic(np.ones(count, np.int64))
+    draws = [statistic(np.bincount(rng.integers(count, size=count), minlength=count)) for _ in range(RESAMPLES)]
+    return [_with_interval(value, drawn) for value, drawn in zip(found, np.transpose(draws), strict=True)]
+
+
+def _with_interval(value: float, drawn: Floats) -> Estimate | None:
+    if np.isnan(value):
+        return None
+    low, high = np.nanquantile(drawn, _INTERVAL).tolist()
+    return Estimate(float(value), low, high)

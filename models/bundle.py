@@ -43,7 +43,8 @@ class Bundle:
 
     @property
     def task(self) -> str:
-        if (task := self.manifest["task"]) not in TASKS:
+        task = self.manifest["task"]
+        if task not in TASKS:
             raise BoundforError(f"the bundle {self.path} is for the task {task!r}: upgrade boundfor")
         return str(task)
 
@@ -53,6 +54,7 @@ class Bundle:
         return self.task == "destination" and self.manifest.get("arch") == "memory"
 
     def part(self, name: str) -> Arrays:
+        """Reads one of its safetensors files, and checks it against the manifest."""
         file = self.path / f"{name}.safetensors"
         if name not in self.manifest["parts"] or not file.is_file():
             raise _damaged(self.path, f"{file.name} is missing")
@@ -62,12 +64,12 @@ class Bundle:
         return safetensors.numpy.load(content)
 
     def mismatch(self) -> BoundforError:
-        """For weights that do not fit the network that they name."""
+        """The error to raise for weights that do not fit the network that they name."""
         return BoundforError(f"the bundle {self.path} is from another boundfor version: train it again")
 
 
 def open_bundle(path: Path) -> Bundle:
-    """The shipped bundles go by their names, unless there is a bundle at that path."""
+    """Reads and checks a manifest. The shipped bundles go by their names, unless there is a bundle at that path."""
     if not (path / MANIFEST).is_file():
         path = _SHIPPED_BY_NAME.get(str(path), path)
     if not (path / MANIFEST).is_file():
@@ -87,7 +89,7 @@ def open_bundle(path: Path) -> Bundle:
 
 
 def load_model(bundle: Bundle) -> Any:
-    """Ready to serve, behind its task's interface."""
+    """The bundle's model, ready to serve behind its task's interface."""
     for name in bundle.manifest["parts"]:
         bundle.part(name)  # damage anywhere is reported now, not by whichever command next needs that part
     return resolve_name(TASKS[bundle.task].loader)(bundle)
@@ -98,7 +100,9 @@ def load_predictor(path: Path) -> Predictor:
 
 
 def load_streets(path: Path) -> StreetMap:
-    if (bundle := open_bundle(path)).task != "destination":
+    """The street map of a destination bundle."""
+    bundle = open_bundle(path)
+    if bundle.task != "destination":
         raise BoundforError(f"{path} is a model for {bundle.task}, and here one for destination is needed")
     if bundle.is_place_free:
         raise BoundforError(f"{bundle.name} knows no streets to simulate a fleet on: give a file, or a trained model")
@@ -106,7 +110,7 @@ def load_streets(path: Path) -> StreetMap:
 
 
 def check_replaceable(path: Path) -> None:
-    """A bundle goes only where there is nothing, an empty folder, or a bundle and nothing else."""
+    """Raises unless a bundle may be written there: over nothing, an empty folder, or a bundle and nothing else."""
     if os.path.ismount(path.resolve()):
         raise BoundforError(f"{path} is a mount point, which cannot be replaced: give a folder inside it as --out")
     check_writable(path, "--out", replacing=True)
@@ -117,25 +121,31 @@ def check_replaceable(path: Path) -> None:
         ours = {MANIFEST, *(f"{name}.safetensors" for name in manifest["parts"])}
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise BoundforError(f"{path} exists and is not a model bundle: choose another --out") from error
-    if others := sorted({file.name for file in path.iterdir()} - ours):
+    others = sorted({file.name for file in path.iterdir()} - ours)
+    if others:
         raise BoundforError(f"{path} holds {others[0]}, which is no part of a bundle: move it, or choose another --out")
 
 
-def check_writable(path: Path, option: str, replacing: bool = False) -> None:
-    """Tries it, as permissions do not tell all. It leaves nothing behind, not even missing parent folders."""
+def check_writable(path: Path, option: str, *, replacing: bool = False) -> None:
+    """Raises unless the path can be written to.
+
+    It tries, as permissions do not tell all, and leaves nothing behind, not even missing parent folders.
+    """
     path = path.resolve()
     try:
         if path.is_file() and not replacing:
             path.open("ab").close()
             return
-        for folder in [next(parent for parent in path.parents if parent.exists()), *[path] * path.is_dir()]:
+        nearest_parent = next(parent for parent in path.parents if parent.exists())
+        folders = [nearest_parent, path] if path.is_dir() else [nearest_parent]
+        for folder in folders:  # with a name as long as any that training makes
             tempfile.NamedTemporaryFile(prefix=f".{path.name}.", suffix=".checkpoint.partial", dir=folder).close()
     except OSError as error:
         raise BoundforError(f"cannot write {path} ({error.strerror}): choose another {option}") from error
 
 
 def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], parts: Mapping[str, Arrays]) -> Bundle:
-    """Built beside `path` and renamed into place, so that no reader meets half a bundle."""
+    """Writes a bundle, in place of any that is there. `facts` go into its manifest, and each part into a file."""
     path = path.resolve()
     check_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -146,15 +156,21 @@ def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], pa
     manifest = {"format": FORMAT, "task": task, "label": label, **facts}
     manifest["parts"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     manifest["checksum"] = _checksum(manifest)
+    contents = {f"{name}.safetensors": content for name, content in files.items()}
+    contents[MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
+    _replace_folder(path, contents)
+    return Bundle(path, manifest)
 
+
+def _replace_folder(path: Path, contents: Mapping[str, bytes]) -> None:
+    """Writes the files beside `path` and renames them into place, so that no reader meets half of them."""
     staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
     new = staging / "new"
     old = staging / "old"
     try:
         new.mkdir()
-        for name, content in files.items():
-            write_durably(new / f"{name}.safetensors", content)
-        write_durably(new / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
+        for name, content in contents.items():
+            write_durably(new / name, content)
         if path.exists():
             path.rename(old)
         new.rename(path)
@@ -162,7 +178,6 @@ def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], pa
         if old.exists() and not path.exists():
             old.rename(path)
         shutil.rmtree(staging)
-    return Bundle(path, manifest)
 
 
 def write_durably(path: Path, content: bytes) -> None:

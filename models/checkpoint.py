@@ -1,7 +1,6 @@
 """All that a fit needs to go on after an interruption, in one file."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -20,7 +19,7 @@ Weights = dict[str, Tensor]
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    run: str  # its identity
+    run: str  # the identity of the run that it belongs to
     every_s: float = 30
 
     def save(self, module: nn.Module, optimizers: list[Optimizer], course: Course, best: Weights) -> None:
@@ -30,14 +29,15 @@ class Checkpoint:
         for number, optimizer in enumerate(optimizers):
             for parameter, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{number}/{parameter}/{name}": value for name, value in state.items()}
-        facts = {"run": self.run, "course": json.dumps(asdict(course))}
+        facts = {"run": self.run, "course": course.to_json()}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         partial = self.path.with_name(f"{self.path.name}.partial")
-        write_durably(partial, safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}, facts))
+        on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        write_durably(partial, safetensors.torch.save(on_cpu, facts))
         partial.replace(self.path)
 
     def restore(self, module: nn.Module, optimizers: list[Optimizer]) -> tuple[Course, Weights]:
-        """The course so far, and its best weights."""
+        """Puts the module and the optimizers back as saved, and returns the course so far and its best weights."""
         if not self.path.exists():
             return Course(), {}
         try:
@@ -60,4 +60,4 @@ class Checkpoint:
             saved[int(number)]["state"].setdefault(int(parameter), {})[name] = value
         for optimizer, state in zip(optimizers, saved, strict=True):
             optimizer.load_state_dict(state)
-        return Course(**json.loads(facts["course"])), best
+        return Course.from_json(facts["course"]), best

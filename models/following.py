@@ -38,10 +38,17 @@ class FixRequests:
         trip_of = dict[int, int]()
         asked = []
         for number, (slot, fixes) in enumerate(zip(self.slots, self.fixes, strict=True)):
-            if (start := self.starts.get(number)) or slot not in trip_of:
+            start = self.starts.get(number)
+            if start or slot not in trip_of:
+                if isinstance(start, TripStart):
+                    state = blank(start)
+                elif start:
+                    state = start  # a snapshot
+                else:
+                    state = states[slot]
                 trip_of[slot] = len(trips)
-                trips.append((slot, blank(start) if isinstance(start, TripStart) else start or states[slot]))
-                tracks.append(bytearray(kept(trips[-1][1])))
+                trips.append((slot, state))
+                tracks.append(bytearray(kept(state)))
             track = tracks[trip_of[slot]]
             track += fixes
             asked.append((trip_of[slot], len(track) // SIZE))

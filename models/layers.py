@@ -25,13 +25,14 @@ class WaveGRU(nn.Module):
         weight = self.recurrent.weight
         before = inputs.new_zeros(sizes[0], self.width) if before is None else before.detach()
         if not torch.is_grad_enabled():
-            return _scan(inputs, weight, before, sizes)[0]
+            plain, _ = _scan(inputs, weight, before, sizes)
+            return plain
         with torch.autocast(x.device.type, enabled=False):
             states: Tensor = _Scan.apply(inputs, weight, before, sizes)
         return states
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        """One item of each sequence."""
+        """The states after one more item of each sequence."""
         return torch.gru_cell(x, state, self.input.weight, self.recurrent.weight, self.input.bias)
 
 
@@ -40,22 +41,23 @@ def _scan(gates: Tensor, weight: Tensor, state: Tensor, sizes: list[int]) -> tup
     width = weight.shape[1]
     transposed = weight.T
     begin = 0
-    parts = [2 * width, width]
+    parts = [2 * width, width]  # both gates, and the new value
     recalled = torch.empty_like(gates)
     states = gates.new_empty(len(gates), width)
     for size in sizes:
         step = slice(begin, begin + size)
-        begin = begin + size
+        begin += size
         state = state[:size]
         recall_both, recall_new = torch.mm(state, transposed, out=recalled[step]).split_with_sizes(parts, 1)
         both, new = gates[step].split_with_sizes(parts, 1)
         reset, update = both.add_(recall_both).sigmoid_().chunk(2, 1)
-        state = torch.lerp(new.copy_(_tanh(torch.addcmul(new, reset, recall_new))), state, update, out=states[step])
+        new.copy_(_tanh(torch.addcmul(new, reset, recall_new)))
+        state = torch.lerp(new, state, update, out=states[step])
     return states, recalled
 
 
 def _tanh(x: Tensor) -> Tensor:
-    """In place. On a CPU numpy's takes a seventh of the time of torch's."""
+    """tanh in place. On a CPU numpy's takes a seventh of the time of torch's."""
     if not x.is_cpu:
         return x.tanh_()
     array = x.numpy()
@@ -64,6 +66,8 @@ def _tanh(x: Tensor) -> Tensor:
 
 
 class _Scan(torch.autograd.Function):
+    """`_scan` with its gradient."""
+
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, before: Tensor, sizes: list[int]) -> Tensor:
         gates = inputs.clone()
@@ -76,18 +80,28 @@ class _Scan(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
         gates, recalled, states, weight, before = ctx.saved_tensors
         sizes = ctx.sizes
-        (reset, update, new) = gates.chunk(3, 1)
+        reset, update, new = gates.chunk(3, 1)
+        _, _, recall_new = recalled.chunk(3, 1)
         previous = torch.cat([state[:size] for state, size in zip((before, *states.split(sizes)), sizes, strict=False)])
+
+        # 1. The slope of each state by its step's sums, before their activation.
         by_new = (1 - update) * (1 - new * new)
         by_recall = by_new * reset
-        by_reset = by_recall * recalled.chunk(3, 1)[2] * (1 - reset)
-        slopes = torch.stack([by_reset, (previous - new) * update * (1 - update), by_recall], 1)
+        by_reset = by_recall * recall_new * (1 - reset)
+        by_update = (previous - new) * update * (1 - update)
+        slopes = torch.stack([by_reset, by_update, by_recall], 1)
+
+        # 2. Back through the steps, which turns the slopes into the gradients of what was recalled.
         grad = grads[0].clone()
-        grad_at, slopes_at, update_at = (x.split_with_sizes(sizes) for x in (grad, slopes, update))
+        grad_at = grad.split_with_sizes(sizes)
+        slopes_at = slopes.split_with_sizes(sizes)
+        update_at = update.split_with_sizes(sizes)
         for step in reversed(range(len(sizes))):
             to_recall = slopes_at[step].mul_(grad_at[step][:, None]).flatten(1)
             if step:
                 grad_at[step - 1][: sizes[step]].addcmul_(grad_at[step], update_at[step]).addmm_(to_recall, weight)
+
+        # 3. The inputs have the same gradients, but for the new value, whose input does not pass the reset gate.
         to_weight = slopes.flatten(1).T @ previous
         slopes[:, 2] = grad * by_new
         return slopes.flatten(1), to_weight, None, None
@@ -116,7 +130,7 @@ class _Sum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
         grad = grads[0].contiguous()
-        total = grads[0].new_zeros(ctx.shape)
+        total = grad.new_zeros(ctx.shape)
         for rows in ctx.rows.T.contiguous():
             total.index_add_(0, rows, grad)
         return total, None
@@ -134,7 +148,8 @@ def has_bfloat16(x: Tensor) -> bool:
     """Whether the hardware that holds a tensor multiplies in bfloat16."""
     if x.is_cuda:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+    is_supported = getattr(torch.cpu, "_is_avx512_bf16_supported", None)  # private, so it may go
+    return bool(is_supported and is_supported())
 
 
 def widened(x: Tensor) -> Tensor:

@@ -10,8 +10,8 @@ from torch.optim import Optimizer
 from boundfor.models.layers import has_bfloat16
 
 _MOMENTUM = 0.95
-_ITERATIONS = 5
-_QUINTIC = (3.4445, -4.775, 2.0315)  # Newton-Schulz's, with Keller Jordan's coefficients
+_ITERATIONS = 5  # of Newton-Schulz
+_QUINTIC = (3.4445, -4.775, 2.0315)  # Keller Jordan's coefficients for it
 _ADAMW_RMS = 0.2  # steps are scaled to the size of AdamW's, so that one learning rate suits both
 
 
@@ -24,21 +24,27 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
-            if not (state := self.state[matrix]):
+        for matrix in group["params"]:
+            if matrix.grad is None:
+                continue
+            state = self.state[matrix]
+            if not state:
                 state["momentum_buffer"] = torch.zeros_like(matrix)
-            direction = matrix.grad.lerp(state["momentum_buffer"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+            momentum = state["momentum_buffer"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            direction = matrix.grad.lerp(momentum, _MOMENTUM)
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
             matrix.sub_(_orthogonalised(direction), alpha=group["lr"] * _ADAMW_RMS * math.sqrt(max(matrix.shape)))
 
 
 def _orthogonalised(x: Tensor) -> Tensor:
-    if len(x) > len(x.T):  # the smaller Gram matrix is the cheaper
+    rows, columns = x.shape
+    if rows > columns:  # the smaller Gram matrix is the cheaper
         return _orthogonalised(x.T).T
     x = x / (x.norm() + 1e-12)
-    (linear, cubic, quintic) = _QUINTIC
+    linear, cubic, quintic = _QUINTIC
     x = x.bfloat16() if has_bfloat16(x) else x
     for _ in range(_ITERATIONS):
         gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
+        higher_terms = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        x = torch.addmm(x, higher_terms, x, beta=linear)
     return x

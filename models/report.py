@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_NAMED = 20  # files
+_MOST_NAMED = 20  # files, in a list of sources
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1100px; margin: 2em auto;
        padding: 0 1em; overflow-wrap: anywhere }
@@ -46,7 +46,9 @@ class Cell:
 
     @classmethod
     def of(cls, found: Estimate | None, form: str) -> Self:
-        return cls(f"{found.value:{form}}", f"({found.low:{form}} to {found.high:{form}})") if found else cls("-")
+        if found is None:
+            return cls("-")
+        return cls(f"{found.value:{form}}", f"({found.low:{form}} to {found.high:{form}})")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Plots:
 
 @dataclass(frozen=True)
 class Verdict:
-    """It opens the page, wherever it stands among the sections."""
+    """The findings in plain words. It opens the page, wherever it stands among the sections."""
 
     sentences: Sequence[str]
     terms: Mapping[str, str]  # each with its meaning
@@ -85,28 +87,29 @@ class Findings(Protocol):
     def as_json(self) -> dict[str, Any]: ...
 
     def tables(self) -> Sequence[Table]:
-        """For a terminal."""
+        """What a terminal shows."""
 
     def sections(self) -> Sequence[Section]:
-        """For a page."""
+        """What a page shows."""
 
 
 def new_axes(width: float = 5.4, height: float = 4) -> tuple["Figure", "Axes"]:
     from matplotlib.figure import Figure  # it takes a second to load
 
-    axes = (figure := Figure((width, height), layout="constrained")).add_subplot()
+    figure = Figure((width, height), layout="constrained")
+    axes = figure.add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
 def add_legend(axes: "Axes", names: list[str]) -> None:
-    """For the first lines drawn. A name is the user's text, so it is not read as a formula."""
+    """Names the first lines drawn. A name is the user's text, so it is not read as a formula."""
     for text in axes.legend(axes.lines[: len(names)], names, frameon=False, fontsize=8).get_texts():
         text.set_parse_math(False)
 
 
 def comparison(lead: Estimate | None) -> str:
-    """`lead` is how far a model is ahead of a baseline on the same examples."""
+    """How a model compares with a baseline, in words. `lead` is how far it is ahead on the same examples."""
     if lead is None or lead.low <= 0 <= lead.high:
         return "not clearly different from"
     return "better than" if lead.low > 0 else "worse than"
@@ -116,15 +119,15 @@ def sources_of(paths: Sequence[object], history: Sequence[object], left_out: Cou
     """What was read and what was not used, in sentences."""
 
     def listed(names: Sequence[object]) -> str:
-        more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-        return ", ".join(map(str, names[:_NAMED])) + more
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        return ", ".join(map(str, names[:_MOST_NAMED])) + more
 
-    counts = ", ".join(f"{count:,} {why}" for why, count in (+left_out).most_common())
-    return [
-        f"Files scored: {listed(paths)}.",
-        *([f"Earlier data, which is not scored: {listed(history)}."] if history else []),
-        f"Records left out while reading: {counts}." if counts else "Nothing was left out while reading.",
-    ]
+    sentences = [f"Files scored: {listed(paths)}."]
+    if history:
+        sentences.append(f"Earlier data, which is not scored: {listed(history)}.")
+    counts = _counted(+left_out)  # the plus drops counts of zero
+    sentences.append(f"Records left out while reading: {counts}." if counts else "Nothing was left out while reading.")
+    return sentences
 
 
 def tell(progress: str) -> None:
@@ -133,7 +136,11 @@ def tell(progress: str) -> None:
 
 def report_counts(what: str, reasons: Counter[str]) -> None:
     if reasons:
-        tell(f"{what} {reasons.total():,}: {', '.join(f'{count:,} {why}' for why, count in reasons.most_common())}")
+        tell(f"{what} {reasons.total():,}: {_counted(reasons)}")
+
+
+def _counted(reasons: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {why}" for why, count in reasons.most_common())
 
 
 def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
@@ -141,6 +148,10 @@ def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
     import rich.table
     from rich.console import Console
     from rich.text import Text
+
+    def text_of(cell: Cell) -> Text:
+        aside = f" {cell.aside}" if cell.aside else ""
+        return Text.assemble(_printable(cell.text), (aside, "dim"))
 
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
@@ -152,28 +163,19 @@ def print_report(notes: Sequence[str], tables: Sequence[Table]) -> None:
         for number, column in enumerate(table.columns):
             shown.add_column(column, justify="right" if number else "left", overflow="fold")
         for row in table.rows:
-            shown.add_row(*(Text.assemble(_printable(c.text), (c.aside and f" {c.aside}", "dim")) for c in row))
+            shown.add_row(*map(text_of, row))
         console.print("", shown, sep="", end="")
 
 
 def html_report(findings: Sequence[Findings], sources: Sequence[Sequence[str]] = ()) -> str:
-    """All text is escaped, plots are embedded images, and the page may neither run nor fetch anything.
+    """One page of all the findings. `sources` has the sentences of `sources_of` for each of them.
 
-    `sources` has the sentences of `sources_of` for each of the findings.
+    All text is escaped, plots are embedded images, and the page may neither run nor fetch anything.
     """
     title = ", ".join(found.title for found in findings)
     body = []
     for found, read in zip_longest(findings, sources):
-        sections = found.sections()
-        verdicts = [section for section in sections if isinstance(section, Verdict)]
-        body.append(f"<h1>{escape(found.title)}</h1>")
-        body += [f'<div class="verdict">{_paragraphs(verdict.sentences)}</div>' for verdict in verdicts]
-        body += ["<h2>What was scored</h2>", _paragraphs([*(read or ()), *found.notes])]
-        body += [f"<h2>Terms</h2>{_terms(verdict.terms)}" for verdict in verdicts]
-        for section in sections:
-            if not isinstance(section, Verdict):
-                shown = _table(section) if isinstance(section, Table) else _plots(section)
-                body += [f"<h2>{escape(section.title)}</h2>", shown]
+        body += _chapter(found, read or ())
     return "\n".join(
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -187,6 +189,21 @@ def html_report(findings: Sequence[Findings], sources: Sequence[Sequence[str]] =
     )
 
 
+def _chapter(found: Findings, sources: Sequence[str]) -> list[str]:
+    """The HTML of one task's findings."""
+    sections = found.sections()
+    verdicts = [section for section in sections if isinstance(section, Verdict)]
+    html = [f"<h1>{escape(found.title)}</h1>"]
+    html += [f'<div class="verdict">{_paragraphs(verdict.sentences)}</div>' for verdict in verdicts]
+    html += ["<h2>What was scored</h2>", _paragraphs([*sources, *found.notes])]
+    html += [f"<h2>Terms</h2>{_terms(verdict.terms)}" for verdict in verdicts]
+    for section in sections:
+        if not isinstance(section, Verdict):
+            shown = _table(section) if isinstance(section, Table) else _plots(section)
+            html += [f"<h2>{escape(section.title)}</h2>", shown]
+    return html
+
+
 def _paragraphs(sentences: Sequence[str]) -> str:
     return "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
 
@@ -198,8 +215,10 @@ def _terms(terms: Mapping[str, str]) -> str:
 
 def _table(table: Table) -> str:
     rows = ["".join(f"<th>{escape(column)}</th>" for column in table.columns)]
-    rows += ["".join(f"<td>{escape(c.text)}<small>{escape(c.aside)}</small></td>" for c in row) for row in table.rows]
-    return f'<div class="scroll"><table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table></div>'
+    for cells in table.rows:
+        rows.append("".join(f"<td>{escape(cell.text)}<small>{escape(cell.aside)}</small></td>" for cell in cells))
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<div class="scroll"><table>{body}</table></div>'
 
 
 def _plots(plots: Plots) -> str:
@@ -208,7 +227,8 @@ def _plots(plots: Plots) -> str:
     figures = []
     for figure, caption in plots.figures:
         for axes in figure.axes:  # at round and equal steps, so that no label has to be rounded
-            if isinstance(ticks := axes.yaxis.get_major_locator(), AutoLocator):
+            ticks = axes.yaxis.get_major_locator()
+            if isinstance(ticks, AutoLocator):
                 ticks.set_params(steps=[1, 2, 5, 10])
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=130)

@@ -70,8 +70,10 @@ class Forecasts:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         columns = ([getattr(part, column.name) for part in parts] for column in fields(cls))
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, columns))
+        return cls(*map(np.concatenate, columns))
 
 
 class Predictor(Protocol):
@@ -92,7 +94,7 @@ class Predictor(Protocol):
         """Has forecasts fill in `inbound` from now on, by default for the model's regions. Returns the zones."""
 
     def predict(self, requests: Requests) -> Forecasts:
-        """Answers that do not depend on how the requests were split into batches."""
+        """Answers each request. No answer depends on how the requests were split into batches."""
 
     def snapshot(self, slot: int) -> Any:
         """A copy of the slot's state, from which any slot can go on."""

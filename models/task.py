@@ -8,7 +8,10 @@ from boundfor.messages import Output
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """`loader` and `learner` are import paths, "module:name", so that listing the tasks does not load torch."""
+    """One thing that boundfor can learn and predict.
+
+    `loader` and `learner` are import paths, "module:name", so that listing the tasks does not load torch.
+    """
 
     name: str  # as in `boundfor train NAME`, and in its bundles
     summary: str  # one line of help

@@ -16,7 +16,7 @@ from torch.optim import AdamW, Optimizer
 
 from boundfor.messages.errors import BoundforError
 from boundfor.models.allocator import keep_freed_memory
-from boundfor.models.checkpoint import Checkpoint
+from boundfor.models.checkpoint import Checkpoint, Weights
 from boundfor.models.course import Course
 from boundfor.models.muon import Muon
 from boundfor.models.recipe import BaseRecipe
@@ -24,6 +24,11 @@ from boundfor.models.serving import Ints
 
 TELL_EVERY_S = 30
 EMBEDDING_RATE = 3  # times the learning rate: each row is updated in few steps
+MAX_GRADIENT_NORM = 2.0
+NARROW = 32  # a matrix with a side no longer than this is left to AdamW
+# With the seed, these name the two streams of random numbers.
+_SHUFFLING = 1
+_NOISE = 2
 
 Loss = Callable[[Ints, np.random.Generator], Tensor]  # of the examples with these numbers
 HeldOut = Callable[[], float]  # a score on examples that are not fitted on: never below 0, and the lower the better
@@ -43,21 +48,22 @@ class Run(Generic[R]):
     backtester: Callable[[Any], Any] | None = None  # the engine, through which a destination model asks memory
 
     def plan(self, epochs: float, batch: int, weight_decay: float, learning_rate: float = 4e-3) -> "Plan":
-        """`epochs` is the architecture's own limit, which the recipe's replaces."""
+        """The plan of one fit. `epochs` is the architecture's own limit, which the recipe's replaces."""
         seconds = 60 * (self.recipe.minutes or math.inf)
         return Plan(self, self.recipe.epochs or epochs, seconds, batch, weight_decay, learning_rate)
 
     def next_checkpoint(self) -> Checkpoint | None:
         if not self.out:
             return None
-        path = self.out.with_name(f"{self.out.name}.checkpoint{len(self.checkpoints) or ''}")
+        number = str(len(self.checkpoints)) if self.checkpoints else ""
+        path = self.out.with_name(f"{self.out.name}.checkpoint{number}")
         self.checkpoints.append(Checkpoint(path, self.identity))
         return self.checkpoints[-1]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A fit ends after a plateau, or when the epochs or the seconds run out."""
+    """The budget and the settings of one fit. It ends after a plateau, or when the epochs or the seconds run out."""
 
     run: Run[Any]
     epochs: float
@@ -73,90 +79,123 @@ class Plan:
 def fit(
     module: nn.Module, loss: Loss, examples: int, plan: Plan, label: str, held_out: HeldOut | None = None
 ) -> Course:
-    """Leaves the module with the weights that scored best.
+    """Fits the module to so many examples, and leaves it with the weights that scored best.
 
     Each step's randomness comes from the seed and the step's number, so a resumed run ends as an unbroken one.
     """
     keep_freed_memory(block_mb=32)
-    seed = plan.run.recipe.seed
-    clock = plan.run.clock
-    checkpoint = plan.run.next_checkpoint()
-    optimizers = _optimizers(module, plan)
-    course, best = checkpoint.restore(module, optimizers) if checkpoint else (Course(), {})
-    groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
+    fitting = _Fitting(module, loss, examples, plan)
+    course = fitting.course
     console = Console(stderr=True)
     if course.steps:
         console.print(f"{label}: resuming from step {course.steps:,}", markup=False, highlight=False)
-    per_epoch = max(1, examples // plan.batch)
-    began = clock() - course.seconds
-    saved_at = course.seconds
-    told = course.seconds
-    order = None
-
-    def done() -> float:
-        return max(course.steps / (per_epoch * plan.epochs), course.seconds / plan.seconds)
+    told_at = course.seconds
 
     module.train()
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(label, total=1)
-        while (rate := course.rate(done())) > 0:
-            # 1. One step.
-            epoch, place = divmod(course.steps, per_epoch)
-            if order is None or not place:
-                order = np.random.default_rng([seed, 1, epoch]).permutation(examples)
-            for group, full_rate in groups:
-                group["lr"] = full_rate * rate
-            rng = np.random.default_rng([seed, 2, course.steps])
-            _step(module, optimizers, loss(order[place * plan.batch : (place + 1) * plan.batch], rng))
-            course.steps = course.steps + 1
-            course.seconds = clock() - began
+        while not fitting.is_over():
+            fitting.step()
+            if held_out and (course.check_is_due() or fitting.is_over()):
+                fitting.check(held_out)
 
-            # 2. Now and then, and at the end, the held-out score.
-            if held_out and (course.check_is_due() or course.rate(done()) <= 0):
-                course.curve.append((course.steps, _score(module, held_out)))
-                if course.best[0] == course.steps:
-                    best = {name: value.clone() for name, value in module.state_dict().items()}
-                if course.is_on_plateau(max(plan.patience, int(plan.patience_epochs * per_epoch))):
-                    module.load_state_dict(best)
-                    course.cool_down(done())
-
-            # 3. Tell, and save.
-            text = f"{label}: epoch {course.steps / per_epoch:.1f}"
-            text += f", held-out score {course.curve[-1][1]:.4g}" if course.curve else ""
-            progress.update(bar, completed=done(), description=text)
-            if not console.is_terminal and course.seconds - told >= TELL_EVERY_S:
-                told = course.seconds
+            text = f"{label}: {fitting.status()}"
+            progress.update(bar, completed=fitting.done(), description=text)
+            if not console.is_terminal and course.seconds - told_at >= TELL_EVERY_S:
+                told_at = course.seconds
                 console.print(f"{text}, after {course.seconds:.0f} s", markup=False, highlight=False)
-            if checkpoint and course.seconds - saved_at >= checkpoint.every_s:
-                checkpoint.save(module, optimizers, course, best)
-                saved_at = course.seconds
-    if not course.cooling and course.seconds >= plan.seconds:
-        course.ended = "minutes"
-    if best:
-        module.load_state_dict(best)
-    module.eval()
+            fitting.save_if_due()
+    fitting.finish()
     return course
 
 
-def _score(module: nn.Module, held_out: HeldOut) -> float:
-    module.eval()
-    with torch.no_grad():
-        score = float(held_out())
-    module.train()
-    return score
+class _Fitting:
+    """A fit under way. It begins where its checkpoint left off, if it has one."""
+
+    def __init__(self, module: nn.Module, loss: Loss, examples: int, plan: Plan) -> None:
+        self.course = Course()
+        self._module = module
+        self._loss = loss
+        self._examples = examples
+        self._plan = plan
+        self._steps_an_epoch = max(1, examples // plan.batch)
+        self._order: Ints | None = None  # of the examples, in this epoch
+        self._best: Weights = {}
+        self._optimizers = _optimizers(module, plan)
+        self._checkpoint = plan.run.next_checkpoint()
+        if self._checkpoint:
+            self.course, self._best = self._checkpoint.restore(module, self._optimizers)
+        self._full_rates = [(group, group["lr"]) for each in self._optimizers for group in each.param_groups]
+        self._began = plan.run.clock() - self.course.seconds
+        self._saved_at = self.course.seconds
+
+    def done(self) -> float:
+        """The share of the budget that is spent: of the epochs or of the seconds, whichever is more."""
+        most_steps = self._steps_an_epoch * self._plan.epochs
+        return max(self.course.steps / most_steps, self.course.seconds / self._plan.seconds)
+
+    def is_over(self) -> bool:
+        return self.course.rate(self.done()) <= 0
+
+    def status(self) -> str:
+        text = f"epoch {self.course.steps / self._steps_an_epoch:.1f}"
+        if self.course.curve:
+            _, score = self.course.curve[-1]
+            text += f", held-out score {score:.4g}"
+        return text
+
+    def step(self) -> None:
+        """Updates the weights from the next batch."""
+        rate = self.course.rate(self.done())
+        for group, full_rate in self._full_rates:
+            group["lr"] = full_rate * rate
+        rng = np.random.default_rng([self._plan.run.recipe.seed, _NOISE, self.course.steps])
+        loss = self._loss(self._next_batch(), rng)
+        self._module.zero_grad()
+        torch.autograd.backward(loss)
+        if not nn.utils.clip_grad_norm_(self._module.parameters(), MAX_GRADIENT_NORM, foreach=True).isfinite():
+            raise BoundforError("training diverged: try another --seed")
+        for optimizer in self._optimizers:
+            optimizer.step()
+        self.course.steps += 1
+        self.course.seconds = self._plan.run.clock() - self._began
+
+    def check(self, held_out: HeldOut) -> None:
+        """Takes the held-out score. Keeps the weights if they are the best yet, and cools down at a plateau."""
+        self._module.eval()
+        with torch.no_grad():
+            self.course.curve.append((self.course.steps, float(held_out())))
+        self._module.train()
+        if self.course.latest_is_best():
+            self._best = {name: value.clone() for name, value in self._module.state_dict().items()}
+        patience = max(self._plan.patience, int(self._plan.patience_epochs * self._steps_an_epoch))
+        if self.course.is_on_plateau(patience):
+            self._module.load_state_dict(self._best)
+            self.course.cool_down(self.done())
+
+    def save_if_due(self) -> None:
+        if self._checkpoint and self.course.seconds - self._saved_at >= self._checkpoint.every_s:
+            self._checkpoint.save(self._module, self._optimizers, self.course, self._best)
+            self._saved_at = self.course.seconds
+
+    def finish(self) -> None:
+        """Notes why the fit ended, and goes back to the best weights."""
+        if not self.course.cooling and self.course.seconds >= self._plan.seconds:
+            self.course.ended = "minutes"
+        if self._best:
+            self._module.load_state_dict(self._best)
+        self._module.eval()
+
+    def _next_batch(self) -> Ints:
+        epoch, number = divmod(self.course.steps, self._steps_an_epoch)
+        if self._order is None or number == 0:
+            rng = np.random.default_rng([self._plan.run.recipe.seed, _SHUFFLING, epoch])
+            self._order = rng.permutation(self._examples)
+        return self._order[number * self._plan.batch : (number + 1) * self._plan.batch]
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def _step(module: nn.Module, optimizers: list[Optimizer], loss: Tensor) -> None:
-    module.zero_grad()
-    torch.autograd.backward(loss)
-    if not nn.utils.clip_grad_norm_(module.parameters(), 2.0, foreach=True).isfinite():
-        raise BoundforError("training diverged: try another --seed")
-    for optimizer in optimizers:
-        optimizer.step()
 
 
 def _optimizers(module: nn.Module, plan: Plan) -> list[Optimizer]:
@@ -164,10 +203,16 @@ def _optimizers(module: nn.Module, plan: Plan) -> list[Optimizer]:
     rate = plan.learning_rate
     decay = plan.weight_decay
     tables = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Embedding)}
-    embeddings, matrices, others = (list[Tensor]() for _ in range(3))
+    embeddings = []
+    matrices = []
+    others = []
     for parameter in module.parameters():
-        hidden = plan.muon and parameter.ndim == 2 and min(parameter.shape) > 32
-        (embeddings if id(parameter) in tables else matrices if hidden else others).append(parameter)
+        if id(parameter) in tables:
+            embeddings.append(parameter)
+        elif plan.muon and parameter.ndim == 2 and min(parameter.shape) > NARROW:
+            matrices.append(parameter)
+        else:
+            others.append(parameter)
     groups = [{"params": embeddings, "lr": rate * EMBEDDING_RATE}, {"params": others, "lr": rate}]
     optimizers: list[Optimizer] = [AdamW(groups, betas=(0.9, 0.98), weight_decay=decay, fused=True)]
     if matrices:

@@ -14,7 +14,7 @@ _ENDINGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingVerdict:
-    """A bundle's manifest keeps it as `verdict`."""
+    """A model's score on held-out data, beside those of baselines. A bundle's manifest keeps it as `verdict`."""
 
     measure: str  # such as "mean error"
     unit: str  # "m" for an error in metres, or "%" for a share of right answers, which is given from 0 to 1
@@ -27,7 +27,7 @@ class TrainingVerdict:
 
     @classmethod
     def of(cls, course: Course | None, measure: str, unit: str, held_out: str, score: float, /, **rest: float) -> Self:
-        """`rest` are the baselines."""
+        """The verdict on a fit, with its figures rounded. `rest` are the baselines' scores, by name."""
         return cls(
             measure=measure,
             unit=unit,
@@ -42,10 +42,15 @@ class TrainingVerdict:
     def sentences(self) -> list[str]:
         others = " and ".join(f"{self._shown(value)} for {name}" for name, value in self.baselines.items())
         said = [f"On {self.held_out} held out, the {self.measure} is {self._shown(self.score)}, against {others}."]
-        sign = -1 if self.unit == "%" else 1
-        if unbeaten := [name for name, value in self.baselines.items() if sign * value <= sign * self.score]:
+        unbeaten = [name for name, value in self.baselines.items() if self._is_no_better_than(value)]
+        if unbeaten:
             said.append(f"That is no better than {' or '.join(unbeaten)}.")
-        return said + ([f"Training took {self.steps:,} steps. {_ENDINGS[self.ended]}"] if self.ended else [])
+        if self.ended:
+            said.append(f"Training took {self.steps:,} steps. {_ENDINGS[self.ended]}")
+        return said
+
+    def _is_no_better_than(self, baseline: float) -> bool:
+        return self.score <= baseline if self.unit == "%" else self.score >= baseline
 
     def _shown(self, value: float) -> str:
         return f"{100 * value:.1f} %" if self.unit == "%" else f"{value:,.0f} {self.unit}"

@@ -10,7 +10,8 @@ from boundfor.tracks.rules import Rules
 
 FACT = "trip_settings"  # in the manifest
 _OF_THE_PROCESS = {"max_open_trips", "max_state_mb"}  # these suit a machine, not a model
-_NAMES = ["trip_when", *(field.name for field in fields(Rules) if field.name not in _OF_THE_PROCESS)]
+_RULES = [field.name for field in fields(Rules) if field.name not in _OF_THE_PROCESS]
+_NAMES = ["trip_when", *_RULES]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +25,15 @@ class GivenRules(Rules):
 
 
 def settings_of(rules: Rules, trip_when: str | None) -> dict[str, Any]:
-    """All that a bundle remembers."""
-    return {name: trip_when or None if name == "trip_when" else getattr(rules, name) for name in _NAMES}
+    """All the settings that a bundle remembers."""
+    return {"trip_when": trip_when or None} | {name: getattr(rules, name) for name in _RULES}
 
 
 def given_settings(rules: Rules, trip_when: str | None) -> dict[str, Any]:
-    """Those that the user gave. An empty `trip_when` says to use none. Of plain Rules, every value counts as given."""
-    given = {*getattr(rules, "given", vars(rules)), *(() if trip_when is None else ["trip_when"])}
+    """The settings that the user gave. An empty `trip_when` says to use none. Of plain Rules, all count as given."""
+    given = set(getattr(rules, "given", _RULES))
+    if trip_when is not None:
+        given.add("trip_when")
     return {name: value for name, value in settings_of(rules, trip_when).items() if name in given}
 
 
@@ -47,6 +50,8 @@ def remembered(bundles: Iterable[Bundle], name: str) -> Any:
 def with_remembered(bundles: Collection[Bundle], rules: Rules, trip_when: str | None) -> tuple[Rules, str | None]:
     """Takes from the bundles each setting that the user did not give."""
     given = given_settings(rules, trip_when)
-    taken = {name: value for name in _NAMES if name not in given and (value := remembered(bundles, name)) is not None}
+    taken = {name: remembered(bundles, name) for name in _NAMES if name not in given}
+    taken = {name: value for name, value in taken.items() if value is not None}
     trip_when = taken.pop("trip_when", trip_when or None)
-    return Rules(**{field.name: getattr(rules, field.name) for field in fields(Rules)} | taken), trip_when
+    own = {field.name: getattr(rules, field.name) for field in fields(Rules)}
+    return Rules(**own | taken), trip_when

@@ -7,11 +7,12 @@ from boundfor.models.bundle import Arrays, Bundle
 
 
 def stored_weights(network: nn.Module) -> Arrays:
-    """Matrices in half precision, which halves a bundle."""
-    return {
-        name: (x.half() if x.ndim == 2 and x.is_floating_point() else x).cpu().numpy()
-        for name, x in network.state_dict().items()
-    }
+    """The network's weights as a bundle keeps them: with matrices in half precision, which halves its size."""
+    stored = {}
+    for name, tensor in network.state_dict().items():
+        is_matrix = tensor.ndim == 2 and tensor.is_floating_point()
+        stored[name] = (tensor.half() if is_matrix else tensor).cpu().numpy()
+    return stored
 
 
 def load_weights(network: nn.Module, weights: Arrays) -> None:

@@ -1,5 +1,7 @@
 """The destination networks, by the names that `--arch` takes."""
 
+import numpy as np
+
 from boundfor.messages.errors import BoundforError
 from boundfor.models.destination.hse import Hse
 from boundfor.models.destination.hse_paper import GridOnly, HsePaper, QuadtreeOnly
@@ -21,8 +23,11 @@ ARCHITECTURES: dict[str, type[Network]] = {
 
 
 def network_of(model: Model) -> Network:
+    """The model's torch network, in the precision in which it is served."""
     if model.arch not in ARCHITECTURES:
         raise BoundforError(f"the bundle has the architecture {model.arch!r}: upgrade boundfor")
     network, weights = ARCHITECTURES[model.arch].restored(model.setting, model.weights)
-    load_weights(network.double() if model.floats().itemsize == 8 else network, weights)
+    if model.floats is np.float64:
+        network.double()
+    load_weights(network, weights)
     return network

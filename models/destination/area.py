@@ -18,10 +18,16 @@ UNITS_A_TRIP = 2.4  # between the ends of the median trip, give or take the roun
 COVER_CELL = 4  # units
 COVER_MARGIN = 3  # cells around those where trips begin or end
 COVER_SHARE = 2e-4  # of all beginnings and ends, for a cell to count
+COVER_LEAST = 3  # and the fewest of them
+SHORTEST_TYPICAL_M = 300  # of the median trip, so that a fleet of round trips still has a unit
+GRID_QUANTILES = (0.005, 0.995)  # of the ends, each way, between which the grid lies
+_ROW_BITS = 20  # a covered cell's number is its column shifted by so many bits, plus its row. Either may be negative.
 
 
 @dataclass(frozen=True)
 class Area:
+    """A flat map round a centre, with the cells that a model covers and its grid of regions."""
+
     lat: float
     lon: float
     unit_m: float  # 1 km for a city's taxis. Networks measure in it, so the same ones suit bicycles and lorries.
@@ -29,27 +35,23 @@ class Area:
     south: float
     side: float
     q1: int  # the grid has 2^q1 regions a side
-    cover: list[int]  # in order
+    cover: list[int]  # the numbers of the covered cells, in order
 
     @classmethod
     def learn(cls, origins: Floats, ends: Floats, q1: int) -> Self:
         both = np.concatenate([origins, ends])
         lat, lon = centre_of(both[:, 0], both[:, 1])
-        typical_m = max(float(np.median(haversine_m(*origins.T, *ends.T))), 300)
+        typical_m = max(float(np.median(haversine_m(*origins.T, *ends.T))), SHORTEST_TYPICAL_M)
         unit_m = 1000 * 2.0 ** round(math.log2(typical_m / 1000 / UNITS_A_TRIP))
         xy = Projection(lat, lon).to_metres(both[:, 0], both[:, 1]) / unit_m
-        low, high = np.quantile(xy[len(origins) :], [0.005, 0.995], axis=0)
+        low, high = np.quantile(xy[len(origins) :], GRID_QUANTILES, axis=0)
         side = float((high - low).max()) + 1
         west, south = ((low + high - side) / 2).tolist()
-        cells, counts = np.unique(_cover_cells(xy), return_counts=True)
-        around = np.arange(-COVER_MARGIN, COVER_MARGIN + 1)
-        busy = cells[counts >= min(max(3, COVER_SHARE * len(xy)), counts.max())]
-        cover = np.unique(busy[:, None, None] + (around[:, None] << 20) + around)
-        return cls(lat, lon, unit_m, west, south, side, q1, cover.tolist())
+        return cls(lat, lon, unit_m, west, south, side, q1, _cover_of(xy).tolist())
 
     @property
     def regions(self) -> int:
-        return 1 << 2 * self.q1
+        return 1 << (2 * self.q1)
 
     def project(self, lat: Floats, lon: Floats) -> Points:
         return (self._projection.to_metres(lat, lon) / self.unit_m).astype(np.float32)
@@ -67,10 +69,13 @@ class Area:
         xy = self.project(lat.ravel(), lon.ravel())
         margin = np.ptp(xy, axis=0).max() / 10  # its sides bend on the map
         low, high = np.floor(np.stack([xy.min(0) - margin, xy.max(0) + margin]) / COVER_CELL)
-        column = self._cover + (1 << 19) >> 20
-        cells = np.column_stack([column, self._cover - (column << 20)])
-        count = int(((low <= cells) & (cells <= high)).all(1).sum())
-        return True if count == (high - low + 1).prod() else None if count else False
+        column = (self._cover + (1 << (_ROW_BITS - 1))) >> _ROW_BITS  # rounded, as a negative row borrows from it
+        row = self._cover - (column << _ROW_BITS)
+        cells = np.column_stack([column, row])
+        covered = int(((low <= cells) & (cells <= high)).all(1).sum())
+        if covered == (high - low + 1).prod():
+            return True
+        return None if covered else False
 
     def cell(self, xy: Points, level: int) -> Ints:
         """(column, row) on the square's grid of 2^level a side. A point outside belongs to the nearest cell."""
@@ -79,16 +84,24 @@ class Area:
 
     def region(self, xy: Points) -> Ints:
         cell = self.cell(xy, self.q1)
-        return cell[..., 1] << self.q1 | cell[..., 0]
+        column = cell[..., 0]
+        row = cell[..., 1]
+        return (row << self.q1) | column
 
     def region_bounds(self) -> Floats:
         """[regions, 4] of west, south, east, north. Across the 180th meridian, west is greater than east."""
         row, column = np.divmod(np.arange(self.regions), 2**self.q1)
-        west, south, east, north = (
-            self.degrees(np.stack([column + x, row + y], 1) * self.side / 2**self.q1 + (self.west, self.south))
-            for x, y in ((0, 0.5), (0.5, 0), (1, 0.5), (0.5, 1))
-        )
-        return np.stack([west[:, 1], south[:, 0], east[:, 1], north[:, 0]], axis=1)
+
+        def degrees_at(across: float, up: float) -> Floats:
+            """[2, regions] lat, lon of the point that lies these shares of the way across and up each region."""
+            xy = np.stack([column + across, row + up], 1) * self.side / 2**self.q1 + (self.west, self.south)
+            return self.degrees(xy).T
+
+        _, west = degrees_at(0, 0.5)
+        south, _ = degrees_at(0.5, 0)
+        _, east = degrees_at(1, 0.5)
+        north, _ = degrees_at(0.5, 1)
+        return np.stack([west, south, east, north], axis=1)
 
     @cached_property
     def _projection(self) -> Projection:
@@ -99,6 +112,15 @@ class Area:
         return np.array(self.cover, np.int64)
 
 
+def _cover_of(xy: Floats) -> Ints:
+    """The cells in which enough of these points lie, and those around them."""
+    cells, counts = np.unique(_cover_cells(xy), return_counts=True)
+    enough = min(max(COVER_LEAST, COVER_SHARE * len(xy)), counts.max())
+    busy = cells[counts >= enough]
+    around = np.arange(-COVER_MARGIN, COVER_MARGIN + 1)
+    return np.unique(busy[:, None, None] + (around[:, None] << _ROW_BITS) + around)
+
+
 def _cover_cells(xy: Points | Floats) -> Ints:
     cell = np.floor(xy / COVER_CELL).astype(np.int64)
-    return (cell[:, 0] << 20) + cell[:, 1]
+    return (cell[:, 0] << _ROW_BITS) + cell[:, 1]

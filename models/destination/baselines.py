@@ -1,4 +1,4 @@
-"""What can be had without a network."""
+"""Baselines: guesses at a trip's end that need no network."""
 
 import math
 
@@ -13,6 +13,7 @@ NEIGHBOURS = 50  # fewer in a short history
 CUTS = 6  # prefixes kept of each trip of the history
 MAX_HISTORY = 300_000
 LAG = 4
+MEDIAN_STEPS = 20
 WEIGHTS = np.array([[0.5], [1], [1]])  # of the origin, the position LAG ticks ago, and the position
 
 
@@ -37,21 +38,25 @@ class NearestPrefixes:
 
     def __call__(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
         ranks = np.arange(min(self._neighbours + CUTS, self._tree.n)) + 1
-        neighbour = self._tree.query(self._features(corpus, trips, seen), ranks)[1] // CUTS
+        _, prefix = self._tree.query(self._features(corpus, trips, seen), ranks)
+        neighbour = prefix // CUTS
         others = self._names[neighbour] != _names(corpus, trips)[:, None]
         votes = others & (others.cumsum(axis=1) <= self._neighbours)
         ends = self._ends[neighbour]
-        weights = 1.0 * votes
-        for _ in range(20):  # Weiszfeld's iteration
+        weights = votes.astype(np.float64)
+        for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
             median = np.einsum("tn,tnx->tx", weights, ends) / (weights.sum(axis=1, keepdims=True) + 1e-30)
             weights = votes / (np.linalg.norm(ends - median[:, None], axis=2) + 1)
         return np.where(votes.any(1)[:, None], self._projection.to_degrees(median), last_position(corpus, trips, seen))
 
     def _features(self, corpus: Corpus, trips: Ints, seen: Ints) -> Floats:
-        ticks = corpus.first[trips, None] + np.stack([0 * seen, np.maximum(seen - 1 - LAG, 0), seen - 1], axis=1)
+        latest = seen - 1
+        ticks = corpus.first[trips, None] + np.stack([np.zeros_like(seen), np.maximum(latest - LAG, 0), latest], axis=1)
         metres = self._projection.to_metres(*corpus.degrees(ticks.ravel()).T)
         return np.asarray(metres.reshape(-1, 3, 2) * WEIGHTS).reshape(-1, 6)
 
 
 def _names(corpus: Corpus, trips: Ints) -> Ints:
-    return np.array([hash(corpus.starts[trip][:2]) for trip in trips], np.int64)
+    """A number for each trip, which is the same in any corpus."""
+    starts = (corpus.starts[trip] for trip in trips)
+    return np.array([hash((start.vehicle_id, start.ts_ms)) for start in starts], np.int64)

@@ -19,10 +19,13 @@ from boundfor.tracks.trip import Trip
 
 MIN_TICKS = 5
 UNITS_PER_DEGREE = 1e7
+_KMH_PER_M_S = 3.6
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """Finished trips as their ticks, end to end."""
+
     cadence_s: int
     starts: list[TripStart]
     lengths: Ints  # ticks of each trip
@@ -38,22 +41,18 @@ class Corpus:
         met: set[int] = set()
         for trip in trips:
             ticks = trip.ticks(cadence_s)
-            lat, lon = ticks.T
             identity = hash((trip.vehicle_id, int(trip.ts_ms[0]), ticks.tobytes()))
             if not trip.arrived:
                 left_out["cut short"] += 1
             elif len(ticks) < MIN_TICKS:
                 left_out[f"under {MIN_TICKS} ticks"] += 1
-            elif (
-                trip.jumps
-                or haversine_m(lat[:-1], lon[:-1], lat[1:], lon[1:]).max() * 3.6 > rules.max_speed_kmh * cadence_s
-            ):
+            elif trip.jumps or _has_jump(ticks, cadence_s, rules):
                 left_out["with a GPS jump"] += 1
             elif identity in met:
                 left_out["repeated"] += 1
             else:
                 met.add(identity)
-                meta = metas.setdefault(tuple(trip.meta.items()), trip.meta)
+                meta = metas.setdefault(tuple(trip.meta.items()), trip.meta)  # equal ones share their memory
                 starts.append(TripStart(sys.intern(trip.vehicle_id), int(trip.ts_ms[0]), meta))
                 lengths.append(len(ticks))
                 fixed.frombytes((ticks * UNITS_PER_DEGREE).round().astype(np.int32).tobytes())
@@ -64,10 +63,12 @@ class Corpus:
 
     @cached_property
     def first(self) -> Ints:
+        """Where each trip's first tick is."""
         return firsts(self.lengths)
 
     @cached_property
     def last(self) -> Ints:
+        """Where each trip's last tick is."""
         return self.first + self.lengths - 1
 
     @cached_property
@@ -88,3 +89,9 @@ class Corpus:
         if len(self) <= most:
             return self
         return self.subset(np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False)))
+
+
+def _has_jump(ticks: Floats, cadence_s: int, rules: Rules) -> bool:
+    lat, lon = ticks.T
+    longest_m = haversine_m(lat[:-1], lon[:-1], lat[1:], lon[1:]).max()
+    return bool(longest_m * _KMH_PER_M_S > rules.max_speed_kmh * cadence_s)

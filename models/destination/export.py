@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
-from boundfor.models.bundle import SHIPPED, open_bundle
+from boundfor.models.bundle import SHIPPED, Arrays, open_bundle
 from boundfor.models.destination import features
+from boundfor.models.destination.context import CONTEXT_COLUMNS
 from boundfor.models.destination.graph import WEIGHT, graph_path
 from boundfor.models.destination.hse import EMBEDDING, ONWARD, Hse
 from boundfor.models.destination.model import Model
 
-_ROWS = 3
+_ROWS = 3  # of the example inputs
 # The axis of each weight whose length differs between bundles.
 _VARYING = {"start.weight": 0, "region.weight": 0, "region.bias": 0, "from_region.weight": 1}
 _VARYING |= dict.fromkeys(("keys", "popularity", "waves", "places"), 0)
@@ -34,34 +35,51 @@ class _Stage(nn.Module):
 
 
 def export(network: Hse, method: str, floats: type[np.floating[Any]]) -> None:
-    widths = {"cell": EMBEDDING, "start": EMBEDDING, "motion": features.MOTION, "state": ONWARD}
-    shapes = {name: (_ROWS, width) for name, width in (widths | {"outset": 4, "here": 2, "origin": 2}).items()}
-    examples = {name: np.zeros(shape, floats) for name, shape in shapes.items()}
-    origins = np.zeros((_ROWS, 2), np.float32)
-    context = np.zeros((_ROWS, 5), np.int64)
-    ticks = features.next_ticks(features.first_facts(origins, context), origins, np.ones(_ROWS, np.int64))
-    examples["rows"] = features.start_rows(origins, context) if method == "begin" else ticks.rows
-    examples["window"] = np.zeros((features.WINDOW, _ROWS, ONWARD), floats)
-
+    """Writes the graph of one of the network's methods, in one precision."""
+    examples = _example_inputs(method, floats)
     names = list(signature(getattr(network, method)).parameters)
     inputs = [torch.tensor(examples[name]) for name in names]
     held = dict(network.named_parameters()) | dict(network.named_buffers())
-    weights = {name: torch.tensor(x.detach().numpy().astype(floats)) for name, x in held.items()}
+    weights = {name: torch.tensor(tensor.detach().numpy().astype(floats)) for name, tensor in held.items()}
+    batch_axes = [{tensor.ndim - 2: Dim.DYNAMIC} for tensor in inputs]
     varying = {name: {_VARYING[name]: Dim.DYNAMIC} if name in _VARYING else None for name in weights}
     with torch.no_grad():
         program = torch.onnx.export(
             _Stage(network, method).eval(),
             (weights, inputs),
             input_names=[*(WEIGHT + name for name in weights), *names],
-            dynamic_shapes=(varying, [{x.ndim - 2: Dim.DYNAMIC} for x in inputs]),
+            dynamic_shapes=(varying, batch_axes),
             verbose=False,
         )
     assert program
     onnx.save(_bare(program.model_proto), graph_path(method, floats))
 
 
+def _example_inputs(method: str, floats: type[np.floating[Any]]) -> Arrays:
+    """An array of the right shape for each argument that the method may have."""
+    widths = {
+        "cell": EMBEDDING,
+        "start": EMBEDDING,
+        "motion": features.MOTION,
+        "state": ONWARD,
+        "outset": features.OUTSET_WIDTH,
+        "here": 2,
+        "origin": 2,
+    }
+    examples: Arrays = {name: np.zeros((_ROWS, width), floats) for name, width in widths.items()}
+    examples["window"] = np.zeros((features.WINDOW, _ROWS, ONWARD), floats)
+    origins = np.zeros((_ROWS, 2), np.float32)
+    context = np.zeros((_ROWS, CONTEXT_COLUMNS), np.int64)
+    if method == "begin":
+        examples["rows"] = features.start_rows(origins, context)
+    else:
+        facts = features.first_facts(origins, context)
+        examples["rows"] = features.next_ticks(facts, origins, np.ones(_ROWS, np.int64)).rows
+    return examples
+
+
 def _bare(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Without its weights, and without notes, which name files on this machine."""
+    """The model without its weights, and without notes, which name files on this machine."""
     graph = model.graph
     for weight in [each for each in graph.input if each.name.startswith(WEIGHT)]:
         graph.input.remove(weight)

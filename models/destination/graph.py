@@ -11,20 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.models.bundle import Arrays
+from boundfor.models.destination.initializers import with_initializers
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to Microsoft, from the moment that it is imported
 import onnxruntime  # type: ignore[import-untyped]
 
 WEIGHT = "weights."  # begins their names in a graph
-_FATAL = 4
-# From onnx.proto: the numbers of some fields, and of the two types of float by their size.
-_GRAPH = 7
-_INITIALIZER = 5
-_DIMS = 1
-_TYPE = 2
-_NAME = 8
-_DATA = 9
-_FLOATS = {4: 1, 8: 11}
+_LOG_ONLY_FATAL = 4
 
 
 def graph_path(stage: str, floats: type[np.floating[Any]]) -> Path:
@@ -32,14 +25,15 @@ def graph_path(stage: str, floats: type[np.floating[Any]]) -> Path:
 
 
 class Graph:
+    """One stage with one bundle's weights. They are constants, so what follows from them alone is worked out once."""
+
     def __init__(self, stage: str, weights: Arrays, floats: type[np.floating[Any]]) -> None:
-        """The weights become constants, so that whatever follows from them alone is worked out once."""
         model = graph_path(stage, floats).read_bytes()
         used = {WEIGHT + name: array for name, array in weights.items() if (WEIGHT + name).encode() in model}
-        model += b"".join(_constant(name, array.astype(floats)) for name, array in used.items())
+        model = with_initializers(model, {name: array.astype(floats) for name, array in used.items()})
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = _FATAL
+        options.log_severity_level = _LOG_ONLY_FATAL
         try:
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's have no other base class
@@ -48,23 +42,7 @@ class Graph:
         self._outputs = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
-        """They are the arguments of the stage's method."""
+        """Runs the stage. It takes the arguments of the stage's method, in their order."""
         given = {name: np.asarray(array, kind) for (name, kind), array in zip(self._inputs, arrays, strict=True)}
         outputs: list[NDArray[Any]] = self._session.run(self._outputs, given)
         return outputs
-
-
-def _constant(name: str, array: NDArray[Any]) -> bytes:
-    """What adds it to a model, as Protobuf merges messages laid end to end. The onnx package takes 0.7 s to import."""
-    dims = b"".join(map(_varint, array.shape))
-    kind = bytes([_TYPE << 3, _FLOATS[array.itemsize]])
-    tensor = _field(_DIMS, dims) + kind + _field(_NAME, name.encode()) + _field(_DATA, array.tobytes())
-    return _field(_GRAPH, _field(_INITIALIZER, tensor))
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(content)) + content
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)

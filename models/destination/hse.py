@@ -4,13 +4,15 @@ The forward GRU carries its state from tick to tick, while the backward GRU and 
 few. It is served from graphs of `begin`, `step` and `decide`: after changing those, run `make graphs`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.destination import features
-from boundfor.models.destination.features import BLANK, MOTION, ORIGIN, OUTSET, WINDOW
+from boundfor.models.destination.features import BLANK, MOTION, ORIGIN, ORIGIN_LOOKUPS, OUTSET, OUTSET_WIDTH, WINDOW
 from boundfor.models.destination.model import Setting
 from boundfor.models.destination.network import Answers, Network, Prefixes, Truth, distance, spread_loss, spreads
 from boundfor.models.destination.point import Places, PointHead
@@ -18,6 +20,7 @@ from boundfor.models.layers import SummedEmbedding, WaveGRU, half_precision, wid
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
 
+# The widths of layers.
 EMBEDDING = 32
 ONWARD = 64
 BACKWARD = 16
@@ -26,7 +29,30 @@ KEY = 64
 WAVES = 64  # of the candidates' positions, so that neighbours start with similar keys
 
 LABEL_BLUR = 0.1  # units
-AHEAD_SCALES = (0.3, 0.7, 1.4)
+AHEAD_SCALES = (0.3, 0.7, 1.4)  # of the moves ahead, in units
+REGION_WEIGHT = 0.3  # in the loss
+TERMS = [1, 1, 1, 2, 2 * len(AHEAD_SCALES)]  # widths: far, close, off the line, the bearing, and the moves ahead
+
+
+class _Question(NamedTuple):
+    """The arguments of `decide`, with one row for each question."""
+
+    window: Tensor  # [WINDOW, questions, ONWARD] forward states, the newest first
+    cell: Tensor  # from `step`
+    start: Tensor  # from `begin`
+    motion: Tensor
+    outset: Tensor
+    here: Tensor
+    origin: Tensor
+
+
+class _Outputs(NamedTuple):
+    """The answers, and what only training needs."""
+
+    answers: Answers
+    region_logits: Tensor
+    candidate_logits: Tensor
+    ahead: Tensor  # the moves ahead, over AHEAD_SCALES
 
 
 class Hse(Network):
@@ -51,13 +77,14 @@ class Hse(Network):
         self.onward = WaveGRU(2 * EMBEDDING, ONWARD)
         self.backward = WaveGRU(ONWARD, BACKWARD)
         self.attention = nn.Linear(BACKWARD, 1)
-        self.entry = nn.Linear(ONWARD + BACKWARD + 2 * EMBEDDING + MOTION + 4, TRUNK)
-        self.coarse, self.fine = (nn.Sequential(nn.LayerNorm(TRUNK), nn.Linear(TRUNK, TRUNK), nn.SiLU()) for _ in "cf")
+        self.entry = nn.Linear(ONWARD + BACKWARD + 2 * EMBEDDING + MOTION + OUTSET_WIDTH, TRUNK)
+        self.coarse = _block()
+        self.fine = _block()
         self.region = nn.Linear(TRUNK, regions)
         self.from_region = nn.Linear(regions, TRUNK, bias=False)
         self.norm = nn.LayerNorm(TRUNK)
         self.query = nn.Linear(TRUNK, KEY)
-        self.terms = nn.Linear(TRUNK, 11)
+        self.terms = nn.Linear(TRUNK, sum(TERMS))
         self.keys = nn.Parameter(torch.randn(candidates, KEY) * 0.03)
         self.keys_by_place = nn.Linear(2 * WAVES, KEY, bias=False)
         self.popularity = nn.Parameter(torch.zeros(candidates))
@@ -70,7 +97,7 @@ class Hse(Network):
     def begin(self, rows: Tensor) -> Tensor:
         """A vector for each trip. Like a cell's, it is the average of what dropout gave in training."""
         start: Tensor = self.start(rows)
-        return start.add(self.start_dropout * (2 * self.start.weight[BLANK] - self.start(rows[:, :2])))
+        return start.add(self.start_dropout * (2 * self.start.weight[BLANK] - self.start(rows[:, :ORIGIN_LOOKUPS])))
 
     def step(self, motion: Tensor, rows: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One more tick of each trip: the forward GRU's new state, and the vector of the tick's cells."""
@@ -80,8 +107,8 @@ class Hse(Network):
     def decide(
         self, window: Tensor, cell: Tensor, start: Tensor, motion: Tensor, outset: Tensor, here: Tensor, origin: Tensor
     ) -> Answers:
-        """`window` is [WINDOW, questions, ONWARD] of forward states, the newest first."""
-        return self._heads(window, cell, start, motion, outset, here, origin)[0]
+        """The answers to some questions. The arguments are apart because they are the inputs of a graph."""
+        return self._heads(_Question(window, cell, start, motion, outset, here, origin)).answers
 
     def answer(self, prefixes: Prefixes) -> Answers:
         return self.decide(*self._read(prefixes))
@@ -94,22 +121,24 @@ class Hse(Network):
             answers = self.answer(prefixes)
             spread = spread_loss(answers, truth, self.setting.typical_ticks, time_weight)
             return (distance(answers.point, truth.end) + spread).mean()
-        answers, regions, candidates, ahead = self._heads(*self._read(prefixes, rng))
+        answers, regions, candidates, ahead = self._heads(self._read(prefixes, rng))
+        ahead_scales = ahead.new_tensor(AHEAD_SCALES)[:, None]
         label = (distance(self.places[truth.nearest], truth.end[:, None]) / -LABEL_BLUR).softmax(1)
         losses = (
             -(candidates.log_softmax(1).gather(1, truth.nearest) * label).sum(1),
-            0.3 * functional.cross_entropy(regions, truth.region, reduction="none"),
+            REGION_WEIGHT * functional.cross_entropy(regions, truth.region, reduction="none"),
             place_weight * distance(answers.point, truth.end),
             spread_loss(answers, truth, self.setting.typical_ticks, time_weight),
-            distance(ahead.reshape(truth.ahead.shape), truth.ahead / ahead.new_tensor(AHEAD_SCALES)[:, None]).mean(1),
+            distance(ahead.reshape(truth.ahead.shape), truth.ahead / ahead_scales).mean(1),
         )
         return torch.stack(losses).sum(0).mean()
 
     def freeze(self) -> None:
         super().freeze()
-        self.requires_grad_(False).point.requires_grad_(True)
+        self.requires_grad_(requires_grad=False)
+        self.point.requires_grad_()
 
-    def _read(self, prefixes: Prefixes, noise: np.random.Generator | None = None) -> list[Tensor]:
+    def _read(self, prefixes: Prefixes, noise: np.random.Generator | None = None) -> _Question:
         """What `decide` takes, from whole prefixes at once. With `noise`, some lookups are dropped."""
         origins = prefixes.xy[firsts(prefixes.lengths)]
         trip = prefixes.trip
@@ -117,7 +146,7 @@ class Hse(Network):
         rows = features.start_rows(origins, prefixes.context)
         motion = self.tensor(ticks.motion)
         if noise:
-            rows[:, :2] = _dropped(rows[:, :2], self.start_dropout, noise)
+            rows[:, :ORIGIN_LOOKUPS] = _dropped(rows[:, :ORIGIN_LOOKUPS], self.start_dropout, noise)
             start = self.start(self.tensor(rows))
             cell = self.cell(self.tensor(_dropped(ticks.rows, self.cell_dropout, noise)))
         else:
@@ -128,28 +157,31 @@ class Hse(Network):
         steps = prefixes.seen - np.arange(1, WINDOW + 1)[:, None]
         at = ticks.waves.at(trip, steps.clip(0))
         window = onward.index_select(0, self.tensor(at.ravel())).view(WINDOW, -1, ONWARD)
-        return [
-            window * self.tensor(steps[:, :, None] >= 0),
-            cell.index_select(0, self.tensor(at[0])),
-            start.index_select(0, self.tensor(trip)),
-            *map(
-                self.tensor,
-                (ticks.motion[at[0]], ticks.facts[trip, OUTSET], ticks.here[at[0]], ticks.facts[trip, ORIGIN]),
-            ),
-        ]
+        newest = at[0]
+        return _Question(
+            window=window * self.tensor(steps[:, :, None] >= 0),  # zero before the trip began
+            cell=cell.index_select(0, self.tensor(newest)),
+            start=start.index_select(0, self.tensor(trip)),
+            motion=self.tensor(ticks.motion[newest]),
+            outset=self.tensor(ticks.facts[trip, OUTSET]),
+            here=self.tensor(ticks.here[newest]),
+            origin=self.tensor(ticks.facts[trip, ORIGIN]),
+        )
 
     def _cell(self, rows: Tensor) -> Tensor:
+        """The vector of each tick's cells: the average of what dropout gave in training."""
         cell: Tensor = self.cell(rows)
         return cell * (1 - self.cell_dropout) + self.cell.weight[BLANK] * (len(features.TICK_SIZES) * self.cell_dropout)
 
     def _token(self, motion: Tensor, cell: Tensor) -> Tensor:
+        """The forward GRU's input."""
         token = functional.silu(self.motion(motion))
         return torch.cat([token, cell.to(token.dtype)], 1)
 
-    def _heads(
-        self, window: Tensor, cell: Tensor, start: Tensor, motion: Tensor, outset: Tensor, here: Tensor, origin: Tensor
-    ) -> tuple[Answers, Tensor, Tensor, Tensor]:
-        """The answers, then for training the logits of regions and candidates, and the moves ahead."""
+    def _heads(self, question: _Question) -> _Outputs:
+        window, cell, start, motion, outset, here, origin = question
+
+        # 1. Attention over a backward reading of the last few ticks, then the region, and then the candidates.
         states = [here.new_zeros(here.shape[0], BACKWARD)]
         for state in window:
             states.append(self.backward.step(state, states[-1]))
@@ -166,17 +198,25 @@ class Hse(Network):
             logits = widened(functional.linear(self.query(x), keys, self.popularity))
             terms = widened(self.terms(x))
 
-        # Each answer has its own weights for candidates that are far, close, on some bearing, or off the trip's line.
-        far, close, off_line, bearing, ahead = terms.split_with_sizes([1, 1, 1, 2, 6], 1)
+        # 2. Each answer's own weights for candidates that are far, close, on some bearing, or off the trip's line.
+        far, close, off_line, bearing, ahead = terms.split_with_sizes(TERMS, 1)
         towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1)
         places = Places(self.places)
         away = places.distances(here)
         logits = (logits + towards @ places.homogeneous.T / away).addcmul_(far * 2 - 1.5, away.sqrt())
         logits.addcmul_(off_line * -0.3, places.distances(origin).sub_(away))
+
+        # 3. The point, and its spreads in place and time.
         chances = logits.detach().softmax(1)
         point, raw = self.point(x, here, chances, away, places)
-        return Answers(point, *spreads(raw, self.typical_ticks), region_chances, chances), regions, logits, ahead
+        answers = Answers(point, *spreads(raw, self.typical_ticks), region_chances, chances)
+        return _Outputs(answers, regions, logits, ahead)
+
+
+def _block() -> nn.Module:
+    return nn.Sequential(nn.LayerNorm(TRUNK), nn.Linear(TRUNK, TRUNK), nn.SiLU())
 
 
 def _dropped(rows: Ints, share: Tensor, rng: np.random.Generator) -> Ints:
+    """The rows, with that share of them made BLANK."""
     return np.where(rng.random(rows.shape) < float(share), BLANK, rows)

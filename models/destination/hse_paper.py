@@ -30,10 +30,11 @@ from boundfor.models.serving import Ints
 WIDTH = 64
 DENSE = 256
 LEAST_SERVED = 512  # ticks
+MAX_SCORE = 40  # of attention, either way, so that its exponential stays finite
 
 
 class AttentionBiGRU(nn.Module):
-    """Equations 2 to 7."""
+    """A GRU in each direction, pooled by attention: equations 2 to 7."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -48,16 +49,15 @@ class AttentionBiGRU(nn.Module):
         if not len(x):
             return pooled
         waves = Waves(lengths)
-        mirrored = waves.at(waves.row, lengths[waves.row] - 1 - waves.step)
-        row, items, mirror = (
-            torch.from_numpy(index).to(x.device)
-            for index in (waves.row, firsts(lengths)[waves.row] + waves.step, mirrored)
-        )
+        row = torch.from_numpy(waves.row).to(x.device)
+        items = torch.from_numpy(firsts(lengths)[waves.row] + waves.step).to(x.device)
+        from_end = lengths[waves.row] - 1 - waves.step
+        mirror = torch.from_numpy(waves.at(waves.row, from_end)).to(x.device)  # reverses each sequence
         onward = self.onward(x[items], waves.sizes)
         backward = self.backward(x[items[mirror]], waves.sizes).index_select(0, mirror)
         with half_precision(self):
             scores = self.score(self.perceptron(onward).tanh() + self.perceptron(backward).tanh())
-        weights = widened(scores).clamp(-40, 40).exp()
+        weights = widened(scores).clamp(-MAX_SCORE, MAX_SCORE).exp()
         total = pooled[:, :1].index_add(0, row, weights)
         return pooled.index_add(0, row, weights / total[row] * torch.cat([onward, backward], 1))
 
@@ -77,7 +77,7 @@ class _Classifier(Published):
 
     @abstractmethod
     def motion(self, xy: Points, lengths: Ints) -> tuple[Tensor, Tensor | None]:
-        """Of whole prefixes: the features, and the region's logits if there is such a stage."""
+        """The features of whole prefixes, and the region's logits if there is such a stage."""
 
     def guess(self, prefixes: Prefixes) -> Guess:
         candidates, regions = self._logits(prefixes)
@@ -93,12 +93,14 @@ class _Classifier(Published):
         return max(LEAST_SERVED, 4 * self.setting.typical_ticks)
 
     def grid(self, xy: Points, level: int) -> Tensor:
+        """The middle of each point's cell on the grid of that level, scaled to [-1, 1]."""
         return self.tensor((self.setting.area.cell(xy, level) + 0.5) / 2 ** (level - 1) - 1)
 
     def quadtree(self, xy: Points, levels: int) -> Tensor:
         """The last `levels` turns of the path from the root to a cell of level q1 + q2, four one-hot values each."""
         area = self.setting.area
-        bits = area.cell(xy, area.q1 + self.setting.q2)[:, :, None] >> np.arange(levels)[::-1] & 1
+        cell = area.cell(xy, area.q1 + self.setting.q2)
+        bits = (cell[:, :, None] >> np.arange(levels)[::-1]) & 1  # [points, column and row, levels]
         one_hot: NDArray[np.float32] = np.eye(4, dtype=np.float32)[2 * bits[:, 1] + bits[:, 0]]
         return self.tensor(one_hot.reshape(len(xy), 4 * levels))
 
@@ -109,6 +111,8 @@ class _Classifier(Published):
 
 
 class HsePaper(_Classifier):
+    """The whole model: the grid gives a region, and the quadtree reads the ticks inside that region."""
+
     filled: ClassVar = ("arrival time", "completion", "radius")
 
     def __init__(self, setting: Setting) -> None:
@@ -121,11 +125,14 @@ class HsePaper(_Classifier):
         coarse = self.coarse(self.grid(xy, self.setting.area.q1), lengths)
         regions = self.region(coarse)
         inside = self.setting.area.region(xy) == regions.argmax(1).cpu().numpy().repeat(lengths)
-        fine = self.fine(self.quadtree(xy[inside], self.setting.q2), np.add.reduceat(1 * inside, firsts(lengths)))
+        lengths_inside = np.add.reduceat(inside.astype(np.int64), firsts(lengths))
+        fine = self.fine(self.quadtree(xy[inside], self.setting.q2), lengths_inside)
         return torch.cat([coarse, fine], 1), regions
 
 
 class GridOnly(_Classifier):
+    """The ablation with the grid alone."""
+
     filled: ClassVar = (*HsePaper.filled, "region")
 
     def __init__(self, setting: Setting) -> None:
@@ -138,6 +145,8 @@ class GridOnly(_Classifier):
 
 
 class QuadtreeOnly(_Classifier):
+    """The ablation with the quadtree alone."""
+
     filled: ClassVar = GridOnly.filled
 
     def __init__(self, setting: Setting) -> None:

@@ -26,8 +26,10 @@ COINCIDENCE = 1e-4  # the chance that another vehicle really leaves the same mar
 
 @dataclass(frozen=True)
 class Ledger:
+    """A Bloom filter of the marks that trips left between two times."""
+
     bits: NDArray[np.uint8]
-    probes: int
+    probes: int  # bits set for each mark
     every_s: int  # 0 without marks along the way
     from_s: int
     to_s: int
@@ -58,7 +60,8 @@ class Ledger:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(arrays["bits"], *arrays["settings"].tolist())
+        probes, every_s, from_s, to_s = arrays["settings"].tolist()
+        return cls(arrays["bits"], probes, every_s, from_s, to_s)
 
 
 def _marks(corpus: Corpus, every_s: int) -> tuple[Ints, Ints, NDArray[np.uint64]]:
@@ -84,6 +87,7 @@ def _marks(corpus: Corpus, every_s: int) -> tuple[Ints, Ints, NDArray[np.uint64]
 
 
 def _probed(marks: NDArray[np.uint64], probes: int, size: int) -> Iterator[NDArray[np.uint64]]:
+    """For each probe, the bit that each mark has in a filter of this size."""
     for _ in range(probes):
         marks = _mixed(marks)
         yield marks % np.uint64(size)
@@ -92,6 +96,6 @@ def _probed(marks: NDArray[np.uint64], probes: int, size: int) -> Iterator[NDArr
 def _mixed(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """One round of SplitMix64."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> np.uint64(31)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
+from boundfor.models.destination.context import IDS, MAX_FIELDS, day_and_minute
 from boundfor.models.destination.model import Setting
 from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.wrapper import Guess, Published
@@ -18,7 +18,8 @@ from boundfor.models.layers import half_precision, widened
 FIXES = 5
 EMBEDDING = 10
 HIDDEN = 500
-QUARTERS = 96
+QUARTERS = 96  # of an hour, in a day
+WEEKDAYS = 7
 
 
 class KaggleMlp(Published):
@@ -28,17 +29,18 @@ class KaggleMlp(Published):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self.embedding = nn.Embedding(setting.context_rows + QUARTERS + 7, EMBEDDING)
+        self.embedding = nn.Embedding(setting.context_rows + QUARTERS + WEEKDAYS, EMBEDDING)
         nn.init.normal_(self.embedding.weight, std=0.1)
-        inputs = 4 * FIXES + (3 + MAX_FIELDS) * EMBEDDING
+        embedded = 3 + MAX_FIELDS  # the vehicle, the quarter of an hour, the weekday and the fields
+        inputs = 4 * FIXES + embedded * EMBEDDING
         self.layers = nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, len(setting.candidates)))
 
     def guess(self, prefixes: Prefixes) -> Guess:
-        """The softmax is only a means to a point: nothing makes it the chance of each candidate."""
+        """A point alone. The softmax is only a means to it: nothing makes that the chance of each candidate."""
         context = prefixes.context[prefixes.trip]
-        day, minute = np.divmod(context[:, :1], MINUTES_A_DAY)
+        day, minute = day_and_minute(context)
         times = self.setting.context_rows + np.concatenate([minute // 15, QUARTERS + day], axis=1)
-        facts = self.embedding(self.tensor(np.concatenate([context[:, 1:], times], axis=1)))
+        facts = self.embedding(self.tensor(np.concatenate([context[:, IDS], times], axis=1)))
         x = torch.cat([self.tensor(prefixes.ends(FIXES) / 2).flatten(1), facts.flatten(1)], 1)
         with half_precision(self):
             logits = self.layers(x)

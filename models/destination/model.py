@@ -18,9 +18,9 @@ class Setting:
 
     area: Area
     candidates: Points
-    context_rows: int
-    typical_ticks: int
-    q2: int
+    context_rows: int  # of the vocabulary
+    typical_ticks: int  # of the median trip
+    q2: int  # levels of hse-paper's quadtree inside a region
     trips: int  # that it is fitted on
 
 
@@ -35,6 +35,8 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Model:
+    """All that serving needs of a bundle, with no torch in it."""
+
     arch: str
     cadence_s: int
     setting: Setting
@@ -49,6 +51,7 @@ class Model:
         return np.float64 if reach_m > FLOAT32_REACH_M else np.float32
 
     def facts(self) -> dict[str, Any]:
+        """What it puts in a bundle's manifest."""
         setting = self.setting
         return {
             "arch": self.arch,
@@ -62,6 +65,7 @@ class Model:
         }
 
     def parts(self) -> dict[str, Arrays]:
+        """What it puts in a bundle's files."""
         tables: Arrays = {
             "candidates": self.setting.candidates,
             "cover": np.array(self.setting.area.cover, np.int64),

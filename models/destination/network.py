@@ -19,6 +19,7 @@ from boundfor.models.serving import Ints
 ETA_QUANTILES = (0.1, 0.5, 0.9)
 RADIUS_QUANTILE = 0.9
 ENDS = 8  # ticks at each end of a prefix: all that `Prefixes.at` is ever asked for
+_MAX_LOG = 6  # of a radius or a time, so that its exponential stays finite
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Prefixes:
     def at(self, ticks: Ints) -> Points:
         """[questions, n, 2] the positions at [questions, n] tick numbers, held within what has been seen."""
         ticks = ticks.clip(0, self.seen[:, None] - 1)
-        return np.asarray(self.xy[self.first[:, None] + ticks - (ticks >= ENDS) * np.reshape(self.omitted, (-1, 1))])
+        skipped = np.where(ticks >= ENDS, np.reshape(self.omitted, (-1, 1)), 0)
+        return np.asarray(self.xy[self.first[:, None] + ticks - skipped])
 
     def ends(self, count: int) -> Points:
         """[questions, 2 * count, 2] the first and the latest positions, the outermost repeated if there are too few."""
@@ -49,7 +51,7 @@ class Prefixes:
 
 
 class Truth(NamedTuple):
-    """One row a question."""
+    """How the trips really went on, with one row for each question."""
 
     end: Tensor  # [2]
     region: Tensor
@@ -60,7 +62,7 @@ class Truth(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """One row a question."""
+    """What a network says, with one row for each question."""
 
     point: Tensor  # [2]
     radius: Tensor
@@ -70,6 +72,8 @@ class Answers(NamedTuple):
 
 
 class Network(nn.Module, ABC):
+    """A destination network, with the settings that suit its training."""
+
     epochs: float  # the most, by default
     weight_decay: float = 0.02
     learning_rate: float = 4e-3
@@ -97,7 +101,7 @@ class Network(nn.Module, ABC):
     def answer(self, prefixes: Prefixes) -> Answers: ...
 
     def ticks_served(self) -> int:
-        """For a network that keeps no state: of a longer trip it is given the first ENDS ticks and the latest."""
+        """The most ticks to give a network that keeps no state. Of a longer trip, the first ENDS and the latest."""
         return 2 * ENDS
 
     def freeze(self) -> None:
@@ -108,21 +112,27 @@ class Network(nn.Module, ABC):
         return super().train(mode and not self.frozen)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
-        floats = np.float32 if self.places.itemsize == 4 else np.float64
-        tensor = torch.from_numpy(array.astype(floats, copy=False) if array.dtype.kind == "f" else array)
+        """The array as a tensor on the network's device, and if it is of floats, in the network's precision."""
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32 if self.places.dtype == torch.float32 else np.float64, copy=False)
+        tensor = torch.from_numpy(array)
         return tensor if self.places.is_cpu else tensor.to(self.places.device)
 
 
 def distance(a: Tensor, b: Tensor) -> Tensor:
-    """Smoothed at zero, where the true distance has no slope."""
+    """The distance between points, smoothed at zero, where the true distance has no slope."""
     return ((a - b).square().sum(-1) + 1e-4).sqrt()
 
 
 def spreads(raw: Tensor, typical_ticks: Tensor | int) -> tuple[Tensor, Tensor]:
     """[n, 4] free numbers -> a radius, and remaining ticks at three quantiles that cannot cross."""
-    median = raw[:, 1].clamp(max=6).exp() * (typical_ticks / 4)
-    low, high = (median.detach() * factor for factor in (raw[:, 2].sigmoid(), 1 + raw[:, 3].clamp(max=6).exp()))
-    return raw[:, 0].clamp(max=6).exp(), torch.stack([low, median, high], 1)
+    median = raw[:, 1].clamp(max=_MAX_LOG).exp() * (typical_ticks / 4)
+    low_factor = raw[:, 2].sigmoid()
+    high_factor = 1 + raw[:, 3].clamp(max=_MAX_LOG).exp()
+    low = median.detach() * low_factor
+    high = median.detach() * high_factor
+    radius = raw[:, 0].clamp(max=_MAX_LOG).exp()
+    return radius, torch.stack([low, median, high], 1)
 
 
 def spread_loss(answers: Answers, truth: Truth, typical_ticks: int, eta_weight: Tensor | float = 1) -> Tensor:

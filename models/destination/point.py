@@ -9,8 +9,9 @@ from boundfor.models.layers import half_precision
 SOFTENING = 0.02  # added to squared distances: a candidate is a neighbourhood, not a spot
 MEDIAN_STEPS = 2
 OVERSHOOT = 1.5  # Weiszfeld's steps fall short, so each is made longer
-ANCHORS = 2 + MEDIAN_STEPS
+ANCHORS = 2 + MEDIAN_STEPS  # the points to mix: two means of the candidates, and each step
 WIDTH = 64
+OUTPUTS = [ANCHORS + 1, 1, 2, 4]  # widths: the mix of the anchors and staying here, a stretch, a nudge, the spreads
 
 
 class Places:
@@ -45,27 +46,27 @@ class PointHead(nn.Module):
         super().__init__()
         self.from_trunk = nn.Linear(inputs, WIDTH)
         self.from_anchors = nn.Linear(ANCHORS + 4, WIDTH, bias=False)
-        self.out = nn.Linear(WIDTH, ANCHORS + 8)
+        self.out = nn.Linear(WIDTH, sum(OUTPUTS))
         self.out.weight.data *= 0.1
 
     def forward(
         self, trunk: Tensor, here: Tensor, chances: Tensor, distances: Tensor, places: Places
     ) -> tuple[Tensor, Tensor]:
         """The point, and [n, 4] for `spreads`."""
-        (near, nearness) = places.mean(chances / distances)
-        (mean, _) = places.mean(chances)
+        near, nearness = places.mean(chances / distances)
+        mean, _ = places.mean(chances)
         points = [near, mean]
         median = (near + mean) / 2
         for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
             pulled, pull = places.mean(chances / places.distances(median))
-            points.append(median := median + OVERSHOOT * (pulled - median))
+            median = median + OVERSHOOT * (pulled - median)
+            points.append(median)
         anchors = torch.stack(points, 1) - here[:, None]
         away = (anchors.square().sum(2) + 0.01).sqrt()
         summary = torch.cat([torch.cat([away, nearness, pull], 1).log(), anchors[:, -1] / away[:, -1:]], 1)
         with half_precision(self):
             hidden = self.from_trunk(trunk)
-        mix, stretch, nudge, spreads = self.out(functional.silu(hidden + self.from_anchors(summary))).split(
-            [ANCHORS + 1, 1, 2, 4], 1
-        )
+        outputs = self.out(functional.silu(hidden + self.from_anchors(summary)))
+        mix, stretch, nudge, spreads = outputs.split(OUTPUTS, 1)
         move = (mix.softmax(1)[:, :ANCHORS, None] * anchors).sum(1)  # the last share is for staying here
         return here + move * (1 + stretch) + nudge * (0.3 * away[:, :1]), spreads

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boundfor.models.bundle import Arrays
-from boundfor.models.destination.context import MAX_FIELDS, MINUTES_A_DAY
+from boundfor.models.destination.context import IDS, MAX_FIELDS, MINUTES_A_DAY, day_and_minute
 from boundfor.models.destination.model import Setting
 from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.wrapper import Guess, Published
@@ -27,7 +27,7 @@ from boundfor.models.destination.wrapper import Guess, Published
 FIXES = 6
 WIDTH = 256
 EMBEDDING = 8
-IDS = 1 + MAX_FIELDS
+ID_COLUMNS = 1 + MAX_FIELDS
 LEAVES = 32
 DRIFT = 0.02  # of the way to its vectors' mean, that a leaf goes in a step
 SCALE = 2  # units that count as 1 in the inputs and the output
@@ -53,12 +53,14 @@ class TreeMemory(nn.Module):
 
     def nodes(self) -> Tensor:
         """[2 * LEAVES - 1, width], the root last."""
-        hidden = cell = self.leaves.clone()
+        hidden = self.leaves.clone()
+        cell = hidden
         levels = [hidden]
         width = hidden.shape[1]
         while len(hidden) > 1:
+            # Each parent's left and right child, side by side.
             hidden = hidden.reshape(-1, 2 * width)
-            cell = cell.reshape(-1, 2 * width)  # left and right side by side
+            cell = cell.reshape(-1, 2 * width)
             enter, keep_left, keep_right = self.gates(torch.cat([hidden, cell], 1)).sigmoid().chunk(3, 1)
             new, leave = self.from_children(hidden).chunk(2, 1)
             cell = keep_left * cell[:, :width] + keep_right * cell[:, width:] + enter * new.tanh()
@@ -67,12 +69,14 @@ class TreeMemory(nn.Module):
         return torch.cat(levels)
 
     def forward(self, c: Tensor) -> Tensor:
+        """The paper's z: the nodes, weighed by their likeness to c, which is the LSTM's output."""
         if self.training:
             self._write(c.detach())
         nodes = self.nodes()
         return (c @ nodes.T).softmax(1) @ nodes
 
     def _write(self, c: Tensor) -> None:
+        """Moves each leaf towards the vectors that are nearest to it. The first batch gives the first leaves."""
         if not self.writes:
             self.leaves.copy_(c[torch.arange(LEAVES) * len(c) // LEAVES])
         nearest = functional.one_hot(torch.cdist(c, self.leaves).argmin(1), LEAVES).T.to(c.dtype)
@@ -81,6 +85,8 @@ class TreeMemory(nn.Module):
 
 
 class Lstm(Published):
+    """One step of an LSTM, with no memory."""
+
     epochs = 15
     learning_rate = 0.015
     muon = False
@@ -89,7 +95,9 @@ class Lstm(Published):
         super().__init__(setting)
         self.ids = nn.Embedding(setting.context_rows, EMBEDDING)
         nn.init.normal_(self.ids.weight, std=0.05)
-        self.gates = nn.Linear(4 * FIXES + IDS * EMBEDDING + 2, 3 * width)  # with no state yet, nothing is forgotten
+        self.gates = nn.Linear(
+            4 * FIXES + ID_COLUMNS * EMBEDDING + 2, 3 * width
+        )  # with no state yet, nothing is forgotten
         self.out = nn.Linear(width, 2)
 
     @classmethod
@@ -99,20 +107,23 @@ class Lstm(Published):
         return cls(setting, weights["out.weight"].shape[1]), weights
 
     def recall(self, c: Tensor) -> Tensor:
+        """What the last layer is given, from the LSTM's output."""
         return c
 
     def guess(self, prefixes: Prefixes) -> Guess:
         context = prefixes.context[prefixes.trip]
-        day, minute = np.divmod(context[:, :1], MINUTES_A_DAY)
+        day, minute = day_and_minute(context)
         fixes = self.tensor(_BASIS @ prefixes.ends(FIXES) / SCALE).flatten(1)
         times = self.tensor(np.concatenate([minute / MINUTES_A_DAY, day / 6], axis=1))
-        inputs = torch.cat([fixes, self.ids(self.tensor(context[:, 1:])).flatten(1), times], 1)
+        inputs = torch.cat([fixes, self.ids(self.tensor(context[:, IDS])).flatten(1), times], 1)
         enter, new, leave = self.gates(inputs).chunk(3, 1)
         c = leave.sigmoid() * _tanh(enter.sigmoid() * _tanh(new))
         return Guess(self.out(self.recall(c).relu()) * SCALE)
 
 
 class TmmLstm(Lstm):
+    """The LSTM, with its output mixed with what a tree memory recalls."""
+
     def __init__(self, setting: Setting, width: int = WIDTH) -> None:
         super().__init__(setting, width)
         self.memory = TreeMemory(width)
@@ -123,17 +134,18 @@ class TmmLstm(Lstm):
 
 
 def _tanh(x: Tensor) -> Tensor:
-    """On a CPU, torch's sigmoid is several times quicker than its tanh."""
+    """tanh by way of the sigmoid, which is several times quicker in torch on a CPU."""
     return 2 * (2 * x).sigmoid() - 1
 
 
 def _migrated(weights: Arrays, ids: int) -> Arrays:
     """The same function, from a bundle whose nn.LSTMCell was given plain fixes, and each id as its share of `ids`."""
-    del weights["lstm.weight_hh"]
+    del weights["lstm.weight_hh"]  # it only ever met a state of zero
     cell = np.column_stack([weights.pop("lstm.weight_ih"), weights.pop("lstm.bias_ih") + weights.pop("lstm.bias_hh")])
-    gates = np.delete(cell.reshape(4, -1, cell.shape[1]), 1, axis=0).reshape(-1, cell.shape[1])
-    fixes, by_id, times, bias = np.split(gates, np.cumsum([4 * FIXES, IDS, 2]), axis=1)
-    first = np.eye(1, EMBEDDING)
+    enter, _forget, new, leave = np.split(cell, 4)
+    gates = np.concatenate([enter, new, leave])
+    fixes, by_id, times, bias = np.split(gates, np.cumsum([4 * FIXES, ID_COLUMNS, 2]), axis=1)
+    first = np.eye(1, EMBEDDING)  # an id's share goes in the first place of its embedding
     return weights | {
         "ids.weight": np.arange(ids)[:, None] / ids * first,
         "gates.weight": np.hstack([fixes @ np.kron(np.linalg.inv(_BASIS), np.eye(2)), np.kron(by_id, first), times]),

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -36,10 +36,22 @@ LEAST_STEPS = 3000  # that a small fleet may take, however many passes that is
 PATIENCE = 4  # passes. At the full learning rate, noise hides the slow gains of a large fleet for almost so long.
 DRIFT_MARGIN = 0.015  # of coverage: added because future trips differ from the fitted ones more than held-out trips do
 STREET_TRIPS = 50_000
+CALIBRATION_TRIPS = 2000
+CALIBRATION_CUTS = 10  # prefixes of each
+
+# A batch has about TICKS_A_STEP ticks, within these limits.
+LEAST_BATCH = 8
+MOST_BATCH = 256
+LEAST_BATCHES = 32  # in an epoch
+
+# The last stage is a published model's wrapper, or the default model's point head, which is only tuned.
+LAST_STAGE_BATCH = 64
 WRAPPER_TRIPS = 40_000
 WRAPPER_EPOCHS = 20
-CALIBRATION_TRIPS = 2000
+WRAPPER_RATE = 0.01
 MIN_TUNING_TRIPS = 500
+TUNING_EPOCHS = 4
+TUNING_RATE = 7e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +73,18 @@ class Recipe(BaseRecipe):
                 self.check_range(option, 1, high)
 
 
+class _Split(NamedTuple):
+    """The numbers of a corpus's trips, by their use."""
+
+    fitted: Ints
+    held_out: Ints
+    latest: Ints  # the first of those held out, which are their vehicles' latest
+
+
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
+    """Trains, calibrates and scores a model. Returns the facts and the parts of its bundle."""
     recipe = run.recipe
-    rng = np.random.default_rng(run.recipe.seed)
+    rng = np.random.default_rng(recipe.seed)
     fitted, held_out, latest = _split(corpus, rng)
 
     setting, vocabulary = learn_setting(corpus, fitted, run, rng)
@@ -100,6 +121,7 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
 def learn_setting(
     corpus: Corpus, fitted: Ints, run: Run[Recipe], rng: np.random.Generator
 ) -> tuple[Setting, Vocabulary]:
+    """Finds the area, the candidates and the vocabulary from the trips."""
     origins = corpus.degrees(corpus.first[fitted])
     ends = corpus.degrees(corpus.last[fitted])
     area = Area.learn(origins, ends, run.recipe.q1)
@@ -111,8 +133,8 @@ def learn_setting(
 
 
 def plan_for(network: Network, lengths: Ints, run: Run[Recipe]) -> Plan:
-    """`lengths` are those of the trips to fit on."""
-    batch = int(np.clip(min(len(lengths) / 32, TICKS_A_STEP / lengths.mean()), 8, 256))
+    """The plan of the main fit. `lengths` are those of the trips to fit on."""
+    batch = int(np.clip(min(len(lengths) / LEAST_BATCHES, TICKS_A_STEP / lengths.mean()), LEAST_BATCH, MOST_BATCH))
     epochs = max(network.epochs, LEAST_STEPS * batch / len(lengths))
     plan = run.plan(epochs, batch, network.weight_decay, network.learning_rate)
     return replace(plan, muon=network.muon, patience_epochs=PATIENCE)
@@ -126,15 +148,18 @@ def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
 
 
 def _tell_of_private_places(corpus: Corpus, examples: Examples) -> None:
-    """They stay candidates, as a model that lacked them could not predict a vehicle's own home or customers."""
+    """Warns of candidates that few vehicles use.
+
+    They stay, as a model that lacked them could not predict a vehicle's own home or customers.
+    """
     visits = set(zip(examples.nearest[:, 0].tolist(), (start.vehicle_id for start in corpus.starts), strict=True))
     vehicles = np.bincount([place for place, _ in visits])
-    if few := int(((vehicles > 0) & (vehicles < MIN_VEHICLES)).sum()):
+    few = int(((vehicles > 0) & (vehicles < MIN_VEHICLES)).sum())
+    if few:
         tell(f"{few:,} of the model's places are used by under {MIN_VEHICLES} vehicles: keep the bundle private")
 
 
-def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
-    """The trips to fit on, those held out, and the first of those, which are their vehicles' latest."""
+def _split(corpus: Corpus, rng: np.random.Generator) -> _Split:
     usable = rng.permutation(np.flatnonzero(corpus.lengths <= MAX_TICKS))
     if len(usable) < MIN_TRIPS:
         raise BoundforError(
@@ -144,37 +169,46 @@ def _split(corpus: Corpus, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
     held_out = min(len(usable) // 6, CALIBRATION_TRIPS + len(usable) // 100)
     latest = latest_trips(corpus, usable, min(held_out, CALIBRATION_TRIPS) * 3 // 4)
     usable = np.concatenate([latest, usable[~np.isin(usable, latest)]])
-    return usable[held_out:], usable[:held_out], latest
+    return _Split(fitted=usable[held_out:], held_out=usable[:held_out], latest=latest)
 
 
 def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out: Ints, plan: Plan) -> Ints:
-    """Returns the trips that are still unseen.
+    """Freezes the network and fits its last stage. Returns the held-out trips that are still unseen.
 
     A published model gets its wrapper. The default model's point stage has seen only the overconfident probabilities
     of training trips, so it is tuned on held-out trips, if there are some to spare.
     """
     network.freeze()
-    plan = replace(plan, batch=min(plan.batch, 64))
+    plan = replace(plan, batch=min(plan.batch, LAST_STAGE_BATCH))
     spare = held_out[CALIBRATION_TRIPS:]
     if isinstance(network, Published):
         some = fitted[:WRAPPER_TRIPS]
-        plan = replace(plan, epochs=min(plan.epochs, WRAPPER_EPOCHS, WRAPPER_TRIPS / len(some)), learning_rate=0.01)
+        epochs = min(plan.epochs, WRAPPER_EPOCHS, WRAPPER_TRIPS / len(some))
+        plan = replace(plan, epochs=epochs, learning_rate=WRAPPER_RATE)
         fit(network, examples.loss(network, some), len(some), plan, "wrapper")
     elif len(spare) >= MIN_TUNING_TRIPS:
-        fit(network, examples.loss(network, spare), len(spare), replace(plan, epochs=4, learning_rate=7e-4), "point")
+        plan = replace(plan, epochs=TUNING_EPOCHS, learning_rate=TUNING_RATE)
+        fit(network, examples.loss(network, spare), len(spare), plan, "point")
         return held_out[:CALIBRATION_TRIPS]
     return held_out
 
 
 def _calibrate(network: Network, examples: Examples, trips: Ints, rng: np.random.Generator) -> Calibration:
-    """Split conformal prediction, over prefixes spread evenly in completion."""
+    """The factors that give these trips the promised coverage: split conformal prediction, at every completion."""
     ratios = []
-    for answers, truth in examples.ask(network, trips, 10, rng):
+    for answers, truth in examples.ask(network, trips, CALIBRATION_CUTS, rng):
         error = (answers.point - truth.end).norm(dim=1)
+        low, _, high = answers.remaining.unbind(1)
         outcomes = torch.stack([error, truth.remaining, truth.remaining], 1)
-        ratios.append(outcomes / (torch.column_stack([answers.radius, answers.remaining[:, ::2]]) + 1e-6))
-    quantiles = RADIUS_QUANTILE + DRIFT_MARGIN, ETA_QUANTILES[0], ETA_QUANTILES[2]
-    return Calibration(*(float(x.quantile(q)) for x, q in zip(torch.cat(ratios).T, quantiles, strict=True)))
+        bounds = torch.stack([answers.radius, low, high], 1)
+        ratios.append(outcomes / (bounds + 1e-6))
+    to_radius, to_low, to_high = torch.cat(ratios).T
+    low_quantile, _, high_quantile = ETA_QUANTILES
+    return Calibration(
+        radius=float(to_radius.quantile(RADIUS_QUANTILE + DRIFT_MARGIN)),
+        early=float(to_low.quantile(low_quantile)),
+        late=float(to_high.quantile(high_quantile)),
+    )
 
 
 def _day(ts_ms: int) -> str:

@@ -21,9 +21,15 @@ from boundfor.models.destination.network import (
 )
 
 WIDTH = 64
+INPUTS = 14  # three moves of three numbers, two places, and the ticks so far
+OUTPUTS = [4, 1, 1]  # widths: the spreads, and how a candidate's chance falls with its distance, near and far
+LAG = 4  # ticks over which the latest move is measured
+MOVE_SCALE = 0.3  # units
 
 
 class Guess(NamedTuple):
+    """What a published model says by itself."""
+
     point: Tensor
     regions: Tensor | None = None  # probabilities
     candidates: Tensor | None = None
@@ -40,7 +46,7 @@ class Published(Network):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.wrapper = nn.Sequential(
-            nn.Linear(14, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 6)
+            nn.Linear(INPUTS, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, sum(OUTPUTS))
         )
         self.popularity = nn.Parameter(torch.zeros(len(setting.candidates)))
         regions = functional.one_hot(torch.tensor(setting.area.region(setting.candidates)), setting.area.regions)
@@ -62,14 +68,21 @@ class Published(Network):
     def answer(self, prefixes: Prefixes) -> Answers:
         with torch.no_grad():
             point, regions, candidates = self.guess(prefixes)
-        origin, before, here = prefixes.at(prefixes.seen[:, None] * (0, 1, 1) - (0, 5, 1)).transpose(1, 0, 2)
-        end = point.cpu().numpy()
-        moves = [squashed(move, 0.3) for move in (end - here, here - origin, here - before)]
-        features = [*moves, np.arcsinh(here / 3), np.arcsinh(end / 3), np.log(prefixes.seen[:, None]) - 2]
-        raw = self.wrapper(self.tensor(np.concatenate(features, axis=1)))
+        outputs = self.wrapper(self._describe(prefixes, point))
+        raw_spreads, near_fall, far_fall = outputs.split(OUTPUTS, 1)
         if candidates is None:
             away = ((point[:, :1] - self.places[:, 0]) ** 2 + (point[:, 1:] - self.places[:, 1]) ** 2 + 0.01).sqrt()
-            candidates = (self.popularity - (1 + raw[:, 4:5]) * away.log() - raw[:, 5:].exp() * away / 4).softmax(1)
+            candidates = (self.popularity - (1 + near_fall) * away.log() - far_fall.exp() * away / 4).softmax(1)
         if regions is None:
             regions = candidates @ self.place_regions
-        return Answers(point, *spreads(raw[:, :4], self.setting.typical_ticks), regions, candidates)
+        return Answers(point, *spreads(raw_spreads, self.setting.typical_ticks), regions, candidates)
+
+    def _describe(self, prefixes: Prefixes, point: Tensor) -> Tensor:
+        """[questions, INPUTS] what the wrapper is told of each prefix, and of the point that the model guessed."""
+        latest = prefixes.seen - 1
+        ticks = np.column_stack([np.zeros_like(latest), latest - LAG, latest])
+        origin, before, here = prefixes.at(ticks).transpose(1, 0, 2)
+        end = point.cpu().numpy()
+        moves = [squashed(move, MOVE_SCALE) for move in (end - here, here - origin, here - before)]
+        features = [*moves, np.arcsinh(here / 3), np.arcsinh(end / 3), np.log(prefixes.seen[:, None]) - 2]
+        return self.tensor(np.concatenate(features, axis=1))

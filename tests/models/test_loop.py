@@ -30,7 +30,7 @@ def test_a_plateau_lasts_the_epochs_that_the_plan_asks_for():
     module = torch.nn.Linear(1, 1)
     plan = replace(Run(Recipe()).plan(9, batch=1, weight_decay=0), patience_epochs=1)
     course = fit(module, lambda *_: module.weight.sum(), 400, plan, "flat", lambda: 1)
-    assert course.ended == "plateau" and 425 <= course.cooling[0] < 475
+    assert course.ended == "plateau" and 425 <= course.cooling.first_step < 475
 
 
 @pytest.mark.parametrize(
