@@ -16,12 +16,14 @@ START_S = 1_700_000_000
 
 
 def make_trips(count, seed, centre=TAVEUNI, start_s=START_S, vehicle="cab-{}", scale=1):
-    rng, trips = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    trips = []
     for number in range(count):
         origin, end = STANDS_M[rng.choice(len(STANDS_M), 2, replace=False)] + rng.normal(0, 60, (2, 2))
         ticks = int(np.hypot(*(end - origin)) / rng.uniform(120, 200)) + 5
         east, north = scale * (np.linspace(origin, end, ticks) + rng.normal(0, 5, (ticks, 2))).T / METRES_PER_DEGREE
-        lat, lon = centre[0] + north, wrap_lon(centre[1] + east / np.cos(np.radians(centre[0])))
+        lat = centre[0] + north
+        lon = wrap_lon(centre[1] + east / np.cos(np.radians(centre[0])))
         ts_ms = 1000 * (start_s + 401 * number + 15 * np.arange(ticks))
         meta = {"caller": f"caller-{number % 3}"}
         trips.append(Trip(vehicle.format(number % 7), f"trip-{number}", ts_ms, lat.round(6), lon.round(6), meta))

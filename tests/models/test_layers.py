@@ -10,10 +10,14 @@ from boundfor.models.ragged import Waves, firsts
 
 def test_the_hand_written_gru_has_the_outputs_and_gradients_of_torchs():
     torch.manual_seed(0)
-    ours, theirs, lengths = WaveGRU(3, 5), nn.GRU(3, 5), np.array([2, 7, 1, 7, 4])
+    ours = WaveGRU(3, 5)
+    theirs = nn.GRU(3, 5)
+    lengths = np.array([2, 7, 1, 7, 4])
     weights = (ours.input.weight, ours.recurrent.weight, ours.input.bias, torch.zeros(15))
     theirs.load_state_dict(dict(zip(theirs.state_dict(), weights, strict=True)))
-    x, before, waves = torch.randn(21, 3, requires_grad=True), torch.randn(5, 5), Waves(lengths)
+    x = torch.randn(21, 3, requires_grad=True)
+    before = torch.randn(5, 5)
+    waves = Waves(lengths)
     items = firsts(lengths)[waves.row] + waves.step
 
     got = ours(x[items], waves.sizes, before[waves.order])
@@ -28,8 +32,11 @@ def test_the_hand_written_gru_has_the_outputs_and_gradients_of_torchs():
 
 def test_summed_embeddings_have_the_gradient_of_a_plain_lookup():
     torch.manual_seed(0)
-    table, rows, pull = SummedEmbedding(6, 4), torch.randint(6, (9, 3)), torch.randn(9, 4)
-    got, want = table(rows), table.weight[rows].sum(1)
+    table = SummedEmbedding(6, 4)
+    rows = torch.randint(6, (9, 3))
+    pull = torch.randn(9, 4)
+    got = table(rows)
+    want = table.weight[rows].sum(1)
     torch.testing.assert_close(got, want)
     torch.testing.assert_close(*(torch.autograd.grad(out, table.weight, pull) for out in (got, want)))
 

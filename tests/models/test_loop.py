@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 import torch
 
+from boundfor.models.course import Course
 from boundfor.models.destination.train import Recipe
 from boundfor.models.training import Run, fit
 from boundfor.models.training_verdict import TrainingVerdict
@@ -24,6 +25,13 @@ def test_a_fit_that_begins_to_overfit_stops_and_keeps_its_best_weights():
     course, weight = climb(lambda weight: 1 + abs(weight - 1))
     assert course.ended == "plateau" and course.steps < 500
     assert 1 + abs(weight - 1) == min(score for _, score in course.curve) < 1.13
+
+
+def test_a_course_that_was_saved_while_cooling_goes_on_at_the_same_rate():
+    course = Course(steps=300, curve=[(100, 1.0), (300, 2.0)])
+    course.cool_down(done=0.1)
+    course.steps += 10
+    assert Course.from_json(course.to_json()).rate(done=0.1) == course.rate(done=0.1) == pytest.approx(0.8)
 
 
 def test_a_plateau_lasts_the_epochs_that_the_plan_asks_for():

@@ -35,7 +35,8 @@ def add(requests, slot, start, ticks):
 
 def assert_as_in_training(predictor, said, questions):
     """Each question is a trip's start and its ticks so far. The network is given that prefix alone, as in training."""
-    model, area = predictor.model, predictor.model.setting.area
+    model = predictor.model
+    area = predictor.model.setting.area
     seen = np.array([len(ticks) for _, ticks in questions])
     xy = area.project(*np.concatenate([ticks for _, ticks in questions]).T)
     context = model.vocabulary.encode([start for start, _ in questions])
@@ -51,7 +52,7 @@ def assert_as_in_training(predictor, said, questions):
     assert abs(said.candidate_probabilities - np.take_along_axis(candidates, said.candidates, 1)).max() < 0.001
 
 
-# Which of four slots, how many ticks, whether the slot goes over to a new trip, and whether the batch ends here.
+# Which of four slots, how many ticks, a 9 if the slot goes over to a new trip, and whether the batch ends here.
 moves = st.lists(
     st.tuples(st.sampled_from([0, 1, 2, 700]), st.sampled_from([1, 1, 1, 2, 5, 17]), st.integers(0, 9), st.booleans()),
     min_size=1,
@@ -60,13 +61,17 @@ moves = st.lists(
 
 
 def check_any_batching(predictor, trips, moves):
-    open_trips, waiting = {}, iter(trips)
-    batches, questions = [Requests()], []
+    open_trips = {}
+    waiting = iter(trips)
+    batches = [Requests()]
+    questions = []
     for slot, count, restart, flush in moves:
         start, ticks, done = open_trips.get(slot, (None, (), 0))
         if done == len(ticks) or restart == 9:
             trip = next(waiting)
-            start, ticks, done = start_of(trip), trip.ticks(), 0
+            start = start_of(trip)
+            ticks = trip.ticks()
+            done = 0
         add(batches[-1], slot, None if done else start, ticks[done : done + count])
         open_trips[slot] = start, ticks, min(done + count, len(ticks))
         questions.append((start, ticks[: done + count]))
@@ -90,10 +95,12 @@ def test_every_architecture_serves_what_it_was_trained_to_give(trained, arch, mo
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_any_slot_goes_on_from_a_snapshot(trained, arch):
-    predictor, (trip, other) = loaded(trained(arch).path), later_trips(2)
+    predictor = loaded(trained(arch).path)
+    trip, other = later_trips(2)
     ticks = np.tile(trip.ticks(), (9, 1))[:60]
     predictor.predict(add(Requests(), 3, start_of(trip), ticks[:40]))
-    snapshot, requests = predictor.snapshot(3), add(Requests(), 3, start_of(other), other.ticks())
+    snapshot = predictor.snapshot(3)
+    requests = add(Requests(), 3, start_of(other), other.ticks())
     for slot, end in ((3, 41), (3, 60), (5, 50)):
         requests.starts[len(requests.slots)] = snapshot
         add(requests, slot, None, ticks[40:end])
@@ -103,9 +110,18 @@ def test_any_slot_goes_on_from_a_snapshot(trained, arch):
 
 @pytest.mark.parametrize("arch", [name for name in ARCHITECTURES if name != "hse"])
 def test_a_network_without_a_state_reads_no_more_of_a_longer_trip(trained, arch, monkeypatch):
-    predictor, (trip,), read = load_predictor(trained(arch).path), later_trips(1), []
-    network, ticks = predictor.network, np.tile(trip.ticks(), (1000, 1))[:3000]
-    monkeypatch.setattr(network, "answer", lambda p, answer=network.answer: read.append(len(p.xy)) or answer(p))
+    predictor = load_predictor(trained(arch).path)
+    (trip,) = later_trips(1)
+    read = []
+    network = predictor.network
+    ticks = np.tile(trip.ticks(), (1000, 1))[:3000]
+    answer = network.answer
+
+    def counting_answer(prefixes):
+        read.append(len(prefixes.xy))
+        return answer(prefixes)
+
+    monkeypatch.setattr(network, "answer", counting_answer)
     predictor.predict(add(Requests(), 0, start_of(trip), ticks[:-1]))
     stepped = predictor.predict(add(Requests(), 0, None, ticks[-1:]))
     whole = predictor.predict(add(Requests(), 1, start_of(trip), ticks))
@@ -118,17 +134,22 @@ def test_batching_changes_nothing_for_a_fleet_that_spans_a_continent(trained, ar
     bundle = trained(arch) if arch else open_bundle(SHIPPED)
     city = predictor_of(bundle).model.setting.area
     manifest = bundle.manifest | {"area": bundle.manifest["area"] | {"unit_m": 512 * city.unit_m}}
-    predictor, said, questions = predictor_of(replace(bundle, manifest=manifest)), [], []
+    predictor = predictor_of(replace(bundle, manifest=manifest))
+    said = []
+    questions = []
     for trip in later_trips(8, centre=(city.lat, city.lon)):
         ticks = predictor.model.setting.area.degrees(city.project(*trip.ticks().T))
         for seen in range(1, 6):
-            said.append(predictor.predict(add(Requests(), 0, seen == 1 and start_of(trip), ticks[seen - 1 : seen])))
+            start = start_of(trip) if seen == 1 else None
+            said.append(predictor.predict(add(Requests(), 0, start, ticks[seen - 1 : seen])))
             questions.append((start_of(trip), ticks[:seen]))
     assert_as_in_training(predictor, Forecasts.joined(said), questions)
 
 
 def test_a_batch_too_big_for_one_piece_gives_the_same_answers():
-    predictor, requests, questions = load_predictor(SHIPPED), Requests(), []
+    predictor = load_predictor(SHIPPED)
+    requests = Requests()
+    questions = []
     trips = later_trips(900, centre=PORTO)
     predictor.predict(add(Requests(), 127, start_of(trips[0]), trips[0].ticks()[:3]))
     add(requests, 127, None, trips[0].ticks()[3:6])
@@ -144,8 +165,10 @@ def test_a_batch_too_big_for_one_piece_gives_the_same_answers():
 
 
 def test_state_stays_under_2_kb_a_slot_and_survives_growth():
-    predictor, (trip,) = load_predictor(SHIPPED), later_trips(1, centre=PORTO)
-    start, ticks = start_of(trip), trip.ticks()
+    predictor = load_predictor(SHIPPED)
+    (trip,) = later_trips(1, centre=PORTO)
+    start = start_of(trip)
+    ticks = trip.ticks()
     predictor.predict(add(Requests(), 0, start, ticks[:9]))
     predictor.predict(add(Requests(), 20_000, start, ticks))
     assert predictor.states.nbytes <= 2000 * 20_000
@@ -154,7 +177,8 @@ def test_state_stays_under_2_kb_a_slot_and_survives_growth():
 
 @pytest.mark.parametrize("place", [(38.72, -9.14), (39.9, 116.4), (90, 0), (-41.15, 171.39)])
 def test_another_city_is_not_covered_and_spoils_no_other_answer(place):
-    predictor, (trip,) = loaded(SHIPPED), later_trips(1, centre=PORTO)
+    predictor = loaded(SHIPPED)
+    (trip,) = later_trips(1, centre=PORTO)
     requests = add(Requests(), 0, start_of(trip), np.array([place] * 3, float))
     said = predictor.predict(add(requests, 1, start_of(trip), trip.ticks()))
     assert said.covered.tolist() == [False, True]

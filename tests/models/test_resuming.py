@@ -29,10 +29,12 @@ class Clock:
     """Each reading is 16 s later, so that every second step saves a checkpoint."""
 
     def __init__(self, interrupt_at=None):
-        self.readings, self.interrupt_at = count(), interrupt_at
+        self.readings = count()
+        self.interrupt_at = interrupt_at
 
     def __call__(self):
-        if (reading := next(self.readings)) == self.interrupt_at:
+        reading = next(self.readings)
+        if reading == self.interrupt_at:
             raise KeyboardInterrupt
         return 16 * reading
 
@@ -49,7 +51,8 @@ class Clock:
     ],
 )
 def test_a_run_resumes(tmp_path, capsys, task, arch, epochs):
-    folder, clock = tmp_path / "models", Clock()
+    folder = tmp_path / "models"
+    clock = Clock()
     recipe = learner_of(task).recipe(arch=arch, epochs=epochs, name="fleet")
 
     def train(name, recipe=recipe, clock=clock):
@@ -62,8 +65,6 @@ def test_a_run_resumes(tmp_path, capsys, task, arch, epochs):
     with pytest.raises(BoundforError, match="other trips or options"):
         train("broken", replace(recipe, seed=1))
     assert train("broken").name == unbroken.name
-    assert (
-        f"{ {'tmm-lstm': 'wrapper', 'gru': 'training', 'ldrm-lstm': 'lstm'}.get(arch, arch) }: resuming"
-        in capsys.readouterr().err
-    )
+    last_fit = {"tmm-lstm": "wrapper", "gru": "training", "ldrm-lstm": "lstm"}.get(arch, arch)
+    assert f"{last_fit}: resuming" in capsys.readouterr().err
     assert sorted(path.name for path in folder.iterdir()) == ["broken", "unbroken"]

@@ -49,7 +49,9 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_every_architecture_learns_where_trips_end_as_the_last_position_cannot(trained, arch):
     corpus = corpus_of(later_trips(200))
-    trips, seen, ends = np.arange(len(corpus)), corpus.lengths // 2, corpus.degrees(corpus.last)
+    trips = np.arange(len(corpus))
+    seen = corpus.lengths // 2
+    ends = corpus.degrees(corpus.last)
     said = load_predictor(trained(arch).path).predict(requests_for(corpus, trips, 0 * trips, seen))
     here = corpus.degrees(corpus.first + seen - 1)
     ours, baseline = ((haversine_m(*place.T, *ends.T) < 600).mean() for place in (said.destination, here))
@@ -60,7 +62,8 @@ def test_the_verdict_is_told_and_kept(tmp_path, capsys):
     bundle = train_bundle(
         "destination", corpus_of(make_trips(240, seed=0)), tmp_path / "m", Recipe(arch="mlp", epochs=1)
     )
-    verdict, told = bundle.manifest["verdict"], " ".join(capsys.readouterr().err.split())
+    verdict = bundle.manifest["verdict"]
+    told = " ".join(capsys.readouterr().err.split())
     last_m, untrained_m = (verdict["baselines"][name] for name in ("the last position", "no training"))
     assert 0 < verdict["score"] < last_m and untrained_m < last_m and verdict["ended"] == "epochs"
     assert f"On 30 trips held out, the mean error is {verdict['score']:,.0f} m, against {last_m:,.0f} m for" in told
@@ -86,14 +89,16 @@ def test_the_cadence_suits_how_often_the_fleet_pings(gap_s, asked_s, cadence_s):
 def test_an_lstm_of_the_first_release_gives_the_same_points(trained, arch):
     """Its inputs were plain fixes and ids as numbers, for an nn.LSTMCell of 128 units."""
     torch.manual_seed(0)
-    model, cell = Model.of(trained(arch)), torch.nn.LSTMCell(30, 128)
+    model = Model.of(trained(arch))
+    cell = torch.nn.LSTMCell(30, 128)
     old = ARCHITECTURES[arch](model.setting, 128).eval()
     old.lstm = cell
     del old.ids, old.gates
     for buffer in (buffer for name, buffer in old.named_buffers() if name.endswith("leaves")):
         buffer.normal_()
     corpus = corpus_of(later_trips(20))
-    examples, trips = Examples(corpus, model.setting, model.vocabulary), np.arange(20)
+    examples = Examples(corpus, model.setting, model.vocabulary)
+    trips = np.arange(20)
     prefixes = examples.prefixes(trips, corpus.lengths[:, None] // 2)
     day, minute = np.divmod(prefixes.context[:, :1], 1440)
     ids = prefixes.context[:, 1:] / model.setting.context_rows
@@ -104,7 +109,8 @@ def test_an_lstm_of_the_first_release_gives_the_same_points(trained, arch):
 
 
 def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path, monkeypatch):
-    corpus, recipe = corpus_of(make_trips(200, seed=0)), Recipe(epochs=0.2)
+    corpus = corpus_of(make_trips(200, seed=0))
+    recipe = Recipe(epochs=0.2)
     monkeypatch.setattr("boundfor.models.destination.train.CALIBRATION_TRIPS", 20)
     plain = train_bundle("destination", corpus, tmp_path / "plain", recipe).part("weights")
     monkeypatch.setattr("boundfor.models.destination.train.MIN_TUNING_TRIPS", 2)
@@ -147,7 +153,8 @@ def test_too_few_trips_get_a_clear_message(tmp_path, trips):
 
 
 def test_trips_whose_end_cannot_be_trusted_are_left_out_and_counted():
-    good, left_out = make_trips(1, seed=0)[0], Counter()
+    good = make_trips(1, seed=0)[0]
+    left_out = Counter()
     leap = replace(good, lat=good.lat + 0.01 * (np.arange(len(good.lat)) > 3))
     short = replace(good, ts_ms=good.ts_ms[:4], lat=good.lat[:4], lon=good.lon[:4])
     trips = [replace(good, jumps=1), leap, short, replace(good, reason="too_long"), good, good]
@@ -157,7 +164,8 @@ def test_trips_whose_end_cannot_be_trusted_are_left_out_and_counted():
 
 
 def test_candidates_are_the_places_where_several_trips_end():
-    rng, places = np.random.default_rng(0), np.array([[0, 0], [0.5, 0], [-3, 4], [20, 20]])
+    rng = np.random.default_rng(0)
+    places = np.array([[0, 0], [0.5, 0], [-3, 4], [20, 20]])
     ends = np.concatenate([rng.normal(place, 0.02, (n, 2)) for place, n in zip(places, (900, 90, 9, 1), strict=True)])
     found = find_candidates(ends.astype(np.float32), 10, rng)
     assert len(found) == 3
@@ -165,10 +173,12 @@ def test_candidates_are_the_places_where_several_trips_end():
 
 
 def test_the_command_trains_from_a_file_and_records_its_settings(tmp_path):
-    file, out = write_csv(tmp_path / "trips.csv", make_trips(220, seed=0)), tmp_path / "new" / "fiji"
+    file = write_csv(tmp_path / "trips.csv", make_trips(220, seed=0))
+    out = tmp_path / "new" / "fiji"
     options = ["--arch", "hse-paper", "--q1", "1", "--q2", "6", "--epochs", "0.2", "--timezone", "Pacific/Fiji"]
     app(["train", "destination", str(file), "--out", str(out), *options], exit_on_error=False)
-    manifest, predictor = json.loads((out / "bundle.json").read_text()), load_predictor(out)
+    manifest = json.loads((out / "bundle.json").read_text())
+    predictor = load_predictor(out)
     assert (manifest["timezone"], manifest["q2"], len(predictor.region_bounds)) == ("Pacific/Fiji", 6, 4)
     assert predictor.name.startswith("fiji-")
 
