@@ -77,7 +77,8 @@ class _Scan(torch.autograd.Function):
         return states
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        """A gradient for each argument of `forward`, or None where it has none."""
         gates, recalled, states, weight, before = ctx.saved_tensors
         sizes = ctx.sizes
         reset, update, new = gates.chunk(3, 1)
