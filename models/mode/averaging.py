@@ -1,10 +1,11 @@
 """A running average of a network's weights. It scores better on new users, and wavers far less from step to step."""
 
-from copy import deepcopy
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
-import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
 from boundfor.models.mode.network import Network
 from boundfor.models.serving import Ints
@@ -14,20 +15,27 @@ SHARE = 0.15  # of the steps so far, that the average spans
 
 
 class Averaged(nn.Module):
-    """What the loop fits, so that its checkpoints and its best weights hold both."""
-
-    steps: Tensor
+    """A network and its average as one module, so that training's checkpoints and best weights hold both."""
 
     def __init__(self, network: Network, loss: Loss) -> None:
         super().__init__()
         self.network = network
-        self.average = deepcopy(network).requires_grad_(False)
+        self.averager = AveragedModel(network, multi_avg_fn=_move_towards, use_buffers=True)
+        self.averager.requires_grad_(requires_grad=False)
         self._loss = loss
-        self.register_buffer("steps", torch.zeros(()))
+
+    @property
+    def average(self) -> Network:
+        return cast(Network, self.averager.module)
 
     def loss(self, examples: Ints, rng: np.random.Generator) -> Tensor:
-        weight = 1 / (1 + SHARE * self.steps.add_(1).item())
-        for mean, now in zip(self.average.state_dict().values(), self.network.state_dict().values(), strict=True):
-            if mean.is_floating_point():
-                mean.lerp_(now, weight)
+        """The network's loss. Training asks once a step, so this is also when the average takes in the last step."""
+        self.averager.update_parameters(self.network)
         return self._loss(examples, rng)
+
+
+def _move_towards(averages: Sequence[Tensor], latest: Sequence[Tensor], steps_before: Tensor | int) -> None:
+    weight = 1 / (1 + SHARE * (int(steps_before) + 1))
+    for average, value in zip(averages, latest, strict=True):
+        if average.is_floating_point():  # and not a batch norm's count of batches
+            average.lerp_(value, weight)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from boundfor.models.bundle import load_model, open_bundle
 from boundfor.models.following import FixRequests
 from boundfor.models.learner import train_bundle
 from boundfor.models.mode import mpa_ndf
 from boundfor.models.mode.architectures import ARCHITECTURES, network_of
+from boundfor.models.mode.averaging import SHARE, Averaged
 from boundfor.models.mode.follower import ModeFollower
 from boundfor.models.mode.held_out import held_out_of
 from boundfor.models.mode.pasts import Pasts
@@ -55,6 +57,20 @@ def test_two_modes_of_one_speed_are_told_apart_by_their_turns_and_the_verdict_sa
         assert network_of(bundle).places.at(spots_of(corpus.trips)).any(1).all()
 
 
+def test_the_average_takes_in_weights_and_batch_statistics_at_each_step():
+    network = torch.nn.BatchNorm1d(1)
+    both = Averaged(network, loss=lambda examples, rng: None)
+    expected = 0
+    for step, value in enumerate([0, 5, -2, 7], 1):
+        network.bias.data.fill_(value)
+        network.running_mean.fill_(value)
+        network.num_batches_tracked += 1
+        both.loss([], rng=None)
+        expected += (value - expected) / (1 + SHARE * step)
+    assert both.average.bias.item() == pytest.approx(expected)
+    assert both.average.running_mean.item() == pytest.approx(expected)
+
+
 def test_whole_users_are_held_out_if_there_are_enough_and_nothing_if_trips_are_few():
     def held(users, days):
         trips = corpus_of(daily(lambda *_: [("car", 30)], users, days)).trips
@@ -72,7 +88,8 @@ def test_earlier_trips_tell_a_bus_rider_from_a_driver_before_the_trip_does_and_t
         return [("bus", 300), ("walk", 200)] if user % 2 else [("car", 300)]
 
     network, _ = fit_network(corpus_of(daily(commute, users=6, days=12)), Run(Recipe(epochs=120)), "")
-    strangers, follower = daily(commute, users=2, days=8, seed=1), ModeFollower(network, "mode")
+    strangers = daily(commute, users=2, days=8, seed=1)
+    follower = ModeFollower(network, "mode")
     trips = corpus_of(strangers).served
     said = said_live(follower, trips, Pasts.of(trips, 1800)[0])
     riding = (trips.mode != MODES.index("walk")) & (trips.ts_ms > 1000 * (START_S + 4 * 86_400))
@@ -98,7 +115,8 @@ def test_passings_are_of_earlier_trips_of_that_user_through_that_place(centre):
         return journey([("walk", 900), ("car", 200)], seed, user, 10, START_S + 86_400 * day, centre)
 
     trips = corpus_of([trip("a", 0), trip("a", 1), trip("b", 2)]).served
-    pasts, at = Pasts.of(trips, 1800)[0], np.arange(len(trips.mode))
+    pasts = Pasts.of(trips, 1800)[0]
+    at = np.arange(len(trips.mode))
     passings = pasts.passings(trips, at, trips.row)
     assert not passings[trips.row != 1].any() and passings[trips.row == 1].any(1).all()
     here = passings[trips.row == 1, :7].argmax(1)
@@ -108,7 +126,9 @@ def test_passings_are_of_earlier_trips_of_that_user_through_that_place(centre):
 
 def test_a_mode_changes_only_if_that_is_worth_a_change_and_silence_ends_when_overdue():
     worths = np.zeros((4, SILENT + 1))
-    worths[:2, SILENT], worths[1:, 0], worths[2:, 2] = 2, 0.5, (1.4, 1.6)
+    worths[:2, SILENT] = 2
+    worths[1:, 0] = 0.5
+    worths[2:, 2] = (1.4, 1.6)
     chances = np.tile([0.1, 0.1, 0.6, 0.1, 0.1], (4, 1))
     said = by_worth(chances, worths, np.arange(4) > 0, Waves(np.array([4])), np.zeros(1))
     assert not said[0].any() and said[1:].argmax(1).tolist() == [0, 0, 2]
@@ -116,7 +136,9 @@ def test_a_mode_changes_only_if_that_is_worth_a_change_and_silence_ends_when_ove
 
 
 def test_worths_that_match_their_outcomes_are_those_of_the_best_answers():
-    modes, worths, waves = np.array([0, 0, 2, 0, 2, 2, 2, 2], np.int8), np.zeros((8, SILENT + 1)), Waves(np.array([8]))
+    modes = np.array([0, 0, 2, 0, 2, 2, 2, 2], np.int8)
+    worths = np.zeros((8, SILENT + 1))
+    waves = Waves(np.array([8]))
     for _ in modes:
         worths = outcomes(worths, modes, np.full(8, 0.7), waves)
     assert worths[0].max() == pytest.approx(7 * 0.7 - 1)  # seven right answers, for one change
@@ -124,7 +146,8 @@ def test_worths_that_match_their_outcomes_are_those_of_the_best_answers():
 
 def test_a_bundle_of_the_release_answers_as_it_did():
     trip = journeys(["new"], each=2, seed=3)[1][0]
-    fixes, follower = pack(trip.ts_ms, trip.lat, trip.lon), load_model(open_bundle(RELEASE / "bundle"))
+    fixes = pack(trip.ts_ms, trip.lat, trip.lon)
+    follower = load_model(open_bundle(RELEASE / "bundle"))
     news = [b"".join(fixes[max(0, at - 11) : at + 1]) for at in range(0, len(fixes), 12)]
     answers = follower.answer(FixRequests([0] * len(news), news, {0: TripStart("new", 0, {})}))
     assert answers == json.loads((RELEASE / "answers.json").read_text()) and not follower.recalls
