@@ -10,7 +10,7 @@ import json
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,11 +39,17 @@ RIVALS = {
     "perceptron": partial(MLPClassifier, (128,), learning_rate_init=3e-3, early_stopping=True, random_state=0),
 }
 
-Split = tuple[Stretches, Stretches, dict[str, Stretches]]  # segments to learn from, to stop by, and to score
+
+class Split(NamedTuple):
+    known: Stretches  # segments to learn from
+    held: Stretches  # to stop by
+    tests: dict[str, Stretches]  # and to score, by cadence
 
 
 def as_in_paper(trips: Stretches) -> Split:
-    rng, known, tests = np.random.default_rng(0), [], {}
+    rng = np.random.default_rng(0)
+    known = []
+    tests = {}
     for cadence_s in PAPER_CADENCES_S:
         segments = trips.segments(cadence_s)
         tested = rng.permutation(len(segments)) < len(segments) / 5
@@ -51,24 +57,26 @@ def as_in_paper(trips: Stretches) -> Split:
         tests[f"{cadence_s} s"] = segments.pick(tested)
     mixed = Stretches.joined(known)
     held = rng.permutation(len(mixed)) < SHARE / 2 * len(mixed)
-    return mixed.pick(~held), mixed.pick(held), tests
+    return Split(mixed.pick(~held), mixed.pick(held), tests)
 
 
 def by_user(trips: Stretches) -> Split:
     tested = max(folds_by_user(trips), key=lambda fold: len(set(trips.user[fold])))
-    known, test = trips.pick(~tested), trips.pick(tested)
+    known = trips.pick(~tested)
+    test = trips.pick(tested)
     held = held_out_of(known, seed=0)
     tests = {cadence: test.segments(cadence_s) for cadence, cadence_s in CADENCES.items()}
-    return known.pick(~held).mixed_segments(), known.pick(held).mixed_segments(), tests
+    return Split(known.pick(~held).mixed_segments(), known.pick(held).mixed_segments(), tests)
 
 
 def compare(known: Stretches, held: Stretches, tests: dict[str, Stretches], epochs: float | None) -> dict[str, Any]:
-    """Every model learns from the same segments."""
+    """Each model's accuracy on the tests. All learn from the same segments."""
     torch.manual_seed(0)
     run = Run(Recipe(arch="mpa-ndf", epochs=epochs))
     network, course = fit_lessons(*MpaNdf.for_segments(known), Exam.of_segments(held), run, "mpa-ndf")
     named = {"mpa-ndf": {cadence: named_by_network(network, test) for cadence, test in tests.items()}}
-    statistics, asked = statistics_of(known), {cadence: statistics_of(test) for cadence, test in tests.items()}
+    statistics = statistics_of(known)
+    asked = {cadence: statistics_of(test) for cadence, test in tests.items()}
     rivals = {FOREST: forest_of(known)}
     for name, rival in RIVALS.items():
         rivals[name] = make_pipeline(QuantileTransformer(random_state=0), rival()).fit(statistics, modes_of(known))

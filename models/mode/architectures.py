@@ -15,7 +15,7 @@ REVISION = 2  # in the manifest. Release 0.1 wrote none
 
 
 class _FirstGru(Gru):
-    """It has no worths, and knows nothing of earlier trips."""
+    """The GRU of revision 1. It has no worths, and knows nothing of earlier trips."""
 
     step_s = 5
     memory = WIDTH + 2 * len(MODES)
@@ -28,11 +28,14 @@ class _FirstGru(Gru):
     begin = Network.begin
 
     def follow(self, batch: Batch, memory: Floats) -> Floats:
-        chances = self.now(self.read_on(self.inputs(batch.samples, batch.new), batch.waves, memory)).softmax(1).numpy()
+        states = self.read_on(self.inputs(batch.samples, batch.new), batch.waves, memory)
+        chances = self.now(states).softmax(1).numpy()
         return averaged(chances, batch, memory[:, WIDTH:], least=2)
 
 
 class _FirstMpaNdf(MpaNdf):
+    """The MPA-NDF of revision 1, which was trained on smoothed speeds."""
+
     smoothed = True
 
 
@@ -43,7 +46,9 @@ _REVISIONS: dict[int, dict[str, type[Network]]] = {
 
 
 def network_of(bundle: Bundle) -> Network:
-    if not (kind := _REVISIONS.get(bundle.manifest.get("revision", 1), {}).get(bundle.manifest["recipe"]["arch"])):
+    architectures = _REVISIONS.get(bundle.manifest.get("revision", 1), {})
+    kind = architectures.get(bundle.manifest["recipe"]["arch"])
+    if kind is None:
         raise BoundforError(f"the bundle {bundle.path} is from a later boundfor: upgrade this one")
     network = kind(bundle.part("tables"))
     restore(network, bundle)

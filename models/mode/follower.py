@@ -5,10 +5,12 @@ or another decides a mode.
 """
 
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from boundfor.models.bundle import Bundle
 from boundfor.models.following import FixRequests
@@ -18,22 +20,29 @@ from boundfor.models.mode.network import Batch, Network
 from boundfor.models.mode.pasts import Pasts
 from boundfor.models.mode.stretches import MODES, Stretches
 from boundfor.models.ragged import Waves, spans
-from boundfor.models.serving import Floats, TripStart
+from boundfor.models.serving import Floats, Ints, TripStart
 from boundfor.tracks.fix import SIZE, Fix, columns
 
 REFRESH_S = 15
+_REFRESH_MS = 1000 * REFRESH_S
+
+# The parts of a trip's state:
 _SAID = slice(len(MODES))
 _MEMORY = slice(len(MODES), None)
 
 
 class _Trip(NamedTuple):
-    origin_ms: int
+    """All that is kept of an open trip."""
+
+    origin_ms: int  # of its first fix
     samples: bytes  # the last few, packed
     state: bytes  # the chances last said (0 before any), and the network's memory
-    past: Words | None
+    past: Words | None  # its vehicle's remembered trips
 
 
 class ModeFollower:
+    """A mode network behind the interface of the worker."""
+
     task = "mode"
 
     def __init__(self, network: Network, name: str) -> None:
@@ -44,16 +53,19 @@ class ModeFollower:
         self._trips: dict[int, _Trip] = {}
 
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
-        return (fix[0] - origin_ms) // (1000 * REFRESH_S) != (before[0] - origin_ms) // (1000 * REFRESH_S)
+        before_ms, _, _ = before
+        now_ms, _, _ = fix
+        return (now_ms - origin_ms) // _REFRESH_MS != (before_ms - origin_ms) // _REFRESH_MS
 
     def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
         said = self.chances(requests)
-        return [
-            {"mode": MODES[best], "probabilities": dict(zip(MODES, chances, strict=True))}
-            if chances[best]
-            else {"mode": None, "probabilities": None, "reason": "too_few_fixes"}
-            for best, chances in zip(said.argmax(1).tolist(), said.round(4).tolist(), strict=True)
-        ]
+        answers: list[dict[str, Any]] = []
+        for best, chances in zip(said.argmax(1).tolist(), said.round(4).tolist(), strict=True):
+            if chances[best]:
+                answers.append({"mode": MODES[best], "probabilities": dict(zip(MODES, chances, strict=True))})
+            else:
+                answers.append({"mode": None, "probabilities": None, "reason": "too_few_fixes"})
+        return answers
 
     def snapshot(self, slot: int) -> _Trip:
         return self._trips[slot]
@@ -63,43 +75,75 @@ class ModeFollower:
         """[requests, modes], all 0 where the trip is too short to tell."""
         if not requests.slots:
             return np.zeros((0, len(MODES)))
-        slots, tracks, asked = requests.by_trip(self._new, self._trips, lambda t: t.samples)
+
+        # 1. Each trip's kept samples and new fixes, thinned to samples.
+        slots, tracks, asked = requests.by_trip(self._new, self._trips, lambda trip: trip.samples)
         trips = [trip for _, trip in slots]
-        lengths, known = (np.array([len(x) // SIZE for x in each]) for each in (tracks, (t.samples for t in trips)))
+        known = np.array([len(trip.samples) // SIZE for trip in trips])
         packed = b"".join(tracks)
-        fixes = Stretches(*columns(packed), np.zeros(lengths.sum(), np.int8), lengths, 0 * lengths)
-        origin_ms = np.array([trip.origin_ms for trip in trips])
-        origin_ms = np.where(known, origin_ms, fixes.ts_ms[fixes.first])
-        on_grid = fixes.on_grid(self.network.step_s, origin_ms)
-        samples = fixes.keep(on_grid)
+        fixes = _unlabelled(packed, np.array([len(track) // SIZE for track in tracks]))
+        origin_ms = np.where(known, [trip.origin_ms for trip in trips], fixes.ts_ms[fixes.first])
+        is_sample = fixes.on_grid(self.network.step_s, origin_ms)
+        samples = fixes.keep(is_sample)
 
-        state = np.frombuffer(b"".join(trip.state for trip in trips)).reshape(len(trips), -1).copy()
-        if not known.all():
-            state[known == 0, _MEMORY] = self.network.begin(Pasts.joined([t.past for t in trips if not t.samples]))
-        said = state[samples.row, _SAID]
-        if (rows := np.flatnonzero(samples.lengths > known)).size:
-            waves = Waves((samples.lengths - known)[rows])
-            new = (samples.first + known)[rows][waves.row] + waves.step
-            rows = rows[waves.order]
-            memory = state[rows, _MEMORY]
-            age_s = (samples.ts_ms[new] - origin_ms[samples.row[new]]) / 1000
-            said[new] = self.network.follow(
-                Batch(samples, Pasts.joined([trip.past for trip in trips]), new, waves, age_s), memory
-            )
-            state[rows] = np.hstack([said[(samples.first + samples.lengths - 1)[rows]], memory])
+        # 2. What the network says at each sample.
+        states = self._states_of(trips)
+        said = self._advance(trips, samples, known, origin_ms, states)
 
-        kept = np.minimum(samples.lengths, self.network.history)
-        last = np.flatnonzero(on_grid)[spans(samples.first + samples.lengths - kept, kept)]
-        history = np.frombuffer(packed, f"V{SIZE}")[last].tobytes()
-        ends = [0, *(kept.cumsum() * SIZE).tolist()]
+        # 3. Keep what the next batch needs.
+        packed_samples = np.frombuffer(packed, f"V{SIZE}")[is_sample]
+        histories = _last_few(packed_samples, samples, self.network.history)
         for row, (slot, trip) in enumerate(slots):
-            self._trips[slot] = _Trip(
-                origin_ms.item(row), history[ends[row] : ends[row + 1]], state[row].tobytes(), trip.past
-            )
-        return np.asarray(said[on_grid.cumsum()[fixes.first[asked[:, 0]] + asked[:, 1] - 1] - 1])
+            self._trips[slot] = _Trip(origin_ms.item(row), histories[row], states[row].tobytes(), trip.past)
+
+        # 4. A request is answered as of the last sample at or before its last fix.
+        asked_trip, fixes_given = asked.T
+        last_fix = fixes.first[asked_trip] + fixes_given - 1
+        sample_of_fix = is_sample.cumsum() - 1
+        return np.asarray(said[sample_of_fix[last_fix]])
+
+    def _states_of(self, trips: list[_Trip]) -> Floats:
+        """[trips, state] as they were left, or as the network begins them."""
+        states = np.frombuffer(b"".join(trip.state for trip in trips)).reshape(len(trips), -1).copy()
+        new = [row for row, trip in enumerate(trips) if not trip.samples]
+        if new:
+            states[new, _MEMORY] = self.network.begin(Pasts.joined([trips[row].past for row in new]))
+        return states
+
+    def _advance(self, trips: list[_Trip], samples: Stretches, known: Ints, origin_ms: Ints, states: Floats) -> Floats:
+        """[samples, modes] what is said at each. Moves `states` on in place, past the `known` samples of each trip."""
+        said = states[samples.row, _SAID]
+        moving = np.flatnonzero(samples.lengths > known)
+        if not moving.size:
+            return said
+        waves = Waves((samples.lengths - known)[moving])
+        first_new = (samples.first + known)[moving]
+        new = first_new[waves.row] + waves.step
+        age_s = (samples.ts_ms[new] - origin_ms[samples.row[new]]) / 1000
+        batch = Batch(samples, Pasts.joined([trip.past for trip in trips]), new, waves, age_s)
+
+        rows = moving[waves.order]
+        memory = states[rows, _MEMORY]
+        said[new] = self.network.follow(batch, memory)
+        states[rows] = np.hstack([said[samples.last[rows]], memory])
+        return said
 
     def _new(self, start: TripStart) -> _Trip:
-        return _Trip(0, b"", self._blank, start.past.trips if start.past else None)
+        return _Trip(origin_ms=0, samples=b"", state=self._blank, past=start.past.trips if start.past else None)
+
+
+def _unlabelled(packed: bytes, lengths: Ints) -> Stretches:
+    """Packed fixes as stretches, whose modes and users mean nothing."""
+    ts_ms, lat, lon = columns(packed)
+    return Stretches(ts_ms, lat, lon, np.zeros(len(ts_ms), np.int8), lengths, np.zeros_like(lengths))
+
+
+def _last_few(packed: NDArray[np.void], samples: Stretches, most: int) -> list[bytes]:
+    """The last `most` of each trip's packed samples."""
+    counts = np.minimum(samples.lengths, most)
+    joined = packed[spans(samples.last + 1 - counts, counts)].tobytes()
+    ends = (counts.cumsum() * SIZE).tolist()
+    return [joined[begin:end] for begin, end in pairwise([0, *ends])]
 
 
 def follower_of(bundle: Bundle) -> ModeFollower:

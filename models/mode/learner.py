@@ -27,9 +27,9 @@ def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
 
 
 def read(data: Data) -> Corpus:
-    (pings, labels) = data.labelled_pings()
+    pings, labels = data.labelled_pings()
     left_out = Counter[str]()
-    trips = list(recordings(pings, data.rules, data.skipped, bool(data.trip_when)))
+    trips = list(recordings(pings, data.rules, data.skipped, metered=bool(data.trip_when)))
     report_counts("skipped", data.skipped)
     try:
         return Corpus.gather(trips, labels, left_out, data.rules)

@@ -33,26 +33,35 @@ from boundfor.models.mode.corpus import Corpus
 from boundfor.models.mode.network import Batch, Network
 from boundfor.models.mode.steadying import averaged
 from boundfor.models.mode.stretches import MODES, Stretches
-from boundfor.models.mode.tokens import ATTRIBUTES, SCALES, SIZE, attributes_of, global_tokens, local_tokens
+from boundfor.models.mode.tokens import (
+    ATTRIBUTES,
+    GLOBAL_TOKENS,
+    SCALES,
+    SIZE,
+    attributes_of,
+    global_tokens,
+    local_tokens,
+)
 from boundfor.models.ragged import chunks
 from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Loss
 
-BETA = 32
+BETA = 32  # the kernels of the first convolution of the matrix
 TREES = 80
 DEPTH = 10
 KERNELS = 16
 UNITS = 60
 REDUCED = 64
-ROWS = [parts for parts in SCALES for _ in range(ATTRIBUTES)] + [1] * 4  # tokens in each matrix
+ROWS = [parts for parts in SCALES for _ in range(ATTRIBUTES)] + [1] * GLOBAL_TOKENS  # tokens in each matrix
 LEAST_SAMPLES = 5  # for a live answer
 AT_ONCE = 64  # segments: each has a number for every leaf of the forest
 
 
-def tokens_of(segments: Stretches, smoothed: bool = False) -> Floats:
-    """[segments, sum(ROWS), SIZE]"""
+def tokens_of(segments: Stretches, *, smoothed: bool = False) -> Floats:
+    """[segments, sum(ROWS), SIZE] the local tokens at each scale, then the global ones, all compressed."""
     tokens = []
-    for some in map(segments.pick, chunks(np.arange(len(segments)), AT_ONCE)):
+    for rows in chunks(np.arange(len(segments)), AT_ONCE):
+        some = segments.pick(rows)
         series = attributes_of(some, smoothed=smoothed)
         local = [local_tokens(some, series, parts).reshape(len(some), -1, SIZE) for parts in SCALES]
         tokens.append(np.concatenate([*local, global_tokens(some, series)], axis=1))
@@ -60,21 +69,32 @@ def tokens_of(segments: Stretches, smoothed: bool = False) -> Floats:
 
 
 def convolution(inputs: int, outputs: int, height: int, width: int) -> nn.Module:
+    """A convolution that keeps the size, with batch normalisation and ReLU."""
     padding = nn.ZeroPad2d(((width - 1) // 2, width // 2, (height - 1) // 2, height // 2))
     norm = nn.BatchNorm2d(outputs, momentum=0.4)  # training averages its statistics again, with the weights
     return nn.Sequential(padding, nn.Conv2d(inputs, outputs, (height, width)), norm, nn.ReLU())
 
 
+def _extractor(rows: int) -> nn.Module:
+    """From a matrix of so many tokens to UNITS numbers."""
+    return nn.Sequential(
+        nn.Conv1d(SIZE, KERNELS, min(2, rows)),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(KERNELS * max(1, rows - 1), UNITS),
+        nn.ReLU(),
+    )
+
+
 class WaveMixing(nn.Module):
-    """Each token is a wave, |x| e^(iθ). Neighbours add up by their real and imaginary parts."""
+    """Mixes neighbouring tokens as waves, |x| e^(iθ), by their real and imaginary parts."""
 
     def __init__(self, channels: int, height: int, width: int) -> None:
         super().__init__()
         self.amplitude = nn.Conv2d(channels, channels, 1)
         self.phase = convolution(channels, channels, 1, 1)
-        self.real, self.imaginary = (
-            nn.Conv2d(channels, channels, (height, width), padding="same", groups=channels, bias=False) for _ in "ri"
-        )
+        self.real = nn.Conv2d(channels, channels, (height, width), padding="same", groups=channels, bias=False)
+        self.imaginary = nn.Conv2d(channels, channels, (height, width), padding="same", groups=channels, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         amplitude = self.amplitude(x)
@@ -84,7 +104,7 @@ class WaveMixing(nn.Module):
 
 
 class Forest(nn.Module):
-    """A sample reaches each leaf with the product of the soft decisions on the way."""
+    """The neural decision forest. A sample reaches each leaf with the product of the soft decisions on the way."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,13 +116,15 @@ class Forest(nn.Module):
         self.leaves.data += 2 * torch.randn(TREES, 8, len(MODES)).repeat(1, 2**DEPTH // 8, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        x, reach = functional.pad(x, (0, 1), value=1).T, x.new_ones(TREES, 1, len(x))
+        reach = x.new_ones(TREES, 1, len(x))  # [trees, nodes of this level, samples]
+        with_bias = functional.pad(x, (0, 1), value=1).T
         for weights in self.decisions:
             with half_precision(self):
-                logits = weights.flatten(0, 1) @ x
+                logits = weights.flatten(0, 1) @ with_bias
             left = reach * logits.view_as(reach).sigmoid()
             reach = torch.cat([left, reach - left], 1)
-        return (self.leaves.flatten(0, 1).T.softmax(0) @ reach.flatten(0, 1)).T / TREES
+        leaf_chances = self.leaves.flatten(0, 1).T.softmax(0)
+        return (leaf_chances @ reach.flatten(0, 1)).T / TREES
 
 
 class MpaNdf(Network):
@@ -117,24 +139,24 @@ class MpaNdf(Network):
 
     def __init__(self, tables: Arrays) -> None:
         super().__init__(tables)
-        self.extract = nn.ModuleList(
-            nn.Sequential(
-                *(nn.Conv1d(SIZE, KERNELS, min(2, rows)), nn.ReLU(), nn.Flatten()),
-                *(nn.Linear(KERNELS * max(1, rows - 1), UNITS), nn.ReLU()),
-            )
-            for rows in ROWS
-        )
+        self.extract = nn.ModuleList(_extractor(rows) for rows in ROWS)
         self.widen = nn.Sequential(
-            *(convolution(1, BETA, 1, 3), nn.AdaptiveAvgPool2d((len(ROWS), 20))),
-            *(convolution(BETA, 2 * BETA, 1, 3), nn.AdaptiveAvgPool2d((len(ROWS), 8))),
+            convolution(1, BETA, 1, 3),
+            nn.AdaptiveAvgPool2d((len(ROWS), 20)),
+            convolution(BETA, 2 * BETA, 1, 3),
+            nn.AdaptiveAvgPool2d((len(ROWS), 8)),
         )
         self.waves = nn.ModuleList(
             [WaveMixing(2 * BETA, 7, 1), WaveMixing(2 * BETA, 1, 7), nn.Conv2d(2 * BETA, 2 * BETA, 1)]
         )
         self.channels = nn.Conv2d(2 * BETA, 2 * BETA, 1)
         self.reduce = nn.Sequential(
-            *(convolution(4 * BETA, BETA, 16, 1), convolution(BETA, BETA // 2, 16, 1), nn.AdaptiveAvgPool2d(8)),
-            *(convolution(BETA // 2, BETA // 4, 2, 1), convolution(BETA // 4, 1, 1, 1), nn.AdaptiveAvgPool2d(8)),
+            convolution(4 * BETA, BETA, 16, 1),
+            convolution(BETA, BETA // 2, 16, 1),
+            nn.AdaptiveAvgPool2d(8),
+            convolution(BETA // 2, BETA // 4, 2, 1),
+            convolution(BETA // 4, 1, 1, 1),
+            nn.AdaptiveAvgPool2d(8),
         )
         self.forest = Forest()
 
@@ -154,18 +176,19 @@ class MpaNdf(Network):
         return network, loss, len(tokens)
 
     def forward(self, tokens: Floats) -> Tensor:
-        x = torch.from_numpy((tokens - self.tables["mean"]) / self.tables["deviation"]).to(self.forest.leaves.dtype)
-        x = torch.stack(
-            [extract(each) for extract, each in zip(self.extract, torch.split(x.mT, ROWS, 2), strict=True)], 1
-        )
+        dtype = self.forest.leaves.dtype
+        standardised = torch.from_numpy((tokens - self.tables["mean"]) / self.tables["deviation"]).to(dtype)
+        matrices = torch.split(standardised.mT, ROWS, 2)
+        x = torch.stack([extract(matrix) for extract, matrix in zip(self.extract, matrices, strict=True)], 1)
         with half_precision(self):
             x = self.widen(x[:, None].to(memory_format=torch.channels_last))  # the faster layout on a CPU
-            x = self.reduce(torch.cat([x, self.channels(sum(branch(x) for branch in self.waves))], 1))
-        chances: Tensor = self.forest(x.flatten(1).to(self.forest.leaves.dtype))
+            mixed = self.channels(sum(branch(x) for branch in self.waves))
+            x = self.reduce(torch.cat([x, mixed], 1))
+        chances: Tensor = self.forest(x.flatten(1).to(dtype))
         return chances
 
     def classify(self, segments: Stretches) -> Tensor:
-        return torch.cat([self(tokens) for tokens in chunks(tokens_of(segments, self.smoothed), AT_ONCE)])
+        return torch.cat([self(tokens) for tokens in chunks(tokens_of(segments, smoothed=self.smoothed), AT_ONCE)])
 
     def follow(self, batch: Batch, memory: Floats) -> Floats:
         samples = batch.samples

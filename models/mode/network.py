@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    """It sees samples: the first fix in every `step_s` of a stretch."""
+    """A model of travel mode. It sees samples: the first fix in every `step_s` of a stretch."""
 
     step_s: ClassVar[float]
     history: ClassVar[int]  # samples that a live answer looks back on
@@ -46,10 +46,10 @@ class Network(nn.Module, ABC):
     @classmethod
     @abstractmethod
     def untrained(cls, corpus: Corpus) -> tuple[Self, Loss, int]:
-        """With its loss on these trips, and the number of examples that they make."""
+        """A new network, its loss on these trips, and the number of examples that they make."""
 
     def add_to_tables(self, trips: Stretches) -> None:
-        """After training, for the trips that were held out."""
+        """Counts these trips in the tables too. Training ends by adding those that it held out."""
 
     @abstractmethod
     def classify(self, segments: Stretches) -> Tensor:

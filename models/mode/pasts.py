@@ -25,15 +25,15 @@ from boundfor.models.memory.record import (
     halves,
     time_share,
 )
-from boundfor.models.mode.stretches import Stretches
+from boundfor.models.mode.stretches import TIME_BITS, Stretches
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.trip import Trip
 
 RECALLED = 100  # the latest trips
-_PACES = 7
+_PACES = 7  # classes of log(1 + speed)
 _FIRST_PACE = 0.6
-_PACE_STEP = 0.4  # classes of log(1 + speed)
+_PACE_STEP = 0.4
 _NEAR_M = 60  # beyond half of a remembered step
 PASSINGS = 2 * _PACES + 1
 
@@ -48,26 +48,34 @@ class Pasts:
 
     @classmethod
     def joined(cls, pasts: list[Words | None]) -> Self:
+        """From each trip's own past, as a worker gives it."""
         each = [record.as_words([]) if past is None else past[-RECALLED:] for past in pasts]
         counts = np.array([len(past) for past in each])
         return cls(np.concatenate(each), firsts(counts), counts.cumsum())
 
     @classmethod
     def of(cls, trips: Stretches, timeout_s: int) -> tuple[Self, Ints]:
-        """With the trip that each remembered one is. It is known only after the timeout: a worker is never later."""
+        """The pasts that these trips give each other, and which of the trips each remembered one is.
+
+        A trip is known only from the timeout after its end: a worker is never later than that.
+        """
         records = {}
-        last_ms = trips.ts_ms[trips.first + trips.lengths - 1]
+        last_ms = trips.ts_ms[trips.last]
         for row in np.lexsort((last_ms, trips.user)).tolist():
             own = slice(trips.first[row], trips.first[row] + trips.lengths[row])
             trip = Trip("", "", trips.ts_ms[own], trips.lat[own], trips.lon[own])
-            if summary := record.remember(trip, last_ms.item(row) + 1000 * timeout_s):
+            summary = record.remember(trip, last_ms.item(row) + 1000 * timeout_s)
+            if summary:
                 records[row] = summary
         words = record.as_words(list(records.values()))
         rows = np.array([*records], np.int64)
-        user = trips.user << 40
-        known_s = user[rows] + words[:, KNOWN] + EPOCH_S
-        end = known_s.searchsorted(user + trips.ts_ms[trips.first] // 1000, "right")
-        return cls(words, np.maximum(known_s.searchsorted(user), end - RECALLED), end), rows
+
+        user_key = trips.user << TIME_BITS
+        known_key = user_key[rows] + words[:, KNOWN] + EPOCH_S
+        start_key = user_key + trips.ts_ms[trips.first] // 1000
+        end = known_key.searchsorted(start_key, "right")
+        begin = np.maximum(known_key.searchsorted(user_key), end - RECALLED)
+        return cls(words, begin, end), rows
 
     def pick(self, rows: Ints | slice) -> Self:
         return type(self)(self.words, self.begin[rows], self.end[rows])
@@ -77,7 +85,8 @@ class Pasts:
 
     def passings(self, samples: Stretches, at: Ints, trip: Ints) -> Floats:
         """[at, PASSINGS] of the past of each `trip` that came by there: its speed there and overall, and how many."""
-        lat, lon = (degrees[at] * ANGLES_PER_DEGREE for degrees in (samples.lat, samples.lon))
+        lat = samples.lat[at] * ANGLES_PER_DEGREE
+        lon = samples.lon[at] * ANGLES_PER_DEGREE
         counts = _passings(np.array(self.words, order="C"), self.begin[trip], self.end[trip], lat, lon)
         total = counts[:, :_PACES].sum(1, keepdims=True)
         return np.hstack([3 * counts / (total + 1), np.log1p(total) / 2])
@@ -85,6 +94,7 @@ class Pasts:
 
 @compiled
 def _passings(words: Words, begin: Ints, end: Ints, lat: Floats, lon: Floats) -> Floats:
+    """[places, 2 * _PACES] the trips from `begin` to `end` that came near: by their pace there, then overall."""
     counts = np.zeros((len(lat), 2 * _PACES))
     for at in range(len(lat)):
         scale = east_scale(lat[at])
@@ -104,7 +114,7 @@ def _passings(words: Words, begin: Ints, end: Ints, lat: Floats, lon: Floats) ->
 def _nearest(trip: Words, lat: float, lon: float, scale: float, within_m: float) -> tuple[int, float]:
     """Of the steps between its points, the one whose middle is nearest, or -1 if none is within reach; and how far."""
     up = (lat - trip[LAT]) / trip[STEP]
-    right = ((lon - trip[LON] + 2.0**31) % 2.0**32 - 2.0**31) / trip[STEP]
+    right = ((lon - trip[LON] + 2.0**31) % 2.0**32 - 2.0**31) / trip[STEP]  # the short way round the globe
     nearest = -1
     point = 0
     while point < POINTS - 1:

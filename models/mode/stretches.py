@@ -13,13 +13,16 @@ from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 
 MODES = ("walk", "bike", "bus", "car", "rail")
 UNLABELLED = -1
-LEAST_FIXES = 10
-MOST_FIXES = 200  # in a segment
+LEAST_FIXES = 10  # in a segment
+MOST_FIXES = 200
 PAPER_CADENCES_S = (10, 20, 30)
+TIME_BITS = 40  # of a key that sorts by a stretch or a user first, and then by time
 
 
 @dataclass(frozen=True)
 class Stretches:
+    """The first four columns have a value for each fix, and the last two for each stretch."""
+
     ts_ms: Ints  # [fixes]
     lat: Floats
     lon: Floats
@@ -39,6 +42,11 @@ class Stretches:
         """Each stretch's first fix."""
         return firsts(self.lengths)
 
+    @property
+    def last(self) -> Ints:
+        """Each stretch's last fix."""
+        return self.first + self.lengths - 1
+
     @cached_property
     def row(self) -> Ints:
         """Each fix's stretch."""
@@ -51,8 +59,8 @@ class Stretches:
 
     @cached_property
     def clock_ms(self) -> Ints:
-        """Rises through all the stretches, so that one search finds a time in any of them."""
-        return (self.row << 40) + self.ts_ms - self.ts_ms[self.first][self.row]
+        """Each fix's time on a clock that rises through all the stretches, so that one search serves them all."""
+        return (self.row << TIME_BITS) + self.ts_ms - self.ts_ms[self.first][self.row]
 
     def before(self, lag: int) -> Ints:
         """For each fix, the one `lag` earlier, or else the first of its stretch."""
@@ -66,12 +74,15 @@ class Stretches:
         return move, (self.ts_ms - self.ts_ms[since]) / 1000
 
     def cut(self, begin: Ints, lengths: Ints) -> "Stretches":
+        """New stretches, each of so many fixes from one of these."""
         return self._of(spans(begin, lengths), lengths, self.user[self.row[begin]])
 
     def pick(self, rows: Ints | Mask | slice) -> "Stretches":
+        """Some of the stretches, whole."""
         return self.cut(self.first[rows], self.lengths[rows])
 
     def keep(self, fixes: Mask) -> "Stretches":
+        """Every stretch, with only these of its fixes."""
         return self._of(np.flatnonzero(fixes), np.bincount(self.row[fixes], minlength=len(self)), self.user)
 
     def on_grid(self, step_s: float | Floats, origin_ms: Ints | None = None) -> Mask:
@@ -82,11 +93,11 @@ class Stretches:
         return np.asarray((self.place == 0) | (steps != np.roll(steps, 1)))
 
     def sampled(self, step_s: float | Floats) -> "Stretches":
-        """At one step, or at one for each stretch."""
+        """With only the first fix in each step of time. The step is the same for all, or given for each stretch."""
         return self.keep(self.on_grid(step_s))
 
     def spaced(self, cadence_s: int) -> "Stretches":
-        """As the paper resamples: each fix kept is the first that is `cadence_s` or more after the one before."""
+        """Thinned as in the paper: each fix kept is the first that is `cadence_s` or more after the one before."""
         if not cadence_s:
             return self
         following = self.clock_ms.searchsorted(self.clock_ms + 1000 * cadence_s)
@@ -108,10 +119,11 @@ class Stretches:
         legs = self.cut(*self.legs()).spaced(cadence_s)
         begin = np.flatnonzero(legs.place % MOST_FIXES == 0)
         lengths = np.diff(begin, append=len(legs.mode))
-        return legs.cut(begin[lengths >= LEAST_FIXES], lengths[lengths >= LEAST_FIXES])
+        long_enough = lengths >= LEAST_FIXES
+        return legs.cut(begin[long_enough], lengths[long_enough])
 
     def mixed_segments(self) -> "Stretches":
-        """At all of the paper's cadences, for one model to learn from."""
+        """The segments at all of the paper's cadences, for one model to learn from."""
         return self.joined([self.segments(cadence_s) for cadence_s in PAPER_CADENCES_S])
 
     def _of(self, at: Ints, lengths: Ints, user: Ints) -> "Stretches":

@@ -21,9 +21,10 @@ from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import stored_weights
 
 LEAST_SEGMENTS = 10
-LEAST_STEPS = 2000
-UNWATCHED_STEPS = 300  # that the default epochs allow, with trips held out and with none
-PATIENCE = 300
+SEGMENT_CADENCE_S = 10  # at which those are counted
+LEAST_STEPS = 2000  # that the default epochs allow, with trips held out
+UNWATCHED_STEPS = 300  # and with none
+PATIENCE = 300  # steps without improvement that end a fit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,23 +35,19 @@ class Recipe(BaseRecipe):
 
 
 def fit_network(corpus: Corpus, run: Run[Recipe], label: str) -> tuple[Network, TrainingVerdict | None]:
-    segments = corpus.trips.segments(10)
+    """A trained network, and its verdict if any trips could be held out."""
     kind = ARCHITECTURES[run.recipe.arch]
-    if len(segments) < LEAST_SEGMENTS or len(set(segments.mode[segments.first])) < 2:
-        raise BoundforError(
-            f"{label} needs {LEAST_SEGMENTS} labelled stretches or more, of two modes or more, each with {LEAST_FIXES} "
-            f"fixes at least 10 s apart; there are {len(segments)}, of {len(set(segments.mode[segments.first]))} modes"
-        )
-    if kind.learns_live and (corpus.served.mode == UNLABELLED).all():
-        raise BoundforError(f"{label} needs labelled trips that move: a worker would take all of these for stops")
-    rows = held_out_of(corpus.trips, run.recipe.seed)
-    known = corpus.pick(~rows)
-    held = corpus.pick(rows)
+    _refuse_too_little(corpus, kind, label)
+    is_held = held_out_of(corpus.trips, run.recipe.seed)
+    known = corpus.pick(~is_held)
+    held = corpus.pick(is_held)
     exam = None
-    if rows.any() and len(known.trips.segments(10)) and (known.served.mode != UNLABELLED).any():
+    if is_held.any() and _has_lessons(known):
         exam = Exam.live(held) if kind.learns_live else Exam.of_segments(held.trips.mixed_segments())
+
     torch.manual_seed(run.recipe.seed)
-    network, course = fit_lessons(*kind.untrained(known if exam else corpus), exam, run, label)
+    untrained, loss, examples = kind.untrained(known if exam else corpus)
+    network, course = fit_lessons(untrained, loss, examples, exam, run, label)
     if not exam:
         return network, None
     verdict = exam.verdict(network, course, known.trips)
@@ -58,26 +55,49 @@ def fit_network(corpus: Corpus, run: Run[Recipe], label: str) -> tuple[Network, 
     return network, verdict
 
 
+def _refuse_too_little(corpus: Corpus, kind: type[Network], label: str) -> None:
+    segments = corpus.trips.segments(SEGMENT_CADENCE_S)
+    modes = len(set(segments.mode[segments.first]))
+    if len(segments) < LEAST_SEGMENTS or modes < 2:
+        raise BoundforError(
+            f"{label} needs {LEAST_SEGMENTS} labelled stretches or more, of two modes or more, each with {LEAST_FIXES} "
+            f"fixes at least {SEGMENT_CADENCE_S} s apart; there are {len(segments)}, of {modes} modes"
+        )
+    if kind.learns_live and (corpus.served.mode == UNLABELLED).all():
+        raise BoundforError(f"{label} needs labelled trips that move: a worker would take all of these for stops")
+
+
+def _has_lessons(corpus: Corpus) -> bool:
+    """Whether it has both a segment and a labelled ping that a worker would follow."""
+    return len(corpus.trips.segments(SEGMENT_CADENCE_S)) > 0 and bool((corpus.served.mode != UNLABELLED).any())
+
+
 def fit_lessons(
     network: Network, loss: Loss, examples: int, exam: Exam | None, run: Run[Recipe], label: str
 ) -> tuple[Network, Course]:
-    epochs = max(network.epochs, (LEAST_STEPS if exam else UNWATCHED_STEPS) / max(1, examples // network.batch))
+    """Trains the network, and returns the running average of its weights."""
+    least_steps = LEAST_STEPS if exam else UNWATCHED_STEPS
+    steps_an_epoch = max(1, examples // network.batch)
+    epochs = max(network.epochs, least_steps / steps_an_epoch)
     plan = replace(run.plan(epochs, network.batch, network.weight_decay, network.learning_rate), patience=PATIENCE)
     both = Averaged(network, loss)
-    return both.average, fit(
-        both, both.loss, examples, plan, label, partial(exam.brier_score, both.average) if exam else None
-    )
+    held_out = partial(exam.brier_score, both.average) if exam else None
+    course = fit(both, both.loss, examples, plan, label, held_out)
+    return both.average, course
 
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    (network, verdict) = fit_network(corpus, run, "training")
+    """The facts of a bundle's manifest, and its parts."""
+    network, verdict = fit_network(corpus, run, "training")
     trips = corpus.trips
-    legs = trips.mode[trips.legs()[0]].tolist()
-    recipe = {name: value for name, value in asdict(run.recipe).items() if name not in ("name", "credit")}
-    counts = {mode: legs.count(number) for number, mode in enumerate(MODES)}
+    leg_begins, _ = trips.legs()
+    leg_modes = trips.mode[leg_begins].tolist()
+    legs = {mode: leg_modes.count(number) for number, mode in enumerate(MODES)}
     facts: dict[str, Any] = {
-        "recipe": recipe,
-        "training": {"users": len(corpus.users), "trips": len(trips), "legs": counts},
+        "recipe": {name: value for name, value in asdict(run.recipe).items() if name not in ("name", "credit")},
+        "training": {"users": len(corpus.users), "trips": len(trips), "legs": legs},
+        "revision": REVISION,
     }
-    facts |= {"revision": REVISION} | ({"verdict": verdict} if verdict else {})
+    if verdict:
+        facts["verdict"] = verdict
     return facts, {"weights": stored_weights(network), "tables": network.tables}

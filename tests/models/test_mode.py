@@ -67,7 +67,9 @@ def test_walk_bus_walk_is_followed_steadily_and_refreshed_every_30_s(follower, c
 @settings(derandomize=True, deadline=None, max_examples=4)
 @given(seed=st.integers(0, 999), cadence_s=st.sampled_from([1, 4, 30]), most=st.sampled_from([1, 4, 30]))
 def test_an_answer_depends_on_past_fixes_and_not_on_how_they_were_batched(follower, arch, seed, cadence_s, most):
-    rng, model, asked = np.random.default_rng(seed), follower(arch), []
+    rng = np.random.default_rng(seed)
+    model = follower(arch)
+    asked = []
     for number, ride in enumerate(["bus", "bike", "rail"]):  # the third trip takes the first one's slot
         fixes = packed(journey([("walk", 10 * cadence_s + 40), (ride, 10 * cadence_s + 40)], seed, "u", cadence_s)[0])
         cuts = [0, *np.unique(rng.integers(1, len(fixes), 3)), len(fixes)]
@@ -78,7 +80,8 @@ def test_an_answer_depends_on_past_fixes_and_not_on_how_they_were_batched(follow
     while len(answers) < len(asked):
         batch = FixRequests()
         for _, slot, fixes, begin, end in asked[len(answers) :][: rng.integers(1, most + 1)]:
-            batch.starts |= {} if begin else {len(batch.slots): START}
+            if not begin:
+                batch.starts[len(batch.slots)] = START
             batch.slots.append(slot)
             batch.fixes.append(b"".join(fixes[begin:end]))
         answers += model.answer(batch)
@@ -89,7 +92,8 @@ def test_an_answer_depends_on_past_fixes_and_not_on_how_they_were_batched(follow
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_a_long_trip_costs_no_more_a_ping_than_a_short_one(follower, arch):
-    model, fixes = follower(arch), packed(journey([("car", 600)], cadence_s=1)[0])
+    model = follower(arch)
+    fixes = packed(journey([("car", 600)], cadence_s=1)[0])
     sizes = []
     for length in (250, 600):
         model.answer(FixRequests([0], [b"".join(fixes[:length])], {0: START}))
@@ -116,7 +120,9 @@ def test_the_segments_of_strangers_are_named(bundle, arch):
 
 
 def test_live_accuracy_is_that_of_the_latest_message_at_each_ping(follower):
-    travelled, expected, tally = journeys(["new"], seed=2, cadence_s=4), np.zeros((5, 6), int), Tally()
+    travelled = journeys(["new"], seed=2, cadence_s=4)
+    expected = np.zeros((5, 6), int)
+    tally = Tally()
     for trip, modes in travelled:
         due, answers = followed(follower(), packed(trip))
         for at, mode in enumerate(modes):
@@ -130,7 +136,8 @@ def test_live_accuracy_is_that_of_the_latest_message_at_each_ping(follower):
 
 def test_in_training_a_user_meets_the_votes_of_others_and_not_their_own():
     trips = corpus_of([journey([(mode, 300)], user=mode, start_s=10**6 * k) for k, mode in enumerate(MODES, 1)]).trips
-    own, spots = Places.of_each_user(trips), spots_of(trips)
+    own = Places.of_each_user(trips)
+    spots = spots_of(trips)
     others = own.pooled().at(spots) - own.at(owned(spots, trips.user[trips.row]))
     assert not others.reshape(len(others), -1, len(MODES))[np.arange(len(others)), :, trips.mode].any()
     assert others[trips.first].any(1).all() and others.min() == 0
@@ -141,8 +148,11 @@ def test_tokens_are_the_papers_statistics():
     series = attributes_of(segments, smoothed=False)
     speed = series[0, -24:]
     assert speed.max() == pytest.approx(8, rel=0.15)
-    third, rank = speed[12:18], np.sort(speed)
-    expected = [f for x in (third, np.diff(speed)[11:17], abs(third)) for f in (x.mean(), np.sort(x)[3], x.max())]
+    third = speed[12:18]
+    rank = np.sort(speed)
+    expected = []
+    for values in (third, np.diff(speed)[11:17], abs(third)):
+        expected += [values.mean(), np.sort(values)[3], values.max()]
     assert local_tokens(segments, series, 4)[1, 0, 2] == pytest.approx(expected)
     expected = [speed.mean(), rank[12], speed.max(), speed.std(), *rank[[2, 6, 12, 18, 21]]]
     assert global_tokens(segments, series)[1, 0] == pytest.approx(expected)
@@ -151,9 +161,11 @@ def test_tokens_are_the_papers_statistics():
 
 def test_with_hard_decisions_the_forest_is_the_mean_of_one_leaf_of_each_tree():
     torch.manual_seed(0)
-    forest, x = Forest().eval().requires_grad_(False), torch.randn(REDUCED)
+    forest = Forest().eval().requires_grad_(requires_grad=False)
+    x = torch.randn(REDUCED)
     forest.leaves.normal_()
-    trees, node = torch.arange(len(forest.leaves)), 0
+    trees = torch.arange(len(forest.leaves))
+    node = 0
     for level in range(DEPTH):
         weights = forest.decisions[level].mul_(1e7)[trees, node]
         node = node + 2**level * (weights[:, :-1] @ x + weights[:, -1] < 0)

@@ -44,8 +44,14 @@ def bundle(pings):
 @pytest.fixture
 def fits(monkeypatch):
     """The trips of each fit that scoring makes."""
-    fitted, real = [], evaluation.fit_network
-    monkeypatch.setattr(evaluation, "fit_network", lambda some, *rest: fitted.append(some.trips) or real(some, *rest))
+    fitted = []
+    fit_network = evaluation.fit_network
+
+    def noting(corpus, run, label):
+        fitted.append(corpus.trips)
+        return fit_network(corpus, run, label)
+
+    monkeypatch.setattr(evaluation, "fit_network", noting)
     return fitted
 
 
@@ -60,7 +66,8 @@ def contents(corpus):
 def test_every_kind_of_file_gives_the_same_trips(tmp_path):
     travelled = journeys(USERS, each=2)
     plain = write_csv(tmp_path / "plain.csv", travelled)
-    expected, text = contents(read(plain)), plain.read_text()
+    expected = contents(read(plain))
+    text = plain.read_text()
     assert set(expected[1][3]) == {0, 1, 2}
     assert contents(read(write_geolife(tmp_path / "Data", travelled))) == expected
 
@@ -87,7 +94,8 @@ def test_a_file_that_two_users_share_is_kept_once_under_one_who_labelled_it(tmp_
 
 
 def test_a_fix_has_no_mode_if_labels_disagree_or_name_something_else():
-    trip, left_out = journey([("car", 50)])[0], Counter()
+    trip = journey([("car", 50)])[0]
+    left_out = Counter()
     spans = [(0, 3, "taxi"), (1, 4, "car"), (4, 6, "subway"), (8, 9, "airplane"), (9, 7, "walk")]
     corpus = Corpus.gather([trip], [("u0", trip.ts_ms[a], trip.ts_ms[b], mode) for a, b, mode in spans], left_out)
     assert corpus.trips.mode.tolist() == [3, 3, 3, 3, UNLABELLED, 4, 4, UNLABELLED, UNLABELLED, UNLABELLED]
@@ -104,7 +112,8 @@ def test_segments_are_of_one_mode_at_the_cadence_and_of_10_to_200_fixes():
 
 def test_a_long_gap_breaks_a_segment_and_a_stop_breaks_only_the_trip_that_is_followed_live(tmp_path, monkeypatch):
     monkeypatch.setitem(GAITS, "bus", (8, 600, 900, 0.01))
-    halting, later = journey([("bus", 2100)]), journey([("car", 600)], start_s=START_S + 2100 + 1260)
+    halting = journey([("bus", 2100)])
+    later = journey([("car", 600)], start_s=START_S + 2100 + 1260)
     corpus = read(write_csv(tmp_path / "pings.csv", [halting, later]))
     assert corpus.trips.segments(30).lengths.tolist() == [70, 20]
     assert corpus.source.tolist() == [0, 0, 1]
