@@ -39,7 +39,8 @@ def in_beijing(visits):
 
 def windows(visits):
     """The last visit before the label, of each whole window that has no rare cell."""
-    place, rows = visits.followed - visits.first[visits.followed], Vocabulary.learn(visits).rows(visits.cells).numpy()
+    place = visits.followed - visits.first[visits.followed]
+    rows = Vocabulary.learn(visits).rows(visits.cells).numpy()
     at = visits.followed[(place >= TRAIL - 1) & ((place - TRAIL + 1) % STEP == 0)]
     return at[(rows[at[:, None] + 1 - np.arange(TRAIL + 1)] != UNKNOWN).all(axis=1)]
 
@@ -55,7 +56,9 @@ def without_moves(visits, at):
 def tests_of(visits):
     """The trips to fit on, and each test's trips and visits."""
     before, total = visits.seniority()
-    earlier, later = (visits.subset((5 * before < 4 * total) == first) for first in (True, False))
+    is_earlier = 5 * before < 4 * total
+    earlier = visits.subset(is_earlier)
+    later = visits.subset(~is_earlier)
     whole = windows(earlier)
     drawn = np.sort(np.random.default_rng(0).permutation(whole)[:WINDOWS])
     print(f"{len(earlier):,} earlier trips with {len(whole):,} windows, and {len(later):,} later", file=sys.stderr)
@@ -63,13 +66,13 @@ def tests_of(visits):
 
 
 def report(title, visits, at, history, models):
-    """Where a model does not know the cell it is scored as going straight on, as by `evaluate`."""
+    """Prints one test's table. Where a model does not know the cell it goes straight on, as in `evaluate`."""
     ranked = {name: moves[visits.followed.searchsorted(at), 0] for name, moves in baselines(visits, history).items()}
     for arch, model in models.items():
         moves = ranked_moves(model, visits, at)[:, 0]
         ranked[arch] = np.where(moves.any(axis=1, keepdims=True), moves, ranked[STRAIGHT_ON])
     distances = np.abs(np.array(list(ranked.values())) - visits.move(at)).sum(axis=2)
-    hits = 1.0 * (distances == 0)
+    hits = (distances == 0).astype(float)
     leads = estimate(hits - hits[-len(models)], visits.trip[at])
     print(f"| {title}: {len(at):,} | Exact | Mean distance, cells | Lead over {next(iter(models))}, 95 % |")
     print("|" + " --- |" * 4)
@@ -80,8 +83,10 @@ def report(title, visits, at, history, models):
 
 
 def compare(visits, archs, epochs=None):
-    """Returns the learning curves."""
-    (history, tests), models, curves = tests_of(in_beijing(visits)), {}, {}
+    """Fits each architecture, prints the tests' tables, and returns the learning curves."""
+    history, tests = tests_of(in_beijing(visits))
+    models = {}
+    curves = {}
     for arch in archs:
         began = time.process_time()
         models[arch], verdict = learn(history, Run(Recipe(arch=arch, epochs=epochs)))

@@ -1,5 +1,7 @@
 """Going straight on, and Markov chains over cells."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from boundfor.models.next_cell.counts import MOST_MOVES, Counts
@@ -12,11 +14,25 @@ from boundfor.models.serving import Ints
 STRAIGHT_ON = "Straight on"
 _ORDERS = ("cell", "cell back1", "cell back1 back2", "cell back1 back2 back3")
 _CONTEXTS = (*_ORDERS, *(f"vehicle {order}" for order in _ORDERS))
-_CHAINS: dict[str, list[int]] = {  # the contexts that each consults, in turn
-    STRAIGHT_ON: [],
-    **{f"Markov {k + 1}": [*range(k, -1, -1)] for k in range(4)},
-    **{f"Markov {k + 1}, own first": [c for j in range(k, -1, -1) for c in (4 + j, j)] for k in range(4)},
-}
+
+
+def _chains() -> dict[str, list[int]]:
+    """For each baseline, the contexts that it consults in turn, as places in _CONTEXTS."""
+    shared: dict[str, list[int]] = {}
+    own_first: dict[str, list[int]] = {}
+    shared_contexts: list[int] = []
+    all_contexts: list[int] = []
+    for order, context in enumerate(_ORDERS, 1):
+        everyones = _CONTEXTS.index(context)
+        own = _CONTEXTS.index(f"vehicle {context}")
+        shared_contexts = [everyones, *shared_contexts]
+        all_contexts = [own, everyones, *all_contexts]
+        shared[f"Markov {order}"] = shared_contexts
+        own_first[f"Markov {order}, own first"] = all_contexts
+    return {STRAIGHT_ON: [], **shared, **own_first}
+
+
+_CHAINS = _chains()
 
 
 def baselines(visits: Visits, history: Visits | None) -> dict[str, Ints]:
@@ -25,15 +41,21 @@ def baselines(visits: Visits, history: Visits | None) -> dict[str, Ints]:
     A chain ranks by its longest context. Shorter ones, and lastly the last move, settle ties and unseen contexts.
     """
     at = visits.followed
+    parts: Iterable[tuple[Counts, Ints]]
     if history:
         learned = Counts.learn(history, _CONTEXTS)
-        parts = ((learned, places) for places in chunks(np.arange(len(at))))
+        parts = [(learned, places) for places in chunks(np.arange(len(at)))]
+    else:
+        parts = Counts.held_out(visits, at, _CONTEXTS)
+
     ranked = {name: np.zeros((len(at), TOP, 2), np.int64) for name in _CHAINS}
-    for counts, places in parts if history else Counts.held_out(visits, at, _CONTEXTS):
+    for counts, places in parts:
         motion = Motion.of(visits, at[places])
         moves, seen = counts.look_up(motion, MOST_MOVES)
-        swerve = np.abs(moves + motion.trail[:, :1]).sum(axis=2)
+        is_no_move = ~moves.any(axis=2)
+        swerve = np.abs(moves + motion.trail[:, :1]).sum(axis=2)  # cells away from the last move made again
         for name, contexts in _CHAINS.items():
-            order = np.lexsort([swerve, *(-seen[..., context] for context in contexts[::-1]), ~moves.any(axis=2)])
+            commonest_first = [-seen[..., context] for context in reversed(contexts)]
+            order = np.lexsort([swerve, *commonest_first, is_no_move])  # the last key counts most
             ranked[name][places] = np.take_along_axis(moves, order[:, :TOP, None], axis=1)
     return ranked

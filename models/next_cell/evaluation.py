@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from boundfor.tracks.geo.projection import centre_of
 
 HOME_KM = 100
 BY_CHANCE = 0.01  # a bundle that knows fewer of the trips than this was trained on other data
+LAST_PLOTTED = 12  # cells of a trip so far
 MEASURES = {  # title and format
     "accuracy": ("Exact", ".1%"),
     "top3": ("In the top 3", ".1%"),
@@ -38,11 +39,20 @@ TERMS = {
     "Markov chain": "A baseline: the move that most often followed the same last cells.",
 }
 
-Scores = dict[str, Estimate | None]
+Scores = dict[str, Estimate | None]  # by measure
+
+
+class _Split(NamedTuple):
+    scored: Mask  # the trips to score
+    history: Visits | None  # the trips to learn from
+    refitted: bool  # whether the bundles' recipes must be fitted on those
+    note: str  # why
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How each bundle and baseline ranked the moves of some trips."""
+
     visits: Visits
     rankings: list[tuple[str, Ints]]  # names and moves: the bundles in the order given, then the baselines
     archs: list[str]
@@ -52,33 +62,34 @@ class Evaluation:
 
     @classmethod
     def of(cls, visits: Visits, history: Visits | None, trial: Trial) -> Self:
-        bundles = trial.bundles
-        limit = trial.limit
-        minutes = trial.minutes
         scored, history, refitted, note = _hold_out(visits, history, trial)
-        drawn = f", drawn from {scored.sum():,}" if scored.sum() > limit else ""
-        scored[np.random.default_rng(0).permutation(np.flatnonzero(scored))[limit:]] = False
+        if refitted and trial.minutes:
+            note += f" Each fit had at most {trial.minutes:g} min."
+        drawn = f", drawn from {scored.sum():,}" if scored.sum() > trial.limit else ""
+        shuffled = np.random.default_rng(0).permutation(np.flatnonzero(scored))
+        scored[shuffled[trial.limit :]] = False
         visits = visits.subset(scored)
         notes = [
             f"{len(visits.followed):,} moves from one geohash-6 cell to another in {len(visits):,} trips{drawn}, each "
             "predicted at the first fix in the cell that it leaves. Distance is Manhattan distance from the first "
             f"candidate. Ranges are 95 % intervals from {RESAMPLES} bootstrap samples of trips.",
-            note + (f" Each fit had at most {minutes:g} min." if minutes and refitted else ""),
+            note,
         ]
 
         rankings = []
         simple = baselines(visits, history)
-        for bundle in bundles:
+        for bundle in trial.bundles:
             if history and refitted:
                 model, _ = learn(history, trial.refit(bundle))
             else:
                 model = architecture(bundle.manifest["arch"]).load(bundle)
             moves = ranked_moves(model, visits, visits.followed)
-            if (silent := ~moves.any(axis=(1, 2))).any():
+            silent = ~moves.any(axis=(1, 2))
+            if silent.any():
                 moves[silent] = simple[STRAIGHT_ON][silent]
                 notes.append(f"{bundle.name} lacks the cell of {silent.mean():.1%} of moves, scored as straight on.")
             rankings.append((bundle.name, moves))
-        archs = [bundle.manifest["arch"] for bundle in bundles]
+        archs = [bundle.manifest["arch"] for bundle in trial.bundles]
         return cls(visits, [*rankings, *simple.items()], archs, refitted, notes)
 
     @cached_property
@@ -94,79 +105,94 @@ class Evaluation:
 
     @cached_property
     def groups(self) -> dict[str, Mask]:
+        """The moves in each of GROUPS that has any."""
         lat, lon = centres(self.visits.cells[self.visits.followed]).T
-        home = haversine_m(lat, lon, *centre_of(lat[self.known == 1], lon[self.known == 1])) <= 1000 * HOME_KM
+        is_start = self.known == 1
+        middle = centre_of(lat[is_start], lon[is_start])
+        home = haversine_m(lat, lon, *middle) <= 1000 * HOME_KM
         groups = {"all": self.known > 0, "home": home, "windows": home & (self.known >= TRAIL)}
         return {name: group for name, group in groups.items() if group.any()}
 
     @cached_property
     def scores(self) -> dict[str, list[Scores]]:
-        """For each group of moves and each ranking."""
+        """For each group of moves, each ranking's scores."""
         return {name: self._scores(group) for name, group in self.groups.items()}
 
     def _scores(self, group: Mask) -> list[Scores]:
         distances = self.distances[:, group]
         trip = self.visits.trip[self.visits.followed[group]]
-        hits = 1.0 * (distances[..., 0] == 0)
-        best_chain = max(hits[len(self.archs) + 1 :], key=np.sum)
-        values = np.stack([hits, (distances == 0).any(axis=2), distances[..., 0], hits - best_chain], axis=1)
-        found = iter(estimate(values.reshape(-1, len(trip)), trip))
-        return [{name: next(found) for name in MEASURES} for _ in self.rankings]
+        first_distance = distances[..., 0]
+        hits = (first_distance == 0).astype(float)
+        first_chain = len(self.archs) + 1  # after the bundles, and straight on
+        best_chain = max(hits[first_chain:], key=np.sum)
+        in_top3 = (distances == 0).any(axis=2)
+        values = np.stack([hits, in_top3, first_distance, hits - best_chain], axis=1)  # [rankings, MEASURES, moves]
+        estimates = iter(estimate(values.reshape(-1, len(trip)), trip))
+        return [{measure: next(estimates) for measure in MEASURES} for _ in self.rankings]
+
+    def _arch(self, row: int) -> str | None:
+        """The architecture of a ranking, or None for a baseline."""
+        return self.archs[row] if row < len(self.archs) else None
 
     def as_json(self) -> dict[str, Any]:
-        results = [
-            {"name": name, "arch": self.archs[row] if row < len(self.archs) else None}
-            | {
-                group: {measure: found and found._asdict() for measure, found in scores[row].items()}
-                for group, scores in self.scores.items()
-            }
-            for row, (name, _) in enumerate(self.rankings)
-        ]
-        moves = {name: int(group.sum()) for name, group in self.groups.items()}
-        facts = {"trips": len(self.visits), "moves": moves, "refitted": self.refitted}
-        return {**facts, "notes": self.notes, "results": results}
+        results = []
+        for row, (name, _) in enumerate(self.rankings):
+            result: dict[str, Any] = {"name": name, "arch": self._arch(row)}
+            for group, scores in self.scores.items():
+                result[group] = {measure: score._asdict() if score else None for measure, score in scores[row].items()}
+            results.append(result)
+        return {
+            "trips": len(self.visits),
+            "moves": {name: int(group.sum()) for name, group in self.groups.items()},
+            "refitted": self.refitted,
+            "notes": self.notes,
+            "results": results,
+        }
 
     def tables(self) -> list[Table]:
-        labels = [f"{name} ({arch})" for (name, _), arch in zip(self.rankings, self.archs, strict=False)]
-        labels += [name for name, _ in self.rankings[len(labels) :]]
-        return [
-            Table(
-                f"{GROUPS[group]}: {self.groups[group].sum():,} moves",
-                ["", *(title for title, _ in MEASURES.values())],
-                [
-                    [Cell(label), *(Cell.of(row[measure], form) for measure, (_, form) in MEASURES.items())]
-                    for label, row in zip(labels, scores, strict=True)
-                ],
-            )
-            for group, scores in self.scores.items()
-            if group != "home" or not self.groups[group].all()
-        ]
+        tables = []
+        for name, group in self.groups.items():
+            repeats_all = name == "home" and group.all()
+            if not repeats_all:
+                headings = ["", *(title for title, _ in MEASURES.values())]
+                rows = [self._row(row, scores) for row, scores in enumerate(self.scores[name])]
+                tables.append(Table(f"{GROUPS[name]}: {group.sum():,} moves", headings, rows))
+        return tables
+
+    def _row(self, row: int, scores: Scores) -> list[Cell]:
+        name, _ = self.rankings[row]
+        arch = self._arch(row)
+        label = f"{name} ({arch})" if arch else name
+        return [Cell(label), *(Cell.of(scores[measure], form) for measure, (_, form) in MEASURES.items())]
 
     def sections(self) -> list[Section]:
         figure, axes = new_axes(8, 4)
         axes.set(xlabel="Cells of the trip so far", ylabel="Exact accuracy")
-        known, place, moves = np.unique(np.minimum(self.known, 12), return_inverse=True, return_counts=True)
+        known, place, moves = np.unique(np.minimum(self.known, LAST_PLOTTED), return_inverse=True, return_counts=True)
         for row, hits in enumerate(self.distances[..., 0] == 0):
-            axes.plot(known, np.bincount(place, hits) / moves, "o-" if row < len(self.archs) else "--")
+            axes.plot(known, np.bincount(place, hits) / moves, "o-" if self._arch(row) else "--")
         add_legend(axes, [name for name, _ in self.rankings])
         plots = Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")])
         return [self._verdict(), *self.tables(), plots]
 
     def _verdict(self) -> Verdict:
-        name = self.rankings[0][0]
+        name, _ = self.rankings[0]
         scores = self.scores["all"][0]
         sentences = [f"{name} is {comparison(scores['lead'])} the best Markov chain."]
-        if (exact := scores["accuracy"]) and (near := scores["top3"]):
+        exact = scores["accuracy"]
+        near = scores["top3"]
+        if exact and near:
             sentences.append(f"Its first choice was right for {exact.value:.0%}, and its top 3 for {near.value:.0%}.")
         return Verdict(sentences, TERMS | RANGES)
 
 
-def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> tuple[Mask, Visits | None, bool, str]:
-    """The trips to score, those to learn from, whether the bundles' recipes must be fitted on them, and why."""
+def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> _Split:
+    """Chooses the trips so that nothing is scored on one that it has learned from."""
     seen = np.logical_or.reduce([trained_on(bundle, visits).found for bundle in trial.bundles])
-    if refit := bool(seen.mean() >= BY_CHANCE and not trial.skip_seen):
+    refit = bool(seen.mean() >= BY_CHANCE and not trial.skip_seen)
+    if refit:
         before, total = visits.seniority()
-        history = visits.subset(5 * before < 4 * total)
+        history = visits.subset(5 * before < 4 * total)  # the first four fifths
         scored = ~recognise(visits, marks_of(history))  # which also leaves out a copy under another vehicle's name
         note = (
             f"A bundle was trained on {seen.sum():,} of these {len(visits):,} trips, so each recipe was fitted again "
@@ -174,11 +200,12 @@ def _hold_out(visits: Visits, history: Visits | None, trial: Trial) -> tuple[Mas
         )
     else:
         scored = ~seen
-        history = history and history.subset(~recognise(history, marks_of(visits)))
+        if history:
+            history = history.subset(~recognise(history, marks_of(visits)))
         source = f"a history of {len(history):,} trips" if history else "the other trips (--history gives them more)"
         left_out = f", without the {seen.sum():,} trips that they have on record" if seen.any() else ""
         note = f"The bundles are scored as they are{left_out}. The Markov chains count {source}."
     if not scored.any():
         hint = ", or 5 or more of one vehicle" if refit else ""
         raise BoundforError(f"these trips were trained on, so they are no test: give later trips{hint}")
-    return scored, history, refit, note
+    return _Split(scored, history, refit, note)

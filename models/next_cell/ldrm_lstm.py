@@ -18,7 +18,7 @@ visited cells (the paper's has 14,777), and softmax denominators are sampled whi
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -37,9 +37,9 @@ from boundfor.models.training import Plan, Run, fit
 from boundfor.models.weights import load_weights, restore, stored_weights
 from boundfor.tracks.geo.geohash import joined, wrapped
 
-MIN_POINTS = 10
+MIN_POINTS = 10  # a cell in the vocabulary has more fixes than this
 MAX_CELLS = 15_000
-STEP = 3
+STEP = 3  # visits from one window to the next
 VECTOR = 100
 CONTEXT = 2  # the cells that LDRM looks back
 BATCH = 256
@@ -47,21 +47,27 @@ LEARNING_RATE = 0.01
 WEIGHT_DECAY = 0.1
 MOST_EPOCHS = 12
 BLIND_EPOCHS = 8  # where no trips are held out
-SAMPLED = 512
-UNKNOWN = 0
+SAMPLED = 512  # cells that stand for all the far ones in a softmax
+UNKNOWN = 0  # the row of every cell outside the vocabulary
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The cells that a model knows."""
+
     cells: Ints  # in order. Cell k has row k + 1.
 
     @classmethod
     def learn(cls, visits: Visits) -> Self:
-        _, first, cell, visited = np.unique(joined(visits.cells), True, True, True)
+        _, first, cell, visited = np.unique(
+            joined(visits.cells), return_index=True, return_inverse=True, return_counts=True
+        )
         busy = np.flatnonzero(np.bincount(cell, visits.points) > MIN_POINTS)
         if len(busy) <= TOP:
             raise BoundforError(f"this --arch needs over {TOP} cells with over {MIN_POINTS} fixes: give more trips")
-        return cls(visits.cells[first[np.sort(busy[np.argsort(-visited[busy], kind="stable")[:MAX_CELLS]])]])
+        most_visited_first = busy[np.argsort(-visited[busy], kind="stable")]
+        kept = np.sort(most_visited_first[:MAX_CELLS])
+        return cls(visits.cells[first[kept]])
 
     def rows(self, cells: Ints) -> Tensor:
         known = joined(self.cells)
@@ -71,7 +77,7 @@ class Vocabulary:
 
 
 class CellLstm(nn.Module):
-    """What the two share. They differ in how a cell goes in and how one comes out."""
+    """An LSTM over cells. Its two kinds differ in how a cell goes in and how one comes out."""
 
     width: int
 
@@ -82,6 +88,7 @@ class CellLstm(nn.Module):
         self.recurrent = nn.Linear(width, 4 * width)
 
     def gates(self, rows: Tensor) -> Tensor:
+        """What each cell adds to the four gates."""
         raise NotImplementedError
 
     def answers(self, states: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,9 +101,10 @@ class CellLstm(nn.Module):
         states = [memory]
         with half_precision(self):
             for gates in self.gates(rows).unbind(1):
-                admit, forget, emit, new = (gates + self.recurrent(states[-1])).sigmoid().chunk(4, 1)
-                memory = forget * memory + admit * (2 * new - 1)  # tanh(x) is 2 sigmoid(2x) - 1
-                states.append(emit * memory.tanh())
+                opened = (gates + self.recurrent(states[-1])).sigmoid()
+                input_gate, forget_gate, output_gate, candidate = opened.chunk(4, 1)
+                memory = forget_gate * memory + input_gate * (2 * candidate - 1)  # tanh(x) is 2 sigmoid(2x) - 1
+                states.append(output_gate * memory.tanh())
         return torch.stack(states[1:], 1)
 
     @classmethod
@@ -106,17 +114,19 @@ class CellLstm(nn.Module):
         batch = min(BATCH, len(visits.followed) // 64 + 1)
         plan = run.plan(MOST_EPOCHS if held else BLIND_EPOCHS, batch, WEIGHT_DECAY, LEARNING_RATE)
         course = model.fit_to(visits, held, replace(plan, patience_epochs=2))
-        load_weights(model, stored_weights(model))
+        load_weights(model, stored_weights(model))  # rounded as in a bundle
         return model, course
 
     def recounted(self, visits: Visits) -> Self:
         return self
 
     def fit_to(self, visits: Visits, held: Visits | None, plan: Plan) -> Course:
-        begin = visits.followed[(visits.followed - visits.first[visits.followed]) % STEP == 0]
+        place_in_trip = visits.followed - visits.first[visits.followed]
+        begin = visits.followed[place_in_trip % STEP == 0]
         at = begin[:, None] + np.arange(TRAIL + 1)
         within = at < visits.lengths.cumsum()[visits.trip[begin], None]
-        windows = self.vocabulary.rows(visits.cells[at * within]) * torch.from_numpy(within)
+        windows = self.vocabulary.rows(visits.cells[np.where(within, at, 0)])
+        windows[torch.from_numpy(~within)] = UNKNOWN  # past the end of its trip
 
         def loss(some: Ints, rng: np.random.Generator) -> Tensor:
             rows = windows[some]
@@ -133,7 +143,8 @@ class CellLstm(nn.Module):
     @classmethod
     def load(cls, bundle: Bundle) -> Self:
         width = bundle.part("weights")["recurrent.weight"].shape[1]
-        restore(model := cls(Vocabulary(bundle.part("vocabulary")["cells"]), width), bundle)
+        model = cls(Vocabulary(bundle.part("vocabulary")["cells"]), width)
+        restore(model, bundle)
         return model
 
     def parts(self) -> dict[str, Arrays]:
@@ -147,12 +158,15 @@ class CellLstm(nn.Module):
 
     @torch.no_grad()
     def weigh(self, visits: Visits, at: Ints) -> Tensor:
-        """[n, size] logits."""
+        """[n, size] logits for the cell after each of these visits."""
         begin = visits.trail(at)[:, -1]
         each = np.arange(len(at))
-        rows = self.vocabulary.rows(visits.cells[np.minimum(begin[:, None] + np.arange(TRAIL), at[:, None])])
-        logits = functional.linear(*self.answers(self(rows)[each, at - begin]))
-        logits[:, UNKNOWN] = logits[each, rows[:, -1]] = -torch.inf
+        window = np.minimum(begin[:, None] + np.arange(TRAIL), at[:, None])  # a short one repeats its last visit
+        rows = self.vocabulary.rows(visits.cells[window])
+        outputs, cells = self.answers(self(rows)[each, at - begin])
+        logits = functional.linear(outputs, cells)
+        logits[:, UNKNOWN] = -torch.inf
+        logits[each, rows[:, -1]] = -torch.inf  # the present cell
         return logits
 
 
@@ -185,7 +199,7 @@ class LdrmLstm(CellLstm):
         return functional.linear(self.vectors[rows], self.input.weight, self.input.bias)
 
     def answers(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """Among vectors of one length, the nearest is the one with the largest product."""
+        """Products serve as distances: among vectors of one length, the nearest is the one with the largest product."""
         return self.output(states), self.vectors
 
     def fit_to(self, visits: Visits, held: Visits | None, plan: Plan) -> Course:
@@ -194,50 +208,65 @@ class LdrmLstm(CellLstm):
         return super().fit_to(visits, held, plan)
 
 
+class _Moves(NamedTuple):
+    """LDRM's examples: moves into a known cell. Cells are given as their rows."""
+
+    before: Tensor  # [n, CONTEXT] the cells that led up to it, latest first
+    weights: Tensor  # [n, CONTEXT] of those
+    labels: Tensor  # [n] the cell that was entered
+
+    @classmethod
+    def of(cls, visits: Visits, vocabulary: Vocabulary, frequency: Tensor) -> "_Moves":
+        rows = vocabulary.rows(visits.cells)
+        at = visits.followed[rows[visits.followed + 1].numpy() != UNKNOWN]
+        trail = visits.trail(at)[:, :CONTEXT]
+        is_in_trip = trail == at[:, None] - np.arange(CONTEXT)
+        weights = frequency[rows[trail]] * torch.from_numpy(is_in_trip)
+        return cls(rows[trail], functional.normalize(weights, p=1), rows[at + 1])
+
+    def pick(self, some: Ints) -> "_Moves":
+        return _Moves(self.before[some], self.weights[some], self.labels[some])
+
+
 def _ldrm(vocabulary: Vocabulary, visits: Visits, held: Visits | None, plan: Plan) -> Tensor:
-    """The matrix V, with each row scaled to a mean square of 1."""
+    """Learns the cells' vectors: the paper's matrix V, with each row scaled to a mean square of 1."""
     size = 1 + len(vocabulary.cells)
     v = _table(size, VECTOR)
     u = _table(size, VECTOR)
     frequency = torch.bincount(vocabulary.rows(visits.cells), minlength=size).float()
     frequency[UNKNOWN] = 1
 
-    def examples_of(trips: Visits) -> list[Tensor]:
-        """The cells before each move into a known cell, their weights, and that cell."""
-        rows = vocabulary.rows(trips.cells)
-        at = trips.followed[rows[trips.followed + 1].numpy() != UNKNOWN]
-        trail = trips.trail(at)[:, :CONTEXT]
-        weights = frequency[rows[trail]] * torch.from_numpy(trail == at[:, None] - np.arange(CONTEXT))
-        return [rows[trail], functional.normalize(weights, 1), rows[at + 1]]
-
-    def log_loss(before: Tensor, weights: Tensor, labels: Tensor, rng: np.random.Generator) -> Tensor:
-        mean = (v(before) * weights[..., None]).sum(1)
-        near = torch.column_stack([before[:, :1], labels])
-        return _cross_entropy(mean, u.weight, labels, near, rng) / len(labels)
-
-    examples, tests = examples_of(visits), examples_of(held) if held else []
-    if not (count := len(examples[0])):
+    examples = _Moves.of(visits, vocabulary, frequency)
+    tests = _Moves.of(held, vocabulary, frequency) if held else None
+    if not len(examples.labels):
         raise BoundforError(f"no trip moves into a cell with over {MIN_POINTS} fixes: give more trips")
 
+    def log_loss(moves: _Moves, rng: np.random.Generator) -> Tensor:
+        mean = (v(moves.before) * moves.weights[..., None]).sum(1)
+        near = torch.column_stack([moves.before[:, :1], moves.labels])
+        return _cross_entropy(mean, u.weight, moves.labels, near, rng) / len(moves.labels)
+
     def loss(some: Ints, rng: np.random.Generator) -> Tensor:
-        before, weights, labels = (column[some] for column in examples)
-        return log_loss(before, weights, labels, rng)
+        return log_loss(examples.pick(some), rng)
 
-    def held_out() -> float:
-        before, weights, labels = tests
-        return log_loss(before, weights, labels, np.random.default_rng(0)).item()
+    def score(moves: _Moves) -> float:
+        return log_loss(moves, np.random.default_rng(0)).item()
 
-    plan = replace(plan, batch=4 * plan.batch)
-    fit(nn.ModuleList([v, u]), loss, count, plan, "ldrm", held_out if tests and len(tests[0]) else None)
+    held_out = partial(score, tests) if tests is not None and len(tests.labels) else None
+    fit(nn.ModuleList([v, u]), loss, len(examples.labels), replace(plan, batch=4 * plan.batch), "ldrm", held_out)
     return functional.normalize(v.weight.detach()).mul(VECTOR**0.5)
 
 
 def _cross_entropy(x: Tensor, table: Tensor, labels: Tensor, near: Tensor, rng: np.random.Generator) -> Tensor:
-    """Summed. The denominator has the rows in `near`, labels among them, and a sample that stands for the rest."""
+    """The summed loss of a sampled softmax over the products of `x` with the table's rows.
+
+    The denominator has the rows in `near`, labels among them, and a sample that stands for the rest.
+    """
     exact = torch.from_numpy(np.unique(near))
     rest = rng.permutation(np.setdiff1d(np.arange(len(table)), exact, assume_unique=True))
     rows = torch.cat([exact, torch.from_numpy(rest[:SAMPLED])])
-    boost = (torch.arange(len(rows)) >= len(exact)) * float(np.log(max(1, len(rest) / SAMPLED)))
+    is_sampled = torch.arange(len(rows)) >= len(exact)
+    boost = is_sampled * float(np.log(max(1, len(rest) / SAMPLED)))
     logits = functional.linear(x, functional.embedding(rows, table), boost)
     return functional.cross_entropy(logits, torch.searchsorted(exact, labels), reduction="sum")
 

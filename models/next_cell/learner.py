@@ -23,9 +23,10 @@ def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
 
 
 def _read(data: Data, what: str = "the input") -> Visits:
-    if visits := Visits.gather(data.trips()):
-        return visits
-    raise BoundforError(f"{what} has no trip that leaves its first cell, which is about 600 m by 900 m")
+    visits = Visits.gather(data.trips())
+    if not visits:
+        raise BoundforError(f"{what} has no trip that leaves its first cell, which is about 600 m by 900 m")
+    return visits
 
 
 LEARNER = Learner(

@@ -14,7 +14,8 @@ from boundfor.models.recipe import BaseRecipe
 from boundfor.models.serving import Floats, Ints
 from boundfor.models.training import Run
 
-TOP = 5
+TOP = 5  # candidates
+_AT_ONCE = 1024  # visits
 ARCHITECTURES = {"ranker": "ranker:Ranker", "ldrm-lstm": "ldrm_lstm:LdrmLstm", "lstm": "ldrm_lstm:OneHotLstm"}
 
 
@@ -26,7 +27,7 @@ class Recipe(BaseRecipe):
 
 
 class Ranking(NamedTuple):
-    """Best first. A move of (0, 0) is no candidate, and comes after all that are."""
+    """Candidates, best first. A move of (0, 0) is no candidate, and comes after all that are."""
 
     moves: Ints  # [n, TOP, 2] rows and columns from the present cell
     probabilities: Floats  # [n, TOP]
@@ -35,10 +36,10 @@ class Ranking(NamedTuple):
 class Model(Protocol):
     @classmethod
     def learn(cls, visits: Visits, held: Visits | None, run: Run[Recipe]) -> tuple[Self, Course]:
-        """`held` are other trips, which only tell when to stop."""
+        """A model fitted to these trips. `held` are other trips, which only tell when to stop."""
 
     def recounted(self, visits: Visits) -> Self:
-        """With the moves of these trips in place of those that it counted, if it counts any."""
+        """The model with the moves of these trips in place of those that it counted, if it counts any."""
 
     @classmethod
     def load(cls, bundle: Bundle) -> Self: ...
@@ -50,8 +51,10 @@ class Model(Protocol):
 
 
 def ranked_moves(model: Model, visits: Visits, at: Ints) -> Ints:
-    return np.concatenate([model.rank(visits, some).moves for some in chunks(at, 1024)])
+    return np.concatenate([model.rank(visits, some).moves for some in chunks(at, _AT_ONCE)])
 
 
 def architecture(name: str) -> type[Model]:
-    return cast(type[Model], resolve_name(f"{__package__}.{ARCHITECTURES[Recipe(arch=name).arch]}"))
+    """The class of this name, imported only now."""
+    recipe = Recipe(arch=name)  # which refuses an unknown name
+    return cast(type[Model], resolve_name(f"{__package__}.{ARCHITECTURES[recipe.arch]}"))

@@ -19,14 +19,15 @@ from boundfor.models.training import Run
 from boundfor.models.training_verdict import TrainingVerdict
 
 MIN_MOVES = 200
-HELD_SHARE = 0.1
+HELD_SHARE = 0.1  # of the moves
 FEWEST_HELD = 100
-MOST_HELD = 8000  # of the moves
+MOST_HELD = 8000
 
 
 def learn(visits: Visits, run: Run[Recipe]) -> tuple[Model, TrainingVerdict | None]:
-    """There is no verdict if the trips are too few to spare any."""
-    if (moves := len(visits.followed)) < MIN_MOVES:
+    """A trained model, and its verdict unless the trips are too few to spare any."""
+    moves = len(visits.followed)
+    if moves < MIN_MOVES:
         raise BoundforError(
             f"fitting needs {MIN_MOVES} moves from cell to cell or more, and has {moves}: give more trips"
         )
@@ -43,14 +44,18 @@ def learn(visits: Visits, run: Run[Recipe]) -> tuple[Model, TrainingVerdict | No
 def held_out(visits: Visits, seed: int) -> Mask:
     """The latest trips of each vehicle, in proportion to how many it has. None, if they would be too few to go by."""
     before, total = visits.seniority()
-    vehicle = np.unique(visits.vehicles, return_inverse=True)[1]
-    lateness = (before + np.random.default_rng(seed).random(len(visits))[vehicle]) / total
+    _, vehicle = np.unique(visits.vehicles, return_inverse=True)
+    offset = np.random.default_rng(seed).random(len(visits))[vehicle]  # so that a vehicle with few trips has a chance
+    lateness = (before + offset) / total
     moves = visits.lengths - 1
     most = min(HELD_SHARE * len(visits.followed), MOST_HELD)
     latest = np.argsort(-lateness, kind="stable")
     latest = latest[moves[latest] <= most / 4]  # so that no one trip decides
     latest = latest[moves[latest].cumsum() <= most]
-    return np.isin(np.arange(len(visits)), latest if moves[latest].sum() >= FEWEST_HELD else [])
+    held = np.zeros(len(visits), np.bool_)
+    if moves[latest].sum() >= FEWEST_HELD:
+        held[latest] = True
+    return held
 
 
 def _verdict(model: Model, course: Course, fitted: Visits, held: Visits) -> TrainingVerdict:
@@ -67,7 +72,7 @@ def _verdict(model: Model, course: Course, fitted: Visits, held: Visits) -> Trai
 
 def fit_model(visits: Visits, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
     recipe = run.recipe
-    (model, verdict) = learn(visits, run)
+    model, verdict = learn(visits, run)
     facts = {
         "arch": recipe.arch,
         "recipe": {"epochs": recipe.epochs, "minutes": recipe.minutes, "seed": recipe.seed},

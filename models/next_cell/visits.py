@@ -18,6 +18,7 @@ from boundfor.tracks.trip import Trip
 TRAIL = 7  # the visits that a model may look at, the present one included
 APPROACH_MS = (0, 1, 10_000, 30_000)  # kept of a visit: the newest fixes at least this much older than its first
 APPROACH_FIXES = 32  # and never one further back than this
+_TRIPS_AT_ONCE = 64
 
 
 def hashed(text: str) -> int:
@@ -25,12 +26,13 @@ def hashed(text: str) -> int:
 
 
 def fixes_of(ts_ms: Ints, lat: Floats, lon: Floats) -> Ints:
+    """[n, 3] of time, latitude and longitude, in a fix's whole units."""
     return np.stack([ts_ms, (lat * UNITS).round(), (lon * UNITS).round()], axis=1).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Visits:
-    """A visit is a run of a trip's fixes in one cell. All but `points` is known at its first fix."""
+    """Trips' visits, end to end. A visit is a run of fixes in one cell: all but `points` is known at the first."""
 
     vehicles: Ints  # of each trip, hashed
     lengths: Ints  # visits of each trip
@@ -41,34 +43,41 @@ class Visits:
     @classmethod
     def of(cls, fixes: Ints, lengths: Ints, vehicles: Ints) -> Self:
         """From [n, 3] fixes, trip after trip."""
-        cells = np.stack(cell_of(fixes[:, 1], fixes[:, 2]), axis=1)
+        ts_ms, lat, lon = fixes.T
+        cells = np.stack(cell_of(lat, lon), axis=1)
         first = firsts(lengths)
-        enters = np.append(True, (cells[1:] != cells[:-1]).any(axis=1))
+        enters = np.ones(len(fixes), np.bool_)
+        enters[1:] = (cells[1:] != cells[:-1]).any(axis=1)
         enters[first] = True
         entry = np.flatnonzero(enters)
         counts = np.add.reduceat(enters, first, dtype=np.int64)
+
+        # Step back from each entry, within its trip, past the fixes that are too young for each of APPROACH_MS.
         back = np.maximum(entry[:, None] - np.arange(APPROACH_FIXES + 1), first.repeat(counts)[:, None])
-        age_ms = fixes[entry, :1] - fixes[back[:, :-1], 0]
-        chosen = np.take_along_axis(back, (age_ms[:, None] < np.array(APPROACH_MS)[:, None]).sum(axis=2), axis=1)
-        return cls(vehicles, counts, cells[entry], fixes[chosen], np.diff(entry, append=len(fixes)))
+        age_ms = ts_ms[entry, None] - ts_ms[back[:, :-1]]
+        too_young = (age_ms[:, None] < np.array(APPROACH_MS)[:, None]).sum(axis=2)
+        approach = fixes[np.take_along_axis(back, too_young, axis=1)]
+        return cls(vehicles, counts, cells[entry], approach, points=np.diff(entry, append=len(fixes)))
 
     @classmethod
     def gather(cls, trips: Iterable[Trip]) -> Self | None:
         """The trips that leave their first cell, each once, if there are any."""
         distinct = _distinct(trips)
         parts = []
-        while some := list(islice(distinct, 64)):
+        while some := list(islice(distinct, _TRIPS_AT_ONCE)):
             vehicles, tracks = zip(*some, strict=True)
             visits = cls.of(np.concatenate(tracks), np.array([len(track) for track in tracks]), np.array(vehicles))
             parts.append(visits.subset(visits.lengths > 1))
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*map(np.concatenate, columns)) if any(parts) else None
+        if not any(parts):
+            return None
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     @cached_property
     def trip(self) -> Ints:
+        """Each visit's trip."""
         return np.arange(len(self)).repeat(self.lengths)
 
     @cached_property
@@ -78,6 +87,7 @@ class Visits:
 
     @cached_property
     def start_ms(self) -> Ints:
+        """When each trip began."""
         return np.asarray(self.approach[firsts(self.lengths), 0, 0])
 
     @cached_property
@@ -108,26 +118,30 @@ class Visits:
     def seniority(self) -> tuple[Ints, Ints]:
         """Of each trip: how many of its vehicle's came before it, and how many there are."""
         order = np.lexsort((self.start_ms, self.vehicles))
-        counts = np.unique(self.vehicles, return_counts=True)[1]
+        _, counts = np.unique(self.vehicles, return_counts=True)
         back = order.argsort()
-        return spans(0 * counts, counts)[back], counts.repeat(counts)[back]
+        return spans(np.zeros_like(counts), counts)[back], counts.repeat(counts)[back]
 
     def still_needed(self) -> Mask:
         """The fixes that a follower must keep to rebuild each trip's last visit, its trail and later visits."""
         entry = firsts(self.points)
         last = self.lengths.cumsum() - 1
         needed = np.zeros(self.points.sum(), np.bool_)
-        begin = entry[self.first[last]]
-        needed[begin] = needed[entry[np.maximum(last[:, None] - np.arange(TRAIL + 1), self.first[last, None])]] = True
-        for end in (entry[last], entry[last] + self.points[last]):
-            needed[np.maximum(end[:, None] - 1 - np.arange(APPROACH_FIXES), begin[:, None])] = True
+        start = entry[self.first[last]]
+        needed[start] = True
+        trail = np.maximum(last[:, None] - np.arange(TRAIL + 1), self.first[last, None])
+        needed[entry[trail]] = True
+        for end in (entry[last], entry[last] + self.points[last]):  # the approach of the last visit, and of the next
+            needed[np.maximum(end[:, None] - 1 - np.arange(APPROACH_FIXES), start[:, None])] = True
         return needed
 
 
 def _distinct(trips: Iterable[Trip]) -> Iterator[tuple[int, Ints]]:
+    """The hashed vehicle and the fixes of each trip that is no copy of an earlier one."""
     met: set[int] = set()
     for trip in trips:
         fixes = fixes_of(trip.ts_ms, trip.lat, trip.lon)
-        if (identity := hash(fixes.tobytes())) not in met:
+        identity = hash(fixes.tobytes())
+        if identity not in met:
             met.add(identity)
             yield hashed(trip.vehicle_id), fixes

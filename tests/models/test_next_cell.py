@@ -66,7 +66,8 @@ def through(cells, vehicle="cab", start_ms=T0, corner=(7000, -1000)):
 
 def wander(seed, count, step_ms):
     """Fixes of a cab that follows a known trip, dawdling and wavering across the edges of cells."""
-    rng, trip = np.random.default_rng(seed), max(cab_trips()[seed:][:20], key=lambda trip: len(trip.lat))
+    rng = np.random.default_rng(seed)
+    trip = max(cab_trips()[seed:][:20], key=lambda trip: len(trip.lat))
     along = np.cumsum(rng.exponential(1, count) * (np.arange(count) // 70 % 2 == 0))
     along *= (len(trip.lat) - 1) / along[-1]
     lat, lon = (np.interp(along, range(len(x)), x) + rng.normal(0, 1e-4, count) for x in (trip.lat, trip.lon))
@@ -85,14 +86,18 @@ def assert_same(ours, theirs):
 @settings(derandomize=True, deadline=None, max_examples=6)
 @given(seed=st.integers(0, 300), step_ms=st.sampled_from([200, 2000, 30_000]), most=st.sampled_from([1, 4, 30]))
 def test_an_answer_does_not_depend_on_how_fixes_were_split_or_batched(follower, arch, seed, step_ms, most):
-    rng, model, asked = np.random.default_rng(seed), follower(arch), []
+    rng = np.random.default_rng(seed)
+    model = follower(arch)
+    asked = []
     for number in range(4):  # two slots, each used twice
-        fixes, vehicle = wander(seed + number, 400, step_ms), f"sim-000{number + 1}"
+        fixes = wander(seed + number, 400, step_ms)
+        vehicle = f"sim-000{number + 1}"
         cuts = [0, *(cut for cut in accumulate(rng.integers(1, 30, 400).tolist()) if cut < 400), 400]
         times = number // 2 + np.sort(rng.random(len(cuts) - 1))
         asked += [(at, number % 2, vehicle, fixes, *cut) for at, cut in zip(times, pairwise(cuts), strict=True)]
     asked.sort()
-    whole, answers = FixRequests(), []
+    whole = FixRequests()
+    answers = []
     while len(answers) < len(asked):
         batch = FixRequests()
         for _, slot, vehicle, fixes, begin, end in asked[len(answers) :][: rng.integers(1, most + 1)]:
@@ -108,8 +113,10 @@ def test_an_answer_does_not_depend_on_how_fixes_were_split_or_batched(follower, 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_what_is_scored_is_what_was_said_on_entering_the_cell(follower, arch):
-    model, trip = follower(arch), max(later_trips(), key=lambda trip: len(trip.lat))
-    visits, fixes = Visits.gather([trip]), packed(trip)
+    model = follower(arch)
+    trip = max(later_trips(), key=lambda trip: len(trip.lat))
+    visits = Visits.gather([trip])
+    fixes = packed(trip)
     due = [0, *(k for k in range(1, len(fixes)) if model.due(T0, *map(PACKED.unpack, fixes[k - 1 : k + 1])))]
     said = [at_once(model, fixes[: k + 1], trip.vehicle_id) for k in due]
     assert [answer["cell"] for answer in said] == names(visits.cells).tolist()
@@ -124,7 +131,7 @@ def test_what_is_scored_is_what_was_said_on_entering_the_cell(follower, arch):
 
 def test_the_state_of_a_trip_is_bounded(follower):
     at_once(follower(), wander(0, 20_000, 1000))
-    assert len(follower()._slots[99][1]) <= SIZE * (2 * APPROACH_FIXES + TRAIL + 2)
+    assert len(follower()._slots[99].fixes) <= SIZE * (2 * APPROACH_FIXES + TRAIL + 2)
 
 
 @pytest.mark.parametrize("corner", [(-3000, 16_380), (7000, 0), (0, -5)])
@@ -174,30 +181,31 @@ def test_a_context_keeps_only_its_commonest_moves():
 
 
 @pytest.mark.parametrize(
-    ("name", "order", "own"), [("Markov 1", 1, 0), ("Markov 4", 4, 0), ("Markov 3, own first", 3, 1)]
+    ("name", "order", "own"), [("Markov 1", 1, False), ("Markov 4", 4, False), ("Markov 3, own first", 3, True)]
 )
 def test_a_markov_chain_picks_the_commonest_move_of_its_longest_context(name, order, own):
     def contexts(visits, at):
         cells = [tuple(cell) for cell in visits.cells[visits.trail(np.array([at]))[0]]]
-        return [
-            (who, *cells[:k])
-            for k in range(order, 0, -1)
-            for who in (visits.vehicles[visits.trip[at]], None)[1 - own :]
-        ]
+        whose = (visits.vehicles[visits.trip[at]], None) if own else (None,)
+        return [(who, *cells[:length]) for length in range(order, 0, -1) for who in whose]
 
-    history, visits, seen = Visits.gather(cab_trips()), Visits.gather(later_trips()), defaultdict(Counter)
+    history = Visits.gather(cab_trips())
+    visits = Visits.gather(later_trips())
+    seen = defaultdict(Counter)
     for at, move in zip(history.followed, history.move(history.followed), strict=True):
         for context in contexts(history, at):
             seen[context][tuple(move)] += 1
     for at, moves in zip(visits.followed, baselines(visits, history)[name], strict=True):
-        if found := next(filter(None, map(seen.get, contexts(visits, at))), None):
+        found = next((seen[context] for context in contexts(visits, at) if context in seen), None)
+        if found:
             assert found[tuple(moves[0])] == max(found.values())
         elif at > visits.first[at]:
             assert (moves[0] == visits.move(at - 1)).all()
 
 
 def test_every_architecture_beats_straight_on_on_new_trips(bundle):
-    bundles, history = [bundle(arch) for arch in ARCHITECTURES], Visits.gather(cab_trips())
+    bundles = [bundle(arch) for arch in ARCHITECTURES]
+    history = Visits.gather(cab_trips())
     found = Evaluation.of(Visits.gather(later_trips()), history, Trial(bundles, limit=80)).as_json()
     *models, straight_on = (result["all"]["accuracy"]["value"] for result in found["results"][:4])
     assert (found["refitted"], found["trips"]) == (False, 80)
@@ -252,7 +260,8 @@ def test_scores_are_those_worked_out_by_hand():
     visits = Visits.gather([through([(0, 0), (0, 1), (0, 2), (3, 3)])])
     chain = np.array([[(1, 0), (-1, 0), (0, 1)]] * 3)
     moves = np.array([[(0, 1), (1, 0), (1, 1)]] * 3)
-    found = Evaluation(visits, [("<b>$x^$", moves), ("on", chain), ("chain", chain)], ["ranker"], False, [])
+    rankings = [("<b>$x^$", moves), ("on", chain), ("chain", chain)]
+    found = Evaluation(visits, rankings, archs=["ranker"], refitted=False, notes=[])
     scores = {measure: score["value"] for measure, score in found.as_json()["results"][0]["all"].items()}
     assert scores == pytest.approx({"accuracy": 2 / 3, "top3": 2 / 3, "cell_distance": 1, "lead": 2 / 3})
     page = html_report([found])
@@ -280,7 +289,8 @@ def test_training_trips_are_never_scored_even_renamed_and_cut(bundle):
 
 
 def test_the_commands_train_and_score_a_file(tmp_path, capsys):
-    earlier, later = write_csv(tmp_path / "a.csv", cab_trips()), write_csv(tmp_path / "b.csv", later_trips())
+    earlier = write_csv(tmp_path / "a.csv", cab_trips())
+    later = write_csv(tmp_path / "b.csv", later_trips())
     app(["train", "next-cell", str(earlier), "--out", str(tmp_path / "cells"), "--epochs", "0.2"])
     assert capsys.readouterr().out.startswith("wrote cells-")
     evaluate(later, model=(tmp_path / "cells",), history=(earlier, later))
