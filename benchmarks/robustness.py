@@ -30,10 +30,11 @@ from boundfor.replay.transit.journeys import TapFiles
 from boundfor.tracks.transit.history import DAY_S
 
 MONTHLY = 30  # the paper's riders make so many journeys a month, or more
-POOL, TESTS = 250_000, 5000
+POOL = 250_000
+TESTS = 5000
 
 
-def synthetic(graph, count, rng, hours_differ=True):
+def synthetic(graph, count, rng, *, hours_differ=True):
     """Algorithm 1, by the paper's prose where its pseudocode differs.
 
     A rider has two activities, each with two adjoining origins, one destination and an hour. The four pairs make
@@ -43,23 +44,34 @@ def synthetic(graph, count, rng, hours_differ=True):
     neighbours = graph.adjacency().tolil().rows
     triples = np.array([(a, b, c) for a, near in enumerate(neighbours) for b in near for c in near if b != c])
     drawn = triples[rng.integers(len(triples), size=(8 * count + 999, 2))]
+    # A rider's seven stations: two origins of each activity, the new entry, and each activity's destination.
     stations = np.column_stack([drawn[:, 0, :2], drawn[:, 1, :2], drawn[:, 0, 2]])  # the first activity is taken up
     stations = np.column_stack([stations, rng.integers(1, graph.size, size=(len(stations), 2))])
     stations = stations[(np.diff(np.sort(stations), axis=1) > 0).all(axis=1)][:count]
     pairs = rng.permuted(np.tile(np.arange(JOURNEYS) % 4, (count, 1)), axis=1)
-    hours, days = rng.integers(6, 24, size=(count, 2)), rng.integers(7, size=(count, 1)) + JOURNEYS
+    hours = rng.integers(6, 24, size=(count, 2))
+    days = rng.integers(7, size=(count, 1)) + JOURNEYS
     hours = hours if hours_differ else hours[:, [0, 0]]
     time = days * DAY_S + hours[:, :1] * 3600
     times = (days - 1 - np.arange(JOURNEYS)) * DAY_S + np.take_along_axis(hours, pairs // 2, 1) * 3600
     origins, destinations = (np.take_along_axis(stations, at, 1) for at in (pairs, 5 + pairs // 2))
-    columns = stations[:, 4], time[:, 0], pairs >= 0, origins, destinations, time - times, np.full_like(pairs, 600)
-    return Batch(*map(torch.tensor, columns)), stations[:, 5]
+    batch = Batch(
+        origin=torch.tensor(stations[:, 4]),
+        time=torch.tensor(time[:, 0]),
+        held=torch.ones(pairs.shape, dtype=torch.bool),
+        origins=torch.tensor(origins),
+        destinations=torch.tensor(destinations),
+        ago=torch.tensor(time - times),
+        seconds=torch.full(pairs.shape, 600),
+    )
+    return batch, stations[:, 5]
 
 
 def examples_of(parts):
-    """Of some batches with their exits, held in memory."""
+    """The examples of some batches with their exits, held in memory."""
     batches, exits = zip(*parts, strict=True)
-    whole, exits = Batch(*map(torch.cat, zip(*batches, strict=True))), np.concatenate(exits)
+    whole = Batch(*map(torch.cat, zip(*batches, strict=True)))
+    exits = np.concatenate(exits)
     return Examples(lambda some: Batch(*(x[some] for x in whole)), exits, np.arange(len(exits)))
 
 
@@ -74,7 +86,8 @@ def mixed(graph, real, count, share, rng):
 
 def frequent(corpus):
     """The journeys with a whole past, of riders whose months of riding average enough journeys."""
-    rider, month = corpus.rider, corpus.tap_ins.ts // (30 * DAY_S)
+    rider = corpus.rider
+    month = corpus.tap_ins.ts // (30 * DAY_S)
     months = np.bincount(np.unique(np.column_stack([rider, month]), axis=0)[:, 0])
     return (np.bincount(rider) >= MONTHLY * months)[rider] & (corpus.earlier() >= JOURNEYS)
 
@@ -97,11 +110,14 @@ def main():
     torch.set_num_threads(1)
     bundles = {"gru": open_bundle(options.gru), "gcn-gru": open_bundle(options.gcn_gru)}
     model = load_model(bundles["gru"])
-    graph, markov, curves = model.graph, Markov(model.graph), {}
+    graph = model.graph
+    markov = Markov(model.graph)
+    curves = {}
     corpus = Corpus.gather(
         TapFiles(Reading(timezone=model.timezone), {}).read([options.train, options.later]), Counter()
     )
-    numbering, chosen = graph.numbering(corpus.stations), frequent(corpus)
+    numbering = graph.numbering(corpus.stations)
+    chosen = frequent(corpus)
     real = Batches(corpus.tap_ins, numbering, model.timezone).__getitem__, numbering[corpus.destination]
     earlier, later = (Examples(*real, np.flatnonzero(chosen & (corpus.path == n))) for n in (0, 1))
 
@@ -113,7 +129,8 @@ def main():
     )
     report("0%", networks(), later, markov, corpus.rider[later.at])
     for share in options.shares:
-        rng, trained = np.random.default_rng(0), networks()
+        rng = np.random.default_rng(0)
+        trained = networks()
         fitted, held = mixed(graph, earlier, POOL, share, rng).split(0)
         for arch, network in zip(bundles, trained, strict=True):
             run = Run(Recipe(arch=arch, epochs=options.journeys / len(fitted)))
@@ -123,7 +140,12 @@ def main():
         report(f"{share:.0%}", trained, mixed(graph, later, TESTS, share, rng), markov)
         for label, differ in (("its synthetic riders", True), ("the same, with one hour", False)):
             if share < 1 or not differ:
-                report(f"{share:.0%}: {label}", trained, examples_of([synthetic(graph, TESTS, rng, differ)]), markov)
+                report(
+                    f"{share:.0%}: {label}",
+                    trained,
+                    examples_of([synthetic(graph, TESTS, rng, hours_differ=differ)]),
+                    markov,
+                )
     if options.curves:
         options.curves.write_text(json.dumps({"measure": "held-out log loss", "curves": curves}))
 

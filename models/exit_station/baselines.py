@@ -14,7 +14,7 @@ class CommonestExit(nn.Module):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         flows = torch.tensor(graph.flows, dtype=torch.float32)
-        flows += (flows.sum(0) + 1) / (flows.sum() + len(flows))
+        flows += (flows.sum(0) + 1) / (flows.sum() + len(flows))  # one more journey, to where riders go from anywhere
         self._shares = flows / flows.sum(1, keepdim=True)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -22,8 +22,9 @@ class CommonestExit(nn.Module):
 
 
 class Markov(CommonestExit):
-    """The paper's: where this rider has gone from this station, in the last 40 journeys."""
+    """The paper's baseline: where this rider has gone from this station, in the last 40 journeys."""
 
     def forward(self, batch: Batch) -> Tensor:
-        same = (batch.held & (batch.origins == batch.origin[:, None]))[:, :JOURNEYS]
-        return self._shares[batch.origin].scatter_add(1, batch.destinations[:, :JOURNEYS], same.float()).log()
+        from_here = (batch.held & (batch.origins == batch.origin[:, None]))[:, :JOURNEYS]
+        counts = self._shares[batch.origin].scatter_add(1, batch.destinations[:, :JOURNEYS], from_here.float())
+        return counts.log()

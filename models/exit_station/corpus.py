@@ -17,7 +17,10 @@ from boundfor.tracks.transit.network import MAX_STATIONS, StationNetwork
 
 @dataclass(frozen=True)
 class Corpus:
-    """In order of rider, then of time. A journey ends where its file says, or else at the tap-out paired with it."""
+    """Journeys, in order of rider and then of time.
+
+    A journey ends where its file says, or else at the tap-out that is paired with it.
+    """
 
     stations: Stations
     tap_ins: TapIns
@@ -31,22 +34,19 @@ class Corpus:
         if len(log.stations) > MAX_STATIONS:
             raise BoundforError(f"the limit is {MAX_STATIONS:,} stations, and the files have {len(log.stations):,}")
         stations = Stations(log.stations)
-        codes = np.array([*stations.codes.values(), MISSING])
-        histories = [bytearray() for _ in log.riders]
-        placed = np.full(len(log.taps), -1)
-        columns = log.taps["rider"], log.taps["ts_ms"] // 1000, codes[log.taps["station"]], log.taps["entering"]
-        for number, (rider, ts, station, entering) in enumerate(zip(*(c.copy().data for c in columns), strict=True)):
-            try:
-                placed[number] = insert(histories[rider], ts, station, entering)
-            except UnusableError as error:
-                left_out[error.reason] += entering
+        codes = np.array([*stations.codes.values(), MISSING])  # the last is for the log's -1
+        histories, row_of_tap = _histories(log, codes, left_out)
 
-        at = np.flatnonzero((placed >= 0) & log.taps["entering"])
+        # The accepted tap-ins, and where each one's past lies among the rows of all histories.
+        at = np.flatnonzero((row_of_tap >= 0) & log.taps["entering"])
         at = at[log.taps["rider"][at].argsort(kind="stable")]
         taps = log.taps[at]
         rows = np.frombuffer(b"".join(histories), ROWS)
-        begin = firsts(np.array([len(history) // ROW.size for history in histories], np.int64))[taps["rider"]]
-        end = begin + placed[at]
+        rows_of_rider = np.array([len(history) // ROW.size for history in histories], np.int64)
+        begin = firsts(rows_of_rider)[taps["rider"]]
+        end = begin + row_of_tap[at]
+
+        # Of those, the ones that make a journey.
         stated = taps["exit"] >= 0
         destination = np.where(stated, codes[taps["exit"]], rows["destination"][end])
         seconds = np.where(stated, taps["exit_ms"] // 1000 - taps["ts_ms"] // 1000, rows["seconds"][end])
@@ -71,5 +71,23 @@ class Corpus:
         return np.sort(ts[np.concatenate([[0, -1], gaps, gaps + 1])])
 
     def within(self, periods: Ints) -> Mask:
+        """Which journeys began in one of these periods."""
         ts = self.tap_ins.ts
-        return np.asarray(periods[::2].searchsorted(ts, side="right") != periods[1::2].searchsorted(ts))
+        begun = periods[::2].searchsorted(ts, side="right")
+        ended = periods[1::2].searchsorted(ts)
+        return np.asarray(begun != ended)
+
+
+def _histories(log: TapLog, codes: Ints, left_out: Counter[str]) -> tuple[list[bytearray], Ints]:
+    """Each rider's taps, paired as by a worker; and each tap's row in its rider's history, or -1 if it was refused."""
+    histories = [bytearray() for _ in log.riders]
+    row_of_tap = np.full(len(log.taps), -1)
+    columns = (log.taps["rider"], log.taps["ts_ms"] // 1000, codes[log.taps["station"]], log.taps["entering"])
+    views = [column.copy().data for column in columns]  # which give Python's numbers, without a list of them all
+    for number, (rider, ts, station, entering) in enumerate(zip(*views, strict=True)):
+        try:
+            row_of_tap[number] = insert(histories[rider], ts, station, entering)
+        except UnusableError as error:
+            if entering:
+                left_out[error.reason] += 1
+    return histories, row_of_tap

@@ -18,6 +18,7 @@ from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict,
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
 
+MARKOV = "Markov"
 HEADLINE = "20 or more"
 BANDS = {"0": (0, 0), "1-4": (1, 4), "5-19": (5, 19), "20-49": (20, 49), "50-99": (50, 99), "100+": (100, np.inf)}
 GROUPS = {HEADLINE: (20, np.inf), "all": (0, np.inf), **BANDS}  # by how many earlier journeys the rider has
@@ -36,6 +37,8 @@ Scores = dict[str, dict[str, Estimate | None]]  # by measure and group
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Each bundle's and baseline's scores, by how long the rider's past is."""
+
     counts: dict[str, int]  # of journeys, by group
     results: list[tuple[str, Scores]]  # the bundles in the order given, then the baselines
     notes: list[str]
@@ -43,59 +46,59 @@ class Evaluation:
 
     @classmethod
     def of(cls, corpus: Corpus, offered: Mask, bundles: Sequence[Bundle]) -> Self:
-        """Journeys that are not `offered`, or are from a training period, only make up riders' pasts."""
-        scored = offered & ~np.logical_or.reduce([trained_on(bundle, corpus).found for bundle in bundles])
+        """Scores the `offered` journeys that are from no training period. The others only make up riders' pasts."""
+        seen = np.logical_or.reduce([trained_on(bundle, corpus).found for bundle in bundles])
+        scored = offered & ~seen
         if not scored.any():
             cause = "all are from the period that was trained on" if offered.any() else "none has a tap-out"
             raise BoundforError(f"no journey can be scored, as {cause}: give later journeys of a minute or more")
         at = np.flatnonzero(scored)
-        predictors = [load_model(bundle) for bundle in bundles]
-        first = predictors[0]
-        for name, baseline in (("Markov", Markov), ("Commonest exit", CommonestExit)):
-            predictors.append(replace(first, name=name, network=baseline(first.graph)))
-
         earlier = corpus.earlier()[at]
         groups = {name: (low <= earlier) & (earlier <= high) for name, (low, high) in GROUPS.items()}
+        counts = {name: int(group.sum()) for name, group in groups.items()}
 
         def by_group(values: Ints) -> dict[str, Estimate | None]:
             rows = np.where(list(groups.values()), values, np.nan)
             return dict(zip(groups, estimate(rows, corpus.rider[at]), strict=True))
 
+        predictors = _with_baselines([load_model(bundle) for bundle in bundles])
         hits = [_hits(predictor, corpus, at) for predictor in predictors]
+        first_models_top1 = hits[0][:, 0]
         results = []
         for predictor, hit in zip(predictors, hits, strict=True):
-            measures = zip(MEASURES, (hit[:, 0], hit[:, :3].sum(axis=1), hit[:, 0] - hits[0][:, 0]), strict=True)
-            results.append((predictor.name, {name: by_group(values) for name, values in measures}))
-        counts = {name: int(group.sum()) for name, group in groups.items()}
-        notes = [
-            f"All {len(at):,} journeys of {MIN_JOURNEY_S} s or more are scored, each from its rider's past only; in "
-            f"{counts[HEADLINE]:,} the rider has {HEADLINE} earlier ones. Ranges are 95 % intervals from {RESAMPLES} "
-            "bootstrap samples of riders.",
-            f"{len(corpus) - len(at):,} more, from --history or a training period, only make up riders' pasts."
-            if len(at) < len(corpus)
-            else "Every rider starts with no past: give the training files as --history.",
-            *(f"{bundle.name}: {bundle.manifest['arch']}." for bundle in bundles),
-            "Markov is the rider's commonest exit from this station in the last 40 journeys, or else everyone's.",
-        ]
-        return cls(counts, results, notes)
+            scores = {
+                "top1": by_group(hit[:, 0]),
+                "top3": by_group(hit[:, :3].sum(axis=1)),
+                "behind": by_group(hit[:, 0] - first_models_top1),
+            }
+            results.append((predictor.name, scores))
+        return cls(counts, results, _notes(counts, len(corpus) - len(at), bundles))
 
     def as_json(self) -> dict[str, Any]:
-        def group(name: str, scores: Scores) -> dict[str, Any]:
-            found = {measure: (each := scores[measure][name]) and each._asdict() for measure in MEASURES}
-            return {"earlier": name, "journeys": self.counts[name], **found}
-
-        results = [
-            {"name": name, **group(HEADLINE, scores), "by_history": [group(each, scores) for each in GROUPS]}
-            for name, scores in self.results
-        ]
+        results = []
+        for name, scores in self.results:
+            by_history = [self._group_json(group, scores) for group in GROUPS]
+            results.append({"name": name, **self._group_json(HEADLINE, scores), "by_history": by_history})
         return {"journeys": self.counts[HEADLINE], "notes": self.notes, "results": results}
 
+    def _group_json(self, group: str, scores: Scores) -> dict[str, Any]:
+        facts: dict[str, Any] = {"earlier": group, "journeys": self.counts[group]}
+        for measure in MEASURES:
+            score = scores[measure][group]
+            facts[measure] = score._asdict() if score else None
+        return facts
+
     def tables(self) -> list[Table]:
-        counts = [Cell("Journeys"), *(Cell(f"{count:,}") for count in self.counts.values())]
         tables = []
         for measure, title in MEASURES.items():
-            rows = [[Cell(name), *(Cell.of(x, ".3f") for x in by[measure].values())] for name, by in self.results]
-            tables.append(Table(title, ["", *GROUPS], rows[1:] if measure == "behind" else [*rows, counts]))
+            rows = []
+            for name, scores in self.results:
+                rows.append([Cell(name), *(Cell.of(score, ".3f") for score in scores[measure].values())])
+            if measure == "behind":
+                del rows[0]  # the first model is not behind itself
+            else:
+                rows.append([Cell("Journeys"), *(Cell(f"{count:,}") for count in self.counts.values())])
+            tables.append(Table(title, ["", *GROUPS], rows))
         return tables
 
     def sections(self) -> list[Section]:
@@ -103,8 +106,8 @@ class Evaluation:
         for measure in ("top1", "top3"):
             figure, axes = new_axes(5, 3.4)
             for _, scores in self.results:
-                values = [found.value if (found := scores[measure][band]) else np.nan for band in BANDS]
-                axes.plot(list(BANDS), values, marker="o")
+                by_band = [scores[measure][band] for band in BANDS]
+                axes.plot(list(BANDS), [score.value if score else np.nan for score in by_band], marker="o")
             axes.set(xlabel="Earlier journeys", ylim=(0, 1))
             add_legend(axes, [name for name, _ in self.results])
             figures.append((figure, MEASURES[measure]))
@@ -112,18 +115,46 @@ class Evaluation:
         return [self._verdict(), first, Plots("By length of history", figures), *others]
 
     def _verdict(self) -> Verdict:
-        (name, scores) = self.results[0]
-        behind = self.results[-2][1]["behind"]["all"]
-        lead = behind and Estimate(-behind.value, -behind.high, -behind.low)
+        name, scores = self.results[0]
+        behind = dict(self.results)[MARKOV]["behind"]["all"]
+        lead = Estimate(-behind.value, -behind.high, -behind.low) if behind else None
         sentences = [f"{name} is {comparison(lead)} guessing each rider's usual exit from the station."]
-        if (exact := scores["top1"]["all"]) and (near := scores["top3"]["all"]):
+        exact = scores["top1"]["all"]
+        near = scores["top3"]["all"]
+        if exact and near:
             sentences.append(f"Its first choice was right for {exact.value:.0%}, and its top 3 for {near.value:.0%}.")
         return Verdict(sentences, TERMS | RANGES)
+
+
+def _with_baselines(predictors: list[ExitPredictor]) -> list[ExitPredictor]:
+    """These, and then the baselines, which use the counts of the first."""
+    first = predictors[0]
+    markov = replace(first, name=MARKOV, network=Markov(first.graph))
+    commonest = replace(first, name="Commonest exit", network=CommonestExit(first.graph))
+    return [*predictors, markov, commonest]
+
+
+def _notes(counts: dict[str, int], unscored: int, bundles: Sequence[Bundle]) -> list[str]:
+    if unscored:
+        pasts = f"{unscored:,} more, from --history or a training period, only make up riders' pasts."
+    else:
+        pasts = "Every rider starts with no past: give the training files as --history."
+    return [
+        f"All {counts['all']:,} journeys of {MIN_JOURNEY_S} s or more are scored, each from its rider's past only; in "
+        f"{counts[HEADLINE]:,} the rider has {HEADLINE} earlier ones. Ranges are 95 % intervals from {RESAMPLES} "
+        "bootstrap samples of riders.",
+        pasts,
+        *(f"{bundle.name}: {bundle.manifest['arch']}." for bundle in bundles),
+        "Markov is the rider's commonest exit from this station in the last 40 journeys, or else everyone's.",
+    ]
 
 
 def _hits(predictor: ExitPredictor, corpus: Corpus, at: Ints) -> Ints:
     """[journeys, candidates]: 1 for the true exit."""
     numbering = predictor.graph.numbering(corpus.stations)
     batches = Batches(corpus.tap_ins, numbering, predictor.timezone)
-    ranked = np.concatenate([predictor.rank(batches[at[some]])[1].numpy() for some in predictor.passes(len(at))])
-    return np.asarray(ranked == numbering[corpus.destination[at], None], np.int64)
+    ranked = []
+    for some in predictor.passes(len(at)):
+        _, stations = predictor.rank(batches[at[some]])
+        ranked.append(stations.numpy())
+    return np.asarray(np.concatenate(ranked) == numbering[corpus.destination[at], None], np.int64)

@@ -16,10 +16,13 @@ from boundfor.models.serving import Ints, Mask
 HELD_SHARE = 0.1
 FEWEST_HELD = 100
 MOST_HELD = 4000
+_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Some of the tap-ins that `batch_of` can give by number."""
+
     batch_of: Callable[[Ints], Batch]
     exits: Ints
     at: Ints  # which of those are the examples
@@ -36,11 +39,14 @@ class Examples:
         They are drawn at random, because the latest few thousand journeys of a busy network are one late evening.
         """
         count = min(int(HELD_SHARE * len(self)), MOST_HELD)
-        held, fitted = np.split(np.random.default_rng(seed).permutation(self.at), [count * (count >= FEWEST_HELD)])
+        if count < FEWEST_HELD:
+            count = 0
+        held, fitted = np.split(np.random.default_rng(seed).permutation(self.at), [count])
         return replace(self, at=np.sort(fitted)), replace(self, at=np.sort(held))
 
     def log_loss(self, network: nn.Module) -> float:
-        return sum(functional.cross_entropy(*x, reduction="sum").item() for x in self._answers(network)) / len(self)
+        sums = [functional.cross_entropy(logits, exits, reduction="sum") for logits, exits in self._answers(network)]
+        return sum(loss.item() for loss in sums) / len(self)
 
     def hits(self, network: nn.Module) -> Mask:
         """Whether each first choice is right. Station 0, which stands for any unknown one, is never chosen."""
@@ -48,6 +54,6 @@ class Examples:
 
     @torch.inference_mode()
     def _answers(self, network: nn.Module) -> Iterator[tuple[Tensor, Tensor]]:
-        for some in chunks(np.arange(len(self)), 128):
+        for some in chunks(np.arange(len(self)), _AT_ONCE):
             batch, exits = self[some]
             yield network(batch), exits

@@ -17,7 +17,9 @@ from boundfor.models.exit_station.tap_ins import Batch, hour_of, weekday_of
 from boundfor.models.layers import WaveGRU, half_precision
 from boundfor.models.ragged import Waves
 
-JOURNEYS = 40
+JOURNEYS = 40  # of a rider's past, that are read
+
+# The widths of the embeddings, and of the layers:
 STATION = 20
 WEEKDAY = 1
 HOUR = 2
@@ -27,7 +29,9 @@ DENSE = 512
 
 
 class GRU(nn.Module):
-    journeys = 1_400_000
+    """Reads a rider's past journeys, oldest first, and then the new entry."""
+
+    journeys = 1_400_000  # the most that training sees, by default
     batch = 256
     learning_rate = 0.005
     weight_decay = 0.03
@@ -49,8 +53,8 @@ class GRU(nn.Module):
         lengths = batch.held[:, :JOURNEYS].sum(1).clamp(min=1).numpy()
         waves = Waves(lengths)
         everyone = np.arange(len(lengths))
-        asker = torch.from_numpy(waves.row)
-        rank = torch.from_numpy(lengths[waves.row] - 1 - waves.step)
+        asker = torch.from_numpy(waves.row)  # for each past journey, the tap-in whose past it is
+        rank = torch.from_numpy(lengths[waves.row] - 1 - waves.step)  # and its place there: 0 is the newest
         origins, destinations, entry = self.stations(batch, asker, rank)
         times = self._when(batch.time[asker] - batch.ago[asker, rank])
         with half_precision(self):
@@ -70,6 +74,8 @@ class GRU(nn.Module):
 
 
 class GCNGRU(GRU):
+    """The GRU, with each station's vector mixed with those of the stations round the rider's usual ones."""
+
     convolution: Tensor
 
     def __init__(self, graph: Graph, dense: int = DENSE) -> None:
@@ -102,7 +108,7 @@ class GCNGRU(GRU):
 
 
 class Gate(nn.Module):
-    """Equations 16 to 19."""
+    """Mixes a station's own vector with that of its surroundings: equations 16 to 19."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -118,5 +124,5 @@ class Gate(nn.Module):
 
 
 def _masked_softmax(x: Tensor) -> Tensor:
-    """Over stations. Zeros stay zeros."""
+    """A softmax over stations, in which zeros stay zeros."""
     return x.masked_fill(x == 0, -1e9).softmax(1) * (x != 0)

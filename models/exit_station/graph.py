@@ -33,14 +33,14 @@ class Graph:
         if not 2 <= len(names) <= MAX_STATIONS:
             raise BoundforError(f"a model takes 2 to {MAX_STATIONS:,} stations, and there are {len(names):,}")
         numbers = {name: number for number, name in enumerate(names, 1)}
-        places = np.array([(np.nan, np.nan), *(network.places.get(name, (np.nan, np.nan)) for name in names)])
-        links = np.array(sorted((numbers[a], numbers[b]) for a, b in network.links), np.int64).reshape(-1, 2)
-        if not len(links):
-            metres = _metres_apart(places)
-            nearest = metres.argsort(axis=1, kind="stable")[:, :NEIGHBOURS]
-            found = np.isfinite(np.take_along_axis(metres, nearest, axis=1))
-            links = np.column_stack([found.nonzero()[0], nearest[found]])
-        links = np.unique(np.sort(links[links[:, 0] != links[:, 1]], axis=1), axis=0)
+        nowhere = (np.nan, np.nan)
+        places = np.array([nowhere, *(network.places.get(name, nowhere) for name in names)])
+        if network.links:
+            links = np.array([(numbers[one], numbers[other]) for one, other in network.links], np.int64)
+        else:
+            links = _links_to_nearest(places)
+        links = links[links[:, 0] != links[:, 1]]
+        links = np.unique(np.sort(links, axis=1), axis=0)  # each once, whichever way round it was given
         return cls(names, links, places, np.zeros((len(places), len(places)), np.int32))
 
     @property
@@ -50,11 +50,12 @@ class Graph:
     def numbering(self, stations: Stations) -> Ints:
         """The number of each code that a history can hold."""
         numbers = {name: number for number, name in enumerate(self.names, 1)}
-        return np.array([0] * (UNKNOWN + 1) + [numbers.get(name, 0) for name in stations.codes])
+        of_no_station = [0] * (UNKNOWN + 1)  # the codes below the first station's
+        return np.array(of_no_station + [numbers.get(name, 0) for name in stations.codes])
 
     def adjacency(self) -> coo_array:
-        a, b = np.concatenate([self.links, self.links[:, ::-1]]).T.astype(np.int32)
-        return coo_array((np.ones(len(a), np.float32), (a, b)), (self.size, self.size))
+        start, end = np.concatenate([self.links, self.links[:, ::-1]]).T.astype(np.int32)
+        return coo_array((np.ones(len(start), np.float32), (start, end)), (self.size, self.size))
 
     def convolution(self) -> Tensor:
         """Kipf and Welling's D^-1/2 (A + I) D^-1/2, sparse."""
@@ -68,13 +69,14 @@ class Graph:
     def distances(self) -> Tensor:
         """[size, size] in usual steps between stations: as the crow flies if places are known, else along links."""
         apart = _metres_apart(self.places)
-        if len(steps := apart[np.isfinite(apart).any(axis=1)].min(axis=1)):
-            apart /= max(1, np.median(steps))
+        to_nearest = apart[np.isfinite(apart).any(axis=1)].min(axis=1)
+        if len(to_nearest):
+            apart /= max(1, np.median(to_nearest))
         else:
             apart = csgraph.shortest_path(self.adjacency(), unweighted=True)
         apart[~np.isfinite(apart)] = FAR
         np.fill_diagonal(apart, 0)
-        apart[0, 0] = FAR
+        apart[0, 0] = FAR  # two unknown stations need not be the same
         return torch.tensor(apart, dtype=torch.float32)
 
 
@@ -84,8 +86,17 @@ def spread(convolution: Tensor, x: Tensor) -> Tensor:
     return mixed.view(len(mixed), len(x), -1).transpose(0, 1)
 
 
+def _links_to_nearest(places: Floats) -> Ints:
+    """[links, 2] from each station that has a place to the nearest few."""
+    metres = _metres_apart(places)
+    nearest = metres.argsort(axis=1, kind="stable")[:, :NEIGHBOURS]
+    is_placed = np.isfinite(np.take_along_axis(metres, nearest, axis=1))
+    stations, _ = is_placed.nonzero()
+    return np.column_stack([stations, nearest[is_placed]])
+
+
 def _metres_apart(places: Floats) -> NDArray[np.float32]:
-    """Infinite from a station to itself, and to one with no place."""
+    """[size, size] metres between stations: infinite from a station to itself, and to one with no place."""
     metres = np.array([haversine_m(lat, lon, *places.T) for lat, lon in places], np.float32)
     np.fill_diagonal(metres, np.inf)
     return np.nan_to_num(metres, copy=False, nan=np.inf, posinf=np.inf)

@@ -31,21 +31,23 @@ def gather(data: Data, recipe: Recipe, *, stations: Path | None = None) -> Corpu
     if stations:
         used = corpus.stations.codes.keys()
         corpus = replace(corpus, network=data.stations(stations, used))
-        if missing := sorted(used - corpus.network.stations()):
+        missing = sorted(used - corpus.network.stations())
+        if missing:
             tell(f"{stations} lacks {len(missing):,} of the stations, such as {missing[0]!r}: those get no neighbours")
     tell(f"{len(corpus):,} journeys for the exit-station model, with hours and weekdays in {data.timezone}")
     return corpus
 
 
 def score(data: Data, history: Data | None, trial: Trial) -> Evaluation:
-    """A rider's past runs through both, so the history is read into one log with the journeys to score."""
+    """Scores the journeys in `data`. A rider's past runs through the history too, so both are read into one log."""
     corpus = _corpus(data.taps(history.paths if history else (), trial.bundles[0]))
     return Evaluation.of(corpus, corpus.path < len(data.paths), trial.bundles)
 
 
 def _corpus(log: TapLog) -> Corpus:
-    corpus = Corpus.gather(log, left_out := Counter[str]())
-    report_counts("tap-ins left out", +left_out)
+    left_out = Counter[str]()
+    corpus = Corpus.gather(log, left_out)
+    report_counts("tap-ins left out", +left_out)  # without the reasons that count 0
     return corpus
 
 

@@ -28,6 +28,8 @@ ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
 }
 CANDIDATES = 5
 _CELLS = 16_384  # tap-ins times stations in one pass, which is quickest while it fits in the cache
+_LEAST_PASS = 16  # tap-ins
+_MOST_PASS = 128
 
 
 class Answer(NamedTuple):
@@ -38,7 +40,7 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class ExitPredictor:
-    """It keeps no state, so answers do not depend on how tap-ins are batched."""
+    """Ranks the exits for tap-ins. It keeps no state, so answers do not depend on how tap-ins are batched."""
 
     name: str
     network: nn.Module
@@ -51,18 +53,20 @@ class ExitPredictor:
         return self.graph.names
 
     def predict(self, entries: Sequence[Placed], stations: Stations) -> Iterator[Answer]:
-        lengths = np.array([len(past) // ROW.size for _, past in entries], np.int64)
-        ts, _, origin, _ = np.array([row for row, _ in entries], np.int64).reshape(-1, 4).T
-        rows = np.frombuffer(b"".join(past for _, past in entries), ROWS)
-        end = lengths.cumsum()
-        batches = Batches(TapIns(rows, end - lengths, end, ts, origin), self.graph.numbering(stations), self.timezone)
+        """An answer for each tap-in. `stations` has the codes that the riders' histories use."""
+        batches = Batches(_tap_ins(entries), self.graph.numbering(stations), self.timezone)
         for some in self.passes(len(batches)):
-            chances, numbers = self.rank(batch := batches[some])
-            names = ([self.stations[number - 1] for number in best] for best in numbers.tolist())
-            yield from map(Answer, names, chances.double().numpy().round(4).tolist(), batch.held.sum(1).tolist())
+            batch = batches[some]
+            chances, numbers = self.rank(batch)
+            probabilities = chances.double().numpy().round(4).tolist()
+            journeys = batch.held.sum(1).tolist()
+            for row, best in enumerate(numbers.tolist()):
+                names = [self.stations[number - 1] for number in best]
+                yield Answer(names, probabilities[row], journeys[row])
 
     def passes(self, count: int) -> Iterator[slice]:
-        size = max(16, _CELLS // max(128, self.graph.size))
+        """So many tap-ins, in runs of the size that is quickest to rank."""
+        size = min(max(_CELLS // self.graph.size, _LEAST_PASS), _MOST_PASS)
         return (slice(start, start + size) for start in range(0, count, size))
 
     @torch.inference_mode()
@@ -72,11 +76,24 @@ class ExitPredictor:
         return chances, places + 1
 
 
+def _tap_ins(entries: Sequence[Placed]) -> TapIns:
+    lengths = np.array([len(entry.past) // ROW.size for entry in entries], np.int64)
+    end = lengths.cumsum()
+    return TapIns(
+        rows=np.frombuffer(b"".join(entry.past for entry in entries), ROWS),
+        begin=end - lengths,
+        end=end,
+        ts=np.array([entry.row.ts for entry in entries], np.int64),
+        origin=np.array([entry.row.origin for entry in entries], np.int64),
+    )
+
+
 def predictor_of(bundle: Bundle) -> ExitPredictor:
     keep_freed_memory(block_mb=4)
     tables = bundle.part("tables")
     graph = Graph(bundle.manifest["stations"], tables["links"], tables["places"], tables["flows"])
-    dense = bundle.part("weights").get("output.0.bias")  # the GRUs' dense layer has had more than one width
-    network = ARCHITECTURES[bundle.manifest["arch"]](graph, *(() if dense is None else dense.shape))
+    architecture = ARCHITECTURES[bundle.manifest["arch"]]
+    dense_bias = bundle.part("weights").get("output.0.bias")  # the GRUs' dense layer has had more than one width
+    network = architecture(graph) if dense_bias is None else architecture(graph, len(dense_bias))
     restore(network, bundle)
     return ExitPredictor(bundle.name, network, graph, bundle.manifest["timezone"])

@@ -11,13 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boundfor.models.serving import Ints, Mask
+from boundfor.models.serving import Ints
 from boundfor.tracks.transit.history import DAY_S, HISTORY_DAYS, MAX_ROWS, MIN_JOURNEY_S
+
+_FIRST_WEEKDAY = 3  # 1970 began on a Thursday
+_FRIDAY = 4
+_HALF_HOUR_S = 1800
+_END_OF_TIME_S = 2**32  # a row cannot hold a later time
 
 
 @dataclass(frozen=True)
 class TapIns:
-    """The past of a tap-in is rows[begin:end]. Stations are a history's codes."""
+    """Tap-ins, each with the past rows[begin:end]. Stations are a history's codes."""
 
     rows: NDArray[np.void]  # of ROWS
     begin: Ints
@@ -27,7 +32,7 @@ class TapIns:
 
 
 class Batch(NamedTuple):
-    """Stations are the model's numbers and times are local. A past has its newest journey first."""
+    """A network's input. Stations are the model's numbers, times are local, and a past has its newest first."""
 
     origin: Tensor  # [n]
     time: Tensor  # [n]
@@ -38,23 +43,31 @@ class Batch(NamedTuple):
     seconds: Tensor  # that it took
 
     def newest(self, journeys: int) -> "Batch":
-        """With each past cut to so many journeys, and as many places."""
-        return Batch(*(x[:, :journeys] if x.ndim == 2 else x for x in self))
+        """The batch with each past cut to so many journeys, and as many places."""
+        return Batch(*(column[:, :journeys] if column.ndim == 2 else column for column in self))
 
 
 class Batches:
+    """Makes a batch of any of the tap-ins. Of their pasts it keeps the whole journeys that a worker would hold."""
+
     def __init__(self, tap_ins: TapIns, numbering: Ints, timezone: str) -> None:
-        whole = tap_ins.rows["seconds"] >= MIN_JOURNEY_S
-        rows = np.append(tap_ins.rows[whole], np.zeros(1, tap_ins.rows.dtype))
-        wholes_before = _before(whole)
+        is_whole = tap_ins.rows["seconds"] >= MIN_JOURNEY_S
+        wholes_before = np.append(0, is_whole.cumsum())
+
+        # Of each tap-in:
         self._begin = wholes_before[np.maximum(tap_ins.begin, tap_ins.end - MAX_ROWS)]
         self._end = wholes_before[tap_ins.end]
         self._origin = numbering[tap_ins.origin]
         self._time = local_time(tap_ins.ts, timezone)
-        self._horizon = tap_ins.ts - HISTORY_DAYS * DAY_S
-        self._ts = rows["ts"].astype(np.int64)
-        self._times = local_time(self._ts, timezone)
-        self._columns = numbering[rows["origin"]], numbering[rows["destination"]], rows["seconds"].astype(np.int64)
+        self._oldest_ts = tap_ins.ts - HISTORY_DAYS * DAY_S
+
+        # Of each past journey, and one blank, so that there is a row to read even if nobody has a past:
+        rows = np.append(tap_ins.rows[is_whole], np.zeros(1, tap_ins.rows.dtype))
+        self._past_ts = rows["ts"].astype(np.int64)
+        self._past_time = local_time(self._past_ts, timezone)
+        self._past_origin = numbering[rows["origin"]]
+        self._past_destination = numbering[rows["destination"]]
+        self._past_seconds = rows["seconds"].astype(np.int64)
 
     def __len__(self) -> int:
         return len(self._end)
@@ -63,11 +76,17 @@ class Batches:
         at = self._end[some, None] - 1 - np.arange(MAX_ROWS)
         held = at >= self._begin[some, None]
         at = at.clip(0)
-        held &= self._ts[at] >= self._horizon[some, None]
-        ago = self._time[some, None] - self._times[at]
-        origins, destinations, seconds = (column[at] * held for column in self._columns)
-        columns = self._origin[some], self._time[some], held, origins, destinations, ago.clip(0) * held, seconds
-        return Batch(*map(torch.from_numpy, columns))
+        held &= self._past_ts[at] >= self._oldest_ts[some, None]
+        ago = self._time[some, None] - self._past_time[at]
+        return Batch(
+            origin=torch.from_numpy(self._origin[some]),
+            time=torch.from_numpy(self._time[some]),
+            held=torch.from_numpy(held),
+            origins=torch.from_numpy(self._past_origin[at] * held),
+            destinations=torch.from_numpy(self._past_destination[at] * held),
+            ago=torch.from_numpy(ago.clip(0) * held),
+            seconds=torch.from_numpy(self._past_seconds[at] * held),
+        )
 
 
 def hour_of(time: Tensor) -> Tensor:
@@ -75,8 +94,12 @@ def hour_of(time: Tensor) -> Tensor:
 
 
 def weekday_of(time: Tensor) -> Tensor:
-    """Monday is 0."""
-    return (time // DAY_S + 3) % 7
+    """The day of the week. Monday is 0."""
+    return (time // DAY_S + _FIRST_WEEKDAY) % 7
+
+
+def is_weekend(weekday: Tensor) -> Tensor:
+    return weekday > _FRIDAY
 
 
 def local_time(ts: Ints, timezone: str) -> Ints:
@@ -93,12 +116,10 @@ def _offsets(timezone: str) -> tuple[Ints, Ints]:
     def changes(moments: Ints) -> tuple[Ints, Ints]:
         spans = (zone.utcoffset(datetime.fromtimestamp(moment, zone)) for moment in moments.tolist())
         offsets = np.array([int(span.total_seconds()) if span else 0 for span in spans])
-        changed = np.append(True, np.diff(offsets) != 0)
+        changed = np.ones(len(offsets), np.bool_)
+        changed[1:] = np.diff(offsets) != 0
         return moments[changed], offsets[changed]
 
-    days, _ = changes(np.arange(DAY_S, 2**32, DAY_S))
-    return changes(np.unique(days[:, None] + np.arange(-DAY_S, 1, 1800)))
-
-
-def _before(flags: Mask) -> Ints:
-    return np.append(0, flags.cumsum())
+    # Find the days that follow a change, then search the day before each.
+    days, _ = changes(np.arange(DAY_S, _END_OF_TIME_S, DAY_S))
+    return changes(np.unique(days[:, None] + np.arange(-DAY_S, 1, _HALF_HOUR_S)))

@@ -29,6 +29,7 @@ MIN_JOURNEYS = 100
 MOST_EPOCHS = 60
 BLIND_EPOCHS = 6  # where no journeys are held out
 UNKNOWN_ENTRIES = 0.01  # this share of entries is hidden, to teach the model stations that it does not know
+USUAL_STATIONS = 256  # with more, a network sees fewer journeys in proportion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class Recipe(BaseRecipe):
 
 
 def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
+    """The facts of a bundle's manifest, and its parts."""
     if len(corpus) < MIN_JOURNEYS:
         raise BoundforError(
             f"training needs {MIN_JOURNEYS} journeys or more, each with a tap-in and a tap-out {MIN_JOURNEY_S} s or "
@@ -50,6 +52,8 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     exits = numbering[corpus.destination]
     origins = numbering[corpus.tap_ins.origin]
     fitted, held = Examples(batches.__getitem__, exits, np.arange(len(exits))).split(run.recipe.seed)
+
+    # The held-out journeys are counted only after the verdict, or they would flatter the models that count.
     np.add.at(graph.flows, (origins[fitted.at], exits[fitted.at]), 1)
     torch.manual_seed(run.recipe.seed)
     network = ARCHITECTURES[run.recipe.arch](graph)
@@ -60,21 +64,30 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
 
     days = [datetime.fromtimestamp(ts, UTC).date().isoformat() for ts in corpus.periods()[[0, -1]].tolist()]
     training = {"journeys": len(corpus), "days": days, "steps": course.steps if course else 0, "seed": run.recipe.seed}
-    facts = {"arch": run.recipe.arch, "timezone": run.timezone, "training": training, "stations": graph.names}
-    return facts | {"verdict": verdict}, {"weights": stored_weights(network), "tables": tables}
+    facts = {
+        "arch": run.recipe.arch,
+        "timezone": run.timezone,
+        "training": training,
+        "stations": graph.names,
+        "verdict": verdict,
+    }
+    return facts, {"weights": stored_weights(network), "tables": tables}
 
 
 def fit_network(network: Any, graph: Graph, fitted: Examples, held: Examples, run: Run[Recipe]) -> Course:
-    """By default a network sees at most a set number of journeys, fewer if the stations are many, to bound its time."""
+    """Trains the network. To bound its time, by default it sees a set number of journeys at most."""
 
     def loss(some: Ints, rng: np.random.Generator) -> Tensor:
         batch, exits = fitted[some]
-        batch = batch._replace(origin=batch.origin * torch.from_numpy(rng.random(len(some)) >= UNKNOWN_ENTRIES))
-        return functional.cross_entropy(network(batch.newest(rng.choice(network.pasts))), exits)
+        is_shown = torch.from_numpy(rng.random(len(some)) >= UNKNOWN_ENTRIES)
+        batch = batch._replace(origin=batch.origin * is_shown)
+        batch = batch.newest(rng.choice(network.pasts))
+        return functional.cross_entropy(network(batch), exits)
 
-    epochs = min(MOST_EPOCHS if held else BLIND_EPOCHS, network.journeys / max(1, graph.size / 256) / len(fitted))
-    size = int(np.clip(len(fitted) // 128, 16, network.batch))
-    plan = replace(run.plan(epochs, size, network.weight_decay, network.learning_rate), patience_epochs=1)
+    most_journeys = network.journeys / max(1, graph.size / USUAL_STATIONS)
+    epochs = min(MOST_EPOCHS if held else BLIND_EPOCHS, most_journeys / len(fitted))
+    batch_size = int(np.clip(len(fitted) // 128, 16, network.batch))
+    plan = replace(run.plan(epochs, batch_size, network.weight_decay, network.learning_rate), patience_epochs=1)
     held_out = (lambda: held.log_loss(network)) if held else None
     return fit(network, loss, len(fitted), plan, run.recipe.arch, held_out)
 
@@ -83,6 +96,5 @@ def _verdict(network: nn.Module, course: Course | None, graph: Graph, held: Exam
     simple = {"the rider's usual exit": Markov(graph), "the commonest exit": CommonestExit(graph)}
     rivals = {name: rival for name, rival in simple.items() if type(rival) is not type(network)}
     baselines = {name: held.hits(rival).mean() for name, rival in rivals.items()}
-    return TrainingVerdict.of(
-        course, "accuracy", "%", f"{len(held):,} journeys", held.hits(network).mean(), **baselines
-    )
+    accuracy = held.hits(network).mean()
+    return TrainingVerdict.of(course, "accuracy", "%", f"{len(held):,} journeys", accuracy, **baselines)

@@ -8,8 +8,11 @@ from boundfor.tracks.transit.history import MAX_JOURNEY_S, MISSING, ROW, insert
 from boundfor.tracks.transit.riders import Riders
 from boundfor.tracks.transit.tap import Tap, decode_tap, encode_tap
 
-IN, OUT = True, False
-A, B, C = 2, 3, 4
+IN = True
+OUT = False
+A = 2
+B = 3
+C = 4
 
 
 def paired(taps):

@@ -36,13 +36,13 @@ def scores(capsys, *paths, **options):
 
 
 def test_evaluate_scores_later_journeys_from_their_pasts_however_the_files_are_given(model, tmp_path, capsys):
-    later, earlier = write_journeys(tmp_path / "later.csv", LATER), model.with_name("train.csv")
+    later = write_journeys(tmp_path / "later.csv", LATER)
+    earlier = model.with_name("train.csv")
     found = scores(capsys, later, model=(model,), history=(earlier,), limit=5, report=tmp_path / "report.html")
     assert found == scores(capsys, earlier, later, model=(model,))
     ours, markov, commonest = found["results"]
-    assert {group["earlier"]: group["journeys"] for group in ours["by_history"] if group["journeys"]} == {
-        **{"20 or more": 240, "all": 320, "0": 10, "1-4": 40, "5-19": 30, "20-49": 240}
-    }
+    counts = {group["earlier"]: group["journeys"] for group in ours["by_history"] if group["journeys"]}
+    assert counts == {"20 or more": 240, "all": 320, "0": 10, "1-4": 40, "5-19": 30, "20-49": 240}
     assert min(ours["top1"]["value"], markov["top1"]["value"]) > 0.8 > 0.5 > commonest["top1"]["value"]
     assert (tmp_path / "report.html").read_text().count("<img") == 2
     with pytest.raises(BoundforError, match="trained on"):
@@ -63,7 +63,8 @@ def test_training_sees_the_same_pasts_as_the_worker(predictor, tmp_path):
 
 
 def test_raw_taps_make_the_same_examples_as_journeys(tmp_path):
-    (taps := tmp_path / "taps.jsonl").write_bytes(b"\n".join(value for _, value in keyed(taps_of(LATER))))
+    taps = tmp_path / "taps.jsonl"
+    taps.write_bytes(b"\n".join(value for _, value in keyed(taps_of(LATER))))
     examples = []
     for path in (taps, write_journeys(tmp_path / "j.csv", LATER)):
         corpus = Corpus.gather(TapFiles(Reading(), {}).read([path]), Counter())
@@ -114,8 +115,12 @@ def test_a_gru_with_a_narrower_dense_layer_still_loads(arch, network, tmp_path, 
 
 def test_the_graph_convolutions_reach_two_stops_and_no_further():
     past = torch.zeros(1, MAX_ROWS, dtype=torch.long)
-    held, origins, destinations = past.bool(), past.clone(), past.clone()
-    held[0, 0], origins[0, 0], destinations[0, 0] = True, 1, 1
+    held = past.bool()
+    origins = past.clone()
+    destinations = past.clone()
+    held[0, 0] = True
+    origins[0, 0] = 1
+    destinations[0, 0] = 1
     reach = GCNGRU(LINE).reach(Batch(torch.tensor([9]), past[:, 0], held, origins, destinations, past, past))[0]
     assert reach[:, 0].nonzero().flatten().tolist() == [1, 2, 3, 7, 8, 9]
     assert torch.allclose(reach.sum(0), torch.ones(2))
