@@ -85,7 +85,7 @@ class Evaluation:
         skipped, refitted = _already_seen(corpus, bundles, skip_seen=trial.skip_seen)
         corpus = corpus.pick(~skipped)
         trips = corpus.trips
-        folds = _folds(trips, refitted, all_seen=skipped.all())
+        folds = _folds(trips, refitted, all_seen=bool(skipped.all()))
         if history and corpus.seen_in(history.record()).any():
             raise BoundforError("--history shares users with the files to score, so it is no test: give other users")
 
