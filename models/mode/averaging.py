@@ -20,17 +20,17 @@ class Averaged(nn.Module):
     def __init__(self, network: Network, loss: Loss) -> None:
         super().__init__()
         self.network = network
-        self.averager = AveragedModel(network, multi_avg_fn=_move_towards, use_buffers=True)
-        self.averager.requires_grad_(requires_grad=False)
+        averager = AveragedModel(network, multi_avg_fn=_move_towards, use_buffers=True)
+        averager.requires_grad_(requires_grad=False)
+        # Checkpoints hold the averager's weights and its count under these two names.
+        self.average = cast(Network, averager.module)
+        self.register_buffer("steps", averager.n_averaged)
+        self._update_average = averager.update_parameters
         self._loss = loss
-
-    @property
-    def average(self) -> Network:
-        return cast(Network, self.averager.module)
 
     def loss(self, examples: Ints, rng: np.random.Generator) -> Tensor:
         """The network's loss. Training asks once a step, so this is also when the average takes in the last step."""
-        self.averager.update_parameters(self.network)
+        self._update_average(self.network)
         return self._loss(examples, rng)
 
 

@@ -69,6 +69,9 @@ def test_the_average_takes_in_weights_and_batch_statistics_at_each_step():
         expected += (value - expected) / (1 + SHARE * step)
     assert both.average.bias.item() == pytest.approx(expected)
     assert both.average.running_mean.item() == pytest.approx(expected)
+    checkpointed = both.state_dict()
+    assert {name.partition(".")[0] for name in checkpointed} == {"network", "average", "steps"}
+    assert checkpointed["steps"] == 4
 
 
 def test_whole_users_are_held_out_if_there_are_enough_and_nothing_if_trips_are_few():
