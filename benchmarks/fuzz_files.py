@@ -31,6 +31,7 @@ from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.pacing import schedule
 from boundfor.replay.reading import Reading
 from boundfor.replay.tables import delimited
+from boundfor.replay.tables.traccar import FIRST_COLUMNS
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.replay.transit.network import read_network
 from boundfor.tracks.ping import encode_ping
@@ -85,7 +86,7 @@ def samples() -> dict[str, bytes]:
     pq.write_table(pa.table(typed, metadata=geo), spark, compression="none", use_deprecated_int96_timestamps=True)
     feature = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [-8.6, 41.1]}, "properties": pings[0]}
     autumn = "".join(f"v,2024-10-27 {at}:00,SPS,41.1,N,8.6,W\n" for at in ("00:50", "01:20", "01:50", "01:10", "02:00"))
-    traccar = ",".join([*delimited.TRACCAR_HEADER, "latitude,longitude,address,accuracy,alarm,end\n"])
+    traccar = ",".join([*FIRST_COLUMNS, "latitude,longitude,address,accuracy,alarm,end\n"])
     return {
         "logger.csv": f"vehicle,time,valid,lat,N/S,lon,E/W\n{autumn}".encode(),
         "traccar.csv": f"{traccar}1,2,a,{','.join(times[1:2] * 3)},true,41.1,-8.6,1, Rua,5.0,sos,tow,true".encode(),

@@ -1,18 +1,22 @@
 """Resamples a fleet to another cadence, without hiding or spreading the faults of its trackers."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter
 
+from boundfor.replay.reading.cells import is_position
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 
-MAX_GAP_MS = 60_000
-SWEEP_MS = 15_000
+MAX_GAP_MS = 60_000  # a longer silence is not filled
+SWEEP_MS = 15_000  # how often the pings that nothing can now precede are given out
 JITTER_M = 30
 STRAYS = 3  # in a row: the vehicle is taken to be where they are
+
+_TIME = attrgetter("ts_ms")
 
 
 @dataclass(slots=True)
@@ -24,66 +28,105 @@ class _Stretch:
     last_sent: bool = True
     strays: int = 0
 
-    def close(self, out: list[Ping]) -> None:
+    def send_last(self, out: list[Ping]) -> None:
         if not self.last_sent:
             out.append(self.last)
             self.last_sent = True
 
+    def extend(self, ping: Ping, cadence_ms: int, out: list[Ping]) -> None:
+        """Adds a fix, and sends the ticks up to it."""
+        if self.next_tick_ms < ping.ts_ms:
+            ticks_ms = range(self.next_tick_ms, ping.ts_ms, cadence_ms)
+            out += _between(self.last, ping, ticks_ms)
+            self.next_tick_ms += len(ticks_ms) * cadence_ms
+        self.last = ping
+        self.last_sent = False
+        if self.next_tick_ms == ping.ts_ms:
+            self.send_last(out)
+            self.next_tick_ms += cadence_ms
+
+
+_Stretches = dict[tuple[str, str | None, str | None], _Stretch]  # by vehicle, trip and run
+
 
 def resample(pings: Iterable[Ping], cadence_ms: int) -> Iterator[Ping]:
     """Takes and gives pings in time order. A bad fix passes through unchanged, and nothing is interpolated to it."""
-    stretches: dict[tuple[object, ...], _Stretch] = {}
+    stretches: _Stretches = {}
     out: list[Ping] = []
-    sweep_ms = -math.inf
+    next_sweep_ms = -math.inf
     for ping in pings:
-        if ping.ts_ms >= sweep_ms:
-            settled_ms = ping.ts_ms - MAX_GAP_MS
-            sweep_ms = ping.ts_ms + SWEEP_MS
-            for silent in [key for key, stretch in stretches.items() if stretch.last.ts_ms < settled_ms]:
-                stretches.pop(silent).close(out)
-            out.sort(key=itemgetter(1))
-            yield from (settled for settled in out if settled.ts_ms < settled_ms)
-            out = [later for later in out if later.ts_ms >= settled_ms]
+        if ping.ts_ms >= next_sweep_ms:
+            next_sweep_ms = ping.ts_ms + SWEEP_MS
+            yield from _take_settled(stretches, out, before_ms=ping.ts_ms - MAX_GAP_MS)
         key = (ping.vehicle_id, ping.trip_id, ping.run)
         stretch = _advance(stretches.pop(key, None), ping, cadence_ms, out)
-        if stretch and ping.end:
-            stretch.close(out)
-        elif stretch:
+        if stretch is None:
+            continue
+        if ping.end:
+            stretch.send_last(out)
+        else:
             stretches[key] = stretch
     for stretch in stretches.values():
-        stretch.close(out)
-    yield from sorted(out, key=itemgetter(1))
+        stretch.send_last(out)
+    yield from sorted(out, key=_TIME)
+
+
+def _take_settled(stretches: _Stretches, out: list[Ping], before_ms: int) -> list[Ping]:
+    """Ends the stretches that have been silent since before a time, and takes the pings before it from `out`."""
+    silent = [key for key, stretch in stretches.items() if stretch.last.ts_ms < before_ms]
+    for key in silent:
+        stretches.pop(key).send_last(out)
+    out.sort(key=_TIME)
+    count = bisect_left(out, before_ms, key=_TIME)
+    settled = out[:count]
+    del out[:count]
+    return settled
 
 
 def _advance(stretch: _Stretch | None, ping: Ping, cadence_ms: int, out: list[Ping]) -> _Stretch | None:
-    placed = abs(ping.lat) <= 90 and abs(ping.lon) <= 180 and (ping.lat, ping.lon) != (0, 0)
+    """Sends what a ping makes due, and returns the stretch that its trip is now on."""
+    placed = is_position(ping.lat, ping.lon)
     if stretch is None:
         out.append(ping)
         return _Stretch(ping, ping.ts_ms + cadence_ms) if placed else None
-    last = stretch.last
-    elapsed_ms = ping.ts_ms - last.ts_ms
-    north = ping.lat - last.lat
-    east = (ping.lon - last.lon + 180) % 360 - 180
-    reach = (JITTER_M + Rules.max_speed_kmh * elapsed_ms / 3600) / METRES_PER_DEGREE
-    near = placed and math.hypot(north, east * math.cos(math.radians(last.lat))) <= reach
-    told = ping.going_to not in (None, last.going_to)
-    if not near or told or stretch.strays or elapsed_ms > MAX_GAP_MS or ping.engaged != last.engaged:
-        stretch.close(out)
-        out.append(ping)
-        stretch.strays += 1
-        return _Stretch(ping, ping.ts_ms + cadence_ms) if near or (placed and stretch.strays >= STRAYS) else stretch
-    if not elapsed_ms and not ping.end:
+    reachable = placed and _is_reachable(stretch.last, ping)
+    if reachable and _goes_on(stretch, ping):
+        if ping.ts_ms != stretch.last.ts_ms or ping.end:
+            stretch.extend(ping, cadence_ms, out)
         return stretch
-    ticks_ms = range(stretch.next_tick_ms, ping.ts_ms, cadence_ms)
-    for tick_ms in ticks_ms:
-        along = (tick_ms - last.ts_ms) / elapsed_ms
-        lat = last.lat + along * north
-        lon = (last.lon + along * east + 180) % 360 - 180
-        out.append(Ping(last.vehicle_id, tick_ms, round(lat, 7), round(lon, 7), *last[4:]))
-    stretch.last = ping
-    stretch.last_sent = False
-    stretch.next_tick_ms += len(ticks_ms) * cadence_ms
-    if stretch.next_tick_ms == ping.ts_ms:
-        stretch.close(out)
-        stretch.next_tick_ms += cadence_ms
+    stretch.send_last(out)
+    out.append(ping)
+    stretch.strays += 1
+    if reachable or (placed and stretch.strays >= STRAYS):
+        return _Stretch(ping, ping.ts_ms + cadence_ms)
     return stretch
+
+
+def _goes_on(stretch: _Stretch, ping: Ping) -> bool:
+    """Whether a good fix follows with no stray or gap between, and with no news that must go out at its own time."""
+    last = stretch.last
+    if stretch.strays or ping.ts_ms - last.ts_ms > MAX_GAP_MS:
+        return False
+    return ping.engaged == last.engaged and ping.going_to in (None, last.going_to)
+
+
+def _is_reachable(last: Ping, ping: Ping) -> bool:
+    north, east = _step(last, ping)
+    reach_m = JITTER_M + Rules.max_speed_kmh * (ping.ts_ms - last.ts_ms) / 3600
+    return math.hypot(north, east * math.cos(math.radians(last.lat))) <= reach_m / METRES_PER_DEGREE
+
+
+def _between(last: Ping, ping: Ping, ticks_ms: range) -> Iterator[Ping]:
+    """Copies of the last fix, moved along the straight line to the next."""
+    north, east = _step(last, ping)
+    vehicle_id, last_ms, last_lat, last_lon, *other_fields = last
+    for tick_ms in ticks_ms:
+        along = (tick_ms - last_ms) / (ping.ts_ms - last_ms)
+        lat = last_lat + along * north
+        lon = (last_lon + along * east + 180) % 360 - 180
+        yield Ping._make((vehicle_id, tick_ms, round(lat, 7), round(lon, 7), *other_fields))
+
+
+def _step(last: Ping, ping: Ping) -> tuple[float, float]:
+    """Degrees north and east, the short way round."""
+    return ping.lat - last.lat, (ping.lon - last.lon + 180) % 360 - 180

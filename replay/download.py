@@ -18,7 +18,7 @@ TIMEOUT_S = 30
 
 
 def fetch_archive(url: str, sha256: str | None, target: Path, progress: Any = False) -> Path:
-    """Reuses `target` if it is there. A download takes that name only once it is whole and checked."""
+    """Downloads a zip archive, unless `target` is there. It takes that name only once it is whole and checked."""
     http = pooch.HTTPDownloader(progressbar=progress, chunk_size=1 << 20, timeout=TIMEOUT_S)
 
     def download(url: str, partial: str, _: object) -> None:
@@ -26,9 +26,10 @@ def fetch_archive(url: str, sha256: str | None, target: Path, progress: Any = Fa
         if not zipfile.is_zipfile(partial):
             raise BoundforError(f"{url} did not give a whole zip archive: try again, or another --url")
 
+    known_hash = f"sha256:{sha256}" if sha256 else None
     pooch.get_logger().disabled = True
     try:
-        pooch.retrieve(url, sha256 and f"sha256:{sha256}", target.name, target.parent, downloader=download)
+        pooch.retrieve(url, known_hash, target.name, target.parent, downloader=download)
     except RequestException as error:
         answer = error.response
         cause = type(error).__name__ if answer is None else f"{answer.status_code} {answer.reason}"

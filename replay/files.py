@@ -11,9 +11,11 @@ from boundfor.messages.errors import BoundforError
 from boundfor.replay.formats import messages
 from boundfor.replay.formats.geolife import is_plt, read_plt
 from boundfor.replay.formats.gpx import read_gpx
-from boundfor.replay.formats.ping_table import ping_layout, read_ping_table
+from boundfor.replay.formats.ping_columns import ping_layout
+from boundfor.replay.formats.ping_table import read_ping_table
 from boundfor.replay.formats.porto import read_porto
 from boundfor.replay.merge import merge
+from boundfor.replay.reading import Reading
 from boundfor.replay.reading.block import Block
 from boundfor.replay.reading.sources import (
     PORTO_CONTEST_FILES,
@@ -23,7 +25,6 @@ from boundfor.replay.reading.sources import (
     is_binary,
     sources,
 )
-from boundfor.replay.reading.state import Reading
 from boundfor.replay.reading.walk import walk
 from boundfor.replay.tables.geojson import is_geojson
 from boundfor.replay.tables.reader import tables
@@ -41,6 +42,11 @@ NOT_READ = {  # by what stands near the start of the file
         "Google's location history, which is not read: convert it to GPX, or to CSV with ts, lat and lon in degrees"
     ),
 }
+_OPENS_JSON = re.compile(r"\{\s*\"|\[\s*[{\]]")
+_NEARLY_ALL = 0.9
+_FURTHEST_PROJECTED_M = 2e7  # half way round the Earth
+
+Reader = Callable[[Source, Reading], Iterator[Block]]
 
 
 def read_fleet(paths: Sequence[Path], reading: Reading) -> Iterator[Ping]:
@@ -49,6 +55,7 @@ def read_fleet(paths: Sequence[Path], reading: Reading) -> Iterator[Ping]:
 
 
 def read_blocks(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
+    """The pings of `read_fleet`, in blocks."""
     for path in paths:
         check_exists(path)
     return merge(_unsorted(list(dict.fromkeys(paths)), reading))
@@ -61,21 +68,33 @@ def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
             is_lines = source.named and _format(source, reading) is messages.read_json_lines
             if not is_lines or messages.holds_trips(source, reading):
                 return None
-            if not messages.starts_well(source, reading):  # then it may have to be refused
-                any(not _fault(block) for block in _unsorted([path], reading.afresh()) if len(block))
+            if not messages.starts_well(source, reading):
+                _refuse_if_unusable(path, reading)
         return chain.from_iterable(messages.topic_values(each, reading) for each in sources(path))
     return None
 
 
+def _refuse_if_unusable(path: Path, reading: Reading) -> None:
+    """Reads on to the first good block. If there is none, `_unsorted` raises with the cause."""
+    for block in _unsorted([path], reading.afresh()):
+        if len(block) and not _fault(block):
+            return
+
+
 def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
+    """The paths' pings as they come. At the end, it refuses a path of which every block had a fault."""
+
     def read(source: Source) -> Iterator[Block]:
         if source.named or source.path.name not in NOT_PINGS:
             yield from _format(source, reading)(source, reading)
 
-    faults: dict[int, str] = {}  # for each path, until one of its blocks has none
-    for number, block in walk(paths, reading, read, "ping", "file_without_pings"):
-        if len(block) and faults.get(number, True):
+    faults: dict[int, str] = {}  # by the path's number
+    sound: set[int] = set()  # the paths that have had a block with no fault
+    for number, block in walk(paths, reading, read, what="ping", others="file_without_pings"):
+        if len(block) and number not in sound:
             faults[number] = _fault(block)
+            if not faults[number]:
+                sound.add(number)
         reading.pings += len(block)
         yield block
     for number, fault in faults.items():
@@ -86,46 +105,67 @@ def _unsorted(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
 def _fault(block: Block) -> str:
     """Why nearly all of these pings are impossible, if they are. Cleaning would reject them one by one."""
     outside = (abs(block.lat) > 90) | (abs(block.lon) > 180)
-    if outside.sum() > 0.9 * np.count_nonzero(np.nan_to_num(block.lat)):
+    if outside.sum() > _NEARLY_ALL * np.count_nonzero(np.nan_to_num(block.lat)):
         lat = block.lat[outside][0]
         lon = block.lon[outside][0]
-        cure = "if they are projected, or NMEA's ddmm.mm, convert them to degrees (WGS 84)"
-        cure = "if they are degrees times 1e7 or 1e6, divide them" if max(abs(lat), abs(lon)) > 2e7 else cure
-        cure = "latitude and longitude seem to be swapped" if abs(lat) <= 180 and abs(lon) <= 90 else cure
-        return f"has positions that are not in degrees, such as lat {lat:.12g}, lon {lon:.12g}: {cure}"
+        return f"has positions that are not in degrees, such as lat {lat:.12g}, lon {lon:.12g}: {_cure(lat, lon)}"
     if np.isnan(block.lat).all():
         return "has no usable position: each must be one point, in degrees, and not marked as no fix"
-    if np.mean((block.ts_ms < EARLIEST_MS) | (block.ts_ms > LATEST_MS)) > 0.9:
+    if np.mean((block.ts_ms < EARLIEST_MS) | (block.ts_ms > LATEST_MS)) > _NEARLY_ALL:
         moment = np.datetime64(int(np.median(block.ts_ms)) // 1000, "s")
         return f"has times in an unknown format, which read as {moment}: write them as ISO 8601 or Unix seconds"
     return ""
 
 
-def _format(source: Source, reading: Reading) -> Callable[[Source, Reading], Iterator[Block]]:
-    """What reads it. By content, as files get renamed."""
+def _cure(lat: float, lon: float) -> str:
+    """The likeliest way to mend a position that is not in degrees."""
+    if abs(lat) <= 180 and abs(lon) <= 90:
+        return "latitude and longitude seem to be swapped"
+    if max(abs(lat), abs(lon)) > _FURTHEST_PROJECTED_M:
+        return "if they are degrees times 1e7 or 1e6, divide them"
+    return "if they are projected, or NMEA's ddmm.mm, convert them to degrees (WGS 84)"
+
+
+def _format(source: Source, reading: Reading) -> Reader:
+    """The reader for a file. It goes by content, as files get renamed."""
     if _GTFS_RT.match(source.head):
         from boundfor.replay.formats.gtfs_rt import read_feed
 
         return read_feed
     start = source.start(reading.encoding)
+    if not start:  # Parquet or XLSX
+        return _read_tables
     if is_plt(start):
         return read_plt
-    if start and re.search(r"<(\w+:)?gpx[\s>]", start + source.head.decode("latin-1")):
+    if re.search(r"<(\w+:)?gpx[\s>]", start + source.head.decode("latin-1")):  # XML names its own encoding
         return read_gpx
-    for signature, what in NOT_READ.items():
-        if re.search(signature, start) and "lat" not in reading.wire.fields:
-            raise UnrecognisedError(f"{source} is {what}")
+    if "lat" not in reading.wire.fields:
+        _refuse_if_not_read(source, start)
     if messages.REC_LINE.match(start):
         return messages.read_rec
-    mapped = "lat" in reading.wire.fields and '"features"' not in start  # features that --field makes messages of
-    if not start or (is_geojson(start) and not mapped) or is_binary(start):
-        return _read_tables
+    return _json_format(source, start, reading) or _read_tables
+
+
+def _refuse_if_not_read(source: Source, start: str) -> None:
+    for signature, what in NOT_READ.items():
+        if re.search(signature, start):
+            raise UnrecognisedError(f"{source} is {what}")
+
+
+def _json_format(source: Source, start: str, reading: Reading) -> Reader | None:
+    """The reader for a file of JSON messages, if it is one. GeoJSON is a table, unless --field maps its features."""
+    features_are_messages = "lat" in reading.wire.fields and '"features"' not in start
+    if is_binary(start) or (is_geojson(start) and not features_are_messages):
+        return None
     if messages.is_json_lines(source, start, reading):
         return messages.read_json_lines
-    return messages.read_json if re.match(r"\{\s*\"|\[\s*[{\]]", start) else _read_tables
+    return messages.read_json if _OPENS_JSON.match(start) else None
 
 
 def _read_tables(source: Source, reading: Reading) -> Iterator[Block]:
     for table in tables(source, reading, ping_layout(reading.wire.fields)):
-        whole_trips = "polyline" in table.roles and not {"lat", "lon"} <= table.roles.keys()
-        yield from (read_porto if whole_trips else read_ping_table)(table, reading)
+        has_angles = "lat" in table.roles and "lon" in table.roles
+        if "polyline" in table.roles and not has_angles:
+            yield from read_porto(table, reading)
+        else:
+            yield from read_ping_table(table, reading)

@@ -13,6 +13,8 @@ _Path: Any = PosixPath if isinstance(Path(), PosixPath) else WindowsPath
 
 
 class _TableFile(_Path):  # type: ignore[misc]
+    """A path whose file is in memory."""
+
     content: bytes
 
     def exists(self) -> bool:
@@ -29,9 +31,10 @@ class _TableFile(_Path):  # type: ignore[misc]
 
 
 def as_file(table: Any, name: str) -> Path:
-    """For a pandas, polars or Arrow table. `name` stands for it in messages. Nothing is written to disk."""
+    """A path to a pandas, polars or Arrow table, which messages call `name`. Nothing is written to disk."""
+    sink = io.BytesIO()
     try:
-        pq.write_table(_arrow(table), sink := io.BytesIO(), compression="none", store_schema=False)
+        pq.write_table(_arrow(table), sink, compression="none", store_schema=False)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise BoundforError(
             f"give a path, or a pandas, polars or Arrow table: {type(table).__name__}: {error}"
@@ -42,8 +45,9 @@ def as_file(table: Any, name: str) -> Path:
 
 
 def _arrow(table: Any) -> Any:
-    """A pandas frame keeps a named index as columns. A column that Arrow has no one type for is read as text."""
-    if not hasattr(table, "iloc"):
+    """The table in Arrow. Of pandas, a named index becomes columns, and a column of mixed types becomes text."""
+    is_pandas = hasattr(table, "iloc")
+    if not is_pandas:
         return pa.table(table)
     levels = [name for name in table.index.names if name is not None and name not in table.columns]
     frame = table.reset_index(levels) if levels else table

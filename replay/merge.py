@@ -12,6 +12,7 @@ from boundfor.replay.reading.block import BLOCK_PINGS, Block
 
 RUN_PINGS = 300_000
 RUN_BLOCKS = 20_000
+UNSPILLED_BYTES_A_PING = 8  # of a run: the file stays in memory until it is that large
 
 
 class Page(NamedTuple):
@@ -23,20 +24,24 @@ class Page(NamedTuple):
 
 
 def merge(blocks: Iterable[Block], run_pings: int = RUN_PINGS, page_pings: int = BLOCK_PINGS) -> Iterator[Block]:
-    """Holds one run while reading, then one page of each run that overlaps the present."""
+    """The pings by time. It holds one run while reading, then one page of each run that overlaps the present."""
     # The file has no name and is private to this process, so positions cannot outlive it, even after kill -9.
-    with tempfile.SpooledTemporaryFile(max_size=run_pings * 8, prefix="boundfor-") as spill:
-        pages = sorted(
-            Page(int(page.ts_ms[0]), number, _write(spill, page))
-            for number, held in enumerate(_runs(blocks, run_pings))
-            for page in _sorted_pages(held, page_pings)
-        )
+    with tempfile.SpooledTemporaryFile(max_size=run_pings * UNSPILLED_BYTES_A_PING, prefix="boundfor-") as spill:
+        pages = sorted(_spilled(_runs(blocks, run_pings), page_pings, spill))
         waiting: dict[int, Block] = {}
         for page in pages:
-            yield from _due(waiting, page, page_pings)  # leaves nothing of this page's own run
+            yield from _take_due(waiting, page, page_pings)  # leaves nothing of this page's own run
             spill.seek(page.offset)
             waiting[page.run] = pickle.load(spill)
-        yield from _due(waiting, Page(np.iinfo(np.int64).max, len(pages), 0), page_pings)
+        after_all = Page(first_ms=np.iinfo(np.int64).max, run=len(pages), offset=0)
+        yield from _take_due(waiting, after_all, page_pings)
+
+
+def _spilled(runs: Iterable[list[Block]], page_pings: int, spill: IO[bytes]) -> Iterator[Page]:
+    """Sorts each run, and writes it in pages."""
+    for number, run in enumerate(runs):
+        for block in _sorted_pages(run, page_pings):
+            yield Page(first_ms=int(block.ts_ms[0]), run=number, offset=_write(spill, block))
 
 
 def _runs(blocks: Iterable[Block], run_pings: int) -> Iterator[list[Block]]:
@@ -49,11 +54,12 @@ def _runs(blocks: Iterable[Block], run_pings: int) -> Iterator[list[Block]]:
             yield held
             held = []
             pings = 0
-    yield from [held] if held else []
+    if held:
+        yield held
 
 
 def _sorted_pages(held: list[Block], page_pings: int) -> Iterator[Block]:
-    """Empties `held`, so that a run is in memory no more than twice."""
+    """The pings by time, in pages. It empties `held`, so that a run is in memory no more than twice."""
     run = Block.join(held)
     held.clear()
     order = np.argsort(run.ts_ms, kind="stable")
@@ -72,7 +78,7 @@ def _write(spill: IO[bytes], block: Block) -> int:
     return offset
 
 
-def _due(waiting: dict[int, Block], before: Page, page_pings: int) -> Iterator[Block]:
+def _take_due(waiting: dict[int, Block], before: Page, page_pings: int) -> Iterator[Block]:
     """Takes out of `waiting` all that comes before a page."""
     parts = []
     for run, block in sorted(waiting.items()):
@@ -82,4 +88,7 @@ def _due(waiting: dict[int, Block], before: Page, page_pings: int) -> Iterator[B
             waiting[run] = block[count:]
         if count == len(block):
             del waiting[run]
-    yield from _sorted_pages(parts, page_pings) if len(parts) > 1 else parts
+    if len(parts) > 1:
+        yield from _sorted_pages(parts, page_pings)
+    else:
+        yield from parts

@@ -14,39 +14,54 @@ BATCH_S = 0.005  # pings due this close together go out together
 SILENCE_MS = Rules.gap_s * 1000  # a trip that is silent for longer no longer counts as open
 
 Event = TypeVar("Event", bound=Ping | Tap)
-Due = tuple[float, list[Event]]
+Due = tuple[float, list[Event]]  # seconds after the start, and a batch
 
 
-def schedule(pings: Iterable[Event], speed: float) -> Iterator[Due[Event]]:
+def schedule(events: Iterable[Event], speed: float) -> Iterator[Due[Event]]:
     """Batches, each with the seconds after the start at which it is due. Time passes only while a trip is open."""
     if math.isinf(speed):
-        remaining = iter(pings)
-        yield from ((0, batch) for batch in iter(lambda: list(islice(remaining, BATCH_PINGS)), []))
-        return
-    open_trips: dict[tuple[object, ...], int] = {}  # when each was last heard, the longest silent first
+        return _unpaced(iter(events))
+    return _paced(events, speed)
+
+
+def _unpaced(events: Iterator[Event]) -> Iterator[Due[Event]]:
+    while batch := list(islice(events, BATCH_PINGS)):
+        yield 0, batch
+
+
+def _paced(events: Iterable[Event], speed: float) -> Iterator[Due[Event]]:
     batch: list[Event] = []
-    played_ms = 0
-    previous_ms = 0
     due_s = 0.0
-    tidied_ms = -math.inf
-    for ping in pings:
-        if open_trips and ping.ts_ms - next(reversed(open_trips.values())) <= SILENCE_MS:
-            played_ms += ping.ts_ms - previous_ms
-        previous_ms = ping.ts_ms
-        if ping.ts_ms - tidied_ms > SILENCE_MS:
-            open_trips = {trip: heard_ms for trip, heard_ms in open_trips.items() if heard_ms >= tidied_ms}
-            tidied_ms = ping.ts_ms
-        trip, goes_on = _trip_of(ping)
-        open_trips.pop(trip, None)
-        if goes_on:
-            open_trips[trip] = ping.ts_ms
-        if played_ms / 1000 / speed - due_s >= BATCH_S or len(batch) == BATCH_PINGS:
+    for played_ms, event in _played(events):
+        event_due_s = played_ms / 1000 / speed
+        if event_due_s - due_s >= BATCH_S or len(batch) == BATCH_PINGS:
             yield due_s, batch
-            due_s = played_ms / 1000 / speed
+            due_s = event_due_s
             batch = []
-        batch.append(ping)
+        batch.append(event)
     if batch:
         yield due_s, batch
+
+
+def _played(events: Iterable[Event]) -> Iterator[tuple[int, Event]]:
+    """Each event, after the milliseconds before it during which some trip was open."""
+    open_trips: dict[tuple[object, ...], int] = {}  # when each was last heard, the longest silent first
+    played_ms = 0
+    previous_ms = 0
+    tidied_ms = -math.inf
+    for event in events:
+        ts_ms = event.ts_ms
+        if open_trips and ts_ms - next(reversed(open_trips.values())) <= SILENCE_MS:
+            played_ms += ts_ms - previous_ms
+        previous_ms = ts_ms
+        if ts_ms - tidied_ms > SILENCE_MS:
+            open_trips = {trip: heard_ms for trip, heard_ms in open_trips.items() if heard_ms >= tidied_ms}
+            tidied_ms = ts_ms
+        trip, goes_on = _trip_of(event)
+        open_trips.pop(trip, None)
+        if goes_on:
+            open_trips[trip] = ts_ms
+        yield played_ms, event
 
 
 def _trip_of(event: Ping | Tap) -> tuple[tuple[object, ...], bool]:

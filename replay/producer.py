@@ -19,6 +19,9 @@ from boundfor.tracks.transit.tap import Tap, encode_tap
 
 BATCH_BYTES = 512 * 1024
 PATIENCE_S = 30  # an idempotent producer retries for ever, so the deadline is ours
+STOP_PATIENCE_S = 2
+
+_RUN = Ping._fields.index("run")
 
 
 def new_run() -> str:
@@ -84,23 +87,30 @@ def _encoder(partitions: list[int], run: str, trip_when: str | None) -> Callable
         key = name.encode()
         return key, partitioner(key, partitions, partitions)
 
-    def encode(pings: Sequence[Ping | Tap]) -> Records:
+    def encode(events: Sequence[Ping | Tap]) -> Records:
         records: Records = defaultdict(list)
-        for ping in pings:
-            key, partition = route(ping[0])
-            if isinstance(ping, Tap):
-                records[partition].append((key, encode_tap(ping._replace(run=run))))
-                continue
-            own_run = run if ping[7] is None else f"{run}-{ping[7]}"  # a dump of a topic can hold several runs
-            sent = tuple.__new__(Ping, (*ping[:7], own_run, *ping[8:]))
-            records[partition].append((key, encode_ping(sent, trip_when)))
+        for event in events:
+            if isinstance(event, Tap):
+                key, partition = route(event.rider_id)
+                value = encode_tap(event._replace(run=run))
+            else:
+                key, partition = route(event.vehicle_id)
+                value = encode_ping(_in_run(event, run), trip_when)
+            records[partition].append((key, value))
         return records
 
     return encode
 
 
+def _in_run(ping: Ping, run: str) -> Ping:
+    """The ping under this run. One that it already has stays apart, as a dump of a topic can hold several."""
+    fields = list(ping)
+    fields[_RUN] = run if ping.run is None else f"{run}-{ping.run}"
+    return tuple.__new__(Ping, fields)  # much quicker than `_replace`
+
+
 async def _hand_over(producer: AIOKafkaProducer, topic: str, records: Records) -> list[Awaitable[object]]:
-    """Whole batches: `send` costs several times as much for each record."""
+    """Gives the producer whole batches, as `send` costs several times as much. Returns the deliveries to await."""
     deliveries = []
     for partition, pairs in records.items():
         batch = producer.create_batch()
@@ -114,8 +124,8 @@ async def _hand_over(producer: AIOKafkaProducer, topic: str, records: Records) -
 
 
 async def _stop(producer: AIOKafkaProducer) -> None:
-    """`stop` waits for unsent batches, which with the broker gone is for ever."""
+    """Stops it within a deadline: `stop` waits for unsent batches, which with the broker gone is for ever."""
     with suppress(TimeoutError, KafkaError):
-        async with asyncio.timeout(2):
+        async with asyncio.timeout(STOP_PATIENCE_S):
             await producer.stop()
     await producer.client.close()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.reading.block import BLOCK_PINGS, Block
+from boundfor.replay.reading.block import BLOCK_PINGS, Block, Owner, nothing_stated
 from boundfor.replay.routes import SAMPLE_S, Routes, plan_routes
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, haversine_m, wrap_lon
 from boundfor.tracks.geo.streets import StreetMap
@@ -16,6 +16,7 @@ from boundfor.tracks.ping import Ping
 MAX_VEHICLES = 1_000_000
 NOISE_M = 4
 PAUSE_S = (45, 180)  # between fares, on top of the drive to the next one
+PACE = (0.8, 1.2)  # of a fare, against its route's own
 EMPTY_SPEED_M_S = 10
 OFFERS = 8  # a free cab takes the nearest of this many fares
 
@@ -24,9 +25,8 @@ def simulate(
     streets: StreetMap, *, vehicles: int, seed: int, start_ms: int, cadence_s: float = 15, trips: int | None = None
 ) -> Iterator[Ping]:
     """Pings in time order, without end unless `trips` is given. Every cab starts a fare within the first cadence."""
-    return chain.from_iterable(
-        block.pings() for block in simulate_blocks(streets, vehicles, seed, start_ms, round(cadence_s * 1000), trips)
-    )
+    blocks = simulate_blocks(streets, vehicles, seed, start_ms, round(cadence_s * 1000), trips)
+    return chain.from_iterable(block.pings() for block in blocks)
 
 
 def simulate_blocks(
@@ -45,7 +45,7 @@ class _Cabs:
         self.routes = routes
         self.rng = rng
         self.trips_left = trips
-        self.fares = [0] * vehicles
+        self.fares = [0] * vehicles  # so far
         self.owner = np.empty(vehicles, object)
         self.route = np.zeros(vehicles, np.int64)
         self.pace = np.ones(vehicles)
@@ -61,10 +61,11 @@ class _Cabs:
             cabs = np.flatnonzero(self.starts_ms <= now_ms)
             first = self.routes.first[self.route[cabs]]
             last = self.routes.last[self.route[cabs]]
-            sample = np.minimum(first + (now_ms - self.starts_ms[cabs]) * self.pace[cabs] / (SAMPLE_S * 1000), last)
+            samples_driven = (now_ms - self.starts_ms[cabs]) * self.pace[cabs] / (SAMPLE_S * 1000)
+            sample = np.minimum(first + samples_driven, last)
             lat, lon = self._measured(sample, last)
-            stated = np.empty((len(cabs), 0))
-            block = Block(start_ms + now_ms + turn_ms[cabs], lat, lon, sample == last, self.owner[cabs], stated)
+            ts_ms = start_ms + now_ms + turn_ms[cabs]
+            block = Block(ts_ms, lat, lon, end=sample == last, owner=self.owner[cabs], stated=nothing_stated(len(cabs)))
             for start in range(0, len(block), BLOCK_PINGS):
                 yield block[start : start + BLOCK_PINGS]
             if block.end.any():
@@ -73,6 +74,7 @@ class _Cabs:
     def _measured(
         self, sample: NDArray[np.float64], last: NDArray[np.int64]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The latitudes and longitudes that trackers report at these fractional rows of the routes."""
         before = sample.astype(np.int64)
         here = self.routes.points[before]
         there = self.routes.points[np.minimum(before + 1, last)]
@@ -94,10 +96,10 @@ class _Cabs:
     def _hire(self, cabs: NDArray[np.int64], routes: NDArray[np.int64], starts_ms: NDArray[np.float64]) -> None:
         self.route[cabs] = routes
         self.starts_ms[cabs] = starts_ms
-        self.pace[cabs] = self.rng.uniform(0.8, 1.2, len(cabs))
+        self.pace[cabs] = self.rng.uniform(*PACE, len(cabs))
         if self.trips_left is not None:
             self.trips_left -= len(cabs)
         for cab in cabs.tolist():
             self.fares[cab] += 1
             vehicle_id = f"sim-{cab + 1:04}"
-            self.owner[cab] = (vehicle_id, f"{vehicle_id}-{self.fares[cab]}", None, None, None, None)
+            self.owner[cab] = Owner(vehicle_id, trip_id=f"{vehicle_id}-{self.fares[cab]}")

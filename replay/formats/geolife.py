@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.replay.reading.block import Block
-from boundfor.replay.reading.sources import MAX_LINE, Source, sources
-from boundfor.replay.reading.state import Reading
+from boundfor.replay.reading import Reading
+from boundfor.replay.reading.block import Block, Owner
+from boundfor.replay.reading.sources import MAX_LINE, Source, printable, sources
 
 HEADER_LINES = 6
 CHUNK = 4 << 20  # characters
-POINT = np.dtype([("lat", "f8"), ("lon", "f8"), ("day", "S11"), ("time", "S9")])
+POINT = np.dtype([("lat", "f8"), ("lon", "f8"), ("day", "S11"), ("time", "S9")])  # one more than fits, to show excess
+POINT_COLUMNS = (0, 1, 5, 6)
 
 
 class Label(NamedTuple):
@@ -32,17 +33,18 @@ def is_plt(start: str) -> bool:
 
 
 def read_plt(source: Source, reading: Reading) -> Iterator[Block]:
-    """The user is the vehicle. A file can hold many trips or part of one, so its pings carry no trip id."""
+    """A file's pings, with the user as the vehicle. It can hold many trips or part of one, so they have no trip id."""
     if not reading.admit(source.path):
         return
     folder = _folder(source)
     user = folder.parent.name if folder.name.lower() == "trajectory" else source.stem
-    owner = (reading.vehicle or user.encode(errors="replace").decode() or source.stem, None, None, None, None, None)
-    for chunk in filter(None, _chunks(source, reading.encoding)):
-        if reading.distinct and reading.is_copy("\n".join(map(str.strip, chunk)).encode()):
+    owner = Owner(reading.vehicle or printable(user) or source.stem)
+    for lines in _chunks(source, reading.encoding):
+        if not lines:
             continue
-        for ts_ms, lat, lon in _points(chunk, reading):
-            yield Block.of_track(owner, ts_ms, lat, lon, ends=False)
+        if reading.distinct and not reading.admit_file("\n".join(map(str.strip, lines)).encode()):
+            continue
+        yield from _blocks(lines, owner, reading)
 
 
 def _chunks(source: Source, encoding: str) -> Iterator[list[str]]:
@@ -58,23 +60,31 @@ def _chunks(source: Source, encoding: str) -> Iterator[list[str]]:
             before += len(lines)
 
 
-def _points(lines: list[str], reading: Reading) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """All lines at once; if that fails, each half, down to the lines at fault."""
+def _blocks(lines: list[str], owner: Owner, reading: Reading) -> Iterator[Block]:
+    """Reads all lines at once; if that fails, each half, down to the lines at fault."""
     try:
-        points = np.loadtxt(lines, POINT, delimiter=",", usecols=(0, 1, 5, 6), comments=None, ndmin=1)
-        whole = (np.strings.str_len(points["day"]) == 10) & (np.strings.str_len(points["time"]) == 8)
-        whole &= np.isfinite(points["lat"]) & np.isfinite(points["lon"]) & (np.strings.count(points["time"], b":") == 2)
-        points = points[whole]
-        moments = np.strings.add(np.strings.add(points["day"], b"T"), points["time"]).astype("datetime64[ms]")
+        block = _block(lines, owner)
     except ValueError:
         if len(lines) == 1:
             reading.skip("bad_plt_line")
         else:
-            yield from _points(lines[: len(lines) // 2], reading)
-            yield from _points(lines[len(lines) // 2 :], reading)
+            half = len(lines) // 2
+            yield from _blocks(lines[:half], owner, reading)
+            yield from _blocks(lines[half:], owner, reading)
     else:
-        reading.skip("bad_plt_line", len(lines) - len(points))
-        yield moments.astype(np.int64), points["lat"], points["lon"]
+        reading.skip("bad_plt_line", len(lines) - len(block))
+        yield block
+
+
+def _block(lines: list[str], owner: Owner) -> Block:
+    """The lines that have a position, a whole date and a whole time. Raises ValueError if any cannot be parsed."""
+    points = np.loadtxt(lines, POINT, delimiter=",", usecols=POINT_COLUMNS, comments=None, ndmin=1)
+    placed = np.isfinite(points["lat"]) & np.isfinite(points["lon"])
+    dated = np.strings.str_len(points["day"]) == len("2008-10-23")
+    timed = (np.strings.str_len(points["time"]) == len("02:53:04")) & (np.strings.count(points["time"], b":") == 2)
+    points = points[placed & dated & timed]
+    moments = np.strings.add(np.strings.add(points["day"], b"T"), points["time"]).astype("datetime64[ms]")
+    return Block.of_track(owner, moments.astype(np.int64), points["lat"], points["lon"], ends=False)
 
 
 def read_labels(path: Path, skipped: Counter[str]) -> Iterator[Label]:
@@ -92,7 +102,7 @@ def read_labels(path: Path, skipped: Counter[str]) -> Iterator[Label]:
 
 
 def _folder(source: Source) -> Path:
-    """In full, as the user's number may be in the part of the path that was not typed."""
+    """The file's folder in full, as the user's number may be in the part of the path that was not typed."""
     return Path(source.path.parent).resolve()
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.formats.messages import read_messages
+from boundfor.replay.reading import Reading
 from boundfor.replay.reading.block import Block
 from boundfor.replay.reading.sources import Source, UnrecognisedError
-from boundfor.replay.reading.state import Reading
 from boundfor.tracks.gtfs import MAX_FEED_BYTES, Positions
 
 

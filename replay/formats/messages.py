@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,9 @@ from typing import Any
 import orjson
 
 from boundfor.messages.errors import UnusableError
-from boundfor.replay.reading.block import BLOCK_PINGS, Block, blocks_of
-from boundfor.replay.reading.sources import MAX_LINE, Source
-from boundfor.replay.reading.state import Reading
+from boundfor.replay.reading import Reading
+from boundfor.replay.reading.block import BLOCK_PINGS, Block, Owner, blocks_of
+from boundfor.replay.reading.sources import MAX_LINE, Source, printable
 from boundfor.replay.tables.clock import Clock
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
@@ -22,16 +22,24 @@ from boundfor.tracks.values import EARLIEST_MS, LATEST_MS
 
 PROBE_LINES = 100
 REC_LINE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z\t\S* *\t\{")  # a time, a topic and a message
+_OPENS_LARGER_VALUE = re.compile(r"\[\s*\{|\{\s*\n\s*\"")  # an array of objects, or an object over several lines
 
 
 def is_json_lines(source: Source, start: str, reading: Reading) -> bool:
-    """Bad lines may come first, so one good line is enough, unless it is a member of something larger."""
-    if re.match(r"\[\s*\{|\{\s*\n\s*\"", start):  # the file must go on after a first line that is whole in itself
-        first = [_parsed(line) for line in islice(value_lines(source, reading), 2)]
-        if len(first) < 2 or first[0] is None or not isinstance(first[1], dict):
-            return False
+    """Whether it has an object a line. Bad lines may come first, so one is enough, unless it is part of more."""
+    if _OPENS_LARGER_VALUE.match(start) and not _goes_on_after_one_value(source, reading):
+        return False
     suffixes = {suffix.lower() for suffix in source.path.suffixes}
-    return any(_first_messages(source, reading)) or bool(start and suffixes & {".jsonl", ".ndjson"} and "{" in start)
+    is_named_so = not suffixes.isdisjoint({".jsonl", ".ndjson"})
+    return any(_first_messages(source, reading)) or (is_named_so and "{" in start)
+
+
+def _goes_on_after_one_value(source: Source, reading: Reading) -> bool:
+    """Whether the first line is whole in itself, and the second is an object."""
+    values = map(_parsed, islice(value_lines(source, reading), 2))
+    first = next(values, None)
+    second = next(values, None)
+    return first is not None and isinstance(second, dict)
 
 
 def holds_trips(source: Source, reading: Reading) -> bool:
@@ -51,14 +59,18 @@ def _parsed(line: bytes) -> object:
 
 
 def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
-    """As UTF-8 with composed accents. Bytes that are not text stay, for the decoder to reject; a long line is cut."""
+    """The lines that are not blank, as UTF-8 with composed accents.
+
+    Bytes that are not text stay, for the decoder to reject. A line that is too long is cut.
+    """
     with source.explained(), source.text(reading.encoding, "surrogateescape") as text:
         next_line = partial(text.readline, MAX_LINE)
         for line in iter(next_line, ""):
             rest = line
             while len(rest) == MAX_LINE and not rest.endswith("\n"):
                 rest = next_line()
-            if value := line.strip("\ufeff \t\n"):
+            value = line.strip("\ufeff \t\n")
+            if value:
                 yield unicodedata.normalize("NFC", value).encode(errors="surrogateescape")
 
 
@@ -66,7 +78,8 @@ def topic_values(source: Source, reading: Reading) -> Iterator[bytes]:
     """The lines as they are, but for those that --timezone, --vehicle or their folder's name makes usable."""
     vehicle = _vehicle(source, reading)
     for line in value_lines(source, reading):
-        if (reading.zone or vehicle) and isinstance(message := _parsed(line), dict) and not _as_is(message, reading):
+        message = _parsed(line) if reading.zone or vehicle else None
+        if isinstance(message, dict) and not _as_is(message, reading):
             with suppress(UnusableError):
                 line = encode_ping(_ping(message, vehicle, reading), reading.wire.trip_when)
         yield line
@@ -85,7 +98,7 @@ def _as_is(message: dict[str, Any], reading: Reading) -> Ping | None:
 
 
 def _vehicle(source: Source, reading: Reading) -> str | None:
-    """That of messages that name none."""
+    """The vehicle of messages that name none."""
     return reading.vehicle or source.partitions.get(reading.wire.fields.get("vehicle_id", "vehicle_id"))
 
 
@@ -99,29 +112,36 @@ def read_json(source: Source, reading: Reading) -> Iterator[Block]:
 
 
 def read_rec(source: Source, reading: Reading) -> Iterator[Block]:
-    """The Recorder keeps rec/USER/DEVICE/2024-07.rec. The vehicle is the device's topic, as it is in a live feed."""
-    topic = "/".join(["owntracks", *Path(source.path.parent).resolve().parts[-2:]]).encode(errors="replace").decode()
-    vehicle = reading.vehicle or (topic if re.fullmatch(r"\d{4}-\d\d", source.stem) else source.stem)
+    """Reads a file that the Recorder keeps as rec/USER/DEVICE/2024-07.rec.
+
+    The vehicle is the device's topic, as it is in a live feed. A file that has been renamed gives its own name.
+    """
+    user_and_device = Path(source.path.parent).resolve().parts[-2:]
+    topic = printable("/".join(["owntracks", *user_and_device]))
+    is_named_for_month = re.fullmatch(r"\d{4}-\d\d", source.stem)
+    vehicle = reading.vehicle or (topic if is_named_for_month else source.stem)
     messages = (_parsed(line.split(b"\t", 2)[-1]) for line in value_lines(source, reading))
     named = ({**each, "topic": vehicle} if isinstance(each, dict) else each for each in messages)
     return read_messages(named, None, reading)
 
 
 def read_messages(messages: Iterable[object], vehicle: str | None, reading: Reading) -> Iterator[Block]:
+    """The pings in parsed JSON values. `vehicle` is that of any that name none."""
     pings: list[Ping] = []
     for message in messages:
+        if not isinstance(message, dict):
+            reading.skip("not_json")
+            continue
         try:
-            if not isinstance(message, dict):
-                reading.skip("not_json")
-            elif not is_trip_record(message):
+            if not is_trip_record(message):
                 pings.append(_ping(message, vehicle, reading))
             elif reading.full:
                 break
             else:
                 yield from _trip(message, reading)
         except UnusableError as error:
-            unknown = error.reason == "missing_vehicle_id" and isinstance(message, dict) and "lat" not in message
-            reading.skip("not_a_ping" if unknown else error.reason, 1, str(message))
+            is_something_else = error.reason == "missing_vehicle_id" and "lat" not in message
+            reading.skip("not_a_ping" if is_something_else else error.reason, example=str(message))
         if len(pings) == BLOCK_PINGS:
             yield from map(reading.admitted, blocks_of(pings))
             pings = []
@@ -132,31 +152,41 @@ def _ping(message: dict[str, Any], vehicle: str | None, reading: Reading) -> Pin
     try:
         return reading.wire.read(message)
     except UnusableError as error:
-        if mended := _mended(message, error.reason, vehicle, reading):
-            return _ping(mended, vehicle, reading)
-        raise
+        mended = _mended(message, error.reason, vehicle, reading)
+        if mended is None:
+            raise
+        return _ping(mended, vehicle, reading)
 
 
 def _mended(message: dict[str, Any], reason: str, vehicle: str | None, reading: Reading) -> dict[str, Any] | None:
     """The message with what a file may leave unsaid, and a topic may not, filled in."""
-    if reason == "missing_vehicle_id" and "fixTime" in message and "deviceId" in message:  # Traccar's API
-        return {"position": message, "device": {"uniqueId": message["deviceId"]}}
-    if reason == "missing_vehicle_id" and vehicle and message.get("vehicle_id") != vehicle:
-        return message | {"vehicle_id": vehicle, "ts": message.get("ts", message.get("tst"))}
+    if reason == "missing_vehicle_id":
+        if "fixTime" in message and "deviceId" in message:  # Traccar's API
+            return {"position": message, "device": {"uniqueId": message["deviceId"]}}
+        if vehicle and message.get("vehicle_id") != vehicle:
+            return message | {"vehicle_id": vehicle, "ts": message.get("ts", message.get("tst"))}
     if reason == "ts_without_zone" and reading.zone:
         path = reading.wire.fields.get("ts", "ts")
-        if ts := Clock(reading, tuple).seconds(message.get(path) or reduce(_inside, path.split("."), message)):
+        ts = Clock(reading).seconds(value_at(message, path))
+        if ts:
             return message | {path: ts}
     return None
 
 
-def _inside(value: object, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else None
+def value_at(message: dict[str, Any], path: str) -> object:
+    """The field of that name, or else the one inside objects that a path such as `a.b` leads to."""
+    if message.get(path):
+        return message[path]
+    value: object = message
+    for step in path.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
 
 
 def _trip(record: dict[str, Any], reading: Reading) -> Iterator[Block]:
     trip = read_trip_record(record)
     content = trip.ts_ms.tobytes() + trip.lat.tobytes() + trip.lon.tobytes()
-    if trip_id := reading.name_trip(trip.trip_id, content, scope=trip.vehicle_id):
-        owner = (trip.vehicle_id, trip_id, trip.meta or None, None, None, None)
+    trip_id = reading.name_trip(trip.trip_id, content, scope=trip.vehicle_id)
+    if trip_id:
+        owner = Owner(trip.vehicle_id, trip_id, trip.meta or None)
         yield Block.of_track(owner, trip.ts_ms, trip.lat, trip.lon, ends=True)

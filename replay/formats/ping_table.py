@@ -1,9 +1,8 @@
 """Tables with one row a ping."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -11,12 +10,13 @@ import orjson
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError, UnusableError
-from boundfor.replay.reading.block import Block, Owner
+from boundfor.replay.formats.ping_columns import USUAL_NAMES, fact_columns
+from boundfor.replay.reading import Reading
+from boundfor.replay.reading.block import ACCURACY, DEVICE_TS, STATED_COLUMNS, Block, Owner, nothing_stated
 from boundfor.replay.reading.cells import Column, column_key, map_rows, text
-from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.clock import Clock
-from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places
-from boundfor.replay.tables.table import Chunk, Layout, Table, column_named
+from boundfor.replay.tables.places import place_columns, places
+from boundfor.replay.tables.table import Chunk, Table, column_named, listed
 from boundfor.replay.tables.times import Times
 from boundfor.tracks.going_to import PARTS, GoingTo, read_going_to
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag
@@ -26,161 +26,193 @@ OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged", "going_to", *(f"going_
 CALENDAR = ("year", "month", "day", "hour", "dt")  # folders such as year=2024 say nothing of the vehicle
 NO_FIX = {"nofix", "notfixed", "void", "invalid", "nogps", "nosignal"}  # in a column of validity, or of any status
 INVALID = {*NO_FIX, "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
-
-# Best first: Traccar's tables have a serverTime, a deviceTime and a fixTime.
-_NAMES = {
-    "vehicle_id": "vehicleid vehicle uniqueid taxiid deviceid device imei vehiclename devicename vehicleno "
-    "vehiclenumber taxi carid car cabid cab busid truckid unitid unit trackerid tracker assetid asset mmsi vin plate "
-    "licenseplate registration userid user uid driverid driver",
-    "ts": "ts fixtime gpstime timestamp datetime timestamputc datetimeutc timeutc utctime timestampms tsms unixtime "
-    "epoch tst recordedat trackedat basedatetime devicetime localtime time utc t date",
-    **PLACE_NAMES,
-    "trip_id": "tripid trip journeyid rideid trajectoryid trajid",
-    "end": "end",
-    "run": "run",
-    "valid": "valid isvalid validity gpsvalid fixvalid validfix gpsfix fixstatus fixtype fixquality fix",
-    "status": "gpsstatus fixmode status",
-    "accuracy": "accuracy horizontalaccuracy gpsaccuracy accuracym hacc acc",
-    "device_ts": "devicets devicetime",
-    "going_to": "goingto",
-    "going_to.site": "goingtosite",
-    "going_to.lat": "goingtolat goingtolatitude",
-    "going_to.lon": "goingtolon goingtolng goingtolongitude",
-    "going_to.due_ts": "goingtoduets duets",
-    "date": "date gpsdate dateutc utcdate day",
-    "polyline": "polyline",
-}
-
-
-class PingLayout(Layout):
-    def fits(self, cells: Sequence[str]) -> bool:
-        """A title such as `Location:, Porto, Date:, 2024` is no header, although it has a geometry and a time."""
-        needs = self.needs[:2] if any(cell[:1].isdigit() for cell in cells) else self.needs
-        return Layout.fits(replace(self, needs=needs), cells)
-
-
-def ping_layout(fields: Mapping[str, str]) -> Layout:
-    return PingLayout(
-        _NAMES,
-        [("lat", "lon"), ("polyline", "ts"), ("geometry", "ts")],
-        "pings: CSV, Parquet, XLSX, GPX, JSON or GeoLife .plt",
-        "a latitude and a longitude, a column of points or a POLYLINE",
-        "choose with --field lat=NAME --field lon=NAME, or if it has no header, name its columns with --columns",
-        fields,
-    )
+_LEAST_DISTINCT_TIMES = 0.9  # of a vehicle's distinct fixes, for times in whole minutes to be believed
 
 
 def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
-    roles = table.roles
-    facts = fact_columns(table)
-    table.require(["ts", *place_columns(table), *reading.wire.fields], reading.wire.fields)
-    table.require(roles.keys() & {"vehicle_id", "trip_id"}, reading.wire.fields)
-    if trip_when := reading.wire.trip_when:
-        if (index := column_named(table.header, trip_when)) is None:
-            listed = ", ".join(table.header)[:200]
-            raise BoundforError(f"{table.name} has no column {trip_when!r} for --trip-when: it has {listed}")
-        roles["engaged"] = index
-    vehicle = None if "vehicle_id" in roles else _only_vehicle(table, reading)
-    owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, vehicle, tuple(facts), Clock(reading, tuple)))
-    bad = NO_FIX if "status" in map(column_key, table.header) else INVALID  # a taxi's status V is "vacant"
-    times = Times(table, reading, who="vehicle_id")
-    sent = Times(table, reading.afresh(), "device_ts", who="vehicle_id") if "device_ts" in roles else None
+    fields = reading.wire.fields
+    table.require(["ts", *place_columns(table), *fields], fields)
+    table.require(table.roles.keys() & {"vehicle_id", "trip_id"}, fields)
+    if reading.wire.trip_when:
+        table.roles["engaged"] = _engaged_column(table, reading.wire.trip_when)
+    only_vehicle = None if "vehicle_id" in table.roles else _find_vehicle(table, reading)
+    reader = _ChunkReader(table, reading, only_vehicle)
     for chunk in table.chunks(reading.skipped):
+        yield reading.admitted(reader.read(chunk))
+
+
+class _ChunkReader:
+    """Makes pings of one table's rows, and counts the rows that give none."""
+
+    def __init__(self, table: Table, reading: Reading, only_vehicle: str | None) -> None:
+        self._table = table
+        self._reading = reading
+        self._facts = fact_columns(table)
+        self._owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, only_vehicle, tuple(self._facts), Clock(reading)))
+        has_plain_status = "status" in map(column_key, table.header)
+        self._bad_statuses = NO_FIX if has_plain_status else INVALID  # a taxi's status V is "vacant"
+        self._times = Times(table, reading, who="vehicle_id")
+        self._device_times = None
+        if "device_ts" in table.roles:
+            self._device_times = Times(table, reading.afresh(), time="device_ts", who="vehicle_id")
+
+    def read(self, chunk: Chunk) -> Block:
+        table = self._table
         table.check_ids(chunk, "vehicle_id", "trip_id")
-        ts_ms, usable = times.read(chunk)
-        blank = Column.constant("", len(ts_ms))
-        cells = dict.fromkeys([*_NAMES, "engaged"], blank) | {role: chunk.columns[at] for role, at in roles.items()}
-        shared = [cells[role] for role in OWNER_ROLES] + [chunk.columns[index] for index in facts.values()]
-        owners = map_rows(owner_of, shared)
+        ts_ms, timed = self._times.read(chunk)
+        cells = self._cells(chunk)
+        owners = self._owners(chunk, cells)
         lat, lon = places(table, chunk)
         end = cells["end"].map(lambda cell: _flag(cell) is True, bool)
-        telling = end | cells["engaged"].map(lambda cell: _flag(cell) is not None, bool)  # even without a position
-        if any(role.startswith("going_to") for role in roles):
-            telling |= np.array([bool(owner and owner[-1]) for owner in owners], bool)
         placed = np.isfinite(lat) & np.isfinite(lon)
-        fixed = cells["valid"].map(_is_valid, bool) & cells["status"].map(lambda cell: _word(cell) not in bad, bool)
+        fixed = self._have_fixes(cells)
+        telling = end | self._tell_of_trips(cells, owners)  # so they are used even without a position
+
         examples = [cells[role] for role in place_columns(table)]
-        usable = reading.kept("bad_position", placed | telling, usable, examples)
-        usable = reading.kept("bad_id", owners.astype(bool), usable)
-        usable = reading.kept("no_fix", fixed | telling, usable)
-        lat, lon = (np.where(placed & fixed, angle, np.nan) for angle in (lat, lon))
-        block = Block(ts_ms, lat, lon, end, owners, _stated(table, chunk, sent))[usable]
-        if times.clock.lacks_seconds:
+        usable = self._reading.keep("bad_position", placed | telling, among=timed, examples=examples)
+        usable = self._reading.keep("bad_id", owners.astype(bool), among=usable)
+        usable = self._reading.keep("no_fix", fixed | telling, among=usable)
+
+        lat = np.where(placed & fixed, lat, np.nan)
+        lon = np.where(placed & fixed, lon, np.nan)
+        block = Block(ts_ms, lat, lon, end, owners, self._stated(chunk))[usable]
+        if self._times.clock.lacks_seconds:
             _check_seconds(table, chunk, block)
-        yield reading.admitted(block)
+        return block
+
+    def _cells(self, chunk: Chunk) -> dict[str, Column]:
+        """The column of each role, blank where the table has none."""
+        blank = Column.constant("", len(chunk.lines))
+        present = {role: chunk.columns[index] for role, index in self._table.roles.items()}
+        return dict.fromkeys([*USUAL_NAMES, "engaged"], blank) | present
+
+    def _owners(self, chunk: Chunk, cells: Mapping[str, Column]) -> NDArray[np.object_]:
+        """Each row's Owner, or None if its ids are unusable."""
+        facts = [chunk.columns[index] for index in self._facts.values()]
+        return map_rows(self._owner_of, [cells[role] for role in OWNER_ROLES] + facts)
+
+    def _have_fixes(self, cells: Mapping[str, Column]) -> NDArray[np.bool_]:
+        """The rows that neither a column of validity nor one of status marks as having no fix."""
+        valid = cells["valid"].map(_is_valid, bool)
+        good_status = cells["status"].map(lambda cell: _word(cell) not in self._bad_statuses, bool)
+        return np.asarray(valid & good_status)
+
+    def _tell_of_trips(self, cells: Mapping[str, Column], owners: NDArray[np.object_]) -> NDArray[np.bool_]:
+        """The rows that say whether a trip is on, or where it is going."""
+        telling = cells["engaged"].map(lambda cell: _flag(cell) is not None, bool)
+        if any(role.startswith("going_to") for role in self._table.roles):
+            telling |= np.array([owner is not None and owner.going_to is not None for owner in owners], bool)
+        return telling
+
+    def _stated(self, chunk: Chunk) -> NDArray[np.float64]:
+        """Each row's accuracy and device time. A ping is used even if they cannot be read."""
+        stated = np.full((len(chunk.lines), STATED_COLUMNS), np.nan)
+        roles = self._table.roles
+        if "accuracy" in roles and roles["accuracy"] != roles.get("engaged"):  # some trackers call the ignition ACC
+            metres = self._table.column(chunk, "accuracy").numbers()
+            stated[:, ACCURACY] = np.where((metres > 0) & np.isfinite(metres), metres, np.nan)
+        if self._device_times:
+            with suppress(BoundforError):
+                ts_ms, timed = self._device_times.read(chunk)
+                stated[timed, DEVICE_TS] = ts_ms[timed]
+        return nothing_stated(len(stated)) if np.isnan(stated).all() else stated
 
 
-def _stated(table: Table, chunk: Chunk, sent: Times | None) -> NDArray[np.float64]:
-    """Each row's accuracy and device time. A ping is used even if they cannot be read."""
-    stated = np.full((len(chunk.lines), 2), np.nan)
-    roles = table.roles
-    if "accuracy" in roles and roles["accuracy"] != roles.get("engaged"):  # some trackers call the ignition ACC
-        metres = chunk.columns[roles["accuracy"]].numbers()
-        stated[:, 0] = np.where((metres > 0) & np.isfinite(metres), metres, np.nan)
-    if sent:
-        with suppress(BoundforError):
-            ts_ms, timed = sent.read(chunk)
-            stated[timed, 1] = ts_ms[timed]
-    return stated[:, :0] if np.isnan(stated).all() else stated
+def _engaged_column(table: Table, trip_when: str) -> int:
+    index = column_named(table.header, trip_when)
+    if index is None:
+        raise BoundforError(f"{table.name} has no column {trip_when!r} for --trip-when: it has {listed(table.header)}")
+    return index
 
 
-def fact_columns(table: Table) -> dict[str, int]:
-    """The columns that go into `meta`, by their names there. When modes are read, that alone: see replay/labels.py."""
-    if "mode" in table.roles:
-        return {"mode": table.roles["mode"]}
-    named = {name: index for index, name in enumerate(table.header)} | table.roles
-    return {name[5:]: index for name, index in named.items() if name.lower().startswith("meta.")}
+def _find_vehicle(table: Table, reading: Reading) -> str | None:
+    """The one vehicle of a table that has no column for it, unless a column that we do not know could say otherwise.
 
-
-def _only_vehicle(table: Table, reading: Reading) -> str | None:
-    """A table with no vehicle column is of one vehicle, unless a column that we do not know could say otherwise."""
-    device = next((row[1] for row in table.title if row[:1] == ["Device:"] and row[1:]), None)  # Traccar's report
-    if reading.vehicle or device:
-        return reading.vehicle or device
-    keys = list(map(column_key, table.header))
+    If its column `id` turns out to hold vehicles, that gets the role, and the answer is None.
+    """
+    given = reading.vehicle or _device_in_title(table)
+    if given:
+        return given
     first = next(table.chunks(Counter()), None)
-    if first and "id" in keys and len(first.columns[keys.index("id")].coded[0]) <= len(first.lines) / 2:
-        table.roles["vehicle_id"] = keys.index("id")  # it does not number the rows
+    if first is None:
+        return table.label
+    id_column = _repeating_id_column(table, first)
+    if id_column is not None:
+        table.roles["vehicle_id"] = id_column
         return None
     known = {*table.roles.values(), *fact_columns(table).values()}
     unknown = [name for index, name in enumerate(table.header) if index not in known and name not in ("", *CALENDAR)]
-    if table.headless or not unknown or not first:
+    if table.headless or not unknown:
         return table.label
     raise BoundforError(
         f"{table.name} has no column for the vehicle: choose with --field vehicle_id=NAME from "
-        f"{', '.join(unknown)[:200]}, or give --vehicle NAME if it is all one vehicle"
+        f"{listed(unknown)}, or give --vehicle NAME if it is all one vehicle"
     )
 
 
-def _owner(only_vehicle: str | None, names: tuple[str, ...], clock: Clock, *cells: str) -> Owner | None:
-    """From the cells of OWNER_ROLES, and then those of the facts that have these names."""
-    (vehicle, trip, run, engaged, *told) = cells[: len(OWNER_ROLES)]
-    facts = cells[len(OWNER_ROLES) :]
-    if not (vehicle_id := only_vehicle or text(vehicle)) or max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
+def _device_in_title(table: Table) -> str | None:
+    """The vehicle that Traccar's report names above its header."""
+    for row in table.title:
+        match row:
+            case ["Device:", name, *_]:
+                return name
+    return None
+
+
+def _repeating_id_column(table: Table, chunk: Chunk) -> int | None:
+    """The index of the column `id`, if it repeats itself too much to be numbering the rows."""
+    keys = [column_key(name) for name in table.header]
+    if "id" not in keys:
         return None
-    meta = {name: fact for name, cell in zip(names, facts, strict=True) if (fact := text(cell))}
+    index = keys.index("id")
+    return index if len(chunk.columns[index].coded.distinct) <= len(chunk.lines) / 2 else None
+
+
+def _owner(only_vehicle: str | None, fact_names: tuple[str, ...], clock: Clock, *cells: str) -> Owner | None:
+    """The owner of a row, from its cells for OWNER_ROLES and then for the facts. None if its ids are unusable."""
+    vehicle, trip, run, engaged, *told = cells[: len(OWNER_ROLES)]
+    vehicle_id = only_vehicle or text(vehicle)
+    if not vehicle_id or max(len(vehicle), len(trip), len(run)) > MAX_ID_LENGTH:
+        return None
+    facts = zip(fact_names, map(text, cells[len(OWNER_ROLES) :]), strict=True)
+    meta = read_meta({name: fact for name, fact in facts if fact})
     going_to = _going_to(clock, *told) if any(told) else None
-    return vehicle_id, text(trip), read_meta(meta) or None, text(run), _flag(engaged), going_to
+    return Owner(vehicle_id, text(trip), meta or None, text(run), _flag(engaged), going_to)
 
 
 def _going_to(clock: Clock, whole: str, site: str, lat: str, lon: str, due: str) -> GoingTo | None:
-    """`whole` is a site's name, or the field's JSON. Empty cells say nothing, and `null` clears it."""
-    if (whole := whole.strip()) == "null" or whole.startswith("{"):
+    """Where a row says that it is going. `whole` is a site's name, or the field's JSON.
+
+    Empty cells say nothing, and `null` clears it.
+    """
+    whole = whole.strip()
+    if whole == "null" or whole.startswith("{"):
         with suppress(orjson.JSONDecodeError):
             return read_going_to(orjson.loads(whole))
-    parts: dict[str, object] = {"site": site.strip() or whole or None}
-    for name, cell in (("lat", lat), ("lon", lon)):
-        parts[name] = text(cell) and str(Column([cell]).numbers()[0])
-    if not any(parts.values()):
+    place = {"site": site.strip() or whole or None, "lat": _degrees(lat), "lon": _degrees(lon)}
+    if not any(place.values()):
         return None
+    return read_going_to(place | {"due_ts": _due(clock, due)})
+
+
+def _degrees(cell: str) -> str | None:
+    """An angle as a message would spell it, or None for an empty cell."""
+    return str(Column([cell]).numbers()[0]) if text(cell) else None
+
+
+def _due(clock: Clock, cell: str) -> str:
+    """A local time as Unix seconds. Any other is left for `read_going_to` to judge."""
+    if not text(cell):
+        return ""
     with suppress(BoundforError):
-        due = str(clock.seconds(due) or due) if text(due) else ""
-    return read_going_to(parts | {"due_ts": due})
+        return str(clock.seconds(cell) or cell)
+    return cell
 
 
 def _flag(cell: str) -> bool | None:
+    word = text(cell)
     with suppress(UnusableError):
-        return parse_flag(word) if (word := text(cell)) else None
+        return parse_flag(word) if word else None
     return None
 
 
@@ -193,10 +225,12 @@ def _word(cell: str) -> str:
 
 
 def _check_seconds(table: Table, chunk: Chunk, block: Block) -> None:
-    """Excel saves times as it shows them, which by default is without their seconds."""
+    """Refuses times that have lost their seconds: Excel saves them as it shows them, which by default is without."""
     block = block[np.isfinite(block.lat)]
-    moments = [(owner[0], ts_ms) for owner, ts_ms in zip(block.owner, block.ts_ms.tolist(), strict=True)]
-    spots = set(zip(moments, block.lat.tolist(), block.lon.tolist(), strict=True))
-    if not (block.ts_ms % 60_000).any() and len(set(moments)) < 0.9 * len(spots):
+    if (block.ts_ms % 60_000).any():
+        return
+    moments = [(owner.vehicle_id, ts_ms) for owner, ts_ms in zip(block.owner, block.ts_ms.tolist(), strict=True)]
+    fixes = set(zip(moments, block.lat.tolist(), block.lon.tolist(), strict=True))
+    if len(set(moments)) < _LEAST_DISTINCT_TIMES * len(fixes):
         problem = "the times have lost their seconds, so a vehicle is in several places at once"
-        raise table.fail(chunk.lines[0], f"{problem}: export it again with the format yyyy-mm-dd hh:mm:ss")
+        raise table.error(chunk.lines[0], f"{problem}: export it again with the format yyyy-mm-dd hh:mm:ss")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, repeat
-from typing import Any, Self
+from itertools import islice
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,19 +12,32 @@ from boundfor.tracks.going_to import GoingTo
 from boundfor.tracks.ping import Ping
 
 BLOCK_PINGS = 8192
+ACCURACY = 0  # the columns of `Block.stated`
+DEVICE_TS = 1
+STATED_COLUMNS = 2
 
-# What many pings share: vehicle id, trip id, meta, run, engaged and going_to.
-Owner = tuple[str, str | None, dict[str, str] | None, str | None, bool | None, GoingTo | None]
+
+class Owner(NamedTuple):
+    """The fields that many pings share."""
+
+    vehicle_id: str
+    trip_id: str | None = None
+    meta: dict[str, str] | None = None
+    run: str | None = None
+    engaged: bool | None = None
+    going_to: GoingTo | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """Some pings, with a row of each array for each."""
+
     ts_ms: NDArray[np.int64]
     lat: NDArray[np.float64]
     lon: NDArray[np.float64]
     end: NDArray[np.bool_]
-    owner: NDArray[np.object_]
-    stated: NDArray[np.float64]  # accuracy and device time, or NaN; two columns, or none if no ping has either
+    owner: NDArray[np.object_]  # each an Owner, or a plain tuple of its fields: quicker to pickle and unpack
+    stated: NDArray[np.float64]  # accuracy and device time, or NaN; no columns if no ping has either
 
     @classmethod
     def of_track(cls, owner: Owner, ts_ms: ArrayLike, lat: ArrayLike, lon: ArrayLike, *, ends: bool) -> Self:
@@ -33,14 +46,14 @@ class Block:
         end = np.zeros(len(times), bool)
         end[-1:] = ends
         owners = np.empty(len(times), object)
-        stated = np.empty((len(times), 0))
-        owners.fill(owner)
+        owners.fill(tuple(owner))
+        stated = nothing_stated(len(times))
         return cls(times, np.asarray(lat, np.float64), np.asarray(lon, np.float64), end, owners, stated)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
-        if any(block.stated.shape[1] for block in blocks):
-            blocks = [b if b.stated.size else replace(b, stated=np.full((len(b), 2), np.nan)) for b in blocks]
+        if any(block._has_stated for block in blocks):
+            blocks = [block._with_stated() for block in blocks]
         return cls(*(np.concatenate([getattr(block, name) for block in blocks]) for name in cls.__slots__))
 
     def __len__(self) -> int:
@@ -52,18 +65,49 @@ class Block:
     def pings(self) -> Iterator[Ping]:
         new = tuple.__new__  # half the cost of calling Ping
         columns = [column.tolist() for column in (self.ts_ms, self.lat, self.lon, self.end, self.owner)]
-        stated = self.stated.astype(object)
-        stated[np.isnan(self.stated)] = None
-        metres, sent = stated.T.tolist() or (repeat(None), repeat(None))
-        for ts_ms, lat, lon, end, (vehicle, trip, meta, run, on, to), accuracy, ms in zip(*columns, metres, sent):  # noqa: B905
-            yield new(Ping, (vehicle, ts_ms, lat, lon, trip, end, meta, run, on, accuracy, ms and int(ms), to))
+        for ts_ms, lat, lon, end, owner, accuracy, sent_ms in zip(*columns, *self._stated_lists(), strict=True):
+            vehicle_id, trip_id, meta, run, engaged, going_to = owner
+            yield new(
+                Ping, (vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, accuracy, sent_ms, going_to)
+            )
+
+    @property
+    def _has_stated(self) -> bool:
+        return bool(self.stated.shape[1])
+
+    def _with_stated(self) -> Self:
+        if self._has_stated:
+            return self
+        return replace(self, stated=np.full((len(self), STATED_COLUMNS), np.nan))
+
+    def _stated_lists(self) -> tuple[list[float | None], list[int | None]]:
+        """Each ping's accuracy and device time, as a Ping holds them."""
+        if not self._has_stated:
+            return [None] * len(self), [None] * len(self)
+        values = self.stated.astype(object)
+        values[:, DEVICE_TS] = np.nan_to_num(self.stated[:, DEVICE_TS]).astype(np.int64)
+        values[np.isnan(self.stated)] = None
+        return values[:, ACCURACY].tolist(), values[:, DEVICE_TS].tolist()
+
+
+def nothing_stated(pings: int) -> NDArray[np.float64]:
+    """`Block.stated` for pings that have neither an accuracy nor a device time."""
+    return np.empty((pings, 0))
 
 
 def blocks_of(pings: Iterable[Ping]) -> Iterator[Block]:
     remaining = iter(pings)
     while batch := list(islice(remaining, BLOCK_PINGS)):
-        vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, *stated, going_to = zip(*batch, strict=True)
-        owners = np.fromiter(zip(vehicle_id, trip_id, meta, run, engaged, going_to, strict=True), object, len(batch))
-        numbers = np.array(stated, float).T if any(map(any, stated)) else np.empty((len(batch), 0))
-        lats, lons = np.array((lat, lon), float)
-        yield Block(np.array(ts_ms, np.int64), lats, lons, np.array(end, bool), owners, numbers)
+        yield _block(batch)
+
+
+def _block(pings: list[Ping]) -> Block:
+    vehicle_id, ts_ms, lat, lon, trip_id, end, meta, run, engaged, accuracy, sent_ms, going_to = zip(
+        *pings, strict=True
+    )
+    owners = np.fromiter(zip(vehicle_id, trip_id, meta, run, engaged, going_to, strict=True), object, len(pings))
+    has_stated = any(accuracy) or any(sent_ms)
+    stated = np.array([accuracy, sent_ms], float).T if has_stated else nothing_stated(len(pings))
+    return Block(
+        np.array(ts_ms, np.int64), np.array(lat, float), np.array(lon, float), np.array(end, bool), owners, stated
+    )

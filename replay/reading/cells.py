@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -18,15 +18,25 @@ ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")  # what Excel makes of a long
 
 _PLAIN_TIME = re.compile(r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)
 _UNIT = re.compile(r"\(.*?\)|\[.*?\]")
-_DEGREES = re.compile(
-    r"([NSEW])?([+-])?(\d{1,3}(?:\.\d*)?)(?:°(?:(\d\d?(?:\.\d+)?)['\u2032](?:(\d\d?(?:\.\d+)?)(?:\"|''|\u2032\u2032))?)?)?([NSEW])?"
+_DEGREES = re.compile(  # such as N41.15 or 8°36'36"W
+    r"""
+    (?P<side_before>[NSEW])? (?P<sign>[+-])? (?P<degrees>\d{1,3}(?:\.\d*)?)
+    (?: °
+        (?: (?P<minutes>\d\d?(?:\.\d+)?) ['\u2032]
+            (?: (?P<seconds>\d\d?(?:\.\d+)?) (?:"|''|\u2032\u2032) )?
+        )?
+    )?
+    (?P<side_after>[NSEW])?
+    """,
+    re.VERBOSE,
 )
+_MAX_NAME = 200  # characters of a column's name that count
 _TYPOGRAPHY = str.maketrans({",": ".", "\u2212": "-", "\u2013": "-", "º": "°", " ": "", "\xa0": "", "\u202f": ""})
 
 
 def column_key(name: str) -> str:
-    """`Vehicle ID`, `vehicle_id` and `vehicleId` are one name, and so are `Latitude (deg)` and `latitude`."""
-    return "".join(filter(str.isalnum, _UNIT.sub("", name[:200]))).casefold()
+    """What names are compared by: `Vehicle ID` is the same as `vehicleId`, and `Latitude (deg)` as `latitude`."""
+    return "".join(filter(str.isalnum, _UNIT.sub("", name[:_MAX_NAME]))).casefold()
 
 
 def text(cell: str) -> str | None:
@@ -40,6 +50,20 @@ def text(cell: str) -> str | None:
     return None if cell in NULLS else unicodedata.normalize("NFC", cell)
 
 
+class Coded(NamedTuple):
+    """A column with each distinct cell held once."""
+
+    distinct: list[str]
+    codes: NDArray[np.intp]  # for each row, the index of its cell in `distinct`
+
+
+class Moments(NamedTuple):
+    """A column of times."""
+
+    ts_ms: NDArray[np.int64]  # or NO_TIME
+    has_zone: bool
+
+
 class Column:
     """Some rows of one column, held as text. ArrowColumn gives the same answers from an array of any type."""
 
@@ -49,7 +73,7 @@ class Column:
     @classmethod
     def constant(cls, cell: str, rows: int) -> Self:
         column = cls([cell] * rows)
-        column.coded = [cell], np.zeros(rows, np.intp)
+        column.coded = Coded([cell], np.zeros(rows, np.intp))
         return column
 
     def __len__(self) -> int:
@@ -59,22 +83,21 @@ class Column:
         return self._cells if rows is None else [self._cells[row] for row in rows.tolist()]
 
     @cached_property
-    def coded(self) -> tuple[list[str], NDArray[np.intp]]:
-        """The distinct cells, and which of them each row has."""
-        codes = {cell: code for code, cell in enumerate(dict.fromkeys(self._cells))}
-        return list(codes), np.fromiter(map(codes.__getitem__, self._cells), np.intp, len(self))
+    def coded(self) -> Coded:
+        code_of = {cell: code for code, cell in enumerate(dict.fromkeys(self._cells))}
+        return Coded(list(code_of), np.fromiter(map(code_of.__getitem__, self._cells), np.intp, len(self)))
 
     def floats(self) -> NDArray[np.float64] | None:
-        """None unless every cell is plainly a number."""
+        """The cells as numbers, or None unless every one is plainly a number."""
         with suppress(ValueError):
             return np.array(self._cells, np.float64)
         return None
 
-    def moments(self) -> tuple[NDArray[np.int64], bool] | None:
-        """If all can be read at once as times: in milliseconds or NO_TIME, and whether they have a zone."""
+    def moments(self) -> Moments | None:
+        """The cells as times, or None unless all can be read at once."""
         if all(map(_PLAIN_TIME.fullmatch, self._cells)):
             with suppress(ValueError):
-                return np.array(self._cells, "datetime64[ms]").astype(np.int64), False
+                return Moments(np.array(self._cells, "datetime64[ms]").astype(np.int64), has_zone=False)
         return None
 
     def map(self, read: Callable[[str], object], dtype: DTypeLike = object) -> NDArray[Any]:
@@ -84,19 +107,26 @@ class Column:
 
     def numbers(self) -> NDArray[np.float64]:
         """Angles or other small numbers, in which a comma can only be a decimal one. NaN where there is none."""
-        return self.map(_angle, np.float64) if (floats := self.floats()) is None else floats
+        floats = self.floats()
+        return self.map(_angle, np.float64) if floats is None else floats
 
 
 def map_rows(read: Callable[..., object], columns: Sequence[Column]) -> NDArray[np.object_]:
     """What `read` makes of each row's cells in these columns. It is called once for each distinct row."""
     coded = [column.coded for column in columns]
-    firsts = np.zeros(1, np.intp)
-    kinds = np.zeros(len(columns[0]), np.intp)
+    row_codes = np.zeros(len(columns[0]), np.intp)  # equal for rows that are equal in the columns so far
+    first_rows = np.zeros(1, np.intp)  # the first with each code
     for cells, codes in coded:
         if len(cells) > 1:
-            _, firsts, kinds = np.unique(kinds * len(cells) + codes, return_index=True, return_inverse=True)
-    distinct = [map(cells.__getitem__, codes[firsts].tolist()) for cells, codes in coded]
-    return np.fromiter(map(read, *distinct), object, len(firsts))[kinds]
+            combined = row_codes * len(cells) + codes
+            _, first_rows, row_codes = np.unique(combined, return_index=True, return_inverse=True)
+    arguments = [map(cells.__getitem__, codes[first_rows].tolist()) for cells, codes in coded]
+    return np.fromiter(map(read, *arguments), object, len(first_rows))[row_codes]
+
+
+def is_position(lat: float, lon: float) -> bool:
+    """Whether these are degrees, other than the 0, 0 that stands for no position."""
+    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
 
 
 def _angle(cell: str) -> float:
@@ -105,8 +135,8 @@ def _angle(cell: str) -> float:
     except ValueError:
         plain = unicodedata.normalize("NFKC", (text(cell) or "").lstrip("'").translate(_TYPOGRAPHY))
     match = _DEGREES.fullmatch(plain.upper())
-    if not match or (match[1] and match[6]):
+    if not match or (match["side_before"] and match["side_after"]):
         return math.nan
-    before, sign, whole, minutes, seconds, after = match.groups()
-    angle = float(whole) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
-    return -angle if sign == "-" or (before or after) in ("S", "W") else angle
+    angle = float(match["degrees"]) + float(match["minutes"] or 0) / 60 + float(match["seconds"] or 0) / 3600
+    side = match["side_before"] or match["side_after"]
+    return -angle if match["sign"] == "-" or side in ("S", "W") else angle

@@ -21,12 +21,16 @@ import ijson  # type: ignore[import-untyped]
 from boundfor.messages.errors import BoundforError
 
 MAX_NESTING = 3
-MAX_LINE = 16 << 20
-HEAD = 4096
+MAX_LINE = 16 << 20  # characters
+HEAD = 4096  # bytes by which a file's format is told
+JSON_PIECE = 1 << 16  # characters parsed at a time
+ZIP_ENCRYPTED = 0x1  # a member's flag
+# What files begin with.
 GZIP = b"\x1f\x8b"
 ZIP = b"PK\x03\x04"
 EMPTY_ZIP = b"PK\x05\x06"
 PARQUET = b"PAR1"
+
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gpx", ".plt"}
 # The Porto archives, UCI's and Kaggle's, also hold test trips that are cut short and would pass for whole ones.
 PORTO_TRIPS = "train.csv.zip"
@@ -43,6 +47,8 @@ class UnrecognisedError(BoundforError):
 
 @dataclass(frozen=True)
 class Source:
+    """One file's contents, on disk or inside an archive."""
+
     path: PurePosixPath  # an archive counts as a folder
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     named: bool  # by the user, not found in a folder or among an archive's members
@@ -52,12 +58,13 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return _printable(PurePosixPath(self.path.name.removesuffix(".gz")).stem)
+        return printable(PurePosixPath(self.path.name.removesuffix(".gz")).stem)
 
     @property
     def partitions(self) -> dict[str, str]:
         """What its folders say of every row, as Hive, Spark and pyarrow name them: vehicle_id=7."""
-        pairs = (_printable(part).split("=", 1) for part in self.path.parent.parts if "=" in part[1:])
+        folders = [printable(part) for part in self.path.parent.parts]
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
         return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
 
     @cached_property
@@ -85,13 +92,13 @@ class Source:
         return BoundforError(f"{self}: line {line} is over the limit of {MAX_LINE >> 20} MB")
 
     def json_values(self, prefix: str, encoding: str) -> Iterator[object]:
-        """One at a time, those at `prefix`: "item" is each member of an array."""
+        """The JSON values at `prefix`, one at a time. "item" is each member of an array."""
         items = ijson.sendable_list()
-        unfinished = 0
+        unfinished = 0  # characters since the last whole value
         parser = ijson.items_coro(items, prefix, multiple_values=True, use_float=True)
         try:
             with self.text(encoding) as text:
-                for piece in iter(partial(text.read, 1 << 16), ""):
+                for piece in iter(partial(text.read, JSON_PIECE), ""):
                     parser.send(piece.encode())
                     unfinished = 0 if items else unfinished + len(piece)
                     if unfinished > MAX_LINE:
@@ -109,7 +116,7 @@ class Source:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For formats that keep their index at the end: what is packed is first copied to a nameless file."""
+        """Opens it for a format that keeps its index at the end. What is packed is first copied to a nameless file."""
         with self.open() as stream:
             if isinstance(stream, io.BufferedReader):
                 yield stream
@@ -131,7 +138,7 @@ class Source:
             raise BoundforError(f"{self}: {error.strerror or error}") from error
 
     def not_text(self, cure: str = ENCODING_CURE) -> BoundforError:
-        """Where the name promises text, the encoding is at fault; otherwise it is some other kind of file."""
+        """The error for what cannot be decoded. It blames the encoding only if the name promises text."""
         if not {suffix.lower() for suffix in self.path.suffixes} & TEXT_SUFFIXES:
             return UnrecognisedError(f"{self} is not a file of pings or journeys: it is neither text, Parquet nor XLSX")
         return BoundforError(f"{self} is in another text encoding: {cure}")
@@ -147,10 +154,12 @@ def blaming(problem: str, *errors: type[Exception]) -> Iterator[None]:
 
 
 def is_binary(start: str) -> bool:
+    """Whether over 2 % of it are zeros."""
     return start.count("\0") > len(start) / 50 + 1
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
+    """A file's name, with ? for bytes that are not text."""
     return name.encode(errors="replace").decode()
 
 
@@ -162,12 +171,16 @@ def check_exists(path: Path) -> None:
 
 
 def sources(path: Path) -> Iterator[Source]:
-    """In order of name. A member of an archive can be opened until the next source is asked for."""
+    """The files behind a path, by name. A member of an archive can be opened until the next is asked for."""
     check_exists(path)
     named = path.is_file()
-    found = (file for file in path.rglob("*") if file.is_file() and not _is_clutter(file.relative_to(path).parts))
-    for file in [path] if named else sorted(found):
-        yield from _unpack(Source(PurePosixPath(file.as_posix()), partial(_open, file), named), 0)
+    for file in [path] if named else _files_in(path):
+        yield from _unpack(Source(PurePosixPath(file.as_posix()), partial(_open, file), named), depth=0)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(file for file in files if not _is_clutter(file.relative_to(folder).parts))
 
 
 def _open(file: Path) -> IO[bytes]:
@@ -188,28 +201,38 @@ def _unpack(source: Source, depth: int) -> Iterator[Source]:
         elif magic.startswith(GZIP):
             yield from _unpack(replace(source, open=partial(_gunzipped, source)), depth + 1)
         else:
-            with source.seekable() as stream, zipfile.ZipFile(stream) as archive:
-                if "xl/workbook.xml" in archive.namelist():
-                    yield source
-                else:
-                    for member in _members(source, archive):
-                        yield from _unpack(member, depth + 1)
+            yield from _unzip(source, depth)
+
+
+def _unzip(source: Source, depth: int) -> Iterator[Source]:
+    with source.seekable() as stream, zipfile.ZipFile(stream) as archive:
+        if "xl/workbook.xml" in archive.namelist():  # XLSX, which is one file to its reader
+            yield source
+            return
+        for member in _members(source, archive):
+            yield from _unpack(member, depth + 1)
 
 
 def _members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
-    files = {
-        PurePosixPath(member.filename.replace("\\", "/").lstrip("/")): member
-        for member in archive.infolist()
-        if member.file_size
-    }
-    files = {path: member for path, member in files.items() if not _is_clutter(path.parts)}
-    if any(member.flag_bits & 1 for member in files.values()):
+    """The files to read in an archive, by name."""
+    files = _files_by_path(archive)
+    if any(member.flag_bits & ZIP_ENCRYPTED for member in files.values()):
         raise BoundforError(f"{source} is protected by a password: unpack it first")
     names = {path.name for path in files}
     if PORTO_TRIPS in names and names & PORTO_CONTEST_FILES:
         files = {path: member for path, member in files.items() if path.name == PORTO_TRIPS}
     named = source.named and len(files) == 1
     return [Source(source.path / path, partial(archive.open, files[path]), named) for path in sorted(files)]
+
+
+def _files_by_path(archive: zipfile.ZipFile) -> dict[PurePosixPath, zipfile.ZipInfo]:
+    """Its members, but for folders, empty files and clutter."""
+    files = {}
+    for member in archive.infolist():
+        path = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        if member.file_size and not _is_clutter(path.parts):
+            files[path] = member
+    return files
 
 
 @contextmanager

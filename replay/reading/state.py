@@ -17,11 +17,16 @@ from boundfor.replay.reading.cells import Column
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
-Rows = NDArray[np.bool_]
+Rows = NDArray[np.bool_]  # a choice of rows
+
+_EXAMPLE_LENGTH = 60
+_DIGEST_BYTES = 11
 
 
 @dataclass
 class Reading:
+    """The settings for reading files, and what has been read and skipped so far."""
+
     wire: Wire = field(default_factory=Wire)
     skipped: Counter[str] = field(default_factory=Counter)
     timezone: str | None = None
@@ -33,26 +38,17 @@ class Reading:
     columns: Sequence[str] = ()  # the header of tables that have none, as a list or with commas
 
     def __post_init__(self) -> None:
-        try:
-            name = "UTC" if (self.timezone or "").upper() in ("UTC", "GMT", "Z") else self.timezone
-            self.zone = ZoneInfo(name) if name else None
-        except (KeyError, ValueError, OSError) as error:
-            raise BoundforError(f"--timezone {name} is unknown: give a name such as Europe/Lisbon or UTC") from error
-        try:
-            b"\0\0\0\0".decode(self.encoding)
-        except (LookupError, ValueError) as error:
-            raise BoundforError(f"--encoding {self.encoding} is unknown: try cp1252 or utf-16") from error
-        if codecs.lookup(self.encoding).name == "utf-8":
-            self.encoding = "utf-8-sig"
+        self.zone = _zone(self.timezone) if self.timezone else None
+        self.encoding = _checked_encoding(self.encoding)
         names = self.columns if isinstance(self.columns, str) else ",".join(self.columns)
         self.columns = [name.strip() for name in names.split(",")] if names else []
         self.pings = 0  # read so far
         self.polylines = False  # whether any were read: each gets an `end`, even if its trip was cut short
-        self.lines = 0  # of CSV, likewise
+        self.csv_lines = 0  # read so far
         self.examples: dict[str, str] = {}  # by reason, for when nothing is usable
         self._admitted: set[Hashable] = set()
-        self._contents: set[int] = set()
-        self._uses: dict[int, int] = {}
+        self._contents: set[int] = set()  # digests of the files and the whole trips read so far
+        self._id_uses: dict[int, int] = {}  # by the digest of a trip's id
         self.positions: Any = None  # of the GTFS-Realtime feeds read so far
         self.spans: dict[str, list[tuple[int, int]]] = {}  # of the named tracks read so far, in ms
 
@@ -61,14 +57,17 @@ class Reading:
         return replace(self, skipped=Counter())
 
     def skip(self, reason: str, count: int = 1, example: str | None = None) -> None:
-        if count:
-            self.skipped[reason] += count
-            if example is not None:
-                self.examples.setdefault(reason, f", such as {example[:60]!r}")
+        """Counts what is left out, and keeps the first example of each reason."""
+        if not count:
+            return
+        self.skipped[reason] += count
+        if example is not None:
+            self.examples.setdefault(reason, example[:_EXAMPLE_LENGTH])
 
-    def kept(self, reason: str, good: Rows, among: Rows | bool = True, examples: Sequence[Column] = ()) -> Rows:
-        """The good rows `among` some. The others among them are counted."""
-        if (bad := np.flatnonzero(among & ~good)).size:
+    def keep(self, reason: str, good: Rows, *, among: Rows | bool = True, examples: Sequence[Column] = ()) -> Rows:
+        """The good rows `among` some. The others among them are counted, with an example from these columns."""
+        bad = np.flatnonzero(among & ~good)
+        if bad.size:
             example = " ".join(column.texts(bad[:1])[0].strip() for column in examples)
             self.skip(reason, len(bad), example if examples else None)
         return among & good
@@ -79,6 +78,7 @@ class Reading:
         return self.limit is not None and len(self._admitted) >= self.limit
 
     def admit(self, trip: Hashable) -> bool:
+        """Counts a trip towards `limit`, and says whether it is among the first so many."""
         if self.limit is None:
             return True
         if not self.full:
@@ -89,28 +89,48 @@ class Reading:
         """The pings of the first `limit` trips. A vehicle without trip ids counts as one."""
         if self.limit is None:
             return block
-        return block[np.array([self.admit((owner[0], owner[1], owner[3])) for owner in block.owner], bool)]
+        trips = ((vehicle_id, trip_id, run) for vehicle_id, trip_id, _, run, _, _ in block.owner)
+        return block[np.array([self.admit(trip) for trip in trips], bool)]
 
-    def is_copy(self, content: bytes) -> bool:
+    def admit_file(self, content: bytes) -> bool:
+        """Notes a file's content, and says whether it is new. A copy is counted as skipped."""
         digest = _digest(content)
-        if copy := digest in self._contents:
+        if digest in self._contents:
             self.skip("repeated_file")
+            return False
         self._contents.add(digest)
-        return copy
+        return True
 
     def name_trip(self, trip_id: str, content: bytes, scope: str = "") -> str | None:
         """The id under which a whole trip goes out, or None for a repeat. Keeps two hashes a trip, not the trips."""
         name = f"{scope}\0{trip_id}\0".encode()
         whole = _digest(name + content)
-        key = _digest(name)
         if whole in self._contents:
             self.skip("repeated_trip")
             return None
         self._contents.add(whole)
-        uses = self._uses[key] = self._uses.get(key, 0) + 1
         self.admit(whole)
+        key = _digest(name)
+        uses = self._id_uses.get(key, 0) + 1
+        self._id_uses[key] = uses
         return trip_id if uses == 1 else f"{trip_id}~{uses}"
 
 
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo("UTC" if name.upper() in ("UTC", "GMT", "Z") else name)
+    except (KeyError, ValueError, OSError) as error:
+        raise BoundforError(f"--timezone {name} is unknown: give a name such as Europe/Lisbon or UTC") from error
+
+
+def _checked_encoding(name: str) -> str:
+    """The codec to use for an encoding that the user names. UTF-8 may begin with a byte order mark."""
+    try:
+        b"\0\0\0\0".decode(name)  # also fails for codecs that are not for text, such as hex
+    except (LookupError, ValueError) as error:
+        raise BoundforError(f"--encoding {name} is unknown: try cp1252 or utf-16") from error
+    return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+
 def _digest(content: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(content).digest()[:11])
+    return int.from_bytes(hashlib.sha256(content).digest()[:_DIGEST_BYTES])

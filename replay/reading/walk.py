@@ -1,8 +1,9 @@
 """Goes through the files behind some paths, and says why if a path gives nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Sized
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading.sources import HEAD, Source, UnrecognisedError, sources
@@ -23,39 +24,69 @@ Part = TypeVar("Part", bound=Sized)
 
 
 def walk(
-    paths: Sequence[Path], reading: Reading, read: Callable[[Source], Iterator[Part]], what: str, others: str
+    paths: Sequence[Path], reading: Reading, read: Callable[[Source], Iterator[Part]], *, what: str, others: str
 ) -> Iterator[tuple[int, Part]]:
-    """What `read` makes of each file, with its path's number. A folder's other files are counted as `others`."""
+    """What `read` makes of each file, with its path's number.
+
+    `what` names one item in messages, such as "ping". A folder's other files are counted under the reason `others`.
+    """
     total = 0
-    empty = ""
+    last_problem = ""
     for number, path in enumerate(paths):
         skipped_before = reading.skipped.copy()
-        count = 0
-        hint = ""
+        files = _PathWalk(reading, read, others)
+        for part in files.parts(path):
+            yield number, part
+        skipped = reading.skipped - skipped_before
+        adds_nothing_new = total and (reading.full or skipped.keys() & REPEATS)
+        if not files.items and not adds_nothing_new:
+            last_problem = "; ".join([f"{path} holds no usable {what}", *_causes(skipped, reading, files.hint)])
+            if skipped:
+                raise BoundforError(last_problem)
+            reading.skip("empty_file")  # such as the export of a day off, which has only a header
+        total += files.items
+    if last_problem and not total:
+        raise BoundforError(last_problem)
+
+
+class _PathWalk(Generic[Part]):
+    """Reads the files behind one path, and notes how much they gave."""
+
+    def __init__(self, reading: Reading, read: Callable[[Source], Iterator[Part]], others: str) -> None:
+        self._reading = reading
+        self._read = read
+        self._others = others
+        self.items = 0
+        self.hint = ""  # why the first file that was passed over was
+
+    def parts(self, path: Path) -> Iterator[Part]:
         for source in sources(path):
-            if reading.full and source.path.suffix == ".plt":
+            if self._reading.full and source.path.suffix == ".plt":
                 break  # each is a trip, so no more of an admitted one can follow
             try:
-                with source.explained():
-                    if len(source.head) < HEAD and not source.head.decode(reading.encoding, "replace").strip():
-                        hint = hint or f"; {source} is empty"
-                        continue
-                    for part in read(source):
-                        count += len(part)
-                        yield number, part
+                yield from self._parts_of(source)
             except UnrecognisedError as error:
                 if source.named:
                     raise
-                reading.skip(others)
-                hint = hint or f"; {error}"
-        skipped = reading.skipped - skipped_before
-        if not count and not (total and (reading.full or skipped.keys() & REPEATS)):
-            counts = "".join(f"; {n:,} {why}{reading.examples.get(why, '')}" for why, n in skipped.most_common())
-            advice = next((f"; {ADVICE[reason]}" for reason, _ in skipped.most_common() if reason in ADVICE), hint)
-            empty = f"{path} holds no usable {what}{counts}{advice}"
-            if skipped:
-                raise BoundforError(empty)
-            reading.skip("empty_file")  # such as the export of a day off, which has only a header
-        total += count
-    if empty and not total:
-        raise BoundforError(empty)
+                self._reading.skip(self._others)
+                self.hint = self.hint or str(error)
+
+    def _parts_of(self, source: Source) -> Iterator[Part]:
+        with source.explained():
+            if len(source.head) < HEAD and not source.head.decode(self._reading.encoding, "replace").strip():
+                self.hint = self.hint or f"{source} is empty"
+                return
+            for part in self._read(source):
+                self.items += len(part)
+                yield part
+
+
+def _causes(skipped: Counter[str], reading: Reading, hint: str) -> Iterator[str]:
+    """What was skipped, commonest first, and then the advice for the commonest that has any, or else the hint."""
+    advice = ""
+    for reason, count in skipped.most_common():
+        example = f", such as {reading.examples[reason]!r}" if reason in reading.examples else ""
+        yield f"{count:,} {reason}{example}"
+        advice = advice or ADVICE.get(reason, "")
+    if advice or hint:
+        yield advice or hint

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from boundfor.replay.reading import Reading
 from boundfor.replay.reading.sources import Source, UnrecognisedError
-from boundfor.replay.reading.state import Reading
 from boundfor.replay.tables.table import Chunk, Sheet, chunks_of
 
 MAX_COLUMNS = 256
@@ -17,24 +17,32 @@ def is_geojson(start: str) -> bool:
 
 
 def features(source: Source, reading: Reading) -> Iterator[Any]:
-    """Of a FeatureCollection, or of features in an array or one a line."""
+    """The features of a FeatureCollection, of an array, or of a file with one a line."""
     start = source.start(reading.encoding)
-    prefix = "item" if start[0] == "[" else "features.item" if re.search('"(features|FeatureColl)', start) else ""
+    if start.startswith("["):
+        prefix = "item"
+    elif re.search('"(features|FeatureColl)', start):
+        prefix = "features.item"
+    else:
+        prefix = ""
     return source.json_values(prefix, reading.encoding)
 
 
 def feature_sheet(source: Source, reading: Reading) -> Sheet:
     def chunks(skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
-        rows = map(_row, features(source, reading))
-        return chunks_of(enumerate(([row.get(name, "") for name in header] for row in rows), 1))
+        by_name = map(_row, features(source, reading))
+        rows = ([cells.get(name, "") for name in header] for cells in by_name)
+        return chunks_of(enumerate(rows, 1))
 
     names = dict.fromkeys(name for feature in features(source, reading) for name in _row(feature))
     if names and "lat" not in names:
         raise UnrecognisedError(f"{source} is GeoJSON with no points: export each position as a Point with its time")
-    return Sheet(str(source), [list(names or ("ts", "lat", "lon"))[:MAX_COLUMNS]], chunks, source.stem, named=True)
+    header = list(names)[:MAX_COLUMNS] or ["ts", "lat", "lon"]  # with no features, it is an empty table
+    return Sheet(str(source), [header], chunks, source.stem, named=True)
 
 
 def _row(feature: Any) -> dict[str, str]:
+    """A feature's cells by name. Its point wins over properties of the same names, but its id does not."""
     if not isinstance(feature, dict):
         return {}
     cells = {"id": feature["id"]} if "id" in feature else {}
@@ -42,7 +50,17 @@ def _row(feature: Any) -> dict[str, str]:
         case {"type": "Point", "coordinates": [lon, lat, *_]}:
             cells |= {"lat": lat, "lon": lon}
     properties = feature.get("properties")
-    for name, value in properties.items() if isinstance(properties, dict) else ():
-        inner = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-        cells |= {key: each for key, each in inner.items() if key == "id" or key not in cells}
+    if isinstance(properties, dict):
+        for name, value in _flat(properties):
+            if name == "id" or name not in cells:
+                cells[name] = value
     return {name: "" if value is None else str(value) for name, value in cells.items()}
+
+
+def _flat(properties: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Names and values, with the members of an object under names such as meta.kind."""
+    for name, value in properties.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{key}", member) for key, member in value.items())
+        else:
+            yield name, value

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from boundfor.replay.reading.cells import Column
 from boundfor.replay.tables.table import Chunk, Table
 
 PLACE_NAMES = {
@@ -13,39 +14,55 @@ PLACE_NAMES = {
     "east": "ew eastwest lonew longitudeew londir longitudedir lonhemisphere longitudehemisphere longituderef",
     "geometry": "geometry geom thegeom wkt wkb wkbgeometry geography geog point shape location position",
 }
+_MAX_POINT = 400  # characters: a longer shape is no point, and is not worth parsing
+_WKB_STARTS = ("00", "01")  # its byte order
 
 
 def place_columns(table: Table) -> tuple[str, ...]:
     """The roles that hold the position."""
-    return ("geometry",) if "geometry" in table.roles and not {"lat", "lon"} <= table.roles.keys() else ("lat", "lon")
+    has_angles = "lat" in table.roles and "lon" in table.roles
+    return ("geometry",) if "geometry" in table.roles and not has_angles else ("lat", "lon")
 
 
 def places(table: Table, chunk: Chunk) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Latitudes and longitudes, NaN where there is none. One column that is named as both holds points."""
-    at = [table.roles[role] for role in place_columns(table)]
-    if at[0] == at[-1]:
-        return _points(*chunk.columns[at[0]].coded)
-    follow = [index + 1 for index in at]  # hemispheres that each follow their angle may have any name
-    beside = max(follow) < len(chunk.columns) and not set(follow) & set(at)
-    beside = beside and bool({"N", "S"} & set(map(_side, chunk.columns[follow[0]].coded[0])))
-    lat, lon = (chunk.columns[index].numbers() for index in at)
-    for angles, role, negative, after in zip((lat, lon), ("north", "east"), "SW", follow, strict=True):
-        if beside or role in table.roles:
-            rows = chunk.columns[table.roles.get(role, after)].map(_side) == negative
+    if place_columns(table) == ("geometry",):
+        return _points(table.column(chunk, "geometry"))
+    if table.roles["lat"] == table.roles["lon"]:
+        return _points(table.column(chunk, "lat"))
+    hemispheres = _unnamed_hemispheres(table, chunk) | table.roles
+    lat = table.column(chunk, "lat").numbers()
+    lon = table.column(chunk, "lon").numbers()
+    for angles, role, negative_side in ((lat, "north", "S"), (lon, "east", "W")):
+        if role in hemispheres:
+            rows = chunk.columns[hemispheres[role]].map(_side) == negative_side
             angles[rows] = -abs(angles[rows])
     return lat, lon
 
 
+def _unnamed_hemispheres(table: Table, chunk: Chunk) -> dict[str, int]:
+    """The columns of hemispheres by role, if each follows its angle. Then they may have any name."""
+    angles = {table.roles["lat"], table.roles["lon"]}
+    north = table.roles["lat"] + 1
+    east = table.roles["lon"] + 1
+    if max(north, east) >= len(chunk.columns) or angles & {north, east}:
+        return {}
+    sides = {_side(cell) for cell in chunk.columns[north].coded.distinct}
+    return {"north": north, "east": east} if sides & {"N", "S"} else {}
+
+
 def _side(cell: str) -> str:
-    return word[0] if (word := cell.strip().upper()) in ("N", "S", "W", "NORTH", "SOUTH", "WEST") else ""
+    """N, S or W, or else nothing: east changes no sign, and shows no column to be of latitudes."""
+    word = cell.strip().upper()
+    return word[0] if word in ("N", "S", "W", "NORTH", "SOUTH", "WEST") else ""
 
 
 def shapes(cells: list[str]) -> NDArray[np.object_]:
-    """From WKT, WKB in hexadecimal, and PostGIS's forms of both that name an SRID. None where there is none."""
+    """Shapes from WKT, WKB in hexadecimal, and PostGIS's forms of both with an SRID. None where there is none."""
     import shapely
 
     texts = np.array([cell.rpartition(";")[2].strip().removeprefix("\\x") for cell in cells], object)
-    binary = np.array([each[:2] in ("00", "01") for each in texts])
+    binary = np.array([each.startswith(_WKB_STARTS) for each in texts])
     with np.errstate(all="ignore"):
         found: NDArray[np.object_] = shapely.from_wkt(np.where(binary, "POINT EMPTY", texts), on_invalid="ignore")
         found[binary] = shapely.from_wkb(texts[binary], on_invalid="ignore")
@@ -53,9 +70,10 @@ def shapes(cells: list[str]) -> NDArray[np.object_]:
     return found
 
 
-def _points(cells: list[str], codes: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _points(column: Column) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     import shapely
 
-    points = shapes([cell[:400] for cell in cells])
+    cells, codes = column.coded
+    points = shapes([cell[:_MAX_POINT] for cell in cells])
     with np.errstate(all="ignore"):
         return shapely.get_y(points)[codes], shapely.get_x(points)[codes]

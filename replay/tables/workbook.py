@@ -16,6 +16,7 @@ from boundfor.replay.tables.table import HEADER_ROWS, Chunk, Sheet, chunks_of, t
 MAX_ROWS = 1 << 20
 MAX_COLUMNS = 256
 MAX_HELD = 256 << 20  # all but the sheets is held in memory
+_ROUNDED_FROM = 1e15  # a spreadsheet keeps 15 digits
 _UNREADABLE = "{} is not a readable XLSX file, so save it again, or as CSV"
 
 
@@ -34,18 +35,19 @@ def worksheets(source: Source) -> Iterator[Sheet]:
 
 
 def _chunks(source: Source, sheet: Any, skip: int, header: list[str], skipped: Counter[str]) -> Iterator[Chunk]:
-    return chunks_of(enumerate(_rows(source, sheet, skip + 1, MAX_ROWS, len(header)), skip + 1))
+    first = skip + 1
+    return chunks_of(enumerate(_rows(source, sheet, first, MAX_ROWS, len(header)), first))
 
 
 def _rows(source: Source, sheet: Any, first: int, last: int, width: int) -> Iterator[list[str]]:
     with blaming(_UNREADABLE.format(source), Exception):
-        for row in sheet.iter_rows(first, last, 1, width, values_only=True):
+        for row in sheet.iter_rows(min_row=first, max_row=last, min_col=1, max_col=width, values_only=True):
             yield [_cell(value) for value in row]
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, int | float) and abs(value) >= 1e15:
-        return f"{value:.5E}"  # a spreadsheet keeps 15 digits, so this was rounded
+    if isinstance(value, int | float) and abs(value) >= _ROUNDED_FROM:
+        return f"{value:.5E}"  # as a spreadsheet shows it, so that it is refused as an id or a time
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return "" if value is None else str(value).strip()

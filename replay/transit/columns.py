@@ -22,6 +22,7 @@ _WHOLE = re.compile(r"\d+\.0|\d(\.\d+)?E\+0[0-5]|[\uff10-\uff19]+")
 
 
 def _joined(firsts: str, seconds: str) -> str:
+    """Each word of the first with each of the second after it."""
     return " ".join(first + second for first in firsts.split() for second in seconds.split())
 
 
@@ -45,10 +46,12 @@ _NAMES = {  # best first
 def tap_layout(fields: Mapping[str, str]) -> Layout:
     wanted = f"the columns of journeys ({', '.join(JOURNEY)}) or those of taps ({', '.join(TAP)})"
     advice = "name yours with --field, such as --field rider_id=NAME, or if it has no header with --columns"
-    return Layout(_NAMES, [JOURNEY, TAP], "journeys or taps: CSV, Parquet, XLSX or JSON Lines", wanted, advice, fields)
+    kind = "journeys or taps: CSV, Parquet, XLSX or JSON Lines"
+    return Layout(usual=_NAMES, needs=[JOURNEY, TAP], kind=kind, wanted=wanted, advice=advice, fields=fields)
 
 
 def name_in(cell: str) -> str | None:
+    """The id in a cell, with a whole number written plainly. None if it is empty or too long."""
     name = text(cell) if len(cell) <= MAX_ID_LENGTH else None
     if not name or not _WHOLE.fullmatch(name):
         return name
@@ -58,4 +61,4 @@ def name_in(cell: str) -> str | None:
 @lru_cache(maxsize=1 << 14)
 def station_in(cell: str) -> str | None:
     name = name_in(cell)
-    return name and station_name(name)
+    return station_name(name) if name else None

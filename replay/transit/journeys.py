@@ -26,13 +26,16 @@ from boundfor.tracks.values import EARLIEST_MS, LATEST_MS
 
 _PROBE_FILES = 10
 _ROLES = {*JOURNEY, *TAP}
+_IN = 1  # a tap's direction
+_OUT = 0
+_NO_DIRECTION = -1
 
 Taps = NDArray[np.void]
 Names = NDArray[np.object_]
 
 
 class TapFiles:
-    """`fields` maps our names for columns to the user's."""
+    """Reads files of journeys or taps. `fields` maps our names for columns to the user's."""
 
     def __init__(self, reading: Reading, fields: Mapping[str, str]) -> None:
         self._reading = reading
@@ -43,15 +46,11 @@ class TapFiles:
 
     def recognises(self, path: Path) -> bool:
         """Whether it holds journeys or taps. Whatever else is wrong with it is left for its reader to tell."""
-        if self._fields.keys() & _ROLES - {"ts"}:
+        if self._fields.keys() & (_ROLES - {"ts"}):  # pings have a `ts` too
             return True
         for source in islice(sources(path), _PROBE_FILES):
             with suppress(BoundforError), source.explained():
-                if self._is_json(source):
-                    lines = islice(value_lines(source, self._reading), PROBE_LINES)
-                    if any(all(f'"{name}"'.encode() in line for name in TAP) for line in lines):
-                        return True
-                elif any(tables(source, self._reading, self._layout)):
+                if self._holds_taps(source):
                     return True
         return False
 
@@ -64,13 +63,14 @@ class TapFiles:
         return None
 
     def read(self, paths: Sequence[Path]) -> TapLog:
-        """Of taps in one second, tap-outs come first. What cannot become a tap is counted in the reading."""
-        if unknown := sorted(self._fields.keys() - _ROLES):
+        """All taps by time; within a second, tap-outs first. What cannot become a tap is counted in the reading."""
+        unknown = sorted(self._fields.keys() - _ROLES)
+        if unknown:
             raise BoundforError(f"--field: there is no {unknown[0]!r}; choose from {', '.join(sorted(_ROLES))}")
         for path in paths:
             check_exists(path)
         blocks = [np.empty(0, TAPS)]
-        for number, found in walk(paths, self._reading, self._read, "journey or tap", "file_without_taps"):
+        for number, found in walk(paths, self._reading, self._read, what="journey or tap", others="file_without_taps"):
             found["path"] = number
             blocks.append(found)
         taps = np.concatenate(blocks)
@@ -85,84 +85,106 @@ class TapFiles:
             raise UnrecognisedError(f"{source} is JSON, but not JSON Lines: write one tap a line, or save it as CSV")
         else:
             for table in tables(source, self._reading, self._layout):
-                found = table.roles.keys() | self._layout.find(table.header, {}).keys()
-                table.require(JOURNEY if found >= set(JOURNEY) else TAP, self._fields)
-                yield from (self._read_journeys if found >= set(JOURNEY) else self._read_taps)(table)
+                yield from self._read_table(table)
+
+    def _read_table(self, table: Table) -> Iterator[Taps]:
+        roles = {*table.roles, *self._layout.find(table.header, fields={})}  # even if a --field is misspelt
+        if roles.issuperset(JOURNEY):
+            table.require(JOURNEY, self._fields)
+            return self._read_journeys(table)
+        table.require(TAP, self._fields)
+        return self._read_taps(table)
+
+    def _holds_taps(self, source: Source) -> bool:
+        if not self._is_json(source):
+            return any(tables(source, self._reading, self._layout))
+        keys = [f'"{name}"'.encode() for name in TAP]
+        lines = islice(value_lines(source, self._reading), PROBE_LINES)
+        return any(all(key in line for key in keys) for line in lines)
 
     def _is_json(self, source: Source) -> bool:
         start = source.start(self._reading.encoding)
         return "{" in start and is_json_lines(source, start, self._reading)
 
     def _lines(self, source: Source) -> Iterator[bytes]:
-        """As they are, but for a time that --timezone makes usable."""
-        clock = Clock(self._reading, tuple)
+        """A file's lines as they are, but for a time that --timezone makes usable."""
+        clock = Clock(self._reading)
         for line in value_lines(source, self._reading):
-            if self._reading.zone and _tap_in(line) == "ts_without_zone":
+            if self._reading.zone and _read_tap(line) == "ts_without_zone":
                 message = orjson.loads(line)
-                if ts := clock.seconds(message["ts"]):
+                ts = clock.seconds(message["ts"])
+                if ts:
                     line = orjson.dumps(message | {"ts": ts})
             yield line
 
     def _read_json(self, source: Source) -> Iterator[Taps]:
-        taps = map(_tap_in, self._lines(source))
+        taps = map(_read_tap, self._lines(source))
         while some := list(islice(taps, CHUNK_ROWS)):
             self._reading.skipped.update(reason for reason in some if isinstance(reason, str))
-            if good := [tap for tap in some if isinstance(tap, Tap)]:
+            good = [tap for tap in some if isinstance(tap, Tap)]
+            if good:
                 riders, ts_ms, stations, entering, _ = np.array(good, object).T
-                yield self._taps(riders, ts_ms.astype(np.int64), stations, entering, np.ones(len(good), np.bool_))
+                usable = np.ones(len(good), np.bool_)
+                yield self._taps(riders, ts_ms.astype(np.int64), stations, entering=entering, usable=usable)
 
     def _read_journeys(self, table: Table) -> Iterator[Taps]:
-        """A journey that lacks one end is a tap with no partner."""
-        dates = [role for role in ("exit_date", "entry_date", "date") if role in table.roles]
-        entry_date = "entry_date" if "entry_date" in dates else "date"
-        entry_times = Times(table, self._reading, "entry_time", entry_date, "rider_id")
-        exit_times = Times(table, self._reading, "exit_time", [*dates, ""][0], "rider_id")
+        """The two taps of each journey. One that lacks an end is a tap with no partner."""
+        entry_date = "entry_date" if "entry_date" in table.roles else "date"
+        exit_date = "exit_date" if "exit_date" in table.roles else entry_date
+        shares_date = exit_date == entry_date and entry_date in table.roles
+        entry_times = Times(table, self._reading, time="entry_time", date=entry_date, who="rider_id")
+        exit_times = Times(table, self._reading, time="exit_time", date=exit_date, who="rider_id")
         for chunk in table.chunks(self._reading.skipped):
-            riders, origins, _, destinations, _ = (chunk.columns[table.roles[role]] for role in JOURNEY)
             table.check_ids(chunk, "rider_id")
-            (entry_ms, entered) = entry_times.read(chunk)
-            (exit_ms, left) = exit_times.read(chunk)
-            if dates and "exit_date" not in dates:  # an exit after midnight bears the date of its entry
-                next_day = (exit_ms + DAY_S * 1000 - entry_ms) // 1000
-                exit_ms[entered & left & (next_day >= 0) & (next_day <= MAX_JOURNEY_S)] += DAY_S * 1000
-            left = self._reading.kept("exit_before_entry", ~entered | (exit_ms >= entry_ms), left)
-            names = riders.map(name_in)
-            entries = self._taps(names, entry_ms, origins.map(station_in), True, entered)
-            exits = self._taps(names, exit_ms, destinations.map(station_in), False, left)
-            entries["exit"][left[entered]] = exits["station"][entered[left]]
-            entries["exit_ms"][left[entered]] = exits["ts_ms"][entered[left]]
-            yield from (entries, exits)
+            entry_ms, entered = entry_times.read(chunk)
+            exit_ms, left = exit_times.read(chunk)
+            if shares_date:  # an exit after midnight bears the date of its entry
+                overnight_s = (exit_ms + DAY_S * 1000 - entry_ms) // 1000
+                exit_ms[entered & left & (overnight_s >= 0) & (overnight_s <= MAX_JOURNEY_S)] += DAY_S * 1000
+            left = self._reading.keep("exit_before_entry", ~entered | (exit_ms >= entry_ms), among=left)
+            riders = table.column(chunk, "rider_id").map(name_in)
+            origins = table.column(chunk, "entry_station").map(station_in)
+            destinations = table.column(chunk, "exit_station").map(station_in)
+            entries = self._taps(riders, entry_ms, origins, entering=True, usable=entered)
+            exits = self._taps(riders, exit_ms, destinations, entering=False, usable=left)
+            entries_with_exit = left[entered]
+            exits_with_entry = entered[left]
+            entries["exit"][entries_with_exit] = exits["station"][exits_with_entry]
+            entries["exit_ms"][entries_with_exit] = exits["ts_ms"][exits_with_entry]
+            yield entries
+            yield exits
 
     def _read_taps(self, table: Table) -> Iterator[Taps]:
         times = Times(table, self._reading, who="rider_id")
         for chunk in table.chunks(self._reading.skipped):
-            riders, stations, _, directions = (chunk.columns[table.roles[role]] for role in TAP)
             table.check_ids(chunk, "rider_id")
-            (ts_ms, usable) = times.read(chunk)
-            ways = directions.map(_way, int)
-            usable = self._reading.kept("bad_direction", ways >= 0, usable)
-            yield self._taps(riders.map(name_in), ts_ms, stations.map(station_in), ways > 0, usable)
+            ts_ms, timed = times.read(chunk)
+            directions = table.column(chunk, "direction").map(_direction, int)
+            usable = self._reading.keep("bad_direction", directions != _NO_DIRECTION, among=timed)
+            riders = table.column(chunk, "rider_id").map(name_in)
+            stations = table.column(chunk, "station").map(station_in)
+            yield self._taps(riders, ts_ms, stations, entering=directions == _IN, usable=usable)
 
-    def _taps(self, riders: Names, ts_ms: Ints, stations: Names, entering: Rows | bool, usable: Rows) -> Taps:
-        """The usable ones. `usable` is narrowed in place to those that are returned."""
+    def _taps(self, riders: Names, ts_ms: Ints, stations: Names, *, entering: Rows | bool, usable: Rows) -> Taps:
+        """The usable rows as taps. `usable` is narrowed in place to those that are returned."""
         taps = np.full(len(riders), -1, TAPS)
         taps["ts_ms"] = ts_ms
         taps["entering"] = entering
-        usable &= self._reading.kept("bad_ts", (ts_ms >= EARLIEST_MS) & (ts_ms < LATEST_MS), usable)
+        usable &= self._reading.keep("bad_ts", (ts_ms >= EARLIEST_MS) & (ts_ms < LATEST_MS), among=usable)
         for role, names, numbers in (("rider", riders, self._riders), ("station", stations, self._stations)):
-            usable &= self._reading.kept(f"missing_{role}", names.astype(bool), usable)
+            usable &= self._reading.keep(f"missing_{role}", names.astype(bool), among=usable)
             taps[role][usable] = [numbers.setdefault(name, len(numbers)) for name in names[usable].tolist()]
         return taps[usable]
 
 
-def _way(cell: str) -> int:
+def _direction(cell: str) -> int:
     with suppress(UnusableError):
-        return int(is_entering(cell))
-    return -1
+        return _IN if is_entering(cell) else _OUT
+    return _NO_DIRECTION
 
 
-def _tap_in(line: bytes) -> Tap | str:
-    """Or the reason why it holds none."""
+def _read_tap(line: bytes) -> Tap | str:
+    """The tap in a line, or the reason why it holds none."""
     try:
         return decode_tap(line)
     except UnusableError as error:

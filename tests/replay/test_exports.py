@@ -180,7 +180,8 @@ CELLS += ["2024-07-13 10:00:00", "2024-07-13T10:00:00.0019Z", "2024-07-13 10:00+
     st.lists(st.tuples(*[st.sampled_from([usual] * 9 + CELLS) for usual in ("v", str(START), "1", "2")]), max_size=4)
 )
 def test_a_large_csv_is_read_by_the_same_rules_as_a_small_one(tmp_path, rows):
-    path, outcomes = save(tmp_path / "a.csv", "\n".join(["vehicle,ts,lat,lon", *map(",".join, rows)])), []
+    path = save(tmp_path / "a.csv", "\n".join(["vehicle,ts,lat,lon", *map(",".join, rows)]))
+    outcomes = []
     for arrow_after in (-1, 1000):
         with mock.patch.object(delimited, "ARROW_AFTER_LINES", arrow_after):
             try:

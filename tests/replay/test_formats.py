@@ -22,10 +22,10 @@ from tests.replay.helpers import PORTO_HEADER, START, porto_row, read, save, zip
 MS = START * 1000
 PORTO = PORTO_HEADER + porto_row("01", "007", START + 10, 2, stand="15.0") + porto_row("02", "8", START, 2)
 PORTO_PINGS = [
-    Ping("8", MS, 41.15, -8.6, "02", False, {"call_type": "B"}),
-    Ping("007", MS + 10_000, 41.15, -8.6, "01", False, {"call_type": "B", "origin_stand": "15"}),
-    Ping("8", MS + 15_000, 41.15, -8.599, "02", True, {"call_type": "B"}),
-    Ping("007", MS + 25_000, 41.15, -8.599, "01", True, {"call_type": "B", "origin_stand": "15"}),
+    Ping("8", MS, 41.15, -8.6, "02", end=False, meta={"call_type": "B"}),
+    Ping("007", MS + 10_000, 41.15, -8.6, "01", end=False, meta={"call_type": "B", "origin_stand": "15"}),
+    Ping("8", MS + 15_000, 41.15, -8.599, "02", end=True, meta={"call_type": "B"}),
+    Ping("007", MS + 25_000, 41.15, -8.599, "01", end=True, meta={"call_type": "B", "origin_stand": "15"}),
 ]
 PLT_HEADER = "Geolife trajectory\r\nWGS 84\r\nAltitude is in Feet\r\nReserved 3\r\n0,2,255,Track,0,0,2,0\r\n0\r\n"
 
@@ -90,7 +90,8 @@ def test_geolife_as_a_tree_a_zip_a_user_and_a_file(tmp_path, monkeypatch):
     pings = [Ping("011", MS + 1000, 40, 116.5), *(Ping("010", MS + 2000, lat, 116.5) for lat in (39.5, 400.1))]
     for whole in (tmp_path / "Data", save(tmp_path / "geolife.zip", zipped(files))):
         assert read(whole) == (pings, {"bad_plt_line": 1})
-        assert list(read_labels(whole, skipped := Counter())) == [Label("010", MS, MS + 60_000, "bus")]
+        skipped = Counter()
+        assert list(read_labels(whole, skipped)) == [Label("010", MS, MS + 60_000, "bus")]
         assert skipped == {"bad_label": 1}
         assert list(read_fleet([whole], Reading(limit=1))) == pings[1:]
     assert read(tmp_path / "Data/010")[0] == pings[1:]
@@ -138,7 +139,8 @@ def test_json_lines_are_sorted_as_pings_but_kept_as_they_are_as_values(tmp_path)
 
 def test_a_time_zone_settles_json_times_as_it_does_a_tables(tmp_path):
     path = save(tmp_path / "a.jsonl", '{"vehicle_id": "v", "at": {"t": "2024-07-13 11:00:00"}, "lat": 1, "lon": 2}')
-    fields, zone = {"ts": "at.t"}, "Europe/Lisbon"
+    fields = {"ts": "at.t"}
+    zone = "Europe/Lisbon"
     with pytest.raises(BoundforError, match="--timezone"):
         read(path, fields=fields)
     assert read(path, fields=fields, timezone=zone) == ([Ping("v", MS, 1, 2)], {})
@@ -187,7 +189,10 @@ def test_records_of_finished_trips_come_back_as_their_pings_once(tmp_path):
     trip = Trip("v", "t", np.array([MS, MS + 1500]), np.array([1.0, 1.1]), np.array([2.0, 2.1]), {"a": "b"})
     line = encode_trip(FinishedTrip(trip, [], None)) + b"\n"
     path = save(tmp_path / "trips.jsonl", line * 2)
-    pings = [Ping("v", MS, 1, 2, "t", False, {"a": "b"}), Ping("v", MS + 1500, 1.1, 2.1, "t", True, {"a": "b"})]
+    pings = [
+        Ping("v", MS, 1, 2, "t", end=False, meta={"a": "b"}),
+        Ping("v", MS + 1500, 1.1, 2.1, "t", end=True, meta={"a": "b"}),
+    ]
     assert read(path) == (pings, {"repeated_trip": 1})
     assert read_values(path, Reading()) is None
 

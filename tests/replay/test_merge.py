@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boundfor.replay.merge import merge
-from boundfor.replay.reading.block import Block, blocks_of
+from boundfor.replay.reading.block import Block, Owner, blocks_of
 from boundfor.tracks.ping import Ping
 
 
@@ -21,7 +21,7 @@ def test_merge_is_a_stable_sort_whatever_the_run_and_page_sizes(tracks, run_ping
 def test_memory_stays_far_below_the_data_even_when_every_time_is_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     zeros = np.zeros(5000)
-    blocks = (Block.of_track(("v", None, None, None, None, None), zeros, zeros, zeros, ends=False) for _ in range(100))
+    blocks = (Block.of_track(Owner("v"), zeros, zeros, zeros, ends=False) for _ in range(100))
     tracemalloc.start()
     try:
         pings = 0

@@ -50,7 +50,8 @@ def test_each_replay_sends_exactly_the_files_pings_under_a_run_of_its_own(kafka,
     before_ms = int(time.time() * 1000)
     for _ in range(2):
         replay(path, speed="max", kafka=KafkaOptions(brokers=kafka), topics=TopicOptions(pings=topic, partitions=2))
-    runs, partitions = defaultdict(list), defaultdict(set)
+    runs = defaultdict(list)
+    partitions = defaultdict(set)
     for record in records(kafka, topic):
         ping = Wire().decode(record.value())
         assert record.key() == ping.vehicle_id.encode()
@@ -85,7 +86,8 @@ def test_more_than_a_batch_for_one_partition_arrives_whole_and_no_sooner_than_du
 
 
 def test_a_replay_that_is_behind_catches_up_in_one_round_trip(kafka, topic):
-    client, rounds = KafkaOptions(brokers=kafka).client(), []
+    client = KafkaOptions(brokers=kafka).client()
+    rounds = []
     asyncio.run(ensure_pings_topic(client, Topics(pings=topic, partitions=1)))
     overdue = [(step - 100, [Ping("v", step, 1.0, 2.0)]) for step in range(50)]
     asyncio.run(produce(overdue, client, topic, run="r", delivered=rounds.append))

@@ -51,7 +51,8 @@ def test_a_bad_row_is_refused_with_its_line(tmp_path, row, problem):
 def test_sites_and_zones_cross_the_180th_meridian(tmp_path, east):
     point = {"type": "Point", "coordinates": [179.9999, -17]}
     path = written(tmp_path, collection(port=box(179.99, -16.01, east, -16), pier=point), "sites.geojson")
-    sites, (zone,) = read_sites(path), read_zones(path)
+    sites = read_sites(path)
+    (zone,) = read_zones(path)
     assert [sites.at(-16.005, lon) for lon in (179.995, -179.995, 0, 179.9)] == ["port", "port", None, None]
     assert sites.at(-17, -179.9999) == "pier"
     assert zone.shape.area == pytest.approx(0.02 * 0.01)

@@ -172,7 +172,7 @@ def test_unusable_rows_are_counted_and_implausible_ones_pass(tmp_path, any_size)
 def test_columns_can_be_named(tmp_path):
     path = save(tmp_path / "pings.csv", f"cab,at,a,b,lat,job,end,Meter,meta.kind\n1,{START},3,4,9,05,TRUE,on,van\n")
     fields = {"vehicle_id": "cab", "ts": "at", "lat": "position.a", "lon": "b", "trip_id": "job"}
-    ping = Ping("1", START * 1000, 3, 4, "05", True, {"kind": "van"}, None, True)
+    ping = Ping("1", START * 1000, 3, 4, "05", end=True, meta={"kind": "van"}, engaged=True)
     assert read(path, fields=fields, trip_when="meter") == ([ping], {})
     with pytest.raises(BoundforError, match="no column 'ignition' for --trip-when"):
         read(path, fields=fields, trip_when="ignition")

@@ -39,7 +39,8 @@ def write_workbook(path, rows):
 
 @pytest.mark.parametrize("form", ["excel csv", "xlsx", "parquet", "taps", "json lines"])
 def test_every_form_gives_the_same_taps(tmp_path, form):
-    path, taps = tmp_path / "file", taps_of(ROWS)
+    path = tmp_path / "file"
+    taps = taps_of(ROWS)
     rows = [(rider, a, local(entered), b, local(left)) for rider, a, entered, b, left in reversed(ROWS)]
     if form == "excel csv":
         lines = ["Journeys", *("; ".join(map(str, row)) for row in [HEADER, *rows]), ";;;;"]
@@ -62,7 +63,8 @@ def test_every_form_gives_the_same_taps(tmp_path, form):
 
 
 def test_half_a_journey_is_a_tap_and_the_rest_is_counted(tmp_path):
-    t, skipped = MONDAY, Counter()
+    t = MONDAY
+    skipped = Counter()
     rows = [("a", "1.0", t, "", ""), ("b", "", t, 2, t + 1), ("", 1, t, 2, t + 9), ("c", 1, t + 9, 2, t)]
     log = read(write_journeys(tmp_path / "j.csv", [*rows, ("d", 3, t + 10, 4, t + 99)]), skipped=skipped)
     assert [(tap.rider_id, tap.station, tap.entering) for tap in log] == [
@@ -81,20 +83,24 @@ def test_half_a_journey_is_a_tap_and_the_rest_is_counted(tmp_path):
     ],
 )
 def test_a_journey_over_midnight_with_its_dates_anywhere(tmp_path, header, cells):
-    (path := tmp_path / "j.csv").write_text(f"card,from,to,{header}\nann,1,2,{cells}")
+    path = tmp_path / "j.csv"
+    path.write_text(f"card,from,to,{header}\nann,1,2,{cells}")
     assert list(read(path, timezone="UTC")) == taps_of([("ann", "1", MONDAY - 600, "2", MONDAY + 600)])
 
 
 def test_a_station_is_one_name_in_journeys_networks_and_taps_however_it_is_encoded(tmp_path):
-    name, odd = "S\xe3o Bento", "Sa\u0303o\xa0Bento "
+    name = "S\xe3o Bento"
+    odd = "Sa\u0303o\xa0Bento "
     assert read(write_journeys(tmp_path / "j.csv", [("ann", odd, MONDAY, name, MONDAY + 99)])).stations == [name]
-    assert decode_tap(encode_tap(Tap("ann", MONDAY * 1000, odd, True))).station == name
-    (path := tmp_path / "stations.csv").write_text(f"Stations\nname;lat;lon\n{odd};41,1;-8,6", "utf-8")
+    assert decode_tap(encode_tap(Tap("ann", MONDAY * 1000, odd, entering=True))).station == name
+    path = tmp_path / "stations.csv"
+    path.write_text(f"Stations\nname;lat;lon\n{odd};41,1;-8,6", "utf-8")
     assert read_network(path, Reading(), {name}).places == {name: (41.1, -8.6)}
 
 
 def test_journeys_with_no_header_in_folders_named_for_their_riders(tmp_path):
-    (folder := tmp_path / "card_id=ann").mkdir()
+    folder = tmp_path / "card_id=ann"
+    folder.mkdir()
     (folder / "part-0.txt").write_text(f"1 {MONDAY} 2 {MONDAY + 99}")
     assert list(read(tmp_path, columns="from,entry_time,to,exit_time")) == taps_of(
         [("ann", "1", MONDAY, "2", MONDAY + 99)]
@@ -113,11 +119,12 @@ def test_a_numbered_station_is_the_same_however_a_spreadsheet_shows_it(tmp_path,
 
 
 def test_other_columns_need_naming_and_pings_are_not_taken_for_taps(tmp_path):
-    (path := tmp_path / "t.csv").write_text(f"who,station,ts,direction,lat,lon\nann,1,{MONDAY},in,1,2")
+    path = tmp_path / "t.csv"
+    path.write_text(f"who,station,ts,direction,lat,lon\nann,1,{MONDAY},in,1,2")
     assert not TapFiles(Reading(), {}).recognises(path)
     with pytest.raises(BoundforError, match="--field rider_id=NAME"):
         read(path)
-    assert list(read(path, {"rider_id": "who"})) == [Tap("ann", MONDAY * 1000, "1", True)]
+    assert list(read(path, {"rider_id": "who"})) == [Tap("ann", MONDAY * 1000, "1", entering=True)]
     path.write_text(f"id,user_id,ts,lat,lon,direction\n1,ann,{MONDAY},1,2,270")
     assert not TapFiles(Reading(), {}).recognises(path)
     path.write_text('{"vehicle_id": "scooter", "rider_id": "ann", "ts": 1, "lat": 1, "lon": 2}')
@@ -152,20 +159,23 @@ def test_a_replay_keeps_whole_journeys_and_skips_the_time_when_none_is_under_way
     ],
 )
 def test_edge_lists_and_matrices(tmp_path, text):
-    (path := tmp_path / "network.csv").write_text(text)
+    path = tmp_path / "network.csv"
+    path.write_text(text)
     assert {tuple(sorted(link)) for link in read_network(path, Reading(), {"1", "3"}).links} == LINE
 
 
 def test_places_go_by_the_column_that_the_journeys_use(tmp_path):
     rows = [["id", "Name", "Latitude", "Longitude"], [1, "North", 41.2, -8.6], [2, "South", 41.1, -8.6], [3, "Lost"]]
-    write_workbook(path := tmp_path / "stations.xlsx", rows)
+    path = tmp_path / "stations.xlsx"
+    write_workbook(path, rows)
     assert read_network(path, Reading(), {"North"}).places == {"North": (41.2, -8.6), "South": (41.1, -8.6)}
     assert set(read_network(path, Reading(), {"2", "3"}).places) == {"1", "2"}
 
 
 def test_a_gtfs_feed_joins_platforms_and_passes_over_stops_that_are_not_used(tmp_path):
     stops = "stop_id,stop_lat,stop_lon,parent_station\n1,41,-8,\n2,42,-8,\n2a,42,-8,2\n2b,42,-8,2\n3,43,-8,\nx,44,-8,"
-    with zipfile.ZipFile(path := tmp_path / "gtfs.zip", "w") as feed:
+    path = tmp_path / "gtfs.zip"
+    with zipfile.ZipFile(path, "w") as feed:
         feed.writestr("stops.txt", stops)
         feed.writestr("stop_times.txt", "trip_id,stop_id,stop_sequence\nr,2a,10\nr,x,9\nr,1,2\nb,2b,1\nb,3,2")
     network = read_network(path, Reading(), {"1", "2", "3"})
@@ -185,6 +195,7 @@ def test_a_gtfs_feed_joins_platforms_and_passes_over_stops_that_are_not_used(tmp
     ],
 )
 def test_what_is_no_network_of_these_stations_is_refused(tmp_path, text, cause):
-    (path := tmp_path / "network.csv").write_text(text)
+    path = tmp_path / "network.csv"
+    path.write_text(text)
     with pytest.raises(BoundforError, match=cause):
         read_network(path, Reading(), {"1", "2"})
