@@ -28,10 +28,12 @@ from boundfor.tracks.gtfs import Positions
 bridge = App(name="bridge", help="Feed gps.pings from HTTP, MQTT or GTFS-Realtime.")
 
 _FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
+_MQTT_PORT = 1883
+_MQTTS_PORT = 8883
 
 
 def _own(name: str) -> Parameter:
-    """BOUNDFOR_HOST and the like are the dashboard's."""
+    """Gives an option a variable of the bridge's own, as BOUNDFOR_HOST and the like are the dashboard's."""
     return Parameter(env_var=f"BOUNDFOR_BRIDGE_{name}", allow_config=False)
 
 
@@ -101,24 +103,36 @@ def mqtt(
         from boundfor.stream.bridges.mqtt import MqttBridge, Subscription
 
     address = url_of(url.replace("#", "%23"), "the MQTT broker", ("mqtts", "mqtt"))
-    filters = sorted(filter(None, {*topic, address.path.removeprefix("/")})) or ["owntracks/#"]
-    if wrong := next((name for name in filters if not _FILTER.fullmatch(name)), None):
-        raise BoundforError(f"{wrong!r} is no topic filter: + stands for one whole level, and # for all the rest")
+    filters = _filters([*topic, address.path.removeprefix("/")])
     if mqtt_key and not mqtt_cert:
         raise BoundforError("--mqtt-key needs --mqtt-cert")
-    tls = tls_context(mqtt_ca, mqtt_cert, mqtt_key) if address.scheme == "mqtts" or mqtt_ca or mqtt_cert else None
-    digest = hashlib.sha256(repr((filters, topics.app_id, topics.pings)).encode()).hexdigest()
+    uses_tls = address.scheme == "mqtts" or mqtt_ca or mqtt_cert
+    tls = tls_context(mqtt_ca, mqtt_cert, mqtt_key) if uses_tls else None
     subscription = Subscription(
         host=address.host or "",
-        port=address.explicit_port or (8883 if tls else 1883),
+        port=address.explicit_port or (_MQTTS_PORT if tls else _MQTT_PORT),
         tls=tls,
         login=login_of(address, mqtt_password_file, "BOUNDFOR_MQTT_PASSWORD"),
-        client_id=client_id or f"boundfor{digest[:15]}",  # every broker takes 23 letters and digits
+        client_id=client_id or _client_id(filters, topics),
         filters=filters,
         vehicle_level=vehicle_level,
     )
     decoder = wire.wire()
     _run(kafka, topics, lambda sink: MqttBridge(sink, decoder, subscription).run())
+
+
+def _filters(given: list[str]) -> list[str]:
+    """The distinct topic filters in order, or else OwnTracks'."""
+    filters = sorted({name for name in given if name})
+    for name in filters:
+        if not _FILTER.fullmatch(name):
+            raise BoundforError(f"{name!r} is no topic filter: + stands for one whole level, and # for all the rest")
+    return filters or ["owntracks/#"]
+
+
+def _client_id(filters: list[str], topics: TopicOptions) -> str:
+    digest = hashlib.sha256(repr((filters, topics.app_id, topics.pings)).encode()).hexdigest()
+    return f"boundfor{digest[:15]}"  # every broker takes 23 letters and digits
 
 
 @bridge.command
@@ -148,15 +162,23 @@ def gtfs_rt(
     url_of(url, "the feed")
     positions = Positions()
     decoder = wire.wire()
-    key = (secret_of(key_file, "BOUNDFOR_FEED_KEY") or "").strip()
-    if bool(key) != bool(key_header) or not re.fullmatch(r"[\w-]*", key_header or "") or not key.isprintable():
-        raise BoundforError("give a header's name with --key-header, and its value in BOUNDFOR_FEED_KEY or --key-file")
-    headers = {key_header: key} if key_header else {}
+    headers = _key_headers(key_header, key_file)
     _run(kafka, topics, lambda sink: poll(sink, decoder, positions, url.strip(), headers, interval_s))
 
 
+def _key_headers(header: str | None, key_file: Path | None) -> dict[str, str]:
+    """The header that carries a feed's key, if it has one."""
+    key = (secret_of(key_file, "BOUNDFOR_FEED_KEY") or "").strip()
+    if not header and not key:
+        return {}
+    has_key = key and key.isprintable()
+    if not (header and re.fullmatch(r"[\w-]+", header) and has_key):
+        raise BoundforError("give a header's name with --key-header, and its value in BOUNDFOR_FEED_KEY or --key-file")
+    return {header: key}
+
+
 def _run(kafka: KafkaOptions, topics: TopicOptions, work: Callable[[Sink], Awaitable[None]]) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Runs a bridge's work with a sink for its pings, until Ctrl-C or SIGTERM."""
     client = kafka.client()
     names = topics.topics()
 

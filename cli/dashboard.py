@@ -1,6 +1,7 @@
 """`boundfor dashboard`"""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ from cyclopts.validators import Number
 
 from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.cli.secrets import token_of
-from boundfor.models.bundle import SHIPPED, load_streets, open_bundle
+from boundfor.models.bundle import SHIPPED, Bundle, load_streets, open_bundle
 from boundfor.models.trip_settings import remembered
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
@@ -62,13 +63,12 @@ def dashboard(
         A trip that is silent for this long leaves the map. By default as the model was trained, or else 1800.
     """
     token = token_of(token_file, "BOUNDFOR_DASHBOARD_TOKEN")
-    timeout_s = timeout_s or remembered(map(open_bundle, model or ()), "timeout_s") or Rules.timeout_s
+    bundles = {path: open_bundle(path) for path in model or ()}
+    timeout_s = timeout_s or remembered(bundles.values(), "timeout_s") or Rules.timeout_s
     guard = Guard(host=host, token=token, tiles=tiles)
     feed = Feed(kafka.client(), topics.topics(), timeout_s)
-    bundles = [(path, open_bundle(path)) for path in model or ()]
-    bundle = next((path for path, each in bundles if each.task == "destination" and not each.is_place_free), SHIPPED)
     places = Places(read_zones(zones) if zones else [], _watched(sites) if sites else None)
-    app = make_app(feed, guard, load_streets(bundle), places, tiles_credit)
+    app = make_app(feed, guard, load_streets(_backdrop(bundles)), places, tiles_credit)
 
     async def serve() -> None:
         async with listening(app, guard, port):
@@ -79,8 +79,17 @@ def dashboard(
         asyncio.run(serve())
 
 
+def _backdrop(bundles: Mapping[Path, Bundle]) -> Path:
+    """The bundle whose streets to draw: the first that is of a place, or else the shipped one."""
+    for path, bundle in bundles.items():
+        if bundle.task == "destination" and not bundle.is_place_free:
+            return path
+    return SHIPPED
+
+
 def _watched(path: Path) -> SiteFile[Sites]:
     from boundfor.replay.sites import read_sites  # pyarrow takes a while to load
 
-    (file := SiteFile(path, read_sites)).watch()
+    file = SiteFile(path, read_sites)
+    file.watch()
     return file

@@ -18,8 +18,16 @@ from boundfor.stream.local.broker import HOST, running_broker
 from boundfor.stream.local.processes import BOUNDFOR, Child, child, free_port, interrupt_on_termination
 
 _QUIET_S = 8  # once the replay has ended, the demo stops after this long with no new prediction
-_NOT_INHERITED: tuple[str, ...] = ("BOUNDFOR_TLS", "BOUNDFOR_SASL", "BOUNDFOR_HTTP", "BOUNDFOR_REPLICATION")
-_NOT_INHERITED += ("BOUNDFOR_HOST", "BOUNDFOR_TOKEN", "BOUNDFOR_DASHBOARD")
+_FIRST_QUIET_S = 4 * _QUIET_S  # or after this long, if there has been none at all
+_CLUSTER_PREFIXES = (
+    "BOUNDFOR_TLS",
+    "BOUNDFOR_SASL",
+    "BOUNDFOR_HTTP",
+    "BOUNDFOR_REPLICATION",
+    "BOUNDFOR_HOST",
+    "BOUNDFOR_TOKEN",
+    "BOUNDFOR_DASHBOARD",
+)
 
 
 def demo(
@@ -53,7 +61,9 @@ def demo(
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-")))
         port = free_port()
-        common = ["--brokers", f"{HOST}:{port}", *(["--model", str(model)] if model else [])]
+        common = ["--brokers", f"{HOST}:{port}"]
+        if model:
+            common += ["--model", str(model)]
         page_port = free_port()  # the dashboard starts first, to be listening by the time its address is printed
         children = {"dashboard": _start(stack, "dashboard", [*common, "--port", str(page_port)], folder)}
         print(f"Starting Kafka on {HOST}:{port}", file=sys.stderr)
@@ -65,8 +75,8 @@ def demo(
         print(f"Starting a worker. {title} follow; Ctrl-C stops everything.", file=sys.stderr)
         print(f"Open the live map at {address}", file=sys.stderr)
         source = [str(file.absolute())] if file else ["--simulate", str(vehicles)]
-        commands = {"worker": common, "replay": [*source, *common, "--speed", speed, "--quiet"]}
-        children |= {name: _start(stack, name, options, folder) for name, options in commands.items()}
+        children["worker"] = _start(stack, "worker", common, folder)
+        children["replay"] = _start(stack, "replay", [*source, *common, "--speed", speed, "--quiet"], folder)
         watch = _Watch(children, folder, seconds)
         title = f"Map at {address} | {title}"  # the table will hide the address printed above
         asyncio.run(show(client, Topics.predictions, title, from_start=True, to_end=False, go_on=watch.go_on))
@@ -75,32 +85,50 @@ def demo(
 
 
 def _start(stack: ExitStack, name: str, options: list[str], folder: Path) -> Child:
-    # Settings meant for a real cluster must not reach the demo's own.
-    env = {k: v for k, v in os.environ.items() if not (k.startswith(_NOT_INHERITED) or k.endswith("_TOPIC"))}
+    """Starts a command, with its log in the folder, until the stack closes."""
+    env = {variable: value for variable, value in os.environ.items() if not _is_for_a_real_cluster(variable)}
     log = stack.enter_context((folder / f"{name}.log").open("wb"))
     return stack.enter_context(child([*BOUNDFOR, name, *options], env=env, stdout=log, stderr=log))
 
 
+def _is_for_a_real_cluster(variable: str) -> bool:
+    return variable.startswith(_CLUSTER_PREFIXES) or variable.endswith("_TOPIC")
+
+
 class _Watch:
+    """Decides when the demo is over."""
+
     def __init__(self, children: dict[str, Child], folder: Path, seconds: float | None) -> None:
         self._children = children
         self._folder = folder
         self._seconds = seconds
-        self.count = 0
-        self._first_at = self._busy_at = time.monotonic()
+        self.count = 0  # of predictions
+        self._first_at = time.monotonic()
+        self._busy_at = self._first_at
 
     def go_on(self, count: int) -> bool:
+        self._check_children()
         now = time.monotonic()
-        for name, process in self._children.items():
-            if process.poll() not in ((None, 0) if name == "replay" else (None,)):
-                last_line = (self._folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
-                raise BoundforError(f"{name} failed: {last_line.removeprefix('boundfor: ')}")
-        # A worker's very first start also compiles the memory model, which can take longer than a short replay.
-        starting = not count and b"is ready" not in (self._folder / "worker.log").read_bytes()
-        if starting or count != self.count or self._children["replay"].returncode is None:
+        if self._is_busy(count):
             self._busy_at = now
         if not self.count:
             self._first_at = now
         self.count = count
-        in_time = self._seconds is None or not count or now - self._first_at < self._seconds
-        return in_time and now - self._busy_at < (_QUIET_S if count else 4 * _QUIET_S)
+        if not count:
+            return now - self._busy_at < _FIRST_QUIET_S
+        in_time = self._seconds is None or now - self._first_at < self._seconds
+        return in_time and now - self._busy_at < _QUIET_S
+
+    def _check_children(self) -> None:
+        """Raises if a process has ended, other than a replay that is done."""
+        for name, process in self._children.items():
+            status = process.poll()
+            if status is None or (name == "replay" and status == 0):
+                continue
+            last_line = (self._folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
+            raise BoundforError(f"{name} failed: {last_line.removeprefix('boundfor: ')}")
+
+    def _is_busy(self, count: int) -> bool:
+        # A worker's very first start also compiles the memory model, which can take longer than a short replay.
+        starting = not count and b"is ready" not in (self._folder / "worker.log").read_bytes()
+        return starting or count != self.count or self._children["replay"].returncode is None

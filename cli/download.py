@@ -1,7 +1,7 @@
 """`boundfor download`."""
 
+import hashlib
 import sys
-from hashlib import sha256 as digest
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,13 +34,17 @@ def download(
     sha256
         The checksum to demand. By default that of the UCI archive, and none of a mirror.
     """
-    official = url == PORTO_URL
-    file_name = f"{name}.zip" if official else f"{name}-{digest(url.encode()).hexdigest()[:8]}.zip"
+    if url == PORTO_URL:
+        file_name = f"{name}.zip"
+        sha256 = sha256 or PORTO_SHA256
+    else:
+        mirror = hashlib.sha256(url.encode()).hexdigest()[:8]
+        file_name = f"{name}-{mirror}.zip"
     target = (to or platformdirs.user_cache_path("boundfor")).absolute() / file_name
     console = Console(stderr=True)
     columns = (BarColumn(), DownloadColumn(), TransferSpeedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        fetch_archive(url, sha256 or (PORTO_SHA256 if official else None), target, _Bar(progress))
+        fetch_archive(url, sha256, target, _Bar(progress))
     print(PORTO_CREDIT, file=sys.stderr)
     print(target)
 

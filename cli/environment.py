@@ -9,12 +9,15 @@ _SERVICE = re.compile(r"BOUNDFOR_(\w+_)?(SERVICE_(HOST=|PORT)|PORT_\d+_(TCP|UDP|
 
 
 def use_one_thread(library: str) -> None:
-    """Before it is imported: OPENBLAS for numpy, OMP for torch. Its idle threads would spin."""
+    """Holds a library to one thread, as its idle ones would spin: OPENBLAS for numpy, OMP for torch.
+
+    It must be called before that is imported.
+    """
     os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 
 def drop_service_variables() -> None:
-    """Keeps those that Kubernetes sets from being read as options."""
+    """Removes the variables that Kubernetes sets for Services, so that they are not read as options."""
     for name, value in list(os.environ.items()):
         if _SERVICE.match(f"{name}={value}"):
             del os.environ[name]

@@ -7,6 +7,7 @@ import orjson
 
 # Brokers say these in the normal run of things, and the client retries. If they last, the worker reports it.
 _ROUTINE = ("NotEnoughReplicasError", "GroupCoordinatorNotAvailableError", "because it is rebalancing")
+_REPEAT_AFTER_S = 10
 
 
 class _Json(logging.Formatter):
@@ -23,7 +24,7 @@ class _Json(logging.Formatter):
         return orjson.dumps(line).decode()
 
 
-class _Calm(logging.Filter):
+class _RateLimit(logging.Filter):
     """Lets each line of a library log once in 10 s: while a broker is down, aiokafka says so many times a second."""
 
     def __init__(self) -> None:
@@ -36,19 +37,19 @@ class _Calm(logging.Filter):
             return False
         source = (record.pathname, record.lineno)
         now = time.monotonic()
-        if now - self._last.get(source, now - 10) < 10:
+        if source in self._last and now - self._last[source] < _REPEAT_AFTER_S:
             return False
         self._last[source] = now
         return True
 
 
-def start_logging(as_json: bool) -> None:
+def start_logging(*, as_json: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    handler.addFilter(_Calm())
+    handler.addFilter(_RateLimit())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("boundfor").setLevel(logging.INFO)
     # Faust's services log under the name of the module that subclasses them.
     for name in ("aiokafka", "boundfor.stream.kafka.faust_hooks"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    logging.captureWarnings(True)
+    logging.captureWarnings(capture=True)

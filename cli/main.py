@@ -27,6 +27,7 @@ COMMANDS = {
     "erase": "Have the workers forget vehicles or riders.",
     "download": "Fetch a public data set.",
 }
+_INTERRUPTED = 130  # the status that shells give for Ctrl-C
 
 app = App(
     name="boundfor",
@@ -54,7 +55,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"boundfor: {error.filename}: {error.strerror}" if error.filename else f"boundfor: {error}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
     finally:
         if "torch" not in sys.modules:  # which would complain of objects that were never freed
             gc.freeze()  # or Python searches them all for cycles as it exits

@@ -36,10 +36,13 @@ class WireOptions:
         return Wire(self.fields(), self.trip_when)
 
     def fields(self) -> dict[str, str]:
-        pairs = [mapping.partition("=") for mapping in self.field]
-        if not all(ours and yours for ours, _, yours in pairs):
-            raise BoundforError("--field takes OURS=YOURS, such as lat=position.y")
-        return {ours.strip(): yours.strip() for ours, _, yours in pairs}
+        fields = {}
+        for mapping in self.field:
+            ours, _, yours = mapping.partition("=")
+            if not ours or not yours:
+                raise BoundforError("--field takes OURS=YOURS, such as lat=position.y")
+            fields[ours.strip()] = yours.strip()
+        return fields
 
 
 @Parameter(name="*", group="Memory")
@@ -48,6 +51,7 @@ class MemoryOptions(Keeping):
     pass
 
 
+# An option for each topic, such as --pings-topic.
 _TopicNames: Any = make_dataclass(
     "_TopicNames",
     [
@@ -107,18 +111,14 @@ class KafkaOptions:
 
     def client(self) -> dict[str, Any]:
         """Keyword arguments for any aiokafka client."""
-        servers = [server.strip() for server in self.brokers.split(",")]
-        for server in servers:
-            host, _, port = server.rpartition(":")
-            if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
-                raise BoundforError(f"--brokers takes HOST:PORT, not {server!r}")
-        client: dict[str, Any] = {"bootstrap_servers": servers}
+        client: dict[str, Any] = {"bootstrap_servers": _servers(self.brokers)}
         login = self._login()
-        tls = self.tls or self.tls_ca or self.tls_cert or self.tls_key
-        if tls or (login and not self.sasl_without_tls):
+        asks_for_tls = any([self.tls, self.tls_ca, self.tls_cert, self.tls_key])
+        uses_tls = asks_for_tls or (login and not self.sasl_without_tls)
+        if uses_tls:
             client |= {"security_protocol": "SSL", "ssl_context": self._ssl_context()}
         if login:
-            client |= login | {"security_protocol": "SASL_SSL" if "ssl_context" in client else "SASL_PLAINTEXT"}
+            client |= login | {"security_protocol": "SASL_SSL" if uses_tls else "SASL_PLAINTEXT"}
         return client
 
     def _login(self) -> dict[str, Any]:
@@ -151,6 +151,18 @@ class KafkaOptions:
         return tls_context(self.tls_ca, self.tls_cert, self.tls_key, os.environ.get("BOUNDFOR_TLS_KEY_PASSWORD", ""))
 
     def _password(self) -> str:
-        if password := secret_of(self.sasl_password_file, "BOUNDFOR_SASL_PASSWORD"):
+        password = secret_of(self.sasl_password_file, "BOUNDFOR_SASL_PASSWORD")
+        if password:
             return password
         raise BoundforError("--sasl-username needs a password: set BOUNDFOR_SASL_PASSWORD or give --sasl-password-file")
+
+
+def _servers(brokers: str) -> list[str]:
+    servers = [server.strip() for server in brokers.split(",")]
+    for server in servers:
+        host, _, port = server.rpartition(":")
+        is_host = host and "/" not in host
+        is_port = port.isdecimal() and 0 < int(port) < 65536
+        if not (is_host and is_port):
+            raise BoundforError(f"--brokers takes HOST:PORT, not {server!r}")
+    return servers

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -29,14 +29,17 @@ from boundfor.replay.files import read_blocks
 from boundfor.replay.pacing import schedule
 from boundfor.replay.producer import new_run, produce
 from boundfor.replay.reading import Reading
+from boundfor.replay.reading.block import Block
 from boundfor.replay.reading.sources import check_exists
+from boundfor.replay.transit.journeys import TapFiles
 from boundfor.stream.kafka.provisioning import ensure_pings_topic
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.transit.tap import Tap
 from boundfor.tracks.trip import CADENCE_S
 
 SIMULATED_START_MS = 1_401_696_000_000  # a Monday morning, long enough ago that no speed reaches the future
-CADENCES_MS = (100, 3_600_000)
+SHORTEST_CADENCE_MS = 100
+LONGEST_CADENCE_MS = 3_600_000
 UNITS_MS = {"ms": 1, "s": 1000, "": 1000, "m": 60_000, "min": 60_000}
 
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
@@ -81,94 +84,132 @@ def replay(
     """
     pace = _speed(speed)
     cadence_ms = _cadence_ms(cadence) if cadence else None
-    if bool(paths) == bool(simulate):
-        raise BoundforError("replay takes either files or --simulate VEHICLES")
-    for path in paths:
-        check_exists(path)
+    _check_sources(paths, simulate)
     bundle = open_bundle(model) if model and paths else None
     if bundle and wire.trip_when is None:
         wire = replace(wire, trip_when=remembered([bundle], "trip_when"))
     inputs = files.inputs(paths, wire)
     taps = inputs.tap_files(bundle)
-    source = "taps" if any(map(taps.recognises, paths)) else "pings"
+    source = _source(paths, taps)
     if cadence and source == "taps":
         raise BoundforError("--cadence is for pings: taps go out as they were made")
-    progress = _Progress(inputs.reading(wire.wire() if source == "pings" else None, limit=limit), source)
+    reading = inputs.reading(wire.wire() if source == "pings" else None, limit=limit)
+    progress = _Progress(reading, source, quiet)
     client = kafka.client()
     names = topics.topics()
     run = new_run()
     topic = names.route(source).input
     asyncio.run(ensure_pings_topic(client, names, source))
 
-    with progress.shown(quiet):
+    with progress.shown():
         events: Iterator[Ping | Tap]
         if source == "taps":
             events = taps.read(paths).first(limit)
         elif simulate:
-            events = _simulated(model, simulate, seed, cadence_ms or CADENCE_S * 1000, limit)
+            events = _simulated(model, simulate, seed, cadence_ms, trips=limit)
         else:
-            pings = chain.from_iterable(progress.counting(paths))
-            events = resample(pings, cadence_ms) if cadence_ms else pings
+            events = _recorded(paths, progress, cadence_ms)
         batches = schedule(events, pace)
         first = next(batches)  # reads the files, which can take minutes, before the clock starts
-        if not quiet:
-            report_counts("skipped", inputs.skipped)
-        started = time.monotonic()
-        sent = asyncio.run(
-            produce(chain([first], batches), client, topic, run=run, trip_when=wire.trip_when, delivered=progress.note)
-        )
-    if not quiet:
-        print(f"sent {sent:,} {source} to {topic} in {time.monotonic() - started:.1f} s as run {run}", file=sys.stderr)
+        progress.start_sending()
+        batches = chain([first], batches)
+        asyncio.run(produce(batches, client, topic, run=run, trip_when=wire.trip_when, delivered=progress.note_sent))
+    progress.finish(topic, run)
+
+
+def _check_sources(paths: Sequence[Path], simulate: int | None) -> None:
+    if bool(paths) == bool(simulate):
+        raise BoundforError("replay takes either files or --simulate VEHICLES")
+    for path in paths:
+        check_exists(path)
+
+
+def _source(paths: Sequence[Path], taps: TapFiles) -> str:
+    """The input topic that the files are for."""
+    return "taps" if any(map(taps.recognises, paths)) else "pings"
 
 
 def _speed(text: str) -> float:
     if text.strip().lower() == "max":
         return math.inf
-    if not re.fullmatch(r"\d*\.?\d+x?", text) or not float(text.rstrip("x")):
+    match = re.fullmatch(r"(?P<factor>\d*\.?\d+)x?", text)
+    if not match or float(match["factor"]) == 0:
         raise BoundforError(f"--speed takes a number above 0, or max, not {text!r}")
-    return float(text.rstrip("x"))
+    return float(match["factor"])
 
 
 def _cadence_ms(text: str) -> int:
-    match = re.fullmatch(r"(\d*\.?\d+) ?(ms|s|m|min|)", text.strip().lower())
-    if not match or not CADENCES_MS[0] <= float(match[1]) * UNITS_MS[match[2]] <= CADENCES_MS[1]:
-        raise BoundforError(f"--cadence takes a time from 0.1s to 60m, such as 15s or 1s, not {text!r}")
-    return round(float(match[1]) * UNITS_MS[match[2]])
+    match = re.fullmatch(r"(?P<number>\d*\.?\d+) ?(?P<unit>ms|s|m|min|)", text.strip().lower())
+    if match:
+        cadence_ms = float(match["number"]) * UNITS_MS[match["unit"]]
+        if SHORTEST_CADENCE_MS <= cadence_ms <= LONGEST_CADENCE_MS:
+            return round(cadence_ms)
+    raise BoundforError(f"--cadence takes a time from 0.1s to 60m, such as 15s or 1s, not {text!r}")
 
 
-def _simulated(model: Path | None, vehicles: int, seed: int, cadence_ms: int, trips: int | None) -> Iterator[Ping]:
+def _recorded(paths: Sequence[Path], progress: "_Progress", cadence_ms: int | None) -> Iterator[Ping]:
+    blocks = progress.counted(read_blocks(paths, progress.reading))
+    pings = chain.from_iterable(block.pings() for block in blocks)
+    return resample(pings, cadence_ms) if cadence_ms else pings
+
+
+def _simulated(
+    model: Path | None, vehicles: int, seed: int, cadence_ms: int | None, trips: int | None
+) -> Iterator[Ping]:
     from boundfor.replay.simulator import simulate  # slow to load, and not needed for files
 
     streets = load_streets(model or SHIPPED)
+    cadence_s = cadence_ms / 1000 if cadence_ms else CADENCE_S
     return simulate(
-        streets, vehicles=vehicles, seed=seed, start_ms=SIMULATED_START_MS, cadence_s=cadence_ms / 1000, trips=trips
+        streets, vehicles=vehicles, seed=seed, start_ms=SIMULATED_START_MS, cadence_s=cadence_s, trips=trips
     )
 
 
 @dataclass
 class _Progress:
+    """Tells the user how a replay goes, unless it is to be quiet."""
+
     reading: Reading
-    source: str
+    source: str  # pings or taps
+    quiet: bool
     merged: int = 0
     sent: int = 0
+    started: float = 0
 
-    def counting(self, paths: tuple[Path, ...]) -> Iterator[Iterator[Ping]]:
-        for block in read_blocks(paths, self.reading):
-            yield block.pings()
-            self.merged += len(block)
-
-    def note(self, sent: int) -> None:
-        self.sent = sent
-
-    def shown(self, quiet: bool) -> AbstractContextManager[object]:
+    def shown(self) -> AbstractContextManager[object]:
+        """Shows a bar on a terminal while it is open."""
         console = Console(stderr=True)
-        if quiet or not console.is_terminal:
+        if self.quiet or not console.is_terminal:
             return nullcontext()
         return Live(get_renderable=self._line, console=console, transient=True)
 
+    def counted(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        for block in blocks:
+            yield block
+            self.merged += len(block)
+
+    def start_sending(self) -> None:
+        if not self.quiet:
+            report_counts("skipped", self.reading.skipped)
+        self.started = time.monotonic()
+
+    def note_sent(self, sent: int) -> None:
+        self.sent = sent
+
+    def finish(self, topic: str, run: str) -> None:
+        if not self.quiet:
+            seconds = time.monotonic() - self.started
+            print(f"sent {self.sent:,} {self.source} to {topic} in {seconds:.1f} s as run {run}", file=sys.stderr)
+
     def _line(self) -> Table:
+        total = None  # for which the bar pulses
+        if self.sent:
+            total = self.reading.pings or None
+            words = f"sent {self.sent:,} {self.source}"
+        elif self.reading.pings:
+            words = f"read {self.reading.pings:,} pings"
+        else:
+            words = "reading"
         line = Table.grid(padding=(0, 1))
-        bar = ProgressBar((self.sent and self.reading.pings) or None, self.merged, width=30)
-        read = f"read {self.reading.pings:,} pings" if self.reading.pings else "reading"
-        line.add_row(bar, f"sent {self.sent:,} {self.source}" if self.sent else read)
+        line.add_row(ProgressBar(total, self.merged, width=30), words)
         return line

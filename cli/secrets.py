@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,31 +13,34 @@ if TYPE_CHECKING:
 
 
 def secret_of(file: Path | None, variable: str) -> str | None:
+    """The secret in the file, if one is given, or else in the environment variable."""
+    if file is None:
+        return os.environ.get(variable) or None
     try:
-        return file.read_text("utf-8-sig").rstrip("\r\n") if file else os.environ.get(variable) or None
+        return file.read_text("utf-8-sig").rstrip("\r\n")
     except UnicodeError:
         raise BoundforError(f"{file} is not UTF-8 text: save it again") from None
 
 
 def token_of(file: Path | None, variable: str) -> str | None:
-    """A file that is missing is made."""
+    """The token in the file or the variable. A file that is missing is made, with a new token."""
     if file and not file.exists():
         file.touch(mode=0o600)
         file.write_text(secrets.token_urlsafe(24) + "\n")
     token = secret_of(file, variable)
-    return token and token.strip()
+    return None if token is None else token.strip()
 
 
 def url_of(text: str, what: str, schemes: tuple[str, ...] = ("https", "http")) -> "URL":
-    """The message does not quote it, as it may hold a key."""
+    """Parses a URL, which messages call `what`. They do not quote it, as it may hold a key."""
     from yarl import URL  # takes a while to load, and most commands are given no URL
 
-    try:
-        if (url := URL(text.strip())).scheme in schemes and url.host:
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in schemes and url.host:
             return url
-    except ValueError:
-        pass
-    raise BoundforError(f"{what} must be a URL that begins {' or '.join(f'{scheme}://HOST' for scheme in schemes)}")
+    beginnings = " or ".join(f"{scheme}://HOST" for scheme in schemes)
+    raise BoundforError(f"{what} must be a URL that begins {beginnings}")
 
 
 def login_of(url: "URL", file: Path | None, variable: str) -> tuple[str, str] | None:

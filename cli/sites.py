@@ -39,9 +39,10 @@ def sites(
     """
     if not paths:
         raise BoundforError("give one or more files of trips or pings")
-    if not (found := propose(files.inputs(paths, wire, rules).trips(), radius_m, min_trips)):
+    found = propose(files.inputs(paths, wire, rules).trips(), radius_m, min_trips)
+    if not found:
         raise BoundforError(f"no {min_trips} trips end at one place: give more trips, or lower --min-trips")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["name", "lat", "lon", "radius_m", "trips", "vehicles"])
-    for number, (lat, lon, trips, vehicles) in enumerate(found[:limit], 1):
-        writer.writerow([f"Site {number}", lat, lon, f"{radius_m:g}", trips, vehicles])
+    for number, place in enumerate(found[:limit], 1):
+        writer.writerow([f"Site {number}", place.lat, place.lon, f"{radius_m:g}", place.trips, place.vehicles])

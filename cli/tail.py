@@ -54,7 +54,7 @@ async def show(
     to_end: bool,
     go_on: Callable[[int], bool] | None = None,
 ) -> None:
-    """Runs until `go_on` returns False. It is called a few times a second, with the number of messages so far."""
+    """Shows a topic until `go_on`, which gets the number of messages so far a few times a second, returns False."""
     table = LiveTable(title)
     console = Console()
     live = Live(table, console=console, auto_refresh=False) if sys.stdout.isatty() else None

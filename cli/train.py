@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
 from cyclopts import App, Parameter
@@ -20,6 +20,9 @@ from boundfor.models.trip_settings import given_settings
 from boundfor.stream.kafka.reader import read_to_end
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
+
+if TYPE_CHECKING:
+    from boundfor.models.learner import Learner
 
 _PARAMETERS = """
 
@@ -59,13 +62,14 @@ def __getattr__(task: str) -> Callable[..., None]:
     ) -> None:
         if bool(paths) == bool(topic):
             raise BoundforError(f"give {learner.files or 'either files of trips or --topic'}")
-        inputs = _TopicTrips([], files, {}, wire.trip_when, rules, kafka=kafka, topic=topic) if topic else None
-        print(f"wrote {train_on(task, inputs or files.inputs(paths, wire, rules), out, recipe, own).name} to {out}")
+        if topic:
+            inputs: Inputs = _TopicTrips([], files, {}, wire.trip_when, rules, kafka=kafka, topic=topic)
+        else:
+            inputs = files.inputs(paths, wire, rules)
+        bundle = train_on(task, inputs, out, recipe, own)
+        print(f"wrote {bundle.name} to {out}")
 
-    paths, out, topic, recipe, *groups, _ = inspect.signature(command).parameters.values()
-    recipe = recipe.replace(annotation=Annotated[learner.recipe, Parameter(name="*", group="Model")])
-    unused = ["topic", "kafka"] * bool(learner.files) + ["rules"] * (TASKS[task].input == "taps")
-    options = [x for x in (paths, out, topic, *own_options(learner.gather), recipe, *groups) if x.name not in unused]
+    options = _options(command, task, learner)
     command.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
     command.__annotations__ = {option.name: option.annotation for option in options}
     summary, _, parameters = (inspect.getdoc(learner.gather) or "").partition("\n\nParameters\n----------\n")
@@ -73,13 +77,28 @@ def __getattr__(task: str) -> Callable[..., None]:
     return command
 
 
+def _options(command: Callable[..., None], task: str, learner: "Learner[Any]") -> list[inspect.Parameter]:
+    """The command's parameters for one task: with its recipe's type and its own options, and none that it ignores."""
+    paths, out, topic, recipe, *groups, _own = inspect.signature(command).parameters.values()
+    recipe = recipe.replace(annotation=Annotated[learner.recipe, Parameter(name="*", group="Model")])
+    unused = set()
+    if learner.files:  # it cannot learn from a topic of trips
+        unused |= {"topic", "kafka"}
+    if TASKS[task].input == "taps":
+        unused.add("rules")
+    options = [paths, out, topic, *own_options(learner.gather), recipe, *groups]
+    return [option for option in options if option.name not in unused]
+
+
 @dataclass(kw_only=True)
 class _TopicTrips(Inputs):
+    """Inputs whose trips are read from a topic."""
+
     kafka: KafkaOptions
     topic: str
 
     def trip_settings(self) -> dict[str, Any]:
-        """A worker cut these trips, with settings that are unknown unless the user repeats them."""
+        """Only the settings that the user repeats: a worker cut these trips, and its own are unknown."""
         return given_settings(self.rules, self.trip_when)
 
     def trips(self) -> Iterator[Trip]:
@@ -87,15 +106,24 @@ class _TopicTrips(Inputs):
         seen: set[int] = set()
         for value in read_to_end(self.kafka.client(), self.topic):
             try:
-                message = orjson.loads(value)
-                if type(message) is not dict or not is_trip_record(message):
-                    raise UnusableError("not_a_trip")
-                trip = read_trip_record(message)
-                if (identity := hash((trip.vehicle_id, trip.trip_id, int(trip.ts_ms[0])))) in seen:
-                    raise UnusableError("repeat")
-            except (orjson.JSONDecodeError, UnusableError) as error:
-                self.skipped[getattr(error, "reason", "not_json")] += 1
+                trip = _decode_trip(value)
+            except UnusableError as error:
+                self.skipped[error.reason] += 1
+                continue
+            identity = hash((trip.vehicle_id, trip.trip_id, int(trip.ts_ms[0])))
+            if identity in seen:
+                self.skipped["repeat"] += 1
             else:
                 seen.add(identity)
                 yield trip
         report_counts("skipped", self.skipped)
+
+
+def _decode_trip(value: bytes) -> Trip:
+    try:
+        message = orjson.loads(value)
+    except orjson.JSONDecodeError:
+        raise UnusableError("not_json") from None
+    if type(message) is not dict or not is_trip_record(message):
+        raise UnusableError("not_a_trip")
+    return read_trip_record(message)

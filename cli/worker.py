@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -28,12 +28,13 @@ from boundfor.stream.kafka.membership import Terms, check_terms, terms_of
 from boundfor.stream.kafka.provisioning import ensure_topics, has_topic
 from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
 from boundfor.stream.settings import Settings
-from boundfor.tracks.geo.zones import read_zones
+from boundfor.tracks.geo.zones import Zone, read_zones
 
 if TYPE_CHECKING:
     from boundfor.stream.registry.schemas import Schemas
 
-_CHILD_NUMBER = "_BOUNDFOR_PROCESS"
+_CHILD_NUMBER = "_BOUNDFOR_PROCESS"  # the variable that tells a supervised process which it is
+_POLL_S = 0.2
 
 
 def worker(
@@ -88,7 +89,6 @@ def worker(
         A file that holds that user's password. Or set BOUNDFOR_SCHEMA_REGISTRY_PASSWORD.
     """
     use_one_thread("OMP")
-    number = int(os.environ.get(_CHILD_NUMBER, 0))
     schemas = _schemas(schema_registry, schema_registry_password_file) if schema_registry else None
     settings = Settings(
         client=kafka.client(),
@@ -98,13 +98,11 @@ def worker(
         session_timeout_s=session_timeout_s,
         stall_timeout_s=stall_timeout_s,
         http_host=http_host,
-        http_port=http_port and http_port + number,
+        http_port=_own_port(http_port),
         schemas=schemas,
     )
     bundles = open_bundles(model or ())
-    outlines = read_zones(zones) if zones else None
-    if zones and "destination" not in bundles:
-        raise BoundforError("--zones needs a --model for destination")
+    outlines = _outlines(zones, bundles) if zones else None
     cutting, trip_when = with_remembered(bundles.values(), rules, wire.trip_when)
     decoder = replace(wire.wire(), trip_when=trip_when, unframe=schemas.decode if schemas else None)
     dispatch = sites.dispatch(bundles)
@@ -112,17 +110,36 @@ def worker(
     # First, so that a mistake shows at once.
     terms = terms_of(settings.topics, list(bundles), decoder, cutting, keeping, sites.alerts())
     asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
-    if not (keeping.shares and "destination" in bundles):  # a topic from before is still kept in order, or emptied
-        has_memory = asyncio.run(has_topic(settings.client, settings.topics.memory))
-        settings = replace(settings, topics=replace(settings.topics, has_memory=has_memory))
+    if not (keeping.shares and "destination" in bundles):
+        settings = _without_new_memory_topic(settings)
     asyncio.run(ensure_topics(settings.client, settings.topics, processor_names(bundles)))
     with suppress(KeyboardInterrupt):
         if processes > 1 and _CHILD_NUMBER not in os.environ:
             _supervise(processes)
-        else:
-            if dispatch.sites:
-                dispatch.sites.watch()
-            _serve(settings, builders_of(bundles, decoder, cutting, outlines, keeping, dispatch), terms, log_json)
+            return
+        if dispatch.sites:
+            dispatch.sites.watch()
+        _serve(settings, builders_of(bundles, decoder, cutting, outlines, keeping, dispatch), terms, log_json=log_json)
+
+
+def _own_port(first_port: int | None) -> int | None:
+    """This process's HTTP port: each that a supervisor starts takes the next."""
+    if not first_port:
+        return first_port
+    return first_port + int(os.environ.get(_CHILD_NUMBER, 0))
+
+
+def _outlines(zones: Path, tasks: Container[str]) -> list[Zone]:
+    outlines = read_zones(zones)
+    if "destination" not in tasks:
+        raise BoundforError("--zones needs a --model for destination")
+    return outlines
+
+
+def _without_new_memory_topic(settings: Settings) -> Settings:
+    """The settings of a worker that shares no memory. A topic from before is still kept in order, or emptied."""
+    has_memory = asyncio.run(has_topic(settings.client, settings.topics.memory))
+    return replace(settings, topics=replace(settings.topics, has_memory=has_memory))
 
 
 def _schemas(address: str, password_file: Path | None) -> "Schemas":
@@ -135,13 +152,14 @@ def _schemas(address: str, password_file: Path | None) -> "Schemas":
     return Schemas(str(url.with_user(None)), login_of(url, password_file, "BOUNDFOR_SCHEMA_REGISTRY_PASSWORD"))
 
 
-def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, log_json: bool) -> None:
+def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, *, log_json: bool) -> None:
+    """Runs one worker in this process, and exits with it."""
     gc.disable()  # until all is loaded: `run_worker` turns it on again
     import uvloop  # these are slow to load, and a supervisor needs neither
 
     from boundfor.stream.worker import run_worker
 
-    start_logging(log_json)
+    start_logging(as_json=log_json)
     log = logging.getLogger(__name__)
     status = 1
     try:
@@ -156,12 +174,15 @@ def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], ter
 
 
 def _supervise(count: int) -> None:
-    """If one process ends, all do, so that whatever restarts this command hears of it."""
+    """Runs this command in so many processes. If one ends, all do, so that whatever restarts us hears of it."""
     with ExitStack() as stack:
         command = [*BOUNDFOR, *sys.argv[1:]]
-        children = [stack.enter_context(child(command, env=os.environ | {_CHILD_NUMBER: str(n)})) for n in range(count)]
+        children = []
+        for number in range(count):
+            env = os.environ | {_CHILD_NUMBER: str(number)}
+            children.append(stack.enter_context(child(command, env=env)))
         for process in children:
             stack.callback(process.terminate)  # all drain at the same time
         while all(process.poll() is None for process in children):
-            time.sleep(0.2)
+            time.sleep(_POLL_S)
     raise BoundforError("a worker process ended, so the others were stopped")

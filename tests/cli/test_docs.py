@@ -20,7 +20,8 @@ PARIS = (48.85, 2.35)
 
 
 def write_history(path, trips, start_ms):
-    rng, rows = random.Random(start_ms), ["Vehicle,Time,Latitude,Longitude"]
+    rng = random.Random(start_ms)
+    rows = ["Vehicle,Time,Latitude,Longitude"]
     for number in range(trips):
         at = (PARIS[0] + rng.uniform(-0.002, 0.002), PARIS[1] + rng.uniform(-0.002, 0.002))
         fare = drive(rng.randint(15, 20), seed=number % 7, at=at, start_ms=start_ms + number * 600_000)
@@ -35,7 +36,9 @@ def test_from_no_history_to_live_predictions(site, tmp_path):
     pings = write_history(tmp_path / "pings.csv", 250, T0)
     write_history(tmp_path / "later.csv", 30, T0 + 30 * 86_400_000)
     under_way = [(b"cab", encode_ping(ping)) for ping in drive(10, at=PARIS)]
-    site.env["BOUNDFOR_EPOCHS"], workers, printed = "1", [], {}
+    site.env["BOUNDFOR_EPOCHS"] = "1"
+    workers = []
+    printed = {}
 
     def follow(section):
         text = PAGE.read_text().partition(f"## {section}\n")[2].partition("\n## ")[0]

@@ -14,7 +14,8 @@ HEAD = {"schema": 1, "id": "i", "vehicle_id": "cab", "trip_id": "t"}
 
 
 def shown(*messages):
-    table, screen = LiveTable("topic"), io.StringIO()
+    table = LiveTable("topic")
+    screen = io.StringIO()
     table.add([orjson.dumps(message) if isinstance(message, dict) else message for message in messages])
     Console(file=screen, width=200).print(table)
     return [" ".join(line.split()) for line in screen.getvalue().splitlines()[1:]]
