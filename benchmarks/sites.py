@@ -21,21 +21,40 @@ from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 from tests.traffic import traffic
 
-PINGS, BATCH = 60_000, 2000
+PINGS = 60_000
+BATCH = 2000
+SOUTH_WEST = (41.08, -8.72)
+NORTH_EAST = (41.26, -8.5)
 
-if __name__ == "__main__":
+
+def strewn_sites():
+    places = np.random.default_rng(0).uniform(SOUTH_WEST, NORTH_EAST, (MAX_SITES, 2)).tolist()
+    sites = [Site(f"Site {number}", lat, lon, 50) for number, (lat, lon) in enumerate(places)]
+    return SiteFile(Path(), lambda _: SiteFinder(Sites(sites)))
+
+
+def costs_us(runners, values):
+    """Each runner's CPU time for a ping, after the first batch. They take turns, so a busy machine slows all alike."""
+    spent_s = [0.0] * len(runners)
+    for first in range(0, len(values), BATCH):
+        for number, runner in enumerate(runners):
+            began = time.process_time()
+            for batch in runner.run(values[first : first + BATCH]):
+                runner.json_of(batch, "predictions")
+            if first:
+                spent_s[number] += time.process_time() - began
+    return [1e6 * seconds / (len(values) - BATCH) for seconds in spent_s]
+
+
+def main():
     warm_up()
     values = [value for _, value in traffic(PINGS, vehicles=200, seed=0)]
-    places = np.random.default_rng(0).uniform((41.08, -8.72), (41.26, -8.5), (MAX_SITES, 2)).tolist()
-    sites = SiteFile(Path(), lambda _: SiteFinder(Sites([Site(f"Site {n}", *at, 50) for n, at in enumerate(places)])))
+    sites = strewn_sites()
     for name, model in (("memory", ANYWHERE), ("the Porto model", SHIPPED)):
         settings = open_bundles([model]), False, Wire(trip_when="meter"), Rules(), Keeping()
-        runners, spent = [Runner(*settings, Dispatch(file)) for file in (None, sites)], [0.0, 0.0]
-        for first in range(0, len(values), BATCH):  # in turn, so that a busy machine slows both alike
-            for number, runner in enumerate(runners):
-                began = time.process_time()
-                for batch in runner.run(values[first : first + BATCH]):
-                    runner.json_of(batch, "predictions")
-                spent[number] += (time.process_time() - began) * bool(first)
-        plain, with_sites = (1e6 * seconds / (len(values) - BATCH) for seconds in spent)
+        plain, with_sites = costs_us([Runner(*settings, Dispatch(file)) for file in (None, sites)], values)
         print(f"{name}: {plain:.1f} µs a ping, {with_sites:.1f} µs with sites, {with_sites / plain - 1:+.0%}")
+
+
+if __name__ == "__main__":
+    main()

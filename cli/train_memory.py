@@ -28,7 +28,8 @@ def main(
     credit
         Whose data it is, for the manifest.
     """
-    bundle = train_memory([list(Inputs([path]).trips()) for path in fleets], out, examples, epochs, seed, credit)
+    trips = [list(Inputs([path]).trips()) for path in fleets]
+    bundle = train_memory(trips, out, examples, epochs, seed, credit)
     print(f"wrote {bundle.name} to {out}")
 
 

@@ -5,76 +5,93 @@ from typing import Any
 
 import numpy as np
 
+from boundfor.models.memory.arithmetic import f32, share_below
 from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.memory.network import PARTS, Mixture
-from boundfor.models.memory.paths import F
 
 RADIUS_QUANTILE = 0.9
 ETA_QUANTILES = (0.1, 0.5, 0.9)
-_STEPS = 14
-_OVERSHOOT = F(1.6)  # of Weiszfeld's iteration, which creeps without it
-_HALVINGS = 8
+ESTIMATE = np.dtype([(name, "f4") for name in ("x", "y", "radius", "early", "eta", "late")])  # as in the mixture
+
+_WEISZFELD_STEPS = 14
+_OVERSHOOT = f32(1.6)  # of all steps but the last two: the iteration creeps without it
+_HALVINGS = 8  # in the search for a quantile, which lies between:
+_LEAST_RADIUS = f32(1e-3)
+_MOST_RADIUS = f32(2e3)
+_LEAST_TIME = f32(-4)
+_MOST_TIME = f32(6)
 
 
-@inner
-def below(z: F) -> F:
-    """The distribution function of Student's t with two degrees of freedom, scaled to need no constant."""
-    return F(0.5) + F(0.5) * z / F(np.sqrt(F(1) + z * z))
+@compiled
+def estimate(mixture: Mixture) -> Any:
+    """An ESTIMATE for each question. Its three times are those at `ETA_QUANTILES`."""
+    estimates = np.empty(len(mixture.x), ESTIMATE)
+    distance = np.empty(PARTS, f32)
+    sharpness = np.empty(PARTS, f32)
+    early, median, late = ETA_QUANTILES
+    for row in range(len(estimates)):
+        found = estimates[row]
+        weight = mixture.weight[row]
+        xs = mixture.x[row]
+        ys = mixture.y[row]
+        width = mixture.width[row]
+        x, y = _geometric_median(mixture.stake[row], xs, ys, width)
+        found.x = x
+        found.y = y
 
-
-@inner
-def _quantile(weight: Any, centre: Any, sharpness: Any, share: float, low: F, high: F, geometric: bool) -> F:
-    at_low = F(0)
-    at_high = F(1)
-    for _ in range(_HALVINGS):
-        middle = np.sqrt(low * high) if geometric else (low + high) * F(0.5)
-        mass = F(0)
         for part in range(len(weight)):
-            mass += weight[part] * below((middle - centre[part]) * sharpness[part])
+            distance[part] = np.sqrt((xs[part] - x) ** 2 + (ys[part] - y) ** 2 + f32(0.5) * width[part] ** 2)
+            sharpness[part] = f32(2) / width[part]
+        found.radius = _quantile(
+            weight, distance, sharpness, RADIUS_QUANTILE, _LEAST_RADIUS, _MOST_RADIUS, geometric=True
+        )
+
+        for part in range(len(weight)):
+            sharpness[part] = f32(1) / mixture.time_width[row, part]
+        time = mixture.time[row]
+        found.early = _quantile(weight, time, sharpness, early, _LEAST_TIME, _MOST_TIME, geometric=False)
+        found.eta = _quantile(weight, time, sharpness, median, _LEAST_TIME, _MOST_TIME, geometric=False)
+        found.late = _quantile(weight, time, sharpness, late, _LEAST_TIME, _MOST_TIME, geometric=False)
+    return estimates
+
+
+@inner
+def _geometric_median(stake: Any, xs: Any, ys: Any, width: Any) -> tuple[f32, f32]:
+    """The point with the least weighted distance to the parts, by Weiszfeld's iteration."""
+    x = f32(0)
+    y = f32(0)
+    for step in range(_WEISZFELD_STEPS):
+        pulls = f32(0)
+        towards_x = f32(0)
+        towards_y = f32(0)
+        blur = f32(math.ldexp(0.25, -3 * step))  # at first, lest it stick at a narrow part that is merely near
+        for part in range(len(stake)):
+            east = xs[part] - x
+            north = ys[part] - y
+            pull = stake[part] / np.sqrt(east * east + north * north + width[part] * width[part] + blur)
+            pulls += pull
+            towards_x += pull * east
+            towards_y += pull * north
+        stride = (_OVERSHOOT if step < _WEISZFELD_STEPS - 2 else f32(1)) / pulls
+        x += stride * towards_x
+        y += stride * towards_y
+    return x, y
+
+
+@inner
+def _quantile(weight: Any, centre: Any, sharpness: Any, share: float, low: f32, high: f32, geometric: bool) -> f32:
+    """The value below which a `share` of a mixture lies, by bisection between `low` and `high`."""
+    at_low = f32(0)
+    at_high = f32(1)
+    for _ in range(_HALVINGS):
+        middle = np.sqrt(low * high) if geometric else (low + high) * f32(0.5)
+        mass = f32(0)
+        for part in range(len(weight)):
+            mass += weight[part] * share_below((middle - centre[part]) * sharpness[part])
         if mass < share:
             low = middle
             at_low = mass
         else:
             high = middle
             at_high = mass
-    return F(low + (high - low) * (share - at_low) / (at_high - at_low))
-
-
-@compiled
-def estimate(mixture: Mixture) -> Any:
-    """[questions, 6]: x, y, the radius, and the times at `ETA_QUANTILES`, all as in the mixture."""
-    found = np.empty((len(mixture.x), 6), F)
-    centre = np.empty(PARTS, F)
-    sharpness = np.empty(PARTS, F)
-    for row in range(len(found)):
-        weight = mixture.weight[row]
-        xs = mixture.x[row]
-        ys = mixture.y[row]
-        width = mixture.width[row]
-        x = y = F(0)
-        for step in range(_STEPS):
-            pulls = towards_x = towards_y = F(0)
-            softer = F(math.ldexp(0.25, -3 * step))  # at first, lest it stick at a narrow part that is merely near
-            for part in range(len(weight)):
-                east = xs[part] - x
-                north = ys[part] - y
-                pull = mixture.stake[row, part] / np.sqrt(
-                    east * east + north * north + width[part] * width[part] + softer
-                )
-                pulls = pulls + pull
-                towards_x = towards_x + pull * east
-                towards_y = towards_y + pull * north
-            stride = (_OVERSHOOT if step < _STEPS - 2 else F(1)) / pulls
-            x = x + stride * towards_x
-            y = y + stride * towards_y
-        found[row, 0] = x
-        found[row, 1] = y
-        for part in range(len(weight)):
-            centre[part] = np.sqrt((xs[part] - x) ** 2 + (ys[part] - y) ** 2 + F(0.5) * width[part] ** 2)
-            sharpness[part] = F(2) / width[part]
-        found[row, 2] = _quantile(weight, centre, sharpness, RADIUS_QUANTILE, F(1e-3), F(2e3), True)
-        for part in range(len(weight)):
-            sharpness[part] = F(1) / mixture.time_width[row, part]
-        for number, share in enumerate(ETA_QUANTILES):
-            found[row, 3 + number] = _quantile(weight, mixture.time[row], sharpness, share, F(-4), F(6), False)
-    return found
+    return f32(low + (high - low) * (share - at_low) / (at_high - at_low))

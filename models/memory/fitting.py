@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,99 +10,144 @@ from torch import Tensor, nn
 
 from boundfor.models.bundle import Arrays
 from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, estimate
-from boundfor.models.memory.network import LAYERS, TOLD_LAYERS, Layers, Mixture, forward, forward_told, urgency
+from boundfor.models.memory.network import (
+    EARLY,
+    ETA,
+    FEATURE_LAYERS,
+    LATE,
+    LAYERS,
+    RADIUS,
+    TOLD_LAYERS,
+    Layers,
+    Mixture,
+    forward,
+    forward_told,
+    urgency,
+)
+from boundfor.models.memory.question import EVENLY, X, Y
 from boundfor.models.memory.votes import SOON
 from boundfor.models.muon import Muon
 
 BATCH = 512
 LEARNING_RATE = 0.008
 DECAY = 0.05
-LIKELIHOOD = 0.15
-TIME = 0.5  # their weights in the loss, beside the distance
+_WARM_UP_STEPS = 50
+_REPORT_STEPS = 1000
+_WHITENING_SAMPLE = 8192  # examples
 _DRIFT = 0.015  # of coverage: other fleets, and later trips, differ from those that it is fitted on
 _TOLD_DRIFT = 0.005  # likewise, at each end of the interval for a told destination
-_DAMPING = 0.15
-_OUTPUTS = ("vote_parts", "motion_parts")
-_UNBIASED = ("votes", "votes_again")  # the context is their bias
+_DAMPING = 0.15  # of the Newton steps
+_OUTPUT_LAYERS = ("vote_parts", "motion_parts")
+_OUTPUT_SCALE = 0.05  # of their first weights
+_BIASED_BY = {"votes": "trip_to_votes", "votes_again": "context_to_votes"}  # another layer's output is their bias
+
+
+class Losses(NamedTuple):
+    """The terms of the loss, each a mean over a batch."""
+
+    distance: Any
+    time: Any
+    likelihood: Any  # its negative logarithm
+    spread: Any  # the pinball loss of the radius and of the interval
+
+
+LOSS_WEIGHTS = Losses(distance=1, time=0.5, likelihood=0.15, spread=0.3)
+
+
+class _Whitening(NamedTuple):
+    """(features - mean) @ matrix is about uncorrelated, with about unit variance."""
+
+    mean: Tensor
+    matrix: Tensor
 
 
 class Network(nn.Module):
-    """Learns on whitened features, which is quicker, and folds the whitening into the weights that it gives out."""
+    """The weights being fitted.
+
+    It learns on whitened features, which is quicker, and folds the whitening into the weights that it gives out.
+    """
 
     def __init__(self, layers: Layers, sample: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self.matrices = nn.ParameterDict(
-            {
-                name: torch.randn(n, m) * (0.05 if name in _OUTPUTS else 1) / math.sqrt(n)
-                for name, (n, m) in layers.items()
-            }
-        )
-        self.biases = nn.ParameterDict(
-            {name: torch.zeros(m) for name, (_, m) in layers.items() if name not in _UNBIASED}
-        )
-        self._trip = _whitening(sample["trip"])
-        self._votes = _whitening(sample["votes"][sample["pools"][:, 0] > 0])
+        matrices = {}
+        biases = {}
+        for name, (inputs, outputs) in layers.items():
+            scale = _OUTPUT_SCALE if name in _OUTPUT_LAYERS else 1
+            matrices[name] = torch.randn(inputs, outputs) * scale / math.sqrt(inputs)
+            if name not in _BIASED_BY:
+                biases[name] = torch.zeros(outputs)
+        self.matrices = nn.ParameterDict(matrices)
+        self.biases = nn.ParameterDict(biases)
+        is_vote = sample["pools"][:, EVENLY] > 0
+        self._whitenings = {"trip": _whitening(sample["trip"]), "votes": _whitening(sample["votes"][is_vote])}
 
     def weights(self) -> dict[str, Tensor]:
+        """The weights as `forward` takes them, for features that are not whitened."""
         weights: dict[str, Tensor] = dict(self.matrices) | {f"{name}.bias": bias for name, bias in self.biases.items()}
-        for name, bias, (mean, matrix) in (
-            ("trip", "trip.bias", self._trip),
-            ("motion_parts", "motion_parts.bias", self._trip),
-            ("trip_to_votes", "trip_to_votes.bias", self._trip),
-            ("votes", "trip_to_votes.bias", self._votes),
-        ):
+        for name, field in FEATURE_LAYERS.items():
+            mean, matrix = self._whitenings[field]
             folded = matrix @ weights[name][-len(mean) :]
-            weights[name], weights[bias] = (
-                torch.cat([weights[name][: -len(mean)], folded]),
-                weights[bias] - mean @ folded,
-            )
+            weights[name] = torch.cat([weights[name][: -len(mean)], folded])
+            bias_name = f"{_BIASED_BY.get(name, name)}.bias"
+            weights[bias_name] = weights[bias_name] - mean @ folded
         return weights
 
 
-def _whitening(features: Tensor) -> tuple[Tensor, Tensor]:
+def _whitening(features: Tensor) -> _Whitening:
     spread = features.std(0) + 0.05
     values, vectors = torch.linalg.eigh((features / spread).T.cov())
-    return features.mean(0), vectors * (values + 0.1).rsqrt() @ vectors.T / spread[:, None]
+    return _Whitening(features.mean(0), vectors * (values + 0.1).rsqrt() @ vectors.T / spread[:, None])
 
 
 def tensors(examples: Any) -> dict[str, Tensor]:
+    """A tensor for each field of an array of records."""
     return {name: torch.from_numpy(np.ascontiguousarray(examples[name])).float() for name in examples.dtype.names}
 
 
 def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], told: bool) -> Tensor:
-    """The distance, the time's error, the negative log likelihood, and the pinball loss of the radius and interval."""
-    found = torch.from_numpy(estimate(Mixture(*(part.detach().contiguous().numpy() for part in mixture))))
-    end = batch["end"]
+    """The terms of the loss, in the order of `Losses`. With a told destination, only times count."""
+    found = tensors(estimate(Mixture(*(part.detach().contiguous().numpy() for part in mixture))))
     left = batch["left"]
-    (length_stake, time_stake) = batch["stakes"].T
+    length_stake, time_stake = batch["stakes"].T
     time = (left + float(SOON)).log()
-    eta = (_median(mixture, found[:, 4]) + corrections[:, 2]).exp() - float(SOON)
-    spread = (1 + ((time[:, None] - mixture.time) / mixture.time_width).square()).sqrt()
-    density = mixture.weight / mixture.time_width
+    eta = (_median(mixture, found["eta"]) + corrections[:, ETA]).exp() - float(SOON)
+
+    # A part's density at the outcome is its `peak` over the cube of its `falloff`.
+    falloff = (1 + ((time[:, None] - mixture.time) / mixture.time_width).square()).sqrt()
+    peak = mixture.weight / mixture.time_width
+
+    early_quantile, _, late_quantile = ETA_QUANTILES
+    drift = _TOLD_DRIFT if told else 0
+    pinball = _pinball(time - found["early"] - corrections[:, EARLY], early_quantile - drift)
+    pinball = pinball + _pinball(time - found["late"] - corrections[:, LATE], late_quantile + drift)
+
     distance = torch.zeros_like(left)
-    pinball = _pinball(time - found[:, 3] - corrections[:, 1], ETA_QUANTILES[0] - told * _TOLD_DRIFT)
-    pinball = pinball + _pinball(time - found[:, 5] - corrections[:, 3], ETA_QUANTILES[2] + told * _TOLD_DRIFT)
     if not told:
-        error = ((_point(mixture, found[:, :2]) - end).square().sum(1) + 1e-5).sqrt()
-        done = batch["done"]
-        distance = error * length_stake * urgency(done / (done + left + float(SOON)), batch["urgency"])
-        squared = ((mixture.x - end[:, :1]).square() + (mixture.y - end[:, 1:]).square()) / mixture.width.square()
-        spread = spread * (1 + squared)
-        density = density / mixture.width.square()
-        pinball = pinball + _pinball((error.detach() / found[:, 2]).log() - corrections[:, 0], RADIUS_QUANTILE + _DRIFT)
-    surprise = -((density * spread.reciprocal().pow(3)).sum(1) + 1e-18).log()
-    return torch.stack([distance, (eta - left).abs() * time_stake, surprise, pinball]).mean(1)
+        end = batch["end"]
+        point = _point(mixture, torch.stack([found["x"], found["y"]], dim=1))
+        error = ((point - end).square().sum(1) + 1e-5).sqrt()
+        completion = batch["done"] / (batch["done"] + left + float(SOON))
+        distance = error * length_stake * urgency(completion, batch["urgency"])
+        squared = (mixture.x - end[:, X, None]).square() + (mixture.y - end[:, Y, None]).square()
+        falloff = falloff * (1 + squared / mixture.width.square())
+        peak = peak / mixture.width.square()
+        beyond_radius = (error.detach() / found["radius"]).log() - corrections[:, RADIUS]
+        pinball = pinball + _pinball(beyond_radius, RADIUS_QUANTILE + _DRIFT)
+
+    surprise = -((peak * falloff.reciprocal().pow(3)).sum(1) + 1e-18).log()
+    terms = Losses(distance=distance, time=(eta - left).abs() * time_stake, likelihood=surprise, spread=pinball)
+    return torch.stack(terms).mean(1)
 
 
 def _point(mixture: Mixture, point: Tensor) -> Tensor:
     """The point that `estimate` found, with the gradient of the optimum: that of a damped Newton step from there."""
-    east = mixture.x - point[:, :1]
-    north = mixture.y - point[:, 1:]
+    east = mixture.x - point[:, X, None]
+    north = mixture.y - point[:, Y, None]
     inverse = (east.square() + north.square() + mixture.width.square()).rsqrt()
     pull = mixture.stake * inverse
     slope_x = (pull * east).sum(1)
     slope_y = (pull * north).sum(1)
-    with torch.no_grad():
+    with torch.no_grad():  # the Hessian
         total = pull.sum(1) * (1 + _DAMPING)
         bend = pull * inverse.square()
         xx = total - (bend * east.square()).sum(1)
@@ -113,7 +158,7 @@ def _point(mixture: Mixture, point: Tensor) -> Tensor:
 
 
 def _median(mixture: Mixture, time: Tensor) -> Tensor:
-    """Likewise for the median time."""
+    """The median time that `estimate` found, with the gradient of a damped Newton step from there."""
     z = (time[:, None] - mixture.time) / mixture.time_width
     inverse = (1 + z.square()).rsqrt()
     mass = (mixture.weight * z * inverse).sum(1)
@@ -126,33 +171,48 @@ def _pinball(excess: Tensor, quantile: float) -> Tensor:
 
 
 def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None]) -> Arrays:
+    """The weights of a new network, of the kind that the examples are for."""
     torch.manual_seed(int(rng.integers(2**31)))
     torch.set_flush_denormal(True)
     told = "goal" in examples.dtype.names
-    network = Network(TOLD_LAYERS if told else LAYERS, tensors(examples[rng.integers(len(examples), size=8192)]))
-    hidden = [matrix for name, matrix in network.matrices.items() if name not in _OUTPUTS]
-    others = [*(network.matrices[name] for name in _OUTPUTS), *network.biases.values()]
-    optimizers = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True), Muon(hidden, LEARNING_RATE, DECAY)
+    run_network = forward_told if told else forward
+    sample = tensors(examples[rng.integers(len(examples), size=_WHITENING_SAMPLE)])
+    network = Network(TOLD_LAYERS if told else LAYERS, sample)
+    optimizers = _optimizers(network)
+    loss_weights = torch.tensor(LOSS_WEIGHTS)
+
     steps = max(int(epochs * len(examples) / BATCH), 1)
-    shares = torch.tensor([1, TIME, LIKELIHOOD, 0.3])
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
-    sums = torch.zeros(4)
     rows = examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
+    sums = torch.zeros(len(LOSS_WEIGHTS))
     for step in range(steps):
         batch = tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype))
-        terms = losses(*(forward_told if told else forward)(torch, network.weights(), batch), batch, told)
+        mixture, corrections = run_network(torch, network.weights(), batch)
+        terms = losses(mixture, corrections, batch, told)
         network.zero_grad()
-        (terms @ shares).backward()  # type: ignore[no-untyped-call]
+        (terms @ loss_weights).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 50, 1, 1.3 * (1 - step / steps))
+            optimizer.param_groups[0]["lr"] = _learning_rate(step, steps)
             optimizer.step()
         sums += terms.detach()
-        if step % 1000 == 999:
+        if (step + 1) % _REPORT_STEPS == 0:
+            mean = Losses(*sums / _REPORT_STEPS)
             tell(
-                "step {:,} of {:,}: distance {:.4f}, time {:.4f}, likelihood {:.3f}, spread {:.4f}".format(
-                    step + 1, steps, *sums / 1000
-                )
+                f"step {step + 1:,} of {steps:,}: distance {mean.distance:.4f}, time {mean.time:.4f}, "
+                f"likelihood {mean.likelihood:.3f}, spread {mean.spread:.4f}"
             )
             sums.zero_()
     return {name: weight.detach().numpy().copy() for name, weight in network.weights().items()}
+
+
+def _optimizers(network: Network) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden layers' matrices, and AdamW for the rest."""
+    hidden = [matrix for name, matrix in network.matrices.items() if name not in _OUTPUT_LAYERS]
+    others = [*(network.matrices[name] for name in _OUTPUT_LAYERS), *network.biases.values()]
+    return [torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True), Muon(hidden, LEARNING_RATE, DECAY)]
+
+
+def _learning_rate(step: int, steps: int) -> float:
+    """It rises at first, holds for about a quarter of the steps, and then falls evenly to nothing."""
+    return LEARNING_RATE * min((step + 1) / _WARM_UP_STEPS, 1, 1.3 * (1 - step / steps))

@@ -12,7 +12,7 @@ _NONE = np.zeros((WORDS, 0), np.int32)
 
 
 class OwnMemory:
-    """The latest `MAX_TRIPS`, whatever the order in which they were added. To erase it, drop it."""
+    """A vehicle's latest `MAX_TRIPS` trips, whatever the order in which they were added. To erase it, drop it."""
 
     __slots__ = ("vehicle", "words")
 
@@ -21,27 +21,32 @@ class OwnMemory:
         self.words = _NONE  # [WORDS, trips] oldest first: a trip is a column, so that loops over trips use SIMD
         if records:
             trips = as_words(records)
-            trips = trips[np.unique(trips[:, BEGAN], return_index=True)[1]]
-            self.words = np.array(trips[trips[:, KNOWN].argsort(kind="stable")[-MAX_TRIPS:]].T, np.int32, order="C")
+            _, distinct = np.unique(trips[:, BEGAN], return_index=True)
+            trips = trips[distinct]
+            latest = trips[:, KNOWN].argsort(kind="stable")[-MAX_TRIPS:]
+            self.words = np.array(trips[latest].T, np.int32, order="C")
 
     def __len__(self) -> int:
         return int(self.words.shape[1])
 
     def add(self, record: bytes) -> list[bytes]:
-        """Returns the records that are not kept: the oldest if it is full, or this one if it holds the trip already."""
-        (began, known) = times_of(record)
+        """Adds a trip. Returns the records not kept: the oldest if it is full, or this one if it is held already."""
+        began, known = times_of(record)
         words = self.words
         begins, knowns = words[BEGAN : KNOWN + 1].tolist()
         at = bisect_left(range(len(begins)), (known, began), key=lambda trip: (knowns[trip], begins[trip]))
-        if began in begins or at < (spare := int(len(begins) == MAX_TRIPS)):
+        is_full = len(begins) == MAX_TRIPS
+        if began in begins or (is_full and at == 0):
             return [record]
-        self.words = np.empty((WORDS, len(begins) + 1 - spare), np.int32)
-        np.concatenate([words[:, spare:at], as_words([record]).T, words[:, at:]], axis=1, out=self.words)
-        return [as_bytes(words[:, 0])] if spare else []
+        first_kept = 1 if is_full else 0
+        self.words = np.empty((WORDS, len(begins) + 1 - first_kept), np.int32)
+        np.concatenate([words[:, first_kept:at], as_words([record]).T, words[:, at:]], axis=1, out=self.words)
+        return [as_bytes(words[:, 0])] if is_full else []
 
     def expire(self, before_ms: int) -> list[bytes]:
         """Drops the trips that ended before then, and returns them."""
-        if not (count := bisect_left(self.words[KNOWN].data, before_ms // 1000 - EPOCH_S)):
+        count = bisect_left(self.words[KNOWN].data, before_ms // 1000 - EPOCH_S)
+        if not count:
             return []
         dropped = self.words.T[:count]
         self.words = self.words[:, count:].copy()

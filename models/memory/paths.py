@@ -1,16 +1,19 @@
-"""Remembered trips laid out round the vehicle, and where each one's path comes nearest to a point."""
+"""Remembered trips laid out round the vehicle, and where each one's path comes nearest to a point.
+
+Compiled code indexes with `np.uint64` in tight loops, which spares numba's check for a negative index.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from boundfor.models.memory import index
+from boundfor.models.memory.arithmetic import f32, norm
 from boundfor.models.memory.compiled import inner
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.record import (
     BEGAN,
     DURATION,
-    EPOCH_S,
     KNOWN,
     LAT,
     LENGTH,
@@ -24,25 +27,31 @@ from boundfor.models.memory.record import (
     Words,
     halves,
 )
-from boundfor.models.memory.sketch import heading, norm
+from boundfor.models.memory.sketch import heading
 from boundfor.models.serving import Ints
 
-F = np.float32
 OTHERS = 48  # trips of other vehicles that are looked at
 _QUOTAS = (10, 30, OTHERS)  # how many there may be after each kind of search
-ROOM = MAX_TRIPS + OTHERS
-_ALONG_STEPS = 128
-_ALONG_BITS = 4095
+MAX_PATHS = MAX_TRIPS + OTHERS
+_LEAST_HEADING = 0.1  # a shorter one says nothing of the direction
+_ALONG_STEPS = 128  # from one point to the next
+_ALONG_BITS = 4095  # the low bits of a cost make way for how far along the path it is
 
 # Loops over these fields compile to SIMD, because their places are known at compile time.
 PATHS = np.dtype(
     [
         ("search", index.SEARCH),
-        ("words", "i4", (WORDS, ROOM)),
-        *((name, "i4", OTHERS) for name in ("posted", "slots")),
-        ("best", "i4", ROOM),
-        *((name, "f4", ROOM) for name in ("x", "y", "step_x", "step_y")),  # each trip's origin, and its unit of steps
-        *((name, "f4", ROOM) for name in ("off", "along", "cos")),  # as `nearest` leaves them
+        ("words", "i4", (WORDS, MAX_PATHS)),  # a trip is a column
+        ("posted", "i4", OTHERS),  # slots of the shared memory: those that a search has just found
+        ("slots", "i4", OTHERS),  # and those that are taken
+        ("best", "i4", MAX_PATHS),  # the least cost so far, in `nearest`
+        ("x", "f4", MAX_PATHS),  # its origin
+        ("y", "f4", MAX_PATHS),
+        ("step_x", "f4", MAX_PATHS),  # the step in which its points are counted
+        ("step_y", "f4", MAX_PATHS),
+        ("off", "f4", MAX_PATHS),  # these three as `nearest` leaves them
+        ("along", "f4", MAX_PATHS),
+        ("cos", "f4", MAX_PATHS),
     ],
     align=True,
 )
@@ -70,46 +79,19 @@ def take_others(
     paths: Any, first: int, sketch: Any, vehicle: int, since: int, trips: Words, keys: Ints, slots: Words, counts: Ints
 ) -> int:
     """Copies in, from column `first`, other vehicles' latest trips like this one, and returns their number."""
-    search = paths.search
-    sought = 0
-    for level in range(index.LEVELS):
-        if counts[index.AT_LEVEL + level]:
-            width_m = float(index.FINEST_M << 2 * level)
-            cell = index.cell_of(float(sketch.lat), float(sketch.lon), width_m)
-            (east, north) = heading(sketch, width_m / 3)
-            origin = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
-            way = index.quadrant(east, north) if norm(east, north) > 0.1 else -1  # which no trip is posted under
-            search.keys[sought] = index.posting(level, origin, index.time_detail(sketch.began), sketch.before)
-            search.keys[sought + 1] = index.posting(level, cell, origin, sketch.before)
-            search.keys[sought + 2] = index.posting(level, cell, way, sketch.before)
-            sought += index.KINDS
-    index.seek(keys, counts, search, sought)
-
-    count = 0
+    sought = _set_search_keys(paths.search, sketch, counts)
+    index.seek(keys, counts, paths.search, sought)
+    found = 0
     for kind in range(index.KINDS):
-        earlier = count
-        cursors = index.open_cursors(keys, counts, search, kind, sought)
-        while cursors and count < _QUOTAS[kind]:
-            posted = 0
-            while cursors and count + posted < _QUOTAS[kind]:
-                at, cursors = index.latest(keys, search.cursors, cursors)
-                if (keys[at] & 0xFFFFFFFF) - EPOCH_S < since:
-                    cursors = 0
-                else:
-                    paths.posted[posted] = slots[at]
-                    posted = posted + 1
-            for trip in range(posted):  # a loop with no branch waits for all the trips' cache lines at once
-                slot = paths.posted[trip]
-                repeats = False
-                for other in range(earlier):
-                    repeats |= paths.slots[other] == slot
-                paths.slots[count] = slot
-                count += (trips[slot, LENGTH] > 0) & (not repeats)
+        cursors = index.open_cursors(keys, counts, paths.search, kind, sought)
+        found = _take_latest(paths, found, _QUOTAS[kind], cursors, since, trips, keys, slots)
 
     kept = 0
-    for trip in range(count):
-        slot = paths.slots[kept] = paths.slots[trip]
-        kept += trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF != vehicle
+    for trip in range(found):
+        slot = paths.slots[trip]
+        paths.slots[kept] = slot
+        its_vehicle = trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF
+        kept += its_vehicle != vehicle
     for word in range(BEGAN, WORDS):
         for trip in range(kept):
             paths.words[word, np.uint64(first + trip)] = trips[np.uint64(paths.slots[trip]), word]
@@ -117,51 +99,104 @@ def take_others(
 
 
 @inner
-def lay_out(paths: Any, count: int, sketch: Any, unit_m: float) -> None:
-    """From here on, lengths are in `unit_m` from the vehicle."""
-    east = F(sketch.east_m / unit_m)
-    north = F(METRES_PER_ANGLE / unit_m)
-    lat = sketch.lat
-    lon = sketch.lon
-    for trip in range(count):
-        paths.x[trip] = F(np.int32(paths.words[LON, trip] - lon)) * east
-        paths.y[trip] = F(np.int32(paths.words[LAT, trip] - lat)) * north
-        paths.step_x[trip] = F(paths.words[STEP, trip]) * east
-        paths.step_y[trip] = F(paths.words[STEP, trip]) * north
+def _set_search_keys(search: Any, sketch: Any, counts: Ints) -> int:
+    """Writes a key of each kind, for each level of the index that has trips. Returns how many."""
+    sought = 0
+    for level in range(index.LEVELS):
+        if counts[index.AT_LEVEL + level]:
+            width_m = float(index.cell_width_m(level))
+            cell = index.cell_of(float(sketch.lat), float(sketch.lon), width_m)
+            east, north = heading(sketch, width_m / 3)
+            origin = index.origin_detail(float(sketch.origin_lat), float(sketch.origin_lon), level)
+            quadrant = index.quadrant(east, north) if norm(east, north) > _LEAST_HEADING else index.NO_QUADRANT
+            search.keys[sought] = index.posting(level, origin, index.time_detail(sketch.began), sketch.before)
+            search.keys[sought + 1] = index.posting(level, cell, origin, sketch.before)
+            search.keys[sought + 2] = index.posting(level, cell, quadrant, sketch.before)
+            sought += index.KINDS
+    return sought
 
 
 @inner
-def nearest(paths: Any, count: int, x: F, y: F, east: F, north: F, against: F) -> None:
-    """For each path: how far `off` the point is, how far `along` its points, and the `cos` of its angle to a heading.
+def _take_latest(
+    paths: Any, found: int, quota: int, cursors: int, since: int, trips: Words, keys: Ints, slots: Words
+) -> int:
+    """Adds the latest trips at the open cursors to the `found` in `paths.slots`, up to `quota`. Returns how many."""
+    earlier = found
+    while cursors and found < quota:
+        posted = 0
+        while cursors and found + posted < quota:
+            at, cursors = index.latest(keys, paths.search.cursors, cursors)
+            if index.known_of(keys[at]) < since:
+                cursors = 0
+            else:
+                paths.posted[posted] = slots[at]
+                posted += 1
+        for trip in range(posted):  # a loop with no branch waits for all the trips' cache lines at once
+            slot = paths.posted[trip]
+            is_repeat = False
+            for other in range(earlier):
+                is_repeat |= paths.slots[other] == slot
+            is_held = trips[slot, LENGTH] > 0
+            paths.slots[found] = slot
+            found += is_held & (not is_repeat)
+    return found
 
-    A stretch against the heading costs `against` more, in squared distance, which tells the way out from the way back.
+
+@inner
+def lay_out(paths: Any, count: int, sketch: Any, unit_m: float) -> None:
+    """Sets each path's origin and step, in `unit_m` from the vehicle."""
+    east = f32(sketch.east_m / unit_m)
+    north = f32(METRES_PER_ANGLE / unit_m)
+    lat = sketch.lat
+    lon = sketch.lon
+    for trip in range(count):
+        paths.x[trip] = f32(np.int32(paths.words[LON, trip] - lon)) * east
+        paths.y[trip] = f32(np.int32(paths.words[LAT, trip] - lat)) * north
+        paths.step_x[trip] = f32(paths.words[STEP, trip]) * east
+        paths.step_y[trip] = f32(paths.words[STEP, trip]) * north
+
+
+@inner
+def nearest(paths: Any, count: int, x: f32, y: f32, east: f32, north: f32, wrong_way_cost: f32) -> None:
+    """Sets, for each path, how far `off` it a point is, and how far `along` its points.
+
+    A stretch against the heading (`east`, `north`) costs `wrong_way_cost` more, in squared distance, which tells the
+    way out from the way back. Only with such a cost is `cos` set: the nearest stretch's length along the heading.
     """
     for trip in range(count):
         paths.best[trip] = 2**31 - 1
     for point in range(POINTS - 1):
         for trip in range(count):
-            a_x, a_y = halves(paths.words[PATH + point, trip])
-            b_x, b_y = halves(paths.words[PATH + point + 1, trip])
-            run_x = (b_x - a_x) * paths.step_x[trip]
-            run_y = (b_y - a_y) * paths.step_y[trip]
-            to_x = x - paths.x[trip] - a_x * paths.step_x[trip]
-            to_y = y - paths.y[trip] - a_y * paths.step_y[trip]
-            share = (to_x * run_x + to_y * run_y) / (run_x * run_x + run_y * run_y + F(1e-12))
-            share = min(max(share, F(0)), F(1 - 0.5 / _ALONG_STEPS))
+            from_x, from_y = halves(paths.words[PATH + point, trip])
+            next_x, next_y = halves(paths.words[PATH + point + 1, trip])
+            run_x = (next_x - from_x) * paths.step_x[trip]
+            run_y = (next_y - from_y) * paths.step_y[trip]
+            to_x = x - paths.x[trip] - from_x * paths.step_x[trip]
+            to_y = y - paths.y[trip] - from_y * paths.step_y[trip]
+            share = (to_x * run_x + to_y * run_y) / (run_x * run_x + run_y * run_y + f32(1e-12))
+            share = min(max(share, f32(0)), f32(1 - 0.5 / _ALONG_STEPS))
             off_x = to_x - share * run_x
             off_y = to_y - share * run_y
             forward = run_x * east + run_y * north
-            cost = off_x * off_x + off_y * off_y + (against if forward < 0 else F(0))
+            cost = off_x * off_x + off_y * off_y + (wrong_way_cost if forward < 0 else f32(0))
             # Positive floats sort as their bits do. With `along` in the lowest, the loop needs no conditional store.
-            key = F(cost).view(np.int32) & ~_ALONG_BITS | np.int32((F(point) + share) * F(_ALONG_STEPS))
+            key = f32(cost).view(np.int32) & ~_ALONG_BITS | np.int32((f32(point) + share) * f32(_ALONG_STEPS))
             paths.best[trip] = min(paths.best[trip], np.int32(key))
     for trip in range(count):
-        paths.along[trip] = F(np.int32(paths.best[trip] & _ALONG_BITS)) * F(1 / _ALONG_STEPS)
-        paths.off[trip] = np.sqrt(np.int32(paths.best[trip] & ~_ALONG_BITS).view(F))
-    for trip in range(count if against else 0):
+        paths.along[trip] = f32(np.int32(paths.best[trip] & _ALONG_BITS)) * f32(1 / _ALONG_STEPS)
+        paths.off[trip] = np.sqrt(np.int32(paths.best[trip] & ~_ALONG_BITS).view(f32))
+    if wrong_way_cost:
+        _compare_headings(paths, count, east, north, wrong_way_cost)
+
+
+@inner
+def _compare_headings(paths: Any, count: int, east: f32, north: f32, wrong_way_cost: f32) -> None:
+    """Sets each path's `cos`, and takes the cost of going the wrong way out of its `off` again."""
+    for trip in range(count):
         point = min(int(paths.along[trip]), POINTS - 2)
-        a_x, a_y = halves(paths.words[np.uint64(PATH + point), trip])
-        b_x, b_y = halves(paths.words[np.uint64(PATH + point + 1), trip])
-        paths.cos[trip] = (b_x - a_x) * paths.step_x[trip] * east + (b_y - a_y) * paths.step_y[trip] * north
-    for trip in range(count if against else 0):
-        paths.off[trip] = np.sqrt(max(paths.off[trip] ** 2 - (against if paths.cos[trip] < 0 else F(0)), F(0)))
+        from_x, from_y = halves(paths.words[np.uint64(PATH + point), trip])
+        next_x, next_y = halves(paths.words[np.uint64(PATH + point + 1), trip])
+        paths.cos[trip] = (next_x - from_x) * paths.step_x[trip] * east + (next_y - from_y) * paths.step_y[trip] * north
+    for trip in range(count):
+        added = wrong_way_cost if paths.cos[trip] < 0 else f32(0)
+        paths.off[trip] = np.sqrt(max(paths.off[trip] ** 2 - added, f32(0)))

@@ -22,14 +22,16 @@ Words = NDArray[np.int32]
 
 FORMAT = 1
 POINTS = 24
+
+# The words of a record.
 VEHICLE = 0  # two words: a digest of its id
 BEGAN = 2
-KNOWN = 3
+KNOWN = 3  # when it was seen to have ended
 DURATION = 4
-LENGTH = 5  # KNOWN: when it was seen to have ended. LENGTH: metres along the path
+LENGTH = 5  # metres along the path
 END_LAT = 6
 END_LON = 7
-LAT = 8
+LAT = 8  # of its origin
 LON = 9
 STEP = 10  # the angle in which the points are counted from LAT and LON
 PATH = 11  # a word a point: steps north in the high half, steps east in the low
@@ -40,15 +42,15 @@ SIZE = 1 + 4 * WORDS  # as bytes: the format, then the words, little-endian
 EPOCH_S = 2**31
 ANGLES_PER_DEGREE = 2**32 / 360
 METRES_PER_ANGLE = METRES_PER_DEGREE / ANGLES_PER_DEGREE
-_LEAST_M = 50
+_LEAST_M = 50  # a shorter or briefer trip is not remembered
 _LEAST_S = 10
-_WHOLE = 2**15 - 1
+_WHOLE = 2**15 - 1  # the most that half a word holds
 _TIMES = struct.Struct(f"<{1 + 4 * BEGAN}xii")
 _RECORD = np.dtype([("format", "u1"), ("words", "<i4", WORDS)])
 
 
 def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
-    """None for a trip that was cut short or went nowhere.
+    """The record of a finished trip, or None for one that was cut short or went nowhere.
 
     Only pings later than the trip's last fix, and than `known_ms`, will draw on it. Give `known_ms` where it took
     later pings to show that the trip was over, as at a stop.
@@ -62,20 +64,23 @@ def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
 
 
 def key_of(record: bytes) -> bytes:
-    """The same for every record of one trip, however often it is replayed. The first 8 bytes stand for the vehicle."""
+    """A key that is the same for a trip however often it is replayed. Its first 8 bytes stand for the vehicle."""
     return record[1 : 1 + 4 * KNOWN]
 
 
 def times_of(record: bytes) -> tuple[int, int]:
-    """Its words BEGAN and KNOWN."""
+    """A record's words BEGAN and KNOWN."""
     return _TIMES.unpack_from(record)
 
 
 def known_ms(record: bytes) -> int:
-    return (times_of(record)[1] + EPOCH_S) * 1000
+    """When the trip was seen to have ended, in Unix milliseconds."""
+    _, known = times_of(record)
+    return (known + EPOCH_S) * 1000
 
 
 def digest(vehicle_id: str) -> Words:
+    """The two words that stand for a vehicle."""
     return np.frombuffer(hashlib.blake2b(vehicle_id.encode(), digest_size=8).digest(), "<i4")
 
 
@@ -84,9 +89,10 @@ def as_bytes(words: Words) -> bytes:
 
 
 def as_words(records: Sequence[bytes]) -> Words:
-    """[trips, WORDS]. An item may be several records, end to end."""
+    """Records as an array [trips, WORDS]. An item may be several records, end to end."""
     joined = b"".join(records)
-    if len(joined) % SIZE or joined[::SIZE].strip(bytes([FORMAT])):
+    other_formats = joined[::SIZE].strip(bytes([FORMAT]))
+    if len(joined) % SIZE or other_formats:
         raise BoundforError(f"a remembered trip is damaged, or its format is newer than {FORMAT}: upgrade boundfor")
     return np.frombuffer(joined, _RECORD)["words"]
 
@@ -105,10 +111,11 @@ def halves(word: int) -> tuple[np.float32, np.float32]:
 
 @compiled
 def _summarise(words: Words, ts_ms: Ints, lat: Floats, lon: Floats, known_ms: int) -> None:
+    """Fills in all of a record's words but the vehicle's."""
     count = len(ts_ms)
-    north = np.zeros(count)
+    north = np.zeros(count)  # angles from the origin
     east = np.zeros(count)
-    along = np.zeros(count)
+    along = np.zeros(count)  # metres
     reach = 1.0
     anchor = 0
     for at in range(1, count):
@@ -128,25 +135,45 @@ def _summarise(words: Words, ts_ms: Ints, lat: Floats, lon: Floats, known_ms: in
     words[LON] = round(lon[0] * ANGLES_PER_DEGREE)
     words[END_LAT] = round(lat[-1] * ANGLES_PER_DEGREE)
     words[END_LON] = round(lon[-1] * ANGLES_PER_DEGREE)
-    step = words[STEP] = math.ceil(reach / _WHOLE)
-    at = 1
+    words[STEP] = math.ceil(reach / _WHOLE)
+    _space_points(words, ts_ms, north, east, along)
+
+
+@inner
+def _space_points(words: Words, ts_ms: Ints, north: Floats, east: Floats, along: Floats) -> None:
+    """Fills in a record's PATH and TIMES, at even distances along the fixes."""
+    last_fix = len(ts_ms) - 1
+    at = 1  # each point lies a share `back` of the way from this fix to the one before
     for point in range(POINTS):
         goal = along[-1] * point / (POINTS - 1)
-        while at < count - 1 and (along[at] < goal or point == POINTS - 1):
+        while at < last_fix and (along[at] < goal or point == POINTS - 1):
             at += 1
-        back = 0.0 if point == POINTS - 1 else min(1.0, (along[at] - goal) / max(along[at] - along[at - 1], 1e-9))
-        back = back if point else 1.0
-        up = round((north[at] - back * (north[at] - north[at - 1])) / step)
-        right = round((east[at] - back * (east[at] - east[at - 1])) / step)
-        words[PATH + point] = up << 16 | right & 0xFFFF
+        if point == 0:
+            back = 1.0
+        elif point == POINTS - 1:
+            back = 0.0
+        else:
+            back = min(1.0, (along[at] - goal) / max(along[at] - along[at - 1], 1e-9))
+        up = round((north[at] - back * (north[at] - north[at - 1])) / words[STEP])
+        right = round((east[at] - back * (east[at] - east[at - 1])) / words[STEP])
+        words[PATH + point] = (up << 16) | (right & 0xFFFF)
         share = round((ts_ms[at] - ts_ms[0] - back * (ts_ms[at] - ts_ms[at - 1])) / (ts_ms[-1] - ts_ms[0]) * _WHOLE)
-        words[TIMES + point // 2] = words[TIMES + point // 2] | share << 16 if point % 2 else share
+        if point % 2 == 0:
+            words[TIMES + point // 2] = share
+        else:
+            words[TIMES + point // 2] |= share << 16
+
+
+@inner
+def _time_at(words: Words, trip: int, point: int) -> int:
+    """The half word that holds a point's time."""
+    return int((words[TIMES + (point >> 1), trip] >> (16 * (point & 1))) & _WHOLE)
 
 
 @inner
 def time_share(words: Words, trip: int, along: float) -> float:
     """The share of its duration that column `trip` took to get `along` its points, from 0 to POINTS - 1."""
     point = min(int(along), POINTS - 2)
-    before = words[TIMES + (point >> 1), trip] >> 16 * (point & 1) & _WHOLE
-    after = words[TIMES + (point + 1 >> 1), trip] >> 16 * (point + 1 & 1) & _WHOLE
+    before = _time_at(words, trip, point)
+    after = _time_at(words, trip, point + 1)
     return float(before + (along - point) * (after - before)) / _WHOLE

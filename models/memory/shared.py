@@ -8,16 +8,19 @@ from boundfor.models.serving import Ints
 
 MAX_BYTES = 64 << 20
 _POSTINGS_A_TRIP = 48  # on average
-_BYTES_A_TRIP = 4 * WORDS + 12 * _POSTINGS_A_TRIP + 180  # its words, its postings, and its entry in a dict
-_EVICTED = 16  # when it is full, the oldest of so many parts goes
+_BYTES_A_POSTING = 12  # its key and its slot
+_BYTES_A_DICT_ENTRY = 180
+_BYTES_A_TRIP = 4 * WORDS + _BYTES_A_POSTING * _POSTINGS_A_TRIP + _BYTES_A_DICT_ENTRY
+_RESERVED_BYTES = 2 * _BYTES_A_POSTING * index.NEW_ROOM  # for new postings, before and after they are merged
+_EVICTION_PARTS = 16  # when it is full, the oldest of so many parts goes
 
 
 class SharedMemory:
-    """Arrays are allocated whole, but take up memory only as they fill."""
+    """The fleet's trips and their index. Its arrays are allocated whole, but take up memory only as they fill."""
 
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
-        self.max_trips = max((max_bytes - 24 * index.NEWER) // _BYTES_A_TRIP, 1)
-        postings = index.NEWER + self.max_trips * _POSTINGS_A_TRIP + index.MOST_POSTINGS
+        self.max_trips = max((max_bytes - _RESERVED_BYTES) // _BYTES_A_TRIP, 1)
+        postings = index.NEW_ROOM + self.max_trips * _POSTINGS_A_TRIP + index.MOST_POSTINGS
         self.trips = np.zeros((self.max_trips, WORDS), np.int32)  # by slot; all zero where there is none
         self.keys = np.zeros(postings, np.int64)
         self.slots = np.zeros(postings, np.int32)
@@ -31,14 +34,16 @@ class SharedMemory:
         return len(self._slot_by_key)
 
     def add(self, record: bytes) -> bool:
-        """False if it holds the trip already, or is full of later ones."""
+        """Adds a trip. Returns False if it holds the trip already, or is full of later ones."""
         trip = as_words([record])[0]
         key = key_of(record)
-        if key in self._slot_by_key or (trip.item(KNOWN) <= self._evicted and len(self) > self.max_trips // 2):
+        is_too_old = trip.item(KNOWN) <= self._evicted and len(self) > self.max_trips // 2
+        if key in self._slot_by_key or is_too_old:
             return False
         while self._is_full():
             self._make_room()
-        slot = self._slot_by_key[key] = self._free.pop() if self._free else self._used
+        slot = self._free.pop() if self._free else self._used
+        self._slot_by_key[key] = slot
         self._used = max(self._used, slot + 1)
         self.trips[slot] = trip
         index.post(self.keys, self.slots, self.counts, self.trips[slot], slot)
@@ -56,19 +61,23 @@ class SharedMemory:
 
     def erase(self, vehicle_id: str) -> list[bytes]:
         """Drops the vehicle's trips, and returns their keys."""
-        return self._drop((self.trips[: self._used, :BEGAN] == digest(vehicle_id)).all(1).nonzero()[0])
+        is_its = (self.trips[: self._used, :BEGAN] == digest(vehicle_id)).all(axis=1)
+        return self._drop(np.flatnonzero(is_its))
 
     def _held(self) -> Ints:
-        return self.trips[: self._used, LENGTH].nonzero()[0]
+        """The slots that hold a trip."""
+        return np.flatnonzero(self.trips[: self._used, LENGTH])
 
     def _is_full(self) -> bool:
-        postings = index.NEWER + self.counts.item(index.NEW) + self.counts.item(index.OLD) + index.MOST_POSTINGS
+        postings = index.NEW_ROOM + self.counts.item(index.NEW) + self.counts.item(index.OLD) + index.MOST_POSTINGS
         return postings > len(self.keys) or (self._used == self.max_trips and not self._free)
 
     def _make_room(self) -> None:
+        """Frees the slots of discarded trips if there are enough, and otherwise drops the oldest trips."""
         held = self._held()
-        part = self.max_trips // _EVICTED + 1
-        if self._used - len(held) - len(self._free) >= part or not len(held):  # `discard` has left enough
+        part = self.max_trips // _EVICTION_PARTS + 1
+        discarded = self._used - len(held) - len(self._free)
+        if discarded >= part or not len(held):
             self._purge()
         else:
             oldest = held[self.trips[held, KNOWN].argsort(kind="stable")[:part]]
@@ -84,5 +93,6 @@ class SharedMemory:
         return keys
 
     def _purge(self) -> None:
+        """Takes the postings of discarded trips out of the index, which frees their slots."""
         index.purge(self.keys, self.slots, self.counts, self.trips[: self._used])
-        self._free = (self.trips[: self._used, LENGTH] == 0).nonzero()[0].tolist()
+        self._free = np.flatnonzero(self.trips[: self._used, LENGTH] == 0).tolist()

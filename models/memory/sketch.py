@@ -1,10 +1,10 @@
 """The few points of a trip so far that an answer rests on, in metres east and north of its newest fix."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from boundfor.models.memory.arithmetic import norm
 from boundfor.models.memory.compiled import inner
 from boundfor.models.memory.record import ANGLES_PER_DEGREE, EPOCH_S, METRES_PER_ANGLE, east_scale
 from boundfor.tracks.fix import UNITS
@@ -12,29 +12,45 @@ from boundfor.tracks.trip import Trip
 
 # How long ago each point was, as a share of the trip's time so far.
 LAGS = np.array([0, 1 / 64, 1 / 32, 1 / 16, *(np.arange(1, 9) / 8)])
-LAST = 1
+# The points that have names.
+NEWEST = 0
+SIXTY_FOURTH = 1
+THIRTY_SECOND = 2
 SIXTEENTH = 3
 EIGHTH = 4
 QUARTER = 5
 HALF = 7
 ORIGIN = 11
+
 LEAST_LAG_S = 10.0  # over less, a step is mostly GPS error
 FIX = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
 _ANGLES_PER_UNIT = ANGLES_PER_DEGREE / UNITS
 
 SKETCH = np.dtype(
     [
-        *((name, "i8") for name in ("lat", "lon", "origin_lat", "origin_lon", "began", "now")),  # as in a record
+        ("lat", "i8"),  # of the newest fix. Angles and times are as in a record
+        ("lon", "i8"),
+        ("origin_lat", "i8"),
+        ("origin_lon", "i8"),
+        ("began", "i8"),
+        ("now", "i8"),
         ("before", "i8"),  # trips that were known before this second may vote
-        *((name, "f8") for name in ("east_m", "elapsed", "gap", "length", "reach")),  # east_m: in an angle of longitude
-        *((name, "f8", len(LAGS)) for name in ("x", "y", "ago", "away")),
+        ("east_m", "f8"),  # in an angle of longitude
+        ("elapsed", "f8"),  # seconds
+        ("gap", "f8"),  # seconds between the last two fixes
+        ("length", "f8"),  # metres along the points
+        ("reach", "f8"),  # metres from the origin to the furthest point
+        ("x", "f8", len(LAGS)),
+        ("y", "f8", len(LAGS)),
+        ("ago", "f8", len(LAGS)),  # seconds
+        ("away", "f8", len(LAGS)),  # metres from the newest fix
     ],
     align=True,
 )
 
 
 def packed(trip: Trip) -> bytearray:
-    """Its fixes, as the stream keeps them."""
+    """A trip's fixes, as the stream keeps them."""
     fixes = np.empty(len(trip.ts_ms), FIX)
     fixes["ts_ms"] = trip.ts_ms
     fixes["lat"] = (trip.lat * UNITS).round()
@@ -57,7 +73,8 @@ def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
     sketch.east_m = METRES_PER_ANGLE * east_scale(float(sketch.lat))
     sketch.elapsed = (last.ts_ms - first.ts_ms) / 1000
     sketch.gap = max((last.ts_ms - fixes[max(stop - 2, start)].ts_ms) / 1000, LEAST_LAG_S)
-    sketch.length = sketch.reach = 0
+    sketch.length = 0
+    sketch.reach = 0
     high = stop - 1
     for point in range(1, len(LAGS)):
         sketch.ago[point] = min(max(LAGS[point] * sketch.elapsed, LEAST_LAG_S), sketch.elapsed)
@@ -65,13 +82,19 @@ def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
         low = start
         while high - low > 1:
             middle = (low + high) >> 1
-            low, high = (middle, high) if fixes[middle].ts_ms <= then else (low, middle)
-        a = fixes[low]
-        b = fixes[high]
-        share = (then - a.ts_ms) / max(b.ts_ms - a.ts_ms, 1)
-        east = _turn(a.lon - last.lon) + share * _turn(b.lon - a.lon)
-        x = sketch.x[point] = east * _ANGLES_PER_UNIT * sketch.east_m
-        y = sketch.y[point] = (a.lat - last.lat + share * (b.lat - a.lat)) * _ANGLES_PER_UNIT * METRES_PER_ANGLE
+            if fixes[middle].ts_ms <= then:
+                low = middle
+            else:
+                high = middle
+        before = fixes[low]
+        after = fixes[high]
+        share = (then - before.ts_ms) / max(after.ts_ms - before.ts_ms, 1)
+        east = _turn(before.lon - last.lon) + share * _turn(after.lon - before.lon)
+        north = before.lat - last.lat + share * (after.lat - before.lat)
+        x = east * _ANGLES_PER_UNIT * sketch.east_m
+        y = north * _ANGLES_PER_UNIT * METRES_PER_ANGLE
+        sketch.x[point] = x
+        sketch.y[point] = y
         sketch.away[point] = norm(x, y)
         sketch.length += norm(x - sketch.x[point - 1], y - sketch.y[point - 1])
     for point in range(ORIGIN):
@@ -81,16 +104,11 @@ def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
 @inner
 def heading(sketch: Any, least_m: float) -> tuple[float, float]:
     """The direction in which it came the last `least_m`. Shorter than 1 if it has not come so far."""
-    point = LAST
+    point = SIXTY_FOURTH
     while point < ORIGIN and sketch.away[point] < least_m:
         point += 1
     away = max(sketch.away[point], least_m)
     return -sketch.x[point] / away, -sketch.y[point] / away
-
-
-@inner
-def norm(x: Any, y: Any) -> float:
-    return math.sqrt(np.float64(x * x + y * y))
 
 
 @inner

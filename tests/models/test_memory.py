@@ -3,6 +3,7 @@
 import random
 import sys
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -16,8 +17,14 @@ from boundfor.models.memory.record import SIZE, key_of, known_ms, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
 from boundfor.models.memory.train import all_but_last_fifths, train_memory
+from boundfor.models.memory.weights import FEATURES
 from boundfor.tracks.geo.distances import haversine_m
 from tests.models.commuters import DAY_MS, HOME, WORK, commuters, drive
+
+
+class Memories(NamedTuple):
+    own: dict[str, OwnMemory]
+    shared: SharedMemory
 
 
 def ask(trip, own=None, shared=None, share=0.5, history_s=FOREVER_S):
@@ -31,16 +38,18 @@ def error_m(answer, trip):
 
 
 def memories(trips, max_bytes=8 << 20):
-    own, shared = {trip.vehicle_id: OwnMemory(trip.vehicle_id) for trip in trips}, SharedMemory(max_bytes)
+    own = {trip.vehicle_id: OwnMemory(trip.vehicle_id) for trip in trips}
+    shared = SharedMemory(max_bytes)
     for trip in trips:
         own[trip.vehicle_id].add(remember(trip))
         shared.add(remember(trip))
-    return own, shared
+    return Memories(own, shared)
 
 
 def live(trips, own, shared, batch=10**9):
     """Asks about each trip at three points, and then remembers it."""
-    predictor, answers = MemoryPredictor(shared), []
+    predictor = MemoryPredictor(shared)
+    answers = []
     for number, trip in enumerate(trips, 1):
         memory = own.setdefault(trip.vehicle_id, OwnMemory(trip.vehicle_id))
         for stop in (1, len(trip.ts_ms) // 2, len(trip.ts_ms)):
@@ -66,9 +75,11 @@ def live(trips, own, shared, batch=10**9):
 @pytest.mark.parametrize("whose", ["own", "others'"])
 def test_a_habit_is_learned_anywhere_and_at_any_scale(where, whose):
     earlier = [drive("a" if whose == "own" else f"v{day}", 2 * day, HOME, WORK, **where) for day in range(10)]
-    trip, (own, shared) = drive("a", 20, HOME, WORK, **where), memories(earlier)
+    trip = drive("a", 20, HOME, WORK, **where)
+    own, shared = memories(earlier)
     answer = ask(trip, own.get("a"), None if whose == "own" else shared)
-    length_m, left_s = 6000 * where.get("size", 1), (trip.ts_ms[-1] - trip.ts_ms[len(trip.ts_ms) // 2 - 1]) / 1000
+    length_m = 6000 * where.get("size", 1)
+    left_s = (trip.ts_ms[-1] - trip.ts_ms[len(trip.ts_ms) // 2 - 1]) / 1000
     assert error_m(answer, trip) < 0.03 * length_m < error_m(ask(trip), trip) / 3
     assert error_m(answer, trip) < answer["radius_90_m"]
     assert answer["eta_80_s"][0] < left_s < answer["eta_80_s"][1]
@@ -78,7 +89,9 @@ def test_a_habit_is_learned_anywhere_and_at_any_scale(where, whose):
 
 
 def test_every_field_is_filled_and_in_range_for_any_trip():
-    rng, predictor = np.random.default_rng(0), MemoryPredictor(shared := SharedMemory(8 << 20))
+    rng = np.random.default_rng(0)
+    shared = SharedMemory(8 << 20)
+    predictor = MemoryPredictor(shared)
     for number in range(150):
         centre = (
             rng.choice([-90, 89.99, 0.5, rng.uniform(-90, 90)]),
@@ -98,7 +111,8 @@ def test_every_field_is_filled_and_in_range_for_any_trip():
     assert all(np.isfinite(answers[name]).all() for name in answers.dtype.names)
     for name in ("destination", "candidate_places", "spots"):
         assert (np.abs(answers[name]) <= (90, 180)).all()
-    (early, late), (west, south, east, north) = answers["eta_80_s"].T, answers["region_bounds"].T
+    early, late = answers["eta_80_s"].T
+    west, south, east, north = answers["region_bounds"].T
     assert ((early >= 0) & (early <= answers["eta_s"]) & (answers["eta_s"] <= late)).all()
     assert ((west >= -180) & (west < east) & (east <= 180) & (south >= -90) & (south < north) & (north <= 90)).all()
     for name in ("completion", "region_probability", "candidate_probabilities"):
@@ -112,7 +126,9 @@ def test_every_field_is_filled_and_in_range_for_any_trip():
 
 
 def test_answers_do_not_depend_on_batches_or_on_later_trips_even_in_a_second_replay():
-    trips, own, shared = commuters(), {}, SharedMemory(8 << 20)
+    trips = commuters()
+    own = {}
+    shared = SharedMemory(8 << 20)
     first = live(trips, own, shared)
     assert shared.counts[index.OLD] and shared.counts[index.NEW]  # both runs of the index are in use
     assert live(trips, own, shared) == first
@@ -127,16 +143,20 @@ def test_a_replayed_trip_does_not_see_itself_while_it_waits_at_its_end():
 
 
 def test_a_trip_votes_only_from_when_its_end_was_known_until_it_is_too_old():
-    earlier, trip = drive("b", 0, HOME, WORK), drive("a", 2, HOME, WORK)
+    earlier = drive("b", 0, HOME, WORK)
+    trip = drive("a", 2, HOME, WORK)
     for known, history_s, votes in ((0, FOREVER_S, True), (trip.ts_ms[-1], FOREVER_S, False), (0, 86_400, False)):
-        record, shared = remember(earlier, int(known)), SharedMemory(0)
+        record = remember(earlier, int(known))
+        shared = SharedMemory(0)
         shared.add(record)
         assert (ask(trip, None, shared, history_s=history_s) != ask(trip)) == votes
         assert (ask(trip, OwnMemory("b", [record]), history_s=history_s) != ask(trip)) == votes
 
 
 def test_an_answer_rests_only_on_the_fixes_that_it_is_given():
-    before, trip, predictor = drive("a", 0, WORK, HOME), drive("a", 1, HOME, WORK), MemoryPredictor(None)
+    before = drive("a", 0, WORK, HOME)
+    trip = drive("a", 1, HOME, WORK)
+    predictor = MemoryPredictor(None)
     predictor.ask(None, packed(before) + packed(trip), len(before.ts_ms), len(before.ts_ms) + len(trip.ts_ms) // 2)
     assert predictor.answers()[0] == ask(trip)
     with pytest.raises(IndexError):
@@ -147,21 +167,26 @@ def test_an_answer_rests_only_on_the_fixes_that_it_is_given():
 def test_dropped_trips_leave_no_trace_in_any_answer(how):
     trips = commuters()
     cutoff_ms = known_ms(remember(trips[-60]))
-    gone = [t for t in trips if (known_ms(remember(t)) < cutoff_ms if how == "expire" else t.vehicle_id == "v0")]
-    keys, shared = [key_of(remember(trip)) for trip in gone], memories(trips)[1]
+    if how == "expire":
+        gone = [trip for trip in trips if known_ms(remember(trip)) < cutoff_ms]
+    else:
+        gone = [trip for trip in trips if trip.vehicle_id == "v0"]
+    keys = [key_of(remember(trip)) for trip in gone]
+    shared = memories(trips).shared
     if how == "discard":
         for key in keys:
             shared.discard(key)
     else:
         assert sorted(shared.erase("v0") if how == "erase" else shared.expire(cutoff_ms)) == sorted(keys)
     later = [replace(trip, vehicle_id="new", ts_ms=trip.ts_ms + 99 * DAY_MS) for trip in trips[:30]]
-    never = memories([trip for trip in trips if key_of(remember(trip)) not in keys])[1]
-    assert live(later, {}, shared) == live(later, {}, never) != live(later, {}, memories(trips)[1])
+    never = memories([trip for trip in trips if key_of(remember(trip)) not in keys]).shared
+    assert live(later, {}, shared) == live(later, {}, never) != live(later, {}, memories(trips).shared)
 
 
 def test_own_memory_keeps_the_latest_trips_in_any_order_within_40_kb():
     records = [remember(drive("a", day, HOME, WORK)) for day in range(MAX_TRIPS + 30)]
-    shuffled, own = random.Random(0).sample(records, len(records)), OwnMemory("a")
+    shuffled = random.Random(0).sample(records, len(records))
+    own = OwnMemory("a")
     dropped = [old for record in shuffled for old in own.add(record)]
     assert own.records() == OwnMemory("a", [b"".join(shuffled), records[-1]]).records() == records[30:]
     assert sorted(dropped) == sorted(records[:30])
@@ -171,7 +196,7 @@ def test_own_memory_keeps_the_latest_trips_in_any_order_within_40_kb():
 
 def test_shared_memory_stays_within_its_bytes_and_keeps_the_latest():
     trips = commuters()
-    shared = memories(trips, 300_000)[1]
+    shared = memories(trips, 300_000).shared
     assert shared.trips.nbytes + shared.keys.nbytes + shared.slots.nbytes < 300_000
     assert 50 < len(shared) <= shared.max_trips < len(trips) / 2
     assert not shared.add(remember(trips[0]))
@@ -193,9 +218,11 @@ def test_what_is_no_arrival_is_not_remembered_and_a_newer_format_is_refused():
 def test_the_time_to_a_told_place_is_learned_from_trips_that_only_passed_it(centre):
     """Those trips went on to work. Only their pace can tell that the last stretch here is slow."""
     corner = (WORK[0], HOME[1])
-    own = memories([drive("a", day, HOME, WORK, centre, speed=3) for day in range(8)])[0]["a"]
-    trip, predictor = drive("a", 9, HOME, corner, centre, speed=3), MemoryPredictor(None)
-    place, left_s = (trip.lat[-1], trip.lon[-1]), (trip.ts_ms[-1] - trip.ts_ms[0]) / 1000
+    own = memories([drive("a", day, HOME, WORK, centre, speed=3) for day in range(8)]).own["a"]
+    trip = drive("a", 9, HOME, corner, centre, speed=3)
+    predictor = MemoryPredictor(None)
+    place = (trip.lat[-1], trip.lon[-1])
+    left_s = (trip.ts_ms[-1] - trip.ts_ms[0]) / 1000
     for memory, told in ((own, place), (own, None), (None, place)):
         predictor.ask(memory, packed(trip), 0, 1, told)
     learned, untold, guessed = predictor.answers()
@@ -212,7 +239,9 @@ def test_training_leaves_out_each_vehicles_last_fifth_and_writes_weights_that_se
     kept = {trip.trip_id for trip in all_but_last_fifths(trips)}
     assert [trip.trip_id in kept for trip in trips if trip.vehicle_id == "v3"] == [True] * 25 + [False] * 7
     bundle = train_memory([trips], tmp_path / "new", examples=2400, epochs=12, seed=0, credit="")
-    predictor, own = MemoryPredictor(None, path=bundle.path), memories(trips)[0]
+    assert bundle.manifest["features"] == FEATURES
+    predictor = MemoryPredictor(None, path=bundle.path)
+    own = memories(trips).own
     for trip in trips[-20:]:
         predictor.ask(own[trip.vehicle_id], packed(trip), 0, len(trip.ts_ms) // 2)
     assert np.median([error_m(*pair) for pair in zip(predictor.answers(), trips[-20:], strict=True)]) < 500
