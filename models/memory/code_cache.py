@@ -4,21 +4,29 @@ numba notices a change to a function's own file, but not to the files whose func
 cache is in a folder that is named for a hash of all the sources.
 """
 
+import fcntl
 import hashlib
+import logging
 import os
+import shutil
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numba
 import platformdirs
+from numba.core import event
 
 from boundfor.models.serving import HORIZONS_S
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geo.distances import EARTH_RADIUS_M, METRES_PER_DEGREE
+
+log = logging.getLogger(__name__)
 
 _MODELS = Path(__file__).parent.parent
 # Compiled code is made from the files of these packages, and from these constants of others.
@@ -40,9 +48,14 @@ _PLAIN_PYTHON = {
     "weights.py",
 }
 
+# A process that finds another compiling says so after a while, and at last compiles for itself.
+_QUIET_WAIT_S = 2
+_LONGEST_WAIT_S = 180
+_POLL_S = 0.02
+
 
 def cache_on_disk(dispatcher: Any) -> None:
-    """Has a numba function keep its machine code, if a folder can be written.
+    """Has a numba function keep its machine code. No fault of the cache is an error: it then compiles again.
 
     numba calls `compile` when it meets new types of arguments, so other calls cost nothing more.
     """
@@ -50,9 +63,17 @@ def cache_on_disk(dispatcher: Any) -> None:
 
 
 def _load_or_compile(dispatcher: Any, numba_compile: Callable[[Any], Any], signature: Any) -> Any:
-    with suppress(OSError):
-        _enable_caching(dispatcher, _cache_folder())
-    return numba_compile(signature)
+    with event.install_listener("numba:compile", _Announcer()):
+        try:
+            with _checked_folder(dispatcher.py_func) as folder:
+                _enable_caching(dispatcher, folder)
+                return numba_compile(signature)
+        except OSError as error:
+            reason = error.strerror or str(error)
+            _say_once(f"cannot keep compiled code ({reason}): set NUMBA_CACHE_DIR to a folder that can be written")
+        with suppress(OSError):  # in saving, if other types of argument have had the cache turned on
+            numba_compile(signature)
+        return numba_compile(signature)  # numba keeps what it has compiled, saved or not
 
 
 def _enable_caching(dispatcher: Any, folder: Path) -> None:
@@ -64,6 +85,53 @@ def _enable_caching(dispatcher: Any, folder: Path) -> None:
         dispatcher.enable_caching()
     finally:
         config.CACHE_DIR = users_folder
+
+
+@contextmanager
+def _checked_folder(function: Callable[..., Any]) -> Iterator[Path]:
+    """A function's own folder, locked against other processes, and emptied if it is not as it was last left.
+
+    numba checks nothing that it reads: a file that a power cut has spoiled would raise an error, or be run.
+    """
+    folder = _cache_folder() / f"{function.__module__}.{function.__qualname__}"
+    with (folder.parent / f"{folder.name}.checksum").open("a+b", buffering=0) as checksum_file:
+        _lock(checksum_file)
+        checksum_file.seek(0)
+        checksum = checksum_file.read()
+        if folder.exists() and not _is_intact(folder, checksum):
+            shutil.rmtree(folder)
+        _make_writable_folder(folder)
+        yield folder
+        if not _is_intact(folder, checksum):
+            checksum_file.truncate(0)
+            checksum_file.write(_checksum(folder))
+
+
+def _is_intact(folder: Path, checksum: bytes) -> bool:
+    try:
+        return _checksum(folder) == checksum
+    except OSError:
+        return False
+
+
+def _checksum(folder: Path) -> bytes:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return "".join(f"{zlib.crc32(file.read_bytes()):08x} {file.name}\n" for file in files).encode()
+
+
+def _lock(file: BinaryIO) -> None:
+    """Waits until no other process holds the file. Closing it, or the end of the process, lets go."""
+    began = time.monotonic()
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        waited_s = time.monotonic() - began
+        if waited_s > _LONGEST_WAIT_S:
+            raise TimeoutError("another process has held its cache for too long")
+        if waited_s > _QUIET_WAIT_S:
+            _say_once("waiting for another process, which is compiling the array loops")
+        time.sleep(_POLL_S)
 
 
 def _cache_folder() -> Path:
@@ -92,3 +160,18 @@ def _hash_of_sources(models: Path) -> str:
             if file.name not in _PLAIN_PYTHON:
                 digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
+
+
+class _Announcer(event.Listener):
+    """Says so when numba finds nothing in the cache and starts to compile."""
+
+    def on_start(self, event: event.Event) -> None:
+        _say_once("compiling the array loops, which takes up to half a minute. They are kept for the next start")
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@cache
+def _say_once(message: str) -> None:
+    log.warning(message)  # a warning reaches stderr even where logging is not set up
