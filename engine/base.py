@@ -1,23 +1,25 @@
 """What a worker needs to know of one kind of input. Batching, checkpoints and delivery are the same for all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from boundfor.engine.batch import Batch
 from boundfor.engine.changelog import Store
 from boundfor.engine.state import PartitionState, Record, Shared
+from boundfor.engine.stored.migrations import Migrations
 
 S = TypeVar("S", bound=PartitionState)
 
 
 class Processor(Protocol[S]):
-    """What comes out depends on the records of each partition, in order, and not on how they are batched."""
+    """Turns one kind of record into messages. These depend on each partition's records, and not on their batching."""
 
     name: str  # of its input, as `Topics.route` knows it
     held: str  # what its state is made of, as status and metrics call it
     counted: list[str]  # the counts that its status always has
     models: list[str]  # their names
     timeout_ms: int  # the silence after which it ends what a vehicle or rider had begun
+    migrations: Migrations  # of its state, from the formats of earlier releases
 
     @property
     def shared(self) -> Shared | None:
@@ -47,9 +49,6 @@ class Processor(Protocol[S]):
 
     def release(self, state: S) -> None:
         """Lets go of all that it holds for a state that is being given up."""
-
-    def move_out(self, state: S, home_of: Callable[[str], int]) -> dict[int, bytes]:
-        """Takes out what belongs to other homes, by home. Each is given to `process` there, as `Moved`."""
 
     def count_held(self, state: S) -> int: ...
 

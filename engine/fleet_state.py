@@ -25,10 +25,12 @@ class FleetState(PartitionState):
     saved: dict[TripState, Saved] = field(default_factory=dict)
     forgotten: list[int] = field(default_factory=list)  # serials of dropped trips that the changelog still holds
     recovered: list[TripState] = field(default_factory=list)  # that the model may not have read yet
+    superseded: list[TripState] = field(default_factory=list)  # recovered beside a later one of their key, and to end
     swept_ms: int = 0
 
     def forget(self, trip: TripState) -> None:
-        """For a trip that the fleet has dropped."""
+        """Drops what is kept beside a trip that the fleet has dropped."""
         self.guesses.pop(trip, None)
-        if saved := self.saved.pop(trip, None):
+        saved = self.saved.pop(trip, None)
+        if saved:
             self.forgotten.append(saved.serial)

@@ -3,6 +3,7 @@
 import math
 
 LEAP_MS = 60_000  # a longer step in record time needs confirming
+_KEY_BYTES = 64
 
 
 class SilenceClock:
@@ -14,9 +15,9 @@ class SilenceClock:
 
     def __init__(self, now_ms: int = 0, leap_ms: int = 0, leap_key: str = "", waited_ms: int = 0) -> None:
         self.now_ms = now_ms
-        self.leap_ms = leap_ms
-        self.leap_key = leap_key
-        self.waited_ms = waited_ms
+        self.leap_ms = leap_ms  # a record time far ahead that has yet to be confirmed, or 0
+        self.leap_key = leap_key  # whose it was
+        self.waited_ms = waited_ms  # for it to be confirmed
         self.limit_ms: float = math.inf  # how far the slowest source has got
 
     def sure_ms(self) -> int:
@@ -24,7 +25,7 @@ class SilenceClock:
         return self.now_ms if self.now_ms <= self.limit_ms else int(self.limit_ms)
 
     def observe(self, record_ms: int, name: str, present_ms: int) -> int:
-        """Returns when the record counts as heard. `name` is its vehicle or rider."""
+        """Takes in a record's time, and returns when it counts as heard. `name` is its vehicle or rider."""
         if record_ms > present_ms:
             record_ms = present_ms
         if record_ms - self.now_ms <= LEAP_MS or not self.now_ms:
@@ -32,7 +33,7 @@ class SilenceClock:
             if record_ms > self.now_ms:
                 self.now_ms = record_ms
             return self.now_ms
-        key = name.encode()[:64].hex()
+        key = name.encode()[:_KEY_BYTES].hex()
         if self.leap_ms and key != self.leap_key:
             self.now_ms = max(self.now_ms, min(record_ms, self.leap_ms))
         self.leap_ms = record_ms
@@ -40,20 +41,16 @@ class SilenceClock:
         return record_ms
 
     def idle(self, elapsed_ms: int, timeout_ms: int) -> None:
-        """Time that passed at the end of the log, with the broker answering.
+        """Counts time that passed at the end of the log, with the broker answering.
 
         A lone vehicle has no other to confirm its leap. That is taken once waiting has ended all other trips anyway.
         """
         if self.now_ms:
             self.now_ms += elapsed_ms
         if self.leap_ms:
-            self.leap_ms = self.leap_ms + elapsed_ms
-            self.waited_ms = self.waited_ms + elapsed_ms
+            self.leap_ms += elapsed_ms
+            self.waited_ms += elapsed_ms
             if self.waited_ms >= timeout_ms:
                 self.now_ms = max(self.now_ms, self.leap_ms)
                 self.leap_ms = 0
                 self.waited_ms = 0
-
-    def facts(self) -> dict[str, int | str]:
-        """What a checkpoint holds."""
-        return {name: value for name, value in vars(self).items() if name != "limit_ms"}

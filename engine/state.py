@@ -12,7 +12,6 @@ from boundfor.messages.worker import Miss
 
 Output = tuple[bytes | None, bytes | None]  # key, value
 Items = dict[bytes, bytes | None]  # a compacted partition's values by key, oldest first; None for one that is deleted
-ITEM = b"item-"  # begins the keys of `PartitionState.items` in the changelog
 SHARED = "shared"  # the kind of output that holds a partition's changes to `Shared`
 
 
@@ -38,12 +37,6 @@ class Erasure(NamedTuple):
     name: str
 
 
-class Moved(NamedTuple):
-    """State that another partition has handed over, from `Processor.move_out`."""
-
-    entries: bytes
-
-
 class Cursor(Struct):
     """How far one partition of a topic has been read."""
 
@@ -58,7 +51,7 @@ class ItemStore(Protocol):
     """State that seldom changes. Each item is a changelog record of its own, and compaction removes the old ones."""
 
     def write_items(self) -> list[Output]:
-        """Those that have changed or gone since the last time."""
+        """The records of the items that have changed or gone since the last time."""
 
     def read_item(self, key: bytes, value: bytes | None) -> None: ...
 
@@ -72,17 +65,18 @@ class Shared(Protocol):
     turns: int  # goes up whenever those change
 
     def take_over(self, number: int, items: Items) -> None:
-        """With all that the partition holds. `Processor.release` gives it up."""
+        """Begins to write a partition, given all that it holds. `Processor.release` gives it up."""
 
     def replace(self, number: int, items: Items) -> None:
-        """With all that another worker's partition holds."""
+        """Replaces the copy of another worker's partition with all that it holds now."""
 
-    def update(self, number: int, items: Items) -> None: ...
+    def update(self, number: int, items: Items) -> None:
+        """Takes in the latest changes to another worker's partition."""
 
 
 @dataclass(kw_only=True, eq=False)
 class PartitionState:
-    """Each processor adds its own state. A record that is passed on to another partition counts there."""
+    """What every home keeps. Each processor adds its own state. A record that is passed on counts at its home."""
 
     number: int = 0
     homes: int = 1  # how many such partitions the app has

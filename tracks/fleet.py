@@ -71,24 +71,12 @@ class Fleet:
             self._limit_bytes()
         return outcome
 
-    def restore(self, trips: Iterable[tuple[int, TripState]]) -> None:
-        """Takes in trips from a checkpoint, each with its `seen_ms`."""
-        for seen_ms, trip in sorted(trips, key=lambda pair: pair[0]):
-            self._enter(trip, seen_ms)
+    def restore(self, trips: Iterable[TripState]) -> None:
+        """Takes in trips from a checkpoint."""
+        for trip in sorted(trips, key=attrgetter("seen_ms")):
+            self._enter(trip, trip.seen_ms)
             self._note(trip)
             self.changed.pop(trip.key, None)
-
-    def adopt(self, trip: TripState, seen_ms: int) -> None:
-        """Takes over another fleet's trip. Of two with one key, the one that has been silent for longer is ended."""
-        ours = self.trips.get(trip.key)
-        if ours and ours.seen_ms > seen_ms:
-            trip.close("timeout", self.finished)
-            self.dropped.append(trip)
-            return
-        if ours:
-            self._drop(ours, "timeout")
-        self._note(self._enter(trip, seen_ms))
-        self._room = 0
 
     def open_trips_of(self, run: str | None, vehicle_id: str) -> list[TripState]:
         trips = self._vehicles.get(vehicle_id, ())

@@ -6,8 +6,6 @@ A ping passes four stages, each with its own state: `clock` judges its time, `tr
 
 from collections.abc import Callable
 
-import msgspec
-
 from boundfor.tracks.clock import ABSENCE_MS, DAY_MS, Clock, Report, patience_ms, undo_leap
 from boundfor.tracks.cutting import SAMPLE_MS, Cut, Cutter, Turn
 from boundfor.tracks.errand import REACHED, Errand
@@ -34,21 +32,8 @@ Finished = list[tuple["TripState", Trip]]
 Watch = Callable[["TripState", int, Fix | None], None]
 
 
-class Facts(msgspec.Struct, array_like=True):
-    """What a checkpoint holds of a state, besides its fixes and `seen_ms`."""
-
-    key: Key
-    own: tuple[int, int, bool, dict[str, str], int]  # floor_ms, done_ms, closed, meta, passed
-    answered: tuple[int, int]  # ticks, when the track had so many fixes
-    track: tuple[tuple[Fix, ...], tuple[int, ...], float]  # doubts, jumps, error_m
-    turns: tuple[Turn, ...]
-    clock: Clock
-    flags: Flags
-    errands: list[Errand] = []
-
-
 class TripState:
-    """Only this class writes these fields, but for `seen_ms` and `siblings`, which are the fleet's, and `errands`."""
+    """Once in use, only it writes these fields, but for the fleet's `seen_ms` and `siblings`, and `errands`."""
 
     __slots__ = (
         *("key", "vehicle_id", "rules", "cadence_ms", "seen_ms", "siblings", "clock", "track", "cutter", "flags"),
@@ -78,7 +63,7 @@ class TripState:
         self.start: int | None = None  # the open trip's first fix
         self.origin_ms = 0  # and its time
         self.wait_ms = rules.timeout_s * 1000  # after this much silence, the fleet should call `expire`
-        self.revision = 0  # goes up whenever `facts` may have changed
+        self.revision = 0  # goes up whenever the facts that a checkpoint holds may have changed
         self._plain_ms = NEVER
         self._plain_bytes = 0  # up to this time and size, a good ping in order is simply appended
 
@@ -203,34 +188,13 @@ class TripState:
         count = (self.track[-1][0] - self.origin_ms) // self.cadence_ms + 1
         return Update(self, 0, self.track[-1], self.origin_ms, count, 0, self.meta, self.track.data)
 
-    def facts(self) -> Facts:
-        track = self.track
-        own = (self.floor_ms, self.done_ms, self.closed, self.meta, self.passed)
-        judged = (track.doubts, track.jumps, track.error_m)
-        return Facts(
-            self.key,
-            own,
-            (self.ticks.count, len(track)),
-            judged,
-            self.cutter.turns,
-            self.clock,
-            self.flags,
-            self.errands,
-        )
-
-    def restore(self, fixes: bytes, facts: Facts) -> None:
-        self.floor_ms, self.done_ms, self.closed, self.meta, self.passed = facts.own
-        track = self.track = Track(self.rules.max_speed_kmh, fixes)
-        track.doubts, track.jumps, track.error_m = facts.track
-        self.clock = facts.clock
-        self.flags = facts.flags
-        (ticks, length) = facts.answered
-        self.cutter = Cutter(self.rules, self.key[2] is None and self.flags.engaged is None, facts.turns)
-        self.errands = facts.errands
+    def resume(self, answered_ticks: int | None) -> None:
+        """Works out the rest, once a checkpoint has set the stages' state. None counts every tick as answered."""
         self.note_errands()
         self._derive()
         if self.start is not None:
-            self.ticks.count = self.ticks.intact = ticks if length == len(track) else self.retell().ticks
+            self.ticks.count = self.retell().ticks if answered_ticks is None else answered_ticks
+            self.ticks.intact = self.ticks.count
 
     def _judge(self, ping: Ping, fix: Fix | str, finished: Finished) -> tuple[str | None, bool]:
         """Returns why the ping is not used, if it is not, and whether it has moved a tick that deserves an answer."""

@@ -1,33 +1,27 @@
 """The own memories of one partition's vehicles, and their records in the changelog.
 
 They are far larger than the open trips, and seldom change, so they take no part in the changelog's rounds. A vehicle's
-trips are dealt into 16 pages by their start time. A page is one record, written only when it changes:
-
-    key     b"item-memory-<page, one hex digit>-<vehicle id>"
-    value   `_HEAD`, then the page's trips as `models.memory.record` packs them; null once it is empty
+trips are dealt into pages, and a page is one record, written only when it changes. `stored.memory_1` has the layout.
 """
 
-import struct
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from boundfor.engine.state import ITEM, Output
+from boundfor.engine.state import Output
+from boundfor.engine.stored.memory_1 import FORMAT, PAGES, Page, PageKey, format_of, page_of, pages_of
 from boundfor.messages.errors import BoundforError
 from boundfor.models.memory import record
 from boundfor.models.memory.own import OwnMemory
 
-FORMAT = 1
-PAGES = 16
-_KEY = ITEM + b"memory-"
-_HEAD = struct.Struct("<Bqq")  # FORMAT, and the vehicle's `heard_ms` and `lag_ms`
 _TRIP = np.dtype([("format", "u1"), ("words", "<i4", record.WORDS)])
 _VEHICLE_BYTES = 500  # beside its trips
 
 
 class Vehicle(OwnMemory):
+    """One vehicle's memory, with the times by which it expires."""
+
     __slots__ = ("heard_ms", "lag_ms")
 
     heard_ms: int  # when it last finished a trip, on the partition's clock
@@ -40,15 +34,28 @@ class Vehicle(OwnMemory):
 class _Pages:
     """One vehicle's pages while they are read, in one buffer that its memory can take the place of."""
 
-    __slots__ = ("data", "sizes", "times")
+    __slots__ = ("heard_ms", "lag_ms", "sizes", "trips")
 
     def __init__(self) -> None:
-        self.data = bytearray()
+        self.trips = bytearray()
         self.sizes = [0] * PAGES
-        self.times = (0, 0)
+        self.heard_ms = 0
+        self.lag_ms = 0
+
+    def put(self, number: int, page: Page | None) -> None:
+        """Replaces one page, or deletes it."""
+        at = sum(self.sizes[:number])
+        trips = page.trips if page else b""
+        self.trips[at : at + self.sizes[number]] = trips
+        self.sizes[number] = len(trips)
+        if page:
+            self.heard_ms = page.heard_ms
+            self.lag_ms = page.lag_ms
 
 
 class OwnMemories:
+    """The memories of one partition's vehicles."""
+
     def __init__(self) -> None:
         self.vehicles: OrderedDict[str, Vehicle] = OrderedDict()  # the longest silent first
         self.size = 0  # bytes
@@ -56,40 +63,49 @@ class OwnMemories:
         self._read: defaultdict[str, _Pages] = defaultdict(_Pages)
 
     def add(self, vehicle_id: str, trip: bytes, heard_ms: int, keep_ms: int) -> None:
-        """Changes nothing if the vehicle has the trip already, or is full of later ones."""
-        if (vehicle := self.vehicles.get(vehicle_id)) is None:
-            vehicle = self.vehicles[vehicle_id] = Vehicle(vehicle_id)
+        """Remembers a trip, unless the vehicle has it already, or is full of later ones."""
+        vehicle = self.vehicles.get(vehicle_id)
+        if vehicle is None:
+            vehicle = Vehicle(vehicle_id)
+            self.vehicles[vehicle_id] = vehicle
             self.size += vehicle.size()
         before = vehicle.size()
-        if trip in (dropped := vehicle.add(trip)):
+        dropped = vehicle.add(trip)
+        if trip in dropped:
             return
         vehicle.heard_ms = heard_ms
         vehicle.lag_ms = max(0, heard_ms - record.known_ms(trip))
         dropped += vehicle.expire(heard_ms - vehicle.lag_ms - keep_ms)  # the time of the next sweep depends on restarts
         self.vehicles.move_to_end(vehicle_id)
         self.size += vehicle.size() - before
-        self._note(vehicle_id, [trip, *dropped])
+        self._note_changed(vehicle_id, [trip, *dropped])
 
     def put(self, vehicle_id: str, trips: list[bytes], heard_ms: int, lag_ms: int) -> None:
-        """All at once, for a vehicle that has no memory here."""
-        vehicle = self.vehicles[vehicle_id] = Vehicle(vehicle_id, trips)
+        """Gives a vehicle that has no memory here all its trips at once."""
+        vehicle = Vehicle(vehicle_id, trips)
+        self.vehicles[vehicle_id] = vehicle
         vehicle.heard_ms = heard_ms
         vehicle.lag_ms = lag_ms
         self.size += vehicle.size()
-        self._changed[vehicle_id] = {*range(PAGES)}
+        self._changed[vehicle_id] = set(range(PAGES))
 
     def erase(self, vehicle_id: str) -> None:
-        if (vehicle := self.vehicles.pop(vehicle_id, None)) is not None:
+        vehicle = self.vehicles.pop(vehicle_id, None)
+        if vehicle is not None:
             self.size -= vehicle.size()
-            self._changed[vehicle_id].update(_page_of(vehicle.words[record.BEGAN]).tolist())
+            self._changed[vehicle_id].update(pages_of(vehicle.words[record.BEGAN]).tolist())
 
     def expire(self, before_ms: int) -> None:
-        """`before_ms` is on the partition's clock. A replayed trip is as old as it was at the end of the replay."""
+        """Forgets the trips from before a time on the partition's clock.
+
+        A replayed trip is as old as it was at the end of the replay.
+        """
         for vehicle_id, vehicle in list(self.vehicles.items()):
             before = vehicle.size()
-            if vehicle.heard_ms >= before_ms and (dropped := vehicle.expire(before_ms - vehicle.lag_ms)):
+            if vehicle.heard_ms >= before_ms:
+                dropped = vehicle.expire(before_ms - vehicle.lag_ms)
                 self.size += vehicle.size() - before
-                self._note(vehicle_id, dropped)
+                self._note_changed(vehicle_id, dropped)
             if vehicle.heard_ms < before_ms or not len(vehicle):
                 self.erase(vehicle_id)
 
@@ -104,48 +120,42 @@ class OwnMemories:
         items: list[Output] = []
         for vehicle_id, numbers in self._changed.items():
             vehicle = self.vehicles.get(vehicle_id)
-            name = vehicle_id.encode()
-            pages = [None] * len(numbers) if vehicle is None else _pages(vehicle, numbers)
-            items += zip((_KEY + b"%x-%b" % (number, name) for number in numbers), pages, strict=True)
+            if vehicle is None:
+                items += [(PageKey(number, vehicle_id).encode(), None) for number in numbers]
+            else:
+                items += _page_records(vehicle_id, vehicle, numbers)
         self._changed.clear()
         return items
 
     def read_item(self, key: bytes, value: bytes | None) -> None:
-        """In the changelog's order: a later record of a page replaces an earlier one."""
-        if value and value[0] > FORMAT:
-            raise BoundforError(f"vehicles' memory has format {value[0]}, from a later boundfor: upgrade this one")
-        number = int(key[len(_KEY) : len(_KEY) + 1], 16)
-        pages = self._read[key[len(_KEY) + 2 :].decode()]
-        at = sum(pages.sizes[:number])
-        trips = value[_HEAD.size :] if value else b""
-        pages.data[at : at + pages.sizes[number]] = trips
-        pages.sizes[number] = len(trips)
-        if value:
-            pages.times = _HEAD.unpack_from(value)[1:]
+        """Takes in one record of a page. Give them in the changelog's order, as a later one replaces an earlier."""
+        if value and format_of(value) > FORMAT:
+            raise BoundforError(
+                f"vehicles' memory has format {format_of(value)}, from a later boundfor: upgrade this one"
+            )
+        number, vehicle_id = PageKey.decode(key)
+        self._read[vehicle_id].put(number, Page.decode(value) if value else None)
 
     def finish_reading(self) -> None:
-        for vehicle_id in sorted(self._read, key=lambda name: self._read[name].times):
-            if (pages := self._read.pop(vehicle_id)).data:
-                self.put(vehicle_id, [bytes(pages.data)], *pages.times)
+        read = self._read
+        for vehicle_id in sorted(read, key=lambda name: (read[name].heard_ms, read[name].lag_ms)):
+            pages = read.pop(vehicle_id)
+            if pages.trips:
+                self.put(vehicle_id, [bytes(pages.trips)], pages.heard_ms, pages.lag_ms)
                 del self._changed[vehicle_id]
 
-    def _note(self, vehicle_id: str, trips: list[bytes]) -> None:
-        self._changed[vehicle_id].update(_page_of(record.times_of(trip)[0]) for trip in trips)
+    def _note_changed(self, vehicle_id: str, trips: list[bytes]) -> None:
+        for trip in trips:
+            began, _ = record.times_of(trip)
+            self._changed[vehicle_id].add(page_of(began))
 
 
-def _page_of(began: Any) -> Any:
-    """Of a start time, or an array of them. Timetables start trips on round numbers, and the prime spreads those."""
-    return began % 251 % PAGES
-
-
-def _pages(vehicle: Vehicle, numbers: Iterable[int]) -> list[bytes | None]:
-    head = _HEAD.pack(FORMAT, vehicle.heard_ms, vehicle.lag_ms)
-    pages = list[bytes | None]()
-    page_of_each = _page_of(vehicle.words[record.BEGAN])
+def _page_records(vehicle_id: str, vehicle: Vehicle, numbers: set[int]) -> Iterator[Output]:
+    page_of_each = pages_of(vehicle.words[record.BEGAN])
     for number in numbers:
         words = vehicle.words.T[page_of_each == number]
         trips = np.empty(len(words), _TRIP)
         trips["format"] = record.FORMAT
         trips["words"] = words
-        pages.append(head + trips.tobytes() if len(trips) else None)
-    return pages
+        value = Page(vehicle.heard_ms, vehicle.lag_ms, trips.tobytes()).encode() if len(trips) else None
+        yield PageKey(number, vehicle_id).encode(), value

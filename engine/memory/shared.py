@@ -3,27 +3,24 @@
 Each home writes its vehicles' latest trips to its own partition of a compacted topic, and deletes the oldest past its
 share of the size. A process takes a partition from the topic while another worker writes it, and from the trips as they
 end while it writes it itself. When it stops writing one, as in a rollback, it drops that part and reads it again.
-
-    key     `record.key_of` the trip: a digest of the vehicle's id, and the start time
-    value   `_HEAD`, then the trip as `models.memory.record` packs it; null once it is deleted
+`stored.memory_1` has the records' layout.
 """
 
-import struct
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 
 from boundfor.engine.state import SHARED, Items, PartitionState
+from boundfor.engine.stored.memory_1 import SharedTrip
 from boundfor.models.memory import record
 from boundfor.models.memory.shared import SharedMemory
 
-FORMAT = 1
-_HEAD = struct.Struct("<Bq")  # FORMAT, and when the trip was heard of, on its partition's clock
 _FULL = 0.93  # of the trips that fit: the rest is room for deleted ones, which are cleared out in bulk
 
 
 class FleetMemory:
+    """The fleet's latest trips. Out of use it holds none, but still knows which the topic has, to delete them."""
+
     def __init__(self, in_use: bool) -> None:
-        """Out of use it holds no trips, but still knows which the topic has, in order to delete them."""
         self.trips = SharedMemory() if in_use else None
         self.written: set[int] = set()
         self.turns = 0
@@ -37,7 +34,7 @@ class FleetMemory:
                 self._delete(state, [next(iter(part))])
             part[key] = heard_ms
             self.trips.add(trip)
-            state.outbox[SHARED].append((key, _HEAD.pack(FORMAT, heard_ms) + trip))
+            state.outbox[SHARED].append((key, SharedTrip(heard_ms, trip).encode()))
 
     def erase(self, state: PartitionState, vehicle_id: str) -> None:
         digest = record.digest(vehicle_id).tobytes()
@@ -63,15 +60,15 @@ class FleetMemory:
         self.update(number, {key: value for key, value in items.items() if value and key not in part})
 
     def update(self, number: int, items: Items) -> None:
-        """A trip that a later boundfor wrote, during an upgrade, is not used."""
+        """Takes in changes to a partition. A trip in another format is not used, but is deleted in its turn."""
         self._discard(number, items)
         for key, value in items.items():
-            if value and len(value) >= _HEAD.size:
-                (stored_format, self._parts[number][key]) = _HEAD.unpack_from(value)
-                trip = value[_HEAD.size :]
-                readable = stored_format == FORMAT and len(trip) == record.SIZE and trip[0] == record.FORMAT
-                if self.trips is not None and readable:
-                    self.trips.add(trip)
+            shared = SharedTrip.decode(value) if value else None
+            if shared is None:
+                continue
+            self._parts[number][key] = shared.heard_ms
+            if self.trips is not None and shared.trip:
+                self.trips.add(shared.trip)
 
     def _delete(self, state: PartitionState, keys: list[bytes]) -> None:
         self._discard(state.number, keys)

@@ -1,11 +1,11 @@
 """The processor of pings: records in, a typed batch out. The worker and `predict` both run it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, cast
+
+from msgspec import convert
 
 from boundfor.engine.batch import Batch, EndSites, FinishedTrip
 from boundfor.engine.dispatch.errands import Errands, is_first
@@ -18,7 +18,9 @@ from boundfor.engine.pings.misses import misses_of
 from boundfor.engine.pings.store import TripStore
 from boundfor.engine.predictions import Predictions
 from boundfor.engine.rejects import reject
-from boundfor.engine.state import Erasure, Moved, Record
+from boundfor.engine.state import Erasure, Record
+from boundfor.engine.stored import migrations
+from boundfor.engine.stored.trips_1 import Thresholds
 from boundfor.messages.errors import UnusableError
 from boundfor.models.allocator import release_freed_memory
 from boundfor.models.following import Follower
@@ -82,6 +84,7 @@ class PingProcessor:
         self.wire = wire
         self.rules = rules
         self.timeout_ms = rules.timeout_s * 1000
+        self.migrations = migrations.of_trips(convert(rules, Thresholds, from_attributes=True))
         self.cadence_s = predictor.cadence_s if predictor else CADENCE_S
 
         self._fix_models = FixModels(followers) if followers else None
@@ -153,6 +156,8 @@ class PingProcessor:
             first_row = self._updates
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
             self.keeper.sweep(state, len(self._states))
+            if state.superseded:
+                self._end_superseded_trips(state)
             if records:
                 self._read(state, records, present_ms)
             self._end_silent_trips(state)
@@ -203,17 +208,6 @@ class PingProcessor:
         for trip in state.fleet.trips.values():
             self._forget(trip)
 
-    def move_out(self, state: PingState, home_of: Callable[[str], int]) -> dict[int, bytes]:
-        by_home = defaultdict(list)
-        for trip in state.fleet.trips.values():
-            by_home[home_of(trip.key[1])].append(trip)
-        by_home.pop(state.number, None)
-        moved = {home: TripStore(state).export(trips) for home, trips in by_home.items()}
-        state.fleet.remove(chain(*by_home.values()))
-        self._collect(state)
-        state.recovered = list(state.fleet.trips.values())
-        return moved
-
     def count_held(self, state: PingState) -> int:
         return state.fleet.open_trips()
 
@@ -255,7 +249,7 @@ class PingProcessor:
                 rejects += 1
                 reject(state, record, decoded)
             else:
-                self._obey(state, cast(Erasure | Moved, decoded))
+                self._erase(state, cast(Erasure, decoded).name)
             if fleet.finished or fleet.dropped:
                 self._collect(state)
         predictions = self._updates - updates_before
@@ -299,15 +293,19 @@ class PingProcessor:
             self._note_ends(state)
             self._collect(state)
 
-    def _obey(self, state: PingState, order: Erasure | Moved) -> None:
-        if isinstance(order, Erasure):
-            state.fleet.erase(order.name)
-            self.keeper.erase(state, order.name)
-            state.counts["erasures"] += 1
-            state.erased.append(order.name)
-        else:
-            TripStore(state).adopt(order.entries)
-            self._note_ends(state)
+    def _end_superseded_trips(self, state: PingState) -> None:
+        for trip in state.superseded:
+            trip.close("timeout", state.fleet.finished)
+            state.fleet.dropped.append(trip)
+        state.superseded.clear()
+        self._note_ends(state)
+        self._collect(state)
+
+    def _erase(self, state: PingState, vehicle_id: str) -> None:
+        state.fleet.erase(vehicle_id)
+        self.keeper.erase(state, vehicle_id)
+        state.counts["erasures"] += 1
+        state.erased.append(vehicle_id)
 
     def _note_ends(self, state: PingState, ping_ms: int | None = None) -> None:
         """Tells memory and dispatch of the trips that have just finished. Call it before anything later is asked."""

@@ -1,44 +1,27 @@
-"""A fleet's trips as changelog entries, and back.
+"""A fleet's trips as changelog entries, and back. `stored.trip_entries` has their layout.
 
-An entry is what changed in one trip: `_ENTRY`, then the new fixes, the new guesses and, if they changed, the other
-facts as JSON. Only fixes are stored, nothing of a model's, so any model can take the trips over.
+Only fixes and facts are stored, and nothing of a model's, so any model can take the trips over.
 """
 
-import struct
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
-
-import msgspec
+from collections.abc import Hashable
 
 from boundfor.engine.fleet_state import FleetState, Saved
 from boundfor.engine.guesses import Guesses
-from boundfor.engine.stored.format_1 import migrate
-from boundfor.tracks.trip_state import Facts, Key, TripState
-
-_ENTRY = struct.Struct("<QqIIIII")  # serial, seen_ms; bytes of: fixes kept, new; guesses kept, new; facts
-_FORGOTTEN = -1  # in place of seen_ms
-
-
-@dataclass(slots=True)
-class _Read:
-    """A trip as the entries so far have it."""
-
-    seen_ms: int = 0
-    fixes: bytearray = field(default_factory=bytearray)
-    guesses: bytearray = field(default_factory=bytearray)
-    text: bytes = b""
+from boundfor.engine.pings.facts import live_trip, stored_facts
+from boundfor.engine.stored.migrations import TRIP_FORMATS
+from boundfor.engine.stored.trip_entries import ENTRY, EntryReader, StoredTrip, forgotten
+from boundfor.engine.stored.trips_2 import decode_facts, encode_facts
+from boundfor.tracks.trip_state import Key, TripState
 
 
 class TripStore:
-    format = 2
+    formats = TRIP_FORMATS
     round_s = 600.0
 
     def __init__(self, state: FleetState) -> None:
         self._state = state
-        self.stored_format = self.format
-        self.facts: dict[str, Any] = {"serial": 0}
-        self._read: dict[int, _Read] = {}  # by serial
+        self._reader = EntryReader()
+        self.last_serial: int | None = 0
 
     def keys(self) -> list[Hashable]:
         return list(self._state.fleet.trips)
@@ -46,95 +29,67 @@ class TripStore:
     def write_changes(self, entries: bytearray) -> None:
         state = self._state
         for serial in state.forgotten:
-            entries += _ENTRY.pack(serial, _FORGOTTEN, 0, 0, 0, 0, 0)
+            entries += forgotten(serial)
         for trip in state.fleet.changed.values():
             self._write(trip, entries, whole=False)
+        for trip in state.superseded:  # which have no turn in a round
+            self._write(trip, entries, whole=True)
         state.forgotten.clear()
         state.fleet.changed.clear()
 
     def write_whole(self, key: Key, entries: bytearray) -> None:
-        if trip := self._state.fleet.trips.get(key):
+        trip = self._state.fleet.trips.get(key)
+        if trip:
             self._write(trip, entries, whole=True)
 
     def read(self, entries: bytes) -> int:
-        at = 0
-        while at + _ENTRY.size <= len(entries):
-            serial, seen_ms, fixes_kept, fixes, guesses_kept, guesses, text = _ENTRY.unpack_from(entries, at)
-            fixes_at = at + _ENTRY.size
-            guesses_at = fixes_at + fixes
-            text_at = guesses_at + guesses
-            if text_at + text > len(entries):
-                break
-            at = text_at + text
-            if seen_ms == _FORGOTTEN:
-                self._read.pop(serial, None)
-            elif serial in self._read or (text and not fixes_kept and not guesses_kept):  # else it is whole further on
-                read = self._read.get(serial) or self._read.setdefault(serial, _Read())
-                read.seen_ms = seen_ms
-                read.text = entries[text_at:at] or read.text
-                read.fixes[fixes_kept:] = entries[fixes_at:guesses_at]
-                read.guesses[guesses_kept:] = entries[guesses_at:text_at]
-        return at
+        return self._reader.read(entries)
 
     def finish_reading(self) -> None:
+        """Gives the fleet its trips. Of several with one key, it gets the one that was heard last."""
         state = self._state
-        heard = []
-        for serial, seen_ms, trip in self._restored():
-            state.saved[trip] = Saved(serial)
-            for series in (trip.track, state.guesses[trip]):
-                series.stored = len(series.data)
-            heard.append((seen_ms, trip))
-        state.recovered = [trip for _, trip in heard]
-        state.fleet.restore(heard)
+        trips = list(map(self._restore, self._reader.take_trips()))
+        by_time = sorted(trips, key=lambda trip: (trip.seen_ms, state.saved[trip].serial))
+        heard_last = {trip.key: trip for trip in by_time}
+        state.recovered = [trip for trip in trips if heard_last[trip.key] is trip]
+        state.superseded = [trip for trip in trips if heard_last[trip.key] is not trip]
+        state.fleet.restore(state.recovered)
 
-    def export(self, trips: Iterable[TripState]) -> bytes:
-        """Recovered trips, whole, for another partition's `adopt`."""
-        entries = bytearray()
-        for trip in trips:
-            self._write(trip, entries, whole=True)
-        return bytes(entries)
+    def _restore(self, stored: StoredTrip) -> TripState:
+        state = self._state
+        trip = live_trip(decode_facts(stored.facts), stored.fixes, state.fleet.rules, state.fleet.cadence_ms)
+        trip.seen_ms = stored.seen_ms
+        trip.track.stored = len(stored.fixes)
+        guesses = Guesses(stored.guesses)
+        guesses.stored = len(stored.guesses)
+        state.guesses[trip] = guesses
+        state.saved[trip] = Saved(stored.serial)
+        return trip
 
-    def adopt(self, entries: bytes) -> None:
-        """The other partition's silence clock may have been behind this one's, so they count as just heard."""
-        self.read(entries)
-        for _, seen_ms, trip in self._restored():
-            self._state.fleet.adopt(trip, max(seen_ms, self._state.clock.now_ms))
-            self._state.recovered.append(trip)
-
-    def _restored(self) -> Iterator[tuple[int, int, TripState]]:
-        """Each trip that has been read, after its serial and its `seen_ms`."""
-        fleet = self._state.fleet
-        all_read = self._read
-        self._read = {}
-        for serial, read in all_read.items():
-            if self.stored_format == 1:
-                facts = migrate(read.text, bytes(read.fixes), fleet.rules)
-            else:
-                facts = msgspec.json.decode(read.text, type=Facts)
-            trip = TripState(facts.key, fleet.rules, fleet.cadence_ms)
-            trip.restore(bytes(read.fixes), facts)
-            self._state.guesses[trip] = Guesses(bytes(read.guesses))
-            yield serial, read.seen_ms, trip
-
-    def _write(self, trip: TripState, entries: bytearray, whole: bool) -> None:
-        saved = self._state.saved.get(trip)
+    def _write(self, trip: TripState, entries: bytearray, *, whole: bool) -> None:
+        """Adds an entry with the whole trip, or with what the changelog does not yet hold of it."""
+        saved = self._state.saved.get(trip) or self._give_serial(trip)
         track = trip.track
         guesses = self._state.guesses[trip]
-        text = b""
-        if not saved:
-            self.facts["serial"] += 1
-            saved = self._state.saved[trip] = Saved(self.facts["serial"])
-        fixes_kept, guesses_kept = (0, 0) if whole else (track.stored, guesses.stored)
+        fixes_kept = 0 if whole else track.stored
+        guesses_kept = 0 if whole else guesses.stored
+        new_fixes = track.data[fixes_kept:]
+        new_guesses = guesses.data[guesses_kept:]
         track.stored = len(track.data)
         guesses.stored = len(guesses.data)
+        facts = b""
         if whole or saved.revision != trip.revision:
             saved.revision = trip.revision
-            text = msgspec.json.encode(trip.facts())
-        fixes = track.data[fixes_kept:]
-        guessed = guesses.data[guesses_kept:]
-        entries += _ENTRY.pack(
-            saved.serial, trip.seen_ms, fixes_kept, len(fixes), guesses_kept, len(guessed), len(text)
+            facts = encode_facts(stored_facts(trip))
+        entries += ENTRY.pack(
+            saved.serial, trip.seen_ms, fixes_kept, len(new_fixes), guesses_kept, len(new_guesses), len(facts)
         )
-        entries += fixes
-        entries += guessed
-        entries += text
+        entries += new_fixes
+        entries += new_guesses
+        entries += facts
+
+    def _give_serial(self, trip: TripState) -> Saved:
+        self.last_serial = (self.last_serial or 0) + 1
+        saved = Saved(self.last_serial)
+        self._state.saved[trip] = saved
+        return saved

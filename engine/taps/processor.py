@@ -1,6 +1,6 @@
 """The processor of taps. Records in, a typed batch out, for the worker and for `predict`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ from boundfor.engine.batch import Batch
 from boundfor.engine.names import trip_digest
 from boundfor.engine.rejects import reject
 from boundfor.engine.state import Erasure, PartitionState, Record
+from boundfor.engine.stored.migrations import of_riders
 from boundfor.engine.taps.store import RiderStore
 from boundfor.messages.base import SCHEMA
 from boundfor.messages.errors import UnusableError
@@ -36,12 +37,16 @@ class RiderState(PartitionState):
 
 
 class TapProcessor:
-    """In each state's counts, taps = predictions + exits + erasures + rejects."""
+    """Keeps riders' journeys, and predicts where each tap-in will leave.
+
+    In each state's counts, taps = predictions + exits + erasures + rejects.
+    """
 
     name = "taps"
     held = "riders"
     timeout_ms = _SWEEP_MS
     shared = None
+    migrations = of_riders()
 
     def __init__(self, predictor: "ExitPredictor", keeping: Keeping) -> None:
         self._predictor = predictor
@@ -101,9 +106,6 @@ class TapProcessor:
     def release(self, state: RiderState) -> None:
         self._states -= 1
         state.riders.held.clear()  # at once: a failure's traceback may keep the state while the next one is filled
-
-    def move_out(self, state: RiderState, home_of: Callable[[str], int]) -> dict[int, bytes]:
-        return {}  # riders have always been at home
 
     def count_held(self, state: RiderState) -> int:
         return len(state.riders.held)

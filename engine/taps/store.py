@@ -1,73 +1,60 @@
-"""Riders as changelog entries, and back.
+"""Riders as changelog entries, and back. `stored.riders_1` has their layout.
 
-An entry is `_ENTRY`, a rider's id and the whole of that rider, or nothing for one who has gone. The entry with no id
-lists the stations in the order of their codes. Nothing of a model's is stored, so any model can take the riders over.
+Nothing of a model's is stored, so any model can take the riders over.
 """
 
-import struct
 from collections.abc import Hashable
-from typing import Any
 
 import orjson
 
+from boundfor.engine.stored.migrations import RIDER_FORMATS
+from boundfor.engine.stored.riders_1 import STATIONS, encode_entry, read_entries
 from boundfor.tracks.transit.history import Stations
 from boundfor.tracks.transit.riders import Riders
 
-_ENTRY = struct.Struct("<HI")  # bytes of the id, and of the rider
-_STATIONS = ""
-
 
 class RiderStore:
-    format = 1
+    formats = RIDER_FORMATS
     round_s = 3600.0  # an erased rider is in no block after two rounds
+    last_serial: int | None = None
 
     def __init__(self, riders: Riders) -> None:
         self._riders = riders
-        self.stored_format = self.format
         self._stations_saved = 0
-        self.facts: dict[str, Any] = {}
 
     def keys(self) -> list[Hashable]:
-        return [*self._riders.held, _STATIONS] if self._riders.held or self._stations_saved else []
+        if self._riders.held or self._stations_saved:
+            return [*self._riders.held, STATIONS]
+        return []
 
     def write_changes(self, entries: bytearray) -> None:
         riders = self._riders
         if len(riders.stations.codes) > self._stations_saved:
-            self.write_whole(_STATIONS, entries)
+            self.write_whole(STATIONS, entries)
         for rider_id in riders.changed:
-            _write(rider_id, riders.held.get(rider_id, b""), entries)
+            entries += encode_entry(rider_id, riders.held.get(rider_id, b""))
         riders.changed = set()
 
     def write_whole(self, key: str, entries: bytearray) -> None:
-        if key == _STATIONS:
-            self._stations_saved = len(self._riders.stations.codes)
-            _write(key, orjson.dumps(list(self._riders.stations.codes)), entries)
-        elif held := self._riders.held.get(key):
-            _write(key, held, entries)
+        riders = self._riders
+        if key == STATIONS:
+            self._stations_saved = len(riders.stations.codes)
+            entries += encode_entry(key, orjson.dumps(list(riders.stations.codes)))
+        elif key in riders.held:
+            entries += encode_entry(key, riders.held[key])
 
     def read(self, entries: bytes) -> int:
         riders = self._riders
-        at = 0
-        while at + _ENTRY.size <= len(entries):
-            id_size, size = _ENTRY.unpack_from(entries, at)
-            held_at = at + _ENTRY.size + id_size
-            if held_at + size > len(entries):
-                break
-            key = entries[held_at - id_size : held_at].decode()
-            held = entries[held_at : held_at + size]
-            at = held_at + size
-            if key == _STATIONS:
-                riders.stations = Stations(orjson.loads(held))
-            elif held:
-                riders.held[key] = held
+        size = 0
+        for entry in read_entries(entries):
+            if entry.rider_id == STATIONS:
+                riders.stations = Stations(orjson.loads(entry.value))
+            elif entry.value:
+                riders.held[entry.rider_id] = entry.value
             else:
-                riders.held.pop(key, None)
-        return at
+                riders.held.pop(entry.rider_id, None)
+            size = entry.end
+        return size
 
     def finish_reading(self) -> None:
         self._stations_saved = len(self._riders.stations.codes)
-
-
-def _write(key: str, value: bytes, entries: bytearray) -> None:
-    name = key.encode()
-    entries += _ENTRY.pack(len(name), len(value)) + name + value

@@ -32,7 +32,7 @@ _LOG_OVERHEAD = 12  # a batch begins with its first offset and its length
 
 
 class Reader(AIOKafkaConsumer):  # type: ignore[misc]
-    """A consumer of committed records that joins no group."""
+    """A consumer of committed records, which joins no group unless it is given one."""
 
     def __init__(self, client: Client, **settings: Any) -> None:
         super().__init__(**client, isolation_level="read_committed", auto_offset_reset="earliest", **settings)

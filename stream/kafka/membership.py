@@ -1,15 +1,17 @@
 """Joining an app's consumer group: who gets which partitions, and who may join at all.
 
 Kafka admits a member only if it names the same assignment strategy as the others. Ours is named after the app's terms:
-the topics, tasks and trip settings that its workers must share. So a worker with other terms cannot join, or even start
-a rebalance, and it can read what they are from the group.
+the topics, tasks, trip settings and stored formats that its workers must share. So a worker with other terms cannot
+join, or even start a rebalance, and it can read what they are from the group.
 """
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import fields
+from enum import Enum, auto
 from typing import Any
 
 import orjson
@@ -19,8 +21,11 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import KafkaError
 from msgspec import DecodeError, Struct, json
 
+from boundfor.engine.stored.head import Formats
+from boundfor.engine.stored.migrations import RIDER_FORMATS, TRIP_FORMATS
 from boundfor.messages.errors import BoundforError
 from boundfor.models.tasks import TASKS
+from boundfor.stream.kafka.aiokafka_hooks import Reader
 from boundfor.stream.kafka.connection import Client, connected
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Route, Topics
 from boundfor.tracks.alerts import Alerts
@@ -28,20 +33,35 @@ from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.wire import Wire
 
+LEAVING_S = 3  # past its session timeout, by when a killed worker has left its group
 _PREFIX = "boundfor "
+_UPGRADE_PREFIX = f"{_PREFIX}upgrade "
 _SETTLING_S = 2
+_JOINING_S = 60
+_NEVER_MS = 2**31 - 1
 _OF_A_PROCESS = ("max_open_trips", "max_state_mb")  # these may differ from one worker to the next
+_FORMATS_OPTION = "the format of stored state"
+_FORMATS = {"pings": TRIP_FORMATS, "taps": RIDER_FORMATS}  # by input
+_DEFAULT_FORMATS = {"pings": Formats(2, 2, 1), "taps": Formats(2, 1, 1)}  # those of the first release with terms
+
+
+class Occupant(Enum):
+    """Who is in an app's group."""
+
+    NOBODY = auto()
+    WORKERS = auto()
+    UPGRADE = auto()  # one worker, which is migrating the state
 
 
 class Terms(Struct, frozen=True):
+    """What the workers of one app must agree on."""
+
     options: dict[str, str]  # those that are not at their defaults, so that a release may add one
     writes: list[str]  # outputs in which two apps' messages could not be told apart
 
     def strategy(self) -> str:
-        return (
-            _PREFIX
-            + orjson.dumps({"options": self.options, "writes": self.writes}, option=orjson.OPT_SORT_KEYS).decode()
-        )
+        terms = {"options": self.options, "writes": self.writes}
+        return _PREFIX + orjson.dumps(terms, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def terms_of(
@@ -53,24 +73,47 @@ def terms_of(
     alerts: Alerts = Alerts(),
 ) -> Terms:
     routes = {TASKS[task].input: topics.route(TASKS[task].input) for task in tasks}
-    outputs = [TASKS[task].output for task in tasks] + (["trips"] if "pings" in routes else [])
-    kinds = {*routes, *outputs, "rejects", "status", *(["inbound", "events"] if "destination" in tasks else [])}
-    options = {
-        f"--{kind}-topic": getattr(topics, kind) for kind in kinds if getattr(topics, kind) != DEFAULT_TOPICS[kind]
-    }
+    outputs = [TASKS[task].output for task in tasks]  # the kinds whose messages do not name their app
+    reports = ["rejects", "status"]
+    options = {"the set of tasks": "+".join(sorted(tasks)), _FORMATS_OPTION: _later_formats(sorted(routes))}
+    if "pings" in routes:
+        outputs.append("trips")
+        options |= _ping_options(wire, rules, keeping, alerts)
+    if "destination" in tasks:
+        outputs.append("events")
+        reports.append("inbound")
     if keeping.history_days != Keeping.history_days:
         options["--history-days"] = str(keeping.history_days)
-    if "pings" in routes:
-        options |= {f"--{name}": str(value) for name, value in vars(alerts).items() if value != getattr(Alerts, name)}
-        options["--no-shared-memory"] = "set" if keeping.no_shared_memory else ""
-        shared = (setting for setting in fields(Rules) if setting.name not in _OF_A_PROCESS)
-        options |= {f"--{s.name}": str(getattr(rules, s.name)) for s in shared if getattr(rules, s.name) != s.default}
-        options |= {"--trip-when": wire.trip_when, "--field": " ".join(sorted(map("=".join, wire.fields.items())))}
-        options["--schema-registry"] = "set" if wire.unframe else ""
-    options = {name.replace("_", "-"): value for name, value in options.items() if value}
-    writes = [getattr(topics, kind) for kind in (*outputs, *(["events"] if "destination" in tasks else []))]
+    for kind in (*routes, *outputs, *reports):
+        if getattr(topics, kind) != DEFAULT_TOPICS[kind]:
+            options[f"--{kind}-topic"] = getattr(topics, kind)
+    writes = [getattr(topics, kind) for kind in outputs]
     writes += [f"{topics.rejects} for {route.input}" for route in routes.values()]  # a reject names its input
-    return Terms(options | {"the set of tasks": "+".join(sorted(tasks))}, sorted(writes))
+    return Terms({name.replace("_", "-"): value for name, value in options.items() if value}, sorted(writes))
+
+
+def _ping_options(wire: Wire, rules: Rules, keeping: Keeping, alerts: Alerts) -> dict[str, str]:
+    """The options that bear on pings. Those at their defaults are empty, or left out."""
+    options = {
+        "--no-shared-memory": "set" if keeping.no_shared_memory else "",
+        "--trip-when": wire.trip_when or "",
+        "--field": " ".join(sorted(map("=".join, wire.fields.items()))),
+        "--schema-registry": "set" if wire.unframe else "",
+    }
+    for name, value in vars(alerts).items():
+        if value != getattr(Alerts, name):
+            options[f"--{name}"] = str(value)
+    for setting in fields(Rules):
+        value = getattr(rules, setting.name)
+        if setting.name not in _OF_A_PROCESS and value != setting.default:
+            options[f"--{setting.name}"] = str(value)
+    return options
+
+
+def _later_formats(inputs: Sequence[str]) -> str:
+    """Names the stored formats, so that workers that could not read each other's state never run together."""
+    later = [name for name in inputs if _FORMATS[name] != _DEFAULT_FORMATS[name]]
+    return ", ".join(f"{name} {'.'.join(map(str, _FORMATS[name]))}" for name in later)
 
 
 def assignor_of(terms: Terms, routes: Sequence[Route]) -> type:
@@ -98,33 +141,69 @@ def assignor_of(terms: Terms, routes: Sequence[Route]) -> type:
 async def check_terms(client: Client, app_id: str, terms: Terms, session_timeout_s: float) -> None:
     """Raises if running workers stand in the way. It waits first, as killed ones stay in their group for a while."""
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
-        deadline = time.monotonic() + session_timeout_s + 3
-        while clash := _clash(app_id, terms, await _strategies(admin)):
+        deadline = time.monotonic() + session_timeout_s + LEAVING_S
+        while True:
+            clash = _clash(app_id, terms, await _strategies(admin))
+            if not clash:
+                return
             if time.monotonic() > deadline:
                 raise BoundforError(clash)
             await asyncio.sleep(1)
 
 
-async def has_strangers(client: Client, app_id: str) -> bool:
-    """Whether the group is in use by consumers that state no terms, as workers with state of format 1 do not."""
+async def occupant_of(client: Client, app_id: str) -> Occupant:
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
-        return not (await _strategies(admin, app_id)).get(app_id, _PREFIX).startswith(_PREFIX)
+        strategies = await _strategies(admin, only=app_id)
+    if app_id not in strategies:
+        return Occupant.NOBODY
+    return Occupant.UPGRADE if strategies[app_id].startswith(_UPGRADE_PREFIX) else Occupant.WORKERS
+
+
+@asynccontextmanager
+async def holding_group(client: Client, app_id: str, topic: str, session_timeout_s: float) -> AsyncIterator[None]:
+    """Keeps everyone else out of an app's group, by joining it with a strategy that no one else names.
+
+    Raises InconsistentGroupProtocolError if the group has a member. `topic` is any that the app may read.
+    """
+
+    class Alone(RangePartitionAssignor):  # type: ignore[misc]
+        name = _UPGRADE_PREFIX + uuid.uuid4().hex
+
+        @classmethod
+        def assign(cls, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
+            return {member: ConsumerProtocolMemberAssignment(cls.version, [], b"") for member in members}
+
+    member = Reader(
+        client,
+        group_id=app_id,
+        partition_assignment_strategy=[Alone],
+        enable_auto_commit=False,
+        session_timeout_ms=round(session_timeout_s * 1000),
+        heartbeat_interval_ms=1000,
+        max_poll_interval_ms=_NEVER_MS,
+    )
+    member.subscribe([topic])
+    try:
+        await asyncio.wait_for(member.start(), _JOINING_S)
+        yield
+    finally:
+        await member.stop()
 
 
 async def _strategies(admin: Any, only: str | None = None) -> dict[str, str]:
-    """Of each group that has members, as far as this user may see."""
+    """The strategy of each group that has members, as far as this user may see."""
     strategies: dict[str, str] = {}
     for broker in (await admin.describe_cluster())["brokers"]:
         with suppress(KafkaError):  # one that is away: Kafka still refuses a worker with other terms
             listed = await admin.list_consumer_groups([broker["node_id"]])
-            for name in (name for name, kind, *_ in listed if kind == "consumer" and only in (None, name)):
-                if strategy := await _strategy(admin, name, broker["node_id"]):
-                    strategies[name] = strategy
-    return strategies
+            names = [name for name, kind, *_ in listed if kind == "consumer" and only in (None, name)]
+            for name in names:
+                strategies[name] = await _strategy(admin, name, broker["node_id"])
+    return {name: strategy for name, strategy in strategies.items() if strategy}
 
 
 async def _strategy(admin: Any, name: str, coordinator: int) -> str:
-    """Of one group at a time, as aiokafka misreads an answer about several."""
+    """One group's strategy, or "" if it has no members. aiokafka would misread an answer about several groups."""
     deadline = time.monotonic() + _SETTLING_S
     while True:
         (answer,) = await admin.describe_consumer_groups([name], coordinator)
@@ -137,25 +216,48 @@ async def _strategy(admin: Any, name: str, coordinator: int) -> str:
 
 
 def _clash(app_id: str, ours: Terms, strategies: Mapping[str, str]) -> str | None:
-    for name, strategy in sorted(strategies.items(), key=lambda group: group[0] != app_id):
-        try:
-            theirs = json.decode(strategy.removeprefix(_PREFIX), type=Terms)
-        except DecodeError:
+    """Why a worker may not start beside the groups that have these strategies, if it may not."""
+    clash = _clash_within_app(app_id, ours, strategies[app_id]) if app_id in strategies else None
+    if clash:
+        return clash
+    for name, strategy in strategies.items():
+        theirs = _terms_in(strategy)
+        if name == app_id or theirs is None:
             continue
-        if name == app_id and theirs != ours:
-            differences = "; ".join(
-                f"{option} is {theirs.options.get(option, 'the default')} there and "
-                f"{ours.options.get(option, 'the default')} here"
-                for option in sorted(ours.options | theirs.options)
-                if ours.options.get(option) != theirs.options.get(option)
-            )
-            return (
-                f"the running workers of app {app_id} have other settings: {differences}. Give this worker theirs, or "
-                f"an --app-id and topics of its own. To change the app's settings, stop all its workers first"
-            )
-        if name != app_id and (shared := sorted({*ours.writes} & {*theirs.writes})):
+        shared = sorted(set(ours.writes) & set(theirs.writes))
+        if shared:
             return (
                 f"app {name} is already writing to {', '.join(shared)}, where consumers could not tell its messages "
                 f"from this app's: give this worker --app-id {name} to join it, or output topics of its own"
             )
     return None
+
+
+def _clash_within_app(app_id: str, ours: Terms, strategy: str) -> str | None:
+    if strategy.startswith(_UPGRADE_PREFIX):
+        return None  # the worker waits for that to end
+    theirs = _terms_in(strategy)
+    if theirs is None or theirs.options.get(_FORMATS_OPTION) != ours.options.get(_FORMATS_OPTION):
+        return (
+            f"group {app_id} is in use by workers of another release, which store their state differently, or by "
+            f"other consumers: stop all of them first"
+        )
+    if theirs == ours:
+        return None
+    differences = "; ".join(
+        f"{option} is {theirs.options.get(option, 'the default')} there and "
+        f"{ours.options.get(option, 'the default')} here"
+        for option in sorted(ours.options | theirs.options)
+        if ours.options.get(option) != theirs.options.get(option)
+    )
+    return (
+        f"the running workers of app {app_id} have other settings: {differences}. Give this worker theirs, or "
+        f"an --app-id and topics of its own. To change the app's settings, stop all its workers first"
+    )
+
+
+def _terms_in(strategy: str) -> Terms | None:
+    try:
+        return json.decode(strategy.removeprefix(_PREFIX), type=Terms)
+    except DecodeError:
+        return None

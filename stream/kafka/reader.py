@@ -2,13 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from boundfor.engine.state import Record
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import Client, connected
 
 _STALL_S = 60
+_ANSWER_S = 15  # for each request about one partition
+_FIRST_LOOK = 8  # offsets
 
 
 async def follow(client: Client, topic: str, *, from_start: bool, to_end: bool) -> AsyncGenerator[list[bytes], None]:
@@ -46,3 +52,54 @@ def read_to_end(client: Client, topic: str) -> Iterator[bytes]:
     with asyncio.Runner() as runner:
         while (values := runner.run(poll())) is not None:
             yield from values
+
+
+async def offsets_of(reader: Reader, partition: TopicPartition) -> range:
+    """The offsets that a partition holds, up to its first open transaction."""
+    async with asyncio.timeout(_ANSWER_S):
+        reader.assign([partition])
+        firsts = await reader.beginning_offsets([partition])
+        ends = await reader.end_offsets([partition])
+    return range(firsts[partition], ends[partition])
+
+
+async def read_span(reader: Reader, partition: TopicPartition, offsets: range) -> list[Record]:
+    """The committed records at some of a partition's `offsets_of`."""
+    records: list[Record] = []
+    reader.assign([partition])
+    reader.seek(partition, offsets.start)
+    position = offsets.start
+    while position < offsets.stop:
+        async with asyncio.timeout(_ANSWER_S):
+            while await reader.position(partition) == position:
+                polled = await reader.getmany(timeout_ms=20)
+                records += [record for record in polled.get(partition, ()) if record.offset < offsets.stop]
+            position = await reader.position(partition)
+    return records
+
+
+async def last_value(reader: Reader, partition: TopicPartition, key: bytes) -> bytes | None:
+    """The latest committed value of a key. It reads back from the end, so is quick for a key that is written often."""
+    unsearched = await offsets_of(reader, partition)
+    count = _FIRST_LOOK
+    while unsearched:
+        for record in reversed(await read_span(reader, partition, unsearched[-count:])):
+            if record.key == key:
+                return record.value
+        unsearched = unsearched[:-count]
+        count *= 2
+    return None
+
+
+async def group_offsets(
+    client: Client, group: str, partitions: Sequence[TopicPartition] | None = None
+) -> dict[TopicPartition, int]:
+    """The offsets that a group has committed, in these partitions or in all."""
+    admin = AIOKafkaAdminClient(**client)
+    try:
+        async with asyncio.timeout(_ANSWER_S):
+            await admin.start()
+            offsets = await admin.list_consumer_group_offsets(group, partitions=partitions)
+    finally:
+        await admin.close()
+    return {partition: found.offset for partition, found in offsets.items() if found.offset >= 0}

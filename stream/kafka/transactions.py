@@ -13,18 +13,22 @@ from itertools import takewhile
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.errors import IllegalOperation, KafkaError
 
-from boundfor.engine.changelog import HEAD, Changelog
-from boundfor.engine.state import ITEM, Output
+from boundfor.engine.changelog import Changelog
+from boundfor.engine.state import Output
+from boundfor.engine.stored.head import HEAD, ITEM, missing_blocks
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import batches, discard, enlist
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.topics import Route
 
 STEP_TIMEOUT_S = 15
-_TRANSACTION_TIMEOUT_MS = 30_000  # the longest that a dead worker with no successor holds up readers
+_TRANSACTION_TIMEOUT_S = 30  # the longest that a dead worker with no successor holds up readers
 MARK = b"mark"
 _OVERDUE_S = 0.5
+# The last two are what aiokafka raises for a write to a transaction that has failed.
+WRITE_ERRORS = (KafkaError, OSError, AssertionError, IllegalOperation)
 
 
 class Writer:
@@ -89,10 +93,7 @@ class Writer:
                     offsets[record.key] = None if record.value is None else record.offset
         blocks = [offsets.get(key) for key in changelog.read_head(head)] if head else []
         if None in blocks:
-            raise BoundforError(
-                f"records were deleted from {self._changelog.topic}. Stop the workers and delete that topic: they will "
-                f"then go on from the group's offsets, without their open trips and histories"
-            )
+            raise missing_blocks(self._changelog.topic)
         if blocks:
             consumer.seek(self._changelog, blocks[0])
         unread = set(blocks)
@@ -132,14 +133,22 @@ async def _fetch(consumer: AIOKafkaConsumer, progress: Callable[[], None]) -> li
     return [record for records in polled.values() for record in records]
 
 
+def raise_if_refused(error: Exception) -> None:
+    """Raises for a failure that ACLs have caused, as trying again would not help."""
+    if "Authorization" in type(error).__name__:
+        raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
+
+
 @asynccontextmanager
-async def fencing_writer(client: Client, app_id: str, route: Route, number: int, side: str) -> AsyncIterator[Writer]:
-    """On entry Kafka has aborted whatever an earlier writer left open. On exit nothing more is committed."""
+async def _fencing_writer(
+    client: Client, app_id: str, route: Route, number: int, side: str, timeout_s: int
+) -> AsyncIterator[Writer]:
+    """A home's writer. On entry Kafka has aborted whatever an earlier one left open. On exit nothing more commits."""
     producer = AIOKafkaProducer(
         **client,
         client_id=app_id,
         transactional_id=f"{route.writer}-{number}{side}",
-        transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+        transaction_timeout_ms=timeout_s * 1000,
         retry_backoff_ms=10,
     )
     writer = Writer(producer, app_id, route.changelog, number)
@@ -212,15 +221,20 @@ class WriterPair:
 
 @asynccontextmanager
 async def fencing_writers(
-    client: Client, app_id: str, route: Route, number: int, wake: Callable[[], None]
+    client: Client,
+    app_id: str,
+    route: Route,
+    number: int,
+    wake: Callable[[], None],
+    timeout_s: int = _TRANSACTION_TIMEOUT_S,
 ) -> AsyncIterator[WriterPair]:
     """Fences one side and then the other, and the first must write first.
 
     So of two workers that each win one side, only one gets past recovery, and it stops at its first hand-over.
     """
     async with (
-        fencing_writer(client, app_id, route, number, "a") as first,
-        fencing_writer(client, app_id, route, number, "b") as second,
+        _fencing_writer(client, app_id, route, number, "a", timeout_s) as first,
+        _fencing_writer(client, app_id, route, number, "b", timeout_s) as second,
     ):
         writers = WriterPair(first, second, wake)
         try:

@@ -1,27 +1,24 @@
 """Each vehicle and each rider has one home partition, and records that land on another are passed on to it.
 
 They go through the app's internal topic, many to an envelope, and are sent only as a transaction commits: an open
-transaction there would hide every later envelope from its reader.
+transaction there would hide every later envelope from its reader. `engine.stored.envelopes_1` has their layout.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal
 
 from aiokafka.partitioner import murmur2
-from msgspec import DecodeError, Struct, msgpack
+from msgspec.structs import replace
 
 from boundfor.engine.state import Output, Record
+from boundfor.engine.stored import envelopes_1 as stored
+from boundfor.engine.stored.envelopes_1 import ENVELOPE_BYTES, Envelope, Parcel, Passed
 from boundfor.stream.runtime.watermarks import Watermark
 
-PLACE_BITS = 16  # of a record's number within its envelope
-MOVED_MS = -1  # the record time of handed-over state, which goes before all records
-_ENVELOPE_BYTES = 400_000  # an envelope is closed once it has this many
 _RECORD_BYTES = 32  # beside key and value
 _KEY_BYTES = 1024
-
-Passed = tuple[int, int, bytes | None, bytes | None]  # offset, record time, key, value
+_SIGNLESS = 0x7FFFFFFF
 
 
 def home_of(key: bytes, partitions: int) -> int:
@@ -31,37 +28,18 @@ def home_of(key: bytes, partitions: int) -> int:
 
 @lru_cache(maxsize=1 << 16)
 def _hash(key: bytes) -> int:
-    return int(murmur2(key)) & 0x7FFFFFFF
+    return int(murmur2(key)) & _SIGNLESS
 
 
-class Parcel(Struct, array_like=True):
-    """Records from one poll of one partition."""
-
-    topic: str
-    source: int
-    read_ms: int
-    live: bool
-    records: list[Passed]
+def records_of(parcel: Parcel) -> list[Record]:
+    """A parcel's records, as they were read from their source."""
+    topic = parcel.topic
+    source = parcel.source
+    return [Record(topic, source, each.offset, each.timestamp, each.key, each.value) for each in parcel.records]
 
 
-class Envelope(Struct, array_like=True):
-    format: Literal[1]
-    sender: int
-    sent_ms: int
-    needed_ms: int
-    parcels: list[Parcel]
-    watermarks: list[Watermark] | None  # they hold once these parcels have arrived
-
-
-_DECODER = msgpack.Decoder(Envelope)
-
-
-def open_envelope(record: Record) -> Envelope | None:
-    """None for a record that is no envelope. With state of format 1, records were passed on one by one."""
-    try:
-        return None if record.key else _DECODER.decode(record.value or b"")
-    except DecodeError:
-        return None
+def watermarks_of(envelope: Envelope) -> list[Watermark]:
+    return [Watermark(mark.source, mark.record_ms, mark.end_ms) for mark in envelope.watermarks or ()]
 
 
 class Forwarder:
@@ -72,44 +50,45 @@ class Forwarder:
         self._homes = homes
         self.parcels: defaultdict[int, list[Parcel]] = defaultdict(list)  # by home
 
-    def add(self, home: int, records: list[Record], read_ms: int, live: bool) -> None:
-        passed = [(r.offset, r.timestamp, r.key and r.key[:_KEY_BYTES], r.value) for r in records]
-        self.parcels[home].append(Parcel(records[0].topic, records[0].partition, read_ms, live, passed))
-
-    def add_state(self, home: int, entries: bytes) -> None:
-        starts = range(0, len(entries), _ENVELOPE_BYTES)
-        parts: list[Passed] = [(at, MOVED_MS, None, entries[at : at + _ENVELOPE_BYTES]) for at in starts]
-        self.parcels[home].append(Parcel("", self._number, 1, False, parts))
+    def add(self, home: int, records: list[Record], read_ms: int, *, live: bool) -> None:
+        """Takes records of one poll of one source."""
+        passed = [
+            Passed(each.offset, each.timestamp, each.key and each.key[:_KEY_BYTES], each.value) for each in records
+        ]
+        first = records[0]
+        self.parcels[home].append(Parcel(first.topic, first.partition, read_ms, live, passed))
 
     def take(self, now_ms: int, needed_ms: int, marks: list[Watermark] | None) -> dict[int, list[Output]]:
-        """By home. With watermarks, every other home gets an envelope."""
+        """The envelopes to send, by home. If there are watermarks to tell, every other home gets one."""
         parcels = self.parcels
         self.parcels = defaultdict(list)
+        homes = set(parcels)
+        watermarks = None
+        if marks is not None:
+            homes = set(range(self._homes)) - {self._number}
+            watermarks = [stored.Watermark(mark.source, mark.record_ms, mark.end_ms) for mark in marks]
         outputs: dict[int, list[Output]] = {}
-        for home in parcels if marks is None else set(range(self._homes)) - {self._number}:
-            envelopes = [Envelope(1, self._number, now_ms, needed_ms, some, None) for some in _packed(parcels[home])]
-            envelopes[-1].watermarks = marks
-            outputs[home] = [(None, msgpack.encode(envelope)) for envelope in envelopes]
+        for home in homes:
+            *full, last = _packed(parcels[home])
+            envelopes = [Envelope(stored.FORMAT, self._number, now_ms, needed_ms, group, None) for group in full]
+            envelopes.append(Envelope(stored.FORMAT, self._number, now_ms, needed_ms, last, watermarks))
+            outputs[home] = [(None, envelope.encode()) for envelope in envelopes]
         return outputs
 
 
 def _packed(parcels: list[Parcel]) -> Iterator[list[Parcel]]:
-    """In one or more groups that each fit a Kafka record."""
+    """The parcels in one or more groups that each fit a Kafka record."""
     group: list[Parcel] = []
     size = 0
     for parcel in parcels:
         first = 0
         size += len(parcel.topic)
-        for at, (_, _, key, value) in enumerate(parcel.records):
-            if size >= _ENVELOPE_BYTES:
-                yield [*group, _part(parcel, first, at)]
+        for at, passed in enumerate(parcel.records):
+            if size >= ENVELOPE_BYTES:
+                yield [*group, replace(parcel, records=parcel.records[first:at])]
                 group = []
                 size = 0
                 first = at
-            size += _RECORD_BYTES + len(key or b"") + len(value or b"")
-        group.append(_part(parcel, first, len(parcel.records)))
+            size += _RECORD_BYTES + len(passed.key or b"") + len(passed.value or b"")
+        group.append(replace(parcel, records=parcel.records[first:]))
     yield group
-
-
-def _part(parcel: Parcel, start: int, stop: int) -> Parcel:
-    return Parcel(parcel.topic, parcel.source, parcel.read_ms, parcel.live, parcel.records[start:stop])

@@ -4,6 +4,7 @@ A home reads its own partitions of the input, which are its *sources*, and its p
 that wait in the merge are not stored. A checkpoint notes their places, and recovery reads them again.
 """
 
+import logging
 import time
 from bisect import bisect_right
 from collections import defaultdict, deque
@@ -13,10 +14,13 @@ from typing import Any
 
 from boundfor.engine.silence import LEAP_MS
 from boundfor.engine.state import Cursor, Erasure, Output, PartitionState, Record
+from boundfor.engine.stored.envelopes_1 import PLACE_BITS, Parcel, open_envelope
 from boundfor.stream.kafka.polls import Fetched
-from boundfor.stream.runtime.homing import MOVED_MS, PLACE_BITS, Envelope, Forwarder, Parcel, open_envelope
+from boundfor.stream.runtime.homing import Forwarder, records_of, watermarks_of
 from boundfor.stream.runtime.merge import Batch, Merge
 from boundfor.stream.runtime.watermarks import Watermark, Watermarks
+
+log = logging.getLogger(__name__)
 
 Place = tuple[str, int]  # topic and partition
 
@@ -219,7 +223,7 @@ class InputBuffer:
             by_home[record.owner.home if record.owner else state.number].append(record)
         self._merge.add(batch, by_home.pop(state.number, []))
         for home, others in by_home.items():
-            self.forwarder.add(home, others, batch.read_ms, batch.live)
+            self.forwarder.add(home, others, batch.read_ms, live=batch.live)
             state.counts["rekeyed"] += len(others)
         if by_home or batch.waiting:
             count = len(records) + sum(len(record.value or b"") for record in records) // _BYTES_A_RECORD
@@ -230,25 +234,33 @@ class InputBuffer:
 
     def _take_passed_on(self, passed_on: _Input, fetched: Fetched) -> None:
         for record in fetched.records:
+            envelope = open_envelope(record.key, record.value)
+            if envelope is None:
+                log.error(
+                    "%s [%d] offset %d is skipped: no worker wrote it", record.topic, record.partition, record.offset
+                )
+                continue
             place = record.offset << PLACE_BITS
-            envelope = open_envelope(record) or _envelope_of(record)
             for parcel in envelope.parcels:
-                records = [Record(parcel.topic, parcel.source, *passed) for passed in parcel.records]
-                live = parcel.live and not passed_on.was_read(place)
-                batch = Batch(passed_on.cursor, parcel.source, parcel.read_ms, live, place, place + len(records))
-                for at, each in enumerate(records, place):
-                    each.place = at
-                if passed_on.was_read(place):
-                    records = [each for each in records if passed_on.is_due(each.place)]
-                    batch.whole = False
-                if records and records[0].timestamp != MOVED_MS:
-                    self._identify(records, parcel.read_ms)
-                self._merge.add(batch, records)
-                place = batch.stop
+                self._take_parcel(passed_on, parcel, place)
+                place += len(parcel.records)
             if envelope.watermarks is not None:
                 ahead_ms = envelope.sent_ms - fetched.answered_ms
-                self._watermarks.hear(envelope.sender, envelope.watermarks, envelope.needed_ms, ahead_ms)
+                self._watermarks.hear(envelope.sender, watermarks_of(envelope), envelope.needed_ms, ahead_ms)
         passed_on.position = fetched.stop
+
+    def _take_parcel(self, passed_on: _Input, parcel: Parcel, first_place: int) -> None:
+        records = records_of(parcel)
+        for place, record in enumerate(records, first_place):
+            record.place = place
+        was_read = passed_on.was_read(first_place)
+        live = parcel.live and not was_read
+        batch = Batch(passed_on.cursor, parcel.source, parcel.read_ms, live, first_place, first_place + len(records))
+        if was_read:
+            records = [record for record in records if passed_on.is_due(record.place)]
+            batch.whole = False
+        self._identify(records, parcel.read_ms)
+        self._merge.add(batch, records)
 
     def _identify(self, records: Sequence[Record], read_ms: int) -> None:
         decode = self._decode
@@ -288,14 +300,6 @@ class InputBuffer:
         end_ms = watermarks.end_ms()
         while self._readings and self._readings[0][0] <= end_ms:
             clock.limit_ms = self._readings.popleft()[1]
-
-
-def _envelope_of(record: Record) -> Envelope:
-    """A record that was passed on alone, as with state of format 1. Its key could end in a byte that is no text."""
-    key = (record.key or b"").removesuffix(b"\xff") if record.value is None else None
-    return Envelope(
-        1, -1, 0, 0, [Parcel(record.topic, record.partition, 1, False, [(record.offset, 0, key, record.value)])], None
-    )
 
 
 def _now_ms() -> int:

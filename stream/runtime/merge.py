@@ -10,11 +10,12 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from boundfor.engine.state import Cursor, Erasure, Moved, PartitionState, Record
-from boundfor.stream.runtime.homing import MOVED_MS, home_of
+from boundfor.engine.state import Cursor, Erasure, PartitionState, Record
+from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.watermarks import Watermarks
 
 _ANY_SOURCE = -1  # that of records with no key
+_BEFORE_ALL_MS = -1  # earlier than any record time
 _MIXED_MS = 3_600_000  # an owner that changes its partition is watched for this long
 _SETTLE_MS = 60_000  # and meanwhile so is each new owner, for this long
 _RECENT_MS = 10_000
@@ -84,7 +85,7 @@ class Merge:
         ready = self._ready
         waiting = self._waiting
         before = len(self._waiting)
-        latest_ms = waiting[-1].timestamp if waiting else MOVED_MS
+        latest_ms = waiting[-1].timestamp if waiting else _BEFORE_ALL_MS
         for record in records:
             if owner := record.owner:
                 source = batch.source if record.key else _ANY_SOURCE
@@ -99,7 +100,7 @@ class Merge:
                 elif record.timestamp < owner.last_ms:  # one partition's order holds, whatever the record times say
                     record.timestamp = owner.last_ms
                 if self._erased and type(record.decoded) is not Erasure:
-                    erased_ms = self._erased.get((record.decoded[0], batch.source), MOVED_MS)
+                    erased_ms = self._erased.get((record.decoded[0], batch.source), _BEFORE_ALL_MS)
                     record.timestamp = max(record.timestamp, erased_ms + 1)
                 owner.waiting += 1
                 if type(record.decoded) is not Erasure:
@@ -143,7 +144,7 @@ class Merge:
         if self._erased:
             self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp and self._waiting}
         self._has_ties = self._has_ties and bool(self._waiting)
-        return ready + (_join_moved(due) if due[0].timestamp == MOVED_MS else due)
+        return ready + due
 
     def places(self) -> defaultdict[int, list[tuple[int, int]]]:
         """The ranges of places that wait, by the `id` of their cursor."""
@@ -186,7 +187,7 @@ class Merge:
                 while type(record.decoded) is Erasure and count and _tied(waiting, count):  # its copies go together
                     count -= 1
                 break
-            if count >= most and not ((self._has_ties or record.timestamp < 0) and _tied(waiting, count)):
+            if count >= most and not (self._has_ties and _tied(waiting, count)):
                 self.has_more = True
                 break
             count += 1
@@ -209,12 +210,3 @@ def _break_ties(records: list[Record]) -> None:
         return record.timestamp, ts_ms
 
     records.sort(key=turn)
-
-
-def _join_moved(records: list[Record]) -> list[Record]:
-    parts = defaultdict(list)
-    for record in records:
-        if record.timestamp == MOVED_MS:
-            parts[record.partition].append(record.value or b"")
-    moved = [Record("", sender, 0, 0, None, None, Moved(b"".join(entries))) for sender, entries in parts.items()]
-    return moved + [record for record in records if record.timestamp != MOVED_MS]

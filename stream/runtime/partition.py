@@ -10,14 +10,19 @@ from functools import partial
 
 import orjson
 from aiokafka import TopicPartition
-from aiokafka.errors import IllegalOperation, KafkaError
 
 from boundfor.engine.changelog import Changelog
 from boundfor.engine.state import SHARED, Output, PartitionState
 from boundfor.messages.base import SCHEMA
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.catalog import Catalog, TopicFacts
-from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, WriterPair, fencing_writers
+from boundfor.stream.kafka.transactions import (
+    STEP_TIMEOUT_S,
+    WRITE_ERRORS,
+    WriterPair,
+    fencing_writers,
+    raise_if_refused,
+)
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.input_buffer import InputBuffer, Place
@@ -76,10 +81,8 @@ class Partition:
             except StartOverError as error:
                 log.warning("%s [%d] goes back to its last commit: %s", self.route.input, self.number, error)
                 pause_s = 0
-            # The last two are what aiokafka raises for a write to a transaction that has failed.
-            except (KafkaError, OSError, AssertionError, IllegalOperation) as error:
-                if "Authorization" in type(error).__name__:
-                    raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
+            except WRITE_ERRORS as error:
+                raise_if_refused(error)
                 log.warning("%s [%d] goes back to its last commit after %r", self.route.input, self.number, error)
                 self._retrying = True
             finally:
@@ -128,9 +131,6 @@ class Partition:
         state.counts["lost_offsets"] += recovery.lost_offsets
         self._metrics.lost_offsets.inc(recovery.lost_offsets)
         buffer = InputBuffer(state, sources, passed_on, processor.decode, processor.timeout_ms)
-        if changelog.stored_format == 1:  # which kept a trip wherever its pings had landed
-            for home, entries in processor.move_out(state, lambda name: home_of(name.encode(), state.homes)).items():
-                buffer.forwarder.add_state(home, entries)
         await self._prepare(state)
         held = f"{processor.count_held(state)} {processor.held.replace('_', ' ')}"
         log.info("%s [%d] is ready with %s, in %.1f s", route.input, self.number, held, time.monotonic() - started)

@@ -5,14 +5,14 @@ import logging
 from collections.abc import Callable, Mapping
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from boundfor.engine.changelog import Changelog
 from boundfor.engine.state import Cursor, Items, PartitionState, Shared
+from boundfor.engine.stored.envelopes_1 import PLACE_BITS
 from boundfor.stream.kafka.catalog import TopicFacts
+from boundfor.stream.kafka.reader import group_offsets
 from boundfor.stream.kafka.topics import Route
 from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S, Writer
-from boundfor.stream.runtime.homing import PLACE_BITS
 from boundfor.stream.runtime.sharing import gather
 from boundfor.stream.settings import Settings
 
@@ -50,7 +50,7 @@ class Recovery:
                     gather(records, items)
                 shared.take_over(self._state.number, items)
             async with asyncio.timeout(STEP_TIMEOUT_S):
-                if not changelog.stored_format:
+                if changelog.was_empty:
                     await self._take_group_offsets()
                 consumer.assign(self._places)
                 firsts = await consumer.beginning_offsets(self._places)
@@ -62,14 +62,8 @@ class Recovery:
         return [self._cursor(place, firsts[place], ends[place], from_end) for place in self._places]
 
     async def _take_group_offsets(self) -> None:
-        """With an empty changelog. If the group has offsets, the app has run before, and must not answer twice."""
-        admin = AIOKafkaAdminClient(**self._settings.client)
-        try:
-            await admin.start()
-            offsets = await admin.list_consumer_group_offsets(self._settings.topics.app_id, partitions=self._places)
-        finally:
-            await admin.close()
-        known = {place: found.offset for place, found in offsets.items() if found.offset >= 0}
+        """Starts an empty changelog at the group's offsets. If it has any, the app must not answer those again."""
+        known = await group_offsets(self._settings.client, self._settings.topics.app_id, self._places)
         self._state.cursors = [Cursor(topic, number, offset) for (topic, number), offset in known.items()]
         if self._state.cursors:
             log.error(

@@ -8,10 +8,9 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from boundfor.engine.state import Items, Record
-from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import Client
-from boundfor.stream.kafka.transactions import MARK, STEP_TIMEOUT_S
+from boundfor.stream.kafka.transactions import MARK, STEP_TIMEOUT_S, raise_if_refused
 from boundfor.stream.runtime.isolation import Isolation
 
 log = logging.getLogger(__name__)
@@ -36,8 +35,7 @@ class SharedReader:
                 while True:
                     await self._follow(consumer)
             except (KafkaError, OSError) as error:
-                if "Authorization" in type(error).__name__:
-                    raise BoundforError(f"Kafka refused the worker: {error}. See the ACLs in the docs") from error
+                raise_if_refused(error)
                 log.warning("%s is read again after %r", self._topic, error)
             finally:
                 await consumer.stop()

@@ -23,7 +23,7 @@ from boundfor.api.answering import Answers
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.inputs import Inputs
 from boundfor.engine.encoding.encoder import Encoder
-from boundfor.engine.state import ITEM
+from boundfor.engine.stored.head import ITEM
 from boundfor.models.memory.record import digest
 from boundfor.tracks.erasure import encode_erasure, read_erasure
 from boundfor.tracks.going_to import read_going_to

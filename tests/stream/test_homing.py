@@ -3,9 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from pathlib import Path
 
-import orjson
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
@@ -13,7 +11,6 @@ from confluent_kafka.admin import NewPartitions
 
 from boundfor.stream.runtime.homing import home_of
 from boundfor.tracks.ping import encode_ping
-from tests.deployment import wait_for
 from tests.feeds import drive
 from tests.traffic import compare, predicted, run
 
@@ -109,22 +106,3 @@ def test_a_header_that_is_no_text_stops_nothing_and_erasing_a_vehicle_spares_its
     assert points == {"v0": [*range(1, 11)] * 2, "v1": [*range(1, 21)]}
     assert ([m["reason"] for m in site.messages("rejects")], site.values("trips")) == (["empty"], [])
     assert f"{site.topic('pings')}: 7 days" in erased.stderr
-
-
-def test_a_trip_that_state_of_format_1_holds_away_from_home_carries_on(site):
-    stored = orjson.loads((Path(__file__).parents[1] / "engine/stored/trip-format-1.json").read_bytes())
-    away = (home_of(b"cab", 4) + 1) % 4
-    site.create("pings")
-    site.create("trips-changelog", config={"cleanup.policy": "compact"})
-    producer = site.producer()
-    for key, value in stored.items():
-        producer.produce(site.topic("trips-changelog"), bytes.fromhex(value), key, away)
-    assert producer.flush(60) == 0
-    site.produce(keyed(drive(12))[7:])
-    worker = site.start()
-    wait_for(lambda: worker.ready() and len(site.values("predictions")) == 5, "answers")
-    assert worker.stop() == 0
-    site.produce(keyed(drive(13))[-1:])
-    site.start()
-    wait_for(lambda: len(site.values("predictions")) == 6, "another answer")
-    assert [m["points"] for m in site.messages("predictions")] == list(range(8, 14))

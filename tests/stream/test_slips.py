@@ -5,7 +5,6 @@ import sys
 import time
 
 import pytest
-from confluent_kafka import Consumer
 
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.kafka.reader import read_to_end
@@ -88,18 +87,6 @@ def test_a_worker_with_other_settings_and_an_app_with_the_same_outputs_are_refus
     site.start("--stop-s", 60).ready()
 
 
-def test_a_worker_stands_by_until_those_of_the_first_release_have_left(site):
-    site.create("pings")
-    earlier = Consumer(site.client | {"group.id": site.name, "partition.assignment.strategy": "range"})
-    earlier.subscribe([site.topic("pings")])
-    wait_for(lambda: earlier.poll(0.1) or earlier.assignment(), "an assignment")
-    worker = site.start().ready()
-    assert (worker.partitions(), "takes over once" in worker.log.read_text()) == (0, True)
-    earlier.close()
-    wait_for(lambda: worker.partitions() == 4, "the worker to take over")
-
-
-@pytest.mark.slow
 def test_a_first_start_with_a_broker_down_still_makes_three_copies(tmp_path):
     with Cluster(tmp_path, 3) as cluster, Deployment(cluster.brokers, tmp_path) as site:
         cluster.stop(3)

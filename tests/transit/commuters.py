@@ -8,9 +8,10 @@ from pathlib import Path
 import orjson
 
 import boundfor
-from boundfor.engine.changelog import HEAD, Changelog
+from boundfor.engine.changelog import Changelog
 from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.state import Record
+from boundfor.engine.stored.head import HEAD
 from boundfor.engine.taps.processor import TapProcessor
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.transit.tap import Tap, encode_tap

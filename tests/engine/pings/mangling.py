@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import orjson
 
+from boundfor.engine.pings.facts import stored_facts
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip_record import read_trip_record
@@ -69,7 +70,7 @@ def mangled_feed(rng):
 def state_of(rig):
     kept, guesses = attrgetter("seen_ms", "start", "origin_ms", "ticks.count", "wait_ms"), rig.state.guesses
     return {
-        key: (kept(trip), bytes(trip.track.data), msgspec.to_builtins(trip.facts()), len(guesses[trip]))
+        key: (kept(trip), bytes(trip.track.data), msgspec.to_builtins(stored_facts(trip)), len(guesses[trip]))
         for key, trip in rig.state.fleet.trips.items()
     }
 

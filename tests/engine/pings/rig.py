@@ -6,10 +6,11 @@ from functools import cache
 
 import orjson
 
-from boundfor.engine.changelog import HEAD, Changelog
+from boundfor.engine.changelog import Changelog
 from boundfor.engine.encoding.encoder import Encoder
 from boundfor.engine.pings.processor import PingProcessor
-from boundfor.engine.state import ITEM, SHARED, Record
+from boundfor.engine.state import SHARED, Record
+from boundfor.engine.stored.head import HEAD, ITEM
 from boundfor.models.bundle import SHIPPED, load_predictor
 from boundfor.stream.runtime.sharing import gather
 from boundfor.tracks.ping import encode_ping

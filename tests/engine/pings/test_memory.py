@@ -7,7 +7,8 @@ import orjson
 import pytest
 
 from boundfor.engine.memory import shared
-from boundfor.engine.state import ITEM, SHARED
+from boundfor.engine.state import SHARED
+from boundfor.engine.stored.head import ITEM
 from boundfor.messages.errors import BoundforError
 from boundfor.models.memory.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE

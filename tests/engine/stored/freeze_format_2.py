@@ -1,6 +1,7 @@
 """Makes the *-format-2.json.gz fixtures, from simulated trips, with the code of commit 648e52c.
 
-It runs only under that commit, whose modules and test rigs it imports. Install that commit, and from its checkout run:
+It runs only under that commit, whose modules and test rigs it imports: do not rename those here.
+Install that commit, and from its checkout run:
 
     PYTHONPATH=. python PATH/TO/freeze_format_2.py
 

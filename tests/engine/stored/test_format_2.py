@@ -5,43 +5,33 @@ from pathlib import Path
 
 import pytest
 
+from boundfor.engine.stored.migrations import of_riders
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.geo.distances import distance_m
 from boundfor.tracks.geo.site_file import SiteFile
 from boundfor.tracks.geo.sites import Site, Sites
 from tests.engine.pings.rig import Rig, keyed
-from tests.engine.stored.fixtures import load, load_format_1, records_of
+from tests.engine.stored.fixtures import load, load_format_1, migrated, opened, picked, records_of
 from tests.feeds import DAY_MS, T0, commutes
 from tests.transit import commuters
 
 RELEASE = load("trips")
 
 
-def with_memory(changelog, shared, **more):
-    rig = Rig(changelog, **more)
-    rig.shared = shared
-    rig.restart()
-    return rig
-
-
-def opened():
+def release_opened():
     sites = Sites([Site(name, lat, lon) for name, (lat, lon) in RELEASE["sites"].items()])
     site_file = SiteFile(Path("unused"), lambda _: SiteFinder(sites))
-    return with_memory(dict(records_of(RELEASE["changelog"])), dict(records_of(RELEASE["memory"])), sites=site_file)
+    return opened(dict(records_of(RELEASE["changelog"])), dict(records_of(RELEASE["memory"])), sites=site_file)
 
 
 @pytest.fixture(scope="module", params=["as stored", "written again"])
 def carried_on(request):
-    rig = opened()
+    rig = release_opened()
     if request.param == "written again":
         rig.checkpoint(elapsed_s=3600)
         rig.restart()
     rig.feed(records_of(RELEASE["following"])).close()
     return rig
-
-
-def picked(messages, *fields):
-    return sorted(([message.get(name) for name in fields] for message in messages), key=str)
 
 
 def test_every_trip_ends_once_with_its_id_and_all_its_fixes(carried_on):
@@ -95,7 +85,7 @@ def test_remembered_trips_foretell_a_vehicles_own_and_a_newcomers(carried_on, ve
 
 
 def test_every_remembered_trip_is_there():
-    rig = opened()
+    rig = release_opened()
     own = Counter({name: len(vehicle) for name, vehicle in rig.state.items.vehicles.items()})
     assert own == {"van-0": 8, "van-1": 8, "ended": 1, "id again": 1, "gap": 1}
     assert len(rig.processor.shared.trips) == own.total()
@@ -106,14 +96,13 @@ def test_memory_answers_as_if_it_had_just_been_learned():
     changelog, shared = ({bytes.fromhex(k): bytes.fromhex(v) for k, v in stored[name].items()} for name in stored)
     later = keyed(commutes(1, vehicles=2, routes=1, start_ms=T0 + 30 * DAY_MS))
     fresh = Rig().feed(keyed(commutes(3))).feed(later)
-    assert (
-        with_memory(changelog, shared).feed(later).values("predictions") == fresh.values("predictions")[-len(later) :]
-    )
+    assert opened(changelog, shared).feed(later).values("predictions") == fresh.values("predictions")[-len(later) :]
 
 
 def test_riders_keep_their_journeys_and_the_prediction_that_awaits_a_tap_out(predictor):
     release = load("riders")
-    rig = commuters.Rig(predictor, dict(records_of(release["changelog"])))
+    changelog, _ = migrated(dict(records_of(release["changelog"])), migrations=of_riders())
+    rig = commuters.Rig(predictor, changelog)
     assert set(rig.state.riders.held) == {"ann", "bob"}
     rig.feed(records_of(release["following"]))
     assert picked(rig.messages(), "id", "journeys") == picked(release["predictions"], "id", "journeys")

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from boundfor.engine.state import Moved, Record
+from boundfor.engine.state import Record
 from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime import input_buffer, merge
 from boundfor.stream.runtime.homing import home_of
@@ -191,24 +191,12 @@ def test_an_erasure_follows_all_that_came_before_it_and_nothing_sent_after(monke
         assert (got[:14], sorted(got[14:])) == ([*range(10), *["erase"] * 4], list(range(10, 20)))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_state_that_is_handed_over_arrives_whole_and_before_any_record(monkeypatch, seed):
-    app, entries = App(monkeypatch), random.Random(0).randbytes(1_500_000)
-    app.send("v0", 0, record_ms=1)
-    home = app.home("v0")
-    sender = app.homes[away("v0")]
-    sender.buffer.forwarder.add_state(home.number, entries)
-    sender.commit()
-    assert max(len(value) for _, _, value in app.logs["own", home.number]) < 900_000
-    app.stumble(100, seed).run(40)
-    assert home.done == [Moved(entries), Message("v0", 0)]
-
-
-def test_records_that_were_passed_on_one_by_one_with_state_of_format_1_are_still_read(monkeypatch):
+def test_a_record_that_no_worker_wrote_to_the_internal_topic_is_skipped(monkeypatch, caplog):
     app = App(monkeypatch)
-    app.send("v0", 3)
-    app.logs["own", app.home("v0").number] += [(NOW_MS, b"v0", b"v0 1"), (NOW_MS, b"v0\xff", b"v0 2")]
-    assert app.run(40).numbers("v0") == [1, 2, 3]
+    app.logs["own", app.home("v0").number] += [(NOW_MS, None, b"junk"), (NOW_MS, b"v0", None)]
+    app.send("v0", 3, away("v0"))
+    assert app.run(40).numbers("v0") == [3]
+    assert caplog.text.count("no worker wrote it") == 2
 
 
 def test_one_partition_that_kafka_never_answers_for_is_no_progress(monkeypatch):
