@@ -38,7 +38,13 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
         super().__init__(**client, isolation_level="read_committed", auto_offset_reset="earliest", **settings)
 
     async def stop(self) -> None:
-        """With a broker away, aiokafka cancels its own retry, lets that escape, and leaves its connections open."""
+        """Closes it whatever it was doing.
+
+        Just after a new assignment, aiokafka's fetcher swallows one cancellation, and closing would wait for ever.
+        With a broker away, aiokafka cancels its own retry, lets that escape, and leaves its connections open.
+        """
+        if self._fetcher:
+            await cancel_fully(self._fetcher._fetch_task)
         await asyncio.gather(super().stop(), return_exceptions=True)
         await self._client.close()
 
@@ -180,12 +186,16 @@ def enlist(producer: AIOKafkaProducer, partition: TopicPartition) -> None:
     producer._txn_manager.maybe_add_partition_to_txn(partition)
 
 
-async def discard(producer: AIOKafkaProducer) -> None:
-    """Closes a producer at once. `stop()` would wait for ever on a broker that is gone."""
-    task = producer._sender.sender_task
+async def cancel_fully(task: asyncio.Task[Any] | None) -> None:
+    """Cancels a task until it ends, as aiokafka can swallow a cancellation."""
     while task and not task.done():
         task.cancel()
         await asyncio.wait([task], timeout=0.05)
+
+
+async def discard(producer: AIOKafkaProducer) -> None:
+    """Closes a producer at once. `stop()` would wait for ever on a broker that is gone."""
+    await cancel_fully(producer._sender.sender_task)
     producer._closed = True
     await producer.client.close()
 

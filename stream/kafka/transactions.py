@@ -19,7 +19,7 @@ from boundfor.engine.changelog import Changelog
 from boundfor.engine.state import Output
 from boundfor.engine.stored.head import HEAD, ITEM, missing_blocks
 from boundfor.messages.errors import BoundforError
-from boundfor.stream.kafka.aiokafka_hooks import batches, discard, enlist
+from boundfor.stream.kafka.aiokafka_hooks import batches, cancel_fully, discard, enlist
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.topics import Route
 
@@ -212,9 +212,7 @@ class WriterPair:
 
     async def abandon(self) -> None:
         task = self._committing
-        while task and not task.done():  # aiokafka can swallow a cancellation
-            task.cancel()
-            await asyncio.wait([task], timeout=0.05)
+        await cancel_fully(task)
         if task and not task.cancelled():
             task.exception()  # seen, so that asyncio does not report it
 

@@ -116,10 +116,11 @@ def test_an_upgrade_that_dies_in_every_step_still_gets_there_and_then_writes_not
         await commit(writer, *arguments)
 
     monkeypatch.setattr(Writer, "commit", die_in_every_other)
-    for _ in range(2 * release["homes"] + 1):
+    steps = 3  # home 2 hands its trip over, and homes 1 and 2 adopt theirs
+    for _ in range(steps + 1):
         with suppress(KilledError):
             run_upgrade(site)
-    assert len(attempts) >= 2 * (1 + release["homes"])
+    assert len(attempts) == 2 * steps
     written = all_written(site)
     run_upgrade(site)
     assert all_written(site) == written
