@@ -15,6 +15,7 @@ class Saved:
 
     serial: int
     revision: int = -1  # of the facts that it holds
+    facts: bytes = b""  # those, as making them again for each round would cost more than all the rest of an entry
 
 
 @dataclass(kw_only=True, eq=False)

@@ -77,10 +77,11 @@ class TripStore:
         new_guesses = guesses.data[guesses_kept:]
         track.stored = len(track.data)
         guesses.stored = len(guesses.data)
-        facts = b""
-        if whole or saved.revision != trip.revision:
+        are_facts_new = saved.revision != trip.revision
+        if are_facts_new:
             saved.revision = trip.revision
-            facts = encode_facts(stored_facts(trip))
+            saved.facts = encode_facts(stored_facts(trip))
+        facts = saved.facts if whole or are_facts_new else b""
         entries += ENTRY.pack(
             saved.serial, trip.seen_ms, fixes_kept, len(new_fixes), guesses_kept, len(new_guesses), len(facts)
         )
