@@ -12,9 +12,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # `client` holds a password
 class Settings:
+    """The options of `boundfor worker` that the runtime needs."""
+
     client: Client
     topics: Topics
-    start: Literal["earliest", "latest"]
+    start: Literal["earliest", "latest"]  # where an app that has never run begins to read
     commit_interval_s: float
     session_timeout_s: float
     stall_timeout_s: float

@@ -15,7 +15,7 @@ class TlsContext(ssl.SSLContext):
 def tls_context(
     authority: Path | None = None, certificate: Path | None = None, key: Path | None = None, passphrase: str = ""
 ) -> TlsContext:
-    """Checks the broker's chain of signatures, its dates and its host name.
+    """A context that checks the broker's chain of signatures, its dates and its host name.
 
     From Python 3.13, `ssl.create_default_context` also sets VERIFY_X509_STRICT. That refuses many private authorities,
     Strimzi's among them, over details of form such as a missing key identifier. Kafka's own client accepts them.
@@ -23,7 +23,10 @@ def tls_context(
     context = TlsContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority that the user names need not be a root
     try:
-        context.load_verify_locations(authority) if authority else context.load_default_certs()
+        if authority:
+            context.load_verify_locations(authority)
+        else:
+            context.load_default_certs()
     except OSError as error:
         cause = _NOT_PEM if isinstance(error, ssl.SSLError) else error.strerror
         raise BoundforError(f"cannot load the authority {authority}: {cause}") from error
@@ -38,12 +41,16 @@ def tls_context(
 
 
 def _why_not_loaded(error: OSError, certificate: Path, key: Path) -> str:
-    """OpenSSL says only "PEM lib" for most of these. A file that cannot be read raises an OSError that names it."""
+    """Why a client certificate did not load. OpenSSL says only "PEM lib" for most causes.
+
+    A file that cannot be read raises an OSError that names it.
+    """
     if getattr(error, "reason", None) in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
         return f"the key in {key} belongs to another certificate"
     if b"CERTIFICATE-----" not in certificate.read_bytes():
         return _NOT_PEM
-    if b"PRIVATE KEY-----" not in (text := key.read_bytes()):
+    text = key.read_bytes()
+    if b"PRIVATE KEY-----" not in text:
         return f"{key} holds no private key in PEM format. Give one with --tls-key"
     if b"ENCRYPTED" in text:
         return f"the key in {key} is encrypted, and BOUNDFOR_TLS_KEY_PASSWORD is not its passphrase"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from boundfor.engine.state import Output
-from boundfor.engine.stored.memory_1 import FORMAT, PAGES, Page, PageKey, format_of, page_of, pages_of
+from boundfor.engine.stored.memory_1 import FORMAT, PAGES, Page, PageKey, format_of, page_of
 from boundfor.messages.errors import BoundforError
 from boundfor.models.memory import record
 from boundfor.models.memory.own import OwnMemory
@@ -93,7 +93,7 @@ class OwnMemories:
         vehicle = self.vehicles.pop(vehicle_id, None)
         if vehicle is not None:
             self.size -= vehicle.size()
-            self._changed[vehicle_id].update(pages_of(vehicle.words[record.BEGAN]).tolist())
+            self._changed[vehicle_id].update(page_of(vehicle.words[record.BEGAN]).tolist())
 
     def expire(self, before_ms: int) -> None:
         """Forgets the trips from before a time on the partition's clock.
@@ -151,7 +151,7 @@ class OwnMemories:
 
 
 def _page_records(vehicle_id: str, vehicle: Vehicle, numbers: set[int]) -> Iterator[Output]:
-    page_of_each = pages_of(vehicle.words[record.BEGAN])
+    page_of_each = page_of(vehicle.words[record.BEGAN])
     for number in numbers:
         words = vehicle.words.T[page_of_each == number]
         trips = np.empty(len(words), _TRIP)

@@ -12,7 +12,7 @@ The fleet's latest trips are in the memory topic, in the partition of their home
 """
 
 import struct
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -45,6 +45,8 @@ _PAGE_KEY = ITEM + b"memory-"
 _PAGE = struct.Struct("<Bqq")  # format, heard_ms, lag_ms
 _SHARED = struct.Struct("<Bq")  # format, heard_ms
 _PRIME = 251  # timetables start trips on round numbers, and this spreads those over the pages
+
+Began = TypeVar("Began", int, NDArray[np.int32])
 
 
 class PageKey(NamedTuple):
@@ -99,10 +101,6 @@ def format_of(value: bytes) -> int:
     return value[0]
 
 
-def page_of(began: int) -> int:
-    """The page of a trip that began then."""
-    return began % _PRIME % PAGES
-
-
-def pages_of(began: NDArray[np.int32]) -> NDArray[np.int32]:
+def page_of(began: Began) -> Began:
+    """The page of a trip that began then, or of each of an array of them."""
     return began % _PRIME % PAGES

@@ -69,9 +69,6 @@ def _facts_of(trip: StoredTrip, thresholds: Thresholds) -> trips_2.Facts:
     track = _Track(trip.fixes, old, thresholds)
     newest_ms = track.fixes[-1].ts_ms
     doubts = tuple(doubt for doubt in old.doubts if doubt.ts_ms <= newest_ms + _PROMPT_MS)
-    held = [doubt for doubt in old.doubts if doubt.ts_ms > newest_ms + _PROMPT_MS][-1:]
-    if old.strays and not held:
-        held = old.strays.fixes[len(old.strays.fixes) - old.strays.in_a_row :]
     engaged = None if old.offs is None else newest_ms > old.floor_ms
     offs = tuple(ts_ms for ts_ms in old.offs or () if ts_ms <= newest_ms + _PROMPT_MS)
     done_ms = 0 if track.by_motion else old.floor_ms
@@ -81,9 +78,17 @@ def _facts_of(trip: StoredTrip, thresholds: Thresholds) -> trips_2.Facts:
         answered=_ALL_TICKS,
         cleaning=trips_2.Cleaning(doubts, tuple(track.fixes[at].ts_ms for at in track.jumps), trips_2.GOOD_M),
         turns=track.turns(),
-        clock=trips_2.Clock(held=tuple(trips_2.Report(fix, engaged=None, end=False) for fix in held), early=()),
+        clock=trips_2.Clock(held=_held(old, newest_ms), early=()),
         flags=trips_2.Flags(engaged, offs, dismissed=(), end_ms=0, whole_ms=0),
     )
+
+
+def _held(old: Facts, newest_ms: int) -> tuple[trips_2.Report, ...]:
+    """The latest pings whose times are not believed: one that is far ahead, or else the strays."""
+    fixes = [doubt for doubt in old.doubts if doubt.ts_ms > newest_ms + _PROMPT_MS][-1:]
+    if old.strays and not fixes:
+        fixes = old.strays.fixes[len(old.strays.fixes) - old.strays.in_a_row :]
+    return tuple(trips_2.Report(fix, engaged=None, end=False) for fix in fixes)
 
 
 class _Track:
@@ -106,12 +111,11 @@ class _Track:
         first = 0 if self.by_motion else self._index(self._facts.floor_ms + 1)
         if first == len(fixes):
             return ()
-        turns = []
+        turns: list[Turn] = []
         for at in [at for at in self._facts.breaks if at > first]:
             start = self._start(first, at)
             if fixes[at].ts_ms - fixes[at - 1].ts_ms > self._gap_ms:
-                if start is not None and (self.by_motion or at - start >= _FEW_FIXES):
-                    turns += self._trip_before_gap(start, at)
+                turns += self._trip_before_gap(start, at)
                 first = at
             elif at in self.jumps and self._began_wrongly(first, start, at):
                 first = at
@@ -119,7 +123,9 @@ class _Track:
         since_ms = fixes[first if start is None else start].ts_ms
         return (*turns, Turn(since_ms, on=start is not None, since_ms=since_ms, cut=None))
 
-    def _trip_before_gap(self, start: int, stop: int) -> list[Turn]:
+    def _trip_before_gap(self, start: int | None, stop: int) -> list[Turn]:
+        if start is None or (not self.by_motion and stop - start < _FEW_FIXES):
+            return []
         start_ms = self.fixes[start].ts_ms
         end_ms = self.fixes[stop - 1].ts_ms
         after_ms = self.fixes[stop].ts_ms

@@ -28,6 +28,7 @@ from boundfor.stream.kafka.connection import Client
 
 _BATCH_BYTES = 900_000
 _LOG_IN_AGAIN_AT = 0.6  # of a session's life
+_OFFSET_BYTES = 8
 _LOG_OVERHEAD = 12  # a batch begins with its first offset and its length
 
 
@@ -50,7 +51,7 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
 
 
 def tune_aiokafka() -> None:
-    """For a worker's process, as it changes every client there."""
+    """Makes aiokafka quicker. Call it only in a worker's process, as it changes every client there."""
     # When a transaction finds its producer's last one still closing, aiokafka would sleep for 20 ms.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
     # Consumers yield our `Record`, which is cheaper to make than aiokafka's.
@@ -58,7 +59,7 @@ def tune_aiokafka() -> None:
 
 
 def _lean_record(_self: object, tp: TopicPartition, record: Any) -> Record:
-    return Record(tp[0], tp[1], record.offset, record.timestamp or 0, record.key, record.value)
+    return Record(tp.topic, tp.partition, record.offset, record.timestamp or 0, record.key, record.value)
 
 
 class _Batches:
@@ -72,12 +73,18 @@ class _Batches:
         self.size_in_bytes = compiled.size_in_bytes
 
     def ignore_headers(self, from_offset: int) -> None:
-        at = 0
+        """Begins again at this offset, with batches that do not read their records' headers."""
         batches = deque[Any]()
-        while (end := at + _LOG_OVERHEAD + int.from_bytes(self.data[at + 8 : at + _LOG_OVERHEAD])) <= len(self.data):
-            if (batch := _HeaderlessBatch(self.data[at:end])).next_offset > from_offset:
+        start = 0
+        while True:
+            length = int.from_bytes(self.data[start + _OFFSET_BYTES : start + _LOG_OVERHEAD])
+            end = start + _LOG_OVERHEAD + length
+            if end > len(self.data):
+                break
+            batch = _HeaderlessBatch(self.data[start:end])
+            if batch.next_offset > from_offset:
                 batches.append(batch)
-            at = end
+            start = end
         self.has_next = batches.__len__
         self.next_batch = batches.popleft
 
@@ -91,18 +98,23 @@ class _HeaderlessBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
         self._pos = at + length
         ts_delta, at = decode_varint(data, at + 1)
         offset_delta, at = decode_varint(data, at)
-        parts = []
-        for _ in ("key", "value"):
-            size, at = decode_varint(data, at)
-            parts.append(None if size < 0 else bytes(data[at : at + size]))
-            at += max(0, size)
+        key, at = _read_sized(data, at)
+        value, _ = _read_sized(data, at)
         ts_ms = self.max_timestamp if self.timestamp_type == self.LOG_APPEND_TIME else self.first_timestamp + ts_delta
-        return _DefaultRecordPy(self.base_offset + offset_delta, ts_ms, self.timestamp_type, parts[0], parts[1], [])
+        return _DefaultRecordPy(self.base_offset + offset_delta, ts_ms, self.timestamp_type, key, value, [])
+
+
+def _read_sized(data: bytearray, at: int) -> tuple[bytes | None, int]:
+    """A record's key or value, and where it ends."""
+    size, at = decode_varint(data, at)
+    if size < 0:
+        return None, at
+    return bytes(data[at : at + size]), at + size
 
 
 class _Records(PartitionRecords):  # type: ignore[misc]
     def _unpack_records(self) -> Iterator[Any]:
-        """Kafka takes any bytes as a header's name, and aiokafka would raise at every attempt to read past them."""
+        """Reads past a header whose name is no text. Kafka takes any bytes there, and aiokafka would raise for ever."""
         try:
             yield from super()._unpack_records()
         except (UnicodeDecodeError, CorruptRecordException):
@@ -110,7 +122,7 @@ class _Records(PartitionRecords):  # type: ignore[misc]
             yield from super()._unpack_records()
 
     def _contains_abort_marker(self, next_batch: Any) -> bool:
-        """Compaction keeps a producer's last marker as a batch with no record (KAFKA-7467). Java skips it too."""
+        """Whether a batch aborts a transaction. Compaction can leave a marker's batch empty (KAFKA-7467)."""
         marker = next(next_batch, None)
         return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
@@ -129,7 +141,7 @@ class _Connection(aiokafka.conn.AIOKafkaConnection):  # type: ignore[misc]
         return super().send(request, expect_response)
 
     def close(self, reason: Any = None, exc: Any = None) -> Any:
-        """Kafka does not always answer TLS's closing message, for which the event loop would wait 30 s."""
+        """Closes at once. Kafka does not always answer TLS's closing message, for which the loop would wait 30 s."""
         if self._writer and self._ssl_context:
             self._writer.transport.abort()
         return super().close(reason, exc)
@@ -146,7 +158,7 @@ class _Connection(aiokafka.conn.AIOKafkaConnection):  # type: ignore[misc]
         return await super().send(request, expect_response)
 
     async def log_in(self) -> None:
-        """If that fails, the connection is closed, and so each request fails in the usual way."""
+        """Logs in again. If that fails it closes the connection, so that each request fails in the usual way."""
         try:
             await self._do_sasl_handshake()
         except (KafkaError, OSError):
@@ -163,7 +175,7 @@ aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_crea
 
 
 def batches(outputs: Sequence[Output]) -> Iterator[BatchBuilder]:
-    """For a transactional producer. Appends straight to aiokafka's compiled builder, at a third of the cost."""
+    """Batches for a transactional producer. It appends straight to the compiled builder, at a third of the cost."""
     now_ms = time.time_ns() // 1_000_000
     done = 0
     headers: list[object] = []
@@ -182,7 +194,7 @@ def batches(outputs: Sequence[Output]) -> Iterator[BatchBuilder]:
 
 
 def enlist(producer: AIOKafkaProducer, partition: TopicPartition) -> None:
-    """Adds it to the transaction together with the next others, so that writing to it later takes no extra request."""
+    """Adds a partition to the transaction with the next others, so that writing to it later takes no extra request."""
     producer._txn_manager.maybe_add_partition_to_txn(partition)
 
 
@@ -201,6 +213,6 @@ async def discard(producer: AIOKafkaProducer) -> None:
 
 
 async def partitions_of(consumer: AIOKafkaConsumer, topic: str) -> list[TopicPartition]:
-    """No partitions if there is no such topic. Asking for it by name could create it, wrongly set up."""
+    """A topic's partitions, or none if it does not exist. Asking for it by name could create it, wrongly set up."""
     metadata = await consumer._client.fetch_all_metadata()
     return [TopicPartition(topic, number) for number in metadata.partitions_for_topic(topic) or ()]

@@ -21,7 +21,7 @@ class TopicFacts(NamedTuple):
 
 
 class Catalog:
-    """All of a worker's partitions share one, and so share its requests."""
+    """Looks up an app's topics. All of a worker's partitions share one, and so share its requests."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = sorted(set(names))
@@ -48,16 +48,25 @@ class Catalog:
             except KafkaError as error:
                 failure = error
                 continue
-            topics = {}
-            for code, name, *rest in answer.topics:
-                if not code:
-                    rest = rest if answer.API_VERSION == 10 else [0, 0, *rest]
-                    high, low, _, partitions, *_ = rest
-                    topics[name] = TopicFacts(f"{high:x}/{low:x}" if high or low else "", len(partitions))
-                elif code != UnknownTopicOrPartitionError.errno:
-                    raise for_code(code)(name)
-            return topics
+            return _topics_in(answer)
         raise failure
+
+
+def _topics_in(answer: Any) -> dict[str, TopicFacts]:
+    topics = {}
+    for code, name, *rest in answer.topics:
+        if code == UnknownTopicOrPartitionError.errno:
+            continue
+        if code:
+            raise for_code(code)(name)
+        if isinstance(answer, _Answer10):
+            id_high, id_low, _is_internal, partitions, *_ = rest
+            topic_id = f"{id_high:x}/{id_low:x}" if id_high or id_low else ""
+        else:
+            _is_internal, partitions = rest
+            topic_id = ""
+        topics[name] = TopicFacts(topic_id, len(partitions))
+    return topics
 
 
 # aiokafka stops at version 5 of the Metadata request. Version 10 is the first that gives a topic's id.
@@ -66,8 +75,14 @@ _NUMBERS = CompactArray(Int32)
 _TAGS = ("tags", TaggedFields)
 _ID = ("id_high", Int64), ("id_low", Int64)
 _PARTITIONS = CompactArray(
-    *(("error", Int16), ("number", Int32), ("leader", Int32), ("epoch", Int32)),
-    *(("replicas", _NUMBERS), ("in_sync", _NUMBERS), ("offline", _NUMBERS), _TAGS),
+    ("error", Int16),
+    ("number", Int32),
+    ("leader", Int32),
+    ("epoch", Int32),
+    ("replicas", _NUMBERS),
+    ("in_sync", _NUMBERS),
+    ("offline", _NUMBERS),
+    _TAGS,
 )
 _TOPICS = CompactArray(
     ("error", Int16), ("name", _TEXT), *_ID, ("internal", Boolean), ("partitions", _PARTITIONS), ("acl", Int32), _TAGS
@@ -80,7 +95,11 @@ class _Answer10(Response):  # type: ignore[misc]
     SCHEMA = Schema(
         ("throttle_ms", Int32),
         ("brokers", CompactArray(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)),
-        *(("cluster", _TEXT), ("controller", Int32), ("topics", _TOPICS), ("acl", Int32), _TAGS),
+        ("cluster", _TEXT),
+        ("controller", Int32),
+        ("topics", _TOPICS),
+        ("acl", Int32),
+        _TAGS,
     )
 
 
@@ -91,7 +110,10 @@ class _Request10(RequestStruct):  # type: ignore[misc]
     FLEXIBLE_VERSION = True
     SCHEMA = Schema(
         ("topics", CompactArray(*_ID, ("name", _TEXT), _TAGS)),
-        *(("create", Boolean), ("cluster_acl", Boolean), ("topic_acl", Boolean), _TAGS),
+        ("create", Boolean),
+        ("cluster_acl", Boolean),
+        ("topic_acl", Boolean),
+        _TAGS,
     )
 
 
@@ -103,5 +125,6 @@ class _Metadata(Request[MetadataRequest_v4 | _Request10]):  # type: ignore[misc]
 
     def build(self, version: Any) -> Any:
         if version is MetadataRequest_v4:
-            return version(self._names, False)
-        return version([(0, 0, name, {}) for name in self._names], False, False, False, {})
+            return version(topics=self._names, allow_auto_topic_creation=False)
+        without_ids: list[object] = [(0, 0, name, {}) for name in self._names]
+        return version(topics=without_ids, create=False, cluster_acl=False, topic_acl=False, tags={})

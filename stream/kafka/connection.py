@@ -53,18 +53,24 @@ async def connected(kafka_client: Any, client: Client) -> AsyncIterator[Any]:
             raise BoundforError(f"cannot reach Kafka at {where}: it stopped answering ({error!r})") from error
         yield kafka_client
     finally:
-        await (kafka_client.close if isinstance(kafka_client, AIOKafkaAdminClient) else kafka_client.stop)()
+        if isinstance(kafka_client, AIOKafkaAdminClient):
+            await kafka_client.close()
+        else:
+            await kafka_client.stop()
 
 
 async def _check(client: Client) -> None:
-    """A client asks one of the given brokers for the cluster's own addresses, and from then on uses those."""
-    if tokens := client.get("sasl_oauth_token_provider"):
+    """Raises unless a given broker lets us in, and one of those that it advertises, which a client then uses."""
+    tokens = client.get("sasl_oauth_token_provider")
+    if tokens:
         try:
             await tokens.token()
         except KafkaError as error:
             raise BoundforError(error.args[0]) from error
     given = [(host, port) for host, port, _ in collect_hosts(client["bootstrap_servers"], randomize=False)]
-    advice = "check --brokers" + ("" if "security_protocol" in client else ", or start one with `boundfor broker`")
+    advice = "check --brokers"
+    if "security_protocol" not in client:
+        advice += ", or start one with `boundfor broker`"
     address, advertised = await _try_all(given, client, "", advice)
     if advertised and address not in advertised:
         await _try_all(advertised, client, ", the address that it advertises", "check its advertised.listeners")
@@ -87,7 +93,7 @@ async def _try_all(
             attempt.cancel()
         await asyncio.gather(*attempts, return_exceptions=True)
     worst = max(attempts, key=lambda attempt: isinstance(attempt.exception(), _RefusedError))
-    (host, port) = attempts[worst]
+    host, port = attempts[worst]
     error = worst.exception()
     if isinstance(error, _RefusedError):
         raise BoundforError(f"cannot connect to Kafka at {host}:{port}{note}: {error}") from error
@@ -95,19 +101,10 @@ async def _try_all(
 
 
 async def _try(address: Address, client: Client) -> list[Address]:
-    """The addresses that this broker advertises."""
-    security = {name: value for name, value in client.items() if name.startswith(("security_", "ssl_", "sasl_"))}
+    """The addresses that this broker advertises. If it gives none, the error says why."""
     try:
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
-            try:
-                with closing(await create_conn(*address, **security)) as connection:
-                    metadata = await connection.send(MetadataRequest([]))
-                    if not metadata.brokers and client.get("sasl_mechanism") == "OAUTHBEARER":
-                        raise SaslAuthenticationFailed  # aiokafka takes the refusal of a token for success
-                    return [(host, port) for _, host, port, *_ in metadata.brokers]
-            except (KafkaError, ConnectionError, ssl.SSLError) as error:
-                with closing(await _open(address, client.get("ssl_context"))) as connection:
-                    raise _RefusedError(await _login_fault(connection, client, error)) from error
+            return await _ask_or_explain(address, client)
     except TimeoutError as error:
         raise _UnreachableError(f"no answer in {CONNECT_TIMEOUT_S} s") from error
     except (socket.gaierror, UnicodeError) as error:
@@ -116,6 +113,19 @@ async def _try(address: Address, client: Client) -> list[Address]:
         raise _UnreachableError("nothing listens there") from error
     except (KafkaError, OSError) as error:
         raise _UnreachableError(error) from error
+
+
+async def _ask_or_explain(address: Address, client: Client) -> list[Address]:
+    security = {name: value for name, value in client.items() if name.startswith(("security_", "ssl_", "sasl_"))}
+    try:
+        with closing(await create_conn(*address, **security)) as connection:
+            metadata = await connection.send(MetadataRequest([]))
+            if not metadata.brokers and client.get("sasl_mechanism") == "OAUTHBEARER":
+                raise SaslAuthenticationFailed  # aiokafka takes the refusal of a token for success
+            return [(host, port) for _, host, port, *_ in metadata.brokers]
+    except (KafkaError, ConnectionError, ssl.SSLError) as error:
+        with closing(await _open(address, client.get("ssl_context"))) as connection:
+            raise _RefusedError(await _login_fault(connection, client, error)) from error
 
 
 async def _open(address: Address, context: Any) -> Any:
@@ -132,7 +142,8 @@ async def _open(address: Address, context: Any) -> Any:
 
 async def _plain_fault(address: Address) -> str:
     try:
-        (await asyncio.open_connection(*address, ssl=tls_context()))[1].close()
+        _, writer = await asyncio.open_connection(*address, ssl=tls_context())
+        writer.close()
     except OSError as error:
         if not isinstance(error, ssl.SSLCertVerificationError):
             return "it closed the connection without answering: check that this is a Kafka broker's port"

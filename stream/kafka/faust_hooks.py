@@ -24,15 +24,20 @@ POLL_RECORDS = 4000
 _POLL_WAIT_MS = 200
 _PAUSE_S = 0.003  # at least, after each poll, in which commits get the loop to themselves
 _LOST_EVENT_S = 1.0
+_UNASSIGNED_WAIT_S = 0.02
 
 
 @dataclass(eq=False, repr=False)  # Faust logs events, and these hold positions
 class Poll:
+    """One event: all that a poll has fetched."""
+
     fetched: dict[TopicPartition, Fetched]
     out_of_range: Sequence[TopicPartition] = ()
 
 
 class PollTarget(Protocol):
+    """The worker, as the consumer sees it."""
+
     ready_for_poll: asyncio.Event
     polls: PollSchedule
 
@@ -69,14 +74,17 @@ class App(faust.App):
         self.target = target
 
     def failure(self) -> BaseException | None:
-        """aiokafka tells of a refusal to join only at the next poll, and Faust polls only once it has joined."""
+        """What has stopped the app or kept it out of its group, if anything has.
+
+        aiokafka tells of a refusal to join only at the next poll, and Faust polls only once it has joined.
+        """
         faust_consumer: Any = self.consumer
         consumer = faust_consumer._thread._consumer
         coordinator = consumer and consumer._coordinator
         return self._crash_reason or (coordinator and coordinator._pending_exception)
 
     def _create_directories(self) -> None:
-        """Nothing is kept on disk."""
+        """Does nothing, as nothing is kept on disk."""
 
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)
@@ -104,19 +112,14 @@ class _Thread(stock.AIOKafkaConsumerThread):
         )
 
     async def poll(self, positions: Mapping[TopicPartition, int], wait_ms: int) -> Poll:
-        """Runs in the consumer's own thread."""
+        """Fetches from these positions. It runs in the consumer's own thread."""
         consumer = self._ensure_consumer()
         subscription = consumer._subscription.subscription
-        assignment = subscription and subscription.assignment
-        states = {tp: assignment.state_value(tp) for tp in positions if assignment and tp in assignment.tps}
-        if not states or not assignment.active:
-            await asyncio.sleep(min(0.02, wait_ms / 1000))
+        assignment: Any = subscription.assignment if subscription else None
+        states = _seek(consumer, assignment, positions) if assignment and assignment.active else {}
+        if not states:
+            await asyncio.sleep(min(_UNASSIGNED_WAIT_S, wait_ms / 1000))
             return Poll({})
-        for tp, state in states.items():
-            if not state.has_valid_position or state.position != positions[tp]:
-                consumer.seek(tp, positions[tp])
-            if state.paused:
-                consumer.resume(tp)
         try:
             records = await consumer.getmany(*states, timeout_ms=wait_ms, max_records=POLL_RECORDS)
         except NoOffsetForPartitionError:  # a rebalance during the poll undid the seek
@@ -127,12 +130,24 @@ class _Thread(stock.AIOKafkaConsumerThread):
             return Poll({})
         if 0 < sum(map(len, records.values())) < POLL_RECORDS:
             consumer.pause(*states)  # fetching ahead would now bring a few records, which would hold up later ones
-        return Poll(
-            {
-                tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.lso, state.timestamp or 0)
-                for tp, state in states.items()
-            }
-        )
+        fetched = {
+            tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.lso, state.timestamp or 0)
+            for tp, state in states.items()
+        }
+        return Poll(fetched)
+
+
+def _seek(
+    consumer: AIOKafkaConsumer, assignment: Any, positions: Mapping[TopicPartition, int]
+) -> dict[TopicPartition, Any]:
+    """Sets each assigned partition to be read from its position, and returns aiokafka's state of each."""
+    states = {tp: assignment.state_value(tp) for tp in positions if tp in assignment.tps}
+    for tp, state in states.items():
+        if not state.has_valid_position or state.position != positions[tp]:
+            consumer.seek(tp, positions[tp])
+        if state.paused:
+            consumer.resume(tp)
+    return states
 
 
 class _Consumer(stock.Consumer):
@@ -151,22 +166,42 @@ class _Consumer(stock.Consumer):
                 await app.target.ready_for_poll.wait()
         wait_ms = 0 if app.target.has_more() else _POLL_WAIT_MS
         if not self._was_full:
-            await asyncio.sleep(max(_PAUSE_S, app.target.polls.due_at - time.monotonic() if wait_ms else 0))
+            due_in_s = app.target.polls.due_at - time.monotonic() if wait_ms else 0
+            await asyncio.sleep(max(_PAUSE_S, due_in_s))
         polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions(), wait_ms), thread.thread_loop)
         poll = await asyncio.wrap_future(polling)
         records = sum(len(fetched.records) for fetched in poll.fetched.values())
         self._was_full = records == POLL_RECORDS
         app.target.polls.note_poll(records, time.monotonic())
-        if self.flow_active and (tp := next(iter(self.assignment()), None)):
+        tp = next(iter(self.assignment()), None) if self.flow_active else None  # any that the agent reads will do
+        if tp:
             app.target.ready_for_poll.clear()
-            generation = app.consumer_generation_id
-            yield tp, Message(*tp, 0, 0, 0, None, None, poll, None, 0, 0, tp, generation_id=generation)
+            yield tp, _as_message(poll, tp, app.consumer_generation_id)
 
     async def perform_seek(self) -> None:
-        """Every poll says where it reads from."""
+        """Does nothing, as every poll says where it reads from."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust's own checks would report that it never commits."""
+        """Does nothing, as Faust's own checks would report that it never commits."""
+
+
+def _as_message(poll: Poll, tp: TP, generation: int) -> Message:
+    value: Any = poll
+    return Message(
+        topic=tp.topic,
+        partition=tp.partition,
+        offset=0,
+        timestamp=0,
+        timestamp_type=0,
+        headers=None,
+        key=None,
+        value=value,
+        checksum=None,
+        serialized_key_size=0,
+        serialized_value_size=0,
+        tp=tp,
+        generation_id=generation,
+    )
 
 
 class _Transport(stock.Transport):

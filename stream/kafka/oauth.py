@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote_plus
 
@@ -26,7 +27,7 @@ class _Grant(msgspec.Struct):
 
 @dataclass(repr=False)
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    """A failure is a KafkaConnectionError, which clients retry."""
+    """A source of tokens. Its failures are KafkaConnectionErrors, which clients retry."""
 
     sasl_extensions: Mapping[str, str]
 
@@ -60,7 +61,8 @@ class ClientCredentials(_Tokens):
     _expires_at: float = 0
 
     async def token(self) -> str:
-        if (now := time.time()) >= self._renew_at:
+        now = time.time()
+        if now >= self._renew_at:
             try:
                 grant = await self._ask()
                 self._token = grant.access_token
@@ -75,8 +77,10 @@ class ClientCredentials(_Tokens):
         return self._token
 
     async def _ask(self) -> _Grant:
-        form = {"grant_type": "client_credentials"} | ({"scope": self.scope} if self.scope else {})
+        form = {"grant_type": "client_credentials"}
+        if self.scope:
+            form["scope"] = self.scope
         answer = await fetch(self.url, basic(quote_plus(self.client_id), quote_plus(self.secret)), form=form)
-        if answer.status in (400, 401):
+        if answer.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED):
             raise FetchError(f"it refused {self.client_id!r}: check --sasl-username, the password and --oauth-scope")
         return msgspec.json.decode(answer.checked(), type=_Grant, strict=False)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -11,6 +11,7 @@ from aiokafka.errors import (
     InvalidConfigurationError,
     InvalidReplicationFactorError,
     InvalidRequestError,
+    NoError,
     PolicyViolationError,
     TopicAlreadyExistsError,
     for_code,
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 
 _DAY_MS = 86_400_000
 _REPLICAS = 3
+_REPORT_DAYS = 1  # for which statuses and inbound forecasts are kept
+_SHORTEST_SEGMENT_MS = 60_000
 COMPACTION_LAG_MS = 3_600_000
 _CHANGELOG = {
     "cleanup.policy": "compact",
@@ -42,6 +45,17 @@ _OPTIONAL = {  # settings that a managed cluster may refuse, and what follows fr
     "delete.retention.ms": "the keys of deleted records stay for as long as the cluster chooses",
     "min.insync.replicas": "the cluster chooses how many copies a write needs",
 }
+
+
+class _Answer(NamedTuple):
+    """Kafka's answer to creating a topic with some settings."""
+
+    code: int
+    message: str | None
+    settings: dict[str, str]
+
+    def is_refusal(self) -> bool:
+        return self.code in _REFUSALS
 
 
 async def has_topic(client: Client, name: str) -> bool:
@@ -63,21 +77,39 @@ async def ensure_topics(client: Client, topics: Topics, processors: Sequence[str
 
 
 async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) -> None:
-    """Only an app's first start creates its input. If that is missing later, someone is making it again."""
+    """Creates those of one processor's topics that are missing, and checks them all."""
+    homes = await _count_homes(admin, topics, route, brokers)
     kept = _kept(topics.retention_days)
     reports = (topics.status, topics.inbound)
+    wanted = {route.changelog: _CHANGELOG, route.rekeyed: kept}
+    if route.shared:
+        wanted[route.shared] = _SHARED
+    for name in route.outputs.values():
+        wanted[name] = _kept(min(_REPORT_DAYS, topics.retention_days)) if name in reports else kept
+    widths = {name: await _ensure(admin, topics, name, homes, config, brokers) for name, config in wanted.items()}
+    _check_widths(route, widths, homes)
+    for name, config in wanted.items():
+        if name not in reports:
+            await _check_policy(admin, name, config["cleanup.policy"])
+
+
+async def _count_homes(admin: Any, topics: Topics, route: Route, brokers: int) -> int:
+    """How many homes the app has: as many as its internal topics have partitions, or at first its input.
+
+    Only an app's first start creates its input. If that is missing later, someone is making it again.
+    """
     existing = await admin.list_topics()
     internal = [name for name in (route.changelog, route.rekeyed) if name in existing]
     if internal == [route.rekeyed]:
         await _check_offsets_remain(admin, topics.app_id, route)
-    homes = 0
-    if len(internal) < 2:
-        homes = await _ensure(admin, topics, route.input, topics.partitions, kept, brokers)
-    homes = await _width(admin, internal[0]) if internal else homes
-    wanted = {route.changelog: _CHANGELOG, route.rekeyed: kept} | ({route.shared: _SHARED} if route.shared else {})
-    for name in route.outputs.values():
-        wanted[name] = _kept(min(1, topics.retention_days)) if name in reports else kept
-    widths = {name: await _ensure(admin, topics, name, homes, config, brokers) for name, config in wanted.items()}
+    if internal != [route.changelog, route.rekeyed]:
+        width = await _ensure(admin, topics, route.input, topics.partitions, _kept(topics.retention_days), brokers)
+        if not internal:
+            return width
+    return await _width(admin, internal[0])
+
+
+def _check_widths(route: Route, widths: dict[str, int], homes: int) -> None:
     if widths[route.rekeyed] != widths[route.changelog]:
         raise BoundforError(
             f"{route.changelog} has {widths[route.changelog]} partitions but {route.rekeyed} has "
@@ -89,9 +121,6 @@ async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) 
             f"{route.shared} has {widths[route.shared]} partitions, and needs {homes} like {route.changelog}: stop the "
             f"workers and delete it. Each vehicle keeps its own memory, and the fleet's fills again"
         )
-    for name, config in wanted.items():
-        if name not in reports:
-            await _check_policy(admin, name, config["cleanup.policy"])
 
 
 async def _check_offsets_remain(admin: Any, app_id: str, route: Route) -> None:
@@ -105,57 +134,77 @@ async def _check_offsets_remain(admin: Any, app_id: str, route: Route) -> None:
 
 
 def _kept(days: float) -> dict[str, str]:
-    # Kafka deletes whole segments only, so they must close well within the retention time.
+    """The settings that keep records for so long. Kafka deletes whole segments only, so these must close sooner."""
     retention_ms = round(days * _DAY_MS)
-    segment_ms = max(60_000, min(_DAY_MS, retention_ms // 4))
+    segment_ms = max(_SHORTEST_SEGMENT_MS, min(_DAY_MS, retention_ms // 4))
     return {"cleanup.policy": "delete", "retention.ms": str(retention_ms), "segment.ms": str(segment_ms)}
 
 
 async def _ensure(admin: Any, topics: Topics, name: str, partitions: int, config: dict[str, str], brokers: int) -> int:
-    """Returns its number of partitions. `brokers` is how many the user has named."""
+    """Creates a topic if it is missing, and returns its partitions. `brokers` is how many the user has named."""
     if name in await admin.list_topics():  # asking for a missing topic by name could create it, wrongly set up
         return await _width(admin, name)
     # Kafka counts a broker that is down, and only says so by accepting a topic that needs it.
-    for replicas in [topics.replication] if topics.replication else range(_REPLICAS, 0, -1):
-        config = config | {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
-        code, message, config_used = await _create(admin, name, partitions, replicas, config)
-        if code != InvalidReplicationFactorError.errno:
+    choices = [topics.replication] if topics.replication else range(_REPLICAS, 0, -1)
+    for replicas in choices:
+        in_sync = replicas // 2 + 1 if replicas > 2 else 1
+        config = config | {"min.insync.replicas": str(in_sync)}
+        answer = await _create(admin, name, partitions, replicas, config)
+        if answer.code != InvalidReplicationFactorError.errno:
             break
-    if code not in (0, TopicAlreadyExistsError.errno):
-        settings = " ".join(f"--config {setting}={value}" for setting, value in config_used.items())
-        cure = "change --retention-days, --partitions or --replication to suit the cluster, or " * (code in _REFUSALS)
-        raise BoundforError(
-            f"cannot create topic {name} ({message or for_code(code).__name__}); {cure}have it created with: "
-            f"kafka-topics.sh --create --topic {name} --partitions {partitions} {settings}"
-        )
-    if not code and (refused := [f"{each}, so {_OPTIONAL[each]}" for each in config if each not in config_used]):
-        log.warning("The cluster refused settings of topic %s: %s", name, "; ".join(refused))
-    if not code and not topics.replication and replicas < _REPLICAS and max(replicas, brokers) > 1:
-        log.warning("Topic %s has only %d of %d copies, as Kafka knows of no more brokers", name, replicas, _REPLICAS)
+    if answer.code == NoError.errno:
+        _warn_of_refused_settings(name, config, answer)
+        if not topics.replication and replicas < _REPLICAS and max(replicas, brokers) > 1:
+            log.warning(
+                "Topic %s has only %d of %d copies, as Kafka knows of no more brokers", name, replicas, _REPLICAS
+            )
+    elif answer.code != TopicAlreadyExistsError.errno:
+        raise _cannot_create(name, partitions, answer)
     return await _width(admin, name)
 
 
-async def _create(
-    admin: Any, name: str, partitions: int, replicas: int, config: dict[str, str]
-) -> tuple[int, str | None, dict[str, str]]:
-    """With as many of the optional settings as the cluster takes. Returns its answer, and the settings last tried."""
+def _warn_of_refused_settings(name: str, wanted: dict[str, str], answer: _Answer) -> None:
+    refused = [f"{setting}, so {_OPTIONAL[setting]}" for setting in wanted if setting not in answer.settings]
+    if refused:
+        log.warning("The cluster refused settings of topic %s: %s", name, "; ".join(refused))
 
-    async def ask(settings: dict[str, str], validate_only: bool = False) -> tuple[int, str | None, dict[str, str]]:
+
+def _cannot_create(name: str, partitions: int, answer: _Answer) -> BoundforError:
+    settings = " ".join(f"--config {setting}={value}" for setting, value in answer.settings.items())
+    cure = (
+        "change --retention-days, --partitions or --replication to suit the cluster, or " if answer.is_refusal() else ""
+    )
+    return BoundforError(
+        f"cannot create topic {name} ({answer.message or for_code(answer.code).__name__}); {cure}have it created "
+        f"with: kafka-topics.sh --create --topic {name} --partitions {partitions} {settings}"
+    )
+
+
+async def _create(admin: Any, name: str, partitions: int, replicas: int, config: dict[str, str]) -> _Answer:
+    """Creates a topic, with as many of the optional settings as the cluster takes."""
+
+    async def ask(settings: dict[str, str], *, validate_only: bool = False) -> _Answer:
         topic = NewTopic(name, partitions, replicas, topic_configs=settings)
-        _, code, message = (await admin.create_topics([topic], validate_only=validate_only)).topic_errors[0]
-        return code, message, settings
+        response = await admin.create_topics([topic], validate_only=validate_only)
+        _, code, message = response.topic_errors[0]
+        return _Answer(code, message, settings)
 
-    if (answer := await ask(config))[0] not in _REFUSALS:
+    answer = await ask(config)
+    if not answer.is_refusal():
         return answer
-    taken = essential = {setting: value for setting, value in config.items() if setting not in _OPTIONAL}
-    for setting in (setting for setting in config if setting in _OPTIONAL):
-        if (await ask(more := taken | {setting: config[setting]}, validate_only=True))[0] not in _REFUSALS:
-            taken = more
+    essential = {setting: value for setting, value in config.items() if setting not in _OPTIONAL}
+    taken = essential
+    for setting, value in config.items():
+        if setting in _OPTIONAL:
+            trial = await ask(taken | {setting: value}, validate_only=True)
+            if not trial.is_refusal():
+                taken = trial.settings
     answer = await ask(taken)
-    return await ask(essential) if answer[0] in _REFUSALS else answer  # not every cluster applies its rules to a trial
+    return await ask(essential) if answer.is_refusal() else answer  # not every cluster applies its rules to a trial
 
 
 async def _width(admin: Any, name: str) -> int:
+    """How many partitions a topic has. It waits for one that has just been created."""
     for _ in range(CONNECT_TIMEOUT_S * 10):
         if name in await admin.list_topics():
             found = (await admin.describe_topics([name]))[0]["partitions"]
@@ -166,14 +215,18 @@ async def _width(admin: Any, name: str) -> int:
 
 
 async def topic_setting(admin: Any, name: str, setting: str) -> str | None:
-    """None if this user may not read it."""
+    """The value of one of a topic's settings, or None if this user may not read it."""
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name, {setting: ""})])
     code, _, _, _, entries = response.resources[0]
-    return None if code or not entries else str(entries[0][1])
+    if code or not entries:
+        return None
+    _, value, *_ = entries[0]
+    return str(value)
 
 
 async def _check_policy(admin: Any, name: str, wanted: str) -> None:
-    if (found := await topic_setting(admin, name, "cleanup.policy")) is None:
+    found = await topic_setting(admin, name, "cleanup.policy")
+    if found is None:
         raise BoundforError(f"cannot check topic {name}: allow DescribeConfigs on it")
     if found != wanted:
         raise BoundforError(

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -13,6 +13,8 @@ from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import Client, connected
 
 _STALL_S = 60
+_WAIT_MS = 250
+_POLL_RECORDS = 5000
 _ANSWER_S = 15  # for each request about one partition
 _FIRST_LOOK = 8  # offsets
 
@@ -21,25 +23,35 @@ async def follow(client: Client, topic: str, *, from_start: bool, to_end: bool) 
     """Yields values a poll at a time, and an empty list a few times a second while there are none."""
     consumer = Reader(client, fetch_max_wait_ms=200)
     async with connected(consumer, client):
-        while not (partitions := await partitions_of(consumer, topic)):
-            if to_end:
-                raise BoundforError(f"there is no topic {topic}: check the name, or start `boundfor worker` first")
+        partitions = await partitions_of(consumer, topic)
+        if not partitions and to_end:
+            raise BoundforError(f"there is no topic {topic}: check the name, or start `boundfor worker` first")
+        while not partitions:
             from_start = True  # all that it will hold is new
             yield []
-            await asyncio.sleep(0.25)
+            await asyncio.sleep(_WAIT_MS / 1000)
+            partitions = await partitions_of(consumer, topic)
         consumer.assign(partitions)
         ends = await consumer.end_offsets(partitions)
         if not from_start:
             for partition, end in ends.items():
                 consumer.seek(partition, end)
-        heard = time.monotonic()
-        while not to_end or any([await consumer.position(partition) < end for partition, end in ends.items()]):
-            polled = await consumer.getmany(timeout_ms=250, max_records=5000)
+        heard_at = time.monotonic()
+        while not (to_end and await _has_reached(consumer, ends)):
+            polled = await consumer.getmany(timeout_ms=_WAIT_MS, max_records=_POLL_RECORDS)
             if polled:
-                heard = time.monotonic()
-            elif to_end and time.monotonic() - heard > _STALL_S:
+                heard_at = time.monotonic()
+            elif to_end and time.monotonic() - heard_at > _STALL_S:
                 raise BoundforError(f"Kafka stopped answering before the end of {topic}")
-            yield [record.value for records in polled.values() for record in records if record.value]
+            yield _values_in(polled)
+
+
+async def _has_reached(reader: Reader, ends: Mapping[TopicPartition, int]) -> bool:
+    return all([await reader.position(partition) >= end for partition, end in ends.items()])
+
+
+def _values_in(polled: Mapping[TopicPartition, Sequence[Record]]) -> list[bytes]:
+    return [record.value for records in polled.values() for record in records if record.value]
 
 
 def read_to_end(client: Client, topic: str) -> Iterator[bytes]:
@@ -50,7 +62,10 @@ def read_to_end(client: Client, topic: str) -> Iterator[bytes]:
         return await anext(polls, None)
 
     with asyncio.Runner() as runner:
-        while (values := runner.run(poll())) is not None:
+        while True:
+            values = runner.run(poll())
+            if values is None:
+                return
             yield from values
 
 

@@ -23,7 +23,8 @@ class Route:
     shared: str | None = None  # of what all the workers read
 
     def names(self) -> list[str]:
-        return [self.input, self.rekeyed, self.changelog, *filter(None, [self.shared]), *self.outputs.values()]
+        shared = [self.shared] if self.shared else []
+        return [self.input, self.rekeyed, self.changelog, *shared, *self.outputs.values()]
 
 
 # Default names by kind. Each kind is a field of `Topics`, and has an option such as --next-cells-topic.
@@ -37,6 +38,8 @@ _Names: Any = make_dataclass(
 
 @dataclass(frozen=True, kw_only=True)
 class Topics(_Names):  # type: ignore[misc]
+    """An app's topics: a name for each kind in `DEFAULT_TOPICS`, and how missing ones are created."""
+
     app_id: str = "boundfor"
     partitions: int = 4
     replication: int | None = None  # by default three, or as many brokers as there are
@@ -57,9 +60,20 @@ class Topics(_Names):  # type: ignore[misc]
 
     def route(self, processor: str = "pings") -> Route:
         if processor == "taps":
-            outputs = {kind: getattr(self, kind) for kind in (*topics_of("taps"), "rejects", "status")}
-            internal = f"{self.app_id}-rekeyed-taps", f"{self.app_id}-riders-changelog"
-            return Route(processor, self.taps, *internal, outputs, f"{self.app_id}:taps")  # no app id has a colon
-        outputs = {kind: getattr(self, kind) for kind in _OF_PINGS}
-        internal = f"{self.app_id}-rekeyed", f"{self.app_id}-trips-changelog"
-        return Route(processor, self.pings, *internal, outputs, self.app_id, self.memory if self.has_memory else None)
+            return Route(
+                name=processor,
+                input=self.taps,
+                rekeyed=f"{self.app_id}-rekeyed-taps",
+                changelog=f"{self.app_id}-riders-changelog",
+                outputs={kind: getattr(self, kind) for kind in (*topics_of("taps"), "rejects", "status")},
+                writer=f"{self.app_id}:taps",  # no app id has a colon
+            )
+        return Route(
+            name=processor,
+            input=self.pings,
+            rekeyed=f"{self.app_id}-rekeyed",
+            changelog=f"{self.app_id}-trips-changelog",
+            outputs={kind: getattr(self, kind) for kind in _OF_PINGS},
+            writer=self.app_id,
+            shared=self.memory if self.has_memory else None,
+        )

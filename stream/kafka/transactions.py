@@ -32,7 +32,10 @@ WRITE_ERRORS = (KafkaError, OSError, AssertionError, IllegalOperation)
 
 
 class Writer:
-    """Its transactional id names the partition, not the worker, so starting one fences off every earlier one."""
+    """One of a home's two transactional producers.
+
+    Its transactional id names the home, not the worker, so starting one fences off every earlier one.
+    """
 
     def __init__(self, producer: AIOKafkaProducer, group: str, changelog: str, number: int) -> None:
         self._producer = producer
@@ -56,7 +59,7 @@ class Writer:
                     self._deliveries.append(await self._producer.send_batch(batch, topic, partition=partition))
 
     def require(self, check: Coroutine[Any, Any, object]) -> None:
-        """The transaction commits only if this does not raise."""
+        """Starts a check. The transaction commits only if that does not raise."""
         self._checks.append(asyncio.create_task(check))
 
     def in_flight(self) -> list[asyncio.Future[object]]:
@@ -81,16 +84,11 @@ class Writer:
     async def read_changelog(
         self, consumer: AIOKafkaConsumer, changelog: Changelog, progress: Callable[[], None]
     ) -> None:
-        """Reads it twice, first for the head and the items, so that no more than a block of it is ever in memory."""
-        head = b""
-        offsets = {}
-        async for records in self.read_all(consumer, self._changelog.topic, progress):
-            for record in records:
-                if record.key.startswith(ITEM):
-                    changelog.read_item(record.key, record.value)
-                else:
-                    head = record.value if record.key == HEAD else head
-                    offsets[record.key] = None if record.value is None else record.offset
+        """Fills a state from the home's changelog.
+
+        It reads that twice, first for the head and the items, so that no more than a block is ever in memory.
+        """
+        head, offsets = await self._read_head_and_items(consumer, changelog, progress)
         blocks = [offsets.get(key) for key in changelog.read_head(head)] if head else []
         if None in blocks:
             raise missing_blocks(self._changelog.topic)
@@ -103,6 +101,24 @@ class Writer:
                     unread.remove(record.offset)
                     changelog.read_block(record.value)
         changelog.finish_reading()
+
+    async def _read_head_and_items(
+        self, consumer: AIOKafkaConsumer, changelog: Changelog, progress: Callable[[], None]
+    ) -> tuple[bytes | None, dict[bytes, int]]:
+        """Gives the changelog its items. Returns the head, and by key the offset of each block that is not deleted."""
+        head = None
+        offsets: dict[bytes, int] = {}
+        async for records in self.read_all(consumer, self._changelog.topic, progress):
+            for record in records:
+                if record.key.startswith(ITEM):
+                    changelog.read_item(record.key, record.value)
+                elif record.key == HEAD:
+                    head = record.value
+                elif record.value is None:
+                    offsets.pop(record.key, None)
+                else:
+                    offsets[record.key] = record.offset
+        return head, offsets
 
     async def read_all(
         self, consumer: AIOKafkaConsumer, topic: str, progress: Callable[[], None]
@@ -126,9 +142,10 @@ class Writer:
 
 
 async def _fetch(consumer: AIOKafkaConsumer, progress: Callable[[], None]) -> list[ConsumerRecord]:
+    polled: dict[TopicPartition, list[ConsumerRecord]] = {}
     async with asyncio.timeout(STEP_TIMEOUT_S):
-        while not (polled := await consumer.getmany(timeout_ms=1000)):
-            pass
+        while not polled:
+            polled = await consumer.getmany(timeout_ms=1000)
     progress()
     return [record for records in polled.values() for record in records]
 
@@ -162,6 +179,8 @@ async def _fencing_writer(
 
 
 class WriterPair:
+    """A home's two writers, which take turns. `writer` is the one whose turn it is."""
+
     def __init__(self, first: Writer, second: Writer, wake: Callable[[], None]) -> None:
         self.writer = first
         self._other = second
@@ -193,7 +212,8 @@ class WriterPair:
         await self.settle()
         self._ahead = self.writer.in_flight()
         self._committing = asyncio.create_task(commit(self.writer))
-        self.writer, self._other, self._handed_at = self._other, self.writer, time.monotonic()
+        self.writer, self._other = self._other, self.writer
+        self._handed_at = time.monotonic()
 
     def busy(self) -> bool:
         return bool(self._committing and not self._committing.done())
@@ -207,6 +227,7 @@ class WriterPair:
             await self._committing
 
     def check(self) -> None:
+        """Raises if the last commit has failed."""
         if self._committing and self._committing.done():
             self._committing.result()
 
@@ -226,7 +247,7 @@ async def fencing_writers(
     wake: Callable[[], None],
     timeout_s: int = _TRANSACTION_TIMEOUT_S,
 ) -> AsyncIterator[WriterPair]:
-    """Fences one side and then the other, and the first must write first.
+    """A home's writers. It fences one side and then the other, and the first must write first.
 
     So of two workers that each win one side, only one gets past recovery, and it stops at its first hand-over.
     """

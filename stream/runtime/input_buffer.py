@@ -9,8 +9,10 @@ import time
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from statistics import median_high
-from typing import Any
+from typing import Any, NamedTuple
 
 from boundfor.engine.silence import LEAP_MS
 from boundfor.engine.state import Cursor, Erasure, Output, PartitionState, Record
@@ -29,9 +31,26 @@ _AHEAD_RECORDS = 64_000  # how far all sources together may be read ahead of the
 _LEAST_AHEAD = 2000  # for each home
 _BYTES_A_RECORD = 512  # larger records count as several
 _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
-_BURST_RECORDS = 20
+_BURST_RECORDS = 20  # more in one poll are a burst
 _BURST_MS = 250  # the other partitions may get their share of a burst this much later
-_LOOKAHEAD = 15
+_LOOKAHEAD = 15  # records by which a leap in record time is judged
+_MAX_READINGS = 1000
+_OWNER = 0  # the field of any decoded record that names its vehicle or rider
+
+
+class _Ahead(NamedTuple):
+    """A poll of one source whose records may still wait for the other sources."""
+
+    read_ms: int
+    record_ms: int  # of its last record
+    weight: int  # its records, with large ones counted as several
+
+
+class _Reading(NamedTuple):
+    """What the silence clock showed at one time."""
+
+    taken_ms: int
+    clock_ms: int
 
 
 class _Input:
@@ -40,24 +59,28 @@ class _Input:
     def __init__(self, cursor: Cursor, place_bits: int) -> None:
         self.cursor = cursor
         self._bits = place_bits
-        self._owed = cursor.waiting
+        self._owed = [range(start, stop) for start, stop in cursor.waiting]  # places that waited before the recovery
         self._read_before = cursor.position << place_bits
-        self.position = self._owed[0][0] >> place_bits if self._owed else cursor.position
+        self.position = self._owed[0].start >> place_bits if self._owed else cursor.position
         self.log_end: int | None = None
         self.answered_at = 0.0  # when it was last answered for, or made to wait
-        self.answered_ms = self.records_ms = 0  # when the broker last answered, and last gave records
-        self.record_ms = self.latest_ms = 0  # the record time of the last of them, and the latest of this spell
+        self.answered_ms = 0  # when the broker last answered
+        self.records_ms = 0  # when it last gave records
+        self.record_ms = 0  # the record time of the last of them
+        self.latest_ms = 0  # the latest record time since the partition was last quiet
 
     def was_read(self, place: int) -> bool:
         return place < self._read_before
 
     def is_due(self, place: int) -> bool:
         """Whether a record has yet to reach the state."""
-        at = bisect_right(self._owed, place, key=lambda span: span[0])
-        return not self.was_read(place) or (at > 0 and place < self._owed[at - 1][1])
+        if not self.was_read(place):
+            return True
+        at = bisect_right(self._owed, place, key=attrgetter("start"))
+        return at > 0 and place < self._owed[at - 1].stop
 
     def mend_times(self, records: Sequence[Record], present_ms: int) -> None:
-        """Producers set record times. One that leaps ahead of the records after it is given their time."""
+        """Corrects record times, which producers set. One that leaps ahead of the records after it gets their time."""
         last_ms = self.record_ms
         latest_ms = self.latest_ms
         for at, record in enumerate(records):
@@ -66,26 +89,39 @@ class _Input:
             if record.timestamp - latest_ms > LEAP_MS:
                 if type(record.decoded) is Erasure:  # it has the operator's time, which need not be the feed's
                     continue
-                later = (other.timestamp for other in records[at + 1 : at + 1 + _LOOKAHEAD])
-                if following := [ms for ms in later if ms > max(0, latest_ms - LEAP_MS)]:  # older ones were delayed
-                    record.timestamp = min(record.timestamp, median_high(following))
-            if (last_ms := record.timestamp) > latest_ms:
+                _mend_leap(record, records[at + 1 : at + 1 + _LOOKAHEAD], latest_ms)
+            last_ms = record.timestamp
+            if last_ms > latest_ms:
                 latest_ms = last_ms
         self.record_ms = last_ms
         self.latest_ms = latest_ms
 
     def note_waiting(self, ranges: list[tuple[int, int]]) -> None:
+        """Brings the cursor up to date, given the ranges of places that wait in the merge."""
         place = self.position << self._bits
-        joined = list[tuple[int, int]]()
-        for start, stop in sorted([*ranges, *((max(a, place), b) for a, b in self._owed if b > place)]):
-            if joined and joined[-1][1] >= start:
-                start = joined.pop()[0]
+        not_read_again = [(max(owed.start, place), owed.stop) for owed in self._owed if owed.stop > place]
+        joined: list[tuple[int, int]] = []
+        for start, stop in sorted([*ranges, *not_read_again]):
+            if joined:
+                last_start, last_stop = joined[-1]
+                if last_stop >= start:
+                    joined[-1] = (last_start, stop)
+                    continue
             joined.append((start, stop))
         self.cursor.waiting = joined
         self.cursor.position = max(self.cursor.position, self.position)
 
 
+def _mend_leap(record: Record, following: Sequence[Record], latest_ms: int) -> None:
+    delayed_ms = max(0, latest_ms - LEAP_MS)  # records from before this say nothing of the present
+    times = [other.timestamp for other in following if other.timestamp > delayed_ms]
+    if times:
+        record.timestamp = min(record.timestamp, median_high(times))
+
+
 class InputBuffer:
+    """Stands between one home's polls and its processor."""
+
     def __init__(
         self,
         state: PartitionState,
@@ -105,8 +141,8 @@ class InputBuffer:
         self._window = max(_LEAST_AHEAD, _AHEAD_RECORDS // state.homes)
         self._watermarks = Watermarks(state.number, state.homes, [cursor.partition for cursor in sources])
         self._merge = Merge(state, self._watermarks, capacity=2 * state.homes * (self._window + _LEAST_AHEAD))
-        self._ahead: dict[int, deque[tuple[int, int, int]]] = defaultdict(deque)  # read_ms, record time and count
-        self._readings: deque[tuple[int, int]] = deque(maxlen=1000)  # of the silence clock, and when each was taken
+        self._ahead: dict[int, deque[_Ahead]] = defaultdict(deque)  # by source
+        self._readings: deque[_Reading] = deque(maxlen=_MAX_READINGS)
         self._idle_ms = 0
         state.clock.limit_ms = 0
         self._watermarks.need(_now_ms())
@@ -138,10 +174,15 @@ class InputBuffer:
             if fetched and fetched.start == each.position:  # else it was asked for before a recovery, or came twice
                 if fetched.records or fetched.answered_ms != each.answered_ms:
                     each.answered_at = time.monotonic()
-                (self._take_passed_on if each is self._passed_on else self._take_source)(each, fetched)
+                if each is self._passed_on:
+                    self._take_passed_on(each, fetched)
+                else:
+                    self._take_source(each, fetched)
                 each.answered_ms = fetched.answered_ms
-                each.log_end = each.log_end if fetched.log_end is None else fetched.log_end
-        self._run_clock()
+                if fetched.log_end is not None:
+                    each.log_end = fetched.log_end
+        self._count_idle_time()
+        self._move_clock_limit()
         records = self._merge.release(most)
         if records and not self.oldest_ms:
             self.oldest_ms = max(1, records[0].timestamp)
@@ -173,7 +214,7 @@ class InputBuffer:
         return {place: each.cursor.position for place, each in self._inputs.items()}
 
     def lag(self) -> int | None:
-        """None until the broker has said where the logs end."""
+        """How many records have yet to be processed. None until the broker has said where the logs end."""
         if any(each.log_end is None for each in self._sources.values()):
             return None
         return len(self._merge) + sum(max(0, (each.log_end or 0) - each.position) for each in self._inputs.values())
@@ -186,38 +227,37 @@ class InputBuffer:
     def _take_source(self, source: _Input, fetched: Fetched) -> None:
         watermarks = self._watermarks
         number = source.cursor.partition
-        records = fetched.records
         now_ms = fetched.answered_ms + watermarks.skew_ms
         end_ms = watermarks.own[number].end_ms
         at_end = fetched.log_end is not None and fetched.stop >= fetched.log_end
+        if not at_end:
+            fetched = _without_last_leap(fetched)
         source.position = fetched.stop
-        if records:
-            if not at_end and len(records) > 1 and records[-1].timestamp - records[-2].timestamp > LEAP_MS:
-                records, source.position = records[:-1], records[-1].offset  # to be judged by those after it
+        if fetched.records:
             live = at_end and now_ms - end_ms <= _ANSWERING_MS and not source.was_read(fetched.start)
-            read_ms = now_ms + (0 if live and len(records) <= _BURST_RECORDS else _BURST_MS)
+            is_trickle = live and len(fetched.records) <= _BURST_RECORDS
+            read_ms = now_ms if is_trickle else now_ms + _BURST_MS
             source.records_ms = now_ms
-            self._sort_out(source, Batch(source.cursor, number, read_ms, live, fetched.start, source.position), records)
-        if at_end and now_ms - source.records_ms > _BURST_MS:  # what comes next may have any record time
+            batch = Batch(source.cursor, number, read_ms, live, fetched.start, fetched.stop)
+            self._sort_out(source, batch, fetched.records)
+        if not at_end:
+            if fetched.records:
+                watermarks.own[number] = Watermark(number, source.record_ms, end_ms)
+        elif now_ms - source.records_ms > _BURST_MS:  # what comes next may have any record time
             watermarks.own[number] = Watermark(number, end_ms=now_ms)
             source.latest_ms = 0
-        elif records or at_end:
-            watermarks.own[number] = Watermark(number, source.record_ms, now_ms if at_end else end_ms)
+        else:
+            watermarks.own[number] = Watermark(number, source.record_ms, now_ms)
 
     def _sort_out(self, source: _Input, batch: Batch, records: Sequence[Record]) -> None:
         """Gives each record to the merge or to the forwarder."""
         state = self.state
-        by_home = defaultdict[int, list[Record]](list)
         self._identify(records, batch.read_ms)
         source.mend_times(records, _now_ms())
         if source.was_read(batch.start):
-            records = [
-                record
-                for record in records
-                if source.is_due(record.offset)
-                and not (source.was_read(record.offset) and record.owner and record.owner.home != state.number)
-            ]
+            records = [record for record in records if self._is_owed(source, record)]
             batch.whole = False
+        by_home = defaultdict[int, list[Record]](list)
         for record in records:
             record.place = record.offset
             by_home[record.owner.home if record.owner else state.number].append(record)
@@ -226,11 +266,21 @@ class InputBuffer:
             self.forwarder.add(home, others, batch.read_ms, live=batch.live)
             state.counts["rekeyed"] += len(others)
         if by_home or batch.waiting:
-            count = len(records) + sum(len(record.value or b"") for record in records) // _BYTES_A_RECORD
-            self._ahead[batch.source].append((batch.read_ms, source.record_ms, count))
-            keyless = not all(record.key for others in by_home.values() for record in others)
-            if keyless or not batch.live or 2 * self._count_ahead(source) * len(self._sources) >= self._window:
-                self._watermarks.need(batch.read_ms)  # sooner than the homes could ask
+            keyless = not all(record.key for record in chain(*by_home.values()))
+            self._note_ahead(source, batch, records, keyless=keyless)
+
+    def _is_owed(self, source: _Input, record: Record) -> bool:
+        """Whether a record that is read after a recovery has been neither processed nor passed on."""
+        is_elsewhere = record.owner and record.owner.home != self.state.number
+        was_passed_on = is_elsewhere and source.was_read(record.offset)
+        return source.is_due(record.offset) and not was_passed_on
+
+    def _note_ahead(self, source: _Input, batch: Batch, records: Sequence[Record], *, keyless: bool) -> None:
+        """Counts records that may have to wait. If they are likely to, it asks for watermarks before their homes do."""
+        weight = len(records) + sum(len(record.value or b"") for record in records) // _BYTES_A_RECORD
+        self._ahead[batch.source].append(_Ahead(batch.read_ms, source.record_ms, weight))
+        if keyless or not batch.live or 2 * self._count_ahead(source) * len(self._sources) >= self._window:
+            self._watermarks.need(batch.read_ms)
 
     def _take_passed_on(self, passed_on: _Input, fetched: Fetched) -> None:
         for record in fetched.records:
@@ -263,43 +313,59 @@ class InputBuffer:
         self._merge.add(batch, records)
 
     def _identify(self, records: Sequence[Record], read_ms: int) -> None:
+        """Decodes each record, and finds its owner if it has one."""
         decode = self._decode
         merge = self._merge
-        owners = self._merge.owners
+        owners = merge.owners
         for record in records:
             try:
-                decoded = record.decoded = decode(record)
+                decoded = decode(record)
             except Exception:  # the processor will try again, where a failure can be isolated
                 continue
+            record.decoded = decoded
             if type(decoded) is not str:
-                record.owner = owners.get(decoded[0]) or merge.new_owner(decoded[0], record, read_ms)
+                name = decoded[_OWNER]
+                record.owner = owners.get(name) or merge.new_owner(name, record, read_ms)
 
     def _count_ahead(self, source: _Input) -> int:
         """How many of the records read from a source may still be waiting, here or elsewhere, for the other sources."""
         number = source.cursor.partition
         polls = self._ahead[number]
-        while polls and min(polls[0][1], source.record_ms) <= self._watermarks.limit_ms(number, polls[0][0]):
+        while polls and min(polls[0].record_ms, source.record_ms) <= self._watermarks.limit_ms(
+            number, polls[0].read_ms
+        ):
             polls.popleft()
-        return sum(count for _, _, count in polls)
+        return sum(poll.weight for poll in polls)
 
-    def _run_clock(self) -> None:
-        """Waiting is silence only at the end of the log. The clock counts once every source has been read that far."""
-        clock = self.state.clock
-        watermarks = self._watermarks
+    def _count_idle_time(self) -> None:
+        """Runs the silence clock on while nothing comes. Waiting is silence only at the end of the log."""
         sources = self._sources.values()
         answered_ms = min((source.answered_ms for source in sources), default=0)
-        now_ms = answered_ms + watermarks.skew_ms
-        at_end = all(mark.end_ms >= now_ms for mark in watermarks.own.values())
+        now_ms = answered_ms + self._watermarks.skew_ms
+        at_end = all(mark.end_ms >= now_ms for mark in self._watermarks.own.values())
         idle = at_end and not self._merge and all(source.records_ms < now_ms for source in sources)
         if idle and self._idle_ms and 0 < answered_ms - self._idle_ms <= _ANSWERING_MS:
-            clock.idle(answered_ms - self._idle_ms, self._timeout_ms)
+            self.state.clock.idle(answered_ms - self._idle_ms, self._timeout_ms)
         self._idle_ms = answered_ms if idle else 0
-        now_ms = _now_ms() + watermarks.skew_ms
-        if not self._readings or now_ms - self._readings[-1][0] >= _BURST_MS:
-            self._readings.append((now_ms, clock.now_ms))
-        end_ms = watermarks.end_ms()
-        while self._readings and self._readings[0][0] <= end_ms:
-            clock.limit_ms = self._readings.popleft()[1]
+
+    def _move_clock_limit(self) -> None:
+        """Lets a reading of the silence clock count once every source has been read up to when it was taken."""
+        clock = self.state.clock
+        readings = self._readings
+        now_ms = _now_ms() + self._watermarks.skew_ms
+        if not readings or now_ms - readings[-1].taken_ms >= _BURST_MS:
+            readings.append(_Reading(now_ms, clock.now_ms))
+        end_ms = self._watermarks.end_ms()
+        while readings and readings[0].taken_ms <= end_ms:
+            clock.limit_ms = readings.popleft().clock_ms
+
+
+def _without_last_leap(fetched: Fetched) -> Fetched:
+    """Leaves a last record whose time leaps ahead for the next poll, to be judged by those after it."""
+    records = fetched.records
+    if len(records) > 1 and records[-1].timestamp - records[-2].timestamp > LEAP_MS:
+        return fetched._replace(records=records[:-1], stop=records[-1].offset)
+    return fetched
 
 
 def _now_ms() -> int:

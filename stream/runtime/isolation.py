@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from boundfor.engine.base import Processor
 from boundfor.engine.encoding.encoder import Encoder
@@ -19,21 +19,29 @@ from boundfor.engine.state import Erasure, PartitionState, Record
 log = logging.getLogger(__name__)
 
 REASON = "internal_error"
-_GROUP = 64
+_GROUP = 64  # suspects that are tried together
 _PERIOD_S = 600
 _STRIKES = 3  # after which a vehicle's records are rejected untried for the rest of the period
-_MANY_OWNERS = 10
+_MANY_OWNERS = 10  # if so many have failed, and most records are being rejected, the fault is ours
 
 Work = Sequence[tuple[PartitionState, Sequence[Record]]]
 
 
+class _Place(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
 class Isolation:
+    """A processor, with what is known of the records that have made it raise."""
+
     def __init__(self, build: Callable[[], Processor[Any]]) -> None:
         self._build = build
         self.processor = build()
         self._encoder = Encoder()
-        self._suspects: set[tuple[str, int, int]] = set()
-        self._poison: set[tuple[str, int, int]] = set()
+        self._suspects: set[_Place] = set()  # records that were in hand at the last failure
+        self._poison: set[_Place] = set()  # records that have failed alone, and are rejected
         self._strikes: Counter[object] = Counter()  # by vehicle or rider
         self._until = 0.0
         self._balance = 0  # of records rejected here over all others
@@ -49,20 +57,25 @@ class Isolation:
                 batch = self.processor.process(piece, present_ms)
                 self._encoder.post(batch, [state for state, _ in piece])
             except Exception as error:
-                self._note_failure([record for _, records in piece for record in records], error, present_ms)
+                self._note_failure(_records_in(piece), error, present_ms)
                 self.processor = self._build()
                 return False
             if self._suspects:
-                self._suspects -= {_place(record) for _, records in piece for record in records}
+                self._suspects -= set(map(_place, _records_in(piece)))
         if self._poison:
-            self._balance += 2 * rejected - sum(len(records) for _, records in work)
-            if time.monotonic() > self._until:
-                self._poison = set()
-                self._strikes = Counter()
-                self._balance = 0
+            self._keep_balance(rejected, len(_records_in(work)))
         return True
 
+    def _keep_balance(self, rejected: int, total: int) -> None:
+        """Counts the rejected records against the others, and forgets every failure once the period is over."""
+        self._balance += rejected - (total - rejected)
+        if time.monotonic() > self._until:
+            self._poison = set()
+            self._strikes = Counter()
+            self._balance = 0
+
     def _pieces(self, work: Work) -> Iterator[Work]:
+        """The work in order, cut so that the suspects come in small groups, or alone."""
         size = _GROUP if len(self._suspects) > _GROUP else 1
         yield [(state, ()) for state, _ in work]  # what fails with no record is no record's fault
         for state, records in work:
@@ -72,6 +85,7 @@ class Isolation:
                 yield from ([(state, run[start : start + step])] for start in range(0, len(run), step))
 
     def _note_failure(self, records: list[Record], error: Exception, present_ms: int) -> None:
+        """Narrows the suspects down, or condemns the one that is left. Raises if no record is to blame."""
         places = set(map(_place, records))
         if not records or self._fails_on_good_records(present_ms):
             raise error
@@ -100,8 +114,9 @@ class Isolation:
         return False
 
     def _reject(self, work: Work) -> int:
+        """Marks the records that are not to be tried as rejects, and returns how many."""
         count = 0
-        for record in (record for _, records in work for record in records):
+        for record in _records_in(work):
             owner = _owner(record)
             barred = owner and self._strikes[owner] >= _STRIKES and type(record.decoded) is not Erasure
             if barred or _place(record) in self._poison:
@@ -111,9 +126,17 @@ class Isolation:
         return count
 
 
-def _place(record: Record) -> tuple[str, int, int]:
-    return record.topic, record.partition, record.offset
+def _records_in(work: Work) -> list[Record]:
+    return [record for _, records in work for record in records]
+
+
+def _place(record: Record) -> _Place:
+    return _Place(record.topic, record.partition, record.offset)
 
 
 def _owner(record: Record) -> str | bytes | None:
-    return record.decoded[0] if isinstance(record.decoded, tuple) else record.key
+    """The vehicle or rider, or else the key."""
+    if isinstance(record.decoded, tuple):
+        name, *_ = record.decoded
+        return str(name)
+    return record.key

@@ -18,14 +18,16 @@ _ANY_SOURCE = -1  # that of records with no key
 _BEFORE_ALL_MS = -1  # earlier than any record time
 _MIXED_MS = 3_600_000  # an owner that changes its partition is watched for this long
 _SETTLE_MS = 60_000  # and meanwhile so is each new owner, for this long
-_RECENT_MS = 10_000
+_RECENT_MS = 10_000  # otherwise a new owner waits only if some source has not been read to its end in this time
 _MAX_OWNERS = 100_000
-_OWNERS_MS = 3_600_000
+_OWNERS_MS = 3_600_000  # between times of forgetting them
 
 _time = attrgetter("timestamp")
 
 
 class Owner(Struct, gc=False):
+    """A vehicle or a rider, as the merge knows it."""
+
     home: int
     source: int  # the partition that brought its last record
     settled_ms: int  # its records wait until every source has been read to the end as of this time
@@ -50,6 +52,8 @@ class Batch:
 
 
 class Merge:
+    """One home's records that have been read, and not yet processed."""
+
     def __init__(self, state: PartitionState, watermarks: Watermarks, capacity: int) -> None:
         self._state = state
         self._watermarks = watermarks
@@ -60,14 +64,15 @@ class Merge:
         self._owners_ms = 0
         self._ready: list[Record] = []
         self._waiting: list[Record] = []  # by record time
-        self._unsorted = self._has_ties = False
+        self._unsorted = False
+        self._has_ties = False  # whether records of one owner may wait with the same time
         self._erased: dict[tuple[str, int], int] = {}  # by owner and source: the time of an erasure that waits
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     def forget_owners(self, now_ms: int) -> None:
-        """Now and then, those with no record that waits. Only between polls, or one owner could become two."""
+        """Now and then forgets the owners with no record that waits. Call it between polls, or one could become two."""
         if len(self.owners) >= _MAX_OWNERS + len(self._waiting) or now_ms - self._owners_ms > _OWNERS_MS:
             self.owners = {name: owner for name, owner in self.owners.items() if owner.waiting}
             self._owners_ms = now_ms
@@ -76,45 +81,29 @@ class Merge:
         mixed = self._state.mixed_ms and read_ms - self._state.mixed_ms < _MIXED_MS
         home = home_of(name.encode(), self._state.homes)
         source = record.partition if record.key else _ANY_SOURCE
-        owner = self.owners[name] = Owner(home, source, read_ms + (_SETTLE_MS if mixed else -_RECENT_MS))
+        settled_ms = read_ms + _SETTLE_MS if mixed else read_ms - _RECENT_MS
+        owner = Owner(home, source, settled_ms)
+        self.owners[name] = owner
         return owner
 
     def add(self, batch: Batch, records: list[Record]) -> None:
-        """Decoded records of this home, in the order of their source."""
+        """Takes decoded records of this home, in the order of their source. Each is either ready, or waits."""
         end_ms = self._watermarks.end_ms() if batch.live else -math.inf
-        ready = self._ready
         waiting = self._waiting
-        before = len(self._waiting)
+        before = len(waiting)
         latest_ms = waiting[-1].timestamp if waiting else _BEFORE_ALL_MS
         for record in records:
-            if owner := record.owner:
-                source = batch.source if record.key else _ANY_SOURCE
-                if type(record.decoded) is Erasure:
-                    self._add_erasure(batch, record)
-                elif source != owner.source or source == _ANY_SOURCE:
-                    self._add_stray(batch, record, source)
-                elif not owner.waiting:
-                    if owner.settled_ms <= end_ms:
-                        ready.append(record)
-                        continue
-                elif record.timestamp < owner.last_ms:  # one partition's order holds, whatever the record times say
-                    record.timestamp = owner.last_ms
-                if self._erased and type(record.decoded) is not Erasure:
-                    erased_ms = self._erased.get((record.decoded[0], batch.source), _BEFORE_ALL_MS)
-                    record.timestamp = max(record.timestamp, erased_ms + 1)
-                owner.waiting += 1
-                if type(record.decoded) is not Erasure:
-                    owner.last_ms = record.timestamp
-            elif batch.live:
-                ready.append(record)
+            must_wait = self._hold(batch, record, end_ms) if record.owner else not batch.live
+            if not must_wait:
+                self._ready.append(record)
                 continue
             if record.timestamp < latest_ms:
                 self._unsorted = True
-            record.batch = batch
             latest_ms = record.timestamp
+            record.batch = batch
             waiting.append(record)
-        if count := len(waiting) - before:
-            batch.waiting = count
+        if len(waiting) > before:
+            batch.waiting = len(waiting) - before
             self.batches.append(batch)
             self._watermarks.need(batch.read_ms)
 
@@ -123,28 +112,11 @@ class Merge:
         ready = self._ready
         self._ready = []
         self.has_more = False
-        if not self._waiting:
-            return ready
         if self._unsorted:
             self._waiting.sort(key=_time)
             self._unsorted = False
-        if not (count := self._count_due(most)):
-            return ready
-        due = self._waiting[:count]
-        self._waiting[:count] = []
-        self._state.clock.limit_ms = due[-1].timestamp
-        for record in due:
-            record.batch.waiting -= 1
-            record.batch.whole = False
-            if record.owner:
-                record.owner.waiting -= 1
-        self.batches = [batch for batch in self.batches if batch.waiting]
-        if self._has_ties:
-            _break_ties(due)
-        if self._erased:
-            self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp and self._waiting}
-        self._has_ties = self._has_ties and bool(self._waiting)
-        return ready + due
+        count = self._count_due(most)
+        return ready + self._take_waiting(count) if count else ready
 
     def places(self) -> defaultdict[int, list[tuple[int, int]]]:
         """The ranges of places that wait, by the `id` of their cursor."""
@@ -157,8 +129,53 @@ class Merge:
                 ranges[id(record.batch.cursor)].append((record.place, record.place + 1))
         return ranges
 
+    def _hold(self, batch: Batch, record: Record, end_ms: float) -> bool:
+        """Counts an owner's record as waiting, and returns True, unless it can go straight on.
+
+        One partition's order holds, whatever the record times say. So a record that waits may be given a later time.
+        """
+        owner = record.owner
+        if type(record.decoded) is Erasure:
+            self._add_erasure(batch, record)
+            owner.waiting += 1
+            return True
+        source = batch.source if record.key else _ANY_SOURCE
+        if source != owner.source or source == _ANY_SOURCE:
+            self._add_stray(batch, record, source)
+        elif not owner.waiting:
+            if owner.settled_ms <= end_ms:
+                return False
+        elif record.timestamp < owner.last_ms:
+            record.timestamp = owner.last_ms
+        if self._erased:
+            name, *_ = record.decoded
+            record.timestamp = max(record.timestamp, self._erased.get((name, batch.source), _BEFORE_ALL_MS) + 1)
+        owner.waiting += 1
+        owner.last_ms = record.timestamp
+        return True
+
+    def _take_waiting(self, count: int) -> list[Record]:
+        """Takes out the first so many of the records that wait."""
+        due = self._waiting[:count]
+        del self._waiting[:count]
+        self._state.clock.limit_ms = due[-1].timestamp
+        for record in due:
+            record.batch.waiting -= 1
+            record.batch.whole = False
+            if record.owner:
+                record.owner.waiting -= 1
+        self.batches = [batch for batch in self.batches if batch.waiting]
+        if self._has_ties:
+            _break_ties(due)
+        if not self._waiting:
+            self._erased = {}
+            self._has_ties = False
+        elif self._erased:
+            self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp}
+        return due
+
     def _add_stray(self, batch: Batch, record: Record, source: int) -> None:
-        """A record that is in no partition's order with its owner's last one."""
+        """Notes a record that is in no partition's order with its owner's last one."""
         owner = record.owner
         self._has_ties = True
         if source != owner.source:
@@ -167,7 +184,7 @@ class Merge:
         owner.settled_ms = batch.read_ms + _MIXED_MS
 
     def _add_erasure(self, batch: Batch, record: Record) -> None:
-        """`boundfor erase` sends one to every partition, all with one time. Each goes before what follows it there."""
+        """Notes an erasure. Every partition gets one, all with one time. Each goes before what follows it there."""
         owner = record.owner
         self._has_ties = True
         if owner.waiting and owner.source == batch.source:
@@ -176,13 +193,16 @@ class Merge:
         owner.settled_ms = max(owner.settled_ms, batch.read_ms + _SETTLE_MS)
 
     def _count_due(self, most: int) -> int:
+        """How many of the records that wait are known to be in order, up to about so many. Sets `has_more`."""
         waiting = self._waiting
         count = 0
         limits: dict[Batch, float] = {}
         excess = len(waiting) - self._capacity  # only record times that say nothing, such as all the same, cause any
         for record in waiting:
-            if (limit_ms := limits.get(record.batch)) is None:
-                limit_ms = limits[record.batch] = self._watermarks.limit_ms(record.batch.source, record.batch.read_ms)
+            limit_ms = limits.get(record.batch)
+            if limit_ms is None:
+                limit_ms = self._watermarks.limit_ms(record.batch.source, record.batch.read_ms)
+                limits[record.batch] = limit_ms
             if record.timestamp >= limit_ms and count >= excess:
                 while type(record.decoded) is Erasure and count and _tied(waiting, count):  # its copies go together
                     count -= 1
@@ -199,14 +219,16 @@ def _tied(records: list[Record], at: int) -> bool:
 
 
 def _break_ties(records: list[Record]) -> None:
-    """Record times are in milliseconds. Where partitions tie, the messages' own times decide, and erasures go last."""
+    """Sorts records that have one record time by their messages' own times, with erasures last."""
     latest: dict[tuple[int, int, int], float] = {}  # a running maximum, so that one partition's order never changes
 
-    def turn(record: Record) -> tuple[int, float]:
-        if not record.owner or type(record.decoded) is Erasure:
-            return record.timestamp, math.inf if record.owner else 0
+    def order(record: Record) -> tuple[int, float]:
+        if not record.owner:
+            return record.timestamp, 0
+        if type(record.decoded) is Erasure:
+            return record.timestamp, math.inf
         run = id(record.owner), record.partition, record.timestamp
-        ts_ms = latest[run] = max(latest.get(run, -math.inf), record.decoded.ts_ms)
-        return record.timestamp, ts_ms
+        latest[run] = max(latest.get(run, -math.inf), record.decoded.ts_ms)
+        return record.timestamp, latest[run]
 
-    records.sort(key=turn)
+    records.sort(key=order)

@@ -34,8 +34,10 @@ from boundfor.stream.settings import Settings
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2  # long enough for a worker that was thrown out of the group to hear of it
-_SLICE_S = 0.1
-_PAUSE_S = 0.005  # of preparing a state, and of letting the other partitions go on
+_SLICE_S = 0.1  # of preparing a state
+_PAUSE_S = 0.005  # after each slice, in which the other partitions go on
+_TOPIC_LOOKS = 10  # not every broker hears of a new topic at once
+_LOOK_AGAIN_S = 0.5
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
 _ERASED_NAMES = 200  # in one status, which must fit in a record
 
@@ -47,6 +49,8 @@ class StartOverError(Exception):
 
 
 class Partition:
+    """One home of one processor, while this worker owns it."""
+
     def __init__(self, isolation: Isolation, number: int, settings: Settings, catalog: Catalog, metrics: Metrics):
         self.number = number
         self._settings = settings
@@ -65,7 +69,7 @@ class Partition:
         self._retrying = False
 
     async def run(self, owned: asyncio.Event) -> None:
-        """Whatever goes wrong with Kafka, the cure is the same: forget all since the last commit and start over."""
+        """Recovers and serves until it is cancelled. After any failure of Kafka, it goes back to its last commit."""
         client = self._settings.client
         app_id = self._settings.topics.app_id
         while True:
@@ -77,7 +81,7 @@ class Partition:
             state.number = self.number
             try:
                 async with fencing_writers(client, app_id, self.route, self.number, self.wake) as writers:
-                    await self._serve(writers, *await self._recover(writers, state))
+                    await self._recover_and_serve(writers, state)
             except StartOverError as error:
                 log.warning("%s [%d] goes back to its last commit: %s", self.route.input, self.number, error)
                 pause_s = 0
@@ -93,8 +97,10 @@ class Partition:
             await asyncio.sleep(pause_s)
 
     def can_take(self) -> bool:
-        """Each step of a commit can wait for a whole poll to be processed. Reading on behind a slow commit would make
-        the next one larger and slower still, until it timed out.
+        """Whether it can take more records: it has recovered, and its last commit is not overdue.
+
+        Each step of a commit can wait for a whole poll to be processed. Reading on behind a slow commit would make the
+        next one larger and slower still, until it timed out.
         """
         return bool(self.buffer and self._writers and not self._writers.overdue())
 
@@ -106,7 +112,7 @@ class Partition:
         self._wake.set()
 
     def start_over(self, why: str) -> None:
-        """From this moment it takes no checkpoint, until it has recovered."""
+        """Sends it back to its last commit. From this moment it takes no checkpoint, until it has recovered."""
         self._start_over = why
         self.buffer = None
         self.wake()
@@ -114,10 +120,16 @@ class Partition:
     async def drain(self) -> None:
         """Commits what has been processed. If that fails, it is left for the next owner to do again."""
         if self.buffer:
-            drained = self._drained = self._drained or asyncio.Event()
+            drained = self._drained or asyncio.Event()
+            self._drained = drained
             self.wake()
             with suppress(TimeoutError):
                 await asyncio.wait_for(drained.wait(), STEP_TIMEOUT_S / 2)
+
+    async def _recover_and_serve(self, writers: WriterPair, state: PartitionState) -> None:
+        """Makes one attempt, whose changelog and buffer are let go when it fails."""
+        changelog, buffer = await self._recover(writers, state)
+        await self._serve(writers, changelog, buffer)
 
     async def _recover(self, writers: WriterPair, state: PartitionState) -> tuple[Changelog, InputBuffer]:
         started = time.monotonic()
@@ -149,16 +161,17 @@ class Partition:
                 pause_at = time.monotonic() + _SLICE_S
 
     async def _find_topics(self, writers: WriterPair) -> Mapping[str, TopicFacts]:
-        """All must exist but the input, which is the user's to make again."""
-        for _ in range(10):  # not every broker hears of a new topic at once
+        """Looks up the topics. All must exist but the input, which is the user's to make again."""
+        for _ in range(_TOPIC_LOOKS):
             topics = await asyncio.wait_for(self._catalog.look(writers.client), STEP_TIMEOUT_S)
-            if not (missing := sorted({*self.route.names()} - {self.route.input, *topics})):
+            missing = sorted(set(self.route.names()) - {self.route.input, *topics})
+            if not missing:
                 return topics
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(_LOOK_AGAIN_S)
         raise BoundforError(f"topic {missing[0]} has been deleted: start the worker again, and it will be created")
 
     async def _check_topics(self, writers: WriterPair) -> None:
-        """An offset means nothing in a topic that has been made again, so nothing read from one may commit."""
+        """Raises if a topic has changed. Offsets mean nothing in one that has been made again, and must not commit."""
         topics = await self._catalog.look(writers.client)
         for name in self.route.names():
             if topics.get(name) != self._topics.get(name):
@@ -191,11 +204,15 @@ class Partition:
                     await writers.send(self._take_outputs(state))
                 # 4. Sleep until the next poll, the end of a commit, or the time for another.
                 else:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(None if writers.busy() else wait_s):
-                            await self._wake.wait()
+                    await self._sleep(None if writers.busy() else wait_s)
         finally:
-            self.buffer = self._writers = None
+            self.buffer = None
+            self._writers = None
+
+    async def _sleep(self, longest_s: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(longest_s):
+                await self._wake.wait()
 
     async def _commit(
         self,
@@ -232,7 +249,7 @@ class Partition:
         self.progress_at = max(self.progress_at, buffer.answered_at)
 
     def _take_outputs(self, state: PartitionState) -> Writes:
-        """Each goes to the partition of its key, as a Java producer would send it."""
+        """Empties the outbox. Each output goes to the partition of its key, as a Java producer would send it."""
         writes: dict[TopicPartition, list[Output]] = defaultdict(list)
         for kind, outputs in state.take_outbox().items():
             topic = self.route.shared if kind == SHARED and self.route.shared else self.route.outputs[kind]
@@ -240,11 +257,12 @@ class Partition:
             if kind == SHARED or (state.homes % width == 0 and kind not in _KEYED_OTHERWISE):
                 writes[TopicPartition(topic, self.number % width)] = outputs
             else:
-                for output in outputs:
-                    writes[TopicPartition(topic, home_of(output[0] or b"", width))].append(output)
+                for key, value in outputs:
+                    writes[TopicPartition(topic, home_of(key or b"", width))].append((key, value))
         return {**writes}
 
     def _report(self, buffer: InputBuffer) -> None:
+        """Puts a status in the outbox, with the processor's reports and the names of those who have been erased."""
         processor = self._processor
         state = buffer.state
         now_ms = time.time_ns() // 1_000_000

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class Recovery:
+    """One attempt at recovering one home."""
+
     def __init__(self, settings: Settings, route: Route, topics: Mapping[str, TopicFacts], state: PartitionState):
         self._settings = settings
         self._route = route
@@ -33,7 +35,7 @@ class Recovery:
     async def run(
         self, writer: Writer, changelog: Changelog, shared: Shared | None, progress: Callable[[], None]
     ) -> list[Cursor]:
-        """Returns the cursors of the home's sources and, last, that of its internal topic."""
+        """Fills the state, and returns the cursors of the home's sources and, last, that of its internal topic."""
         consumer = AIOKafkaConsumer(
             **self._settings.client,
             isolation_level="read_committed",
@@ -59,7 +61,7 @@ class Recovery:
             await consumer.stop()
         known = {cursor.topic for cursor in self._state.cursors}
         from_end = self._settings.start == "latest" and self._route.input not in known
-        return [self._cursor(place, firsts[place], ends[place], from_end) for place in self._places]
+        return [self._cursor(place, range(firsts[place], ends[place]), from_end=from_end) for place in self._places]
 
     async def _take_group_offsets(self) -> None:
         """Starts an empty changelog at the group's offsets. If it has any, the app must not answer those again."""
@@ -74,29 +76,49 @@ class Recovery:
                 self._state.number,
             )
 
-    def _cursor(self, place: TopicPartition, first: int, end: int, from_end: bool) -> Cursor:
+    def _cursor(self, place: TopicPartition, kept: range, *, from_end: bool) -> Cursor:
+        """The state's cursor for a partition that holds the offsets `kept`, made or mended to fit them."""
         cursors = self._state.cursors
         topic_id = self._topics[place.topic].id
         is_source = place.topic == self._route.input
         cursor = next((cursor for cursor in cursors if (cursor.topic, cursor.partition) == place), None)
         if cursor is None:
-            cursors.append(cursor := Cursor(place.topic, place.partition, end if from_end and is_source else first))
-        elif cursor.topic_id not in ("", topic_id) or (cursor.position > end and not cursor.topic_id):
-            log.error("%s [%d] was deleted and made again, so it is read from its start", *place)
-            cursor.position = first
-            cursor.waiting = []
-        elif cursor.position > end:
-            log.error("%s [%d] has lost records after offset %d, which were read. It is read from there", *place, end)
-            cursor.position = end
+            cursor = Cursor(place.topic, place.partition, kept.stop if from_end and is_source else kept.start)
+            cursors.append(cursor)
+        else:
+            _rewind_if_replaced(cursor, topic_id, kept)
         cursor.topic_id = topic_id
-        bits = 0 if is_source else PLACE_BITS
-        start = cursor.waiting[0][0] >> bits if cursor.waiting else cursor.position
-        if start < first:
-            log.error(
-                "%s LOST: Kafka deleted %d unread offsets of %s [%d]", self._route.name.upper(), first - start, *place
-            )
-            self.lost_offsets += first - start
-            cursor.position = max(cursor.position, first)
-        kept = ((max(a, first << bits), min(b, cursor.position << bits)) for a, b in cursor.waiting)
-        cursor.waiting = [(a, b) for a, b in kept if a < b]
+        self._skip_deleted(cursor, kept.start, place_bits=0 if is_source else PLACE_BITS)
         return cursor
+
+    def _skip_deleted(self, cursor: Cursor, first: int, place_bits: int) -> None:
+        """Moves a cursor past what Kafka has deleted, and reports any of that which had not reached the state."""
+        first_due = min((start >> place_bits for start, _ in cursor.waiting), default=cursor.position)
+        if first_due < first:
+            lost = first - first_due
+            name = self._route.name.upper()
+            log.error("%s LOST: Kafka deleted %d unread offsets of %s [%d]", name, lost, cursor.topic, cursor.partition)
+            self.lost_offsets += lost
+            cursor.position = max(cursor.position, first)
+        lowest = first << place_bits
+        highest = cursor.position << place_bits
+        clipped = [(max(start, lowest), min(stop, highest)) for start, stop in cursor.waiting]
+        cursor.waiting = [(start, stop) for start, stop in clipped if start < stop]
+
+
+def _rewind_if_replaced(cursor: Cursor, topic_id: str, kept: range) -> None:
+    """Moves a cursor back if its topic has been made again, or has lost its latest records."""
+    is_past_end = cursor.position > kept.stop
+    is_made_again = cursor.topic_id != topic_id if cursor.topic_id else is_past_end
+    if is_made_again:
+        log.error("%s [%d] was deleted and made again, so it is read from its start", cursor.topic, cursor.partition)
+        cursor.position = kept.start
+        cursor.waiting = []
+    elif is_past_end:
+        log.error(
+            "%s [%d] has lost records after offset %d, which were read. It is read from there",
+            cursor.topic,
+            cursor.partition,
+            kept.stop,
+        )
+        cursor.position = kept.stop

@@ -9,11 +9,13 @@ _JITTER = 0.25  # of an interval: a commit may be so early, to keep in step with
 
 
 class CommitSchedule:
-    """Once an interval while there is work, and otherwise when a status is due."""
+    """Commits are due once an interval while there is work, and otherwise when a status is due."""
 
     def __init__(self, interval_s: float, now: float) -> None:
         self._interval_s = interval_s
-        self._committed_at = self._commit_at = self._report_at = now
+        self._committed_at = now
+        self._commit_at = now
+        self._report_at = now
 
     def due_at(self, has_work: bool) -> float:
         return min(self._commit_at, self._report_at) if has_work else self._report_at

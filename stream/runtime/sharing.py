@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from boundfor.engine.state import Items, Record
+from boundfor.engine.state import Items, Record, Shared
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.transactions import MARK, STEP_TIMEOUT_S, raise_if_refused
@@ -16,11 +16,14 @@ from boundfor.stream.runtime.isolation import Isolation
 log = logging.getLogger(__name__)
 
 _WAIT_MS = 500
+_LOADING_WAIT_MS = 50
 _RECORDS_AT_ONCE = 1000  # between these the worker's own partitions go on
 _RETRY_S = 2
 
 
 class SharedReader:
+    """Follows the partitions of the shared topic that other workers write."""
+
     def __init__(self, client: Client, topic: str, isolation: Isolation) -> None:
         self._client = client
         self._topic = topic
@@ -50,18 +53,11 @@ class SharedReader:
         shared = processor.shared
         assert shared
         turns = shared.turns
-        async with asyncio.timeout(STEP_TIMEOUT_S):
-            if not (every := await partitions_of(consumer, self._topic)):
-                raise KafkaError(f"there is no topic {self._topic}")
-            consumer.assign(partitions := [each for each in every if each.partition not in shared.written])
-            ends: dict[TopicPartition, int] = await consumer.end_offsets(partitions) if partitions else {}
-        loading: dict[TopicPartition, Items] = {partition: {} for partition in partitions}
+        ends = await self._assign_others(consumer, shared)
+        loading: dict[TopicPartition, Items] = {partition: {} for partition in ends}
         while True:
             self.caught_up = not loading
-            if partitions:
-                polled = await consumer.getmany(timeout_ms=50 if loading else _WAIT_MS, max_records=_RECORDS_AT_ONCE)
-            else:
-                polled = await asyncio.sleep(_WAIT_MS / 1000, {})
+            polled = await _poll(consumer, _LOADING_WAIT_MS if loading else _WAIT_MS)
             async with asyncio.timeout(STEP_TIMEOUT_S):
                 loaded = [each for each in loading if await consumer.position(each) >= ends[each]]
             if processor is not self._isolation.processor or turns != shared.turns:
@@ -70,14 +66,35 @@ class SharedReader:
                 if partition in loading:
                     gather(records, loading[partition])
                 else:
-                    shared.update(partition.partition, {r.key: r.value for r in records if r.key and r.key != MARK})
+                    shared.update(partition.partition, _changes_in(records))
             for partition in loaded:
                 shared.replace(partition.partition, loading.pop(partition))
             await asyncio.sleep(0)
 
+    async def _assign_others(self, consumer: Reader, shared: Shared) -> dict[TopicPartition, int]:
+        """Has the consumer read the partitions that this worker does not write, and returns where each ends."""
+        async with asyncio.timeout(STEP_TIMEOUT_S):
+            partitions = await partitions_of(consumer, self._topic)
+            if not partitions:
+                raise KafkaError(f"there is no topic {self._topic}")
+            others = [each for each in partitions if each.partition not in shared.written]
+            consumer.assign(others)
+            return dict(await consumer.end_offsets(others)) if others else {}
+
+
+async def _poll(consumer: Reader, wait_ms: int) -> dict[TopicPartition, list[Record]]:
+    if consumer.assignment():
+        return dict(await consumer.getmany(timeout_ms=wait_ms, max_records=_RECORDS_AT_ONCE))
+    await asyncio.sleep(wait_ms / 1000)
+    return {}
+
+
+def _changes_in(records: Iterable[Record]) -> Items:
+    return {record.key: record.value for record in records if record.key and record.key != MARK}
+
 
 def gather(records: Iterable[Record], items: Items) -> None:
-    """Compacts as Kafka would."""
+    """Adds records to the items, compacting as Kafka would."""
     for record in records:
         items.pop(record.key or b"", None)
         if record.key and record.key != MARK and record.value is not None:

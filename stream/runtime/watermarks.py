@@ -21,13 +21,15 @@ _UNKNOWN = [Watermark(-1)]
 
 
 class Watermarks:
+    """The watermarks of a home's own sources, and those that the other homes have told it."""
+
     def __init__(self, number: int, homes: int, sources: list[int]) -> None:
         self.own = {source: Watermark(source) for source in sources}
         self.skew_ms = 0  # to add to this machine's clock
         self.needed_ms = 0  # some home has records that wait for every source to be read up to this time
         self._others = {home: _UNKNOWN for home in range(homes) if home != number}
-        self._asked_ms = 0
-        self._told = _UNKNOWN
+        self._asked_ms = 0  # the latest `needed_ms` that the other homes know of
+        self._told = _UNKNOWN  # the own watermarks that they know of
 
     def limit_ms(self, source: int, read_ms: int) -> float:
         """Of the records that were read from a source at that time, those before this record time can be in order."""
@@ -39,10 +41,11 @@ class Watermarks:
         return min((mark.end_ms for mark in self._all()), default=math.inf)
 
     def need(self, read_ms: int) -> None:
+        """Notes that records wait for every source to be read up to this time."""
         self.needed_ms = max(self.needed_ms, read_ms)
 
     def hear(self, home: int, marks: list[Watermark], needed_ms: int, ahead_ms: int) -> None:
-        """`ahead_ms` is how far the other home's clock has proved to be ahead of this machine's."""
+        """Takes another home's news. `ahead_ms` is how far its clock has proved to be ahead of this machine's."""
         if home in self._others:
             self._others[home] = marks
         self.skew_ms = max(self.skew_ms, ahead_ms)
@@ -56,7 +59,7 @@ class Watermarks:
         behind = any(mark.end_ms < self.needed_ms + margin_ms for mark in self._told)
         return self.needed_ms > self._asked_ms or (behind and self._told != list(self.own.values()))
 
-    def tell(self, anyway: bool) -> list[Watermark] | None:
+    def tell(self, *, anyway: bool) -> list[Watermark] | None:
         """What to send to every other home with this commit, if anything."""
         if not (anyway or self.are_awaited(_KEEP_TELLING_MS)):
             return None
