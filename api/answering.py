@@ -11,11 +11,12 @@ import numpy as np
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.inputs import Inputs
 from boundfor.api.runner import Runner
-from boundfor.engine.batch import Batch, TaskAnswer
+from boundfor.engine.batch import Batch
 from boundfor.engine.build import TAPS_TASK, open_bundles
 from boundfor.engine.encoding.encoder import encode_answer
 from boundfor.engine.encoding.trips import encode_trip
 from boundfor.engine.names import TripKey
+from boundfor.engine.results import TaskAnswer
 from boundfor.messages.errors import BoundforError
 from boundfor.models.report import report_counts
 from boundfor.replay.files import read_fleet, read_values

@@ -8,9 +8,10 @@ from itertools import pairwise
 from statistics import median
 from typing import Any, ClassVar, NamedTuple
 
-from boundfor.engine.batch import Batch, FinishedTrip
+from boundfor.engine.batch import Batch
 from boundfor.engine.names import TripKey
 from boundfor.engine.predictions import Predictions
+from boundfor.engine.results import FinishedTrip
 from boundfor.messages import Event
 from boundfor.models.report import Cell, Table
 

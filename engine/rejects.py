@@ -1,6 +1,6 @@
 """Says which records were not used, and why."""
 
-from boundfor.engine.batch import Rejected
+from boundfor.engine.results import Rejected
 from boundfor.engine.state import PartitionState, Record
 from boundfor.messages import Reject
 from boundfor.messages.base import SCHEMA

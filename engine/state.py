@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from boundfor.engine.batch import Results
+from boundfor.engine.results import Results
 from boundfor.engine.silence import SilenceClock
 from boundfor.messages.worker import Miss
 

@@ -1,8 +1,8 @@
 """Keeps each trip's errand in step with its pings: where it was told to go, and whether it has got there."""
 
-from boundfor.engine.batch import EndSites
 from boundfor.engine.dispatch.events import Events
 from boundfor.engine.fleet_state import FleetState
+from boundfor.engine.results import EndSites
 from boundfor.messages.errors import UnusableError
 from boundfor.tracks.errand import AWAY, GIVEN, LEFT, REACHED, Errand, Goal, goal_of
 from boundfor.tracks.fix import UNITS, Fix, metres

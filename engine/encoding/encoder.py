@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import msgspec
 import orjson
 
-from boundfor.engine.batch import Batch, Results, TaskAnswer
+from boundfor.engine.batch import Batch
 from boundfor.engine.encoding.predictions import PredictionWriter
 from boundfor.engine.encoding.trips import encode_trip
 from boundfor.engine.predictions import Predictions
+from boundfor.engine.results import Results, TaskAnswer
 from boundfor.engine.state import Output, PartitionState
 from boundfor.messages.base import SCHEMA
 from boundfor.tracks.ping import seconds

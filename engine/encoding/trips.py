@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 import orjson
 
-from boundfor.engine.batch import FinishedTrip
 from boundfor.engine.names import trip_digest
+from boundfor.engine.results import FinishedTrip
 from boundfor.messages.base import SCHEMA
 from boundfor.tracks.ping import seconds
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.engine.batch import TaskAnswer
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.names import TripName
 from boundfor.engine.pings.rewinding import LONG, Leg, Progress, Rewinder, Snapshot, starts_of, states_of
+from boundfor.engine.results import TaskAnswer
 from boundfor.models.following import FixRequests, Follower
 from boundfor.models.memory.record import EPOCH_S, KNOWN, Words
 from boundfor.models.serving import Past, TripStart

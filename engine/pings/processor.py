@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from msgspec import convert
 
-from boundfor.engine.batch import Batch, EndSites, FinishedTrip
+from boundfor.engine.batch import Batch
 from boundfor.engine.dispatch.errands import Errands, is_first
 from boundfor.engine.dispatch.events import NO_OUTLOOK, Events, Outlook
 from boundfor.engine.guesses import Guesses
@@ -18,6 +18,7 @@ from boundfor.engine.pings.misses import misses_of
 from boundfor.engine.pings.store import TripStore
 from boundfor.engine.predictions import Predictions
 from boundfor.engine.rejects import reject
+from boundfor.engine.results import EndSites, FinishedTrip
 from boundfor.engine.state import Erasure, Record
 from boundfor.engine.stored import migrations
 from boundfor.engine.stored.trips_1 import Thresholds

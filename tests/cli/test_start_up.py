@@ -22,3 +22,12 @@ def test_onnx_runtime_is_told_to_send_no_telemetry_before_it_is_imported(tmp_pat
     (tmp_path / "onnxruntime.py").write_text("import os; print(os.environ['ORT_DISABLE_TELEMETRY'])")
     code = "import boundfor.models.destination.graph"
     assert python(code, PYTHONPATH=str(tmp_path), ORT_DISABLE_TELEMETRY="0") == "1"
+
+
+def test_a_bridge_loads_no_model():
+    assert python("import sys, boundfor.stream.bridges.http; print('numba' in sys.modules)") == "False"
+
+
+def test_a_session_imports_nothing_of_kafkas_side():
+    code = "import sys, boundfor; boundfor.Session().feed({'vehicle_id': 'a', 'ts': 1.7e9, 'lat': 1, 'lon': 2}); "
+    assert python(code + "print([name for name in sys.modules if name.startswith('boundfor.stream')])") == "[]"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.fuzz_files import fuzz
-from boundfor.engine.batch import FinishedTrip
 from boundfor.engine.encoding.trips import encode_trip
+from boundfor.engine.results import FinishedTrip
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.files import read_fleet, read_values
 from boundfor.replay.formats import geolife

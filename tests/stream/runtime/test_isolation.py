@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from boundfor.engine.batch import Batch, Results
+from boundfor.engine.batch import Batch
+from boundfor.engine.results import Results
 from boundfor.engine.state import PartitionState, Record
 from boundfor.stream.runtime.isolation import Isolation
 
