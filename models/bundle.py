@@ -38,8 +38,11 @@ class Bundle:
 
     @property
     def name(self) -> str:
-        """The `model` field of messages. It changes whenever anything in the bundle does."""
-        return f"{self.manifest['label']}-{self.manifest['checksum'][:6]}"
+        """The `model` field of messages. It changes whenever anything in the bundle does.
+
+        A manifest that was changed without changing any answer states the name that it had before.
+        """
+        return str(self.manifest.get("name") or f"{self.manifest['label']}-{self.manifest['checksum'][:6]}")
 
     @property
     def task(self) -> str:

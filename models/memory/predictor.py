@@ -81,8 +81,7 @@ class MemoryPredictor:
         """Trips that ended more than `history_s` before a ping do not vote, whether or not they have been dropped."""
         keep_freed_memory(block_mb=4)
         bundle = open_bundle(path)
-        # A manifest that has changed without changing any answer states the name that it had before.
-        self.name: str = bundle.manifest.get("name", bundle.name)
+        self.name = bundle.name
         self._weights = load_weights(bundle, "weights")
         self._told_weights = load_weights(bundle, "told")
         self.shared = shared

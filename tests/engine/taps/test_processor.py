@@ -29,7 +29,7 @@ def commute(days, rider="ann"):
 
 
 def entry(day, station="s1", rider="ann"):
-    return Tap(rider, (MONDAY + day * DAY) * 1000, station, True)
+    return Tap(rider, (MONDAY + day * DAY) * 1000, station, entering=True)
 
 
 def known_of(rig, day, rider="ann", record_ms=NOW_MS):
