@@ -2,7 +2,10 @@
 
 import asyncio
 import codecs
+import logging
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -12,12 +15,19 @@ from aiohttp import web
 
 from boundfor.messages.errors import UnusableError
 from boundfor.stream.bridges.records import Record, record_of, records_of
-from boundfor.stream.bridges.sink import Sink
+from boundfor.stream.bridges.sink import PATIENCE_S, Sink
+from boundfor.stream.web.bodies import inflated, is_compressed, read_body
 from boundfor.stream.web.serving import Access, listening
+from boundfor.stream.web.throttling import ThrottledWarning
 from boundfor.tracks.wire import Wire, is_traccar_client
+
+log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1 << 20
 MAX_PINGS = 10_000
+# Pings that wait for Kafka take many times the memory of their body, so only a few large bodies are decoded at once.
+_LARGE_BODY_BYTES = 16 << 10
+_LARGE_BODIES_AT_ONCE = 8
 _SECRETS = ("token", "notificationToken")  # fields that must not reach Kafka
 
 
@@ -28,22 +38,57 @@ class _Upload(NamedTuple):
     answer: web.Response  # to give once Kafka has the records
 
 
-async def serve(sink: Sink, wire: Wire, access: Access, port: int) -> None:
-    """Takes pings at any path, until it is cancelled."""
+class _Receiver:
+    """Answers each request once Kafka has its pings."""
 
-    async def take(request: web.Request) -> web.Response:
+    def __init__(self, sink: Sink, wire: Wire, access: Access) -> None:
+        self._sink = sink
+        self._wire = wire
+        self._access = access
+        self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
+        self._too_busy = ThrottledWarning(log, f"The bridge answered 503 to a large body that waited {PATIENCE_S} s")
+
+    async def take(self, request: web.Request) -> web.Response:
         _refuse_web_pages(request)
-        access.admit(request, request.query.get("token"))
-        body = await request.read()
-        upload = _read(wire, request, body.removeprefix(codecs.BOM_UTF8).strip())
-        if not await sink.write(upload.records):
-            raise web.HTTPServiceUnavailable(headers={"Retry-After": "5"}, text="Kafka is not answering: try again.")
+        self._access.admit(request, request.query.get("token"))
+        body = await read_body(request, MAX_BODY_BYTES)
+        if len(body) <= _LARGE_BODY_BYTES and not is_compressed(request):
+            return await self._forward(request, body)
+        async with self._turn_for_large_body():
+            return await self._forward(request, body)
+
+    async def _forward(self, request: web.Request, body: bytes) -> web.Response:
+        plain = inflated(request, body, MAX_BODY_BYTES)
+        upload = _read(self._wire, request, plain.removeprefix(codecs.BOM_UTF8).strip())
+        if not await self._sink.write(upload.records):
+            raise _try_again("Kafka is not answering")
         return upload.answer
 
-    app = web.Application(client_max_size=MAX_BODY_BYTES)
+    @asynccontextmanager
+    async def _turn_for_large_body(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                await self._large_bodies.acquire()
+        except TimeoutError:
+            self._too_busy.note()
+            raise _try_again("The bridge is busy") from None
+        try:
+            yield
+        finally:
+            self._large_bodies.release()
+
+
+async def serve(sink: Sink, wire: Wire, access: Access, port: int) -> None:
+    """Takes pings at any path, until it is cancelled."""
+    take = _Receiver(sink, wire, access).take
+    app = web.Application()
     app.add_routes([web.post("/{path:.*}", take), web.get("/{path:.*}", take, allow_head=False)])
     async with listening(app, access, port):
         await asyncio.Event().wait()
+
+
+def _try_again(cause: str) -> web.HTTPException:
+    return web.HTTPServiceUnavailable(headers={"Retry-After": "5"}, text=f"{cause}: try again.")
 
 
 def _refuse_web_pages(request: web.Request) -> None:

@@ -1,18 +1,20 @@
 """Serves the page and the API. A browser asks for a frame when it is ready for one, so nothing is queued for it."""
 
+import asyncio
 import time
-from importlib.resources import files
+from collections import defaultdict
 from itertools import chain, islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 from msgspec import json
 from numpy.typing import NDArray
 from shapely.geometry import mapping
 
 from boundfor.stream.dashboard.api import Api
+from boundfor.stream.dashboard.assets import asset_routes
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
@@ -22,7 +24,6 @@ from boundfor.stream.dashboard.trips import MAX_ENDED
 from boundfor.tracks.geo.streets import StreetMap
 from boundfor.tracks.geo.zones import Zone
 
-_PAGE = Path(__file__).parent / "page"
 _OUTLINE_TOLERANCE_DEGREES = 1e-5
 
 
@@ -58,9 +59,6 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
         start = track[0]
         return bool(((start < south_west) | (start > north_east)).any())
 
-    async def get_page(_: web.Request) -> web.FileResponse:
-        return web.FileResponse(_PAGE / "index.html")
-
     async def get_setting(_: web.Request) -> web.Response:
         return _json(setting)
 
@@ -87,18 +85,36 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
 
     app = web.Application()
     guard.protect(app)
+    app.middlewares.append(_taking_turns())
     app.add_routes(
         [
-            web.get("/", get_page),
             web.get("/setting", get_setting),
             web.get("/frame", get_frame),
             web.get("/tracks", get_tracks),
             *api_routes(Api(feed, places)),
-            web.static("/leaflet", str(files("xstatic.pkg.leaflet") / "data")),
-            web.static("/page", _PAGE),
+            *asset_routes(),
         ]
     )
     return app
+
+
+def _taking_turns() -> Middleware:
+    """Makes the answers of each route one at a time, and lets the event loop run between them.
+
+    An answer can take a second and tens of MB. A burst of such requests would otherwise hold up every other route, and
+    all its answers would be in memory before any could be sent or given up.
+    """
+    turns: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @web.middleware
+    async def take_turn(request: web.Request, handler: Handler) -> web.StreamResponse:
+        async with turns[request.match_info.route.resource]:
+            await asyncio.sleep(0)
+            if request.transport is None:  # it has gone while it waited
+                raise web.HTTPRequestTimeout
+            return await handler(request)
+
+    return take_turn
 
 
 def _outline(zone: Zone) -> _Outline:

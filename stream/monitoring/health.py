@@ -1,23 +1,28 @@
 """/healthz, /readyz and /metrics, and the watchdog. Both have threads of their own, to outlive a stuck worker."""
 
+import asyncio
 import logging
 import os
+import socket
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from boundfor.messages.errors import BoundforError
+from boundfor.stream.web.connections import Limits
+from boundfor.stream.web.limited import bind, port_of, serving
 
 log = logging.getLogger(__name__)
 
 FIRST_PORT = 9464
 UNHEALTHY_S = 30
+_LIMITS = Limits(connections=128, held_bytes=16 << 20)  # the worker's files and memory are for its work
 _PORTS_TRIED = 256
 _GRACE_CHECKS = 5  # one a second: a process that was paused gets this long to show that it works
 
@@ -28,22 +33,21 @@ class Watched(Protocol):
     def stalled_s(self) -> float: ...
 
 
-class _Answer(NamedTuple):
-    status: HTTPStatus
-    body: bytes
-    media_type: str = "text/plain"
+def _make_app(worker: Watched, registry: CollectorRegistry) -> web.Application:
+    async def answer(request: web.Request) -> web.Response:
+        if request.path == "/metrics":
+            return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        if request.path not in ("/healthz", "/readyz"):
+            raise web.HTTPNotFound(text="try /healthz, /readyz or /metrics\n")
+        if worker.stalled_s() > UNHEALTHY_S:
+            raise web.HTTPServiceUnavailable(text=f"no progress for {int(worker.stalled_s())} s\n")
+        if request.path == "/readyz" and not worker.is_ready():
+            raise web.HTTPServiceUnavailable(text="joining or recovering\n")
+        return web.Response(text="ok\n")
 
-
-def _answer(path: str, worker: Watched, registry: CollectorRegistry) -> _Answer:
-    if path == "/metrics":
-        return _Answer(HTTPStatus.OK, generate_latest(registry), CONTENT_TYPE_LATEST)
-    if path not in ("/healthz", "/readyz"):
-        return _Answer(HTTPStatus.NOT_FOUND, b"try /healthz, /readyz or /metrics\n")
-    if worker.stalled_s() > UNHEALTHY_S:
-        return _Answer(HTTPStatus.SERVICE_UNAVAILABLE, b"no progress for %d s\n" % worker.stalled_s())
-    if path == "/readyz" and not worker.is_ready():
-        return _Answer(HTTPStatus.SERVICE_UNAVAILABLE, b"joining or recovering\n")
-    return _Answer(HTTPStatus.OK, b"ok\n")
+    app = web.Application()
+    app.add_routes([web.get("/{path:.*}", answer)])
+    return app
 
 
 @contextmanager
@@ -52,37 +56,29 @@ def serve_health(worker: Watched, registry: CollectorRegistry, host: str, port: 
 
     With no port given, takes the first free one, so that several workers can share a machine.
     """
+    listeners = _listen(host, port)
+    log.info("Health and metrics are at http://%s:%d", host, port_of(listeners))
+    stopped: Future[None] = Future()
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
+    async def serve() -> None:
+        async with serving(_make_app(worker, registry), listeners, "health server", _LIMITS):
+            await asyncio.wrap_future(stopped)
 
-        def do_GET(self) -> None:
-            path, _, _ = self.path.partition("?")
-            answer = _answer(path, worker, registry)
-            self.send_response(answer.status)
-            self.send_header("Content-Type", answer.media_type)
-            self.send_header("Content-Length", str(len(answer.body)))
-            self.end_headers()
-            self.wfile.write(answer.body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            """Logs nothing, as probes come every few seconds."""
-
-    with _listen(host, port, Handler) as server:
-        log.info("Health and metrics are at http://%s:%d", host, server.server_port)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+    thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set_result(None)
+        thread.join()
 
 
-def _listen(host: str, port: int | None, handler: type[BaseHTTPRequestHandler]) -> ThreadingHTTPServer:
+def _listen(host: str, port: int | None) -> list[socket.socket]:
     candidates = range(FIRST_PORT, FIRST_PORT + _PORTS_TRIED) if port is None else [port]
     for candidate in candidates:
         try:
-            return ThreadingHTTPServer((host, candidate), handler)
-        except (OSError, OverflowError) as error:
+            return bind(host, candidate)
+        except (OSError, OverflowError, UnicodeError) as error:
             cause = error
     raise BoundforError(f"cannot listen on {host}:{port or FIRST_PORT} ({cause}): change --http-host or --http-port")
 

@@ -3,7 +3,6 @@
 import base64
 import hmac
 import ipaddress
-import logging
 import re
 import sys
 from collections.abc import AsyncIterator
@@ -11,9 +10,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from boundfor.messages.errors import BoundforError
+from boundfor.stream.web.connections import Limits
+from boundfor.stream.web.limited import bind, port_of, serving
 
 MIN_TOKEN_LENGTH = 16
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:]+))(?::\d+)?")
@@ -61,29 +61,15 @@ class Access:
 @asynccontextmanager
 async def listening(app: web.Application, access: Access, port: int) -> AsyncIterator[None]:
     """Serves `app` while the block runs, and prints its address."""
-    logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     host = access.host
-    await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except (OSError, UnicodeError) as error:
-            raise BoundforError(f"cannot listen on {host}:{port} ({error}): change --host or --port") from error
+        listeners = bind(host, port)
+    except (OSError, UnicodeError) as error:
+        raise BoundforError(f"cannot listen on {host}:{port} ({error}): change --host or --port") from error
+    async with serving(app, listeners, access.name, Limits()):
         name = f"[{host}]" if ":" in host else host
-        _, bound_port, *_ = runner.addresses[0]
-        print(f"The {access.name} is at http://{name}:{bound_port}", file=sys.stderr, flush=True)
+        print(f"The {access.name} is at http://{name}:{port_of(listeners)}", file=sys.stderr, flush=True)
         yield
-    finally:
-        await runner.cleanup()
-
-
-def _quotes_no_request(record: logging.LogRecord) -> bool:
-    """Whether a log record is safe to keep. aiohttp quotes a malformed request, which may hold the token."""
-    if not record.exc_info:
-        return True
-    _, error, _ = record.exc_info
-    return not isinstance(error, HttpProcessingError)
 
 
 def _names_loopback(host_header: str) -> bool:

@@ -1,6 +1,8 @@
 """The HTTP bridge on real Kafka. The phones' requests are as their own source and docs make them."""
 
 import gzip
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import orjson
@@ -13,16 +15,23 @@ from boundfor.tracks.wire import Wire
 from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
 from tests.stream.bridges.rig import Bridge, refusing_writes
+from tests.stream.web.stalling import open_files_limited_to, stalled_clients
 from tests.traffic import run
 
 TOKEN = "a-token-of-the-bridge"
 PING = {"vehicle_id": "cab", "ts": 1_400_000_000, "lat": 41.15, "lon": -8.61}
+BODY = orjson.dumps(PING)
+ACCEPTED = b'{"accepted": 1, "rejected": []}'
 OWNTRACKS = {"_type": "location", "tid": "ph", "tst": 1_400_000_000, "lat": 41.15, "lon": -8.61, "acc": 12}
 OSMAND = {"id": "cab", "timestamp": "1400000000", "lat": "41.15", "lon": "-8.61", "accuracy": "12.0", "batt": "80"}
 TRACCAR = {
     "device_id": "cab",
     "location": {"timestamp": "2014-05-13T16:53:20.000Z", "coords": {"latitude": 41.15, "longitude": -8.61}},
 }
+
+
+def encoded(encoding, body):
+    return {"data": body, "headers": {"Content-Encoding": encoding}}
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +52,10 @@ def send(bridge, method="POST", path="", **request):
     [
         ({"json": PING}, "cab", None, b'{"accepted": 1, "rejected": []}'),
         ({"data": b"\xef\xbb\xbf" + orjson.dumps([PING])}, "cab", None, b'{"accepted": 1, "rejected": []}'),
+        (encoded("gzip", gzip.compress(BODY[:9]) + gzip.compress(BODY[9:])), "cab", None, ACCEPTED),
+        (encoded("deflate", zlib.compress(BODY)), "cab", None, ACCEPTED),
+        (encoded("Deflate", zlib.compress(BODY, wbits=-zlib.MAX_WBITS)), "cab", None, ACCEPTED),
+        (encoded("identity", BODY), "cab", None, ACCEPTED),
         ({"json": OWNTRACKS | {"topic": "owntracks/jo/phone"}, "path": "pub"}, "owntracks/jo/phone", 12, b"[]"),
         ({"json": OWNTRACKS, "headers": {"X-Limit-U": "jo", "X-Limit-D": "van"}}, "owntracks/jo/van", 12, b"[]"),
         ({"json": OWNTRACKS, "path": "pub?u=jo&d=van"}, "owntracks/jo/van", 12, b"[]"),
@@ -76,6 +89,12 @@ def test_a_list_keeps_its_order_and_its_other_fields_and_names_its_bad_members(b
         ({"params": {"lat": 1, "lon": 2}}, 400),
         ({"json": [PING | {"pad": "x" * 2000}] * 600}, 413),
         ({"data": gzip.compress(b" " * (2 << 20) + orjson.dumps(PING)), "headers": {"Content-Encoding": "gzip"}}, 413),
+        (encoded("deflate", zlib.compress(b" " * (2 << 20) + BODY)), 413),
+        ({"data": iter([b" " * (2 << 20), BODY])}, 413),
+        (encoded("gzip", gzip.compress(BODY)[:-9]), 400),
+        (encoded("deflate", zlib.compress(BODY)[:-2]), 400),
+        (encoded("gzip", BODY), 400),
+        (encoded("br", BODY), 415),
         ({"json": [PING] * 10_001}, 413),
         ({"json": PING, "headers": {"Origin": "https://other.example"}}, 403),
         ({"json": PING, "headers": {"Origin": "null"}}, 403),
@@ -97,6 +116,23 @@ def test_a_phone_is_never_refused_a_message_and_the_worker_gets_to_reject_it(bri
     assert (answer.status_code, record.key(), orjson.loads(record.value())["lat"]) == (200, b"cab", "north")
     _, (record,) = send(bridge, params=OSMAND | {"valid": "false"})
     assert Wire().decode(record.value())[2:4] == (0, 0)
+
+
+def test_many_large_bodies_at_once_are_all_taken(bridge):
+    def upload(_):
+        return requests.post(bridge.url, BODY + b" " * 500_000).status_code
+
+    with ThreadPoolExecutor(30) as pool:
+        assert list(pool.map(upload, range(30))) == [200] * 30
+
+
+def test_a_ping_is_taken_while_more_connections_stall_than_the_bridge_may_open_files(site):
+    with open_files_limited_to(256):
+        bridge = Bridge(site, "http")
+    with stalled_clients(bridge.port, 340):
+        assert requests.post(bridge.url, json=PING, timeout=20).status_code == 200
+    _, line = bridge.log.read_text().splitlines()
+    assert "at its limit of 85 connections" in line
 
 
 def test_a_write_that_kafka_refuses_is_answered_with_503(bridge):

@@ -2,9 +2,11 @@ import asyncio
 import base64
 import os
 import socket
+from contextlib import ExitStack
 
 import orjson
 import pytest
+import requests
 from aiohttp.test_utils import TestClient, TestServer
 
 from boundfor.messages.errors import BoundforError
@@ -17,6 +19,7 @@ from boundfor.stream.local.processes import free_port
 from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
 from tests.stream.dashboard.browser import dashboard
+from tests.stream.web.stalling import open_files_limited_to, stalled_clients
 from tests.traffic import run, streets
 
 TOKEN = "correct horse battery"
@@ -121,6 +124,31 @@ def test_a_malformed_request_leaves_no_token_in_the_log():
         connection.sendall(f"GET / HTTP/1.1\r\nHost: localhost\r\nAuthorization : {TOKEN}\r\n\r\n".encode())
         assert b" 400 " in connection.recv(100)
     assert TOKEN.encode() not in process.stderr.read()
+
+
+def test_the_page_is_served_while_more_connections_stall_than_the_dashboard_may_open_files():
+    port = free_port()
+    with ExitStack() as running:
+        with open_files_limited_to(256):
+            process = running.enter_context(
+                dashboard(os.environ | {"BOUNDFOR_BROKERS": f"127.0.0.1:{free_port()}"}, port)
+            )
+        with stalled_clients(port, 340):
+            answer = requests.get(f"http://127.0.0.1:{port}/page/main.js", timeout=20)
+    assert (answer.status_code, "javascript" in answer.headers["Content-Type"]) == (200, True)
+    assert process.stderr.read().count(b"at its limit of 85 connections") == 1
+
+
+def test_a_burst_of_requests_for_one_route_does_not_hold_up_another():
+    async def check():
+        async with serving() as client:
+            burst = [asyncio.ensure_future(client.get("/api/openapi.json")) for _ in range(40)]
+            await asyncio.wait(burst, return_when=asyncio.FIRST_COMPLETED)
+            assert (await client.get("/api/status")).status == 200
+            assert sum(request.done() for request in burst) < 20
+            assert {answer.status for answer in await asyncio.gather(*burst)} == {200}
+
+    asyncio.run(check())
 
 
 def test_nothing_is_queued_for_a_browser_that_does_not_read():
