@@ -1,4 +1,7 @@
-"""Reads the vehicle positions of a GTFS-Realtime feed, as messages for the ping decoder."""
+"""Reads the vehicle positions of a GTFS-Realtime feed, as messages for the ping decoder.
+
+Protobuf gives a string that is not UTF-8 as bytes, so every string that is used goes through `escape_bad_bytes`.
+"""
 
 from collections import deque
 from typing import Any
@@ -6,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from boundfor.messages.errors import UnusableError
+from boundfor.tracks.escaping import escape_bad_bytes
 from boundfor.tracks.extras import needing
 from boundfor.tracks.wire import Message
 
@@ -49,7 +53,7 @@ class Positions:
     def _feed_of(self, data: bytes) -> Any:
         try:
             feed = self._parse(data)
-        except self._error:
+        except (self._error, UnicodeDecodeError):  # the latter only from Protobuf in pure Python
             raise UnusableError("not_a_feed") from None
         if not feed.header.HasField("gtfs_realtime_version"):
             raise UnusableError("not_a_feed")
@@ -58,23 +62,34 @@ class Positions:
 
 def _vehicle_name(entity: Any) -> str:
     vehicle = entity.vehicle.vehicle
-    name: str = vehicle.id or vehicle.label or vehicle.license_plate
-    return name or entity.id
+    return escape_bad_bytes(vehicle.id or vehicle.label or vehicle.license_plate or entity.id)
 
 
 def _message(name: str, report: Any, feed_ts: int) -> Message:
-    trip = report.trip
-    trip_id = trip.trip_id
-    if trip_id and trip.start_time and trip.schedule_relationship == trip.UNSCHEDULED:
-        trip_id = f"{trip_id} {trip.start_time}"  # every run of a service by headway has the same trip_id
     return {
         "vehicle_id": name,
         "ts": report.timestamp or feed_ts or None,
         "lat": _as_written(report.position.latitude),
         "lon": _as_written(report.position.longitude),
-        "trip_id": trip_id,
-        "meta": {field: getattr(trip, field) for field in ("route_id", "direction_id") if trip.HasField(field)},
+        "trip_id": _trip_id(report.trip),
+        "meta": _meta(report.trip),
     }
+
+
+def _trip_id(trip: Any) -> str:
+    trip_id = escape_bad_bytes(trip.trip_id)
+    if trip_id and trip.start_time and trip.schedule_relationship == trip.UNSCHEDULED:
+        return f"{trip_id} {escape_bad_bytes(trip.start_time)}"  # every run of a service by headway has the same id
+    return trip_id
+
+
+def _meta(trip: Any) -> dict[str, str | int]:
+    meta: dict[str, str | int] = {}
+    if trip.HasField("route_id"):
+        meta["route_id"] = escape_bad_bytes(trip.route_id)
+    if trip.HasField("direction_id"):
+        meta["direction_id"] = trip.direction_id
+    return meta
 
 
 def _as_written(degrees: float) -> float:

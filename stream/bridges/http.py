@@ -19,6 +19,7 @@ from boundfor.stream.bridges.sink import PATIENCE_S, Sink
 from boundfor.stream.web.bodies import inflated, is_compressed, read_body
 from boundfor.stream.web.serving import Access, listening
 from boundfor.stream.web.throttling import ThrottledWarning
+from boundfor.tracks.escaping import escape_bad_bytes
 from boundfor.tracks.wire import Wire, is_traccar_client
 
 log = logging.getLogger(__name__)
@@ -107,9 +108,10 @@ def _read(wire: Wire, request: web.Request, body: bytes) -> _Upload:
 
     A phone repeats a message until it is answered with 200, and holds back all later ones. So it is never refused one.
     """
-    phone = _owntracks_topic(request)
+    query = _query(request)
+    phone = _owntracks_topic(request, query)
     if not body.startswith((b"{", b"[")):
-        fields = {**request.query, **dict(parse_qsl(body.decode(errors="replace")))}
+        fields = query | dict(_form_fields(body.decode(errors="surrogateescape"), keep_blank=False))
         vehicle = fields.get("id") or fields.get("deviceid")
         if vehicle:
             return _Upload(records_of(wire, _from_osmand(vehicle, fields), vehicle), web.Response())
@@ -152,10 +154,24 @@ def _read_pings(wire: Wire, messages: list[object], sender: str | None) -> _Uplo
     return _Upload(records, web.json_response({"accepted": len(records), "rejected": rejected}, status=status))
 
 
-def _owntracks_topic(request: web.Request) -> str | None:
+def _form_fields(form: str, *, keep_blank: bool) -> list[tuple[str, str]]:
+    """The names and values in a query or a form. Two that differ only in bytes that are not UTF-8 stay different."""
+    fields = parse_qsl(form, keep_blank_values=keep_blank, errors="surrogateescape")
+    return [(escape_bad_bytes(name), escape_bad_bytes(value)) for name, value in fields]
+
+
+def _query(request: web.Request) -> dict[str, str]:
+    """The first value of each name in the query."""
+    query: dict[str, str] = {}
+    for name, value in _form_fields(request.rel_url.raw_query_string, keep_blank=True):
+        query.setdefault(name, value)
+    return query
+
+
+def _owntracks_topic(request: web.Request, query: dict[str, str]) -> str | None:
     """What the phone would be called over MQTT. Older apps leave that out of their messages."""
-    user = request.headers.get("X-Limit-U") or request.query.get("u")
-    device = request.headers.get("X-Limit-D") or request.query.get("d")
+    user = escape_bad_bytes(request.headers.get("X-Limit-U", "")) or query.get("u")
+    device = escape_bad_bytes(request.headers.get("X-Limit-D", "")) or query.get("d")
     if not user and not device:
         return None
     return f"owntracks/{user or 'user'}/{device or 'device'}"

@@ -63,6 +63,31 @@ def test_what_a_feed_may_leave_out():
     assert positions.new_in(feed.SerializeToString()) == []
 
 
+def feed_in_latin_1():
+    """A vehicle for each field that can name one, in each of three spellings. Every other string has a bad byte."""
+    feed = feed_of([], 1_400_000_000)
+    feed.header.feed_version = "~a"
+    for spelling in ("~a", "~b", "ã"):
+        trip = {"trip_id": spelling, "route_id": spelling, "start_time": "~a", "schedule_relationship": "UNSCHEDULED"}
+        report = {"position": {"latitude": 41.1, "longitude": -8.6}, "trip": trip, "stop_id": "~a"}
+        feed.entity.add(id=f"entity {spelling}", vehicle=report)
+        for field in ("id", "label", "license_plate"):
+            feed.entity.add(id="~a", vehicle=report | {"vehicle": {field: f"{field} {spelling}"}})
+    return feed.SerializeToString().replace(b"~a", "ão".encode("latin-1")).replace(b"~b", "éo".encode("latin-1"))
+
+
+def test_strings_that_are_not_utf_8_lose_no_position_and_merge_no_ids(site, tmp_path):
+    (tmp_path / "feed.pb").write_bytes(feed_in_latin_1())
+    saved = sorted(read_fleet([tmp_path / "feed.pb"], Reading()))
+    assert len({ping.vehicle_id for ping in saved}) == 12
+    assert {ping.meta["route_id"] for ping in saved} == {"\ufffdE3o", "\ufffdE9o", "ã"}
+    assert {ping.trip_id for ping in saved} == {f"{ping.meta['route_id']} \ufffdE3o" for ping in saved}
+    with serving(lambda _: (200, feed_in_latin_1(), {"ETag": "ã"})) as url:
+        Bridge(site, "gtfs-rt", url)
+        wait_for(lambda: len(site.values("pings")) == 12, "every position")
+    assert sorted(map(Wire().decode, site.values("pings"))) == saved
+
+
 def test_saved_feeds_are_read_as_a_folder_or_one_by_one(tmp_path):
     feeds = list(feeds_of(BUSES))
     for number, feed in enumerate([*feeds, feeds[-1]]):

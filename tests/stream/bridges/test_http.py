@@ -118,6 +118,15 @@ def test_a_phone_is_never_refused_a_message_and_the_worker_gets_to_reject_it(bri
     assert Wire().decode(record.value())[2:4] == (0, 0)
 
 
+def test_names_that_differ_in_a_byte_that_is_not_utf_8_stay_different(bridge):
+    for letter in (b"\xe3", b"\xe9"):
+        fields = OSMAND | {"id": letter}
+        ways = [{"params": fields}, {"data": fields}, {"json": OWNTRACKS, "headers": {"X-Limit-D": letter}}]
+        keys = [record.key().decode() for way in ways for record in send(bridge, **way)[1]]
+        name = "\ufffd" + letter.hex().upper()
+        assert keys == [name, name, f"owntracks/user/{name}"]
+
+
 def test_many_large_bodies_at_once_are_all_taken(bridge):
     def upload(_):
         return requests.post(bridge.url, BODY + b" " * 500_000).status_code
