@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,12 +16,16 @@ from paho.mqtt.reasoncodes import ReasonCode
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.bridges.records import Record, records_of
 from boundfor.stream.bridges.sink import Sink
+from boundfor.stream.bridges.topic_filters import TopicFilters
+from boundfor.stream.web.throttling import ThrottledWarning
 from boundfor.tracks.wire import Wire
 
 log = logging.getLogger(__name__)
 
 _MAX_HELD = 2000  # messages that wait for Kafka; the broker holds the rest
 _AT_LEAST_ONCE = 1  # MQTT's QoS
+_MAX_UNSUBSCRIBED = 1000  # filters in one round; a long queue of unwanted messages suggests many more
+_ROUND_S = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -46,6 +51,33 @@ class Subscription:
 class _Delivery(NamedTuple):
     connection: int  # counted from 1
     message: MQTTMessage
+
+
+class _OldSubscriptions:
+    """Ends the subscriptions that a session still has from a run with other filters.
+
+    MQTT cannot list them, and to start the session afresh would lose the wanted messages that wait in it. So for a
+    topic that the bridge did not ask for, this unsubscribes from every filter that could have brought it.
+    """
+
+    def __init__(self, client: Client, filters: TopicFilters) -> None:
+        self._client = client
+        self._filters = filters
+        self._round_ends_at = 0.0
+        self._topics: set[str] = set()  # those of this round
+        self._unsubscribed: set[str] = set()  # in this round
+
+    def end_those_matching(self, topic: str) -> None:
+        if time.monotonic() > self._round_ends_at:
+            self._round_ends_at = time.monotonic() + _ROUND_S
+            self._topics.clear()
+            self._unsubscribed.clear()
+        if topic in self._topics or len(self._unsubscribed) >= _MAX_UNSUBSCRIBED:
+            return
+        self._topics.add(topic)
+        for name in self._filters.others_matching(topic) - self._unsubscribed:
+            self._unsubscribed.add(name)
+            self._client.unsubscribe(name)  # one at a time, as some brokers take only a few in a request
 
 
 class MqttBridge:
@@ -75,6 +107,13 @@ class MqttBridge:
         if subscription.login:
             client.username_pw_set(*subscription.login)
         self._client = client
+        self._filters = TopicFilters(subscription.filters)
+        self._old_subscriptions = _OldSubscriptions(client, self._filters)
+        self._unwanted = ThrottledWarning(
+            log,
+            f"Dropped a message that no --topic matches, and unsubscribed from what brought it. If this goes on, "
+            f"end the session {subscription.client_id} on {self._name}",
+        )
 
     async def run(self) -> None:
         """Forwards messages until it is cancelled, or the broker refuses the bridge."""
@@ -110,6 +149,11 @@ class MqttBridge:
         return batch
 
     def _records_of(self, message: MQTTMessage) -> list[Record]:
+        """The record of a message, or none. What the broker sends is no proof that this run has asked for it."""
+        if not self._filters.match(message.topic):
+            self._old_subscriptions.end_those_matching(message.topic)
+            self._unwanted.note()
+            return []
         # A broker repeats its retained messages at every subscription. `dup` is one that was not acknowledged.
         if message.retain and self._resumed and not message.dup:
             return []
@@ -136,7 +180,9 @@ class MqttBridge:
             if reason.value != _AT_LEAST_ONCE:
                 self._fail(f"does not let this user read {name} with QoS 1 ({reason})")
                 return
-        log.info("Subscribed to %s on %s, for %s", ", ".join(self._subscription.filters), self._name, self._sink.topic)
+        filters = ", ".join(self._subscription.filters)
+        session = self._subscription.client_id
+        log.info("Subscribed to %s on %s in the session %s, for %s", filters, self._name, session, self._sink.topic)
 
     def _on_message(self, _client: Client, _userdata: Any, message: MQTTMessage) -> None:
         self._room.acquire()

@@ -2,7 +2,9 @@
 
 import orjson
 import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
 
+from boundfor.stream.bridges.topic_filters import TopicFilters
 from tests.certificates import PASSWORD
 from tests.deployment import wait_for
 from tests.stream.bridges.rig import Bridge, Mosquitto, refusing_writes
@@ -52,6 +54,72 @@ def test_only_what_kafka_has_is_acknowledged_and_no_restart_loses_or_repeats_a_m
     mosquitto.publish([("b/7", ping(4))])
     found = [(key, orjson.loads(value)["ts"]) for key, value in arrived(site, 4)]
     assert found == [(b"7", ts) for ts in (1, 2, 3, 4)]
+
+
+def left_in_session(mosquitto, client_id, last_topic):
+    """The topics of the messages that wait in a session, up to one that is known to."""
+    topics = []
+    client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=False)
+    client.on_message = lambda _client, _userdata, message: topics.append(message.topic)
+    client.connect("127.0.0.1", mosquitto.port)
+    client.loop_start()
+    wait_for(lambda: last_topic in topics, f"a message on {last_topic}")
+    client.disconnect()
+    return set(topics)
+
+
+@pytest.mark.parametrize(
+    ("root", "before", "after"),
+    [
+        ("c", ["c/#", "c/+/1", "c/home/1"], "c/vans/+"),
+        ("d", ["$share/bridges/d/#"], "$share/bridges/d/vans/#"),
+    ],
+)
+def test_a_narrower_filter_forwards_nobody_else_loses_nothing_and_ends_the_old_ones(
+    site, mosquitto, root, before, after
+):
+    home = f"{root}/home/1"
+    van = f"{root}/vans/1"
+    Bridge(site, "mqtt", mosquitto.url, "--client-id", root, *(f"--topic={name}" for name in before)).kill()
+    mosquitto.publish([(home, ping(1)), (home, b"no ping")], retain=True)  # these wait in the session
+    mosquitto.publish([(van, ping(2))])
+    bridge = Bridge(site, "mqtt", mosquitto.url, "--client-id", root, "--topic", after)
+    mosquitto.publish([(home, ping(3)), (van, ping(4))])
+    arrived(site, 2)
+    mosquitto.publish([(van, ping(5))])  # by the time that this is in Kafka, the bridge has unsubscribed
+    wait_for(lambda: site.messages("pings")[-1]["ts"] == 5, "the last ping")
+    bridge.kill()
+    forwarded = {(key.decode(), orjson.loads(value)["ts"]) for key, value in site.records("pings")}
+    assert forwarded == {(van, 2), (van, 4), (van, 5)}
+    log = bridge.log.read_text()
+    assert (log.count("no --topic matches"), home in log) == (1, False)
+    mosquitto.publish([(home, ping(6)), (f"{root}/vans/2", ping(7))])
+    assert home not in left_in_session(mosquitto, root, f"{root}/vans/2")
+
+
+@pytest.mark.parametrize(
+    ("subscription", "topic", "matches"),
+    [
+        ("a/#", "a", True),
+        ("a/#", "ab/c", False),
+        ("a/+", "a/", True),
+        ("a/+", "a/b/c", False),
+        ("#", "$SYS/clients", False),
+        ("$share/g/a/+", "a/b", True),
+        ("$share/g/a/+", "g/a/b", False),
+        ("$queue/a/+", "a/b", True),
+    ],
+)
+def test_a_filter_matches_as_it_does_in_the_broker(subscription, topic, matches):
+    assert TopicFilters([subscription]).match(topic) == matches
+
+
+@pytest.mark.parametrize("topic", ["a/b/c", "/a/", "/".join("abcdefghijklmnop"), "/" + "a" * 65_534], ids=len)
+def test_the_filters_to_unsubscribe_from_are_few_and_all_match(topic):
+    others = TopicFilters(["x"]).others_matching(topic)
+    assert {"#", "+/#", topic} <= others
+    assert len(others) < 400
+    assert all(TopicFilters([name]).match(topic) and len(name) < 1 << 16 for name in others)
 
 
 @pytest.mark.parametrize(
