@@ -49,7 +49,7 @@ def is_private(name):
 
 def foreign_private_names(path):
     """The private attributes that a file uses without setting them up itself."""
-    used, own = set(), {"_replace", "_asdict", "_exit"}
+    used, own = set(), {"_replace", "_asdict", "_fields", "_exit"}
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Attribute) and is_private(node.attr):
             is_own = isinstance(node.ctx, ast.Store) and getattr(node.value, "id", "") == "self"
