@@ -39,8 +39,10 @@ def describe(
     keys: Ints,
     slots: Words,
     counts: Ints,
+    place_of: Words,
+    places: Any,
 ) -> None:
-    """Fills in `questions[row]`. The last four arguments are the arrays of the shared memory.
+    """Fills in `questions[row]`. The last six arguments are the arrays of the shared memory.
 
     Here and in all that it calls, `count` trips could vote, of which the first `own` are the vehicle's.
     """
@@ -53,7 +55,7 @@ def describe(
     draw(sketch, np.frombuffer(fixes, FIX), start, stop)
     since = sketch.now - history_s
     own = take_own(paths, sketch, own_words, since)
-    count = own + take_others(paths, own, sketch, vehicle, since, trips, keys, slots, counts)
+    count = own + take_others(paths, own, sketch, vehicle, since, trips, keys, slots, counts, place_of, places)
     question.lat = sketch.lat
     question.lon = sketch.lon
     question.east_m = sketch.east_m

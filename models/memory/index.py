@@ -78,6 +78,12 @@ def cell_of(lat: float, lon: float, width_m: float) -> int:
     return (row << _COLUMN_BITS) + column
 
 
+@compiled
+def cell_number(lat: float, lon: float, width_m: float) -> int:
+    """`cell_of`, for callers that are not compiled."""
+    return cell_of(lat, lon, width_m)
+
+
 @inner
 def quadrant(east: float, north: float) -> int:
     """A number below 4 for the nearest of north, east, south and west."""

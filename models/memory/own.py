@@ -8,6 +8,7 @@ import numpy as np
 from boundfor.models.memory.record import BEGAN, EPOCH_S, KNOWN, WORDS, as_bytes, as_words, digest, times_of
 
 MAX_TRIPS = 200
+_END_OF_TIME_MS = 2**62
 _NONE = np.zeros((WORDS, 0), np.int32)
 
 
@@ -29,19 +30,28 @@ class OwnMemory:
     def __len__(self) -> int:
         return int(self.words.shape[1])
 
-    def add(self, record: bytes) -> list[bytes]:
-        """Adds a trip. Returns the records not kept: the oldest if it is full, or this one if it is held already."""
+    def add(self, record: bytes, plausible_ms: int = _END_OF_TIME_MS) -> list[bytes]:
+        """Adds a trip. Returns the records not kept: this one if it is held already, or one that made room.
+
+        The oldest makes room, unless some ended after `plausible_ms`: a wrong clock must not displace real trips.
+        """
         began, known = times_of(record)
-        words = self.words
-        begins, knowns = words[BEGAN : KNOWN + 1].tolist()
-        at = bisect_left(range(len(begins)), (known, began), key=lambda trip: (knowns[trip], begins[trip]))
-        is_full = len(begins) == MAX_TRIPS
-        if began in begins or (is_full and at == 0):
+        begins, knowns = self.words[BEGAN : KNOWN + 1].tolist()
+        if began in begins:
             return [record]
-        first_kept = 1 if is_full else 0
-        self.words = np.empty((WORDS, len(begins) + 1 - first_kept), np.int32)
-        np.concatenate([words[:, first_kept:at], as_words([record]).T, words[:, at:]], axis=1, out=self.words)
-        return [as_bytes(words[:, 0])] if is_full else []
+        at = bisect_left(range(len(begins)), (known, began), key=lambda trip: (knowns[trip], begins[trip]))
+        words = np.concatenate([self.words[:, :at], as_words([record]).T, self.words[:, at:]], axis=1)
+        dropped = []
+        if words.shape[1] > MAX_TRIPS:
+            is_ahead = words.item(KNOWN, -1) + EPOCH_S > plausible_ms // 1000
+            dropped.append(as_bytes(words[:, -1 if is_ahead else 0]))
+            words = words[:, :-1] if is_ahead else words[:, 1:]
+        self.words = np.array(words, np.int32, order="C")
+        return dropped
+
+    def holds(self, record: bytes) -> bool:
+        began, _ = times_of(record)
+        return bool((self.words[BEGAN] == began).any())
 
     def expire(self, before_ms: int) -> list[bytes]:
         """Drops the trips that ended before then, and returns them."""

@@ -10,6 +10,7 @@ import numpy as np
 from boundfor.models.memory import index
 from boundfor.models.memory.arithmetic import f32, norm
 from boundfor.models.memory.compiled import inner
+from boundfor.models.memory.ends import is_shared
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.record import (
     BEGAN,
@@ -32,6 +33,8 @@ from boundfor.models.serving import Ints
 
 OTHERS = 48  # trips of other vehicles that are looked at
 _QUOTAS = (10, 30, OTHERS)  # how many there may be after each kind of search
+_MOST_OF_A_VEHICLE = 16  # so that no vehicle can crowd out the others' trips
+_MOST_LOOKED_AT = 600  # in one kind of search, however many of those it has to pass over
 MAX_PATHS = MAX_TRIPS + OTHERS
 _LEAST_HEADING = 0.1  # a shorter one says nothing of the direction
 _ALONG_STEPS = 128  # from one point to the next
@@ -44,6 +47,7 @@ PATHS = np.dtype(
         ("words", "i4", (WORDS, MAX_PATHS)),  # a trip is a column
         ("posted", "i4", OTHERS),  # slots of the shared memory: those that a search has just found
         ("slots", "i4", OTHERS),  # and those that are taken
+        ("vehicles", "i4", OTHERS),  # the first word of each one's vehicle
         ("best", "i4", MAX_PATHS),  # the least cost so far, in `nearest`
         ("x", "f4", MAX_PATHS),  # its origin
         ("y", "f4", MAX_PATHS),
@@ -76,7 +80,17 @@ def take_own(paths: Any, sketch: Any, own: Words, since: int) -> int:
 
 @inner
 def take_others(
-    paths: Any, first: int, sketch: Any, vehicle: int, since: int, trips: Words, keys: Ints, slots: Words, counts: Ints
+    paths: Any,
+    first: int,
+    sketch: Any,
+    vehicle: int,
+    since: int,
+    trips: Words,
+    keys: Ints,
+    slots: Words,
+    counts: Ints,
+    place_of: Words,
+    places: Any,
 ) -> int:
     """Copies in, from column `first`, other vehicles' latest trips like this one, and returns their number."""
     sought = _set_search_keys(paths.search, sketch, counts)
@@ -84,7 +98,9 @@ def take_others(
     found = 0
     for kind in range(index.KINDS):
         cursors = index.open_cursors(keys, counts, paths.search, kind, sought)
-        found = _take_latest(paths, found, _QUOTAS[kind], cursors, since, trips, keys, slots)
+        found = _take_latest(
+            paths, found, _QUOTAS[kind], cursors, since, sketch.before, trips, keys, slots, place_of, places
+        )
 
     kept = 0
     for trip in range(found):
@@ -118,11 +134,25 @@ def _set_search_keys(search: Any, sketch: Any, counts: Ints) -> int:
 
 @inner
 def _take_latest(
-    paths: Any, found: int, quota: int, cursors: int, since: int, trips: Words, keys: Ints, slots: Words
+    paths: Any,
+    found: int,
+    quota: int,
+    cursors: int,
+    since: int,
+    before: int,
+    trips: Words,
+    keys: Ints,
+    slots: Words,
+    place_of: Words,
+    places: Any,
 ) -> int:
-    """Adds the latest trips at the open cursors to the `found` in `paths.slots`, up to `quota`. Returns how many."""
+    """Adds the latest trips at the open cursors to the `found` in `paths.slots`, up to `quota`. Returns how many.
+
+    It passes over those that ended at one vehicle's own place, and those of a vehicle that has its share already.
+    """
     earlier = found
-    while cursors and found < quota:
+    looked_at = 0
+    while cursors and found < quota and looked_at < _MOST_LOOKED_AT:
         posted = 0
         while cursors and found + posted < quota:
             at, cursors = index.latest(keys, paths.search.cursors, cursors)
@@ -131,14 +161,21 @@ def _take_latest(
             else:
                 paths.posted[posted] = slots[at]
                 posted += 1
+        looked_at += posted
         for trip in range(posted):  # a loop with no branch waits for all the trips' cache lines at once
             slot = paths.posted[trip]
+            vehicle = trips[slot, VEHICLE]
             is_repeat = False
             for other in range(earlier):
                 is_repeat |= paths.slots[other] == slot
+            of_its_vehicle = 0
+            for other in range(found):
+                of_its_vehicle += paths.vehicles[other] == vehicle
             is_held = trips[slot, LENGTH] > 0
+            may_inform = is_shared(places[place_of[slot]], since, before)
             paths.slots[found] = slot
-            found += is_held & (not is_repeat)
+            paths.vehicles[found] = vehicle
+            found += is_held & may_inform & (of_its_vehicle < _MOST_OF_A_VEHICLE) & (not is_repeat)
     return found
 
 

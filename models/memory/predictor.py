@@ -7,6 +7,7 @@ import numpy as np
 
 from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import Arrays, open_bundle
+from boundfor.models.memory import ends, index
 from boundfor.models.memory.answers import ANSWER, TOLD, Answers, complete
 from boundfor.models.memory.describe import describe
 from boundfor.models.memory.estimates import estimate
@@ -60,6 +61,7 @@ class Questions:
         describe(
             self.rows, self.count, self._scratch, fixes, start, stop, history_s,
             own.vehicle, own.words, shared.trips, shared.keys, shared.slots, shared.counts,
+            shared.ends.place_of, shared.ends.places(),
         )  # fmt: skip
         if told:
             describe_told(self.tolds, len(self.told_rows), self.rows, self.count, self._scratch, *map(float, told))
@@ -156,7 +158,8 @@ def warm_up() -> None:
     record = remember(trip)
     assert record
     shared.add(record)
-    shared.erase("")
+    ends.recount(shared.ends.places(), np.zeros(1, np.int64), shared.ends.place_of, shared.trips)
+    index.purge(shared.keys, shared.slots, shared.counts, shared.trips)
     predictor = MemoryPredictor(shared)
     predictor.ask(None, packed(trip), 0, 2)
     predictor.ask(None, packed(trip), 0, 2, told=(1, 1))

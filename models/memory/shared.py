@@ -3,7 +3,8 @@
 import numpy as np
 
 from boundfor.models.memory import index
-from boundfor.models.memory.record import BEGAN, EPOCH_S, KNOWN, LENGTH, WORDS, as_bytes, as_words, digest, key_of
+from boundfor.models.memory.ends import Ends
+from boundfor.models.memory.record import EPOCH_S, KNOWN, LENGTH, WORDS, as_bytes, as_words, key_of
 from boundfor.models.serving import Ints
 
 MAX_BYTES = 64 << 20
@@ -16,7 +17,10 @@ _EVICTION_PARTS = 16  # when it is full, the oldest of so many parts goes
 
 
 class SharedMemory:
-    """The fleet's trips and their index. Its arrays are allocated whole, but take up memory only as they fill."""
+    """The fleet's trips and their index. Its arrays are allocated whole, but take up memory only as they fill.
+
+    It also holds trips that ended where no second vehicle has. `ends` keeps those out of every answer.
+    """
 
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self.max_trips = max((max_bytes - _RESERVED_BYTES) // _BYTES_A_TRIP, 1)
@@ -25,6 +29,7 @@ class SharedMemory:
         self.keys = np.zeros(postings, np.int64)
         self.slots = np.zeros(postings, np.int32)
         self.counts = np.zeros(index.AT_LEVEL + index.LEVELS, np.int64)
+        self.ends = Ends(self.trips)
         self._slot_by_key: dict[bytes, int] = {}
         self._free: list[int] = []  # slots that no posting names
         self._used = 0  # slots from here on have never held a trip
@@ -46,23 +51,16 @@ class SharedMemory:
         self._slot_by_key[key] = slot
         self._used = max(self._used, slot + 1)
         self.trips[slot] = trip
+        self.ends.add(slot)
         index.post(self.keys, self.slots, self.counts, self.trips[slot], slot)
         return True
 
     def discard(self, key: bytes) -> None:
         """Drops one trip, by `key_of` its record."""
-        if key in self._slot_by_key:
-            self.trips[self._slot_by_key.pop(key)] = 0
-
-    def expire(self, before_ms: int) -> list[bytes]:
-        """Drops the trips that ended before then, and returns their keys. It reads every trip: call it seldom."""
-        held = self._held()
-        return self._drop(held[self.trips[held, KNOWN] < np.int64(before_ms // 1000 - EPOCH_S)])
-
-    def erase(self, vehicle_id: str) -> list[bytes]:
-        """Drops the vehicle's trips, and returns their keys."""
-        is_its = (self.trips[: self._used, :BEGAN] == digest(vehicle_id)).all(axis=1)
-        return self._drop(np.flatnonzero(is_its))
+        slot = self._slot_by_key.pop(key, None)
+        if slot is not None:
+            self.ends.remove(slot)
+            self.trips[slot] = 0
 
     def _held(self) -> Ints:
         """The slots that hold a trip."""
@@ -84,13 +82,10 @@ class SharedMemory:
             self._evicted = int(self.trips[oldest[-1], KNOWN])
             self._drop(oldest)
 
-    def _drop(self, slots: Ints) -> list[bytes]:
-        keys = [key_of(as_bytes(trip)) for trip in self.trips[slots]]
-        for key in keys:
-            self.discard(key)
-        if keys:
-            self._purge()
-        return keys
+    def _drop(self, slots: Ints) -> None:
+        for trip in self.trips[slots]:
+            self.discard(key_of(as_bytes(trip)))
+        self._purge()
 
     def _purge(self) -> None:
         """Takes the postings of discarded trips out of the index, which frees their slots."""
