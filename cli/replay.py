@@ -27,13 +27,14 @@ from boundfor.models.trip_settings import remembered
 from boundfor.replay.cadence import resample
 from boundfor.replay.files import read_blocks
 from boundfor.replay.pacing import schedule
-from boundfor.replay.producer import new_run, produce
+from boundfor.replay.producer import produce
 from boundfor.replay.reading import Reading
 from boundfor.replay.reading.block import Block
 from boundfor.replay.reading.sources import check_exists
 from boundfor.replay.transit.journeys import TapFiles
 from boundfor.stream.kafka.provisioning import ensure_pings_topic
 from boundfor.tracks.ping import Ping
+from boundfor.tracks.runs import new_run
 from boundfor.tracks.transit.tap import Tap
 from boundfor.tracks.trip import CADENCE_S
 
@@ -97,7 +98,7 @@ def replay(
     progress = _Progress(reading, source, quiet)
     client = kafka.client()
     names = topics.topics()
-    run = new_run()
+    run = new_run(simulated=bool(simulate))
     topic = names.route(source).input
     asyncio.run(ensure_pings_topic(client, names, source))
 

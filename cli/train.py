@@ -18,6 +18,7 @@ from boundfor.models.report import report_counts
 from boundfor.models.tasks import TASKS
 from boundfor.models.trip_settings import given_settings
 from boundfor.stream.kafka.reader import read_to_end
+from boundfor.tracks.runs import is_simulated
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.trip_record import is_trip_record, read_trip_record
 
@@ -111,7 +112,9 @@ class _TopicTrips(Inputs):
                 self.skipped[error.reason] += 1
                 continue
             identity = hash((trip.vehicle_id, trip.trip_id, int(trip.ts_ms[0])))
-            if identity in seen:
+            if is_simulated(trip.run):
+                self.skipped["simulated"] += 1
+            elif identity in seen:
                 self.skipped["repeat"] += 1
             else:
                 seen.add(identity)

@@ -24,6 +24,13 @@ class SilenceClock:
         """The time up to which every source has been read, by which silence is judged."""
         return self.now_ms if self.now_ms <= self.limit_ms else int(self.limit_ms)
 
+    def age_ms(self, present_ms: int) -> int:
+        """The time by which stored things expire. They age while no worker runs, though that is no silence.
+
+        It is 0 for a clock that has never run, as in a file, where nothing was heard at any time.
+        """
+        return max(self.now_ms, present_ms) if self.now_ms else 0
+
     def observe(self, record_ms: int, name: str, present_ms: int) -> int:
         """Takes in a record's time, and returns when it counts as heard. `name` is its vehicle or rider."""
         if record_ms > present_ms:

@@ -1,7 +1,6 @@
 """Sends a replay to Kafka: keyed by vehicle or rider, idempotently, and with every delivery awaited."""
 
 import asyncio
-import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -22,10 +21,6 @@ PATIENCE_S = 30  # an idempotent producer retries for ever, so the deadline is o
 STOP_PATIENCE_S = 2
 
 _RUN = Ping._fields.index("run")
-
-
-def new_run() -> str:
-    return secrets.token_hex(6)
 
 
 async def produce(

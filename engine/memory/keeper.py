@@ -9,10 +9,12 @@ from boundfor.engine.memory.shared import FleetMemory
 from boundfor.models.memory.record import remember
 from boundfor.tracks.clock import ABSENCE_MS, DAY_MS
 from boundfor.tracks.keeping import Keeping
+from boundfor.tracks.runs import is_simulated
 from boundfor.tracks.trip import Trip
 from boundfor.tracks.update import Update
 
 _SWEEP_MS = 3_600_000  # a sweep reads every vehicle
+_CLOCK_SLACK_MS = DAY_MS  # a trip that ends further ahead than this is the first to make room
 _END_OF_TIME_MS = 2**62
 
 
@@ -38,15 +40,26 @@ class Keeper:
         Only later pings draw on it, so a second replay learns nothing sooner than the first did.
         """
         end_ms = int(trip.ts_ms[-1])
-        if not self.learns or end_ms > 1000 * time.time() + ABSENCE_MS:  # on so wrong a clock, it would never expire
+        if not self.learns or is_simulated(trip.run):
+            return
+        if end_ms > _present_ms() + ABSENCE_MS:  # on so wrong a clock, it would never expire
             return
         latest_ms = end_ms + (0 if trip.reason == "end" else self._timeout_ms)
         summary = remember(trip, min(closed_ms or latest_ms, latest_ms))
         if summary:
-            state.items.add(trip.vehicle_id, summary, state.clock.now_ms, self._keeping.history_days * DAY_MS)
-            if self._shares:
-                self.shared.add(state, summary, state.clock.now_ms)
+            self.keep(state, trip.vehicle_id, summary, state.clock.now_ms)
             self._trim(state, states)
+
+    def keep(self, state: PingState, vehicle_id: str, summary: bytes, heard_ms: int) -> None:
+        """Adds the record of a trip to both memories.
+
+        The fleet's takes only what the vehicle's own does, and drops what that drops, so no vehicle can flood it.
+        """
+        keep_ms = self._keeping.history_days * DAY_MS
+        dropped = state.items.add(vehicle_id, summary, heard_ms, keep_ms, _present_ms() + _CLOCK_SLACK_MS)
+        self.shared.withdraw(state, dropped)
+        if self._shares and summary not in dropped:
+            self.shared.add(state, summary, heard_ms)
 
     def note_start(self, state: PingState, update: Update, states: int) -> None:
         """Remembers the vehicle's trip before a long gap, as its next one begins.
@@ -63,8 +76,9 @@ class Keeper:
         state.items.erase(vehicle_id)
         self.shared.erase(state, vehicle_id)
 
-    def sweep(self, state: PingState, states: int) -> None:
-        now_ms = state.clock.now_ms
+    def sweep(self, state: PingState, states: int, present_ms: int) -> None:
+        """Now and then, deletes the trips that are too old."""
+        now_ms = state.clock.age_ms(present_ms)
         days = self._keeping.history_days
         if abs(now_ms - state.memory_swept_ms) >= _SWEEP_MS:
             state.memory_swept_ms = now_ms
@@ -77,3 +91,7 @@ class Keeper:
         forgotten = state.items.trim(self._keeping.max_memory_mb * 1_000_000 // states)
         if forgotten:
             state.counts["crowded_out"] += forgotten
+
+
+def _present_ms() -> int:
+    return time.time_ns() // 1_000_000

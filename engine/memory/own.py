@@ -62,23 +62,29 @@ class OwnMemories:
         self._changed: defaultdict[str, set[int]] = defaultdict(set)  # pages, since the last checkpoint
         self._read: defaultdict[str, _Pages] = defaultdict(_Pages)
 
-    def add(self, vehicle_id: str, trip: bytes, heard_ms: int, keep_ms: int) -> None:
-        """Remembers a trip, unless the vehicle has it already, or is full of later ones."""
+    def add(self, vehicle_id: str, trip: bytes, heard_ms: int, keep_ms: int, plausible_ms: int) -> list[bytes]:
+        """Remembers a trip, unless the vehicle has it already, or is full of later ones.
+
+        Returns the trips that the vehicle does not hold afterwards: those that made room or expired, or this one.
+        """
         vehicle = self.vehicles.get(vehicle_id)
         if vehicle is None:
             vehicle = Vehicle(vehicle_id)
             self.vehicles[vehicle_id] = vehicle
             self.size += vehicle.size()
+        if vehicle.holds(trip):
+            return []
         before = vehicle.size()
-        dropped = vehicle.add(trip)
+        dropped = vehicle.add(trip, plausible_ms)
         if trip in dropped:
-            return
+            return dropped
         vehicle.heard_ms = heard_ms
         vehicle.lag_ms = max(0, heard_ms - record.known_ms(trip))
         dropped += vehicle.expire(heard_ms - vehicle.lag_ms - keep_ms)  # the time of the next sweep depends on restarts
         self.vehicles.move_to_end(vehicle_id)
         self.size += vehicle.size() - before
         self._note_changed(vehicle_id, [trip, *dropped])
+        return dropped
 
     def put(self, vehicle_id: str, trips: list[bytes], heard_ms: int, lag_ms: int) -> None:
         """Gives a vehicle that has no memory here all its trips at once."""

@@ -36,6 +36,11 @@ class FleetMemory:
             self.trips.add(trip)
             state.outbox[SHARED].append((key, SharedTrip(heard_ms, trip).encode()))
 
+    def withdraw(self, state: PartitionState, trips: Iterable[bytes]) -> None:
+        """Deletes those of the trips that the partition holds."""
+        part = self._parts[state.number]
+        self._delete(state, [key for key in map(record.key_of, trips) if key in part])
+
     def erase(self, state: PartitionState, vehicle_id: str) -> None:
         digest = record.digest(vehicle_id).tobytes()
         self._delete(state, [key for key in self._parts[state.number] if key.startswith(digest)])

@@ -156,7 +156,7 @@ class PingProcessor:
         for state, records in work:
             first_row = self._updates
             state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
-            self.keeper.sweep(state, len(self._states))
+            self.keeper.sweep(state, len(self._states), present_ms)
             if state.superseded:
                 self._end_superseded_trips(state)
             if records:

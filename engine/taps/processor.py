@@ -85,9 +85,10 @@ class TapProcessor:
                 state.counts[self._read(state, record, present_ms)] += 1
             state.counts["taps"] += len(records)
             self._answer(state)
-            if state.clock.now_ms - state.swept_ms >= _SWEEP_MS:
-                state.swept_ms = state.clock.now_ms
-                state.counts["expired"] += state.riders.expire(state.clock.now_ms // 1000)
+            now_ms = state.clock.age_ms(present_ms)
+            if now_ms - state.swept_ms >= _SWEEP_MS:
+                state.swept_ms = now_ms
+                state.counts["expired"] += state.riders.expire(now_ms // 1000)
             state.counts["crowded_out"] += state.riders.trim(max(1, self._keeping.max_riders // self._states))
         return Batch([state.take_results() for state, _ in work])
 

@@ -18,7 +18,8 @@ from tests.traffic import compare, run
 
 
 def test_workers_share_what_they_learn_through_a_kill_and_all_forget_an_erased_vehicle(site):
-    past, sent = keyed(commutes(10)), []
+    bus = next(f"bus{n}" for n in range(40) if home_of(f"bus{n}-0".encode(), 4) == home_of(b"van-0", 4))
+    past, sent = keyed(commutes(1, name=bus, start_ms=T0 - DAY_MS) + commutes(10)), []
 
     def send(records):
         before = {message["id"] for message in site.messages("predictions")}
@@ -47,7 +48,7 @@ def test_workers_share_what_they_learn_through_a_kill_and_all_forget_an_erased_v
     assert compare(said, Rig().feed(past + newcomers(20)).values("predictions")[len(past) :]) == {}
     assert sum(b'"basis":"memory"' in value for value in said) > len(said) / 2
 
-    done = run("erase", "van-0", env=site.env)
+    done = run("erase", "van-0", f"{bus}-0", env=site.env)
     assert f"{site.name}-memory: about 70 minutes" in done.stderr
     wait_for(lambda: not site.compacted("memory"), "the van's trips to be deleted")
     time.sleep(2)

@@ -59,10 +59,10 @@ class Rig:
         self.log.finish_reading()
         list(self.processor.prepare(self.state))
 
-    def feed(self, records, record_ms=NOW_MS):
+    def feed(self, records, record_ms=NOW_MS, present_ms=NOW_MS + 100 * HOUR_MS):
         batch = [Record("in", 0, self.offset + n, record_ms, *record) for n, record in enumerate(records)]
         self.offset += len(batch)
-        self.encoder.post(self.processor.process([(self.state, batch)], NOW_MS + 100 * HOUR_MS), [self.state])
+        self.encoder.post(self.processor.process([(self.state, batch)], present_ms), [self.state])
         return self
 
     def close(self, only_ended=False):

@@ -1,6 +1,7 @@
 """Memory as the processor keeps it, with dicts for the topics. tests/stream/test_memory.py has it on Kafka."""
 
 import random
+import time
 
 import numpy as np
 import orjson
@@ -20,6 +21,7 @@ from boundfor.tracks.erasure import encode_erasure
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.runs import new_run
 from tests.engine.pings.rig import NOW_MS, Rig, keyed, predictor
 from tests.engine.pings.test_fix_models import echoes
 from tests.feeds import DAY_MS, PARIS, T0, commutes, drive, park
@@ -60,7 +62,7 @@ def halfway(rig, vehicle_id):
     [(Keeping(), True, True), (ALONE, True, False), (Keeping(history_days=0), False, False)],
 )
 def test_a_vehicle_learns_from_its_own_trips_and_from_the_fleets(keeping, own, others):
-    rig = restarted(Rig(keeping=keeping).feed(keyed(commutes(10))))
+    rig = restarted(Rig(keeping=keeping).feed(keyed(commutes(10) + commutes(1, name="bus"))))
     assert (bool(pages(rig)), bool(rig.shared)) == (own, others)
     for vehicle_id, learns in (("van-1", others), ("van-0", own)):
         said, error_m = halfway(rig, vehicle_id)
@@ -139,14 +141,14 @@ def test_a_trip_that_was_cut_short_is_not_remembered():
 def test_live_trips_expire_one_by_one_and_replayed_ones_last_as_long():
     def days_left(rig, day):
         rig.state.clock.now_ms = day
-        vehicle = restarted(rig.feed([])).state.items.vehicles.get("van-0")
+        vehicle = restarted(rig.feed([], present_ms=day)).state.items.vehicles.get("van-0")
         return len(vehicle or ()) // 2, len(rig.shared) // 2
 
     keeping, pings = Keeping(history_days=5), commutes(4)
-    live, replayed = Rig(keeping=keeping), Rig(keeping=keeping).feed(keyed(pings))
+    live, replayed = Rig(keeping=keeping), Rig(keeping=keeping).feed(keyed(pings), present_ms=NOW_MS)
     for ping in pings:
         live.state.clock.now_ms = ping.ts_ms
-        live.feed(keyed([ping]), ping.ts_ms)
+        live.feed(keyed([ping]), ping.ts_ms, ping.ts_ms)
     assert [days_left(live, T0 + round(day * DAY_MS)) for day in (4.5, 6.5, 8.5)] == [(4, 4), (2, 2), (0, 0)]
     assert [days_left(replayed, NOW_MS + round(day * DAY_MS)) for day in (1, 3.2, 5.1)] == [(4, 4), (2, 4), (0, 0)]
     assert pages(live) == pages(replayed) == {}
@@ -246,3 +248,44 @@ def test_a_bundle_with_a_mix_blends_its_answers_with_memorys(logit):
     eta_s, *parts = (np.array([m["eta_s"] for m in rig.messages("predictions")]) for rig in (ours, trained, memory))
     assert eta_s == pytest.approx(np.average(parts, 0, [30 + logit, 30 - logit]), abs=1.1)
     assert 5 < sum(zone["expected"][2] for zone in ours.processor.reports(ours.state)["inbound"]["zones"]) < 30
+
+
+def test_a_place_that_is_one_vehicles_own_shows_in_no_other_answer_even_after_an_erasure():
+    newcomer = commutes(1, name="new", start_ms=T0 + 30 * DAY_MS)[:20]
+    unknowing = answers(Rig(), newcomer)
+    assert answers(restarted(Rig().feed(keyed(commutes(5)))), newcomer) == unknowing
+    two = keyed(commutes(5, vehicles=2, routes=1))
+    assert answers(restarted(Rig().feed(two)), newcomer) != unknowing
+    assert answers(Rig().feed(two + erasure("van-1")), newcomer) == unknowing
+
+
+def test_trips_expire_while_no_worker_runs():
+    rig = restarted(Rig(keeping=Keeping(history_days=2)).feed(keyed(commutes(1)), present_ms=NOW_MS))
+    assert restarted(rig.feed([], present_ms=NOW_MS + DAY_MS)).shared
+    restarted(rig.feed([], present_ms=NOW_MS + 5 * DAY_MS))
+    assert (pages(rig), rig.shared) == ({}, {})
+
+
+def test_one_vehicle_cannot_flush_the_fleets_memory(monkeypatch):
+    monkeypatch.setattr(shared, "SharedMemory", lambda: SharedMemory(600_000))
+    rig = restarted(Rig().feed(keyed(commutes(5, vehicles=2, routes=1))))
+    real = set(rig.shared)
+    restarted(rig.feed(keyed(commutes(300, name="tiny", ticks=3))))
+    assert real < set(rig.shared)
+    assert len(rig.shared) == len(real) + 200 < rig.processor.shared.trips.max_trips < 600
+
+
+def test_trips_dated_months_ahead_do_not_lock_a_vehicles_memory():
+    now_ms = time.time_ns() // 1_000_000
+    rig = Rig().feed(keyed(commutes(100, start_ms=now_ms + 90 * DAY_MS, ticks=3)))
+    real = commutes(5, start_ms=now_ms - 10 * DAY_MS)
+    said = orjson.loads(answers(rig, real)[-10])
+    assert said["basis"] == "memory"
+    assert haversine_m(said["destination"]["lat"], said["destination"]["lon"], real[-1].lat, real[-1].lon) < 200
+
+
+def test_simulated_trips_are_answered_and_not_remembered():
+    run = new_run(simulated=True)
+    rig = restarted(Rig().feed(keyed(ping._replace(run=run) for ping in commutes(3))))
+    assert len(rig.messages("trips")) == 6
+    assert (pages(rig), rig.shared) == ({}, {})

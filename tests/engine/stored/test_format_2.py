@@ -74,14 +74,23 @@ def test_no_notice_and_no_lateness_is_announced_again(carried_on):
     assert before.isdisjoint(announced(carried_on.messages("events")))
 
 
-@pytest.mark.parametrize("vehicle", ["van-0", "van-1", "newcomer"])
-def test_remembered_trips_foretell_a_vehicles_own_and_a_newcomers(carried_on, vehicle):
+@pytest.mark.parametrize("vehicle", ["van-0", "van-1"])
+def test_remembered_trips_foretell_a_vehicles_own(carried_on, vehicle):
     (trip,) = (trip for trip in carried_on.messages("trips") if trip["vehicle_id"] == vehicle)
     answers = [message for message in carried_on.messages("predictions") if message["vehicle_id"] == vehicle]
     early = answers[len(answers) // 4]
     _, end_lat, end_lon = trip["track"][-1]
     assert early["basis"] == "memory"
     assert distance_m(early["destination"]["lat"], early["destination"]["lon"], end_lat, end_lon) < 300
+
+
+def test_a_stored_trip_informs_a_newcomer_only_once_a_second_vehicle_has_ended_there(carried_on):
+    def basis(rig):
+        return [message["basis"] for message in rig.messages("predictions") if message["vehicle_id"] == "newcomer"][7]
+
+    visit = keyed(commutes(1, name="bus", start_ms=T0 - DAY_MS))
+    assert basis(carried_on) == "motion"
+    assert basis(release_opened().feed(visit).feed(records_of(RELEASE["following"]))) == "memory"
 
 
 def test_every_remembered_trip_is_there():
