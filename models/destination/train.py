@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from boundfor.messages.errors import BoundforError
-from boundfor.models.bundle import Arrays
+from boundfor.models.bundle import Arrays, open_bundle
 from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.area import Area
 from boundfor.models.destination.candidates import find_candidates
@@ -20,17 +20,20 @@ from boundfor.models.destination.mix import find_mix, latest_trips
 from boundfor.models.destination.model import Calibration, Model, Setting
 from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network
 from boundfor.models.destination.predictor import serve
+from boundfor.models.destination.privacy import ends_at_shared_place
 from boundfor.models.destination.wrapper import Published
+from boundfor.models.memory.predictor import SHIPPED
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.report import tell
 from boundfor.models.serving import Ints
 from boundfor.models.training import Plan, Run, best_device, fit
 from boundfor.models.training_verdict import TrainingVerdict
 from boundfor.models.weights import load_weights, stored_weights
-from boundfor.tracks.geo.streets import MIN_VEHICLES, StreetMap
+from boundfor.tracks.geo.streets import StreetMap
 from boundfor.tracks.trip import CADENCE_S
 
 MIN_TRIPS = 200
+MIN_SHARED_TRIPS = 100  # to fit a network on
 MAX_TICKS = 4000  # of a trip that is fitted on: memory for the backward pass grows with it
 LEAST_STEPS = 3000  # that a small fleet may take, however many passes that is
 PATIENCE = 4  # passes. At the full learning rate, noise hides the slow gains of a large fleet for almost so long.
@@ -76,7 +79,8 @@ class Recipe(BaseRecipe):
 class _Split(NamedTuple):
     """The numbers of a corpus's trips, by their use."""
 
-    fitted: Ints
+    fitted: Ints  # these and the spare ones end at shared places
+    spare: Ints  # held out, and not needed for calibration
     held_out: Ints
     latest: Ints  # the first of those held out, which are their vehicles' latest
 
@@ -85,7 +89,13 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     """Trains, calibrates and scores a model. Returns the facts and the parts of its bundle."""
     recipe = run.recipe
     rng = np.random.default_rng(recipe.seed)
-    fitted, held_out, latest = _split(corpus, rng)
+    split = _split(corpus, rng)
+    fitted, _, held_out, latest = split
+    if len(fitted) < MIN_SHARED_TRIPS:
+        tell(f"Under {MIN_SHARED_TRIPS} trips end where another vehicle has, too few for a network: memory answers")
+        memory = open_bundle(SHIPPED)
+        facts = {name: memory.manifest[name] for name in ("arch", "features")}
+        return facts, {name: memory.part(name) for name in memory.manifest["parts"]}
 
     setting, vocabulary = learn_setting(corpus, fitted, run, rng)
     examples = Examples(corpus, setting, vocabulary)
@@ -96,13 +106,12 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
     watched = examples.held_out(network, held_out[:CALIBRATION_TRIPS])
     course = fit(network, examples.loss(network, fitted), len(fitted), plan, recipe.arch, watched)
     load_weights(network, stored_weights(network))  # from here on, the weights as they will be served
-    calibration = _fit_last_stage(network, examples, fitted, held_out, plan)
+    calibration = _fit_last_stage(network, examples, split, plan)
     load_weights(network, stored_weights(network))
 
     factors = _calibrate(network, examples, calibration, rng)
     model = Model(recipe.arch, corpus.cadence_s, setting, stored_weights(network), vocabulary, factors)
     parts = model.parts() | {"streets": learn_streets(corpus, rng).to_arrays()}
-    _tell_of_private_places(corpus, examples)
     training = {
         "fitted_trips": len(fitted),
         "held_out_trips": len(held_out),
@@ -147,18 +156,6 @@ def learn_streets(corpus: Corpus, rng: np.random.Generator) -> StreetMap:
     return StreetMap.learn((map(corpus.track, trips) for trips in trips_of.values()), CADENCE_S)
 
 
-def _tell_of_private_places(corpus: Corpus, examples: Examples) -> None:
-    """Warns of candidates that few vehicles use.
-
-    They stay, as a model that lacked them could not predict a vehicle's own home or customers.
-    """
-    visits = set(zip(examples.nearest[:, 0].tolist(), (start.vehicle_id for start in corpus.starts), strict=True))
-    vehicles = np.bincount([place for place, _ in visits])
-    few = int(((vehicles > 0) & (vehicles < MIN_VEHICLES)).sum())
-    if few:
-        tell(f"{few:,} of the model's places are used by under {MIN_VEHICLES} vehicles: keep the bundle private")
-
-
 def _split(corpus: Corpus, rng: np.random.Generator) -> _Split:
     usable = rng.permutation(np.flatnonzero(corpus.lengths <= MAX_TICKS))
     if len(usable) < MIN_TRIPS:
@@ -169,10 +166,16 @@ def _split(corpus: Corpus, rng: np.random.Generator) -> _Split:
     held_out = min(len(usable) // 6, CALIBRATION_TRIPS + len(usable) // 100)
     latest = latest_trips(corpus, usable, min(held_out, CALIBRATION_TRIPS) * 3 // 4)
     usable = np.concatenate([latest, usable[~np.isin(usable, latest)]])
-    return _Split(fitted=usable[held_out:], held_out=usable[:held_out], latest=latest)
+    is_shared = ends_at_shared_place(corpus)
+    fitted = usable[held_out:]
+    spare = usable[CALIBRATION_TRIPS:held_out]
+    private = np.count_nonzero(~is_shared[fitted])
+    if private:
+        tell(f"{private:,} trips end where no other vehicle has, so they are left to their vehicles' own memory")
+    return _Split(fitted[is_shared[fitted]], spare[is_shared[spare]], usable[:held_out], latest)
 
 
-def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out: Ints, plan: Plan) -> Ints:
+def _fit_last_stage(network: Network, examples: Examples, split: _Split, plan: Plan) -> Ints:
     """Freezes the network and fits its last stage. Returns the held-out trips that are still unseen.
 
     A published model gets its wrapper. The default model's point stage has seen only the overconfident probabilities
@@ -180,7 +183,7 @@ def _fit_last_stage(network: Network, examples: Examples, fitted: Ints, held_out
     """
     network.freeze()
     plan = replace(plan, batch=min(plan.batch, LAST_STAGE_BATCH))
-    spare = held_out[CALIBRATION_TRIPS:]
+    fitted, spare, held_out, _ = split
     if isinstance(network, Published):
         some = fitted[:WRAPPER_TRIPS]
         epochs = min(plan.epochs, WRAPPER_EPOCHS, WRAPPER_TRIPS / len(some))

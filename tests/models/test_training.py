@@ -120,13 +120,12 @@ def test_held_out_trips_to_spare_tune_the_point_stage_and_nothing_else(tmp_path,
     assert {name.split(".")[0] for name in plain if (plain[name] != tuned[name]).any()} == {"point"}
 
 
-def test_one_vehicles_own_route_is_not_on_the_street_map_and_its_place_is_told_of(tmp_path, capsys):
+def test_one_vehicles_own_route_is_not_on_the_street_map(tmp_path):
     (errand,) = make_trips(1, seed=0, centre=(-16.9, 180), vehicle="van")
     errands = [replace(errand, ts_ms=errand.ts_ms + day * 86_400_000) for day in range(20)]
     corpus = corpus_of([*make_trips(200, seed=0), *errands])
     streets = load_streets(train_bundle("destination", corpus, tmp_path / "m", Recipe(arch="mlp", epochs=0.1)).path)
     assert haversine_m(errand.lat[:, None], errand.lon[:, None], *streets.nodes.T).min() > 1000
-    assert "1 of the model's places are used by under 4 vehicles" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("out", ["file/model", "x" * 250])
