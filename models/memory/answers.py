@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.memory.arithmetic import f32
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.arithmetic import f32
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.network import EARLY, ETA, LATE, PARTS, RADIUS, Mixture
 from boundfor.models.memory.places import SEARCH, SPOTS, degrees_of, set_candidates, set_region, set_spots
 from boundfor.models.memory.places import TOP as TOP

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, log
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.arithmetic import f32, log
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.describe_trip import describe_trip
 from boundfor.models.memory.describe_votes import describe_votes
 from boundfor.models.memory.features import OTHERS_WEIGHT, TINY

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, log, near, norm, take_logs
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32, log, near, norm, take_logs
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.features import ROAD_FACTOR, SMALL, TINY, VOTE, VOTE_LOGS
 from boundfor.models.memory.question import BY_SCORE, DIRECT, EVENLY, NOW, OF_LATE, SINCE_ORIGIN, TAKEN, USUAL, X, Y
 from boundfor.models.memory.record import BEGAN, DURATION, LENGTH, POINTS, Words, time_share

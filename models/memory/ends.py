@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.index import cell_number
 from boundfor.models.memory.record import END_LAT, END_LON, KNOWN, VEHICLE, Words
 from boundfor.models.serving import Ints

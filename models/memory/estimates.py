@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, share_below
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.arithmetic import f32, share_below
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.network import PARTS, Mixture
 
 RADIUS_QUANTILE = 0.9

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.record import (
     BEGAN,
     EPOCH_S,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundfor.models.memory.compiled import compiled
+from boundfor.models.compiling.compiled import compiled
 from boundfor.models.memory.features import TOLD_TRIP_NAMES, TOLD_VOTE_NAMES, TRIP_NAMES, VOTE_NAMES
 from boundfor.models.memory.question import DIRECT, EVENLY, TAKEN, USUAL, X, Y
 from boundfor.models.memory.told import TOLD_VOTES

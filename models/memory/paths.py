@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from boundfor.models.compiling.arithmetic import f32, norm
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory import index
-from boundfor.models.memory.arithmetic import f32, norm
-from boundfor.models.memory.compiled import inner
 from boundfor.models.memory.ends import is_shared
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.record import (

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, log, share_below, wrap_degrees
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32, log, share_below, wrap_degrees
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.network import PARTS, Mixture
 from boundfor.models.memory.record import ANGLES_PER_DEGREE
 from boundfor.models.memory.votes import SAME_PLACE, SOON, VOTES

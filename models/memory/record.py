@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 from boundfor.tracks.trip import Trip

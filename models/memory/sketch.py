@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import norm
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import norm
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.record import ANGLES_PER_DEGREE, EPOCH_S, METRES_PER_ANGLE, east_scale
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.trip import Trip

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, log, near, norm, take_logs
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.arithmetic import f32, log, near, norm, take_logs
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.describe_votes import ahead, speed_at
 from boundfor.models.memory.features import (
     GOAL,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, log, near
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32, log, near
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.paths import MAX_PATHS
 from boundfor.models.memory.record import (

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory import record
-from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.memory.record import (
     ANGLES_PER_DEGREE,
     DURATION,

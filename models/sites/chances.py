@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from boundfor.models.compiling.arithmetic import f32, wrap_degrees
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.answers import PART_TIME, PART_WEIGHT, PART_WIDTH, PART_X, PART_Y
-from boundfor.models.memory.arithmetic import f32, wrap_degrees
-from boundfor.models.memory.compiled import compiled, inner
 from boundfor.models.memory.votes import SOON
 from boundfor.models.sites.discs import LAT, LON, RADIUS_M, Discs
 from boundfor.models.sites.tree import STACK, Tree, nearest_site

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.memory.arithmetic import f32
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import EARTH_RADIUS_M
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numba
 import pytest
 
-from boundfor.models.memory import code_cache
-from boundfor.models.memory.compiled import compiled
+from boundfor.models.compiling import code_cache
+from boundfor.models.compiling.compiled import compiled
 
 
 def double(number):
@@ -128,7 +128,7 @@ def test_a_process_that_never_lets_go_of_the_cache_does_not_hold_up_others_for_e
 def test_of_several_processes_that_start_at_once_only_one_compiles(cache, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "from boundfor.models.memory.compiled import compiled\n"
+        "from boundfor.models.compiling.compiled import compiled\n"
         "@compiled\n"
         "def double(number): return 2 * number\n"
         "print(double(21), len(double.stats.cache_misses))\n"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.compiled import inner
 
 f32 = np.float32  # numba widens any sum with a plain Python number to 64 bits, so constants are wrapped in this
 

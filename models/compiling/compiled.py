@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from boundfor.models.memory.code_cache import cache_on_disk
+from boundfor.models.compiling.code_cache import cache_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,0 +1,1 @@
+"""Compiles array loops with numba, and keeps the machine code for the next start."""
