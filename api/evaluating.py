@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from boundfor.api.answering import Answers
+from boundfor.api.cutting.findings import WithCutting
+from boundfor.api.cutting.survey import Survey
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
@@ -102,7 +104,10 @@ def score(inputs: Inputs, scoring: Scoring) -> dict[str, Findings]:
         trial = Trial(bundles, scoring.limit, scoring.skip_seen, scoring.minutes, zones, scoring.keeping, run_backtest)
         data = inputs.for_bundles(bundles)
         history = replace(data, paths=list(scoring.history)) if scoring.history else None
-        findings[task] = learner_of(task).score(data, history, trial)
+        survey = Survey()
+        data.on_trip = survey.add
+        found = learner_of(task).score(data, history, trial)
+        findings[task] = WithCutting(found, survey, data.rules, data.trip_when) if survey else found
         sources.append(sources_of(data.paths, scoring.history, data.skipped))
     if with_sites:
         findings["sites"] = SiteScore(with_sites.batches())

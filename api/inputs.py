@@ -68,6 +68,7 @@ class Inputs:
     def __post_init__(self) -> None:
         self.paths = list(dict.fromkeys(self.paths))
         self.skipped = Counter[str]()
+        self.on_trip: Callable[[Trip], None] | None = None  # is shown each trip that is cut; a copy has none
         self.timezone = str(self.reading().zone or "UTC")
 
     @classmethod
@@ -102,7 +103,10 @@ class Inputs:
 
     def trips(self) -> Iterator[Trip]:
         pings = read_fleet(self.paths, self.reading(self.wire(), distinct=True))
-        yield from cut_trips(pings, self.rules, self.skipped, self.advise)
+        for trip in cut_trips(pings, self.rules, self.skipped, self.advise):
+            if self.on_trip:
+                self.on_trip(trip)
+            yield trip
         report_counts("skipped", self.skipped)
 
     def labelled_pings(self) -> tuple[Iterator[Ping], list[Label]]:

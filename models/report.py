@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from boundfor.models.bootstrap import Estimate
 
@@ -26,6 +26,8 @@ p, figcaption { color: #4a5565; margin: .3em 0 }
 .scroll { overflow-x: auto } table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .6em; text-align: right; border-bottom: 1px solid #e2e6ec; white-space: nowrap }
 th:first-child, td:first-child { text-align: left } small { color: #6b7686; display: block; font-size: 11px }
+.opening { display: flex; flex-wrap: wrap; gap: 0 2em } .opening section { flex: 1 1 300px; min-width: 0 }
+.opening td:first-child { white-space: normal }
 .verdict { margin: 1em 0; padding: .8em 1.1em; border-left: 4px solid #1b4f9c; background: #f1f5fb }
 .verdict p { color: inherit } .verdict p:first-child { font-size: 1.25em; font-weight: 600; line-height: 1.3 }
 dl { columns: 2 380px; margin: 0 } dl div { break-inside: avoid; padding: .2em 0 }
@@ -72,13 +74,21 @@ class Verdict:
     terms: Mapping[str, str]  # each with its meaning
 
 
-Section = Table | Plots | Verdict
+@dataclass(frozen=True)
+class Opening:
+    """What a page shows right after its verdict, wherever it stands among the sections."""
+
+    sections: Sequence[Table | Plots]
+
+
+Section = Table | Plots | Verdict | Opening
 
 
 class Findings(Protocol):
     """What scoring one task's models found."""
 
-    title: ClassVar[str]
+    @property
+    def title(self) -> str: ...
 
     @property
     def notes(self) -> Sequence[str]:
@@ -195,13 +205,25 @@ def _chapter(found: Findings, sources: Sequence[str]) -> list[str]:
     verdicts = [section for section in sections if isinstance(section, Verdict)]
     html = [f"<h1>{escape(found.title)}</h1>"]
     html += [f'<div class="verdict">{_paragraphs(verdict.sentences)}</div>' for verdict in verdicts]
-    html += ["<h2>What was scored</h2>", _paragraphs([*sources, *found.notes])]
+    html += [_opening(section) for section in sections if isinstance(section, Opening)]
+    html += ["<h2>What was scored</h2>", _paragraphs([*sources, *_unsaid(found.notes, verdicts)])]
     html += [f"<h2>Terms</h2>{_terms(verdict.terms)}" for verdict in verdicts]
-    for section in sections:
-        if not isinstance(section, Verdict):
-            shown = _table(section) if isinstance(section, Table) else _plots(section)
-            html += [f"<h2>{escape(section.title)}</h2>", shown]
+    html += [_section(section) for section in sections if isinstance(section, Table | Plots)]
     return html
+
+
+def _unsaid(notes: Sequence[str], verdicts: Sequence[Verdict]) -> list[str]:
+    said = {sentence for verdict in verdicts for sentence in verdict.sentences}
+    return [note for note in notes if note not in said]
+
+
+def _opening(opening: Opening) -> str:
+    return f'<div class="opening">{"".join(map(_section, opening.sections))}</div>'
+
+
+def _section(section: Table | Plots) -> str:
+    shown = _table(section) if isinstance(section, Table) else _plots(section)
+    return f"<section><h2>{escape(section.title)}</h2>\n{shown}</section>"
 
 
 def _paragraphs(sentences: Sequence[str]) -> str:

@@ -38,7 +38,7 @@ def test_it_is_trained_evaluated_and_served_on_its_own_topic(site, tmp_path):
     assert np.isclose(lat, np.mean([trip.lat[-1] for trip in trips if len(trip.lat) >= 25]), rtol=0, atol=1e-6)
 
     assert "was trained on" in run("evaluate", earlier_file, "--model", model, env=site.env).stderr
-    schema, task, accuracy = json.loads(
+    schema, task, _cutting, accuracy = json.loads(
         run("evaluate", later_file, "--model", model, "--json", env=site.env).stdout
     ).values()
     right = np.mean([(trip.lat[0] < lat) == (trip.lat[0] < trip.lat[-1]) for trip in later])

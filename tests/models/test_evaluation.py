@@ -166,7 +166,7 @@ def test_markup_in_ids_stays_text_and_the_page_needs_no_other_file(tmp_path, tra
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
     parser.feed((tmp_path / "report.html").read_text())
     sources = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
-    assert len(sources) == 14 and all(source.startswith("data:image/png") for source in sources)
+    assert len(sources) == 15 and all(source.startswith("data:image/png") for source in sources)
     assert "script" not in {tag for tag, _ in tags}
     assert markup in "".join(text) and "Vehicle <img src=x onerror=alert(" in "".join(text)
     assert markup in capsys.readouterr().out
