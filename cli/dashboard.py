@@ -13,6 +13,7 @@ from boundfor.cli.options import KafkaOptions, TopicOptions
 from boundfor.cli.secrets import token_of
 from boundfor.models.bundle import SHIPPED, Bundle, load_streets, open_bundle
 from boundfor.models.trip_settings import remembered
+from boundfor.stream.dashboard.common_ends import CommonEnds
 from boundfor.stream.dashboard.feed import Feed
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
@@ -33,6 +34,7 @@ def dashboard(
     model: list[Path] | None = None,
     zones: Path | None = None,
     sites: Path | None = None,
+    mark_ends: Annotated[Path | None, Parameter(show=False)] = None,  # for `demo`: where to write them as sites
     tiles: str | None = None,
     tiles_credit: str = "© OpenStreetMap contributors",
     timeout_s: Annotated[int | None, Parameter(validator=Number(gte=1))] = None,
@@ -67,12 +69,14 @@ def dashboard(
     timeout_s = timeout_s or remembered(bundles.values(), "timeout_s") or Rules.timeout_s
     guard = Guard(host=host, token=token, tiles=tiles)
     feed = Feed(kafka.client(), topics.topics(), timeout_s)
-    places = Places(read_zones(zones) if zones else [], _watched(sites) if sites else None)
+    common_ends = CommonEnds(mark_ends) if mark_ends else None
+    places = Places(read_zones(zones) if zones else [], _watched(sites) if sites else common_ends)
     app = make_app(feed, guard, load_streets(_backdrop(bundles)), places, tiles_credit)
 
     async def serve() -> None:
         async with listening(app, guard, port):
-            await feed.run()
+            learning = [common_ends.follow(feed)] if common_ends else []
+            await asyncio.gather(feed.run(), *learning)
 
     interrupt_on_termination()
     with suppress(KeyboardInterrupt):

@@ -7,18 +7,26 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
 
 from boundfor.cli.options import KafkaOptions
 from boundfor.cli.tail import show
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading.sources import check_exists
+from boundfor.stream.dashboard.common_ends import write_sites
+from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.kafka.provisioning import ensure_topics
 from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.local.broker import HOST, running_broker
 from boundfor.stream.local.processes import BOUNDFOR, Child, child, free_port, interrupt_on_termination
+from boundfor.tracks.geo.sites import Site
 
 _QUIET_S = 8  # once the replay has ended, the demo stops after this long with no new prediction
 _FIRST_QUIET_S = 4 * _QUIET_S  # or after this long, if there has been none at all
+_NOWHERE = Site("nowhere", -89, 0)  # a worker refuses a file with no sites
 _CLUSTER_PREFIXES = (
     "BOUNDFOR_TLS",
     "BOUNDFOR_SASL",
@@ -38,6 +46,9 @@ def demo(
     speed: str = "10",
     vehicles: int = 40,
     model: Path | None = None,
+    sites: Path | None = None,
+    tiles: str | None = None,
+    port: Annotated[int, Parameter(validator=Number(gte=0, lte=65535))] = 0,
 ) -> None:
     """Run a broker, a worker, a replay and the dashboard, and clear them all away afterwards.
 
@@ -53,35 +64,58 @@ def demo(
         The size of the simulated fleet.
     model
         A bundle from `boundfor train`. By default, the Porto model in Porto and memory everywhere else.
+    sites
+        Your depots, stops or customers. By default, the commonest ends of trips become sites as they are learned.
+    tiles
+        A street map's address, with {z}, {x} and {y}. Its server learns where the fleet is.
+    port
+        Of the live map. 0 takes any that is free.
     """
-    if file:
-        check_exists(file)
+    for path in filter(None, (file, sites)):
+        check_exists(path)
+    Guard(host=HOST, tiles=tiles)  # refuses a wrong address before Kafka is started
     title = f"Predictions for {file.name}" if file else f"Predictions for {vehicles} SIMULATED cabs"
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-")))
-        port = free_port()
-        common = ["--brokers", f"{HOST}:{port}"]
+        kafka_port = free_port()
+        brokers = f"{HOST}:{kafka_port}"
+        common = ["--brokers", brokers]
         if model:
             common += ["--model", str(model)]
-        page_port = free_port()  # the dashboard starts first, to be listening by the time its address is printed
-        children = {"dashboard": _start(stack, "dashboard", [*common, "--port", str(page_port)], folder)}
-        print(f"Starting Kafka on {HOST}:{port}", file=sys.stderr)
-        stack.enter_context(running_broker(folder, port))
-        client = KafkaOptions(brokers=f"{HOST}:{port}").client()
+        page_port = port or free_port()
+        worker_sites, page_sites = _site_options(sites, folder)
+        page_options = [*common, *page_sites, "--port", str(page_port)]
+        if tiles:
+            page_options += ["--tiles", tiles]
+        # The dashboard starts first, to be listening by the time its address is printed.
+        children = {"dashboard": _start(stack, "dashboard", page_options, folder)}
+        print(f"Starting Kafka on {brokers}", file=sys.stderr)
+        stack.enter_context(running_broker(folder, kafka_port))
+        client = KafkaOptions(brokers=brokers).client()
         asyncio.run(ensure_topics(client, Topics()))
 
         address = f"http://{HOST}:{page_port}"
         print(f"Starting a worker. {title} follow; Ctrl-C stops everything.", file=sys.stderr)
         print(f"Open the live map at {address}", file=sys.stderr)
         source = [str(file.absolute())] if file else ["--simulate", str(vehicles)]
-        children["worker"] = _start(stack, "worker", common, folder)
+        children["worker"] = _start(stack, "worker", [*common, *worker_sites], folder)
         children["replay"] = _start(stack, "replay", [*source, *common, "--speed", speed, "--quiet"], folder)
         watch = _Watch(children, folder, seconds)
         title = f"Map at {address} | {title}"  # the table will hide the address printed above
         asyncio.run(show(client, Topics.predictions, title, from_start=True, to_end=False, go_on=watch.go_on))
         if not watch.count:
             raise BoundforError(f"no ping got a prediction: `boundfor predict {file}` says why")
+
+
+def _site_options(sites: Path | None, folder: Path) -> tuple[list[str], list[str]]:
+    """The worker's options and the dashboard's. With no sites, the dashboard writes the file that the worker reads."""
+    if sites:
+        given = ["--sites", str(sites)]
+        return given, given
+    learned = folder / "common-ends.csv"
+    write_sites(learned, [_NOWHERE])
+    return ["--sites", str(learned)], ["--mark-ends", str(learned)]
 
 
 def _start(stack: ExitStack, name: str, options: list[str], folder: Path) -> Child:

@@ -3,13 +3,13 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 import shapely
 
 from boundfor.messages.base import Bounds
 from boundfor.stream.dashboard.answers import ZoneForecast
-from boundfor.tracks.geo.site_file import SiteFile
 from boundfor.tracks.geo.sites import Sites
 from boundfor.tracks.geo.zones import Zone, box_zone
 
@@ -26,10 +26,16 @@ def folded(text: str) -> str:
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
+class SiteSource(Protocol):
+    """Has sites, which it may replace at any time."""
+
+    sites: Sites
+
+
 class Places:
     """The zones and sites that the dashboard was given, and the zones that it has learned from forecasts."""
 
-    def __init__(self, zones: Sequence[Zone] = (), site_file: SiteFile[Sites] | None = None) -> None:
+    def __init__(self, zones: Sequence[Zone] = (), site_file: SiteSource | None = None) -> None:
         self.zones = zones
         self._site_file = site_file
         self._shapes = {zone.name: zone.shape for zone in zones}

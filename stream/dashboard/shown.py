@@ -58,6 +58,11 @@ class Ending:
         track = np.array([(lat, lon) for _, lat, lon in fixes], np.float32)
         return cls(finish.reason, finish.start_ts, finish.end_ts, finish.end_site, track, finish.errors)
 
+    @property
+    def place(self) -> tuple[float, float]:
+        lat, lon = self.track[-1].tolist()
+        return round(lat, DECIMALS), round(lon, DECIMALS)
+
 
 @dataclass(slots=True)
 class Shown:
@@ -96,8 +101,7 @@ class Shown:
     def place(self) -> tuple[float, float]:
         """The (lat, lon) of its end, or else of its newest fix."""
         if self.ending:
-            lat, lon = self.ending.track[-1].tolist()
-            return round(lat, DECIMALS), round(lon, DECIMALS)
+            return self.ending.place
         assert self.prediction
         return self.prediction.lat, self.prediction.lon
 
