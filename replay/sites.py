@@ -20,6 +20,7 @@ from boundfor.replay.tables.geojson import features, is_geojson
 from boundfor.replay.tables.places import PLACE_NAMES, place_columns, places, shapes
 from boundfor.replay.tables.reader import tables
 from boundfor.replay.tables.table import Chunk, Layout, Table
+from boundfor.tracks.geo.outlines import TangledError
 from boundfor.tracks.geo.sites import MAX_RADIUS_M, MAX_SITES, RADIUS_M, Site, Sites, outlined
 from boundfor.tracks.geo.zones import on_the_globe
 from boundfor.tracks.values import MAX_ID_LENGTH
@@ -103,7 +104,7 @@ def _feature_rows(source: Source, reading: Reading) -> Iterator[_Row]:
         try:
             properties = {"id": feature.get("id")} | (feature.get("properties") or {})
             place = shape(feature["geometry"])
-        except (ValueError, TypeError, LookupError, AttributeError, ShapelyError):
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, ShapelyError):
             raise BoundforError(f"{source}, feature {number}: it has no point or polygon that can be read") from None
         header = [name for name, value in properties.items() if value is not None]
         cells = {role: str(properties[header[index]]) for role, index in _LAYOUT.find(header).items()}
@@ -116,7 +117,10 @@ def _site(row: _Row) -> Site:
     if not 0 < len(name) <= MAX_ID_LENGTH:
         raise ValueError(f"a site needs a name, of up to {MAX_ID_LENGTH} characters")
     if isinstance(row.place, shapely.Polygon | shapely.MultiPolygon):
-        outline = on_the_globe(row.place)
+        try:
+            outline = on_the_globe(row.place)
+        except TangledError as error:
+            raise ValueError(f"{name!r} {error}") from None
         if not outline or not outline.area:
             raise ValueError(f"{name!r} has no area in degrees of longitude, then latitude (WGS 84)")
         return outlined(name, outline)

@@ -62,6 +62,8 @@ def shapes(cells: list[str]) -> NDArray[np.object_]:
     import shapely
 
     texts = np.array([cell.rpartition(";")[2].strip().removeprefix("\\x") for cell in cells], object)
+    # A collection is neither a point nor a polygon, and GEOS crashes on one that is deeply nested.
+    texts[["COLLECTION" in each.upper() for each in texts]] = "POINT EMPTY"
     binary = np.array([each.startswith(_WKB_STARTS) for each in texts])
     with np.errstate(all="ignore"):
         found: NDArray[np.object_] = shapely.from_wkt(np.where(binary, "POINT EMPTY", texts), on_invalid="ignore")

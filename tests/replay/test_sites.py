@@ -1,6 +1,9 @@
 import json
 
+import numpy as np
 import pytest
+import shapely
+from shapely.geometry import mapping
 
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.sites import read_sites
@@ -71,3 +74,85 @@ def test_a_changed_file_is_taken_up_and_a_bad_one_is_not(tmp_path, caplog):
         file.look()
         assert file.sites.names == names
     assert "line 3" in caplog.text
+
+
+def scribble(corners, west=0):
+    points = np.random.default_rng(0).random((corners, 2))
+    points[:, 0] = (points[:, 0] + west + 180) % 360 - 180
+    return shapely.Polygon(points)
+
+
+def star(corners, inner_radius):
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    radii = np.resize([1, inner_radius], corners)
+    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
+
+
+def lattice(strips):
+    upright = [shapely.box(n / strips, 0, (n + 0.5) / strips, 1) for n in range(strips)]
+    level = [shapely.box(0, n / strips, 1, (n + 0.5) / strips) for n in range(strips)]
+    return upright + level
+
+
+def chain_of_squares(count):
+    return shapely.MultiPolygon([shapely.box(n / 1e4, 0, (n + 1.5) / 1e4, 1e-4) for n in range(count)])
+
+
+@pytest.mark.parametrize(
+    ("outline", "cause"),
+    [
+        (scribble(600), "crosses or touches itself"),
+        (scribble(600, west=179.5), "crosses or touches itself"),
+        (shapely.MultiPolygon(lattice(300)), "crosses or touches itself"),
+        (shapely.Polygon(star(20_000, 0.01)), "side by side"),
+        (chain_of_squares(10_001), "parts and holes"),
+    ],
+    ids=["tangled", "over the 180th meridian", "parts that cross", "spiky", "many parts"],
+)
+def test_a_shape_that_would_stall_loading_is_refused_by_name(tmp_path, outline, cause):
+    geojson = written(tmp_path, collection(gate=box(1, 1, 2, 2), yard=mapping(outline)), "sites.geojson")
+    wkt = written(tmp_path, f'name,wkt\nyard,"{outline.wkt}"\n')
+    for read, path in ((read_sites, geojson), (read_sites, wkt), (read_zones, geojson)):
+        with pytest.raises(BoundforError, match=f"'yard' .*{cause}"):
+            read(path)
+
+
+def test_features_that_are_tangled_only_as_one_zone_are_refused_by_name(tmp_path):
+    features = [{"properties": {"name": "yard"}, "geometry": mapping(strip)} for strip in lattice(100)]
+    with pytest.raises(BoundforError, match="'yard' crosses"):
+        read_zones(written(tmp_path, json.dumps({"features": features})))
+
+
+def rough_circle(corners):
+    """With many small loops, as tracing by hand or by GPS leaves."""
+    return shapely.Polygon(star(corners, 1) + np.random.default_rng(0).normal(0, 4 / corners, (corners, 2)))
+
+
+@pytest.mark.parametrize(
+    ("outline", "area"),
+    [
+        (shapely.Polygon([(0, 0), (2, 2), (2, 0), (0, 2)]), 2),
+        (shapely.Polygon([(0, 0), (1, 0), (1, 0), (1, 1), (3, 3), (1, 1), (0, 1)]), 1),
+        (shapely.MultiPolygon([shapely.box(0, 0, 2, 1), shapely.box(1, 0, 3, 1)]), 3),
+        (shapely.MultiPolygon([shapely.box(x, y, x + 1, y + 1) for x in range(30) for y in range(30)]), 900),
+        (rough_circle(5000), np.pi),
+    ],
+    ids=["bow tie", "spike", "overlapping parts", "parts that share sides", "many small loops"],
+)
+def test_a_shape_that_is_slightly_invalid_is_mended(tmp_path, outline, area):
+    assert not outline.is_valid
+    path = written(tmp_path, collection(yard=mapping(outline)), "sites.geojson")
+    (zone,) = read_zones(path)
+    for mended in (read_sites(path)["yard"].outline, zone.shape):
+        assert mended.is_valid
+        assert mended.area == pytest.approx(area, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "wkt",
+    ["GEOMETRYCOLLECTION(" * 100_000 + "POINT(1 1)" + ")" * 100_000, "POLYGON ((1 1, 2 1, NaN 2, 1 2, 1 1))"],
+    ids=["nested", "not a number"],
+)
+def test_a_shape_that_is_no_area_is_refused_by_name(tmp_path, wkt):
+    with pytest.raises(BoundforError, match="line 2: 'yard'"):
+        read_sites(written(tmp_path, f'name,wkt\nyard,"{wkt}"\n'))

@@ -13,6 +13,7 @@ from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from boundfor.messages.errors import BoundforError
+from boundfor.tracks.geo.outlines import TangledError, polygons_of, valid_union
 
 MAX_ZONES = 500
 MAX_FILE_MB = 100
@@ -34,27 +35,29 @@ def on_the_globe(outline: Any) -> Any:
     """The outline made valid, and cut in two where it crosses the 180th meridian. None if it is not in degrees.
 
     It crosses by going on past 180, or by an edge of more than half a turn, as from 179 to -179.
+    Raises TangledError if it cannot be made valid in good time.
     """
     west, south, east, north = outline.bounds
     has_longitudes = -360 <= west <= min(east, 180) and -180 <= east <= 360
     has_latitudes = -90 <= south <= north <= 90
-    if not (has_longitudes and has_latitudes):
+    if not (has_longitudes and has_latitudes) or np.isnan(shapely.get_coordinates(outline)).any():
         return None
     if west >= -180 and east <= 180 and east - west <= 180:
-        return shapely.make_valid(outline)
+        return valid_union([outline])
     pieces = []
-    for polygon in shapely.get_parts(outline):
+    for polygon in polygons_of(outline):
         pieces += _cut_at_180(polygon)
-    return shapely.union_all(pieces)
+    return valid_union(pieces)
 
 
 def _cut_at_180(polygon: Any) -> list[Any]:
     """The pieces of a polygon on each side of the 180th meridian, with longitudes from -180 to 180."""
     if _leaps_over_180(polygon):
         polygon = shapely.transform(polygon, _eastward)
-    polygon = shapely.make_valid(polygon)
+    polygon = valid_union([polygon])
     globe = shapely.box(-180, -90, 180, 90)
-    pieces = [translate(polygon, turn).intersection(globe) for turn in (-360, 0, 360)]
+    parts = polygons_of(polygon)  # each alone, as cutting many at once costs their square
+    pieces = [translate(part, turn).intersection(globe) for part in parts for turn in (-360, 0, 360)]
     return [piece for piece in pieces if piece.area]
 
 
@@ -83,11 +86,23 @@ def read_zones(path: Path) -> list[Zone]:
         raise BoundforError(f"{path} is not UTF-8 text, as GeoJSON must be") from error
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, ShapelyError) as error:
         raise BoundforError(f"{path} is not GeoJSON: {error}") from error
-    if not 0 < len(by_name) <= MAX_ZONES:
-        raise BoundforError(f"{path} has {len(by_name):,} zones, and there must be 1 to {MAX_ZONES} polygons")
-    if any(None in outlines for outlines in by_name.values()):
-        raise BoundforError(f"{path} is not in degrees of longitude, then latitude: save it as WGS 84 (EPSG:4326)")
-    return [Zone(name, shapely.union_all(outlines)) for name, outlines in by_name.items()]
+    zones = [_zone(path, name, outlines) for name, outlines in by_name.items()]
+    zones = [zone for zone in zones if zone.shape.area]
+    if not 0 < len(zones) <= MAX_ZONES:
+        raise BoundforError(f"{path} has {len(zones):,} zones, and there must be 1 to {MAX_ZONES} polygons")
+    return zones
+
+
+def _zone(path: Path, name: str, outlines: list[Any]) -> Zone:
+    try:
+        placed = [on_the_globe(outline) for outline in outlines]
+        if None in placed:
+            raise BoundforError(f"{path} is not in degrees of longitude, then latitude: save it as WGS 84 (EPSG:4326)")
+        return Zone(name, valid_union(placed))
+    except TangledError as error:
+        raise BoundforError(f"{path}: the zone {name!r} {error}") from None
+    except ShapelyError as error:
+        raise BoundforError(f"{path}: the zone {name!r} cannot be read: {error}") from error
 
 
 def _outlines_by_name(content: Any) -> dict[str, list[Any]]:
@@ -98,8 +113,8 @@ def _outlines_by_name(content: Any) -> dict[str, list[Any]]:
         if not geometry:
             continue
         outline = shape(geometry)
-        if shapely.make_valid(outline).area:
-            by_name[_name(feature, number)].append(on_the_globe(outline))
+        if polygons_of(outline):
+            by_name[_name(feature, number)].append(outline)
     return by_name
 
 
