@@ -58,7 +58,7 @@ def read_blocks(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
     """The pings of `read_fleet`, in blocks."""
     for path in paths:
         check_exists(path)
-    return merge(_unsorted(list(dict.fromkeys(paths)), reading))
+    return merge(_with_trip_when_checked(_unsorted(list(dict.fromkeys(paths)), reading), reading))
 
 
 def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
@@ -70,8 +70,20 @@ def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
                 return None
             if not messages.starts_well(source, reading):
                 _refuse_if_unusable(path, reading)
-        return chain.from_iterable(messages.topic_values(each, reading) for each in sources(path))
+        return _topic_values(path, reading)
     return None
+
+
+def _topic_values(path: Path, reading: Reading) -> Iterator[bytes]:
+    for source in sources(path):
+        yield from messages.topic_values(source, reading)
+    reading.report_trip_when()
+
+
+def _with_trip_when_checked(blocks: Iterator[Block], reading: Reading) -> Iterator[Block]:
+    yield from blocks
+    reading.check_trip_when()
+    reading.report_trip_when()
 
 
 def _refuse_if_unusable(path: Path, reading: Reading) -> None:

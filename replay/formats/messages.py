@@ -77,11 +77,14 @@ def value_lines(source: Source, reading: Reading) -> Iterator[bytes]:
 def topic_values(source: Source, reading: Reading) -> Iterator[bytes]:
     """The lines as they are, but for those that --timezone, --vehicle or their folder's name makes usable."""
     vehicle = _vehicle(source, reading)
+    may_mend = bool(reading.zone or vehicle)
     for line in value_lines(source, reading):
-        message = _parsed(line) if reading.zone or vehicle else None
-        if isinstance(message, dict) and not _as_is(message, reading):
-            with suppress(UnusableError):
-                line = encode_ping(_ping(message, vehicle, reading), reading.wire.trip_when)
+        message = _parsed(line) if may_mend or reading.wire.trip_when else None
+        if isinstance(message, dict):
+            _note_trip_when(message, reading)
+            if may_mend and not _as_is(message, reading):
+                with suppress(UnusableError):
+                    line = encode_ping(_ping(message, vehicle, reading), reading.wire.trip_when)
         yield line
 
 
@@ -134,6 +137,7 @@ def read_messages(messages: Iterable[object], vehicle: str | None, reading: Read
             continue
         try:
             if not is_trip_record(message):
+                _note_trip_when(message, reading)
                 pings.append(_ping(message, vehicle, reading))
             elif reading.full:
                 break
@@ -146,6 +150,19 @@ def read_messages(messages: Iterable[object], vehicle: str | None, reading: Read
             yield from map(reading.admitted, blocks_of(pings))
             pings = []
     yield from map(reading.admitted, blocks_of(pings))
+
+
+def _note_trip_when(message: dict[str, Any], reading: Reading) -> None:
+    """Notes the value of the field that --trip-when names, wherever the wire would find it."""
+    name = reading.wire.trip_when
+    if not name:
+        return
+    of_traccar = "attributes" if "fixTime" in message else "position.attributes"  # from its API, or from its feed
+    for path in (name, f"meta.{name}", f"{of_traccar}.{name}"):
+        value = value_at(message, path)
+        if value is not None and value != "":
+            reading.trip_when_values.note(value)
+            return
 
 
 def _ping(message: dict[str, Any], vehicle: str | None, reading: Reading) -> Ping:
@@ -174,12 +191,17 @@ def _mended(message: dict[str, Any], reason: str, vehicle: str | None, reading: 
 
 
 def value_at(message: dict[str, Any], path: str) -> object:
-    """The field of that name, or else the one inside objects that a path such as `a.b` leads to."""
-    if message.get(path):
+    """The field of that name, or else what a path such as `a.b` or `a.0` leads to inside objects and lists."""
+    if message.get(path) not in (None, ""):
         return message[path]
     value: object = message
     for step in path.split("."):
-        value = value.get(step) if isinstance(value, dict) else None
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict):
+            value = value.get(step)
+        else:
+            return None
     return value
 
 

@@ -61,6 +61,7 @@ class _ChunkReader:
         table.check_ids(chunk, "vehicle_id", "trip_id")
         ts_ms, timed = self._times.read(chunk)
         cells = self._cells(chunk)
+        self._note_trip_when(cells["engaged"])
         owners = self._owners(chunk, cells)
         lat, lon = places(table, chunk)
         end = cells["end"].map(lambda cell: _flag(cell) is True, bool)
@@ -85,6 +86,13 @@ class _ChunkReader:
         blank = Column.constant("", len(chunk.lines))
         present = {role: chunk.columns[index] for role, index in self._table.roles.items()}
         return dict.fromkeys([*USUAL_NAMES, "engaged"], blank) | present
+
+    def _note_trip_when(self, column: Column) -> None:
+        cells, codes = column.coded
+        for cell, count in zip(cells, np.bincount(codes, minlength=len(cells)).tolist(), strict=True):
+            value = text(cell)
+            if value:
+                self._reading.trip_when_values.note(value, count)
 
     def _owners(self, chunk: Chunk, cells: Mapping[str, Column]) -> NDArray[np.object_]:
         """Each row's Owner, or None if its ids are unusable."""

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import sys
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading.block import Block
 from boundfor.replay.reading.cells import Column
+from boundfor.replay.reading.trip_when import TripWhenValues
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -46,6 +48,7 @@ class Reading:
         self.polylines = False  # whether any were read: each gets an `end`, even if its trip was cut short
         self.csv_lines = 0  # read so far
         self.examples: dict[str, str] = {}  # by reason, for when nothing is usable
+        self.trip_when_values = TripWhenValues(self.wire.trip_when or "")
         self._admitted: set[Hashable] = set()
         self._contents: set[int] = set()  # digests of the files and the whole trips read so far
         self._id_uses: dict[int, int] = {}  # by the digest of a trip's id
@@ -71,6 +74,17 @@ class Reading:
             example = " ".join(column.texts(bad[:1])[0].strip() for column in examples)
             self.skip(reason, len(bad), example if examples else None)
         return among & good
+
+    def check_trip_when(self) -> None:
+        """Refuses the files read so far if the field that --trip-when names has values, and none can be read."""
+        if self.trip_when_values.are_all_unreadable:
+            raise BoundforError(self.trip_when_values.problem())
+
+    def report_trip_when(self) -> None:
+        """Says on standard error if any value of the field that --trip-when names could not be read, or it had none."""
+        problem = self.trip_when_values.problem()
+        if self.wire.trip_when and problem:
+            print(problem, file=sys.stderr)
 
     @property
     def full(self) -> bool:

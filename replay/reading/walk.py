@@ -41,6 +41,8 @@ def walk(
         adds_nothing_new = total and (reading.full or skipped.keys() & REPEATS)
         if not files.items and not adds_nothing_new:
             last_problem = "; ".join([f"{path} holds no usable {what}", *_causes(skipped, reading, files.hint)])
+            if "bad_trip_when" in skipped:
+                last_problem += f"; {reading.trip_when_values.problem()}"
             if skipped:
                 raise BoundforError(last_problem)
             reading.skip("empty_file")  # such as the export of a day off, which has only a header
