@@ -1,7 +1,6 @@
 """What the worker would send for some files, had they come by Kafka."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boundfor.api.dispatching import SiteSettings
+from boundfor.api.export_files import refuse_exports
 from boundfor.api.inputs import Inputs
 from boundfor.api.runner import Runner
 from boundfor.engine.batch import Batch
@@ -69,9 +69,10 @@ class Answers:
         self._kind = self._runner.kind_of(topic) if topic else self._runner.answers[0]
         self.type = self._runner.types[self._kind]
         if history and of_taps:
+            refuse_exports(history)
             self._runner.remember(tap_files.read(history))
         elif history:
-            self._runner.learn(replace(inputs, paths=list(history)).trips())
+            self._runner.learn(history, inputs)
 
     def messages(self, *, every_ping: bool, close: bool) -> Iterator[bytes]:
         """The chosen output, as JSON. It can be read once."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self
 
 from boundfor.api.errors import in_python_words
+from boundfor.api.export_files import refuse_exports
 from boundfor.api.settings import FileSettings, take
 from boundfor.models.bundle import Bundle
 from boundfor.models.report import report_counts, tell
@@ -67,6 +68,7 @@ class Inputs:
 
     def __post_init__(self) -> None:
         self.paths = list(dict.fromkeys(self.paths))
+        refuse_exports(self.paths)
         self.skipped = Counter[str]()
         self.on_trip: Callable[[Trip], None] | None = None  # is shown each trip that is cut; a copy has none
         self.timezone = str(self.reading().zone or "UTC")

@@ -1,12 +1,16 @@
 """The engine, run without Kafka."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count, islice
+from pathlib import Path
 from typing import Any
 
 from boundfor import messages
+from boundfor.api.export_files import is_export, read_export
+from boundfor.api.inputs import Inputs
 from boundfor.engine.base import Processor
 from boundfor.engine.batch import Batch
 from boundfor.engine.build import TAPS_TASK, Dispatch, ping_processor_of
@@ -20,7 +24,6 @@ from boundfor.models.tasks import TASKS
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.transit.tap import Tap
-from boundfor.tracks.trip import Trip
 from boundfor.tracks.wire import Wire
 
 _BATCH = 8192  # records
@@ -72,12 +75,20 @@ class Runner:
             with suppress(UnusableError):
                 self.processor.remember(self.state, tap, 0, _now_ms())
 
-    def learn(self, trips: Iterable[Trip]) -> None:
-        """Adds finished trips to memory, and answers none."""
+    def learn(self, paths: Sequence[Path], inputs: Inputs) -> None:
+        """Adds exports, and the finished trips of files that are read as `inputs` are, to memory. It answers none."""
         assert isinstance(self.processor, PingProcessor)
-        for trip in trips:
-            self.processor.learn(self.state, trip)
-            self.state.outbox.clear()
+        keeper = self.processor.keeper
+        for path in filter(is_export, paths):
+            items = read_export(path).items
+            if keeper.learns:
+                keeper.take_in(self.state, items, states=1, present_ms=0)
+                self.state.outbox.clear()
+        of_pings = [path for path in paths if not is_export(path)]
+        if of_pings:
+            for trip in replace(inputs, paths=of_pings).trips():
+                self.processor.learn(self.state, trip)
+                self.state.outbox.clear()
 
     def stop_learning(self) -> None:
         assert isinstance(self.processor, PingProcessor)

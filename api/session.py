@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Unpack
 
@@ -10,16 +11,16 @@ import msgspec
 
 from boundfor.api.dispatching import SiteSettings
 from boundfor.api.errors import python_errors
-from boundfor.api.inputs import Models, paths_of
+from boundfor.api.export_files import refuse_exports
+from boundfor.api.inputs import Inputs, Models, Sources, paths_of
 from boundfor.api.runner import Runner
-from boundfor.api.settings import SessionKeywords, refuse_rest, take
+from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.engine.batch import Batch
 from boundfor.engine.build import TAPS_TASK, open_bundles
 from boundfor.messages import Message
 from boundfor.messages.errors import BoundforError
-from boundfor.models.trip_settings import GivenRules, with_remembered
+from boundfor.models.trip_settings import with_remembered
 from boundfor.tracks.keeping import Keeping
-from boundfor.tracks.wire import Wire
 
 Value = Mapping[str, Any] | Message | bytes | str
 
@@ -29,30 +30,40 @@ class Session:
 
     `models` are bundles, one for each task; by default the Porto model in Porto, and everywhere else the memory of the
     trips fed so far. `topics` names the outputs to return, such as gps.events; by default each model's answers.
+    `history` is remembered first: paths or tables of earlier pings or taps, or exports of an app's memory.
     """
 
     @python_errors()
     def __init__(
-        self, models: Models | None = None, *, topics: Sequence[str] = (), **settings: Unpack[SessionKeywords]
+        self,
+        models: Models | None = None,
+        *,
+        topics: Sequence[str] = (),
+        history: Sources | None = None,
+        **settings: Unpack[PredictKeywords],
     ) -> None:
         keywords: dict[str, Any] = dict(settings)
-        fields = keywords.pop("fields", {})
-        trip_when = keywords.pop("trip_when", None)
-        given = take(GivenRules, keywords)
+        inputs = Inputs.of([], keywords)
         keeping = take(Keeping, keywords)
         sites = SiteSettings.of(keywords)
         refuse_rest(keywords, "Session()")
         bundles = open_bundles(paths_of(models))
         if TAPS_TASK in bundles and len(bundles) > 1:
             raise BoundforError(f"a session reads pings or taps, not both: give the {TAPS_TASK} model its own")
-        rules, trip_when = with_remembered(bundles.values(), given, trip_when)
-        wire = Wire(fields, trip_when)
+        rules, trip_when = with_remembered(bundles.values(), inputs.rules, inputs.trip_when)
+        inputs = replace(inputs, rules=rules, trip_when=trip_when)
         dispatch = sites.dispatch(bundles)
-        runner = Runner(bundles, TAPS_TASK in bundles, wire, rules, keeping, dispatch)
+        runner = Runner(bundles, TAPS_TASK in bundles, inputs.wire(), rules, keeping, dispatch)
         self._runner = runner
         named = [topics] if isinstance(topics, str) else dict.fromkeys(topics)
         self._kinds = [runner.kind_of(topic, "--topics") for topic in named] or runner.answers
         self._decoders = {kind: msgspec.json.Decoder(runner.types[kind]) for kind in self._kinds}
+        earlier = paths_of(history, "history")
+        if not runner.of_taps:
+            runner.learn(earlier, inputs)
+        elif earlier:
+            refuse_exports(earlier)
+            runner.remember(inputs.tap_files(bundles[TAPS_TASK]).read(earlier))
 
     @python_errors()
     def feed(self, pings: Value | Iterable[Value]) -> list[Any]:

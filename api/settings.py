@@ -46,7 +46,7 @@ class DataKeywords(TripKeywords, total=False):
     vehicle: str | None
 
 
-class SessionKeywords(TripKeywords, total=False):
+class PredictKeywords(DataKeywords, total=False):
     history_days: int
     no_shared_memory: bool
     max_memory_mb: int
@@ -54,10 +54,6 @@ class SessionKeywords(TripKeywords, total=False):
     sites: Any  # a path or a table
     notice_s: int
     notice_probability: float
-
-
-class PredictKeywords(DataKeywords, SessionKeywords, total=False):
-    pass
 
 
 class TrainKeywords(DataKeywords, total=False):

@@ -24,7 +24,9 @@ COMMANDS = {
     "train": "Train a model on your own data.",
     "evaluate": "Score models beside baselines.",
     "sites": "Propose sites from where your trips end.",
+    "memory": "Teach an app your history, or save what it remembers.",
     "erase": "Have the workers forget vehicles or riders.",
+    "retire": "Delete the internal topics and the group of an app that has been replaced.",
     "download": "Fetch a public data set.",
 }
 _INTERRUPTED = 130  # the status that shells give for Ctrl-C

@@ -48,7 +48,7 @@ def predict(
     close
         End the trips that are open at the end of the file.
     history
-        Earlier trips, journeys or taps, to remember first. Repeat it for each file.
+        Earlier trips, journeys or taps, or an export of an app's memory, to remember first. Repeat it for each file.
     """
     use_one_thread("OMP")
     answers = Answers(files.inputs([path], wire, rules), model or (), topic, history, keeping, sites)

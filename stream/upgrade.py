@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from boundfor.engine.state import Items, Output
 from boundfor.engine.stored.envelopes_1 import PLACE_BITS, Envelope
 from boundfor.engine.stored.head import HEAD, Cursor, Head, formats_of, missing_blocks
+from boundfor.engine.stored.imports_1 import Delivery
 from boundfor.engine.stored.migrations import Migrations
 from boundfor.engine.stored.rehoming import InternalRecord, Unread, sort_unread
 from boundfor.engine.stored.snapshot import Snapshot, blank_head, changes_between, read_head, snapshot_of
@@ -209,7 +210,12 @@ class _RouteUpgrade:
         return {key: value for key, value in items.items() if value is not None}
 
     async def _commit(
-        self, writer: Writer, number: int, old: Snapshot, new: Snapshot, envelopes: Mapping[int, list[Envelope]]
+        self,
+        writer: Writer,
+        number: int,
+        old: Snapshot,
+        new: Snapshot,
+        envelopes: Mapping[int, Sequence[Envelope | Delivery]],
     ) -> None:
         changes = changes_between(old, new)
         writes: dict[TopicPartition, list[Output]] = {}

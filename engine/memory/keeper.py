@@ -1,11 +1,14 @@
 """Which trips are remembered, from when, and until when."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from boundfor.engine.fleet_state import FleetState
+from boundfor.engine.memory.moving import merge_own, trip_to_share
 from boundfor.engine.memory.own import OwnMemories
 from boundfor.engine.memory.shared import FleetMemory
+from boundfor.engine.stored.imports_1 import Item
 from boundfor.models.memory.record import remember
 from boundfor.tracks.clock import ABSENCE_MS, DAY_MS
 from boundfor.tracks.keeping import Keeping
@@ -61,6 +64,19 @@ class Keeper:
         if self._shares and summary not in dropped:
             self.shared.add(state, summary, heard_ms)
 
+    def take_in(self, state: PingState, items: Sequence[Item], states: int, present_ms: int) -> None:
+        """Adds imported trips to both memories, within the same limits as any others. They keep their ages."""
+        before_ms = present_ms - self._keeping.history_days * DAY_MS
+        for item in items:
+            if not item.shared:
+                self.shared.withdraw(state, merge_own(state.items, item, before_ms, _present_ms() + _CLOCK_SLACK_MS))
+                continue
+            shared = trip_to_share(state.items, item) if self._shares else None
+            if shared and shared.heard_ms >= before_ms and self.shared.has_room_for(state, shared.heard_ms):
+                self.shared.add(state, shared.trip, shared.heard_ms)
+        state.items.sort_by_silence()
+        self._trim(state, states)
+
     def note_start(self, state: PingState, update: Update, states: int) -> None:
         """Remembers the vehicle's trip before a long gap, as its next one begins.
 
@@ -79,6 +95,8 @@ class Keeper:
     def sweep(self, state: PingState, states: int, present_ms: int) -> None:
         """Now and then, deletes the trips that are too old."""
         now_ms = state.clock.age_ms(present_ms)
+        if state.counts["imported"]:  # those trips age even on a partition that has never had a ping
+            now_ms = max(now_ms, present_ms)
         days = self._keeping.history_days
         if abs(now_ms - state.memory_swept_ms) >= _SWEEP_MS:
             state.memory_swept_ms = now_ms

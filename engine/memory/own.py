@@ -95,6 +95,10 @@ class OwnMemories:
         self.size += vehicle.size()
         self._changed[vehicle_id] = set(range(PAGES))
 
+    def sort_by_silence(self) -> None:
+        """Puts the longest silent first again, after a `put` of vehicles that were not the last to be heard."""
+        self.vehicles = OrderedDict(sorted(self.vehicles.items(), key=_heard_ms))
+
     def erase(self, vehicle_id: str) -> None:
         vehicle = self.vehicles.pop(vehicle_id, None)
         if vehicle is not None:
@@ -154,6 +158,11 @@ class OwnMemories:
         for trip in trips:
             began, _ = record.times_of(trip)
             self._changed[vehicle_id].add(page_of(began))
+
+
+def _heard_ms(entry: tuple[str, Vehicle]) -> int:
+    _, vehicle = entry
+    return vehicle.heard_ms
 
 
 def _page_records(vehicle_id: str, vehicle: Vehicle, numbers: set[int]) -> Iterator[Output]:

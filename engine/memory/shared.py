@@ -30,11 +30,15 @@ class FleetMemory:
         part = self._parts[state.number]
         key = record.key_of(trip)
         if self.trips is not None and key not in part:
-            while len(part) >= max(1, _FULL * self.trips.max_trips // state.homes):
+            while self._is_full(state):
                 self._delete(state, [next(iter(part))])
             part[key] = heard_ms
             self.trips.add(trip)
             state.outbox[SHARED].append((key, SharedTrip(heard_ms, trip).encode()))
+
+    def has_room_for(self, state: PartitionState, heard_ms: int) -> bool:
+        """Whether a trip that was heard of then can be added without displacing a later one."""
+        return not self._is_full(state) or heard_ms > next(iter(self._parts[state.number].values()))
 
     def withdraw(self, state: PartitionState, trips: Iterable[bytes]) -> None:
         """Deletes those of the trips that the partition holds."""
@@ -74,6 +78,11 @@ class FleetMemory:
             self._parts[number][key] = shared.heard_ms
             if self.trips is not None and shared.trip:
                 self.trips.add(shared.trip)
+
+    def _is_full(self, state: PartitionState) -> bool:
+        if self.trips is None:
+            return False
+        return len(self._parts[state.number]) >= max(1, _FULL * self.trips.max_trips // state.homes)
 
     def _delete(self, state: PartitionState, keys: list[bytes]) -> None:
         self._discard(state.number, keys)

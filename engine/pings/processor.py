@@ -21,6 +21,7 @@ from boundfor.engine.rejects import reject
 from boundfor.engine.results import EndSites, FinishedTrip
 from boundfor.engine.state import Erasure, Record
 from boundfor.engine.stored import migrations
+from boundfor.engine.stored.imports_1 import Delivery
 from boundfor.engine.stored.trips_1 import Thresholds
 from boundfor.messages.errors import UnusableError
 from boundfor.models.allocator import release_freed_memory
@@ -249,6 +250,8 @@ class PingProcessor:
                 pings += 1
                 rejects += 1
                 reject(state, record, decoded)
+            elif type(decoded) is Delivery:
+                self._import(state, decoded, present_ms)
             else:
                 self._erase(state, cast(Erasure, decoded).name)
             if fleet.finished or fleet.dropped:
@@ -301,6 +304,11 @@ class PingProcessor:
         state.superseded.clear()
         self._note_ends(state)
         self._collect(state)
+
+    def _import(self, state: PingState, delivery: Delivery, present_ms: int) -> None:
+        if self.keeper.learns:
+            self.keeper.take_in(state, delivery.items, len(self._states), present_ms)
+            state.counts["imported"] += len(delivery.items)
 
     def _erase(self, state: PingState, vehicle_id: str) -> None:
         state.fleet.erase(vehicle_id)

@@ -1,6 +1,6 @@
 """The current formats, and the steps that bring a home's state to them from any earlier one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,11 +9,15 @@ from msgspec.structs import replace
 from boundfor.engine.stored import rehoming, trips_1
 from boundfor.engine.stored.envelopes_1 import Envelope
 from boundfor.engine.stored.head import FORMAT, Formats, Head
+from boundfor.engine.stored.imports_1 import Item
+from boundfor.engine.stored.memory_1 import PageKey, format_of
 from boundfor.engine.stored.snapshot import Memory, Snapshot
 from boundfor.engine.stored.trip_entries import write_trips
+from boundfor.messages.errors import BoundforError
 
 TRIP_FORMATS = Formats(head=FORMAT, entries=2, memory=1)
 RIDER_FORMATS = Formats(head=FORMAT, entries=1, memory=1)
+MEMORY_STEPS: dict[int, Callable[[Memory], Memory]] = {}  # by the format that each reads. Exports take them too
 _AT_HOME = 2  # the first format of trips that kept each on its home partition
 
 
@@ -21,13 +25,36 @@ def of_trips(thresholds: trips_1.Thresholds) -> "Migrations":
     return Migrations(
         TRIP_FORMATS,
         entry_steps={1: partial(trips_1.migrate, thresholds=thresholds)},
-        memory_steps={},
+        memory_steps=MEMORY_STEPS,
         holds_trips=True,
     )
 
 
 def of_riders() -> "Migrations":
     return Migrations(RIDER_FORMATS, entry_steps={}, memory_steps={}, holds_trips=False)
+
+
+def current_memory(memory: Memory, stored_format: int) -> Memory:
+    """Remembered trips of any release, in the current format."""
+    if stored_format > TRIP_FORMATS.memory:
+        raise BoundforError(f"remembered trips have format {stored_format}, from a later boundfor: upgrade this one")
+    for step_format in range(stored_format, TRIP_FORMATS.memory):
+        memory = MEMORY_STEPS[step_format](memory)
+    return memory
+
+
+def current_items(items: Iterable[Item]) -> list[Item]:
+    """Items that any release has exported or sent, in the current format."""
+    return [item if format_of(item.value) == TRIP_FORMATS.memory else _migrate_item(item) for item in items]
+
+
+def _migrate_item(item: Item) -> Item:
+    """Takes it through the steps as a home's only record."""
+    alone = {PageKey(0, item.vehicle_id).encode(): item.value}
+    memory = Memory(own={}, shared=alone) if item.shared else Memory(own=alone, shared={})
+    own, shared = current_memory(memory, format_of(item.value))
+    (value,) = (own | shared).values()
+    return replace(item, value=value)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from boundfor.engine.stored.envelopes_1 import ENVELOPE_BYTES, PLACE_BITS, Envelope, Parcel, Passed, open_envelope
 from boundfor.engine.stored.head import Cursor
+from boundfor.engine.stored.imports_1 import Delivery, open_delivery
 from boundfor.engine.stored.trip_entries import StoredTrip, read_trips, write_trips
 from boundfor.engine.stored.trips_2 import decode_facts
 
@@ -39,7 +40,7 @@ class Unread:
     """What a home has yet to take in from the internal topic."""
 
     handed_over: defaultdict[int, bytearray] = field(default_factory=lambda: defaultdict(bytearray))  # by sender
-    envelopes: list[Envelope] = field(default_factory=list)  # all the rest, in order
+    envelopes: list[Envelope | Delivery] = field(default_factory=list)  # all the rest, in order
     has_leftovers: bool = False  # whether any of it is in a form that workers do not read
 
 
@@ -66,8 +67,11 @@ def sort_unread(records: Iterable[InternalRecord], cursor: Cursor) -> Unread:
     for record in records:
         place = record.offset << PLACE_BITS
         envelope = open_envelope(record.key, record.value)
+        delivery = None if envelope else open_delivery(record.key, record.value)
         if envelope:
             _sort_envelope(envelope, place, cursor, unread)
+        elif delivery and _is_due(place, cursor):
+            unread.envelopes.append(delivery)
         elif record.key and _is_due(place, cursor):
             key = record.key.removesuffix(_IN_ORDER) if record.value is None else None  # only an erasure needs its key
             passed = Passed(record.offset, 0, key, record.value)

@@ -159,6 +159,13 @@ async def occupant_of(client: Client, app_id: str) -> Occupant:
     return Occupant.UPGRADE if strategies[app_id].startswith(_UPGRADE_PREFIX) else Occupant.WORKERS
 
 
+async def running_terms(client: Client, app_id: str) -> Terms | None:
+    """The terms of an app's workers, if any are running."""
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        strategies = await _strategies(admin, only=app_id)
+    return _terms_in(strategies.get(app_id, ""))
+
+
 @asynccontextmanager
 async def holding_group(client: Client, app_id: str, topic: str, session_timeout_s: float) -> AsyncIterator[None]:
     """Keeps everyone else out of an app's group, by joining it with a strategy that no one else names.

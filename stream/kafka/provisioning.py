@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -74,6 +75,14 @@ async def ensure_topics(client: Client, topics: Topics, processors: Sequence[str
     async with connected(AIOKafkaAdminClient(**client), client) as admin:
         for processor in processors:
             await _ensure_route(admin, topics, topics.route(processor), len(client["bootstrap_servers"]))
+
+
+async def ensure_state_topics(client: Client, topics: Topics) -> int:
+    """Creates what an app's first worker would, but for the outputs and the fleet's memory. Returns its homes."""
+    route = replace(topics.route(), outputs={}, shared=None)
+    async with connected(AIOKafkaAdminClient(**client), client) as admin:
+        await _ensure_route(admin, topics, route, len(client["bootstrap_servers"]))
+        return await _width(admin, route.changelog)
 
 
 async def _ensure_route(admin: Any, topics: Topics, route: Route, brokers: int) -> None:

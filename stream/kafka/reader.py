@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -80,17 +80,22 @@ async def offsets_of(reader: Reader, partition: TopicPartition) -> range:
 
 async def read_span(reader: Reader, partition: TopicPartition, offsets: range) -> list[Record]:
     """The committed records at some of a partition's `offsets_of`."""
-    records: list[Record] = []
+    return [record async for records in polls_of(reader, partition, offsets) for record in records]
+
+
+async def polls_of(reader: Reader, partition: TopicPartition, offsets: range) -> AsyncIterator[list[Record]]:
+    """The same as `read_span`, a poll at a time."""
     reader.assign([partition])
     reader.seek(partition, offsets.start)
     position = offsets.start
     while position < offsets.stop:
+        records: list[Record] = []
         async with asyncio.timeout(_ANSWER_S):
             while await reader.position(partition) == position:
                 polled = await reader.getmany(timeout_ms=20)
                 records += [record for record in polled.get(partition, ()) if record.offset < offsets.stop]
             position = await reader.position(partition)
-    return records
+        yield records
 
 
 async def last_value(reader: Reader, partition: TopicPartition, key: bytes) -> bytes | None:

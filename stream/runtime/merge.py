@@ -2,6 +2,8 @@
 
 A record waits until the watermarks show that no partition has an earlier one. Most need not: a live record goes
 straight on if its owner, the vehicle or rider, has lately used that one partition alone.
+
+An erasure also waits until the internal topic has been read to its end, or it could overtake an earlier import.
 """
 
 import math
@@ -61,6 +63,8 @@ class Merge:
         self.owners: dict[str, Owner] = {}
         self.batches: list[Batch] = []  # those with records that wait
         self.has_more = False  # whether the last `release` left records that could have gone
+        self.imports_read_ms = 0  # when the internal topic was last read to its end
+        self.awaits_imports = False  # whether the last `release` stopped at an erasure for that
         self._owners_ms = 0
         self._ready: list[Record] = []
         self._waiting: list[Record] = []  # by record time
@@ -107,11 +111,16 @@ class Merge:
             self.batches.append(batch)
             self._watermarks.need(batch.read_ms)
 
+    def add_import(self, record: Record) -> None:
+        """Takes imported memory, which goes ahead of all that waits."""
+        self._ready.append(record)
+
     def release(self, most: int) -> list[Record]:
         """The records to process now: all that need not wait, and about so many of those that have."""
         ready = self._ready
         self._ready = []
         self.has_more = False
+        self.awaits_imports = False
         if self._unsorted:
             self._waiting.sort(key=_time)
             self._unsorted = False
@@ -203,7 +212,9 @@ class Merge:
             if limit_ms is None:
                 limit_ms = self._watermarks.limit_ms(record.batch.source, record.batch.read_ms)
                 limits[record.batch] = limit_ms
-            if record.timestamp >= limit_ms and count >= excess:
+            if type(record.decoded) is Erasure and record.batch.read_ms > self.imports_read_ms:
+                self.awaits_imports = True
+            if self.awaits_imports or (record.timestamp >= limit_ms and count >= excess):
                 while type(record.decoded) is Erasure and count and _tied(waiting, count):  # its copies go together
                     count -= 1
                 break

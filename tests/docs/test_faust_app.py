@@ -23,7 +23,7 @@ def test_it_reads_committed_predictions_and_stays_on_loopback(site, kafka, tmp_p
     log = tmp_path / "arrivals.log"
 
     def wanted():
-        soon = [m for m in site.messages("predictions") if m["destination"] and m["eta_s"] < 600]
+        soon = [m for m in site.messages("predictions") if m["destination"] and m["eta_s"] < 600 and "run" not in m]
         return [f"cab reaches {m['destination']['lat']}, {m['destination']['lon']} in {m['eta_s']} s" for m in soon]
 
     def printed():
@@ -31,6 +31,7 @@ def test_it_reads_committed_predictions_and_stays_on_loopback(site, kafka, tmp_p
 
     records = Rig().feed(keyed(drive(30))).sent["predictions"]
     site.create("predictions")
+    site.produce([(b"cab", orjson.dumps(orjson.loads(records[-1][1]) | {"eta_s": 1, "run": "a"}))], "predictions")
     producer = site.producer(**{"transactional.id": site.name})
     producer.init_transactions()
     for finish in (producer.abort_transaction, producer.commit_transaction):  # a worker fails, and another takes over
