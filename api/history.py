@@ -1,12 +1,12 @@
 """Turns earlier trips into memory that an app can import."""
 
-from boundfor.models.report import tell
 import time
 from collections.abc import Iterable
 
 from boundfor.engine.memory.keeper import Keeper, PingState
 from boundfor.engine.memory.moving import items_of_history, lag_of_history
 from boundfor.engine.stored.imports_1 import Item
+from boundfor.models.report import tell
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.keeping import MAX_HISTORY_DAYS, Keeping
 from boundfor.tracks.rules import Rules

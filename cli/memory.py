@@ -142,7 +142,7 @@ def _write_privately(path: Path, parts: Iterable[bytes]) -> None:
     """Writes a file that only its owner may read. It appears whole, or not at all."""
     descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent)
     try:
-        with open(descriptor, "wb") as file:
+        with Path(descriptor).open("wb") as file:
             file.writelines(parts)
             file.flush()
             os.fsync(descriptor)

@@ -1,6 +1,5 @@
 """Memory as items that can move to another app: made from a home's stored records or from trips, and taken in again."""
 
-from boundfor.tracks.clock import DAY_MS
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -12,6 +11,7 @@ from boundfor.engine.stored.snapshot import Memory
 from boundfor.models.memory import record
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.shared import SharedMemory
+from boundfor.tracks.clock import DAY_MS
 
 _ARCHIVE_MS = 365 * DAY_MS
 _DIGEST_BYTES = 8  # with which the key of a shared trip begins

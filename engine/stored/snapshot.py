@@ -33,12 +33,17 @@ class Changes(NamedTuple):
 
 
 def read_head(value: bytes, number: int, homes: int) -> Head:
+    """The head of partition `number`, as `decode_head` gives it, for an app that is to go on with so many homes."""
+    head = decode_head(value, number, homes)
+    head.refuse_other_homes(homes)
+    return head
+
+
+def decode_head(value: bytes, number: int, homes: int) -> Head:
     """The head of partition `number`, of this or an earlier release, in the current format."""
     if formats_of(value).head == 1:
         return head_1.migrate(value, number, homes)
-    head = json.decode(value, type=Head)
-    head.refuse_other_homes(homes)
-    return head
+    return json.decode(value, type=Head)
 
 
 def blank_head(homes: int, cursors: list[Cursor]) -> Head:

@@ -12,7 +12,7 @@ from boundfor.engine.stored.head import HEAD, ITEM, Cursor, formats_of
 from boundfor.engine.stored.imports_1 import Delivery, Item
 from boundfor.engine.stored.migrations import TRIP_FORMATS, current_items, current_memory
 from boundfor.engine.stored.rehoming import InternalRecord, sort_unread
-from boundfor.engine.stored.snapshot import Memory, read_head
+from boundfor.engine.stored.snapshot import Memory, decode_head
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import Reader
 from boundfor.stream.kafka.connection import Client
@@ -41,20 +41,21 @@ async def export_memory(client: Client, topics: Topics) -> Export:
     route = topics.route()
     async with reading(client) as reader:
         existing = await existing_topics(client, [route.changelog, route.rekeyed, topics.memory])
-        if route.changelog not in existing:
+        widths = {name: facts.partitions for name, facts in existing.items()}
+        if route.changelog not in widths:
             raise BoundforError(f"there is no topic {route.changelog}, so no app remembers vehicles: check --app-id")
-        homes = existing[route.changelog].partitions
+        homes = widths[route.changelog]
         made_ms = time.time_ns() // 1_000_000
         # 1. What each home has committed. This comes first, so that whatever is not in it is found further on.
         items: list[Item] = []
         cursors: list[Cursor] = []
         for number in range(homes):
-            stored = await _read_home(reader, topics, number, homes, shares=topics.memory in existing)
+            stored = await _read_home(reader, topics, number, homes, shares=number < widths.get(topics.memory, 0))
             items += stored.items
             cursors += stored.cursors
         # 2. The imports and erasures that are on their way to a home.
         erased: set[str] = set()
-        for number in range(homes if route.rekeyed in existing else 0):
+        for number in range(widths.get(route.rekeyed, 0)):
             awaiting = await _read_awaiting(reader, _cursor_of(cursors, route.rekeyed, number))
             items += awaiting.items
             erased |= awaiting.erased
@@ -71,7 +72,7 @@ async def _read_home(reader: Reader, topics: Topics, number: int, homes: int, *,
     if value is None:
         return _Stored([], [])
     formats_of(value).refuse_if_later(TRIP_FORMATS)
-    head = read_head(value, number, homes)
+    head = decode_head(value, number, homes)  # an app whose topics were widened by mistake can still be saved
     shared = await read_compacted(reader, TopicPartition(topics.memory, number)) if shares else {}
     return _Stored(items_of_home(current_memory(Memory(own, shared), head.memory)), head.cursors)
 

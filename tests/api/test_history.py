@@ -49,7 +49,7 @@ def test_predict_takes_an_export_as_history_and_nothing_takes_one_as_pings(tmp_p
     past = write(tmp_path / "past.jsonl", map(encode_ping, PAST))
     assert boundfor.predict(later, history=FIXTURE) == boundfor.predict(later, history=past) != boundfor.predict(later)
     for call in (lambda: boundfor.predict(FIXTURE), lambda: boundfor.evaluate(later, history=FIXTURE)):
-        with pytest.raises(boundfor.BoundforError, match="export-format-1.memory is an export of memory"):
+        with pytest.raises(boundfor.BoundforError, match=r"export-format-1\.memory is an export of memory"):
             call()
 
 

@@ -119,18 +119,21 @@ def test_an_import_waits_for_a_worker_yields_to_a_later_erasure_and_writes_nothi
 
 
 @pytest.mark.parametrize("release", [1, 2])
-def test_state_of_an_earlier_release_is_exported_as_it_is(site, tmp_path, release):
+def test_state_of_an_earlier_release_is_exported_as_committed_even_from_a_widened_changelog(site, tmp_path, release):
     stored = load("trips")
     changelog = changelog_of_format_1("fleet").items() if release == 1 else records_of(stored["changelog"])
     shared = [] if release == 1 else [record for record in records_of(stored["memory"]) if record[1]]
     create_topics(site, 1)
     site.produce(changelog, "trips-changelog")
     site.produce(shared, "memory")
+    site.admin.create_partitions([NewPartitions(site.topic("trips-changelog"), 2)])[
+        site.topic("trips-changelog")
+    ].result()
     producer = site.producer(**{"transactional.id": site.name})  # of a worker that was killed before its commit
     producer.init_transactions()
     producer.begin_transaction()
     for key, _ in changelog:
-        producer.produce(site.topic("trips-changelog"), None, key)
+        producer.produce(site.topic("trips-changelog"), None, key, 0)
     producer.flush()
     command(site, "memory", "export", "--out", tmp_path / "old.memory")
     producer.abort_transaction()
