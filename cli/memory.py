@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from cyclopts import App
 
@@ -60,12 +61,12 @@ def import_(
     if not paths:
         raise BoundforError("give one or more files of pings, or exports, to import")
     client = kafka.client()
-    app = topics.topics()
-    terms = asyncio.run(running_terms(client, app.app_id))
-    pings_topic = terms.options.get("--pings-topic", app.pings) if terms else app.pings
+    terms = asyncio.run(running_terms(client, topics.app_id))
+    named: dict[str, Any] = {"pings": terms.options.get("--pings-topic", topics.pings)} if terms else {}
+    app = replace(topics, **named).topics()
     items: list[Item] = []
     for path in filter(is_export, paths):
-        items += _items_of_export(client, path, pings_topic)
+        items += _items_of_export(client, path, app.pings)
     inputs = files.inputs([path for path in paths if not is_export(path)], wire, rules)
     if inputs.paths:
         inputs = _cut_as_by(inputs, terms.options) if terms else inputs.for_bundles(list(map(open_bundle, model)))
@@ -75,7 +76,7 @@ def import_(
     if not items:
         tell("there is nothing to import")
         return
-    outcome = asyncio.run(import_memory(client, replace(app, pings=pings_topic), items))
+    outcome = asyncio.run(import_memory(client, app, items))
     tell(f"sent {_described(items)} to app {app.app_id}. {_OUTCOMES[outcome].format(topic=app.route().rekeyed)}")
 
 
@@ -112,7 +113,7 @@ def _items_of_export(client: Client, path: Path, pings_topic: str) -> list[Item]
 
 def _cut_as_by(inputs: Inputs, options: Mapping[str, str]) -> Inputs:
     """The inputs with the trip settings of running workers, where the user gave none. `options` are their terms."""
-    theirs: dict[str, object] = {"trip_when": options.get("--trip-when")}
+    theirs: dict[str, Any] = {"trip_when": options.get("--trip-when")}
     for setting in fields(Rules):
         value = options.get(f"--{setting.name.replace('_', '-')}")
         if value is not None:
@@ -142,7 +143,7 @@ def _write_privately(path: Path, parts: Iterable[bytes]) -> None:
     """Writes a file that only its owner may read. It appears whole, or not at all."""
     descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent)
     try:
-        with Path(descriptor).open("wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             file.writelines(parts)
             file.flush()
             os.fsync(descriptor)
