@@ -34,7 +34,7 @@ ELSEWHERE = -2  # the site of a trip that ends in none, which no answer names
 class Case(NamedTuple):
     name: str
     finder: SiteFinder
-    answers: np.ndarray
+    forecast: np.ndarray
     ends: np.ndarray  # for each answer, the site at which its trip ended
 
 
@@ -70,7 +70,7 @@ def ends_of(trips, radius_m):
     return [(end.lat, end.lon) for end in propose(trips, radius_m, least_trips=1)]
 
 
-def answers_about(trips, rng):
+def forecast_of(trips, rng):
     predictor = MemoryPredictor(SharedMemory())
     memories = {}
     for trip in trips:
@@ -81,32 +81,32 @@ def answers_about(trips, rng):
         if record := remember(trip):
             own.add(record)
             predictor.shared.add(record)
-    return predictor.answers()
+    return predictor.forecast()
 
 
-def case_of(name, places, radius_m, trips, answers):
+def case_of(name, places, radius_m, trips, forecast):
     sites = Sites([Site(str(number), lat, lon, radius_m) for number, (lat, lon) in enumerate(places)])
     ends = [int(sites.at(trip.lat[-1], trip.lon[-1]) or ELSEWHERE) for trip in trips]
-    return Case(name, SiteFinder(sites), answers, np.repeat(ends, CUTS))
+    return Case(name, SiteFinder(sites), forecast, np.repeat(ends, CUTS))
 
 
 def cases_of(fleet, trips, rng):
     """A case for each of the four kinds of sites."""
     every = ends_of(trips, 100)
     decoys = np.array(every)[rng.integers(len(every), size=2000)] + rng.normal(0, 0.02, (2000, 2))
-    answers = answers_about(trips, rng)
+    forecast = forecast_of(trips, rng)
     couriers = to_new_places(trips)
     return [
-        case_of(f"{fleet}, common", ends_of(trips, 200)[:30], 200, trips, answers),
-        case_of(f"{fleet}, every", every, 100, trips, answers),
-        case_of(f"{fleet}, few", [*every[::5], *decoys.tolist()], 100, trips, answers),
-        case_of(f"{fleet}, new", ends_of(couriers, 100), 100, couriers, answers_about(couriers, rng)),
+        case_of(f"{fleet}, common", ends_of(trips, 200)[:30], 200, trips, forecast),
+        case_of(f"{fleet}, every", every, 100, trips, forecast),
+        case_of(f"{fleet}, few", [*every[::5], *decoys.tolist()], 100, trips, forecast),
+        case_of(f"{fleet}, new", ends_of(couriers, 100), 100, couriers, forecast_of(couriers, rng)),
     ]
 
 
 def score(case, calibration):
     case.finder.calibration = calibration
-    chances = case.finder.of_memory(case.answers)
+    chances = case.finder.chances_of(case.forecast)
     named = chances["site"] != NO_SITE
     right = chances["site"] == case.ends[:, None]
     probabilities = chances["probability"].clip(0, 0.999)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from boundfor.engine.pings.destination import Destinations
 from boundfor.engine.pings.processor import PingProcessor
 from boundfor.models.destination.backtest import Asked, Backtest, Serving
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.memory.answers import Answers
+from boundfor.models.forecast.answers import Answers, answers_of
+from boundfor.models.forecast.forecast import Forecast
 from boundfor.models.memory.predictor import SHIPPED, MemoryPredictor, warm_up
 from boundfor.models.serving import Ints
 from boundfor.tracks.errand import Goal
@@ -101,6 +103,8 @@ class _Asker:
         memory = MemoryPredictor(processor.shared.trips, keep_s, serving.memory)
         self._destinations = Destinations(memory, serving.predictor, serving.mix)
         self._told = serving.told
+        self._keeps_forecast = serving.keeps_forecast
+        self._forecasts: list[Forecast] = []
         self._answers: list[Answers] = []
         self._waiting = 0
         self._spent_s = 0.0
@@ -118,13 +122,18 @@ class _Asker:
 
     def finish(self, order: Ints) -> Asked:
         self._collect()
-        return Asked(np.concatenate(self._answers)[order], 1e6 * self._spent_s / len(order))
+        forecast = Forecast.joined(self._forecasts).take(order) if self._keeps_forecast else None
+        return Asked(np.concatenate(self._answers).take(order), 1e6 * self._spent_s / len(order), forecast)
 
     def _collect(self) -> None:
         self._waiting = 0
-        predictions = self._destinations.answer()
-        if predictions:
-            self._answers.append(predictions.answers())
+        began = time.process_time()
+        forecasts = self._destinations.forecasts()
+        if forecasts:
+            self._answers.append(forecasts.read(partial(answers_of, atlas=self._destinations.models.atlas)))
+            if self._keeps_forecast:
+                self._forecasts += forecasts.by_source
+        self._spent_s += time.process_time() - began
 
 
 def _in_order_of_end(corpora: Sequence[Corpus], since_ms: int) -> Iterator[Trip]:

@@ -9,7 +9,7 @@ from boundfor.engine.pings.processor import PingProcessor
 from boundfor.engine.taps.processor import TapProcessor
 from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import SHIPPED, Bundle, load_model, open_bundle
-from boundfor.models.memory.mixing import Mix
+from boundfor.models.forecast.mixing import Mix
 from boundfor.models.memory.predictor import warm_up
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.models.tasks import TASKS
@@ -50,7 +50,9 @@ def ping_processor_of(
     if bundle.is_place_free:
         return PingProcessor(None, wire, rules, followers, keeping, anywhere=bundle.path, sites=sites, alerts=alerts)
     predictor = load_model(bundle)
-    return PingProcessor(predictor, wire, rules, followers, keeping, mix=Mix.of(bundle), sites=sites, alerts=alerts)
+    return PingProcessor(
+        predictor, wire, rules, followers, keeping, mix=Mix.of(bundle.manifest), sites=sites, alerts=alerts
+    )
 
 
 def processor_names(bundles: dict[str, Bundle]) -> list[str]:

@@ -16,7 +16,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.models.serving import Predictor
+from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.tasks import TASKS
 from boundfor.tracks.geo.streets import StreetMap
 

@@ -1,13 +1,10 @@
-"""The one interface through which the worker, `predict` and `evaluate` ask a destination model."""
+"""What the models that follow trips are asked, and the types of arrays that all models share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, Protocol, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from boundfor.tracks.geo.zones import Zone
 
 HORIZONS_S = (300, 600, 900)
 
@@ -47,54 +44,3 @@ class Requests:
     lat: list[float] = field(default_factory=list)  # the ticks of all requests, end to end
     lon: list[float] = field(default_factory=list)
     starts: dict[int, TripStart | Any] = field(default_factory=dict)  # by request number
-
-
-@dataclass(frozen=True)
-class Forecasts:
-    """One row a request. Where `covered` is false the rest of the row is finite but means nothing."""
-
-    covered: NDArray[np.bool_]  # [n] whether the trip is in the model's area
-    destination: Floats  # [n, 2] lat, lon
-    radius_90_m: Floats  # [n]
-    completion: Floats  # [n]
-    eta_s: Floats  # [n]
-    eta_80_s: Floats  # [n, 2]
-    region: Ints  # [n]
-    region_probability: Floats  # [n]
-    candidates: Ints  # [n, up to 5] best first
-    candidate_probabilities: Floats  # [n, up to 5]
-    inbound: NDArray[np.float32]  # [n, horizons, zones] the chance of having ended there by then; 0 if not covered
-
-    def take(self, rows: Ints | NDArray[np.bool_]) -> Self:
-        return type(self)(*(column[rows] for column in vars(self).values()))
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        columns = ([getattr(part, column.name) for part in parts] for column in fields(cls))
-        return cls(*map(np.concatenate, columns))
-
-
-class Predictor(Protocol):
-    """A loaded model, with the state of the trips that it is following."""
-
-    name: str  # as in messages: porto-3f9a1c
-    cadence_s: int
-    candidate_places: Floats  # [candidates, 2] lat, lon
-    region_bounds: Floats  # [regions, 4] west, south, east, north
-
-    def covers(self, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
-        """Whether each point lies in the model's area."""
-
-    def covers_box(self, west: float, south: float, east: float, north: float) -> bool | None:
-        """Whether all of the box lies in the area, or none of it. None if it may lie across the edge."""
-
-    def use_zones(self, zones: Sequence[Zone] | None) -> Sequence[Zone]:
-        """Has forecasts fill in `inbound` from now on, by default for the model's regions. Returns the zones."""
-
-    def predict(self, requests: Requests) -> Forecasts:
-        """Answers each request. No answer depends on how the requests were split into batches."""
-
-    def snapshot(self, slot: int) -> Any:
-        """A copy of the slot's state, from which any slot can go on."""

@@ -5,6 +5,7 @@ import os
 import faust
 
 from boundfor.models.bundle import SHIPPED, load_predictor
+from boundfor.models.forecast.answers import answers_of
 from boundfor.models.serving import Requests, TripStart
 
 predictor = load_predictor(SHIPPED)
@@ -38,7 +39,8 @@ async def predict(stream):
         times, lat, lon = map(list, zip(*fixes, strict=True))
         start = TripStart(ping.vehicle_id, round(times[0] * 1000), {})
         forecast = predictor.predict(Requests([0], [len(fixes)], lat, lon, {0: start}))
-        message = {name: column[0].tolist() for name, column in vars(forecast).items()}
+        (answer,) = answers_of(forecast, predictor.atlas)
+        message = {name: answer[name].tolist() for name in answer.dtype.names}
         await predictions.send(key=ping.vehicle_id, value=message | {"trip_id": ping.trip_id, "ts": ping.ts})
         if ping.end:
             del trips[ping.trip_id]

@@ -1,7 +1,7 @@
 """Writes the records of gps.predictions."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -13,8 +13,9 @@ from boundfor.engine.names import TripName
 from boundfor.engine.predictions import AskedPings, Models, Predictions
 from boundfor.engine.state import Output
 from boundfor.messages.base import SCHEMA
-from boundfor.models.memory.answers import BASES, TRAINED, Answers
-from boundfor.models.serving import Forecasts
+from boundfor.models.forecast.answers import Answers
+from boundfor.models.forecast.candidates import NO_CANDIDATE
+from boundfor.models.forecast.forecast import BASES, TRAINED
 
 _SHARES = 10_000  # probabilities have four decimals
 _DECIMALS = 6  # of a degree
@@ -28,6 +29,13 @@ class _Prefix(NamedTuple):
     names: bytes  # from there to the value of `ts`
 
 
+class _Openings(NamedTuple):
+    """The pieces of the region and of each candidate, up to the value of its probability."""
+
+    region: Sequence[Column]
+    candidates: Sequence[Sequence[Column]]
+
+
 class PredictionWriter:
     """Encodes a batch column by column and joins the pieces, which is much quicker than a dict a message."""
 
@@ -35,23 +43,24 @@ class PredictionWriter:
         self.models = models
         self._shares = np.array(texts_of(np.arange(_SHARES + 1) / _SHARES), object)
         self._sites: SiteWriter | None = None
-        trained = models.trained
         self._memory_endings = _endings_of(models.memory_name)
-        self._trained_endings = _endings_of(trained.name if trained else "")
-        if trained:  # its regions and candidates are few, so they are encoded beforehand
-            places = trained.candidate_places.round(_DECIMALS).tolist()
-            bounds = trained.region_bounds.round(_DECIMALS).tolist()
-            self._candidates = _openings({"id": n, "lat": lat, "lon": lon} for n, (lat, lon) in enumerate(places))
-            self._regions = _openings({"id": n, "bounds": box} for n, box in enumerate(bounds))
+        self._trained_endings = _endings_of(models.trained_name)
+        # A trained model's regions and candidates are few, so they are encoded beforehand.
+        places = models.atlas.places.round(_DECIMALS).tolist()
+        bounds = models.atlas.region_bounds.round(_DECIMALS).tolist()
+        candidates = [{"id": number, "lat": lat, "lon": lon} for number, (lat, lon) in enumerate(places)]
+        self._candidates = _openings([*candidates, {"id": NO_CANDIDATE}])
+        self._regions = _openings({"id": number, "bounds": box} for number, box in enumerate(bounds))
 
     def write(self, predictions: Predictions) -> list[Output]:
         asked = predictions.asked
-        said = predictions.said
         messages = np.empty(len(predictions), object)
-        if said.trained:
-            messages[said.trained_rows] = self._of_trained(asked.take(said.trained_rows), said.trained)
-        if len(said.memory_rows):
-            messages[said.memory_rows] = self._of_memory(asked.take(said.memory_rows), said.memory)
+        is_numbered = predictions.answers["basis"] == TRAINED
+        for kept, openings_of in ((is_numbered, self._known_openings), (~is_numbered, _new_openings)):
+            rows = np.flatnonzero(kept)
+            if len(rows):
+                answers = predictions.answers.take(rows)
+                messages[rows] = self._messages(asked.take(rows), answers, openings_of(answers))
         values = messages.tolist()
         if predictions.goals or predictions.sites is not None:
             endings = self._dispatch_endings(predictions)
@@ -59,35 +68,21 @@ class PredictionWriter:
         keys = [trip.encoded.key for trip in asked.trips]
         return list(zip(keys, values, strict=True))
 
-    def _of_trained(self, asked: AskedPings, said: Forecasts) -> list[bytes]:
-        region = [self._regions[said.region].tolist()]
-        candidates = [[places] for places in self._candidates[said.candidates.T].tolist()]
-        answers = self._answer_columns(vars(said), region, candidates)
-        return join([*_ping_columns(asked), *answers, self._trained_endings[TRAINED]])
+    def _known_openings(self, answers: Answers) -> _Openings:
+        """As `_new_openings`, but quicker, for places that the trained model has numbered."""
+        candidates = self._candidates[answers["candidates"].T].tolist()
+        return _Openings([self._regions[answers["region"]].tolist()], [[column] for column in candidates])
 
-    def _of_memory(self, asked: AskedPings, said: Answers) -> list[bytes]:
-        region_ids, *candidate_ids = columns_of(np.column_stack([said["region"], said["candidates"]]))
-        bounds = rows_of(said["region_bounds"].round(_DECIMALS))
-        region: list[Column] = [b'{"id":', region_ids, b',"bounds":[', bounds, b'],"probability":']
-        degrees = columns_of(said["candidate_places"].round(_DECIMALS))
-        candidates: list[list[Column]] = [
-            [b'{"id":', ids, b',"lat":', lat, b',"lon":', lon, b',"probability":']
-            for ids, lat, lon in zip(candidate_ids, degrees[0::2], degrees[1::2], strict=True)
-        ]
-        basis = said["basis"]
-        endings = np.where(said["trained_share"] > 0, self._trained_endings[basis], self._memory_endings[basis])
-        messages = join([*_ping_columns(asked), *self._answer_columns(said, region, candidates), endings.tolist()])
-        for row in np.flatnonzero(said["candidates"][:, -1] < 0).tolist():
+    def _messages(self, asked: AskedPings, answers: Answers, openings: _Openings) -> list[bytes]:
+        basis = answers["basis"]
+        endings = np.where(answers["trained_share"] > 0, self._trained_endings[basis], self._memory_endings[basis])
+        messages = join([*_ping_columns(asked), *self._answer_columns(answers, openings), endings.tolist()])
+        for row in np.flatnonzero(answers["candidates"][:, -1] == NO_CANDIDATE).tolist():
             messages[row] = _without_missing_candidates(messages[row])
         return messages
 
-    def _answer_columns(
-        self, said: Any, region: Sequence[Column], candidates: Sequence[Sequence[Column]]
-    ) -> Iterator[Column]:
-        """The pieces from `completion` to the last candidate's probability.
-
-        `said` has the columns by name. The region and each candidate lack only their probability.
-        """
+    def _answer_columns(self, said: Answers, openings: _Openings) -> Iterator[Column]:
+        """The pieces from `completion` to the last candidate's probability."""
         numbers = np.column_stack([said["eta_s"], said["eta_80_s"], said["radius_90_m"]])
         shares = np.column_stack([said["completion"], said["region_probability"], said["candidate_probabilities"]])
         if not np.isfinite(numbers.sum() + shares.sum() + said["destination"].sum()):
@@ -96,10 +91,10 @@ class PredictionWriter:
         lat, lon = columns_of(said["destination"].round(_DECIMALS))
         completion, region_chance, *chances = self._shares[(shares.T * _SHARES).round().astype(np.int64)].tolist()
         yield from (b',"completion":', completion, b',"eta_s":', eta, b',"eta_80_s":[', early, b",", late)
-        yield from (b'],"region":', *region, region_chance)
+        yield from (b'],"region":', *openings.region, region_chance)
         yield from (b'},"destination":{"lat":', lat, b',"lon":', lon, b',"radius_90_m":', radius)
         separator = b'},"candidates":['
-        for candidate, chance in zip(candidates, chances, strict=True):
+        for candidate, chance in zip(openings.candidates, chances, strict=True):
             yield from (separator, *candidate, chance)
             separator = b"},"
 
@@ -116,6 +111,17 @@ class PredictionWriter:
         for row, goal in predictions.goals.items():
             endings[row] = told_ending(goal, times.item(row, 0), with_sites=sites is not None)
         return endings
+
+
+def _new_openings(answers: Answers) -> _Openings:
+    region_ids, *candidate_ids = columns_of(np.column_stack([answers["region"], answers["candidates"]]))
+    bounds = rows_of(answers["region_bounds"].round(_DECIMALS))
+    degrees = columns_of(answers["candidate_places"].round(_DECIMALS))
+    candidates: list[list[Column]] = [
+        [b'{"id":', ids, b',"lat":', lat, b',"lon":', lon, b',"probability":']
+        for ids, lat, lon in zip(candidate_ids, degrees[0::2], degrees[1::2], strict=True)
+    ]
+    return _Openings([b'{"id":', region_ids, b',"bounds":[', bounds, b'],"probability":'], candidates)
 
 
 def _ping_columns(asked: AskedPings) -> Iterator[Column]:
@@ -144,7 +150,7 @@ def _endings_of(model: str) -> NDArray[np.object_]:
     return np.array([b"}]," + orjson.dumps({"basis": basis, "model": model})[1:] for basis in BASES], object)
 
 
-def _openings(things: Iterable[dict[str, object]]) -> NDArray[np.object_]:
+def _openings(things: Iterable[Mapping[str, object]]) -> NDArray[np.object_]:
     """Each thing as JSON that lacks only its probability and its closing brace."""
     return np.array([orjson.dumps(thing)[:-1] + b',"probability":' for thing in things], object)
 

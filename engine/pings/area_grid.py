@@ -2,7 +2,7 @@
 
 from math import floor
 
-from boundfor.models.serving import Predictor
+from boundfor.models.forecast.predictor import Predictor
 from boundfor.tracks.fix import UNITS, Fix
 
 # Where a tick lies. As bits, these say whether the trained model is asked, and whether memory must be.

@@ -6,6 +6,7 @@ Inside its area a trained model answers, mixed with memory if its bundle says ho
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -14,17 +15,20 @@ import numpy as np
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.names import TripName
-from boundfor.engine.pings.area_grid import EDGE, INSIDE, OUTSIDE
+from boundfor.engine.pings.area_grid import INSIDE, OUTSIDE
 from boundfor.engine.pings.inbound import InboundSums
 from boundfor.engine.pings.rewinding import LONG, Progress, Slots
+from boundfor.engine.pings.sources import Forecasts, forecasts_of
 from boundfor.engine.pings.trained import Trained
-from boundfor.engine.predictions import AskedPings, Models, Predictions, Said
-from boundfor.models.memory.answers import TOLD, TRAINED, Answers
-from boundfor.models.memory.mixing import Mix, mixed
+from boundfor.engine.predictions import AskedPings, Models, Predictions
+from boundfor.models.forecast.answers import answers_of
+from boundfor.models.forecast.atlas import NO_ATLAS
+from boundfor.models.forecast.mixing import Mix
+from boundfor.models.forecast.predictor import Predictor
+from boundfor.models.forecast.zones import regions_as_zones, samples_of
 from boundfor.models.memory.predictor import MemoryPredictor
-from boundfor.models.serving import Floats, Forecasts, Predictor, TripStart
-from boundfor.models.sites.chances import CHANCES
-from boundfor.models.sites.finder import Chances, SiteFinder
+from boundfor.models.serving import Floats, TripStart
+from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.errand import Goal
 from boundfor.tracks.fix import UNITS, pack
 from boundfor.tracks.geo.zones import Zone
@@ -63,7 +67,9 @@ class Destinations:
         self.inbound: InboundSums | None = None
         self.site_finder: SiteFinder | None = None  # may be changed between batches
         self._mix = mix
-        self._models = Models(memory.name, predictor)
+        self.models = Models(memory.name, "", NO_ATLAS)
+        if predictor:
+            self.models = Models(memory.name, predictor.name, predictor.atlas)
         self._trained = Trained(predictor) if predictor else None
         self._slots = self._trained.rewinder if self._trained else Slots()
         self._held: dict[TripState, _Held] = {}
@@ -72,8 +78,7 @@ class Destinations:
         self._warned_of_swap = False
 
     def forecast_inbound(self, zones: Sequence[Zone] | None) -> None:
-        regions = self.predictor.use_zones(zones) if self.predictor else ()
-        self.inbound = InboundSums(zones, regions)
+        self.inbound = InboundSums(zones, regions_as_zones(self.models.atlas))
 
     def add(self, state: PingState, update: Update, goal: Goal | None = None) -> None:
         """Asks about an update. `goal` is where its trip was told to go."""
@@ -112,18 +117,24 @@ class Destinations:
             places=fix_table[:, 1:] / UNITS,
             ticks=np.array(ticks),
         )
-        both = self._gather(questions)
+        forecasts = self._forecasts(questions)
+        answers = forecasts.read(partial(answers_of, atlas=self.models.atlas))
         finder = self.site_finder
-        chances = self._weigh_sites(finder, both, asked.places) if finder else None
+        chances = forecasts.read(finder.chances_of) if finder else None
         sites = finder.sites if finder else None
-        predictions = Predictions(self._models, asked, _once_each(both, questions), questions.goals, sites, chances)
-        if len(both.memory_rows):
-            self._warn_if_swapped(asked.places[both.memory_rows[-1]])
+        last_outside = questions.sides.rfind(OUTSIDE)
+        if last_outside >= 0:
+            self._warn_if_swapped(asked.places[last_outside])
 
         tick_ms = origin_ms + (asked.ticks - 1) * questions.updates[0].trip.cadence_ms
-        packed = pack(tick_ms, *predictions.destinations().T)
+        packed = pack(tick_ms, *answers["destination"].T)
         self._guesses_to_keep = zip(questions.updates, questions.held, questions.is_new_tick, packed, strict=True)
-        return predictions
+        return Predictions(self.models, asked, answers, questions.goals, sites, chances)
+
+    def forecasts(self) -> Forecasts | None:
+        """Only the forecasts of the updates added since the last time, or None if there were none."""
+        questions = self._take_questions()
+        return self._forecasts(questions) if questions.updates else None
 
     def keep_guesses(self, count: int | None = None) -> None:
         """Keeps the next so many of the last batch's predictions, to be scored when their trips end."""
@@ -159,9 +170,7 @@ class Destinations:
                 update = trip.retell()
                 goal = trip.errands[-1].bound_for() if trip.errands else None
                 self.add(state, update._replace(changed_from=update.ticks), goal)
-        questions = self._take_questions()
-        if questions.updates:
-            self._gather(questions)
+        self.forecasts()
 
     def _take_questions(self) -> _Questions:
         questions = self._questions
@@ -185,34 +194,15 @@ class Destinations:
             told = (lat / UNITS, lon / UNITS)
         self.memory.ask(state.items.vehicles.get(update.trip.vehicle_id), update.fixes, start, stop, told)
 
-    def _gather(self, questions: _Questions) -> Said:
-        """Has the models answer. A row about which both were asked is still among the rows of both."""
+    def _forecasts(self, questions: _Questions) -> Forecasts:
+        """Has the models answer, and tells the inbound sums."""
         sides = np.frombuffer(questions.sides, np.uint8)
-        trained_rows = np.flatnonzero(sides & INSIDE)
-        memory_rows = np.flatnonzero(sides & OUTSIDE)
-        forecasts: Forecasts | None = self._trained.forecasts() if self._trained else None
-        answers: Answers = self.memory.answers()
-        to_mix = sides[memory_rows] == EDGE
-        if forecasts and self.predictor and to_mix.any():
-            trained = forecasts.take(sides[trained_rows] == EDGE)
-            answers[to_mix] = mixed(answers[to_mix], trained, self.predictor, self._mix)
+        trained = self._trained.forecast() if self._trained else None
+        forecasts = forecasts_of(sides, self.memory.forecast(), trained, self._mix)
         if self.inbound:
             slots = np.array([held.slot for held in questions.held])
-            self.inbound.note(slots, trained_rows, forecasts, memory_rows, answers)
-        return Said(trained_rows, forecasts, memory_rows, answers)
-
-    def _weigh_sites(self, finder: SiteFinder, said: Said, places: Floats) -> Chances:
-        """Each row's likeliest sites. Like its candidates, they are those of the model with the greater share."""
-        chances = np.zeros(len(places), CHANCES)
-        if said.trained and self.predictor:
-            chances[said.trained_rows] = finder.of_trained(places[said.trained_rows], said.trained, self.predictor)
-        basis = said.memory["basis"]
-        by_memory = basis < TRAINED
-        if by_memory.any():
-            answers = said.memory if by_memory.all() else said.memory[by_memory]
-            chances[said.memory_rows[by_memory]] = finder.of_memory(answers)
-        chances["site"][said.memory_rows[basis == TOLD]] = -1
-        return chances
+            self.inbound.note(slots, forecasts.read(samples_of), by_trained=trained is not None)
+        return forecasts
 
     def _warn_if_swapped(self, place: Floats) -> None:
         if not self.predictor or self._warned_of_swap:
@@ -222,12 +212,3 @@ class Destinations:
             self._warned_of_swap = True
             name = self.predictor.name
             log.warning("Some pings would be in the area of model %s with their lat and lon swapped", name)
-
-
-def _once_each(said: Said, questions: _Questions) -> Said:
-    """Leaves out the trained model's answers that have been mixed into memory's."""
-    alone = np.frombuffer(questions.sides, np.uint8)[said.trained_rows] == INSIDE
-    if not said.trained or alone.all():
-        return said
-    trained = said.trained.take(alone) if alone.any() else None
-    return said._replace(trained_rows=said.trained_rows[alone], trained=trained)

@@ -26,10 +26,11 @@ from boundfor.engine.stored.trips_1 import Thresholds
 from boundfor.messages.errors import UnusableError
 from boundfor.models.allocator import release_freed_memory
 from boundfor.models.following import Follower
-from boundfor.models.memory.mixing import Mix
+from boundfor.models.forecast.mixing import Mix
+from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.memory.predictor import MemoryPredictor
-from boundfor.models.serving import HORIZONS_S, Predictor
+from boundfor.models.serving import HORIZONS_S
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.advice import Advisor
 from boundfor.tracks.alerts import Alerts
@@ -128,7 +129,7 @@ class PingProcessor:
         """The pings of a trip for memory to answer, and of one in the trained model's area."""
         starts = [(45.0, 45.0)]
         if self.destinations and self.destinations.predictor:
-            starts += self.destinations.predictor.candidate_places[:1].tolist()
+            starts += self.destinations.predictor.atlas.places[:1].tolist()
         values = []
         for lat, lon in starts:
             for n in range(_SAMPLE_PINGS):

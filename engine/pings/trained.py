@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from boundfor.engine.pings.area_grid import OUTSIDE, AreaGrid
 from boundfor.engine.pings.rewinding import LONG, Leg, Progress, Rewinder, Snapshot, starts_of, states_of
-from boundfor.models.serving import Forecasts, Predictor, Requests
+from boundfor.models.forecast.forecast import Forecast
+from boundfor.models.forecast.predictor import Predictor
+from boundfor.models.serving import Requests
 from boundfor.tracks.update import Update
 
 _TICKS_AT_ONCE = 65_536  # queued for the model, at which it is asked without waiting for the rest of the batch
@@ -19,7 +21,7 @@ class Trained:
         self.rewinder = Rewinder(self._read_legs, predictor.snapshot)
         self._requests = Requests()
         self._resumed = dict[int, Snapshot]()
-        self._forecasts: list[Forecasts] = []
+        self._forecasts: list[Forecast] = []
         self._area = AreaGrid(predictor)
 
     def add(self, progress: Progress, update: Update) -> int:
@@ -57,12 +59,12 @@ class Trained:
         if self._area.is_near(update.fix):
             self._go_back(progress, update)
 
-    def forecasts(self) -> Forecasts | None:
+    def forecast(self) -> Forecast | None:
         """A row for each update that it was asked about since the last time."""
         self._predict()
         parts = self._forecasts
         self._forecasts = []
-        return Forecasts.joined(parts) if parts else None
+        return Forecast.joined(parts) if parts else None
 
     def _go_back(self, progress: Progress, update: Update) -> Snapshot:
         def read(first: int) -> NDArray[Any]:

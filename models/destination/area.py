@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,20 @@ COVER_SHARE = 2e-4  # of all beginnings and ends, for a cell to count
 COVER_LEAST = 3  # and the fewest of them
 SHORTEST_TYPICAL_M = 300  # of the median trip, so that a fleet of round trips still has a unit
 GRID_QUANTILES = (0.005, 0.995)  # of the ends, each way, between which the grid lies
+_DEEPEST_LEVEL = 10  # of the quadtree. Points outside the grid may share a cell at any level.
 _ROW_BITS = 20  # a covered cell's number is its column shifted by so many bits, plus its row. Either may be negative.
+
+
+class _Group(NamedTuple):
+    """The points in one cell of a quadtree."""
+
+    numbers: Ints
+    level: int
+
+    @property
+    def crowding(self) -> int:
+        """How many of them a split might part from the first."""
+        return len(self.numbers) - 1 if self.level < _DEEPEST_LEVEL else 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +100,17 @@ class Area:
         column = cell[..., 0]
         row = cell[..., 1]
         return (row << self.q1) | column
+
+    def groups_of(self, xy: Points, most: int) -> list[Ints]:
+        """The points' numbers in up to `most` groups, which are the cells of a quadtree, in its order."""
+        groups = [_Group(np.arange(len(xy)), level=0)]
+        while True:
+            fullest = int(np.argmax([group.crowding for group in groups]))
+            numbers, level = groups[fullest]
+            cells, quarter = np.unique(self.cell(xy[numbers], level + 1), axis=0, return_inverse=True)
+            if not groups[fullest].crowding or len(groups) - 1 + len(cells) > most:
+                return [group.numbers for group in groups]
+            groups[fullest : fullest + 1] = [_Group(numbers[quarter == each], level + 1) for each in range(len(cells))]
 
     def region_bounds(self) -> Floats:
         """[regions, 4] of west, south, east, north. Across the 180th meridian, west is greater than east."""

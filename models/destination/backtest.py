@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.memory.answers import Answers
-from boundfor.models.memory.mixing import Mix
+from boundfor.models.forecast.answers import Answers
+from boundfor.models.forecast.forecast import Forecast
+from boundfor.models.forecast.mixing import Mix
+from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.memory.predictor import SHIPPED
-from boundfor.models.serving import Ints, Predictor
+from boundfor.models.serving import Ints
 from boundfor.tracks.keeping import Keeping
 
 
@@ -20,6 +22,7 @@ class Serving(NamedTuple):
     mix: Mix | None = None
     memory: Path = SHIPPED  # the bundle of the memory model
     told: bool = False  # whether each question names its trip's true end
+    keeps_forecast: bool = False  # it takes 1.5 kB a question, and needs memory alone to answer
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Asked(NamedTuple):
 
     answers: Answers  # in the order of the questions
     time_us: float  # CPU time for each, without the learning
+    forecast: Forecast | None  # if the serving keeps it
 
 
 Backtester = Callable[[Backtest], list[Asked]]  # the engine: it gives the answers of each serving

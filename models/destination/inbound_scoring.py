@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.scoring import BATCH, requests_for
+from boundfor.models.forecast.predictor import Predictor
+from boundfor.models.forecast.zones import ZoneFinder, regions_as_zones, samples_of
 from boundfor.models.ragged import spans
 from boundfor.models.report import Cell, Table
-from boundfor.models.serving import HORIZONS_S, Floats, Ints, Predictor
+from boundfor.models.serving import HORIZONS_S, Floats, Ints
 from boundfor.tracks.geo.zones import Zone
 
 EVERY_S = 300
@@ -32,7 +34,8 @@ class InboundScore:
     @classmethod
     def of(cls, predictor: Predictor, corpus: Corpus, zones: Sequence[Zone] | None) -> Self | None:
         """Scores the forecast at a moment every EVERY_S. None if no trip is open at any of them."""
-        zones = predictor.use_zones(zones)
+        zones = zones or regions_as_zones(predictor.atlas)
+        finder = ZoneFinder(zones)
         tick_ms = corpus.cadence_s * 1000
         step_ms = max(EVERY_S * 1000, tick_ms)
         end_ms = corpus.start_ms + (corpus.lengths - 1) * tick_ms
@@ -55,7 +58,8 @@ class InboundScore:
             said = predictor.predict(requests_for(corpus, trip, since, seen[some]))
             here = corpus.degrees(corpus.first[trip] + seen[some] - 1)
             there = corpus.degrees(corpus.last[trip])
-            np.add.at(ours, moment[some], said.inbound)
+            chances, _ = finder.chances_of(samples_of(said))
+            np.add.at(ours, moment[some], chances.swapaxes(1, 2) * said.covered[:, None, None])
             np.add.at(staying, moment[some], _arrivals(zones, here, np.where(said.covered, said.eta_s, np.inf)))
             np.add.at(truth, moment[some], _arrivals(zones, there, (end_ms[trip] - at_ms[some]) / 1000))
         forecasts = {predictor.name: ours, ZERO: np.zeros_like(truth), STAYING: staying}

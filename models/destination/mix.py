@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundfor.models.destination.backtest import Backtest, Backtester
+from boundfor.models.destination.backtest import Backtest, Backtester, Serving
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.destination.scoring import BATCH, requests_for
-from boundfor.models.memory.mix_fitting import fit_mix
-from boundfor.models.memory.mixing import Mix, blend
+from boundfor.models.forecast.forecast import Forecast
+from boundfor.models.forecast.mix_fitting import fit_mix
+from boundfor.models.forecast.mixing import Mix, combine
+from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.ragged import chunks
-from boundfor.models.serving import Floats, Forecasts, Ints, Predictor
+from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.keeping import Keeping
 
@@ -45,17 +47,18 @@ def find_mix(
 
     A bundle may be served before any history is replayed, so the mix must suit an empty memory too.
     """
+    serving = Serving(keeps_forecast=True)
     backtests = []
     for cuts, keeping in ((_CUTS, Keeping()), (_FORGETFUL_CUTS, Keeping(history_days=0))):
         shares = (np.arange(cuts)[:, None] + rng.random((cuts, len(held_out)))) / cuts
         seen = (1 + shares * (corpus.lengths[held_out] - 1)).astype(np.int64).ravel()
-        backtests.append(Backtest(corpus, np.tile(held_out, cuts), seen, [corpus], keeping))
+        backtests.append(Backtest(corpus, np.tile(held_out, cuts), seen, [corpus], keeping, [serving]))
     trips = np.concatenate([backtest.trips for backtest in backtests])
     seen = np.concatenate([backtest.seen for backtest in backtests])
-    memory = np.concatenate([asked.answers for backtest in backtests for asked in backtester(backtest)])
+    memory = Forecast.joined([asked.forecast for each in backtests for asked in backtester(each) if asked.forecast])
     batches = chunks(np.arange(len(trips)), BATCH)
     requests = (requests_for(corpus, trips[some], np.zeros_like(some), seen[some]) for some in batches)
-    trained = Forecasts.joined([predictor.predict(each) for each in requests])
+    trained = Forecast.joined([predictor.predict(each) for each in requests])
 
     ends = corpus.degrees(corpus.last[trips])
     left_s = (corpus.lengths[trips] - seen) * float(corpus.cadence_s)
@@ -65,5 +68,5 @@ def find_mix(
         return float(haversine_m(*places.T, *ends.T)[: _CUTS * len(held_out)].mean())
 
     here = corpus.degrees(corpus.first[trips] + seen - 1)
-    baselines = {"the last position": error_m(here), "no training": error_m(memory["destination"])}
-    return FoundMix(mix, error_m(blend(memory, trained, mix)["destination"]), baselines)
+    baselines = {"the last position": error_m(here), "no training": error_m(memory.destination)}
+    return FoundMix(mix, error_m(combine(memory, trained, mix).destination), baselines)

@@ -13,11 +13,10 @@ from torch import Tensor, nn
 from boundfor.models.bundle import Arrays
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.model import Setting
+from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
 
-ETA_QUANTILES = (0.1, 0.5, 0.9)
-RADIUS_QUANTILE = 0.9
 ENDS = 8  # ticks at each end of a prefix: all that `Prefixes.at` is ever asked for
 _MAX_LOG = 6  # of a radius or a time, so that its exponential stays finite
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from boundfor.models.destination.backtest import Asked
 from boundfor.models.destination.corpus import Corpus
-from boundfor.models.memory.answers import BASES, TRAINED, Answers
+from boundfor.models.forecast.answers import Answers
+from boundfor.models.forecast.forecast import BASES, TRAINED
+from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.ragged import chunks, spans
-from boundfor.models.serving import Floats, Ints, Predictor, Requests
+from boundfor.models.serving import Floats, Ints, Requests
 from boundfor.tracks.geo.distances import haversine_m, wrap_lon
 
 COMPLETIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -127,8 +129,8 @@ def _hits(predictor: Predictor, corpus: Corpus, outcome: Outcome) -> dict[str, F
     """
     ends = chunks(corpus.degrees(corpus.last), BATCH)
     said = np.stack(outcome.forecasts)
-    candidate = np.concatenate([_between(predictor.candidate_places, some[:, None]).argmin(1) for some in ends])
-    region = np.concatenate([_region(predictor.region_bounds, some) for some in ends])
+    candidate = np.concatenate([_between(predictor.atlas.places, some[:, None]).argmin(1) for some in ends])
+    region = np.concatenate([_region(predictor.atlas.region_bounds, some) for some in ends])
     hits = said["candidates"] == candidate[:, None]
     own = said["basis"] == TRAINED
     tops = {f"top{k}": np.where(own, hits[..., :k].any(-1), np.nan) for k in range(1, 6)}

@@ -18,10 +18,11 @@ from boundfor.models.destination.corpus import MIN_TICKS, Corpus
 from boundfor.models.destination.examples import TICKS_A_STEP, Examples
 from boundfor.models.destination.mix import find_mix, latest_trips
 from boundfor.models.destination.model import Calibration, Model, Setting
-from boundfor.models.destination.network import ETA_QUANTILES, RADIUS_QUANTILE, Network
+from boundfor.models.destination.network import Network
 from boundfor.models.destination.predictor import serve
 from boundfor.models.destination.privacy import ends_at_shared_place
 from boundfor.models.destination.wrapper import Published
+from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
 from boundfor.models.memory.predictor import SHIPPED
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.report import tell

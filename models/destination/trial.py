@@ -24,8 +24,8 @@ from boundfor.models.destination.scoring import (
     score_trained,
     time_predictor,
 )
+from boundfor.models.forecast.mixing import Mix
 from boundfor.models.learner import Trial
-from boundfor.models.memory.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 
 _MOSTLY_INSIDE = 0.99  # of the cuts: with fewer in a model's area, a note says so
@@ -102,7 +102,7 @@ def _entrants_of(bundle: Bundle, corpus: Corpus) -> Iterator[_Entrant]:
     predictor = load_model(bundle)
     if bundle.path == SHIPPED and not predictor.covers(*corpus.degrees(corpus.first).T).any():
         return  # a worker has it by default, and it has nothing to say of this fleet
-    mix = Mix.of(bundle)
+    mix = Mix.of(bundle.manifest)
     yield _Entrant(predictor.name, bundle, Serving(predictor, mix))
     if mix:
         yield _Entrant(f"{predictor.name} unmixed", bundle, Serving(load_model(bundle)))
@@ -116,8 +116,8 @@ def _score(entrant: _Entrant, questions: Questions, asked: Asked, memory_us: flo
     arch = entrant.bundle.manifest["arch"]
     facts = {
         "arch": arch,
-        "candidates": len(predictor.candidate_places),
-        "regions": len(predictor.region_bounds),
+        "candidates": len(predictor.atlas.places),
+        "regions": len(predictor.atlas.region_bounds),
         "filled_by_wrapper": list(getattr(ARCHITECTURES[arch], "filled", ())),
     }
     mixing_us = memory_us if entrant.serving.mix else 0

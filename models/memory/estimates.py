@@ -7,10 +7,9 @@ import numpy as np
 
 from boundfor.models.compiling.arithmetic import f32, share_below
 from boundfor.models.compiling.compiled import compiled, inner
+from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
 from boundfor.models.memory.network import PARTS, Mixture
 
-RADIUS_QUANTILE = 0.9
-ETA_QUANTILES = (0.1, 0.5, 0.9)
 ESTIMATE = np.dtype([(name, "f4") for name in ("x", "y", "radius", "early", "eta", "late")])  # as in the mixture
 
 _WEISZFELD_STEPS = 14

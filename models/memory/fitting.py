@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from boundfor.models.bundle import Arrays
-from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE, estimate
+from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
+from boundfor.models.memory.estimates import estimate
 from boundfor.models.memory.network import (
     EARLY,
     ETA,

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from boundfor.models.allocator import keep_freed_memory
-from boundfor.models.bundle import Arrays, open_bundle
+from boundfor.models.bundle import open_bundle
+from boundfor.models.forecast import of_candidates
+from boundfor.models.forecast.answers import Answers, answers_of
+from boundfor.models.forecast.forecast import Forecast
+from boundfor.models.forecast.frames import FRAME
+from boundfor.models.forecast.zones import samples_of
 from boundfor.models.memory import ends, index
-from boundfor.models.memory.answers import ANSWER, TOLD, Answers, complete
 from boundfor.models.memory.describe import describe
-from boundfor.models.memory.estimates import estimate
-from boundfor.models.memory.network import PARTS, Mixture, forward, forward_told
+from boundfor.models.memory.forecasts import forecast_of, told_forecast_of
+from boundfor.models.memory.network import PARTS, forward, forward_told
 from boundfor.models.memory.own import OwnMemory
-from boundfor.models.memory.places import NO_CANDIDATE
 from boundfor.models.memory.question import QUESTION, SCRATCH
 from boundfor.models.memory.record import remember
 from boundfor.models.memory.shared import SharedMemory
@@ -89,7 +92,7 @@ class MemoryPredictor:
         self.shared = shared
         self.history_s = history_s
         self._questions = Questions(_AT_ONCE)
-        self._answered: list[Answers] = []
+        self._answered: list[Forecast] = []
 
     def ask(self, own: OwnMemory | None, fixes: bytearray, start: int, stop: int, told: Place | None = None) -> None:
         """Asks about the trip made of the packed fixes from number `start` up to `stop`, as of the last of them.
@@ -101,58 +104,37 @@ class MemoryPredictor:
         if self._questions.count == _AT_ONCE:
             self._answer()
 
-    def answers(self) -> Answers:
-        """An answer for each question since the last call, in order."""
+    def forecast(self) -> Forecast:
+        """A row for each question since the last call, in order."""
         if self._questions.count:
             self._answer()
         answered = self._answered
         self._answered = []
-        return np.frombuffer(bytearray().join(part.data for part in answered), ANSWER)
+        return Forecast.joined(answered) if answered else _blank(0)
+
+    def answers(self) -> Answers:
+        """The same, as a prediction would have it."""
+        return answers_of(self.forecast())
 
     def _answer(self) -> None:
         questions = self._questions
         told = questions.told_rows
-        rows = questions.rows[: questions.count]
+        rows: Any = questions.rows[: questions.count]
         are_all_told = len(told) == len(rows)
-        answers = np.zeros(len(rows), ANSWER) if are_all_told else answer(self._weights, rows)
+        forecast = _blank(len(rows)) if are_all_told else forecast_of(rows, *forward(np, self._weights, rows))
         if told:
-            answers[told] = answer_told(self._told_weights, rows[told], questions.tolds[: len(told)])
-        self._answered.append(answers)
+            tolds: Any = questions.tolds[: len(told)]
+            forecast.put(told, told_forecast_of(rows[told], tolds, *forward_told(np, self._told_weights, tolds)))
+        self._answered.append(forecast)
         questions.clear()
 
 
-def answer(weights: Arrays, questions: Any) -> Answers:
-    """Where and when each trip will end."""
-    mixture, corrections = forward(np, weights, questions)
-    return _completed(questions, mixture, corrections)
-
-
-def answer_told(weights: Arrays, questions: Any, tolds: Any) -> Answers:
-    """When each trip will reach the place that it was told, which is then its one candidate."""
-    mixture, corrections = forward_told(np, weights, tolds)
-    copies = PARTS // mixture.weight.shape[1]  # of each part, so that the mixture has the usual size
-    mixture = mixture._replace(weight=mixture.weight / copies)
-    answers = _completed(questions, Mixture(*(np.tile(values, copies) for values in mixture)), corrections)
-    answers["destination"] = tolds["place"]
-    answers["radius_90_m"] = 0
-    answers["basis"] = TOLD
-    answers["candidates"][:, 1:] = NO_CANDIDATE
-    answers["candidate_places"][:, 0] = tolds["place"]
-    answers["candidate_probabilities"][:, 0] = 1
-    answers["candidate_probabilities"][:, 1:] = 0
-    answers["region_probability"] = 1
-    return answers
-
-
-def _completed(questions: Any, mixture: Mixture, corrections: Any) -> Answers:
-    mixture = Mixture(*map(np.ascontiguousarray, mixture))
-    answers = np.zeros(len(questions), ANSWER)
-    complete(answers, questions, mixture, estimate(mixture), np.ascontiguousarray(corrections))
-    return answers
+def _blank(rows: int) -> Forecast:
+    return Forecast.blank(np.zeros(rows, FRAME), PARTS)
 
 
 def warm_up() -> None:
-    """Has numba compile its loops, or load them from its cache, now and not on the first ping."""
+    """Has numba compile or load the loops that a prediction needs, now and not on the first ping."""
     trip = Trip("", "", np.array([0, 60_000]) + 10**12, np.array([1, 1.01]), np.ones(2))
     shared = SharedMemory(0)
     record = remember(trip)
@@ -163,4 +145,7 @@ def warm_up() -> None:
     predictor = MemoryPredictor(shared)
     predictor.ask(None, packed(trip), 0, 2)
     predictor.ask(None, packed(trip), 0, 2, told=(1, 1))
-    predictor.answers()
+    forecast = predictor.forecast()
+    answers_of(forecast)
+    samples_of(forecast)
+    of_candidates.warm_up()

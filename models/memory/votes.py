@@ -13,6 +13,7 @@ import numpy as np
 
 from boundfor.models.compiling.arithmetic import f32, log, near
 from boundfor.models.compiling.compiled import inner
+from boundfor.models.forecast.frames import SOON as SOON
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.paths import MAX_PATHS
 from boundfor.models.memory.record import (
@@ -30,7 +31,6 @@ from boundfor.models.memory.sketch import ORIGIN
 
 VOTES = 24
 SAME_PLACE = f32(0.05)
-SOON = f32(0.03)  # added to a time left before its logarithm is taken
 DAY_S = 86_400
 _LANES = 16  # the ballot is padded to a multiple of this, so that loops over it need no scalar tail
 _MAX_ENTRIES = MAX_PATHS + MAX_TRIPS + _LANES

@@ -1,18 +1,15 @@
-"""Names the likeliest sites from either kind of model's forecast."""
+"""Reads the likeliest sites from a forecast."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.memory.answers import ANSWER, FRAME_LAT, FRAME_LON, FRAME_UNIT_M, FRAME_UNIT_S, Answers
-from boundfor.models.memory.votes import VOTES
-from boundfor.models.serving import Floats, Forecasts, Predictor
-from boundfor.models.sites.chances import CALIBRATION, CHANCES, MIXTURE_ROWS, mixture_of, weigh
+from boundfor.models.forecast.forecast import TOLD, Forecast
+from boundfor.models.forecast.frames import FRAME
+from boundfor.models.sites.chances import CALIBRATION, CHANCES, NO_SITE, weigh
 from boundfor.models.sites.discs import discs_of
 from boundfor.tracks.geo.sites import Site, Sites
 
 Chances = NDArray[np.void]  # of CHANCES
-
-_TRAINED_UNIT_M = 1000.0  # of the mixture that is made of a trained model's answer
 
 
 class SiteFinder:
@@ -23,29 +20,13 @@ class SiteFinder:
         self._discs = discs_of(sites)
         self.calibration = CALIBRATION
         # Has numba compile its loops, or load them, now and not on the first ping.
-        self.of_memory(np.zeros(0, ANSWER))
-        mixture_of(np.zeros((0, 4)), np.zeros((0, 1, 2)), np.zeros((0, 1)), np.zeros((0, 2)), np.zeros(0))
+        self.chances_of(Forecast.blank(np.zeros(0, FRAME), parts=1))
 
-    def of_memory(self, answers: Answers) -> Chances:
-        """The chances by memory's answers."""
-        frames = answers["frame"][:, [FRAME_LAT, FRAME_LON, FRAME_UNIT_M, FRAME_UNIT_S]]
-        return self._weigh(frames, answers["parts"][:, :MIXTURE_ROWS], known=VOTES)
-
-    def of_trained(self, here: Floats, said: Forecasts, predictor: Predictor) -> Chances:
-        """The chances by a trained model's forecasts, for vehicles whose lat and lon are `here`.
-
-        A site's time is the forecast's, scaled by how far away the site is.
-        """
-        frames = np.column_stack([here, np.full(len(here), _TRAINED_UNIT_M), said.eta_s])
-        places = predictor.candidate_places[said.candidates]
-        arrays = (frames, places, said.candidate_probabilities, said.destination, said.radius_90_m)
-        mixtures = mixture_of(*(np.ascontiguousarray(array, float) for array in arrays))
-        return self._weigh(frames, mixtures, known=said.candidates.shape[1])
-
-    def _weigh(self, frames: Floats, mixtures: NDArray[np.float32], known: int) -> Chances:
-        chances = np.empty(len(frames), CHANCES)
-        frames = np.ascontiguousarray(frames)
-        weigh(chances, self._discs, frames, np.ascontiguousarray(mixtures), known, self.calibration)
+    def chances_of(self, forecast: Forecast) -> Chances:
+        """Each row's likeliest sites. A trip that was told where to go gets none: its site is known."""
+        chances = np.empty(forecast.rows, CHANCES)
+        weigh(chances, self._discs, forecast.frames, forecast.parts, forecast.places, self.calibration)
+        chances["site"][forecast.basis == TOLD] = NO_SITE
         return chances
 
 

@@ -17,6 +17,7 @@ from boundfor.models.destination.baselines import NearestPrefixes
 from boundfor.models.destination.findings import DestinationFindings
 from boundfor.models.destination.inbound_scoring import InboundScore
 from boundfor.models.destination.ledger import Ledger
+from boundfor.models.forecast.zones import ZoneFinder, regions_as_zones, samples_of
 from boundfor.models.learner import Trial
 from boundfor.models.report import comparison, sources_of
 from boundfor.models.serving import Requests, TripStart
@@ -95,7 +96,7 @@ def test_the_json_agrees_with_asking_for_each_cut_trip_alone(tmp_path, trained, 
 
 def test_the_inbound_score_agrees_with_asking_about_each_open_trip_alone(trained):
     trips, predictor = later_trips(12), load_predictor(trained().path)
-    zones, errors = predictor.use_zones(None), {}
+    zones, errors = regions_as_zones(predictor.atlas), {}
     for trip in trips:
         start = TripStart(trip.vehicle_id, int(trip.ts_ms[0]), trip.meta)
         for at_ms in range(-(-start.ts_ms // 300_000) * 300_000, trip.ts_ms[-1], 300_000):
@@ -103,7 +104,8 @@ def test_the_inbound_score_agrees_with_asking_about_each_open_trip_alone(trained
             said = predictor.predict(Requests([0], [seen], list(trip.lat[:seen]), list(trip.lon[:seen]), {0: start}))
             there = [zone.shape.contains(Point(trip.lon[-1], trip.lat[-1])) for zone in zones]
             truth = np.outer([trip.ts_ms[-1] - at_ms <= minutes * 60_000 for minutes in (5, 10, 15)], there)
-            errors[at_ms] = errors.get(at_ms, 0) + np.stack([said.inbound[0] - truth, truth])
+            (chances,), _ = ZoneFinder(zones).chances_of(samples_of(said))
+            errors[at_ms] = errors.get(at_ms, 0) + np.stack([chances.T - truth, truth])
     ours, zero, _ = InboundScore.of(predictor, corpus_of(trips), None).rmse.values()
     assert np.array([ours, zero]) == pytest.approx(np.sqrt(np.square([*errors.values()]).mean((0, 3))), abs=1e-4)
 

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from boundfor.messages.errors import BoundforError
+from boundfor.models.forecast.answers import answers_of
+from boundfor.models.forecast.forecast import BASES
+from boundfor.models.forecast.zones import samples_of
 from boundfor.models.memory import index
-from boundfor.models.memory.answers import BASES
 from boundfor.models.memory.own import MAX_TRIPS, OwnMemory
 from boundfor.models.memory.predictor import FOREVER_S, MemoryPredictor
 from boundfor.models.memory.record import SIZE, key_of, known_ms, remember
@@ -107,9 +109,12 @@ def test_every_field_is_filled_and_in_range_for_any_trip():
             if record := remember(trip):
                 own.add(record)
                 shared.add(remember(replace(trip, vehicle_id="b")))
-    answers = predictor.answers()
+    forecast = predictor.forecast()
+    answers = answers_of(forecast)
+    samples = samples_of(forecast)
+    assert np.isfinite(forecast.parts).all() and (np.abs(samples["places"]) <= (90, 180)).all()
     assert all(np.isfinite(answers[name]).all() for name in answers.dtype.names)
-    for name in ("destination", "candidate_places", "spots"):
+    for name in ("destination", "candidate_places"):
         assert (np.abs(answers[name]) <= (90, 180)).all()
     early, late = answers["eta_80_s"].T
     west, south, east, north = answers["region_bounds"].T
@@ -119,7 +124,7 @@ def test_every_field_is_filled_and_in_range_for_any_trip():
         assert ((answers[name] >= 0) & (answers[name] <= 1)).all()
     assert (np.diff(answers["candidate_probabilities"]) <= 0).all()
     assert (answers["candidate_probabilities"].sum(1) < 1.0001).all()
-    assert (np.diff(answers["spot_chances"].sum(2)) >= 0).all()
+    assert (np.diff(samples["chances"].sum(1)) >= 0).all()
     ordinary = answers[np.abs(answers["candidate_places"][..., 0]).max(1) < 80]
     assert (ordinary["candidates"] >= 0).all() and len(ordinary) > 100
     assert all(len(set(ids[ids >= 0])) == (ids >= 0).sum() > 0 for ids in answers["candidates"])

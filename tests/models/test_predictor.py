@@ -1,4 +1,4 @@
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,7 +11,9 @@ from boundfor.models.bundle import SHIPPED, load_predictor, open_bundle
 from boundfor.models.destination.architectures import ARCHITECTURES, network_of
 from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.predictor import predictor_of
-from boundfor.models.serving import Forecasts, Requests, TripStart
+from boundfor.models.forecast.answers import answers_of
+from boundfor.models.forecast.forecast import WEIGHT, Forecast, Y
+from boundfor.models.serving import Requests, TripStart
 from boundfor.tracks.geo.distances import haversine_m
 from tests.models.fleets import later_trips
 
@@ -42,14 +44,19 @@ def assert_as_in_training(predictor, said, questions):
     context = model.vocabulary.encode([start for start, _ in questions])
     with torch.no_grad():
         answers = network_of(model).answer(Prefixes(xy, seen, context, np.arange(len(seen)), seen))
-    point, radius, remaining, regions, candidates = (x.numpy() for x in answers)
+    point, radius, remaining, _, candidates = (x.numpy() for x in answers)
     assert haversine_m(*said.destination.T, *area.degrees(point).T).max() < 1
     assert abs(said.radius_90_m - radius * model.calibration.radius * area.unit_m).max() < 1
     assert abs(said.eta_s - remaining[:, 1] * 15).max() < 1
     assert abs(said.completion - seen / (seen + remaining[:, 1])).max() < 0.001
-    assert abs(said.region_probability - regions.max(1)).max() < 0.001
-    assert abs(said.candidate_probabilities - np.sort(candidates)[:, :-6:-1]).max() < 0.001
-    assert abs(said.candidate_probabilities - np.take_along_axis(candidates, said.candidates, 1)).max() < 0.001
+    read = answers_of(said, predictor.atlas)
+    assert abs(read["candidate_probabilities"] - np.sort(candidates)[:, :-6:-1]).max() < 0.001
+    assert abs(read["candidate_probabilities"] - np.take_along_axis(candidates, read["candidates"], 1)).max() < 0.001
+    # The mixture keeps the chances of all the other candidates too, and so has their mean.
+    weights = said.parts[:, WEIGHT]
+    assert abs(weights.sum(1) - 1).max() < 0.001
+    mean_y = (candidates @ predictor.atlas.places[:, 0] / candidates.sum(1) - said.frames["lat"]) * said.frames["north"]
+    assert abs((weights * said.parts[:, Y]).sum(1) - mean_y).max() < 0.002
 
 
 # Which of four slots, how many ticks, a 9 if the slot goes over to a new trip, and whether the batch ends here.
@@ -77,7 +84,7 @@ def check_any_batching(predictor, trips, moves):
         questions.append((start, ticks[: done + count]))
         if flush:
             batches.append(Requests())
-    assert_as_in_training(predictor, Forecasts.joined([predictor.predict(batch) for batch in batches]), questions)
+    assert_as_in_training(predictor, Forecast.joined([predictor.predict(batch) for batch in batches]), questions)
 
 
 @settings(max_examples=60)
@@ -143,7 +150,7 @@ def test_batching_changes_nothing_for_a_fleet_that_spans_a_continent(trained, ar
             start = start_of(trip) if seen == 1 else None
             said.append(predictor.predict(add(Requests(), 0, start, ticks[seen - 1 : seen])))
             questions.append((start_of(trip), ticks[:seen]))
-    assert_as_in_training(predictor, Forecasts.joined(said), questions)
+    assert_as_in_training(predictor, Forecast.joined(said), questions)
 
 
 def test_a_batch_too_big_for_one_piece_gives_the_same_answers():
@@ -182,5 +189,5 @@ def test_another_city_is_not_covered_and_spoils_no_other_answer(place):
     requests = add(Requests(), 0, start_of(trip), np.array([place] * 3, float))
     said = predictor.predict(add(requests, 1, start_of(trip), trip.ticks()))
     assert said.covered.tolist() == [False, True]
-    assert all(np.isfinite(getattr(said, field.name)).all() for field in fields(said))
+    assert all(np.isfinite(column).all() for column in said._replace(frames=said.frames.view(float)))
     assert predictor.covers(*np.array([place, PORTO], float).T).tolist() == [False, True]

@@ -10,7 +10,7 @@ from boundfor.models.bundle import load_predictor
 from boundfor.models.destination.backtest import Backtest, Serving
 from boundfor.models.destination.privacy import ends_at_shared_place
 from boundfor.models.destination.train import Recipe
-from boundfor.models.memory.mixing import Mix
+from boundfor.models.forecast.mixing import Mix
 from boundfor.tracks.geo.distances import haversine_m
 from tests.models.commuters import drive
 from tests.models.fleets import STANDS_M, TAVEUNI, corpus_of, make_trips
@@ -29,7 +29,8 @@ def nearest_to_home_m(serving, trip, remembered):
     corpus = corpus_of([trip])
     seen = np.arange(1, corpus.lengths[0] // 3)
     learned = [corpus_of(remembered)] if remembered else []
-    ((answers, _),) = run_backtest(Backtest(corpus, np.zeros_like(seen), seen, learned, servings=[serving]))
+    (asked,) = run_backtest(Backtest(corpus, np.zeros_like(seen), seen, learned, servings=[serving]))
+    answers = asked.answers
     places = np.concatenate([answers["destination"][:, None], answers["candidate_places"]], axis=1)
     return haversine_m(places[..., 0], places[..., 1], trip.lat[-1], trip.lon[-1]).min(axis=1)
 
@@ -41,7 +42,7 @@ def test_a_drivers_home_shows_only_in_that_drivers_answers(tmp_path, arch, epoch
     bundle = train_bundle("destination", corpus, tmp_path / "m", Recipe(arch=arch, epochs=epochs))
     strangers, own = homewards("stranger", [70]) + homewards("van", [70])
     assert nearest_to_home_m(Serving(load_predictor(bundle.path)), strangers, []).min() > 2000
-    mixed = Serving(load_predictor(bundle.path), Mix.of(bundle))
+    mixed = Serving(load_predictor(bundle.path), Mix.of(bundle.manifest))
     assert nearest_to_home_m(mixed, own, evenings).max() < 100
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from boundfor.tracks.geo.distances import haversine_m
@@ -40,7 +41,11 @@ def served_then_and_now(name, folder):
 @pytest.mark.parametrize("name", INPUTS)
 def test_the_model_itself_answers_as_it_did(name, tmp_path):
     path, then = released(name, tmp_path)
-    assert own_answers(name, path) == but_for_rounding(then["own"])
+    now = own_answers(name, path)
+    if name == "destination":  # a region's chance is now that of the candidates in it, and was another layer's output
+        assert min(np.subtract(now["region_probability"], [best for best, *_ in now["candidate_probabilities"]])) > -0.1
+        del now["region_probability"], then["own"]["region_probability"]
+    assert now == but_for_rounding(then["own"])
 
 
 # Cleaning, memory and mixing may change what `predict` says, so the tests below ask only for the same gist.

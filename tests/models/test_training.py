@@ -41,7 +41,7 @@ def test_500_trips_across_the_180th_meridian_train_a_usable_model(trained, stran
     assert 0.7 < scores["eta_covered"].mean() < 0.92
     lon = outcome.forecasts[2].destination[:, 1]
     assert -180 <= lon.min() < -179.9 and 179.9 < lon.max() <= 180
-    west, _, east, _ = load_predictor(trained().path).region_bounds.T
+    west, _, east, _ = load_predictor(trained().path).atlas.region_bounds.T
     assert ((wrap_lon(east - west) > 0) & (wrap_lon(east - west) < 0.05)).all()
     assert len(load_streets(trained().path)) > 100
 
@@ -178,7 +178,7 @@ def test_the_command_trains_from_a_file_and_records_its_settings(tmp_path):
     app(["train", "destination", str(file), "--out", str(out), *options], exit_on_error=False)
     manifest = json.loads((out / "bundle.json").read_text())
     predictor = load_predictor(out)
-    assert (manifest["timezone"], manifest["q2"], len(predictor.region_bounds)) == ("Pacific/Fiji", 6, 4)
+    assert (manifest["timezone"], manifest["q2"], len(predictor.atlas.region_bounds)) == ("Pacific/Fiji", 6, 4)
     assert predictor.name.startswith("fiji-")
 
 

@@ -11,8 +11,8 @@ import pytest
 import shapely
 
 from boundfor.messages import Event, Prediction, Trip
-from boundfor.models.sites.chances import CALIBRATION, CHANCES, weigh
-from boundfor.models.sites.discs import discs_of
+from boundfor.models.forecast.forecast import REMEMBERED, WEIGHT, WIDTH, Forecast
+from boundfor.models.forecast.frames import frames_at
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.erasure import encode_erasure
 from boundfor.tracks.geo.distances import haversine_m
@@ -202,11 +202,12 @@ def test_neither_batches_nor_restarts_change_an_event(seed):
 
 def chances_of(sites, lat, lon, width_m):
     """Of one known place, so that nothing is added for a site's being one."""
-    mixtures, found = np.zeros((len(lat), 5, 2), np.float32), np.empty(len(lat), CHANCES)
-    mixtures[:, 0, 0], mixtures[:, 3] = 1, width_m / 1000
-    frames = np.column_stack([lat, lon, np.full((len(lat), 2), 1000.0)])
-    weigh(found, discs_of(sites), frames, mixtures, 1, CALIBRATION)
-    return found
+    forecast = Forecast.blank(frames_at(lat, lon, unit_m=1000, unit_s=1000), parts=1)
+    forecast.parts[:] = 0
+    forecast.parts[:, WEIGHT] = 1
+    forecast.parts[:, WIDTH] = width_m / 1000
+    forecast.places[:] = REMEMBERED
+    return SiteFinder(sites).chances_of(forecast)
 
 
 def test_the_nearest_of_many_sites_is_found_across_the_180th_meridian():

@@ -11,7 +11,7 @@ from boundfor.engine.memory import shared
 from boundfor.engine.state import SHARED
 from boundfor.engine.stored.head import ITEM
 from boundfor.messages.errors import BoundforError
-from boundfor.models.memory.mixing import Mix
+from boundfor.models.forecast.mixing import Mix
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.memory.record import digest

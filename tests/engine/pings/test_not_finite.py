@@ -21,14 +21,14 @@ PLACES = {"trained": (41.15, -8.62), "memory": PARIS}
 
 def spoil(monkeypatch, model, north_of):
     """Its arrival time is NaN for a trip north of that latitude."""
-    owner, name = (type(predictor()), "predict") if model == "trained" else (MemoryPredictor, "answers")
+    owner, name = (type(predictor()), "predict") if model == "trained" else (MemoryPredictor, "forecast")
 
     def spoiled(*arguments, sound=getattr(owner, name)):
         said = sound(*arguments)
         if model == "trained":
             said.eta_s[np.array(arguments[1].lat)[np.cumsum(arguments[1].tick_counts) - 1] > north_of] = np.nan
         else:
-            said["eta_s"][said["destination"][:, 0] > north_of] = np.nan
+            said.eta_s[said.destination[:, 0] > north_of] = np.nan
         return said
 
     monkeypatch.setattr(owner, name, spoiled)

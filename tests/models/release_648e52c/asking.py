@@ -9,6 +9,7 @@ import numpy as np
 import boundfor
 from boundfor.models.bundle import load_model, open_bundle
 from boundfor.models.following import FixRequests
+from boundfor.models.forecast.answers import answers_of
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.memory.record import as_words, remember
@@ -60,8 +61,11 @@ def _ask_predictor(predictor, trips):
             requests.tick_counts.append(len(ticks))
             requests.lat += ticks[:, 0].tolist()
             requests.lon += ticks[:, 1].tolist()
-    forecasts = predictor.predict(requests)
-    return {field: getattr(forecasts, field).tolist() for field in (*PLACE_FIELDS, *TIME_FIELDS, "covered")}
+    forecast = predictor.predict(requests)
+    answers = answers_of(forecast, predictor.atlas)
+    return {field: answers[field].tolist() for field in (*PLACE_FIELDS, *TIME_FIELDS)} | {
+        "covered": forecast.covered.tolist()
+    }
 
 
 def _ask_follower(follower, trips, earlier):

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from boundfor.models.memory.answers import Answers
-from boundfor.models.memory.estimates import ETA_QUANTILES, RADIUS_QUANTILE
-from boundfor.models.memory.mixing import FAMILIAR, Mix, blend, evidence, share, trained_shares
-from boundfor.models.serving import Floats, Forecasts, Ints
+from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE, Forecast
+from boundfor.models.forecast.mixing import FAMILIAR, Mix, combine, evidence, share, trained_shares
+from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, haversine_m, wrap_lon
 
 _FOLDS = 4
@@ -20,25 +19,25 @@ _DRIFT = 0.01  # of coverage: a trained model goes stale
 _DISTRUST = 30.0  # taken off the logit for a familiar vehicle, where the trained model has not shown that it helps
 
 
-def fit_mix(memory: Answers, trained: Forecasts, trips: Ints, ends: Floats, left_s: Floats, completion: Floats) -> Mix:
-    """One row a question: both answers, and its trip's number, end, time left and completion."""
+def fit_mix(memory: Forecast, trained: Forecast, trips: Ints, ends: Floats, left_s: Floats, completion: Floats) -> Mix:
+    """One row a question: both forecasts, and its trip's number, end, time left and completion."""
     scale = METRES_PER_DEGREE * np.column_stack([np.ones(len(ends)), np.cos(np.radians(ends[:, 0]))])
     facts = evidence(memory, trained)
     scale *= (1 + _LATE_WEIGHT * facts[:, FAMILIAR] * completion**3)[:, None]
-    misses = [wrap_lon(place - ends) * scale for place in (memory["destination"], trained.destination)]
-    delays = [(eta_s - left_s)[:, None] for eta_s in (memory["eta_s"], trained.eta_s)]
+    misses = [wrap_lon(place - ends) * scale for place in (memory.destination, trained.destination)]
+    delays = [(eta_s - left_s)[:, None] for eta_s in (memory.eta_s, trained.eta_s)]
     for errors in (misses, delays):  # outside its area, the trained model has no say
         errors[1] = np.where(trained.covered[:, None], errors[1], errors[0])
     mix = Mix(_trust(facts, trips, *misses), _trust(facts, trips, *delays), 1, 1, 1)
 
     # Split conformal prediction. Memory's own ranges are left as they are: it does not go stale.
     place, time = trained_shares(memory, trained, facts, mix)
-    error_m = haversine_m(*blend(memory, trained, mix)["destination"].T, *ends.T)
+    error_m = haversine_m(*combine(memory, trained, mix).destination.T, *ends.T)
     early, late = (
-        _factor(left_s, time, memory["eta_80_s"][:, end], trained.eta_80_s[:, end], quantile)
+        _factor(left_s, time, memory.eta_80_s[:, end], trained.eta_80_s[:, end], quantile)
         for end, quantile in enumerate(ETA_QUANTILES[::2])
     )
-    radius = _factor(error_m, place, memory["radius_90_m"], trained.radius_90_m, RADIUS_QUANTILE + _DRIFT)
+    radius = _factor(error_m, place, memory.radius_90_m, trained.radius_90_m, RADIUS_QUANTILE + _DRIFT)
     return replace(mix, radius=radius, early=early, late=late)
 
 
