@@ -108,7 +108,9 @@ def worker(
     dispatch = sites.dispatch(bundles)
     interrupt_on_termination()
     # First, so that a mistake shows at once.
-    terms = terms_of(settings.topics, list(bundles), decoder, cutting, keeping, sites.alerts())
+    terms = terms_of(
+        settings.topics, list(bundles), decoder, cutting, keeping, sites.alerts(), has_sites=bool(sites.sites)
+    )
     asyncio.run(check_terms(settings.client, settings.topics.app_id, terms, session_timeout_s))
     if not (keeping.shares and "destination" in bundles):
         settings = _without_new_memory_topic(settings)

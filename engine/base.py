@@ -50,6 +50,9 @@ class Processor(Protocol[S]):
     def release(self, state: S) -> None:
         """Lets go of all that it holds for a state that is being given up."""
 
+    def sites_digest(self) -> int:
+        """Stands for the sites that it has now, so that workers can compare theirs. 0 if it has none."""
+
     def count_held(self, state: S) -> int: ...
 
     def reports(self, state: S) -> dict[str, dict[str, Any]]:

@@ -211,6 +211,9 @@ class PingProcessor:
         for trip in state.fleet.trips.values():
             self._forget(trip)
 
+    def sites_digest(self) -> int:
+        return self._sites.sites.sites.digest if self._sites else 0
+
     def count_held(self, state: PingState) -> int:
         return state.fleet.open_trips()
 

@@ -43,6 +43,7 @@ class Envelope(Struct, frozen=True, array_like=True):
     needed_ms: int  # some home has records that wait for every source to be read up to this time
     parcels: list[Parcel]
     watermarks: list[Watermark] | None  # they hold once these parcels have arrived
+    sites: int = 0  # with the watermarks, a digest of the sender's sites. Commit 648e52c wrote none, and ignores it
 
     def encode(self) -> bytes:
         return msgpack.encode(self)

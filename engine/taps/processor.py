@@ -108,6 +108,9 @@ class TapProcessor:
         self._states -= 1
         state.riders.held.clear()  # at once: a failure's traceback may keep the state while the next one is filled
 
+    def sites_digest(self) -> int:
+        return 0
+
     def count_held(self, state: RiderState) -> int:
         return len(state.riders.held)
 

@@ -131,7 +131,9 @@ class _Thread(stock.AIOKafkaConsumerThread):
         if 0 < sum(map(len, records.values())) < POLL_RECORDS:
             consumer.pause(*states)  # fetching ahead would now bring a few records, which would hold up later ones
         fetched = {
-            tp: Fetched(positions[tp], state.position, records.get(tp, ()), state.lso, state.timestamp or 0)
+            tp: Fetched(
+                positions[tp], state.position, records.get(tp, ()), state.lso, state.timestamp or 0, state.highwater
+            )
             for tp, state in states.items()
         }
         return Poll(fetched)

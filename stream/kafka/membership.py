@@ -71,6 +71,8 @@ def terms_of(
     rules: Rules,
     keeping: Keeping = Keeping(),
     alerts: Alerts = Alerts(),
+    *,
+    has_sites: bool = False,
 ) -> Terms:
     routes = {TASKS[task].input: topics.route(TASKS[task].input) for task in tasks}
     outputs = [TASKS[task].output for task in tasks]  # the kinds whose messages do not name their app
@@ -79,6 +81,7 @@ def terms_of(
     if "pings" in routes:
         outputs.append("trips")
         options |= _ping_options(wire, rules, keeping, alerts)
+        options["--sites"] = "set" if has_sites else ""
     if "destination" in tasks:
         outputs.append("events")
         reports.append("inbound")

@@ -22,8 +22,9 @@ class Fetched(NamedTuple):
     start: int
     stop: int
     records: Sequence[Record]
-    log_end: int | None
+    log_end: int | None  # as far as committed records can be read
     answered_ms: int  # when the broker last answered a fetch for this partition
+    high_water: int | None = None  # the end of all that is written, which an open transaction keeps ahead of `log_end`
 
 
 class PollSchedule:

@@ -64,6 +64,12 @@ class Metrics:
         self._error = self._counter("error_meters", "The sum of their errors", "completion")
         self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
         self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["input", "partition"], registry=self.registry)
+        self._blocked = Gauge(
+            "boundfor_blocked_seconds",
+            "How long another producer's open transaction has held the input up",
+            ["input", "partition"],
+            registry=self.registry,
+        )
         self._held = {
             name: Gauge(f"boundfor_{name}", meaning, ["partition"], registry=self.registry)
             for name, meaning in _HELD.items()
@@ -97,9 +103,14 @@ class Metrics:
         self._lag.labels(processor.name, partition).set(float("nan") if lag is None else lag)
         self._held[processor.held].labels(partition).set(held)
 
+    def show_blocked(self, processor: Processor[Any], partition: int, seconds: float) -> None:
+        self._blocked.labels(processor.name, partition).set(seconds)
+
     def forget(self, processor: Processor[Any], partition: int) -> None:
         """Removes the gauges of a partition that this worker has given up."""
         self.show(processor, partition, lag=0, held=0)  # only a gauge that exists can be removed
+        self.show_blocked(processor, partition, 0)
+        self._blocked.remove(processor.name, partition)
         self._lag.remove(processor.name, partition)
         self._held[processor.held].remove(partition)
 

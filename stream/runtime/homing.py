@@ -58,7 +58,7 @@ class Forwarder:
         first = records[0]
         self.parcels[home].append(Parcel(first.topic, first.partition, read_ms, live, passed))
 
-    def take(self, now_ms: int, needed_ms: int, marks: list[Watermark] | None) -> dict[int, list[Output]]:
+    def take(self, now_ms: int, needed_ms: int, marks: list[Watermark] | None, sites: int) -> dict[int, list[Output]]:
         """The envelopes to send, by home. If there are watermarks to tell, every other home gets one."""
         parcels = self.parcels
         self.parcels = defaultdict(list)
@@ -71,7 +71,7 @@ class Forwarder:
         for home in homes:
             *full, last = _packed(parcels[home])
             envelopes = [Envelope(stored.FORMAT, self._number, now_ms, needed_ms, group, None) for group in full]
-            envelopes.append(Envelope(stored.FORMAT, self._number, now_ms, needed_ms, last, watermarks))
+            envelopes.append(Envelope(stored.FORMAT, self._number, now_ms, needed_ms, last, watermarks, sites))
             outputs[home] = [(None, envelope.encode()) for envelope in envelopes]
         return outputs
 

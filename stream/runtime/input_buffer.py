@@ -2,11 +2,10 @@
 
 A home reads its own partitions of the input, which are its *sources*, and its partition of the internal topic. Records
 that wait in the merge are not stored. A checkpoint notes their places, and recovery reads them again.
-
-The internal topic also brings imported memory, which waits for nothing.
 """
 
 import logging
+import math
 import time
 from bisect import bisect_right
 from collections import defaultdict, deque
@@ -16,13 +15,9 @@ from operator import attrgetter
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from boundfor.engine.silence import LEAP_MS
 from boundfor.engine.state import Cursor, Erasure, Output, PartitionState, Record
 from boundfor.engine.stored.envelopes_1 import PLACE_BITS, Parcel, open_envelope
-from boundfor.engine.stored.imports_1 import open_delivery
-from boundfor.engine.stored.migrations import current_items
 from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime.homing import Forwarder, records_of, watermarks_of
 from boundfor.stream.runtime.merge import Batch, Merge
@@ -40,8 +35,17 @@ _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
 _BURST_RECORDS = 20  # more in one poll are a burst
 _BURST_MS = 250  # the other partitions may get their share of a burst this much later
 _LOOKAHEAD = 15  # records by which a leap in record time is judged
+_RECENT_RECORDS = 256  # of a backlog, among which every busy sender should be
 _MAX_READINGS = 1000
 _OWNER = 0  # the field of any decoded record that names its vehicle or rider
+
+
+class Blockage(NamedTuple):
+    """An open transaction on one partition of the input."""
+
+    partition: int
+    seconds: float  # for which it has been seen to be open
+    offsets: int  # that wait behind it
 
 
 class _Ahead(NamedTuple):
@@ -69,10 +73,13 @@ class _Input:
         self._read_before = cursor.position << place_bits
         self.position = self._owed[0].start >> place_bits if self._owed else cursor.position
         self.log_end: int | None = None
+        self.high_water = 0
+        self.blocked_since_ms: int | None = None  # when an open transaction began to hold `log_end` where it is
         self.answered_at = 0.0  # when it was last answered for, or made to wait
         self.answered_ms = 0  # when the broker last answered
         self.records_ms = 0  # when it last gave records
         self.record_ms = 0  # the record time of the last of them
+        self._recent_ms: deque[int] = deque(maxlen=_RECENT_RECORDS)  # the last record times of a backlog
         self.latest_ms = 0  # the latest record time since the partition was last quiet
 
     def was_read(self, place: int) -> bool:
@@ -85,22 +92,47 @@ class _Input:
         at = bisect_right(self._owed, place, key=attrgetter("start"))
         return at > 0 and place < self._owed[at - 1].stop
 
-    def mend_times(self, records: Sequence[Record], present_ms: int) -> None:
-        """Corrects record times, which producers set. One that leaps ahead of the records after it gets their time."""
+    def note_ends(self, fetched: Fetched) -> None:
+        if fetched.log_end is None:
+            return
+        self.high_water = max(fetched.log_end, fetched.high_water or 0)
+        if self.high_water == fetched.log_end:
+            self.blocked_since_ms = None
+        elif self.blocked_since_ms is None or fetched.log_end != self.log_end:
+            self.blocked_since_ms = fetched.answered_ms
+        self.log_end = fetched.log_end
+
+    def mend_times(self, records: Sequence[Record], present_ms: int, *, live: bool) -> None:
+        """Corrects record times, which producers set. In a backlog, one that leaps ahead of the next ones gets theirs.
+
+        Keyless records keep times past the present, as nothing else puts their sender's records in order. No time
+        takes the partition's own watermark past the present.
+        """
         last_ms = self.record_ms
         latest_ms = self.latest_ms
         for at, record in enumerate(records):
-            if not 0 < record.timestamp <= present_ms:
-                record.timestamp = present_ms if record.timestamp > 0 else last_ms
+            if record.timestamp <= 0:
+                record.timestamp = last_ms
             if record.timestamp - latest_ms > LEAP_MS:
                 if type(record.decoded) is Erasure:  # it has the operator's time, which need not be the feed's
                     continue
-                _mend_leap(record, records[at + 1 : at + 1 + _LOOKAHEAD], latest_ms)
-            last_ms = record.timestamp
+                if not live and (record.key or record.timestamp <= present_ms):
+                    _mend_leap(record, records[at + 1 : at + 1 + _LOOKAHEAD], latest_ms)
+            last_ms = record.timestamp if record.timestamp < present_ms else present_ms
             if last_ms > latest_ms:
                 latest_ms = last_ms
         self.record_ms = last_ms
+        if live:
+            self._recent_ms.clear()
+        else:
+            self._recent_ms.extend(record.timestamp for record in records[-_RECENT_RECORDS:] if record.owner)
         self.latest_ms = latest_ms
+
+    def reached_ms(self) -> float:
+        """The record time that every sender has passed in a backlog: that of the one whose clock is furthest behind."""
+        if 0 < len(self._recent_ms) < _RECENT_RECORDS:  # too few to have shown every sender
+            return -math.inf
+        return min(self.record_ms, min(self._recent_ms, default=self.record_ms))
 
     def note_waiting(self, ranges: list[tuple[int, int]]) -> None:
         """Brings the cursor up to date, given the ranges of places that wait in the merge."""
@@ -121,8 +153,8 @@ class _Input:
 def _mend_leap(record: Record, following: Sequence[Record], latest_ms: int) -> None:
     delayed_ms = max(0, latest_ms - LEAP_MS)  # records from before this say nothing of the present
     times = [other.timestamp for other in following if other.timestamp > delayed_ms]
-    if times:
-        record.timestamp = min(record.timestamp, median_high(times))
+    if times and record.timestamp - median_high(times) > LEAP_MS:
+        record.timestamp = median_high(times)
 
 
 class InputBuffer:
@@ -150,6 +182,7 @@ class InputBuffer:
         self._ahead: dict[int, deque[_Ahead]] = defaultdict(deque)  # by source
         self._readings: deque[_Reading] = deque(maxlen=_MAX_READINGS)
         self._idle_ms = 0
+        self.others_sites: dict[int, int] = {}  # by home: the digest of the sites that it last told of
         state.clock.limit_ms = 0
         self._watermarks.need(_now_ms())
 
@@ -160,13 +193,12 @@ class InputBuffer:
         if self.state.unsent() >= _MAX_UNSENT:
             return {}
         own = sum(batch.waiting for batch in merge.batches if batch.cursor is not self._passed_on.cursor)
-        is_behind = merge.has_more or merge.awaits_imports
         positions = {}
         for place, each in self._inputs.items():
             if each is self._passed_on:
                 full = merge.has_more and len(merge) - own >= window
             else:
-                full = (is_behind and own >= window) or self._count_ahead(each) * len(self._sources) >= window
+                full = (merge.has_more and own >= window) or self._count_ahead(each) * len(self._sources) >= window
             if full:
                 each.answered_at = time.monotonic()
             else:
@@ -186,8 +218,7 @@ class InputBuffer:
                 else:
                     self._take_source(each, fetched)
                 each.answered_ms = fetched.answered_ms
-                if fetched.log_end is not None:
-                    each.log_end = fetched.log_end
+                each.note_ends(fetched)
         self._count_idle_time()
         self._move_clock_limit()
         records = self._merge.release(most)
@@ -208,14 +239,14 @@ class InputBuffer:
         """Whether another home waits for this one's next commit."""
         return bool(self.forwarder.parcels) or self._watermarks.are_awaited()
 
-    def checkpoint(self, heartbeat: bool) -> dict[int, list[Output]]:
+    def checkpoint(self, heartbeat: bool, sites: int = 0) -> dict[int, list[Output]]:
         """Brings the state's cursors up to date, and returns what must commit with them: the envelopes, by home."""
         ranges = self._merge.places()
         watermarks = self._watermarks
         for each in self._inputs.values():
             each.note_waiting(ranges[id(each.cursor)])
         marks = watermarks.tell(anyway=heartbeat)
-        return self.forwarder.take(_now_ms() + watermarks.skew_ms, watermarks.needed_ms, marks)
+        return self.forwarder.take(_now_ms() + watermarks.skew_ms, watermarks.needed_ms, marks, sites)
 
     def offsets(self) -> dict[Place, int]:
         return {place: each.cursor.position for place, each in self._inputs.items()}
@@ -224,7 +255,21 @@ class InputBuffer:
         """How many records have yet to be processed. None until the broker has said where the logs end."""
         if any(each.log_end is None for each in self._sources.values()):
             return None
-        return len(self._merge) + sum(max(0, (each.log_end or 0) - each.position) for each in self._inputs.values())
+        unread = sum(max(0, source.high_water - source.position) for source in self._sources.values())
+        passed_on = max(0, (self._passed_on.log_end or 0) - self._passed_on.position)
+        return len(self._merge) + unread + passed_on
+
+    def blockages(self) -> list[Blockage]:
+        """The sources in which records wait behind another producer's open transaction."""
+        return [
+            Blockage(
+                source.cursor.partition,
+                (source.answered_ms - source.blocked_since_ms) / 1000,
+                source.high_water - source.position,
+            )
+            for source in self._sources.values()
+            if source.blocked_since_ms is not None
+        ]
 
     def take_oldest_ms(self) -> int:
         oldest_ms = self.oldest_ms
@@ -249,18 +294,18 @@ class InputBuffer:
             self._sort_out(source, batch, fetched.records)
         if not at_end:
             if fetched.records:
-                watermarks.own[number] = Watermark(number, source.record_ms, end_ms)
+                watermarks.own[number] = Watermark(number, source.reached_ms(), end_ms)
         elif now_ms - source.records_ms > _BURST_MS:  # what comes next may have any record time
             watermarks.own[number] = Watermark(number, end_ms=now_ms)
             source.latest_ms = 0
         else:
-            watermarks.own[number] = Watermark(number, source.record_ms, now_ms)
+            watermarks.own[number] = Watermark(number, source.reached_ms(), now_ms)
 
     def _sort_out(self, source: _Input, batch: Batch, records: Sequence[Record]) -> None:
         """Gives each record to the merge or to the forwarder."""
         state = self.state
         self._identify(records, batch.read_ms)
-        source.mend_times(records, _now_ms())
+        source.mend_times(records, _now_ms(), live=batch.live)
         if source.was_read(batch.start):
             records = [record for record in records if self._is_owed(source, record)]
             batch.whole = False
@@ -293,29 +338,21 @@ class InputBuffer:
         for record in fetched.records:
             envelope = open_envelope(record.key, record.value)
             if envelope is None:
-                self._take_import(passed_on, record)
+                log.error(
+                    "%s [%d] offset %d is skipped: no worker wrote it", record.topic, record.partition, record.offset
+                )
                 continue
             place = record.offset << PLACE_BITS
             for parcel in envelope.parcels:
                 self._take_parcel(passed_on, parcel, place)
                 place += len(parcel.records)
             if envelope.watermarks is not None:
+                self.others_sites[envelope.sender] = envelope.sites
                 ahead_ms = envelope.sent_ms - fetched.answered_ms
                 self._watermarks.hear(envelope.sender, watermarks_of(envelope), envelope.needed_ms, ahead_ms)
         passed_on.position = fetched.stop
         if fetched.log_end is not None and fetched.stop >= fetched.log_end:
             self._merge.imports_read_ms = fetched.answered_ms + self._watermarks.skew_ms
-
-    def _take_import(self, passed_on: _Input, record: Record) -> None:
-        """Takes a record of the internal topic that is no envelope. Its value goes no further, even in a reject."""
-        delivery = open_delivery(record.key, record.value)
-        if delivery is None:
-            log.error("%s [%d] offset %d is skipped: no worker wrote it", record.topic, record.partition, record.offset)
-        elif passed_on.is_due(record.offset << PLACE_BITS):
-            current = replace(delivery, items=current_items(delivery.items))
-            self._merge.add_import(
-                Record(record.topic, record.partition, record.offset, _now_ms(), None, None, current)
-            )
 
     def _take_parcel(self, passed_on: _Input, parcel: Parcel, first_place: int) -> None:
         records = records_of(parcel)
@@ -349,9 +386,8 @@ class InputBuffer:
         """How many of the records read from a source may still be waiting, here or elsewhere, for the other sources."""
         number = source.cursor.partition
         polls = self._ahead[number]
-        while polls and min(polls[0].record_ms, source.record_ms) <= self._watermarks.limit_ms(
-            number, polls[0].read_ms
-        ):
+        reached_ms = source.reached_ms() if polls else 0
+        while polls and min(polls[0].record_ms, reached_ms) <= self._watermarks.limit_ms(number, polls[0].read_ms):
             polls.popleft()
         return sum(poll.weight for poll in polls)
 

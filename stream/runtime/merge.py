@@ -3,11 +3,15 @@
 A record waits until the watermarks show that no partition has an earlier one. Most need not: a live record goes
 straight on if its owner, the vehicle or rider, has lately used that one partition alone.
 
+Record times come from the senders' clocks. One that is plainly off cannot be compared with the watermarks, which other
+senders set. Such an owner's records are held apart, in their own order, until every partition has been read to its end.
+
 An erasure also waits until the internal topic has been read to its end, or it could overtake an earlier import.
 """
 
 import math
 from collections import defaultdict
+from itertools import chain
 from operator import attrgetter
 
 from msgspec import Struct
@@ -21,6 +25,7 @@ _BEFORE_ALL_MS = -1  # earlier than any record time
 _MIXED_MS = 3_600_000  # an owner that changes its partition is watched for this long
 _SETTLE_MS = 60_000  # and meanwhile so is each new owner, for this long
 _RECENT_MS = 10_000  # otherwise a new owner waits only if some source has not been read to its end in this time
+_SLOWEST_MS = 750  # a live record that was read this long after its time comes from a clock that is behind
 _MAX_OWNERS = 100_000
 _OWNERS_MS = 3_600_000  # between times of forgetting them
 
@@ -35,6 +40,8 @@ class Owner(Struct, gc=False):
     settled_ms: int  # its records wait until every source has been read to the end as of this time
     waiting: int = 0
     last_ms: int = 0  # the record time of the last of those that wait
+    latest_ms: int = 0  # and the latest of their times
+    is_skewed: bool = False  # whether the last of them came from a clock that is off
 
 
 class Batch:
@@ -68,16 +75,18 @@ class Merge:
         self._owners_ms = 0
         self._ready: list[Record] = []
         self._waiting: list[Record] = []  # by record time
+        self._skewed: list[Record] = []  # likewise, of owners whose clocks are off
+        self._must_regroup = False  # whether a record may be in the wrong one of those two
         self._unsorted = False
         self._has_ties = False  # whether records of one owner may wait with the same time
         self._erased: dict[tuple[str, int], int] = {}  # by owner and source: the time of an erasure that waits
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._waiting) + len(self._skewed)
 
     def forget_owners(self, now_ms: int) -> None:
         """Now and then forgets the owners with no record that waits. Call it between polls, or one could become two."""
-        if len(self.owners) >= _MAX_OWNERS + len(self._waiting) or now_ms - self._owners_ms > _OWNERS_MS:
+        if len(self.owners) >= _MAX_OWNERS + len(self) or now_ms - self._owners_ms > _OWNERS_MS:
             self.owners = {name: owner for name, owner in self.owners.items() if owner.waiting}
             self._owners_ms = now_ms
 
@@ -96,11 +105,18 @@ class Merge:
         waiting = self._waiting
         before = len(waiting)
         latest_ms = waiting[-1].timestamp if waiting else _BEFORE_ALL_MS
+        earliest_ms = batch.read_ms - _SLOWEST_MS if batch.live else -math.inf
         for record in records:
             must_wait = self._hold(batch, record, end_ms) if record.owner else not batch.live
             if not must_wait:
                 self._ready.append(record)
                 continue
+            if record.owner:
+                is_skewed = not earliest_ms <= record.timestamp <= batch.read_ms
+                self._must_regroup |= is_skewed or record.owner.is_skewed
+                record.owner.is_skewed = is_skewed
+            else:
+                record.timestamp = min(record.timestamp, batch.read_ms)
             if record.timestamp < latest_ms:
                 self._unsorted = True
             latest_ms = record.timestamp
@@ -121,11 +137,17 @@ class Merge:
         self._ready = []
         self.has_more = False
         self.awaits_imports = False
+        if self._must_regroup:
+            self._regroup()
         if self._unsorted:
             self._waiting.sort(key=_time)
             self._unsorted = False
         count = self._count_due(most)
-        return ready + self._take_waiting(count) if count else ready
+        if count:
+            ready += self._take_waiting(count)
+        if self._skewed:
+            ready += self._take_skewed(most)
+        return ready
 
     def places(self) -> defaultdict[int, list[tuple[int, int]]]:
         """The ranges of places that wait, by the `id` of their cursor."""
@@ -134,8 +156,9 @@ class Merge:
             if batch.whole:
                 ranges[id(batch.cursor)].append((batch.start, batch.stop))
         if not all(batch.whole for batch in self.batches):
-            for record in [record for record in self._waiting if not record.batch.whole]:
-                ranges[id(record.batch.cursor)].append((record.place, record.place + 1))
+            for record in chain(self._waiting, self._skewed):
+                if not record.batch.whole:
+                    ranges[id(record.batch.cursor)].append((record.place, record.place + 1))
         return ranges
 
     def _hold(self, batch: Batch, record: Record, end_ms: float) -> bool:
@@ -159,15 +182,78 @@ class Merge:
         if self._erased:
             name, *_ = record.decoded
             record.timestamp = max(record.timestamp, self._erased.get((name, batch.source), _BEFORE_ALL_MS) + 1)
+        if not owner.waiting or record.timestamp > owner.latest_ms:
+            owner.latest_ms = record.timestamp
         owner.waiting += 1
         owner.last_ms = record.timestamp
         return True
+
+    def _regroup(self) -> None:
+        """Puts all of each owner's records in the list that suits its last one."""
+        records = sorted([*self._skewed, *self._waiting], key=_time)
+        self._waiting = []
+        self._skewed = []
+        for record in records:
+            if record.owner and record.owner.is_skewed:
+                self._skewed.append(record)
+            else:
+                self._waiting.append(record)
+        self._must_regroup = False
+        self._unsorted = False
 
     def _take_waiting(self, count: int) -> list[Record]:
         """Takes out the first so many of the records that wait."""
         due = self._waiting[:count]
         del self._waiting[:count]
-        self._state.clock.limit_ms = due[-1].timestamp
+        if not self._skewed:  # else their vehicles could seem silent
+            self._state.clock.limit_ms = due[-1].timestamp
+        self._let_go(due)
+        if self._erased and not self._skewed:
+            self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp}
+        return due
+
+    def _take_skewed(self, most: int) -> list[Record]:
+        """Takes out up to so many of the records from clocks that are off, of those that are known to be in order."""
+        until_ms = self._settled_times()
+        due: list[Record] = []
+        rest: list[Record] = []
+        for record in self._skewed:
+            if record.timestamp > until_ms.get(id(record.owner), -math.inf):
+                rest.append(record)
+            elif len(due) < most or record.timestamp == due[-1].timestamp:
+                due.append(record)
+            else:
+                rest.append(record)
+                self.has_more = True
+        self._skewed = rest
+        for record in due:
+            if type(record.decoded) is Erasure:
+                self._erased.pop((record.decoded.name, record.batch.source), None)
+        self._let_go(due)
+        return due
+
+    def _settled_times(self) -> dict[int, int]:
+        """By the `id` of an owner whose clock is off: a time by that clock up to which all its records have been read.
+
+        Whatever was sent before a record has been read once every other source has since been read to its end.
+        """
+        settled = {
+            batch for batch in self.batches if self._watermarks.limit_ms(batch.source, batch.read_ms) == math.inf
+        }
+        excess = len(self._skewed) - self._capacity
+        until_ms: dict[int, int] = {}
+        awaiting_imports: set[int] = set()
+        for number, record in enumerate(self._skewed):
+            owner = id(record.owner)
+            if type(record.decoded) is Erasure and record.batch.read_ms > self.imports_read_ms:
+                awaiting_imports.add(owner)
+                until_ms[owner] = min(until_ms.get(owner, _BEFORE_ALL_MS), record.timestamp - 1)
+            elif owner not in awaiting_imports and (number < excess or record.batch in settled):
+                until_ms[owner] = record.timestamp
+        return until_ms
+
+    def _let_go(self, due: list[Record]) -> None:
+        """Counts records as no longer waiting, and settles the order of those that have the same time."""
         for record in due:
             record.batch.waiting -= 1
             record.batch.whole = False
@@ -176,12 +262,9 @@ class Merge:
         self.batches = [batch for batch in self.batches if batch.waiting]
         if self._has_ties:
             _break_ties(due)
-        if not self._waiting:
+        if not self:
             self._erased = {}
             self._has_ties = False
-        elif self._erased:
-            self._erased = {key: ms for key, ms in self._erased.items() if ms >= due[-1].timestamp}
-        return due
 
     def _add_stray(self, batch: Batch, record: Record, source: int) -> None:
         """Notes a record that is in no partition's order with its owner's last one."""
@@ -196,10 +279,19 @@ class Merge:
         """Notes an erasure. Every partition gets one, all with one time. Each goes before what follows it there."""
         owner = record.owner
         self._has_ties = True
-        if owner.waiting and owner.source == batch.source:
-            record.timestamp = max(record.timestamp, owner.last_ms)
+        if owner.waiting and owner.latest_ms > record.timestamp:
+            self._bring_forward(owner, batch.source, record.timestamp)
         self._erased[record.decoded.name, batch.source] = record.timestamp
         owner.settled_ms = max(owner.settled_ms, batch.read_ms + _SETTLE_MS)
+
+    def _bring_forward(self, owner: Owner, source: int, erased_ms: int) -> None:
+        """Puts before an erasure the owner's records that came before it in one partition, whatever their times."""
+        for record in chain(self._skewed, self._waiting):
+            if record.owner is owner and record.partition == source and record.timestamp > erased_ms:
+                record.timestamp = erased_ms
+                self._must_regroup = True
+        if owner.source == source:
+            owner.last_ms = min(owner.last_ms, erased_ms)
 
     def _count_due(self, most: int) -> int:
         """How many of the records that wait are known to be in order, up to about so many. Sets `has_more`."""
@@ -215,7 +307,8 @@ class Merge:
             if type(record.decoded) is Erasure and record.batch.read_ms > self.imports_read_ms:
                 self.awaits_imports = True
             if self.awaits_imports or (record.timestamp >= limit_ms and count >= excess):
-                while type(record.decoded) is Erasure and count and _tied(waiting, count):  # its copies go together
+                least = 0 if type(record.decoded) is Erasure else max(0, excess)
+                while self._has_ties and count > least and _tied(waiting, count):  # they are put in order together
                     count -= 1
                 break
             if count >= most and not (self._has_ties and _tied(waiting, count)):

@@ -24,6 +24,7 @@ from boundfor.stream.kafka.transactions import (
     raise_if_refused,
 )
 from boundfor.stream.monitoring.metrics import Metrics
+from boundfor.stream.runtime.alarms import Alarms
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.input_buffer import InputBuffer, Place
 from boundfor.stream.runtime.isolation import Isolation
@@ -67,6 +68,7 @@ class Partition:
         self._drained: asyncio.Event | None = None
         self._start_over: str | None = None
         self._retrying = False
+        self._alarms = Alarms(self.route.input, number)
 
     async def run(self, owned: asyncio.Event) -> None:
         """Recovers and serves until it is cancelled. After any failure of Kafka, it goes back to its last commit."""
@@ -229,7 +231,7 @@ class Partition:
         if report or buffer.state.erased:
             self._report(buffer)
         writes = self._take_outputs(buffer.state)
-        for home, envelopes in buffer.checkpoint(heartbeat=report).items():
+        for home, envelopes in buffer.checkpoint(heartbeat=report, sites=self._processor.sites_digest()).items():
             writes[TopicPartition(self.route.rekeyed, home)] = envelopes
         checkpoint = changelog.checkpoint(elapsed_s)
         offsets = buffer.offsets()
@@ -293,3 +295,12 @@ class Partition:
         for kind, fields in {"status": status, **processor.reports(state)}.items():
             state.outbox[kind].append((key.encode(), orjson.dumps(head | fields)))
         self._metrics.show(processor, self.number, lag, held)
+        self._watch(buffer)
+
+    def _watch(self, buffer: InputBuffer) -> None:
+        now = time.monotonic()
+        blockages = buffer.blockages()
+        self._alarms.check_transactions(blockages, now)
+        self._alarms.check_sites(self._processor.sites_digest(), buffer.others_sites, now)
+        blocked_s = max((blockage.seconds for blockage in blockages), default=0)
+        self._metrics.show_blocked(self._processor, self.number, blocked_s)

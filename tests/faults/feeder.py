@@ -1,4 +1,4 @@
-"""Sends the fault suite's pings and taps, by every way that producers choose a partition."""
+"""Sends the fault suite's pings and taps, by every way of choosing a partition, and by clocks that are off."""
 
 import time
 import zlib
@@ -10,6 +10,11 @@ from tests.feeds import drive
 
 PARTITIONS = 4
 WAYS = ("at home", "at home", "librdkafka", "librdkafka", "changing", "keyless", "at home")
+CLOCKS_S = (0, 0, 5, -5, 3600)  # how far a vehicle's sender is ahead
+
+
+def stamp(ahead_s):
+    return round(1000 * (time.time() + ahead_s))
 
 
 class Feeder:
@@ -50,16 +55,20 @@ class Feeder:
 
     def _send_ping(self, key, value):
         way = WAYS[zlib.adler32(key) % len(WAYS)]
+        ahead_s = CLOCKS_S[zlib.crc32(key) % len(CLOCKS_S)]
+        if way == "changing":  # in a backlog, a keyed record from far ahead takes the time of its neighbours
+            ahead_s = min(ahead_s, 5)
         if way in ("at home", "librdkafka"):
             options = {"partition": home_of(key, PARTITIONS)} if way == "at home" else {}
-            return self._produce("pings", key, value, **options)
+            return self._produce("pings", key, value, timestamp=stamp(ahead_s), **options)
         if key in self.unconfirmed:  # pings on different partitions have an order only if one is sent after the other
             assert self.producer.flush(300) == 0
             self.unconfirmed.clear()
             time.sleep(0.002)
         self.unconfirmed.add(key)
         self.turns[key] += 1
-        return self._produce("pings", key if way == "changing" else None, value, partition=self.turns[key] % PARTITIONS)
+        partition, sent_key = self.turns[key] % PARTITIONS, key if way == "changing" else None
+        return self._produce("pings", sent_key, value, partition=partition, timestamp=stamp(ahead_s))
 
     def _produce(self, kind, key, value, **options):
         note = lambda error, _: self.failures.append(error)  # noqa: E731

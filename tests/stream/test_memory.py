@@ -73,6 +73,11 @@ def test_sharing_can_be_off_from_the_start_and_turning_it_off_empties_its_topic(
     assert compare(site.values("predictions"), Rig().feed(keyed(commutes(3))).values("predictions")) == {}
 
 
+def test_workers_of_one_app_must_all_have_sites_or_none():
+    settings = Topics(), ["destination"], Wire(), Rules()
+    assert terms_of(*settings, has_sites=True).options.keys() - terms_of(*settings).options == {"--sites"}
+
+
 def test_workers_of_one_app_must_agree_on_what_they_remember():
     def options(**keeping):
         return terms_of(Topics(), ["destination"], Wire(), Rules(), Keeping(**keeping)).options

@@ -1,7 +1,9 @@
 """Places that the user has named: depots, customers, stops."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 import shapely
@@ -60,6 +62,16 @@ class Sites:
         turned_lon = self.lon[crossing] - 360 * np.sign(self.lon[crossing])
         second_boxes = _boxes(self.lat[crossing], turned_lon, half_height[crossing], half_width[crossing])
         return [*shapes, *second_boxes], [*range(len(shapes)), *crossing.tolist()]
+
+    @cached_property
+    def digest(self) -> int:
+        """A number that is the same for the same sites, in whatever order they are listed."""
+        total = 0
+        for name in self.names:
+            site = self[name]
+            outline = b"" if site.outline is None else site.outline.wkb
+            total += crc32(repr((name, site.lat, site.lon, site.radius_m)).encode() + outline)
+        return total
 
     def __len__(self) -> int:
         return len(self.names)
