@@ -2,6 +2,8 @@
 
 A home reads its own partitions of the input, which are its *sources*, and its partition of the internal topic. Records
 that wait in the merge are not stored. A checkpoint notes their places, and recovery reads them again.
+
+The internal topic also brings imported memory, which waits for nothing.
 """
 
 import logging
@@ -15,9 +17,13 @@ from operator import attrgetter
 from statistics import median_high
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from boundfor.engine.silence import LEAP_MS
 from boundfor.engine.state import Cursor, Erasure, Output, PartitionState, Record
 from boundfor.engine.stored.envelopes_1 import PLACE_BITS, Parcel, open_envelope
+from boundfor.engine.stored.imports_1 import open_delivery
+from boundfor.engine.stored.migrations import current_items
 from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime.homing import Forwarder, records_of, watermarks_of
 from boundfor.stream.runtime.merge import Batch, Merge
@@ -193,12 +199,13 @@ class InputBuffer:
         if self.state.unsent() >= _MAX_UNSENT:
             return {}
         own = sum(batch.waiting for batch in merge.batches if batch.cursor is not self._passed_on.cursor)
+        is_behind = merge.has_more or merge.awaits_imports
         positions = {}
         for place, each in self._inputs.items():
             if each is self._passed_on:
                 full = merge.has_more and len(merge) - own >= window
             else:
-                full = (merge.has_more and own >= window) or self._count_ahead(each) * len(self._sources) >= window
+                full = (is_behind and own >= window) or self._count_ahead(each) * len(self._sources) >= window
             if full:
                 each.answered_at = time.monotonic()
             else:
@@ -338,9 +345,7 @@ class InputBuffer:
         for record in fetched.records:
             envelope = open_envelope(record.key, record.value)
             if envelope is None:
-                log.error(
-                    "%s [%d] offset %d is skipped: no worker wrote it", record.topic, record.partition, record.offset
-                )
+                self._take_import(passed_on, record)
                 continue
             place = record.offset << PLACE_BITS
             for parcel in envelope.parcels:
@@ -353,6 +358,17 @@ class InputBuffer:
         passed_on.position = fetched.stop
         if fetched.log_end is not None and fetched.stop >= fetched.log_end:
             self._merge.imports_read_ms = fetched.answered_ms + self._watermarks.skew_ms
+
+    def _take_import(self, passed_on: _Input, record: Record) -> None:
+        """Takes a record of the internal topic that is no envelope. Its value goes no further, even in a reject."""
+        delivery = open_delivery(record.key, record.value)
+        if delivery is None:
+            log.error("%s [%d] offset %d is skipped: no worker wrote it", record.topic, record.partition, record.offset)
+        elif passed_on.is_due(record.offset << PLACE_BITS):
+            current = replace(delivery, items=current_items(delivery.items))
+            self._merge.add_import(
+                Record(record.topic, record.partition, record.offset, _now_ms(), None, None, current)
+            )
 
     def _take_parcel(self, passed_on: _Input, parcel: Parcel, first_place: int) -> None:
         records = records_of(parcel)
