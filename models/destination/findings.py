@@ -7,8 +7,8 @@ import numpy as np
 from boundfor.models.bootstrap import Estimate
 from boundfor.models.destination.evaluation import Evaluation, Scores
 from boundfor.models.destination.scoring import BATCH, COMPLETIONS, JUMP_M
-from boundfor.models.destination.verdict import verdict_of
-from boundfor.models.report import Cell, Section, Table
+from boundfor.models.destination.verdict import summary_of, verdict_of
+from boundfor.models.report import Cell, Folded, Section, Table
 
 MEASURES = {  # title and format
     "mean_m": ("Mean error, m", ",.0f"),
@@ -87,8 +87,12 @@ class DestinationFindings:
     def sections(self) -> list[Section]:
         from boundfor.models.destination.plots import plots_of  # matplotlib takes a second to load
 
-        first, *others = self.tables()
-        return [verdict_of(self.evaluation), first, *plots_of(self.evaluation), *others]
+        return [
+            verdict_of(self.evaluation),
+            summary_of(self.evaluation),
+            Folded("Plots and example trips", plots_of(self.evaluation)),
+            Folded("Every measure, beside the baselines", self.tables()),
+        ]
 
     def _measure_table(self, measure: str, title: str, form: str) -> Table:
         """A row for each outcome that has the measure."""

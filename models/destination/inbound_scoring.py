@@ -71,7 +71,8 @@ class InboundScore:
 
     def table(self) -> Table:
         title = (
-            f"Inbound forecast: RMSE in trips, over {self.zones} zones and {self.moments:,} moments with a trip open"
+            "Error in the number of trips expected in a zone (root mean square), "
+            f"over {self.zones} zones and {self.moments:,} moments"
         )
         rows = [[Cell(name), *(Cell(f"{value:.3f}") for value in values)] for name, values in self.rmse.items()]
         return Table(title, ["", *(f"{horizon // 60} minutes" for horizon in HORIZONS_S)], rows)

@@ -1,9 +1,11 @@
 """What a destination report comes to, in plain words."""
 
+from collections.abc import Callable
+
 from boundfor.models.bootstrap import Estimate
-from boundfor.models.destination.evaluation import Evaluation
+from boundfor.models.destination.evaluation import Evaluation, Scores
 from boundfor.models.destination.scoring import COMPLETIONS
-from boundfor.models.report import RANGES, Verdict, comparison
+from boundfor.models.report import RANGES, Cell, Table, Verdict, comparison
 
 HALFWAY = COMPLETIONS.index(0.5)
 FEW_TRIPS = 100
@@ -23,6 +25,7 @@ TERMS = {
     "90 % circle or radius": "A circle round the prediction that should hold the true end nine times in ten.",
     "80 % interval": "A span of time that should hold the arrival eight times in ten.",
     "Calibration": "Whether those promises are kept.",
+    "Root mean square": "An average of errors in which the large ones count for more.",
 }
 
 
@@ -47,13 +50,46 @@ def verdict_of(evaluation: Evaluation) -> Verdict:
             sentences.append(f"Its {what} held {100 * held.value:.0f} % {of_what}, {_judgement(held, promised)}.")
     if len(evaluation.corpus) < FEW_TRIPS:
         sentences.append(f"With only {len(evaluation.corpus)} trips, these figures are rough.")
-    return Verdict(sentences, TERMS | RANGES)
+    return Verdict(sentences, TERMS | _architectures(evaluation) | RANGES)
+
+
+def summary_of(evaluation: Evaluation) -> Table:
+    """The few figures of the first model by which to decide whether to use it."""
+    scores = evaluation.scores[0]
+    standing = evaluation.scores[-1]
+    rows = []
+
+    def add(label: str, of: Scores, measure: str, written: Callable[[float], str]) -> None:
+        if measure in of:
+            figures = [written(found.value) if found else "-" for found in of[measure][: len(COMPLETIONS)]]
+            rows.append([Cell(label), *map(Cell, figures)])
+
+    add("Half of the predicted ends are within", scores, "median_m", _distance)
+    add("The same for guessing that it ends where it is", standing, "median_m", _distance)
+    add("Predicted ends within 1 km", scores, "within_1km", "{:.0%}".format)
+    add("Arrival time is off, on average, by", scores, "eta_mae_s", _minutes)
+    add("Arrivals inside the 80 % interval", scores, "eta_covered", "{:.0%}".format)
+    columns = ["", *(f"{p:.0%} driven" for p in COMPLETIONS)]
+    return Table(f"How close {evaluation.outcomes[0].name} gets as a trip goes on", columns, rows)
+
+
+def _architectures(evaluation: Evaluation) -> dict[str, str]:
+    """A term for the architecture of each trained model, since the notes name it."""
+    return {
+        outcome.facts["arch"]: "The design of a trained model's neural network, as chosen by --arch in training."
+        for outcome in evaluation.outcomes
+        if "candidates" in outcome.facts
+    }
 
 
 def _judgement(held: Estimate, promised: float) -> str:
     if held.low - LEEWAY < promised < held.high + LEEWAY:
         return "about as promised"
     return "so it is too narrow" if held.value < promised else "so it is wider than need be"
+
+
+def _minutes(seconds: float) -> str:
+    return f"{seconds / 60:,.1f} min"
 
 
 def _distance(metres: float) -> str:

@@ -14,7 +14,18 @@ from boundfor.models.exit_station.corpus import Corpus
 from boundfor.models.exit_station.predictor import ExitPredictor
 from boundfor.models.exit_station.tap_ins import Batches
 from boundfor.models.learner import trained_on
-from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
+from boundfor.models.report import (
+    RANGES,
+    Cell,
+    Folded,
+    Plots,
+    Section,
+    Table,
+    Verdict,
+    add_legend,
+    comparison,
+    new_axes,
+)
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.transit.history import MIN_JOURNEY_S
 
@@ -112,7 +123,7 @@ class Evaluation:
             add_legend(axes, [name for name, _ in self.results])
             figures.append((figure, MEASURES[measure]))
         first, *others = self.tables()
-        return [self._verdict(), first, Plots("By length of history", figures), *others]
+        return [self._verdict(), first, Folded("In more detail", [Plots("By length of history", figures), *others])]
 
     def _verdict(self) -> Verdict:
         name, scores = self.results[0]

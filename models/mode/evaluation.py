@@ -28,7 +28,7 @@ from boundfor.models.mode.scoring import (
 )
 from boundfor.models.mode.stretches import LEAST_FIXES, MODES, MOST_FIXES, Stretches
 from boundfor.models.mode.train import fit_network
-from boundfor.models.report import Cell, Section, Table, Verdict
+from boundfor.models.report import Cell, Folded, Section, Table, Verdict
 from boundfor.models.serving import Mask
 
 CADENCES = {"as recorded": 0, "10 s": 10, "20 s": 20, "30 s": 30}
@@ -57,7 +57,7 @@ TERMS = {
     "Segment": "A stretch of a trip that was travelled by one mode.",
     "By user": "Scored on people whose trips the model did not learn from.",
     "Macro-F1": "A score from 0 to 1 in which each mode counts the same, however rare it is.",
-    "(a to b)": "Under a figure on a wide screen: its lowest and highest among the groups of users.",
+    "(a to b)": "Under a figure: its lowest and highest among the groups of users.",
     "Random forest": "A baseline that judges by a segment's speeds and other statistics.",
 }
 
@@ -167,7 +167,13 @@ class Evaluation:
         return self._measures() + self._confusions(["by_user"])
 
     def sections(self) -> list[Section]:
-        return [self._verdict(), *self._measures(), *self._confusions(["by_user", "live"])]
+        measures = self._measures()
+        return [
+            self._verdict(),
+            *measures[:1],
+            Folded("The other measures", measures[1:]),
+            Folded("Which modes are taken for which", self._confusions(["by_user", "live"])),
+        ]
 
     def _verdict(self) -> Verdict:
         sentences = [

@@ -13,7 +13,18 @@ from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
 from boundfor.models.next_cell.model import architecture, ranked_moves
 from boundfor.models.next_cell.train import learn, marks_of, recognise
 from boundfor.models.next_cell.visits import TRAIL, Visits
-from boundfor.models.report import RANGES, Cell, Plots, Section, Table, Verdict, add_legend, comparison, new_axes
+from boundfor.models.report import (
+    RANGES,
+    Cell,
+    Folded,
+    Plots,
+    Section,
+    Table,
+    Verdict,
+    add_legend,
+    comparison,
+    new_axes,
+)
 from boundfor.models.serving import Ints, Mask
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.geo.geohash import centres, wrapped
@@ -173,7 +184,8 @@ class Evaluation:
             axes.plot(known, np.bincount(place, hits) / moves, "o-" if self._arch(row) else "--")
         add_legend(axes, [name for name, _ in self.rankings])
         plots = Plots("Accuracy as a trip goes on", [(figure, "The twelfth stands for all later ones.")])
-        return [self._verdict(), *self.tables(), plots]
+        first, *others = self.tables()
+        return [self._verdict(), first, Folded("In more detail", [*others, plots])]
 
     def _verdict(self) -> Verdict:
         name, _ = self.rankings[0]

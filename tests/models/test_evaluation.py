@@ -180,7 +180,7 @@ def test_markup_in_ids_stays_text_and_the_page_needs_no_other_file(tmp_path, tra
 def test_a_verdict_claims_no_more_than_the_interval_shows():
     leads = Estimate(5, 1, 9), Estimate(5, -1, 9), Estimate(-5, -9, -1)
     assert [comparison(lead) for lead in leads] == ["better than", "not clearly different from", "worse than"]
-    assert sources_of(["a.csv"], [], Counter(bad_ts=1200))[-1].endswith("1,200 bad_ts.")
+    assert sources_of(["a.csv"], [], Counter(bad_ts=1200))[-1].endswith("1,200. Its time cannot be read.")
 
 
 def test_the_report_does_not_overwrite_a_file_of_trips(tmp_path):
