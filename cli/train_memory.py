@@ -9,27 +9,35 @@ from boundfor.models.memory.train import EPOCHS, EXAMPLES, train_memory
 
 
 def main(
-    *fleets: Path, out: Path, examples: int = EXAMPLES, epochs: float = EPOCHS, seed: int = 0, credit: str = ""
+    *fleets: Path,
+    out: Path,
+    examples: int = EXAMPLES,
+    epochs: float = EPOCHS,
+    seed: int = 0,
+    credit: str = "",
+    start: Path | None = None,
 ) -> None:
     """Train the place-free model. Each vehicle's last fifth of trips is left out, for scoring.
 
     Parameters
     ----------
     fleets
-        A file or folder of trips for each fleet. Each gives as many examples as the others.
+        A file or folder of trips for each fleet. A larger one gives somewhat more examples.
     out
         The folder for the bundle.
     examples
-        How many questions to make. Each takes 3.3 kB.
+        How many questions to make. Each takes 4.5 kB.
     epochs
         Passes over them.
     seed
         Of the examples and the first weights.
     credit
         Whose data it is, for the manifest.
+    start
+        A bundle of the memory model, whose weights to go on from.
     """
     trips = [list(Inputs([path]).trips()) for path in fleets]
-    bundle = train_memory(trips, out, examples, epochs, seed, credit)
+    bundle = train_memory(trips, out, examples, epochs, seed, credit, start)
     print(f"wrote {bundle.name} to {out}")
 
 

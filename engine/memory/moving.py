@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from boundfor.engine.memory.own import OwnMemories
 from boundfor.engine.stored.imports_1 import Item
-from boundfor.engine.stored.memory_1 import Page, PageKey, SharedTrip
+from boundfor.engine.stored.memory_1 import PageKey
+from boundfor.engine.stored.memory_2 import Page, SharedTrip
 from boundfor.engine.stored.snapshot import Memory
 from boundfor.models.memory import record
 from boundfor.models.memory.own import OwnMemory

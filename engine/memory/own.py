@@ -1,7 +1,7 @@
 """The own memories of one partition's vehicles, and their records in the changelog.
 
 They are far larger than the open trips, and seldom change, so they take no part in the changelog's rounds. A vehicle's
-trips are dealt into pages, and a page is one record, written only when it changes. `stored.memory_1` has the layout.
+trips are dealt into pages, and a page is one record, written only when it changes. `stored.memory_2` has the layout.
 """
 
 from collections import OrderedDict, defaultdict
@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from boundfor.engine.state import Output
-from boundfor.engine.stored.memory_1 import FORMAT, PAGES, Page, PageKey, format_of, page_of
+from boundfor.engine.stored.memory_1 import PAGES, PageKey, format_of, page_of
+from boundfor.engine.stored.memory_2 import FORMAT, Page
 from boundfor.messages.errors import BoundforError
 from boundfor.models.memory import record
 from boundfor.models.memory.own import OwnMemory
@@ -169,8 +170,8 @@ def _page_records(vehicle_id: str, vehicle: Vehicle, numbers: set[int]) -> Itera
     page_of_each = page_of(vehicle.words[record.BEGAN])
     for number in numbers:
         words = vehicle.words.T[page_of_each == number]
-        trips = np.empty(len(words), _TRIP)
+        trips = np.zeros(len(words), _TRIP)
         trips["format"] = record.FORMAT
-        trips["words"] = words
+        trips["words"][:, : len(vehicle.words)] = words
         value = Page(vehicle.heard_ms, vehicle.lag_ms, trips.tobytes()).encode() if len(trips) else None
         yield PageKey(number, vehicle_id).encode(), value

@@ -3,14 +3,14 @@
 Each home writes its vehicles' latest trips to its own partition of a compacted topic, and deletes the oldest past its
 share of the size. A process takes a partition from the topic while another worker writes it, and from the trips as they
 end while it writes it itself. When it stops writing one, as in a rollback, it drops that part and reads it again.
-`stored.memory_1` has the records' layout.
+`stored.memory_2` has the records' layout.
 """
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 
 from boundfor.engine.state import SHARED, Items, PartitionState
-from boundfor.engine.stored.memory_1 import SharedTrip
+from boundfor.engine.stored.memory_2 import SharedTrip
 from boundfor.models.memory import record
 from boundfor.models.memory.shared import SharedMemory
 

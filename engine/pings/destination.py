@@ -27,6 +27,7 @@ from boundfor.models.forecast.mixing import Mix
 from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.forecast.zones import regions_as_zones, samples_of
 from boundfor.models.memory.predictor import MemoryPredictor
+from boundfor.models.memory.record import Words, label_digests
 from boundfor.models.serving import Floats, TripStart
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.errand import Goal
@@ -45,6 +46,7 @@ class _Held(Progress):
     """What is held of one open trip."""
 
     name: TripName
+    labels: Words
     guesses: Guesses
     ticks: int = 0  # when it was last asked about
 
@@ -95,7 +97,7 @@ class Destinations:
             side = self._trained.add(held, update)
         if side != INSIDE or self._mix:
             side |= OUTSIDE
-            self._ask_memory(state, update, goal)
+            self._ask_memory(state, update, goal, held.labels)
 
         questions.updates.append(update)
         questions.held.append(held)
@@ -182,17 +184,19 @@ class Destinations:
         self.forget(trip)
         name = TripName(**trip.names(update.origin_ms))
         start = TripStart(name.vehicle_id, update.origin_ms, update.meta)
-        held = _Held(self._slots.take_slot(), start, name=name, guesses=state.guesses[trip])
+        labels = label_digests(name.trip_id, update.meta)
+        held = _Held(self._slots.take_slot(), start, name=name, labels=labels, guesses=state.guesses[trip])
         self._held[trip] = held
         return held
 
-    def _ask_memory(self, state: PingState, update: Update, goal: Goal | None) -> None:
+    def _ask_memory(self, state: PingState, update: Update, goal: Goal | None, labels: Words) -> None:
         start, stop = update.span()
         told = None
         if goal:
             _, lat, lon = goal.place
             told = (lat / UNITS, lon / UNITS)
-        self.memory.ask(state.items.vehicles.get(update.trip.vehicle_id), update.fixes, start, stop, told)
+        own = state.items.vehicles.get(update.trip.vehicle_id)
+        self.memory.ask(own, update.fixes, start, stop, told, labels)
 
     def _forecasts(self, questions: _Questions) -> Forecasts:
         """Has the models answer, and tells the inbound sums."""

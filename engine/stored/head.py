@@ -2,7 +2,7 @@
 
 key b"head"         `Head`, as JSON. It is the last record of each checkpoint
 key b"block-<n>"    entries, end to end, cut wherever a record is full: see `trip_entries` and `riders_1`
-key b"item-..."     state that is kept apart from those, a record for each item: see `memory_1`
+key b"item-..."     state that is kept apart from those, a record for each item: see `memory_2`
 """
 
 from typing import NamedTuple

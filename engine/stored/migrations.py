@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from boundfor.engine.stored import rehoming, trips_1
+from boundfor.engine.stored import memory_2, rehoming, trips_1
 from boundfor.engine.stored.envelopes_1 import Envelope
 from boundfor.engine.stored.head import FORMAT, Formats, Head
 from boundfor.engine.stored.imports_1 import Item
@@ -15,9 +15,9 @@ from boundfor.engine.stored.snapshot import Memory, Snapshot
 from boundfor.engine.stored.trip_entries import write_trips
 from boundfor.messages.errors import BoundforError
 
-TRIP_FORMATS = Formats(head=FORMAT, entries=2, memory=1)
+TRIP_FORMATS = Formats(head=FORMAT, entries=2, memory=memory_2.FORMAT)
 RIDER_FORMATS = Formats(head=FORMAT, entries=1, memory=1)
-MEMORY_STEPS: dict[int, Callable[[Memory], Memory]] = {}  # by the format that each reads. Exports take them too
+MEMORY_STEPS = {1: memory_2.migrate}  # by the format that each reads. Exports take them too
 _AT_HOME = 2  # the first format of trips that kept each on its home partition
 
 

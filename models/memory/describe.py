@@ -10,11 +10,12 @@ from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.describe_trip import describe_trip
 from boundfor.models.memory.describe_votes import describe_votes
 from boundfor.models.memory.features import OTHERS_WEIGHT, TINY
+from boundfor.models.memory.labels import compare_labels, judge_labels, take_labelled
 from boundfor.models.memory.paths import lay_out, nearest, take_others, take_own
 from boundfor.models.memory.question import NOW, OF_LATE, SINCE_ORIGIN, X, Y
 from boundfor.models.memory.record import DURATION, LENGTH, PATH, TIMES, Words
 from boundfor.models.memory.sketch import EIGHTH, FIX, HALF, ORIGIN, QUARTER, draw, heading
-from boundfor.models.memory.votes import SAME_PLACE, VOTES, enrol, pick
+from boundfor.models.memory.votes import SAME_PLACE, VOTES, enrol, favour_labelled, pick
 from boundfor.models.serving import Ints
 
 # The units when nothing is remembered, and how many trips they count for when something is.
@@ -32,6 +33,7 @@ def describe(
     fixes: bytearray,
     start: int,
     stop: int,
+    labels: Words,
     history_s: int,
     vehicle: int,
     own_words: Words,
@@ -60,20 +62,26 @@ def describe(
     question.lon = sketch.lon
     question.east_m = sketch.east_m
     question.elapsed = sketch.elapsed
-    question.own = own
-    question.others = count - own
     _choose_units(question, paths, own, count)
     _set_headings(question, sketch)
 
-    # 2. Find where each passed the vehicle, and pick those that vote.
+    # 2. Add those that share a label with it, if that label says where trips end.
+    judge_labels(work, labels, own, question.unit_m, vehicle, since, trips, keys, slots, counts, place_of, places)
+    count += take_labelled(work, own, count, trips)
+    compare_labels(work.labelling, paths, len(labels), count)
+    question.own = own
+    question.others = count - own
+
+    # 3. Find where each passed the vehicle, and pick those that vote.
     lay_out(paths, count, sketch, question.unit_m)
     nearest(paths, count, f32(0), f32(0), question.headings[NOW, X], question.headings[NOW, Y], _WRONG_WAY_COST)
     listed = enrol(work.ballot, paths, own, count, sketch, question.unit_m, question.unit_s)
+    favour_labelled(work.ballot, work.labelling, count, listed)
     votes = min(VOTES, count + own)
     pick(work.ballot, listed, votes)
     _match_earlier_points(work, question.unit_m, count, votes)
 
-    # 3. Write the features.
+    # 4. Write the features.
     describe_trip(question, work, own, count, listed)
     describe_votes(question, work, own, count, votes)
 

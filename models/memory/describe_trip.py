@@ -7,9 +7,10 @@ import numpy as np
 
 from boundfor.models.compiling.arithmetic import f32, log, near, norm, take_logs
 from boundfor.models.compiling.compiled import inner
+from boundfor.models.memory.describe_labels import describe_labels
 from boundfor.models.memory.features import OTHERS_WEIGHT, SMALL, TINY, TRIP, TRIP_LOGS
 from boundfor.models.memory.question import NOW, OF_LATE, SINCE_ORIGIN, TO_OTHERS_PLACES, TO_OWN_PLACES, X, Y
-from boundfor.models.memory.record import BEGAN, DURATION, LENGTH, TIMES, WORDS, halves
+from boundfor.models.memory.record import BEGAN, DURATION, LABELS, LENGTH, TIMES, halves
 from boundfor.models.memory.sketch import (
     EIGHTH,
     HALF,
@@ -47,6 +48,7 @@ def describe_trip(question: Any, work: Any, own: int, count: int, listed: int) -
     _describe_places(row, question, work, listed)
     _describe_regularity(row, work, own)
     _describe_last_trip(row, work, own, count, per_m, per_s)
+    describe_labels(row, work, count)
     take_logs(question.trip, TRIP_LOGS)
 
 
@@ -72,6 +74,9 @@ def _describe_motion(row: Any, sketch: Any, mean_speed: float, per_m: float, per
     row.speed_previous_eighth = _speed(sketch, EIGHTH, QUARTER) * per_speed + _SPEED_OFFSET
     row.speed_previous_quarter = _speed(sketch, QUARTER, HALF) * per_speed + _SPEED_OFFSET
     row.speed_first_eighth = _speed(sketch, ORIGIN - 1, ORIGIN) * per_speed + _SPEED_OFFSET
+    row.speed_last_step = sketch.speed * per_speed + _SPEED_OFFSET
+    row.standing = sketch.standing * per_s + 0.01
+    row.standing_minutes = sketch.standing / 60 + 1
     row.mean_speed = mean_speed + 0.02
     row.top_speed = _top_speed(sketch) * per_speed + 0.02
     row.ping_gap = sketch.gap * per_s + 0.02
@@ -126,7 +131,7 @@ def _describe_remembered(
     for trip in range(count):
         weight = f32(1) if trip < own else OTHERS_WEIGHT
         time_at_third_point, _ = halves(paths.words[TIMES + 1, trip])
-        _, time_at_third_last_point = halves(paths.words[WORDS - 2, trip])
+        _, time_at_third_last_point = halves(paths.words[LABELS - 2, trip])
         starting += weight * time_at_third_point * _PER_TIME_SHARE
         finishing += weight * (f32(1) - time_at_third_last_point * _PER_TIME_SHARE)
         length = f32(paths.words[LENGTH, trip]) * f32(per_m)

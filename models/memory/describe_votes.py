@@ -7,7 +7,8 @@ import numpy as np
 
 from boundfor.models.compiling.arithmetic import f32, log, near, norm, take_logs
 from boundfor.models.compiling.compiled import inner
-from boundfor.models.memory.features import ROAD_FACTOR, SMALL, TINY, VOTE, VOTE_LOGS
+from boundfor.models.memory.describe_labels import describe_labelled_vote
+from boundfor.models.memory.features import FINE, ROAD_FACTOR, SMALL, TINY, VOTE, VOTE_LOGS
 from boundfor.models.memory.question import BY_SCORE, DIRECT, EVENLY, NOW, OF_LATE, SINCE_ORIGIN, TAKEN, USUAL, X, Y
 from boundfor.models.memory.record import BEGAN, DURATION, LENGTH, POINTS, Words, time_share
 from boundfor.models.memory.sketch import EIGHTH, HALF, ORIGIN
@@ -19,6 +20,9 @@ _NO_PREVIOUS_ORIGIN = 9.0
 _NO_SUCH_PLACE = 1.0
 
 _OWN_TIME_WEIGHT = 0.01  # in the usual time left: it counts only where no trip's path matches
+_CREEPING = 0.05  # added to a speed by which a distance is divided
+_HALF_LATE = 0.1  # so much behind a trip is a `lateness` of a half
+_MOST_CLOCK_TIME = 4.0
 _DETOUR_OFFSET = -0.98  # no detour is a ratio of 1, which this brings near enough to 0 for small ones to show
 
 
@@ -28,9 +32,9 @@ def describe_votes(question: Any, work: Any, own: int, count: int, votes: int) -
     ballot = work.ballot
     per_m = 1 / question.unit_m
     per_s = 1 / question.unit_s
-    priors = 1e-9
+    scores = 1e-9
     for vote in range(votes):
-        priors += ballot.prior[ballot.picks[vote]]
+        scores += ballot.favoured[ballot.picks[vote]]
 
     for vote in range(votes):
         entry = ballot.picks[vote]
@@ -43,6 +47,7 @@ def describe_votes(question: Any, work: Any, own: int, count: int, votes: int) -
         row = question.votes[vote].view(VOTE)[0]
         time_left = _describe_path(row, work, vote, trip, is_backwards, away, per_m, per_s)
         usual_time_left = _describe_support(row, ballot, vote, time_left)
+        describe_labelled_vote(row, work, entry, count, usual_time_left)
         _describe_occasion(row, work, entry, trip, is_backwards, own)
         _describe_place(row, question, work.sketch, x, y, away, per_m)
         _describe_neighbours(row, work, x, y, own, count)
@@ -50,7 +55,7 @@ def describe_votes(question: Any, work: Any, own: int, count: int, votes: int) -
         question.ends[X, vote] = x
         question.ends[Y, vote] = y
         question.pools[EVENLY, vote] = 1 / VOTES
-        question.pools[BY_SCORE, vote] = ballot.prior[entry] / priors
+        question.pools[BY_SCORE, vote] = ballot.favoured[entry] / scores
         question.times[DIRECT, vote] = log(f32(ROAD_FACTOR * away + SOON))
         question.times[TAKEN, vote] = log(f32(time_left + SOON))
         question.times[USUAL, vote] = usual_time_left
@@ -95,6 +100,7 @@ def _describe_path(
     row.path_left = path_left + 0.03
     row.path_done = length - path_left + 0.03
     row.time_left = share_left * duration + 0.03
+    row.time_left_finely = share_left * duration + TINY
     row.time_done = (1 - share_left) * duration + 0.03
     row.time_since_lately = max(since_lately, 0.0) + 0.01
     row.time_since_halfway = max(since_halfway, 0.0) + 0.01
@@ -104,7 +110,31 @@ def _describe_path(
     row.path_alignment = paths.cos[trip] * f32(direction)
     row.time_share_left = share_left
     row.came_against_path = since_halfway < 0
+    late = describe_clock(row, work.sketch, words, trip, passed, per_s)
+    row.clock_time_left = clock_time(share_left * duration, late)
     return float(share_left * duration)
+
+
+@inner
+def describe_clock(row: Any, sketch: Any, words: Words, trip: int, passed: float, per_s: float) -> float:
+    """Writes how much later in the day the vehicle is here than that trip was, and returns that time."""
+    days = (sketch.now - words[BEGAN, trip] - passed * words[DURATION, trip]) * (1 / DAY_S)
+    late_days = days - np.rint(days)
+    late = late_days * DAY_S * per_s
+    row.hours_apart_here = abs(late_days) * 24 + 0.02
+    row.lateness = late / (abs(late) + _HALF_LATE)
+    return float(late)
+
+
+@inner
+def clock_time(time_left: float, late: float) -> float:
+    """The time left for a vehicle that is `late` now, if it arrives at the same time of day as that trip did."""
+    return min(max(time_left - late, 0.0), _MOST_CLOCK_TIME) + 0.03
+
+
+@inner
+def time_at_present_speed(question: Any, sketch: Any, away: float) -> float:
+    return float(away / (sketch.speed * question.unit_s / question.unit_m + _CREEPING) + TINY)
 
 
 @inner
@@ -172,6 +202,8 @@ def _describe_place(row: Any, question: Any, sketch: Any, x: f32, y: f32, away: 
     from_lately = norm(x - sketch.x[EIGHTH] * per_m, y - sketch.y[EIGHTH] * per_m)
 
     row.place_from_vehicle = away + 2 * TINY
+    row.place_from_vehicle_finely = away + FINE
+    row.time_at_present_speed = time_at_present_speed(question, sketch, away)
     row.place_from_origin = from_origin + 2 * TINY
     row.detour_from_origin = _detour(covered=sketch.away[ORIGIN] * per_m, left=away, direct=from_origin)
     row.detour_from_halfway = _detour(covered=sketch.away[HALF] * per_m, left=away, direct=from_halfway)

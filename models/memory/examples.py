@@ -1,19 +1,20 @@
 """Training examples: questions about real trips, put through the serving code, and how those trips ended."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from boundfor.models.memory.made_up_labels import some_labels, useless_labels
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.predictor import FOREVER_S, Place, Questions
 from boundfor.models.memory.question import QUESTION
-from boundfor.models.memory.record import ANGLES_PER_DEGREE, remember
+from boundfor.models.memory.record import ANGLES_PER_DEGREE, MAX_LABELS, NO_LABELS, Words, label_digests, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
 from boundfor.models.memory.told import TOLD_QUESTION
-from boundfor.models.memory.variations import DAY_S, log_uniform, vary
-from boundfor.models.serving import Floats
+from boundfor.models.memory.variations import DAY_S, log_uniform
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 from boundfor.tracks.trip import Trip
 
@@ -25,8 +26,10 @@ def _example(question: np.dtype[np.void], inputs: Sequence[str]) -> np.dtype[np.
     outcome = [
         ("end", "f4", 2),  # in the question's units
         ("left", "f4"),  # the time to go
+        ("units", "f4", 2),  # those units of length and time, in metres and seconds
+        ("stakes", "f4", 2),  # and as shares of the fleet's mean trip
         ("urgency", "f4"),  # how much more an error counts at the end of the trip
-        ("stakes", "f4", 2),  # those units of length and time, as shares of the fleet's mean trip
+        ("is_followed", "f4"),  # 1 if the next example is the same question, one fix later or with useless labels
     ]
     return np.dtype([*asked, *outcome], align=True)
 
@@ -35,20 +38,43 @@ EXAMPLE = _example(QUESTION, ("trip", "votes", "pools", "ends", "times", "headin
 TOLD_EXAMPLE = _example(TOLD_QUESTION, ("trip", "votes", "pools", "times", "goal", "direct_time"))
 _ADDRESS_M = 40  # a told destination is often about so far from where the vehicle will stop
 _ADDRESS_SHARE = 0.4
-_AS_IT_IS_SHARE = 0.55  # of the examples, that come from a fleet that is not varied
-_MOST_REPLAYED = 40_000  # trips of such a fleet at a time
-_MOST_CUTS = 12  # questions about each
-_VARIED_CUTS = 3  # and about each trip of a variation
-_FEWEST_VARIED = 500  # trips in a variation: the fewer, the less the vehicles can learn from each other
-_MOST_VARIED = 9000
-# How much more an error counts at the end of a trip, in a fleet as it is and in a variation. So the less regular a
-# vehicle looks, the sooner the answer lets go of a far place when it may be about to stop.
-_AS_IT_IS_URGENCY = 0.8
-_VARIED_URGENCY = 6.0
-# Shares of the questions.
-_ALONE = 0.12  # with no shared memory
-_FORGETFUL = 0.05  # with only a few days' memory
-_NEW = 0.07  # with none
+_STANDING_S = (20, 1800)  # for which a vehicle has stood at its end, in a question asked after its arrival
+_DRIFT_M = 4
+_AT_ONCE = 1024  # questions
+
+
+class Examples(NamedTuple):
+    untold: Any  # of EXAMPLE
+    told: Any  # of TOLD_EXAMPLE: some of the same questions, with a destination given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asking:
+    """How questions are put. But for the first three, each is a share of them."""
+
+    urgency: float = 0.8  # the more, the sooner an answer lets go of a far place when the vehicle may be about to stop
+    history_s: int = FOREVER_S
+    varies_labels: bool = False  # the trips must then have made-up labels
+    told: float = 0.25
+    followed: float = 0.1  # asked again at the next fix, to teach steadiness
+    relabelled: float = 0.0  # asked again with useless made-up labels, which should change nothing
+    arrived: float = 0.035  # asked while the vehicle stands at its end
+    unlabelled: float = 0.0
+    alone: float = 0.0  # with no shared memory
+    forgetful: float = 0.0  # with only a few days' memory
+    new: float = 0.0  # with none
+
+
+class _Cut(NamedTuple):
+    stop: int  # the number of fixes so far
+    labels: Words
+
+
+class _Truth(NamedTuple):
+    lat: float
+    lon: float
+    left_s: float
+    is_followed: bool
 
 
 def replay(trips: Sequence[Trip], shared: SharedMemory | None) -> Iterator[tuple[Trip, OwnMemory]]:
@@ -73,36 +99,115 @@ def cuts(trip: Trip, count: int, rng: np.random.Generator) -> list[int]:
     return list(trip.ts_ms.searchsorted(moments, "right").tolist())
 
 
-def make_examples(fleets: Sequence[Sequence[Trip]], count: int, told: bool, rng: np.random.Generator) -> Any:
-    """Makes `count` of EXAMPLE, or of TOLD_EXAMPLE, as many from each fleet."""
-    examples = np.empty(count, TOLD_EXAMPLE if told else EXAMPLE)
-    done = 0
-    for number, fleet in enumerate(fleets):
-        for make_more, share_reached in ((_as_it_is, _AS_IT_IS_SHARE), (_varied, 1)):
-            goal = round(count * (number + share_reached) / len(fleets))
-            while done < goal:
-                wanted = goal - done
-                more = make_more(fleet, wanted, told, rng)[-wanted:]
-                examples[done : done + len(more)] = more
-                done += len(more)
-    return examples
+def make_examples(trips: Sequence[Trip], each: float, asking: Asking, rng: np.random.Generator) -> Examples:
+    """Replays trips, which are in the order of their ends, and asks about each so many times on average."""
+    shared = SharedMemory()
+    maker = ExampleMaker(trips, shared, asking, rng)
+    for trip, own in replay(trips, shared):
+        maker.ask_about(trip, own, each)
+    return maker.finish()
 
 
-def _as_it_is(fleet: Sequence[Trip], wanted: int, told: bool, rng: np.random.Generator) -> Any:
-    """Examples from a stretch of a fleet's own trips: at least those `wanted`, if it has trips enough."""
-    first = int(rng.integers(max(len(fleet) - _MOST_REPLAYED, 0) + 1))
-    trips = sorted(fleet[first : first + _MOST_REPLAYED], key=lambda trip: trip.ts_ms[-1])
-    examples = _examples(trips, min(wanted // len(trips) + 1, _MOST_CUTS), told, rng)
-    examples["urgency"] = _AS_IT_IS_URGENCY
-    return examples
+class ExampleMaker:
+    """Asks about the trips of one fleet, and collects the examples."""
+
+    def __init__(
+        self, fleet: Sequence[Trip], shared: SharedMemory | None, asking: Asking, rng: np.random.Generator
+    ) -> None:
+        self._fleet = fleet
+        self._shared = shared
+        self._asking = asking
+        self._rng = rng
+        self._questions = Questions(_AT_ONCE)
+        self._truths: list[_Truth] = []
+        self._untold = [np.empty(0, EXAMPLE)]
+        self._told = [np.empty(0, TOLD_EXAMPLE)]
+
+    def ask_about(self, trip: Trip, own: OwnMemory, each: float) -> None:
+        """Makes `each` examples of a trip, on average."""
+        asking = self._asking
+        rng = self._rng
+        count = int(each / (1 + asking.followed + asking.relabelled) + rng.random())
+        if not count:
+            return
+        fixes = packed(trip)
+        for stop in cuts(trip, count, rng):
+            labels = self._labels(trip)
+            has_arrived, is_followed, is_relabelled = rng.random(3) < (
+                asking.arrived,
+                asking.followed,
+                asking.relabelled,
+            )
+            if has_arrived:
+                arrived = _with_stay(trip, rng)
+                self._ask(trip, own, packed(arrived), [_Cut(len(arrived.ts_ms), labels)])
+            elif is_followed:
+                self._ask(trip, own, fixes, [_Cut(stop, labels), _Cut(stop + 1, labels)])
+            elif is_relabelled:
+                more_labels = np.union1d(labels, label_digests(None, useless_labels(trip, rng)))[:MAX_LABELS]
+                self._ask(trip, own, fixes, [_Cut(stop, labels), _Cut(stop, more_labels)])
+            else:
+                self._ask(trip, own, fixes, [_Cut(stop, labels)])
+
+    def finish(self) -> Examples:
+        self._collect()
+        examples = Examples(np.concatenate(self._untold), np.concatenate(self._told))
+        untold = examples.untold
+        if len(untold):
+            unit_m, unit_s = untold["units"].T
+            mean_trip = [np.mean(np.hypot(*untold["end"].T) * unit_m) + 1, np.mean(untold["left"] * unit_s) + 1]
+            for kind in examples:
+                kind["stakes"] = kind["units"] / mean_trip
+                kind["urgency"] = self._asking.urgency
+        return examples
+
+    def _labels(self, trip: Trip) -> Words:
+        if self._rng.random() < self._asking.unlabelled:
+            return NO_LABELS
+        meta = some_labels(trip, self._fleet, self._rng) if self._asking.varies_labels else trip.meta
+        return label_digests(trip.trip_id, meta)
+
+    def _ask(self, trip: Trip, own: OwnMemory, fixes: bytearray, series: list[_Cut]) -> None:
+        """Asks at each cut of a series, all with the same memory, and all told or none."""
+        asking = self._asking
+        rng = self._rng
+        if self._questions.count + len(series) > _AT_ONCE:
+            self._collect()
+        is_told, is_alone = rng.random(2) < (asking.told, asking.alone)
+        place = _address(trip, rng) if is_told else None
+        shared = None if is_alone else self._shared
+        history_s = _history_s(asking, rng)
+        for number, (stop, labels) in enumerate(series, 1):
+            self._questions.add(own, shared, history_s, fixes, 0, stop, place, labels)
+            now_ms = trip.ts_ms[min(stop, len(trip.ts_ms)) - 1]
+            left_s = (trip.ts_ms[-1] - now_ms) / 1000
+            self._truths.append(_Truth(trip.lat[-1], trip.lon[-1], left_s, is_followed=number < len(series)))
+
+    def _collect(self) -> None:
+        """Turns the waiting questions into examples."""
+        questions = self._questions
+        if not questions.count:
+            return
+        rows = questions.rows[: questions.count]
+        truths = np.array(self._truths)
+        told = questions.told_rows
+        self._untold.append(_as_examples(EXAMPLE, rows, rows, truths))
+        self._told.append(_as_examples(TOLD_EXAMPLE, questions.tolds[: len(told)], rows[told], truths[told]))
+        questions.clear()
+        self._truths = []
 
 
-def _varied(fleet: Sequence[Trip], wanted: int, told: bool, rng: np.random.Generator) -> Any:
-    """The examples of one variation of a fleet, however many are `wanted`."""
-    trips = vary(fleet, int(log_uniform(rng, _FEWEST_VARIED, _MOST_VARIED)), rng)
-    examples = _examples(trips, _VARIED_CUTS, told, rng)
-    examples["urgency"] = _VARIED_URGENCY
-    return examples
+def _with_stay(trip: Trip, rng: np.random.Generator) -> Trip:
+    """The trip with more fixes, of the vehicle standing where it ended. Without `end`, that is how trips finish."""
+    cadence_ms = (trip.ts_ms[-1] - trip.ts_ms[0]) / (len(trip.ts_ms) - 1)
+    count = int(1000 * log_uniform(rng, *_STANDING_S) / cadence_ms)
+    north, east = rng.normal(0, _DRIFT_M / METRES_PER_DEGREE, (2, count))
+    return replace(
+        trip,
+        ts_ms=np.append(trip.ts_ms, trip.ts_ms[-1] + (np.arange(1, count + 1) * cadence_ms).astype(np.int64)),
+        lat=np.append(trip.lat, trip.lat[-1] + north),
+        lon=np.append(trip.lon, trip.lon[-1] + east),
+    )
 
 
 def _address(trip: Trip, rng: np.random.Generator) -> Place:
@@ -113,45 +218,26 @@ def _address(trip: Trip, rng: np.random.Generator) -> Place:
     return trip.lat[-1], trip.lon[-1]
 
 
-def _history_s(rng: np.random.Generator) -> int:
+def _history_s(asking: Asking, rng: np.random.Generator) -> int:
     """How far back a question may remember."""
     luck = rng.random()
-    if luck < _NEW:
+    if luck < asking.new:
         return 0
-    if luck < _NEW + _FORGETFUL:
+    if luck < asking.new + asking.forgetful:
         return int(DAY_S * 30 ** rng.uniform(-0.5, 1))  # from four hours to a month
-    return FOREVER_S
+    return asking.history_s
 
 
-def _examples(trips: list[Trip], each: int, told: bool, rng: np.random.Generator) -> Any:
-    """Replays the trips, and asks `each` questions about every one."""
-    shared = SharedMemory()
-    questions = Questions(each * len(trips))
-    truths = []
-    for trip, own in replay(trips, shared):
-        fixes = packed(trip)
-        place = _address(trip, rng) if told else None
-        for stop in cuts(trip, each, rng):
-            history_s = _history_s(rng)
-            is_alone = rng.random() <= _ALONE
-            questions.add(own, None if is_alone else shared, history_s, fixes, 0, stop, place)
-            truths.append((trip.lat[-1], trip.lon[-1], (trip.ts_ms[-1] - trip.ts_ms[stop - 1]) / 1000))
-    rows = questions.rows[: questions.count]
-    examples = np.empty(len(rows), TOLD_EXAMPLE if told else EXAMPLE)
-    inputs = questions.tolds[: len(rows)] if told else rows
-    for name in set(examples.dtype.names or ()) & set(inputs.dtype.names or ()):
+def _as_examples(kind: np.dtype[np.void], inputs: Any, rows: Any, truths: Any) -> Any:
+    """Examples with the fields of `inputs`, and outcomes in the units of their questions, the `rows`."""
+    examples = np.empty(len(rows), kind)
+    for name in set(kind.names or ()) & set(inputs.dtype.names):
         examples[name] = inputs[name]
-    lat, lon, left_s = np.array(truths).T
-    _set_outcomes(examples, rows, lat, lon, left_s)
-    return examples
-
-
-def _set_outcomes(examples: Any, rows: Any, lat: Floats, lon: Floats, left_s: Floats) -> None:
-    """Writes where and when the trips ended, in the units of their questions, the `rows`."""
+    lat, lon, left_s, is_followed = truths.T
     east_m = wrap_lon(lon - rows["lon"] / ANGLES_PER_DEGREE) * ANGLES_PER_DEGREE * rows["east_m"]
     north_m = (lat - rows["lat"] / ANGLES_PER_DEGREE) * METRES_PER_DEGREE
     examples["end"] = np.column_stack([east_m, north_m]) / rows["unit_m"][:, None]
     examples["left"] = left_s / rows["unit_s"]
-    length_stake = rows["unit_m"] / np.hypot(east_m, north_m).mean()
-    time_stake = rows["unit_s"] / left_s.mean()
-    examples["stakes"] = np.column_stack([length_stake, time_stake])
+    examples["units"] = np.column_stack([rows["unit_m"], rows["unit_s"]])
+    examples["is_followed"] = is_followed
+    return examples

@@ -8,6 +8,7 @@ bundles then ignore it. A feature that changes its meaning needs a new name.
 import numpy as np
 
 TINY = 0.004  # added to a length or a time before its logarithm is taken
+FINE = 0.0003  # likewise, where the last few hundred metres of a long haul must show
 SMALL = 0.02  # added to both lengths of a ratio, which is then 1 for no length at all
 OTHERS_WEIGHT = np.float32(0.15)  # what another vehicle's trip counts for, beside one of the vehicle's own
 ROAD_FACTOR = 1.3  # the length of a way by road, beside the straight line
@@ -64,6 +65,19 @@ _VOTE_LOGGED = (
     "detour_from_lately",
     "winding_left",  # that trip's path from here, beside the straight line
     "path_done_mismatch",  # between how far that trip and this one had come
+    # The last of the way there.
+    "place_from_vehicle_finely",
+    "time_left_finely",
+    "time_at_present_speed",
+    # That trip as a timetable.
+    "hours_apart_here",  # between the times of day at which the two were here
+    "clock_time_left",  # until the time of day at which it ended
+    # The share that ended at the place, of the trips with this one's best label, its second best, and labels like its.
+    "best_label_share",
+    "second_label_share",
+    "labelled_share",
+    "labelled_match_share",  # of those last, weighted by their match
+    "labelled_nearby_share",  # and that ended anywhere near it
 )
 _VOTE_PLAIN = (
     "is_backwards",
@@ -82,6 +96,10 @@ _VOTE_PLAIN = (
     "usual_time_left",  # the mean logarithm, over the trips to the place
     "approach",  # the share of the vehicle's way since lately that led towards the place
     "came_against_path",
+    "lateness",  # beside that trip, by the clock: from -1 to 1
+    "has_best_label",
+    "label_likeness",
+    "labelled_time_left",  # the mean logarithm over the trips to the place with labels like these, less the usual one
 )
 
 # Of the trip so far, and of memory as a whole.
@@ -132,6 +150,15 @@ _TRIP_LOGGED = (
     "rest_before",
     "origin_from_last_end",
     "last_length",
+    # Whether it is pulling up.
+    "speed_last_step",
+    "standing",
+    "standing_minutes",  # the one time that is in no trip's units, as a stop is the same few minutes for all
+    # The trips that share its labels.
+    "best_label_trips",
+    "second_label_trips",
+    "labelled_trips",
+    "labelled_match",
 )
 _TRIP_PLAIN = (
     "alike_span",  # mean logarithms, over the trips that are alike: from origin to end, and of the time left
@@ -146,6 +173,13 @@ _TRIP_PLAIN = (
     "has_own_trips",
     "has_any_trips",
     "is_first_fix",
+    # Of its two leading labels: how far their trips agree on their ends, and how well they fit this trip so far.
+    "best_label_agreement",
+    "second_label_agreement",
+    "best_label_match",
+    "second_label_match",
+    "best_label_same_origin",
+    "mean_match",  # of all trips, to set beside those
 )
 
 # Of one vote for the time to a told destination, the goal.
@@ -166,6 +200,9 @@ _TOLD_VOTE_LOGGED = (
     "duration",
     "age_days",
     "winding_mismatch",  # between its path to the goal and a usual way by road
+    "hours_apart_here",
+    "clock_time_to_goal",
+    "time_to_goal_finely",
 )
 _TOLD_VOTE_PLAIN = (
     "is_forwards",
@@ -175,6 +212,8 @@ _TOLD_VOTE_PLAIN = (
     "time_to_goal",  # a logarithm
     "path_alignment",
     "time_disagreement",  # with the mean of all trips
+    "lateness",
+    "label_likeness",
 )
 
 # Of the goal. The told network sees these, and then those of the trip.
@@ -187,6 +226,8 @@ _GOAL_LOGGED = (
     "goal_nearer_since_lately",
     "goal_nearer_since_halfway",
     "goal_nearer_since_origin",
+    "goal_from_vehicle_finely",
+    "goal_time_at_present_speed",
 )
 _GOAL_PLAIN = (
     "goal_ahead_since_origin",

@@ -1,13 +1,14 @@
 """Fits the network to examples."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import Arrays
 from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
 from boundfor.models.memory.estimates import estimate
@@ -29,15 +30,18 @@ from boundfor.models.memory.question import EVENLY, X, Y
 from boundfor.models.memory.votes import SOON
 from boundfor.models.muon import Muon
 
-BATCH = 512
+BATCH = 448  # examples, and about a seventh more that follow them
 LEARNING_RATE = 0.008
+_FURTHER_RATE = 0.005  # for weights that have been fitted before
 DECAY = 0.05
 _WARM_UP_STEPS = 50
 _REPORT_STEPS = 1000
 _WHITENING_SAMPLE = 8192  # examples
-_DRIFT = 0.015  # of coverage: other fleets, and later trips, differ from those that it is fitted on
-_TOLD_DRIFT = 0.005  # likewise, at each end of the interval for a told destination
+_DRIFT = 0.018  # of coverage: other fleets, and later trips, differ from those that it is fitted on
+_TIME_DRIFT = 0.012  # likewise, at each end of the interval
 _DAMPING = 0.15  # of the Newton steps
+_LAST_STRETCH = 0.02  # with about so much time left, an error in it counts for more by:
+_LAST_STRETCH_STAKE = 4
 _OUTPUT_LAYERS = ("vote_parts", "motion_parts")
 _OUTPUT_SCALE = 0.05  # of their first weights
 _BIASED_BY = {"votes": "trip_to_votes", "votes_again": "context_to_votes"}  # another layer's output is their bias
@@ -50,9 +54,10 @@ class Losses(NamedTuple):
     time: Any
     likelihood: Any  # its negative logarithm
     spread: Any  # the pinball loss of the radius and of the interval
+    movement: Any  # of the destination and of the arrival time, between an example and the one that follows it
 
 
-LOSS_WEIGHTS = Losses(distance=1, time=0.5, likelihood=0.15, spread=0.3)
+LOSS_WEIGHTS = Losses(distance=1, time=0.5, likelihood=0.15, spread=0.3, movement=0.25)
 
 
 class _Whitening(NamedTuple):
@@ -80,7 +85,8 @@ class Network(nn.Module):
         self.matrices = nn.ParameterDict(matrices)
         self.biases = nn.ParameterDict(biases)
         is_vote = sample["pools"][:, EVENLY] > 0
-        self._whitenings = {"trip": _whitening(sample["trip"]), "votes": _whitening(sample["votes"][is_vote])}
+        votes = sample["votes"][is_vote] if is_vote.sum() > 1 else sample["votes"][:, 0]  # a fleet may never have any
+        self._whitenings = {"trip": _whitening(sample["trip"]), "votes": _whitening(votes)}
 
     def weights(self) -> dict[str, Tensor]:
         """The weights as `forward` takes them, for features that are not whitened."""
@@ -92,6 +98,23 @@ class Network(nn.Module):
             bias_name = f"{_BIASED_BY.get(name, name)}.bias"
             weights[bias_name] = weights[bias_name] - mean @ folded
         return weights
+
+    def arrays(self) -> Arrays:
+        """The same, as a bundle holds them."""
+        return {name: weight.detach().numpy().copy() for name, weight in self.weights().items()}
+
+
+class Adjustment(Network):
+    """Given weights, and what is being added to them. That starts at nothing, and weight decay draws it back there."""
+
+    def __init__(self, layers: Layers, sample: Mapping[str, Tensor], given: Arrays) -> None:
+        super().__init__(layers, sample)
+        self._given = {name: torch.tensor(weight) for name, weight in given.items()}
+        for matrix in self.matrices.values():
+            nn.init.zeros_(matrix)
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: self._given[name] + added for name, added in super().weights().items()}
 
 
 def _whitening(features: Tensor) -> _Whitening:
@@ -118,9 +141,15 @@ def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], t
     peak = mixture.weight / mixture.time_width
 
     early_quantile, _, late_quantile = ETA_QUANTILES
-    drift = _TOLD_DRIFT if told else 0
-    pinball = _pinball(time - found["early"] - corrections[:, EARLY], early_quantile - drift)
-    pinball = pinball + _pinball(time - found["late"] - corrections[:, LATE], late_quantile + drift)
+    pinball = _pinball(time - found["early"] - corrections[:, EARLY], early_quantile - _TIME_DRIFT)
+    pinball = pinball + _pinball(time - found["late"] - corrections[:, LATE], late_quantile + _TIME_DRIFT)
+
+    # A vehicle that has arrived is right with any time below nothing. The stake rests on the answer and not on the
+    # outcome, which would bias it.
+    late = torch.where(left > 0, eta - left, eta.relu())
+    last_stretch = _LAST_STRETCH_STAKE * _LAST_STRETCH / (eta.detach().relu() + _LAST_STRETCH)
+    time_error = late.abs() * (time_stake + last_stretch)
+    movement = _change(batch, late * time_stake).abs()
 
     distance = torch.zeros_like(left)
     if not told:
@@ -129,6 +158,8 @@ def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], t
         error = ((point - end).square().sum(1) + 1e-5).sqrt()
         completion = batch["done"] / (batch["done"] + left + float(SOON))
         distance = error * length_stake * urgency(completion, batch["urgency"])
+        moved = _change(batch, (point - end) * length_stake[:, None])
+        movement = movement + (moved.square().sum(1) + 1e-7).sqrt()
         squared = (mixture.x - end[:, X, None]).square() + (mixture.y - end[:, Y, None]).square()
         falloff = falloff * (1 + squared / mixture.width.square())
         peak = peak / mixture.width.square()
@@ -136,8 +167,14 @@ def losses(mixture: Mixture, corrections: Tensor, batch: Mapping[str, Tensor], t
         pinball = pinball + _pinball(beyond_radius, RADIUS_QUANTILE + _DRIFT)
 
     surprise = -((peak * falloff.reciprocal().pow(3)).sum(1) + 1e-18).log()
-    terms = Losses(distance=distance, time=(eta - left).abs() * time_stake, likelihood=surprise, spread=pinball)
-    return torch.stack(terms).mean(1)
+    terms = Losses(distance=distance, time=time_error, likelihood=surprise, spread=pinball, movement=movement)
+    return torch.stack([term.sum() / max(len(term), 1) for term in terms])
+
+
+def _change(batch: Mapping[str, Tensor], errors: Tensor) -> Tensor:
+    """How the error changes from each example that is followed to the next. See `batches` for their order."""
+    followed = errors[:BATCH][batch["is_followed"][:BATCH] > 0]
+    return errors[BATCH:] - followed
 
 
 def _point(mixture: Mixture, point: Tensor) -> Tensor:
@@ -171,40 +208,68 @@ def _pinball(excess: Tensor, quantile: float) -> Tensor:
     return torch.maximum(quantile * excess, (quantile - 1) * excess)
 
 
-def fit(examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None]) -> Arrays:
-    """The weights of a new network, of the kind that the examples are for."""
-    torch.manual_seed(int(rng.integers(2**31)))
-    torch.set_flush_denormal(True)
-    told = "goal" in examples.dtype.names
-    run_network = forward_told if told else forward
-    sample = tensors(examples[rng.integers(len(examples), size=_WHITENING_SAMPLE)])
-    network = Network(TOLD_LAYERS if told else LAYERS, sample)
-    optimizers = _optimizers(network)
-    loss_weights = torch.tensor(LOSS_WEIGHTS)
+def is_told(examples: Any) -> bool:
+    return "goal" in examples.dtype.names
 
-    steps = max(int(epochs * len(examples) / BATCH), 1)
-    order = np.concatenate([rng.permutation(len(examples)) for _ in range(math.ceil(epochs))])
+
+def sample_of(examples: Any, rng: np.random.Generator) -> dict[str, Tensor]:
+    """Enough examples to whiten the features by."""
+    return tensors(examples[rng.integers(len(examples), size=_WHITENING_SAMPLE)])
+
+
+def batches(examples: Any, steps: int, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
+    """So many batches, each of `BATCH` examples at random and then, in the same order, those that follow any."""
+    passes = math.ceil(steps * BATCH / len(examples))
+    order = np.concatenate([rng.permutation(len(examples)) for _ in range(passes)])
+    is_followed = examples["is_followed"] > 0
     rows = examples.view(f"V{examples.itemsize}")  # whole rows are copied faster than fields
-    sums = torch.zeros(len(LOSS_WEIGHTS))
-    for step in range(steps):
-        batch = tensors(rows[order[step * BATCH : (step + 1) * BATCH]].view(examples.dtype))
+    for chosen in order[: steps * BATCH].reshape(steps, BATCH):
+        yield tensors(rows[np.append(chosen, chosen[is_followed[chosen]] + 1)].view(examples.dtype))
+
+
+def descend(
+    network: Network,
+    optimizers: list[torch.optim.Optimizer],
+    examples: Any,
+    rates: list[float],
+    rng: np.random.Generator,
+) -> Iterator[Tensor]:
+    """Takes a step at each of the learning `rates`, and yields the terms of its loss."""
+    torch.set_flush_denormal(True)
+    keep_freed_memory(block_mb=16)
+    told = is_told(examples)
+    run_network = forward_told if told else forward
+    loss_weights = torch.tensor(LOSS_WEIGHTS)
+    for rate, batch in zip(rates, batches(examples, len(rates), rng), strict=True):
         mixture, corrections = run_network(torch, network.weights(), batch)
         terms = losses(mixture, corrections, batch, told)
         network.zero_grad()
         (terms @ loss_weights).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = _learning_rate(step, steps)
+            optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
-        sums += terms.detach()
-        if (step + 1) % _REPORT_STEPS == 0:
-            mean = Losses(*sums / _REPORT_STEPS)
-            tell(
-                f"step {step + 1:,} of {steps:,}: distance {mean.distance:.4f}, time {mean.time:.4f}, "
-                f"likelihood {mean.likelihood:.3f}, spread {mean.spread:.4f}"
-            )
+        yield terms.detach()
+
+
+def fit(
+    examples: Any, epochs: float, rng: np.random.Generator, tell: Callable[[str], None], start: Arrays | None = None
+) -> Arrays:
+    """The weights of a network of the kind that the examples are for, from random ones or from those of `start`."""
+    torch.manual_seed(int(rng.integers(2**31)))
+    layers = TOLD_LAYERS if is_told(examples) else LAYERS
+    sample = sample_of(examples, rng)
+    network = Adjustment(layers, sample, start) if start else Network(layers, sample)
+    steps = max(int(epochs * len(examples) / BATCH), 1)
+    rates = learning_rates(_FURTHER_RATE if start else LEARNING_RATE, steps)
+    sums = torch.zeros(len(LOSS_WEIGHTS))
+    for step, terms in enumerate(descend(network, _optimizers(network), examples, rates, rng), 1):
+        sums += terms
+        if step % _REPORT_STEPS == 0:
+            means = Losses(*sums / _REPORT_STEPS)._asdict()
+            tell(f"step {step:,} of {steps:,}: " + ", ".join(f"{name} {mean:.4f}" for name, mean in means.items()))
             sums.zero_()
-    return {name: weight.detach().numpy().copy() for name, weight in network.weights().items()}
+    return network.arrays()
 
 
 def _optimizers(network: Network) -> list[torch.optim.Optimizer]:
@@ -214,6 +279,6 @@ def _optimizers(network: Network) -> list[torch.optim.Optimizer]:
     return [torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True), Muon(hidden, LEARNING_RATE, DECAY)]
 
 
-def _learning_rate(step: int, steps: int) -> float:
-    """It rises at first, holds for about a quarter of the steps, and then falls evenly to nothing."""
-    return LEARNING_RATE * min((step + 1) / _WARM_UP_STEPS, 1, 1.3 * (1 - step / steps))
+def learning_rates(most: float, steps: int) -> list[float]:
+    """Each step's. It rises at first, holds for about a quarter of the steps, and then falls evenly to nothing."""
+    return [most * min((step + 1) / _WARM_UP_STEPS, 1, 1.3 * (1 - step / steps)) for step in range(steps)]

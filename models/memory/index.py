@@ -1,9 +1,10 @@
 """Finds the latest trips that passed through a place, heading the same way or coming from the same origin.
 
 A trip is posted under each cell that it crosses, in a grid whose cells suit its length, and under its origin and time
-of day, which finds the same run of a timetable on other days. A posting is a hash of the cell
-(and of the heading, or the origin) above the time at which the trip was known. In sorted postings, therefore, the
-trips that ended before any given moment lie just before the place where that moment would go.
+of day, which finds the same run of a timetable on other days. It is also posted under each of its labels. A posting
+is a hash of the cell (and of the heading, or the origin), or of the label, above the time at which the trip was known.
+In sorted postings, therefore, the trips that ended before any given moment lie just before the place where that moment
+would go.
 """
 
 import math
@@ -16,13 +17,16 @@ from boundfor.models.memory.record import (
     BEGAN,
     EPOCH_S,
     KNOWN,
+    LABELS,
     LAT,
     LENGTH,
     LON,
+    MAX_LABELS,
     METRES_PER_ANGLE,
     PATH,
     POINTS,
     STEP,
+    WORDS,
     Words,
     east_scale,
     halves,
@@ -33,12 +37,13 @@ LEVELS = 6
 _FINEST_M = 250  # each level's cells are four times as wide as the last one's
 _MOST_CELLS = 36  # along a trip, which sets its level
 _SAMPLES = 4  # between two points of a trip
-MOST_POSTINGS = 2 * _SAMPLES * POINTS
+MOST_POSTINGS = 2 * _SAMPLES * POINTS + MAX_LABELS
 KINDS = 3  # of search: by origin and time of day, by cell and origin, and by cell and heading
 
-# A posting's detail is a quadrant, a period of the day or an origin, each in a range of its own.
+# A posting's detail is a quadrant, a period of the day, an origin or the mark of a label, each in a range of its own.
 _QUADRANTS = 4
 NO_QUADRANT = -1  # which no trip is posted under
+_LABEL_DETAIL = -2
 _PERIOD_S = 1200
 _FIRST_ORIGIN = 1 << 60
 _COLUMN_BITS = 24  # of a cell
@@ -54,10 +59,11 @@ NEW = 0
 OLD = 1
 AT_LEVEL = 2
 
+_MOST_SOUGHT = max(KINDS * LEVELS, MAX_LABELS)
 SEARCH = np.dtype(
     [
-        ("keys", "i8", KINDS * LEVELS),  # the postings sought: one of each kind, level by level
-        ("found", "i8", (2, KINDS * LEVELS)),  # in each run, the place of the last posting before each
+        ("keys", "i8", _MOST_SOUGHT),  # the postings sought: one of each kind, level by level, or one for each label
+        ("found", "i8", (2, _MOST_SOUGHT)),  # in each run, the place of the last posting before each
         ("cursors", "i8", 2 * LEVELS),
     ]
 )
@@ -96,6 +102,11 @@ def posting(level: int, cell: int, detail: int, known: int) -> int:
     mixed = ((cell * LEVELS + level) * _MIXER + detail) * _OTHER_MIXER
     mixed = (mixed ^ (mixed >> 29)) * _MIXER
     return (_hash_of(mixed) << _TIME_BITS) + known + EPOCH_S
+
+
+@inner
+def label_posting(digest: int, known: int) -> int:
+    return posting(0, np.int64(digest), _LABEL_DETAIL, known)  # type: ignore[arg-type]
 
 
 @inner
@@ -182,6 +193,9 @@ def _list_postings(postings: Ints, trip: Words, level: int) -> int:
     count = 0
     for shift in (-_PERIOD_S // 2, _PERIOD_S // 2):  # the two nearest periods of the day
         count = _insert(postings, count, posting(level, origin, time_detail(trip[BEGAN] + shift), known))
+    for word in range(LABELS, WORDS):
+        if trip[word]:
+            count = _insert(postings, count, label_posting(trip[word], known))
 
     scale = east_scale(float(trip[LAT]))
     last_cell = 0

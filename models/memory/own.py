@@ -5,11 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boundfor.models.memory.record import BEGAN, EPOCH_S, KNOWN, WORDS, as_bytes, as_words, digest, times_of
+from boundfor.models.memory.record import (
+    BEGAN,
+    EPOCH_S,
+    KNOWN,
+    LABELS,
+    WORDS,
+    Words,
+    as_bytes,
+    as_words,
+    digest,
+    times_of,
+)
 
 MAX_TRIPS = 200
 _END_OF_TIME_MS = 2**62
-_NONE = np.zeros((WORDS, 0), np.int32)
+_NONE = np.zeros((LABELS, 0), np.int32)
 
 
 class OwnMemory:
@@ -19,13 +30,15 @@ class OwnMemory:
 
     def __init__(self, vehicle_id: str, records: Sequence[bytes] = ()) -> None:
         self.vehicle = int(digest(vehicle_id).view("<i8")[0])
-        self.words = _NONE  # [WORDS, trips] oldest first: a trip is a column, so that loops over trips use SIMD
+        # [words, trips] oldest first: a trip is a column, so that loops over trips use SIMD.
+        # Rows for labels that none of them has are left off.
+        self.words = _NONE
         if records:
             trips = as_words(records)
             _, distinct = np.unique(trips[:, BEGAN], return_index=True)
             trips = trips[distinct]
             latest = trips[:, KNOWN].argsort(kind="stable")[-MAX_TRIPS:]
-            self.words = np.array(trips[latest].T, np.int32, order="C")
+            self.words = _compact(trips[latest].T)
 
     def __len__(self) -> int:
         return int(self.words.shape[1])
@@ -40,13 +53,17 @@ class OwnMemory:
         if began in begins:
             return [record]
         at = bisect_left(range(len(begins)), (known, began), key=lambda trip: (knowns[trip], begins[trip]))
-        words = np.concatenate([self.words[:, :at], as_words([record]).T, self.words[:, at:]], axis=1)
+        rows = len(self.words)
+        words = np.zeros((WORDS, len(begins) + 1), np.int32)
+        words[:rows, :at] = self.words[:, :at]
+        words[:, at] = as_words([record])[0]
+        words[:rows, at + 1 :] = self.words[:, at:]
         dropped = []
         if words.shape[1] > MAX_TRIPS:
             is_ahead = words.item(KNOWN, -1) + EPOCH_S > plausible_ms // 1000
             dropped.append(as_bytes(words[:, -1 if is_ahead else 0]))
             words = words[:, :-1] if is_ahead else words[:, 1:]
-        self.words = np.array(words, np.int32, order="C")
+        self.words = _compact(words)
         return dropped
 
     def holds(self, record: bytes) -> bool:
@@ -64,3 +81,9 @@ class OwnMemory:
 
     def records(self) -> list[bytes]:
         return [as_bytes(trip) for trip in self.words.T]
+
+
+def _compact(words: Words) -> Words:
+    """A copy of some trips' words, without the rows for labels that none has."""
+    labels = np.count_nonzero(words[LABELS:].any(axis=1))
+    return np.array(words[: LABELS + labels], np.int32, order="C")

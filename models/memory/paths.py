@@ -35,7 +35,8 @@ OTHERS = 48  # trips of other vehicles that are looked at
 _QUOTAS = (10, 30, OTHERS)  # how many there may be after each kind of search
 _MOST_OF_A_VEHICLE = 16  # so that no vehicle can crowd out the others' trips
 _MOST_LOOKED_AT = 600  # in one kind of search, however many of those it has to pass over
-MAX_PATHS = MAX_TRIPS + OTHERS
+LABELLED = 20  # more of them, that may be looked at for their labels
+MAX_PATHS = MAX_TRIPS + OTHERS + LABELLED + 4  # a multiple of 8, for SIMD
 _LEAST_HEADING = 0.1  # a shorter one says nothing of the direction
 _ALONG_STEPS = 128  # from one point to the next
 _ALONG_BITS = 4095  # the low bits of a cost make way for how far along the path it is
@@ -45,8 +46,9 @@ PATHS = np.dtype(
     [
         ("search", index.SEARCH),
         ("words", "i4", (WORDS, MAX_PATHS)),  # a trip is a column
+        ("label_stop", "i4"),  # no trip here has a label in this word or a later one
         ("posted", "i4", OTHERS),  # slots of the shared memory: those that a search has just found
-        ("slots", "i4", OTHERS),  # and those that are taken
+        ("slots", "i4", OTHERS + LABELLED),  # and those that are taken
         ("vehicles", "i4", OTHERS),  # the first word of each one's vehicle
         ("best", "i4", MAX_PATHS),  # the least cost so far, in `nearest`
         ("x", "f4", MAX_PATHS),  # its origin
@@ -72,9 +74,10 @@ def take_own(paths: Any, sketch: Any, own: Words, since: int) -> int:
         if own[BEGAN, stop] + own[DURATION, stop] > sketch.began + 1:  # it may be this very trip, replayed
             break
         stop += 1
-    for word in range(BEGAN, WORDS):
+    for word in range(BEGAN, len(own)):
         for trip in range(stop - first):
             paths.words[word, trip] = own[word, np.uint64(first + trip)]
+    paths.label_stop = len(own)
     return stop - first
 
 
@@ -98,7 +101,7 @@ def take_others(
     found = 0
     for kind in range(index.KINDS):
         cursors = index.open_cursors(keys, counts, paths.search, kind, sought)
-        found = _take_latest(
+        found = take_latest(
             paths, found, _QUOTAS[kind], cursors, since, sketch.before, trips, keys, slots, place_of, places
         )
 
@@ -106,12 +109,27 @@ def take_others(
     for trip in range(found):
         slot = paths.slots[trip]
         paths.slots[kept] = slot
-        its_vehicle = trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF
-        kept += its_vehicle != vehicle
-    for word in range(BEGAN, WORDS):
-        for trip in range(kept):
-            paths.words[word, np.uint64(first + trip)] = trips[np.uint64(paths.slots[trip]), word]
+        kept += not is_vehicles(trips, slot, vehicle)
+    copy_shared(paths, first, 0, kept, trips)
     return kept
+
+
+@inner
+def is_vehicles(trips: Words, slot: int, vehicle: int) -> bool:
+    """Whether a trip of the shared memory is this vehicle's."""
+    return bool(trips[slot, VEHICLE + 1] << 32 | trips[slot, VEHICLE] & 0xFFFFFFFF == vehicle)
+
+
+@inner
+def copy_shared(paths: Any, own: int, first: int, stop: int, trips: Words) -> None:
+    """Copies in the trips of `paths.slots` from `first` up to `stop`, to follow the `own` and those before `first`."""
+    for trip in range(first, stop):
+        while paths.label_stop < WORDS and trips[paths.slots[trip], paths.label_stop]:
+            paths.words[paths.label_stop, : own + first] = 0
+            paths.label_stop += 1
+    for word in range(BEGAN, paths.label_stop):
+        for trip in range(first, stop):
+            paths.words[np.uint64(word), np.uint64(own + trip)] = trips[np.uint64(paths.slots[trip]), np.uint64(word)]
 
 
 @inner
@@ -133,7 +151,7 @@ def _set_search_keys(search: Any, sketch: Any, counts: Ints) -> int:
 
 
 @inner
-def _take_latest(
+def take_latest(
     paths: Any,
     found: int,
     quota: int,

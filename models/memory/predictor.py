@@ -18,11 +18,11 @@ from boundfor.models.memory.forecasts import forecast_of, told_forecast_of
 from boundfor.models.memory.network import PARTS, forward, forward_told
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.question import QUESTION, SCRATCH
-from boundfor.models.memory.record import remember
+from boundfor.models.memory.record import MAX_LABELS, NO_LABELS, Words, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import FIX, packed
 from boundfor.models.memory.told import TOLD_QUESTION, describe_told
-from boundfor.models.memory.weights import load_weights
+from boundfor.models.memory.weights import knows_labels, load_weights
 from boundfor.tracks.trip import Trip
 
 SHIPPED = Path(__file__).parent / "anywhere"
@@ -54,15 +54,18 @@ class Questions:
         start: int,
         stop: int,
         told: Place | None = None,
+        labels: Words = NO_LABELS,
     ) -> None:
         """Fills in the next row, as `MemoryPredictor.ask` describes."""
         has_fixes = 0 <= start < stop <= len(fixes) // _FIX_BYTES
         if not has_fixes or self.count == len(self.rows):  # compiled code checks no bounds
             raise IndexError(f"no room for a question, or no fixes from {start} to {stop}")
+        if len(labels) > MAX_LABELS:
+            raise IndexError(f"a trip has {MAX_LABELS} labels at most")
         own = self._no_own if own is None else own
         shared = self._no_shared if shared is None else shared
         describe(
-            self.rows, self.count, self._scratch, fixes, start, stop, history_s,
+            self.rows, self.count, self._scratch, fixes, start, stop, labels, history_s,
             own.vehicle, own.words, shared.trips, shared.keys, shared.slots, shared.counts,
             shared.ends.place_of, shared.ends.places(),
         )  # fmt: skip
@@ -89,18 +92,29 @@ class MemoryPredictor:
         self.name = bundle.name
         self._weights = load_weights(bundle, "weights")
         self._told_weights = load_weights(bundle, "told")
+        self._knows_labels = knows_labels(bundle)
         self.shared = shared
         self.history_s = history_s
         self._questions = Questions(_AT_ONCE)
         self._answered: list[Forecast] = []
 
-    def ask(self, own: OwnMemory | None, fixes: bytearray, start: int, stop: int, told: Place | None = None) -> None:
+    def ask(
+        self,
+        own: OwnMemory | None,
+        fixes: bytearray,
+        start: int,
+        stop: int,
+        told: Place | None = None,
+        labels: Words = NO_LABELS,
+    ) -> None:
         """Asks about the trip made of the packed fixes from number `start` up to `stop`, as of the last of them.
 
         The fixes and both memories are read at once, so any of them may change before the next call. If it is `told`
-        where the trip is going, only the time there is in question.
+        where the trip is going, only the time there is in question. `labels` are its `record.label_digests`.
         """
-        self._questions.add(own, self.shared, self.history_s, fixes, start, stop, told)
+        if not self._knows_labels:
+            labels = NO_LABELS
+        self._questions.add(own, self.shared, self.history_s, fixes, start, stop, told, labels)
         if self._questions.count == _AT_ONCE:
             self._answer()
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from boundfor.models.memory.features import TRIP_NAMES, VOTE_NAMES
+from boundfor.models.memory.labels import LABELLING
 from boundfor.models.memory.paths import PATHS
 from boundfor.models.memory.sketch import SKETCH
 from boundfor.models.memory.votes import BALLOT, VOTES
@@ -51,6 +52,7 @@ SCRATCH = np.dtype(
         ("sketch", SKETCH),
         ("paths", PATHS),  # of every trip that could vote
         ("picked", PATHS),  # of those that do
+        ("labelling", LABELLING),
         ("ballot", BALLOT),
         ("lately", _PASSING),
         ("halfway", _PASSING),

@@ -1,13 +1,13 @@
-"""A remembered trip: 24 points evenly spaced along its path, each with its time, in 47 words of 32 bits.
+"""A remembered trip: 24 points evenly spaced along its path, each with its time, and digests of its labels.
 
-Angles are in 2^-32 of a turn, so that a difference of longitudes wraps round the 180th meridian by overflowing.
-Times are in seconds from `EPOCH_S`, which lets a signed word reach the year 2100.
+It is made of words of 32 bits. Angles are in 2^-32 of a turn, so that a difference of longitudes wraps round the 180th
+meridian by overflowing. Times are in seconds from `EPOCH_S`, which lets a signed word reach the year 2100.
 """
 
 import hashlib
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +17,13 @@ from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 from boundfor.tracks.trip import Trip
+from boundfor.tracks.wire import MAX_META_FIELDS
 
 Words = NDArray[np.int32]
 
-FORMAT = 1
+FORMAT = 2
 POINTS = 24
+MAX_LABELS = MAX_META_FIELDS + 1  # and the trip id
 
 # The words of a record.
 VEHICLE = 0  # two words: a digest of its id
@@ -36,7 +38,8 @@ LON = 9
 STEP = 10  # the angle in which the points are counted from LAT and LON
 PATH = 11  # a word a point: steps north in the high half, steps east in the low
 TIMES = PATH + POINTS  # half a word a point: the share of the duration that had passed
-WORDS = TIMES + POINTS // 2
+LABELS = TIMES + POINTS // 2  # a word a label, and then zeros
+WORDS = LABELS + MAX_LABELS
 SIZE = 1 + 4 * WORDS  # as bytes: the format, then the words, little-endian
 
 EPOCH_S = 2**31
@@ -46,6 +49,7 @@ _LEAST_M = 50  # a shorter or briefer trip is not remembered
 _LEAST_S = 10
 _WHOLE = 2**15 - 1  # the most that half a word holds
 _TIMES = struct.Struct(f"<{1 + 4 * BEGAN}xii")
+NO_LABELS = np.zeros(0, np.int32)
 _RECORD = np.dtype([("format", "u1"), ("words", "<i4", WORDS)])
 
 
@@ -57,8 +61,10 @@ def remember(trip: Trip, known_ms: int = 0) -> bytes | None:
     """
     if not trip.arrived or trip.ts_ms.item(-1) - trip.ts_ms.item(0) < 1000 * _LEAST_S:
         return None
-    words = np.empty(WORDS, np.int32)
+    words = np.zeros(WORDS, np.int32)
     words[:BEGAN] = digest(trip.vehicle_id)
+    labels = label_digests(trip.trip_id, trip.meta)
+    words[LABELS : LABELS + len(labels)] = labels
     _summarise(words, np.array(trip.ts_ms), np.array(trip.lat), np.array(trip.lon), known_ms)
     return as_bytes(words) if words[LENGTH] >= _LEAST_M else None
 
@@ -84,8 +90,18 @@ def digest(vehicle_id: str) -> Words:
     return np.frombuffer(hashlib.blake2b(vehicle_id.encode(), digest_size=8).digest(), "<i4")
 
 
+def label_digests(trip_id: str | None, meta: Mapping[str, str]) -> Words:
+    """A word for each of a trip's labels, none of them zero. A field with an empty value is no label."""
+    fields = [("", trip_id), *sorted(meta.items())]
+    texts = [f"{name}\0{value}".encode() for name, value in fields if value][:MAX_LABELS]
+    hashes = b"".join(hashlib.blake2b(text, digest_size=4).digest() for text in texts)
+    digests: Words = np.frombuffer(hashes, "<i4") | 1
+    return digests
+
+
 def as_bytes(words: Words) -> bytes:
-    return bytes([FORMAT]) + words.astype("<i4").tobytes()
+    """A trip's record. The words may stop after its last label."""
+    return (bytes([FORMAT]) + words.astype("<i4").tobytes()).ljust(SIZE, b"\0")
 
 
 def as_words(records: Sequence[bytes]) -> Words:
@@ -111,7 +127,7 @@ def halves(word: int) -> tuple[np.float32, np.float32]:
 
 @compiled
 def _summarise(words: Words, ts_ms: Ints, lat: Floats, lon: Floats, known_ms: int) -> None:
-    """Fills in all of a record's words but the vehicle's."""
+    """Fills in all of a record's words but the vehicle's and the labels."""
     count = len(ts_ms)
     north = np.zeros(count)  # angles from the origin
     east = np.zeros(count)

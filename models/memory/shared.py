@@ -7,8 +7,8 @@ from boundfor.models.memory.ends import Ends
 from boundfor.models.memory.record import EPOCH_S, KNOWN, LENGTH, WORDS, as_bytes, as_words, key_of
 from boundfor.models.serving import Ints
 
-MAX_BYTES = 64 << 20
-_POSTINGS_A_TRIP = 48  # on average
+MAX_BYTES = 72 << 20
+_POSTINGS_A_TRIP = 52  # on average
 _BYTES_A_POSTING = 12  # its key and its slot
 _BYTES_A_DICT_ENTRY = 180
 _BYTES_A_TRIP = 4 * WORDS + _BYTES_A_POSTING * _POSTINGS_A_TRIP + _BYTES_A_DICT_ENTRY

@@ -23,6 +23,7 @@ HALF = 7
 ORIGIN = 11
 
 LEAST_LAG_S = 10.0  # over less, a step is mostly GPS error
+_STANDING_M = 60.0  # a vehicle that has stayed so near to where it is now has been standing
 FIX = np.dtype([("ts_ms", "<i8"), ("lat", "<i4"), ("lon", "<i4")])
 _ANGLES_PER_UNIT = ANGLES_PER_DEGREE / UNITS
 
@@ -38,6 +39,8 @@ SKETCH = np.dtype(
         ("east_m", "f8"),  # in an angle of longitude
         ("elapsed", "f8"),  # seconds
         ("gap", "f8"),  # seconds between the last two fixes
+        ("speed", "f8"),  # metres a second, over the last step of at least `LEAST_LAG_S`
+        ("standing", "f8"),  # seconds for which it has been standing
         ("length", "f8"),  # metres along the points
         ("reach", "f8"),  # metres from the origin to the furthest point
         ("x", "f8", len(LAGS)),
@@ -73,6 +76,8 @@ def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
     sketch.east_m = METRES_PER_ANGLE * east_scale(float(sketch.lat))
     sketch.elapsed = (last.ts_ms - first.ts_ms) / 1000
     sketch.gap = max((last.ts_ms - fixes[max(stop - 2, start)].ts_ms) / 1000, LEAST_LAG_S)
+    sketch.speed = _last_speed(sketch, fixes, start, stop - 1)
+    sketch.standing = (last.ts_ms - fixes[_first_standing(sketch, fixes, start, stop - 1)].ts_ms) / 1000
     sketch.length = 0
     sketch.reach = 0
     high = stop - 1
@@ -99,6 +104,39 @@ def draw(sketch: Any, fixes: Any, start: int, stop: int) -> None:
         sketch.length += norm(x - sketch.x[point - 1], y - sketch.y[point - 1])
     for point in range(ORIGIN):
         sketch.reach = max(sketch.reach, norm(sketch.x[point] - sketch.x[ORIGIN], sketch.y[point] - sketch.y[ORIGIN]))
+
+
+@inner
+def _metres_apart(sketch: Any, one: Any, other: Any) -> float:
+    """The distance between two fixes near the vehicle."""
+    east = _turn(one.lon - other.lon) * sketch.east_m
+    north = (one.lat - other.lat) * METRES_PER_ANGLE
+    return norm(east, north) * _ANGLES_PER_UNIT
+
+
+@inner
+def _last_speed(sketch: Any, fixes: Any, start: int, newest: int) -> float:
+    back = 1
+    while newest - back > start and fixes[newest].ts_ms - fixes[newest - back].ts_ms < 1000 * LEAST_LAG_S:
+        back *= 2
+    earlier = fixes[max(newest - back, start)]
+    seconds = (fixes[newest].ts_ms - earlier.ts_ms) / 1000
+    return float(_metres_apart(sketch, earlier, fixes[newest]) / max(seconds, 1))
+
+
+@inner
+def _first_standing(sketch: Any, fixes: Any, start: int, newest: int) -> int:
+    """The first fix of the spell that it has spent here. Strides back double and then halve, so few fixes are read."""
+    first = newest
+    stride = 1
+    is_widening = True
+    while stride:
+        is_here = first - stride >= start and _metres_apart(sketch, fixes[first - stride], fixes[newest]) < _STANDING_M
+        if is_here:
+            first -= stride
+        is_widening &= is_here
+        stride = stride * 2 if is_widening else stride // 2
+    return first
 
 
 @inner

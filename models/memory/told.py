@@ -10,8 +10,9 @@ import numpy as np
 
 from boundfor.models.compiling.arithmetic import f32, log, near, norm, take_logs
 from boundfor.models.compiling.compiled import compiled, inner
-from boundfor.models.memory.describe_votes import ahead, speed_at
+from boundfor.models.memory.describe_votes import ahead, clock_time, describe_clock, speed_at, time_at_present_speed
 from boundfor.models.memory.features import (
+    FINE,
     GOAL,
     GOAL_LOGS,
     GOAL_NAMES,
@@ -117,7 +118,7 @@ def _score_trips(goal_row: Any, told: Any, question: Any, work: Any, x: float, y
         score: Any = near(off * off, f32(SAME_PLACE + 0.1 * away)) * (0.4 + ends_there) * direction_weight
         same_hour = near(ballot.hours[trip] ** 2, f32(1))
         same_origin = near(ballot.origins_squared[trip], f32(0.1))
-        score *= (1 + same_hour) * (1 + same_origin + is_own)
+        score *= (1 + same_hour) * (1 + same_origin + is_own) * (1 + work.labelling.likeness[trip])
         ballot.time_left[trip] = time
         ballot.score[trip] = score + 1e-9
         scores += score
@@ -181,6 +182,9 @@ def _describe_vote(row: Any, question: Any, work: Any, trip: int, x: float, y: f
     stretch = length / (POINTS - 1)
     path_to_goal = abs(at_goal.along[trip] - along) * stretch
     is_forwards = at_goal.along[trip] >= along
+    passed = time_share(words, trip, along)
+    time_to_goal = abs(time_share(words, trip, at_goal.along[trip]) - passed) * duration
+    late = describe_clock(row, sketch, words, trip, passed, per_s)
 
     row.off_path = at_vehicle.off[trip] + TINY
     row.goal_off_path = at_goal.off[trip] + TINY
@@ -190,7 +194,10 @@ def _describe_vote(row: Any, question: Any, work: Any, trip: int, x: float, y: f
     row.goal_from_start = norm(work.paths.x[trip] - x, work.paths.y[trip] - y) + TINY
     row.path_to_goal = path_to_goal + 0.03
     row.path_done = along * stretch + 0.03
-    row.time_done = time_share(words, trip, along) * duration + 0.03
+    row.time_done = passed * duration + 0.03
+    row.time_to_goal_finely = time_to_goal + TINY
+    row.clock_time_to_goal = clock_time(time_to_goal, late)
+    row.label_likeness = work.labelling.likeness[trip]
     row.length = length + 0.03
     row.duration_beyond_elapsed = max(duration - sketch.elapsed * per_s, 0.0) + 0.03
     row.speed_here = speed_at(words, trip, along, stretch, duration) + 0.03
@@ -213,6 +220,8 @@ def _describe_goal(row: Any, question: Any, sketch: Any, x: float, y: float) -> 
     per_m = 1 / question.unit_m
     away = norm(x, y)
     row.goal_from_vehicle = away + TINY
+    row.goal_from_vehicle_finely = away + FINE
+    row.goal_time_at_present_speed = time_at_present_speed(question, sketch, away)
     row.goal_nearer_since_lately = _times_nearer(sketch, EIGHTH, x, y, per_m)
     row.goal_nearer_since_halfway = _times_nearer(sketch, HALF, x, y, per_m)
     row.goal_nearer_since_origin = _times_nearer(sketch, ORIGIN, x, y, per_m)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ _SCALED = 0.5
 _MIRRORED = 0.5
 _THINNED = 0.3
 _IRREGULAR = 0.65
+_TOURING = 0.15  # whose vehicles make several trips into one, as a plough or a delivery round does
+_PATCHY = 0.25  # whose trackers fall silent on the way
+_LONGEST_REST_S = 6 * 3600  # within a tour
 _SLOWNESS_A_DAY = 16  # long hauls need more days: one is put between any two for each so many times slower
 _HOME_CELL_M = 300  # a vehicle's home is the cell in which most of its trips end
 
@@ -40,6 +44,8 @@ class _Variation(NamedTuple):
     lat: float  # where the fleet's first fix is moved to
     lon: float
     is_irregular: bool
+    tour_trips: int  # the most that are made into one
+    gaps: float  # in a trip, on average
 
 
 def vary(fleet: Sequence[Trip], most: int, rng: np.random.Generator) -> list[Trip]:
@@ -75,16 +81,19 @@ def _draw_variation(rng: np.random.Generator) -> _Variation:
         lat=rng.uniform(-25, 25),
         lon=rng.uniform(-180, 180),
         is_irregular=rng.random() < _IRREGULAR,
+        tour_trips=int(log_uniform(rng, 2, 9)) if rng.random() < _TOURING else 1,
+        gaps=rng.uniform(0.3, 2) if rng.random() < _PATCHY else 0,
     )
 
 
 def _vary_vehicle(own: list[Trip], first: Trip, variation: _Variation, rng: np.random.Generator) -> Iterator[Trip]:
     """One vehicle's trips, varied. Each begins at its old time of day, or after a rest from the one before."""
-    routes = [_route(trip, first) for trip in own]
+    tours = _tours(own, variation.tour_trips)
+    routes = [reduce(_driven_on, (_route(trip, first) for trip in tour)) for tour in tours]
     habits = _Habits(routes, rng) if variation.is_irregular else None
     first_day = first.ts_ms[0] // 1000 // DAY_S
     free_s = 0.0
-    for trip, route in zip(own, routes, strict=True):
+    for (trip, *_), route in zip(tours, routes, strict=True):
         day, second = divmod(trip.ts_ms[0] / 1000, DAY_S)
         day += (day - first_day) * int(variation.slowness // _SLOWNESS_A_DAY)
         for leg in habits.apply(route) if habits else [route]:
@@ -93,12 +102,36 @@ def _vary_vehicle(own: list[Trip], first: Trip, variation: _Variation, rng: np.r
             free_s = began_s + seconds[-1] + log_uniform(rng, 300, 3000)
             lat = (variation.lat + place.imag / METRES_PER_DEGREE).clip(-85, 85)
             lon = wrap_lon(variation.lon + place.real / METRES_PER_DEGREE / math.cos(math.radians(variation.lat)))
-            yield Trip(trip.vehicle_id, "", ((began_s + seconds) * 1000).astype(np.int64), lat, lon)
+            ts_ms = ((began_s + seconds) * 1000).astype(np.int64)
+            yield Trip(trip.vehicle_id, trip.trip_id, ts_ms, lat, lon, trip.meta)
+
+
+def _tours(own: list[Trip], most: int) -> list[list[Trip]]:
+    """A vehicle's trips in runs of up to `most`, with no long rest inside any."""
+    tours = [[own[0]]]
+    for previous, trip in pairwise(own):
+        if len(tours[-1]) < most and trip.ts_ms[0] - previous.ts_ms[-1] < 1000 * _LONGEST_REST_S:
+            tours[-1].append(trip)
+        else:
+            tours.append([trip])
+    return tours
+
+
+def _driven_on(first: Route, second: Route) -> Route:
+    """One route, a straight drive at its speed and cadence to where a second one begins, and then that one."""
+    step_s = first.seconds[-1] / (len(first.place) - 1)
+    step_m = np.abs(np.diff(first.place)).mean() + 1
+    steps = min(int(abs(second.place[0] - first.place[-1]) / step_m) + 1, len(first.place))
+    link = Route(step_s * np.arange(steps + 1), np.linspace(first.place[-1], second.place[0], steps + 1))
+    return _joined(_joined(first, link), second)
 
 
 def _transformed(route: Route, variation: _Variation, rng: np.random.Generator) -> Route:
     """A route slowed, thinned, mirrored, turned and scaled, with GPS error added."""
-    seconds, place = _thinned(Route(route.seconds * variation.slowness, route.place), variation.cadence_s)
+    route = _thinned(Route(route.seconds * variation.slowness, route.place), variation.cadence_s)
+    for _ in range(rng.poisson(variation.gaps)):
+        route = _with_gap(route, rng)
+    seconds, place = route
     if variation.is_mirrored:
         place = place.conj()
     noise = rng.normal(0, variation.noise_m, 2 * len(place)).view(complex)
@@ -130,6 +163,14 @@ def _thinned(route: Route, cadence_s: float) -> Route:
         return route
     kept = np.diff(route.seconds // min(cadence_s, route.seconds[-1] / _LEAST_FIXES), prepend=-1) > 0
     kept[-1] = True
+    return Route(route.seconds[kept], route.place[kept])
+
+
+def _with_gap(route: Route, rng: np.random.Generator) -> Route:
+    """A route without the fixes of some part of its time."""
+    duration_s = route.seconds[-1]
+    kept = np.abs(route.seconds - duration_s * rng.random()) > duration_s * log_uniform(rng, 0.015, 0.15)
+    kept[[0, -1]] = True
     return Route(route.seconds[kept], route.place[kept])
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from boundfor.models.compiling.arithmetic import f32, log, near
 from boundfor.models.compiling.compiled import inner
 from boundfor.models.forecast.frames import SOON as SOON
+from boundfor.models.memory.labels import BEST, leading_label
 from boundfor.models.memory.own import MAX_TRIPS
 from boundfor.models.memory.paths import MAX_PATHS
 from boundfor.models.memory.record import (
@@ -45,6 +46,10 @@ _SAME_RUN_H = f32(0.15)
 _SAME_HABIT_H = f32(1)
 _SAME_ROUTINE_H = f32(1.5)
 _ARRIVING = f32(0.15)  # a place so near is half likely, whatever the detour
+# What an entry gains from labels that it shares, if they always agree: a score, and so many times its prior.
+_LABEL_SCORE = f32(0.3)
+_LABEL_GAIN = f32(2)
+_CHANCE_AGREEMENT = f32(0.15)  # up to which it gains nothing
 _PICK_PENALTY = f32(0.8)  # the share of its score that an entry loses when its place is picked
 
 # What an entry adds to the place that it is for.
@@ -66,7 +71,8 @@ BALLOT = np.dtype(
         ("x", "f4", _MAX_ENTRIES),  # the place
         ("y", "f4", _MAX_ENTRIES),
         ("score", "f4", _MAX_ENTRIES),
-        ("prior", "f4", _MAX_ENTRIES),  # the score before any pick
+        ("prior", "f4", _MAX_ENTRIES),  # the score before labels and picks
+        ("favoured", "f4", _MAX_ENTRIES),  # and after labels
         ("match", "f4", _MAX_ENTRIES),  # how well its path, direction and origin fit this trip
         ("hours", "f4", _MAX_ENTRIES),  # between the times of day at which it and this trip began
         ("origins_squared", "f4", _MAX_ENTRIES),  # the squared distance between their origins
@@ -198,7 +204,6 @@ def _score(ballot: Any, own: int, count: int, padded: int, origin_x: f32, origin
         match = ballot.match[entry] * (f32(0.25) + same_origin)
         ballot.match[entry] = match
         ballot.prior[entry] *= match + f32(0.05) * (on_the_way + f32(0.1)) * (f32(1) + f32(3) * same_origin)
-        ballot.score[entry] = ballot.prior[entry]
         ballot.ends[entry] = is_own
         ballot.starts[entry] = is_backwards
         ballot.own_match[entry] = match * is_own
@@ -211,6 +216,18 @@ def _score(ballot: Any, own: int, count: int, padded: int, origin_x: f32, origin
 
 
 @inner
+def favour_labelled(ballot: Any, labelling: Any, count: int, listed: int) -> None:
+    """Sets each entry's score to its prior, and to more for the end of a trip with labels like this one's."""
+    worth = max(leading_label(labelling, BEST).agreement - _CHANCE_AGREEMENT, f32(0))
+    for entry in range(listed):
+        ballot.favoured[entry] = ballot.prior[entry]
+    for trip in range(count):
+        ballot.favoured[trip] += worth * labelling.likeness[trip] * (_LABEL_SCORE + _LABEL_GAIN * ballot.prior[trip])
+    for entry in range(listed):
+        ballot.score[entry] = ballot.favoured[entry]
+
+
+@inner
 def pick(ballot: Any, listed: int, votes: int) -> None:
     """Picks so many entries, best first, and fills in their `picks`, `kept` and `tallies`."""
     for vote in range(votes):
@@ -220,7 +237,7 @@ def pick(ballot: Any, listed: int, votes: int) -> None:
             best = max(best, np.int32(score_bits & ~_ENTRY_BITS | entry))
         chosen = best & _ENTRY_BITS
         ballot.picks[vote] = chosen
-        ballot.kept[vote] = ballot.score[chosen] / ballot.prior[chosen]
+        ballot.kept[vote] = ballot.score[chosen] / ballot.favoured[chosen]
         ballot.score[chosen] = 0
         _tally_place(ballot, listed, vote, ballot.x[chosen], ballot.y[chosen])
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boundfor.models.memory.record import DURATION, LENGTH, POINTS, TIMES, Words
+from boundfor.models.memory.record import DURATION, LABELS, LENGTH, POINTS, TIMES, Words
 from boundfor.models.mode.motion import SPEED_KNOTS, near_knots
 from boundfor.models.mode.pasts import RECALLED, Pasts
 from boundfor.models.mode.stretches import MODES
@@ -56,7 +56,7 @@ def weights_of(words: Words) -> Floats:
 
 def features_of(words: Words) -> Floats:
     """[remembered, _FEATURES]: how fast each trip went between its points, and how far and long."""
-    passed = np.ascontiguousarray(words[:, TIMES:], "<i4").view("<i2")  # when it passed each point
+    passed = np.ascontiguousarray(words[:, TIMES:LABELS], "<i4").view("<i2")  # when it passed each point
     time_share = np.diff(passed) / passed[:, -1:]  # of each step from point to point
     step_m = words[:, [LENGTH]] / (POINTS - 1)
     step_s = np.maximum(time_share * words[:, [DURATION]], 1)

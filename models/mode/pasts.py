@@ -49,7 +49,8 @@ class Pasts:
     @classmethod
     def joined(cls, pasts: list[Words | None]) -> Self:
         """From each trip's own past, as a worker gives it."""
-        each = [record.as_words([]) if past is None else past[-RECALLED:] for past in pasts]
+        wholes = [record.as_words([]) if past is None else past for past in pasts]
+        each = [past[-RECALLED:, : record.LABELS] for past in wholes]  # vehicles differ in how many labels they keep
         counts = np.array([len(past) for past in each])
         return cls(np.concatenate(each), firsts(counts), counts.cumsum())
 

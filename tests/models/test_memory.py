@@ -215,7 +215,7 @@ def test_what_is_no_arrival_is_not_remembered_and_a_newer_format_is_refused():
     assert remember(drive("a", 0, HOME, HOME)) is None
     record = remember(trip)
     assert len(record) == SIZE
-    for bad in (b"\2" + record[1:], record[:-1]):
+    for bad in (b"\3" + record[1:], record[:-1]):
         with pytest.raises(BoundforError, match="upgrade boundfor"):
             OwnMemory("a", [bad])
 

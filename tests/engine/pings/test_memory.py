@@ -180,7 +180,7 @@ def test_memory_outlives_a_change_of_model_and_is_erased_under_any():
 def test_a_vehicle_takes_under_40_kb_and_costs_the_changelog_little():
     rig = Rig(keeping=ALONE).feed(keyed(commutes(110, ticks=5)))
     assert len(restarted(rig).state.items.vehicles["van-0"]) == 200
-    assert rig.state.items.size < 40_000 and sum(map(len, pages(rig).values())) < 40_000
+    assert rig.state.items.size < 40_000 and sum(map(len, pages(rig).values())) < 52_000  # with room for labels
     rig.state.clock.idle(DAY_MS, DAY_MS)
     rig.feed([]).checkpoint()
     assert max(rig.feed([]).checkpoint(3600) for _ in range(3)) < 1000
@@ -209,9 +209,9 @@ def test_memory_of_a_later_format_is_refused():
     rig = restarted(Rig().feed(keyed(commutes(3))))
     changelog = rig.changelog
     key = next(iter(pages(rig)))
-    with pytest.raises(BoundforError, match="memory has format 2"):
-        Rig(changelog | {key: b"\2" + changelog[key][1:]})
-    rig.processor.shared.replace(1, {b"newer": b"\2" + bytes(300), b"junk": b"x"})
+    with pytest.raises(BoundforError, match="memory has format 3"):
+        Rig(changelog | {key: b"\3" + changelog[key][1:]})
+    rig.processor.shared.replace(1, {b"newer": b"\3" + bytes(300), b"junk": b"x"})
     assert len(rig.processor.shared.trips) == 6
 
 

@@ -10,7 +10,7 @@ from boundfor.engine.memory import shared
 from boundfor.engine.memory.moving import items_of_home
 from boundfor.engine.state import SHARED, Record
 from boundfor.engine.stored.imports_1 import TAG, Delivery
-from boundfor.engine.stored.memory_1 import SharedTrip
+from boundfor.engine.stored.memory_2 import SharedTrip
 from boundfor.engine.stored.snapshot import Memory
 from boundfor.models.memory import record
 from boundfor.models.memory.own import MAX_TRIPS
