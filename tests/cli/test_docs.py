@@ -36,6 +36,7 @@ def test_from_no_history_to_live_predictions(site, tmp_path):
     pings = write_history(tmp_path / "pings.csv", 250, T0)
     write_history(tmp_path / "later.csv", 30, T0 + 30 * 86_400_000)
     under_way = [(b"cab", encode_ping(ping)) for ping in drive(10, at=PARIS)]
+    next_week = [ping._replace(vehicle_id="van-0") for ping in drive(15, at=PARIS, start_ms=T0 + 7 * 86_400_000)]
     site.env["BOUNDFOR_EPOCHS"] = "1"
     workers = []
     printed = {}
@@ -55,12 +56,21 @@ def test_from_no_history_to_live_predictions(site, tmp_path):
             yield command
 
     for command in follow("Start predicting"):
-        if command == "replay":
+        if command == "memory":
+            site.produce([(ping.vehicle_id.encode(), encode_ping(ping)) for ping in next_week])
             site.produce(under_way[:5])
-            site.wait_for_pings(pings + 5)
+            site.wait_for_pings(len(next_week) + 5)
     said = sorted(map(orjson.loads, printed["tail"].splitlines()), key=lambda message: message["ts"])
     assert said[0]["basis"] == "motion" and sum(message["basis"] == "memory" for message in said) > len(said) / 2
-    assert len(site.values("trips")) == 250
+    assert not site.values("trips")
+    assert (
+        run(
+            "replay", "pings.csv", "--timezone", "Europe/Paris", "--speed", "max", env=site.env, cwd=tmp_path
+        ).returncode
+        == 0
+    )  # to train on
+    pings += len(next_week)
+    site.wait_for_pings(pings + 5)
 
     list(follow("See how good it is"))
     assert len(printed["predict"].splitlines()) == 1 + 30
