@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from boundfor.engine.errand import Goal
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.pings.destination import Destinations
 from boundfor.engine.pings.processor import PingProcessor
@@ -16,14 +17,13 @@ from boundfor.models.forecast.answers import Answers, answers_of
 from boundfor.models.forecast.forecast import Forecast
 from boundfor.models.memory.predictor import SHIPPED, MemoryPredictor, warm_up
 from boundfor.models.serving import Ints
-from boundfor.tracks.errand import Goal
-from boundfor.tracks.fix import UNITS
+from boundfor.tracks.fix import UNITS, Fix
 from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.open_trip import Update
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.source import Source
 from boundfor.tracks.trip import Trip
-from boundfor.tracks.trip_state import TripState
-from boundfor.tracks.update import Update
 from boundfor.tracks.wire import Wire
 
 _DAY_S = 86_400
@@ -63,9 +63,9 @@ def run_backtest(backtest: Backtest) -> list[Asked]:
         questions_left[trip] -= 1
         if not questions_left[trip]:
             del drives[trip]
-            state.forget(update.trip)
+            state.forget(update.trip.source)
             for asker in askers:
-                asker.forget(update.trip)
+                asker.forget(update.trip.source)
     return [asker.finish(order.argsort()) for asker in askers]
 
 
@@ -80,7 +80,7 @@ class _Drive:
         self._sent = 0
         self._ticks_asked = 0
         lat, lon = self._places[-1]
-        self.goal = Goal((0, round(lat * UNITS), round(lon * UNITS)), radius_m=0, site=None, due_ms=None)
+        self.goal = Goal(Fix(0, round(lat * UNITS), round(lon * UNITS)), radius_m=0, site=None, due_ms=None)
 
     def advance(self, ticks: int) -> Update:
         """The trip once it has had so many ticks."""
@@ -90,8 +90,11 @@ class _Drive:
             ts_ms = start.ts_ms + tick * self._cadence_ms
             self._fleet.add(Ping(start.vehicle_id, ts_ms, lat, lon, trip_id="backtest", meta=start.meta))
         self._sent = ticks
-        (state,) = self._fleet.trips.values()
-        update = state.retell()._replace(changed_from=self._ticks_asked)
+        self._fleet.changes.clear()
+        (tracker,) = self._fleet.trackers.values()
+        assert tracker.cutter.trip
+        update = tracker.cutter.trip.retell()
+        update.changed_from = self._ticks_asked
         self._ticks_asked = update.ticks
         return update
 
@@ -117,8 +120,8 @@ class _Asker:
         if self._waiting == _QUESTIONS_AT_ONCE:
             self._collect()
 
-    def forget(self, trip: TripState) -> None:
-        self._destinations.forget(trip)
+    def forget(self, source: Source) -> None:
+        self._destinations.forget(source)
 
     def finish(self, order: Ints) -> Asked:
         self._collect()

@@ -1,37 +1,48 @@
-"""One partition's open trips, with what the engine keeps beside each."""
+"""One partition's fleet, with what the engine keeps beside each of its trackers and vehicles."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from boundfor.engine.errand import Errand
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.state import PartitionState
+from boundfor.engine.vehicles import Vehicles
 from boundfor.tracks.fleet import Fleet
-from boundfor.tracks.trip_state import TripState
+from boundfor.tracks.source import Source
+from boundfor.tracks.tracker import Tracker
 
 
 @dataclass(slots=True)
 class Saved:
-    """How the changelog knows a trip."""
+    """How the changelog knows a tracker."""
 
     serial: int
-    revision: int = -1  # of the facts that it holds
+    revision: int = -1  # of the tracker, when its facts were made
     facts: bytes = b""  # those, as making them again for each round would cost more than all the rest of an entry
 
 
 @dataclass(kw_only=True, eq=False)
 class FleetState(PartitionState):
     fleet: Fleet
-    guesses: defaultdict[TripState, Guesses] = field(default_factory=lambda: defaultdict(Guesses))  # the model's
+    vehicles: Vehicles = field(default_factory=Vehicles)
+    guesses: defaultdict[Source, Guesses] = field(default_factory=lambda: defaultdict(Guesses))  # the model's
+    errands: dict[Source, list[Errand]] = field(default_factory=dict)  # of trips not yet handed out, oldest first
     # Not part of a checkpoint:
-    saved: dict[TripState, Saved] = field(default_factory=dict)
-    forgotten: list[int] = field(default_factory=list)  # serials of dropped trips that the changelog still holds
-    recovered: list[TripState] = field(default_factory=list)  # that the model may not have read yet
-    superseded: list[TripState] = field(default_factory=list)  # recovered beside a later one of their key, and to end
+    saved: dict[Source, Saved] = field(default_factory=dict)
+    forgotten: list[int] = field(default_factory=list)  # serials of forgotten trackers that the changelog still holds
+    recovered: list[Tracker] = field(default_factory=list)  # whose trips the models may not have read yet
+    superseded: list[Tracker] = field(default_factory=list)  # recovered beside a later one of their key, and to end
     swept_ms: int = 0
 
-    def forget(self, trip: TripState) -> None:
-        """Drops what is kept beside a trip that the fleet has dropped."""
-        self.guesses.pop(trip, None)
-        saved = self.saved.pop(trip, None)
+    def note_errands(self, source: Source) -> None:
+        """Has a source's errands saved, now that they have changed, and tells its tracker where it is bound for."""
+        errands = self.errands.get(source)
+        self.fleet.head_for(source, errands[-1].area_to_reach() if errands else None)
+
+    def forget(self, source: Source) -> None:
+        """Drops what is kept beside a tracker that the fleet has forgotten."""
+        self.guesses.pop(source, None)
+        self.errands.pop(source, None)
+        saved = self.saved.pop(source, None)
         if saved:
             self.forgotten.append(saved.serial)

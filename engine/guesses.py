@@ -14,7 +14,7 @@ class Guesses(Fixes):
         """Keeps the guess made at a tick. Unless the model read the trip `afresh`, it is later than all the others."""
         if self.data and (afresh or tick >= MAX_GUESSES):
             tick_ms = origin_ms + tick * cadence_ms
-            last_ms, _, _ = self[-1]
+            last_ms = self[-1].ts_ms
             if last_ms >= tick_ms:  # a late ping has changed the answer
                 self.truncate(self.index(tick_ms))
             elif tick >= MAX_GUESSES and last_ms >= origin_ms:

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from boundfor.engine.errand import Goal
 from boundfor.engine.names import TripName
 from boundfor.models.forecast.answers import Answers
 from boundfor.models.forecast.atlas import Atlas
 from boundfor.models.serving import Floats, Ints, Mask
 from boundfor.models.sites.finder import Chances
-from boundfor.tracks.errand import Goal
 from boundfor.tracks.geo.sites import Sites
 
 

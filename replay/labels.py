@@ -8,8 +8,8 @@ from boundfor.replay.files import read_fleet
 from boundfor.replay.formats.geolife import Label, read_labels
 from boundfor.replay.formats.messages import value_at
 from boundfor.replay.reading import Reading
-from boundfor.tracks.clock import DAY_MS
 from boundfor.tracks.ping import Ping
+from boundfor.tracks.scales import DAY_MS
 from boundfor.tracks.wire import Message, Wire, read_meta
 
 CONTEXT_MS = 3_600_000  # either side of a label, so that its trip is cut as it would be in the whole feed

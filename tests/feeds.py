@@ -5,10 +5,11 @@ import math
 import random
 from collections import Counter
 
+from boundfor.tracks.changes import Ended
 from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.open_trip import Update
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.update import Update
 
 T0 = 1_400_000_000_000
 DEGREE_M = 111_195
@@ -63,6 +64,20 @@ def park(near, count, *, start_ms, noise_m=20, seed=0, cadence_s=15):
     ]
 
 
+def day(pings, *, cadence_s=15, noise_m=5, seed=0):
+    """With no trip id, and parked before and after."""
+    count, step_ms = max(5, round(900 / cadence_s)), round(cadence_s * 1000)
+    how = {"noise_m": noise_m, "cadence_s": cadence_s}
+    before = park(pings[0], count, start_ms=pings[0].ts_ms - count * step_ms, seed=seed, **how)
+    after = park(pings[-1], count, start_ms=pings[-1].ts_ms + step_ms, seed=seed + 1, **how)
+    return [ping._replace(trip_id=None) for ping in (*before, *pings, *after)]
+
+
+def moved(ping, north_m, east_m=0, **more):
+    lon = ping.lon + east_m / DEGREE_M / math.cos(math.radians(ping.lat))
+    return ping._replace(lat=ping.lat + north_m / DEGREE_M, lon=lon, **more)
+
+
 class Seen:
     """Feeds pings to a fleet, and keeps what a model would have been shown."""
 
@@ -79,7 +94,7 @@ class Seen:
             assert first <= len(self.ticks)
             self.ticks[first:] = [(round(lat, 7), round(lon, 7)) for lat, lon in zip(*outcome.read(first), strict=True)]
             self.update = outcome
-            self.last = (outcome.origin_ms, outcome.fix, [x for tick in self.ticks for x in tick])
+            self.last = (outcome.trip.origin_ms, outcome.fix, [x for tick in self.ticks for x in tick])
             outcome = "prediction"
         self.outcomes.append(outcome)
 
@@ -89,7 +104,7 @@ class Seen:
 
     @property
     def trips(self):
-        return [trip for _, trip in self.fleet.finished]
+        return [change.trip for change in self.fleet.changes if type(change) is Ended]
 
     def closed(self):
         self.fleet.close()

@@ -33,25 +33,35 @@ _UNREADABLE = "they could not be read. Each needs vehicle_id, ts, lat and lon: m
 
 
 def advice(pings: int, unused: Counter[str], rules: Rules) -> str | None:
-    """`unused` counts rejects by their reason, a fleet's `idle` pings, and as "thinned" any others that were."""
+    """A sentence on why most pings got no answer, if that is so.
+
+    `unused` counts rejects by their reason, a fleet's `idle` pings, and as "thinned" any others that were.
+    """
     if pings < _LEAST_PINGS or 2 * unused.total() <= pings:
         return None
     (cause, count), *others = unused.most_common()
-    if cause == "thinned" and others and others[0][1] > pings - unused.total():  # a fast tracker hides no real loss
-        cause, count = others[0]
+    if cause == "thinned" and others:
+        next_cause, next_count = others[0]
+        if next_count > pings - unused.total():  # a fast tracker must hide no real loss
+            cause = next_cause
+            count = next_count
     why = _CAUSES.get(cause, _UNREADABLE).format_map(vars(rules))
     verdict = "thinned" if cause in ("parked", "off", "thinned") else f"rejected as {cause}"
     return f"{count / pings:.0%} of pings were {verdict}: {why}."
 
 
 class Advisor:
-    """For a worker, which logs each piece of advice once."""
+    """Logs each piece of advice once, for a worker."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._said = set[str]()
 
     def warn(self, pings: int, unused: Counter[str]) -> None:
-        if (sentence := advice(pings, unused, self._rules)) and (why := sentence.partition("%")[2]) not in self._said:
+        sentence = advice(pings, unused, self._rules)
+        if sentence is None:
+            return
+        _share, _, why = sentence.partition("%")
+        if why not in self._said:
             self._said.add(why)
             log.warning("On one partition, %s", sentence)

@@ -1,43 +1,48 @@
-"""Every open trip of one stream of pings. Training, `predict` and the worker all clean and cut with this."""
+"""Every vehicle of one stream of pings. Training, `predict` and the worker all clean and cut with this."""
 
 import heapq
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
 
 from boundfor.tracks.advice import advice
-from boundfor.tracks.cutting import standing
+from boundfor.tracks.changes import Change, Ended, Forgotten
+from boundfor.tracks.cutting.by_stays import Area
+from boundfor.tracks.cutting.segmenter import THINNED
 from boundfor.tracks.fix import fix_of
+from boundfor.tracks.open_trip import Update
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.scales import BRIEF_MS
+from boundfor.tracks.source import Key, Source
+from boundfor.tracks.track import Track
+from boundfor.tracks.tracker import Tracker
 from boundfor.tracks.trip import CADENCE_S, Trip
-from boundfor.tracks.trip_state import THINNED, Finished, Key, TripState, Watch
-from boundfor.tracks.update import Update
+from boundfor.tracks.vehicle import Vehicle
 
-# An ended trip is remembered, to turn away its stragglers, until the timeout. Live, that is about three for each
+# An ended trip id is remembered, to turn away its stragglers, until the timeout. Live, that is about three for each
 # open one. A fast replay ends far more in that time, so past that share the oldest are forgotten early.
 _CLOSED_PER_OPEN = 3
 _CLOSED_AT_LEAST = 2000
-_PING_BYTES = 6000  # the most that one ping adds: a new state, with all its meta
-_WAITING_MS = 7 * 86_400_000  # for which a destination is kept for a trip that has not begun
-_CROWD = 16  # trips open at once under one vehicle id: more, and it names no single vehicle
+_PING_BYTES = 6000  # the most that one ping adds: a new tracker, with all its meta
+_FULL = 0.95  # of the bytes allowed, at which the largest trackers are dropped
+_RELIEVED = 0.9  # and down to which
 
 
 class Fleet:
+    """After each call, its caller reads `changes` and clears them."""
+
     def __init__(self, rules: Rules, cadence_s: int = CADENCE_S) -> None:
         self.rules = rules
         self.cadence_ms = cadence_s * 1000
-        self.max_trips = rules.max_open_trips  # a fleet with a share of these gets that share of the bytes too
-        self.watch: Watch | None = None
-        self.trips: dict[Key, TripState] = {}
+        self.max_trackers = rules.max_open_trips  # a fleet with a share of these gets that share of the bytes too
+        self.trackers: dict[Key, Tracker] = {}
+        self.changes: list[Change] = []
+        self.unsaved: dict[Tracker, None] = {}  # those that have changed, until whoever saves them clears this
         self.idle: Counter[str] = Counter()  # pings thinned between trips, by why no trip was on
+        self._vehicles: dict[str, dict[str | None, Vehicle]] = {}  # by id, and then by run
+        self._overlapping: set[Tracker] = set()  # of vehicles that have several open
+        self._closed: OrderedDict[Tracker, None] = OrderedDict()
         self._room = 0  # pings that can come before the bytes must be counted again
-        self._vehicles: dict[str, list[TripState]] = {}
-        self._closed: OrderedDict[Key, TripState] = OrderedDict()
-        # For the caller to empty:
-        self.finished: Finished = []
-        self.changed: dict[Key, TripState] = {}
-        self.dropped: list[TripState] = []
 
     def add(self, ping: Ping, now_ms: int = 0, heard_ms: int = 0) -> Update | str:
         """Returns what to predict from, or THINNED, or the reason for a reject.
@@ -45,149 +50,206 @@ class Fleet:
         Neither time is the ping's own. They measure silence: where its clock stands, and when this ping came.
         """
         fix = fix_of(ping)
-        key = (ping.run, ping.vehicle_id, ping.trip_id)
-        trip = self.trips.get(key)
-        if trip and now_ms - trip.seen_ms > trip.wait_ms and self._expire(trip, now_ms):
-            trip = None
-        if type(fix) is str and (
-            fix == "wrong_clock" or not ((ping.end and trip) or (ping.engaged is not None and not key[2]))
-        ):
+        tracker = self.trackers.get((ping.run, ping.vehicle_id, ping.trip_id))
+        if tracker and now_ms - tracker.heard_ms > tracker.cutter.wait_ms and self._expire(tracker, now_ms):
+            tracker = None
+        if type(fix) is str and not _says_more(ping, fix, is_known=tracker is not None):
             return fix
-        trip = trip or self._open(key, now_ms)
-        closed = trip.closed
-        wait_ms = trip.wait_ms
-        outcome = trip.add(ping, fix, self.finished, self.watch)
-        if heard_ms > trip.seen_ms and (type(outcome) is Update or trip.is_alive(outcome, wait_ms)):
-            trip.seen_ms = heard_ms
-        if outcome is THINNED and trip.start is None:
-            self.idle["parked" if trip.cutter.by_motion else "off"] += 1
-        self.changed[key] = trip
-        if closed is not trip.closed:
-            self._note(trip)
-        if len(trip.siblings) > 1 and not trip.siblings[trip.closed - 2].closed:
-            self._move_on(trip, outcome)
+        if tracker is None:
+            tracker = self._open(ping, now_ms)
+        cutter = tracker.cutter
+        revision = cutter.revision
+        outcome = tracker.step(ping, fix, heard_ms)
+        self.unsaved[tracker] = None
+        if outcome is THINNED and cutter.trip is None:
+            self._count_idle(tracker)
+        if tracker in self._overlapping:
+            self._move_on_to(tracker, outcome, now_ms)
+        if cutter.revision != revision:
+            self._file(tracker)
         self._room -= 1
         if self._room < 0:
             self._limit_bytes()
         return outcome
 
-    def restore(self, trips: Iterable[TripState]) -> None:
-        """Takes in trips from a checkpoint."""
-        for trip in sorted(trips, key=attrgetter("seen_ms")):
-            self._enter(trip, trip.seen_ms)
-            self._note(trip)
-            self.changed.pop(trip.key, None)
+    def vehicle(self, run: str | None, vehicle_id: str) -> Vehicle | None:
+        return self._vehicles.get(vehicle_id, {}).get(run)
 
-    def open_trips_of(self, run: str | None, vehicle_id: str) -> list[TripState]:
-        trips = self._vehicles.get(vehicle_id, ())
-        return [trip for trip in trips if trip.key[0] == run and trip.start is not None and not trip.flags.end_ms]
+    def tracker_of(self, source: Source) -> Tracker | None:
+        """None if it has been forgotten."""
+        tracker = self.trackers.get(source.key)
+        return tracker if tracker and tracker.source is source else None
 
-    def waiting(self, run: str | None, vehicle_id: str, now_ms: int) -> TripState:
-        """The state that holds the errands of a vehicle's next trips. Its trip id is empty, as no ping's is."""
-        trip = self.trips.get(key := (run, vehicle_id, "")) or self._open(key, now_ms)
-        trip.seen_ms = max(trip.seen_ms, now_ms)
-        return trip
+    def head_for(self, source: Source, area: Area | None) -> None:
+        """Takes where a source's open trip was told to go, if anywhere. Its tracker then counts as changed."""
+        tracker = self.tracker_of(source)
+        if tracker:
+            tracker.cutter.head_for(area)
+            self.unsaved[tracker] = None
 
-    def note_errands(self, trip: TripState) -> None:
-        """For whoever has changed them."""
-        trip.note_errands()
-        if self.trips.get(trip.key) is trip:
-            self.changed[trip.key] = trip
-            if trip.key[2] == "" and not trip.errands:
-                self.remove([trip])
+    def open_trips(self) -> int:
+        return sum(tracker.cutter.is_on_trip for tracker in self.trackers.values())
+
+    def new_tracker(self, source: Source, track: Track, heard_ms: int) -> Tracker:
+        """A tracker that reports to this fleet, but is not yet one of its own."""
+        return Tracker(source, track, self.rules, self.cadence_ms, self.changes, heard_ms)
+
+    def restore(self, trackers: Iterable[Tracker]) -> None:
+        """Takes in trackers from a checkpoint."""
+        for tracker in sorted(trackers, key=lambda tracker: tracker.heard_ms):
+            self._enter(tracker)
+
+    def discard(self, tracker: Tracker) -> None:
+        """Ends the trips of a tracker from a checkpoint that was not taken in, as a later one has its key."""
+        tracker.close("timeout")
+        self.changes.append(Forgotten(tracker.source))
 
     def erase(self, vehicle_id: str) -> None:
-        self.remove(list(self._vehicles.get(vehicle_id, ())))
-
-    def remove(self, trips: Iterable[TripState]) -> None:
-        """Forgets them without ending them."""
-        for trip in trips:
-            del self.trips[trip.key]
-            trip.siblings.remove(trip)
-            if not trip.siblings:
-                del self._vehicles[trip.key[1]]
-            self._closed.pop(trip.key, None)
-            self.changed.pop(trip.key, None)
-            self.dropped.append(trip)
+        """Forgets a vehicle, in every run, without ending its trips."""
+        for vehicle in list(self._vehicles.get(vehicle_id, {}).values()):
+            for tracker in [*vehicle.open, *vehicle.closed]:
+                self._forget(tracker)
 
     def evict(self, now_ms: int) -> None:
         """Ends the trips, and forgets the vehicles, that have been silent for too long."""
-        for trip in [trip for trip in self.trips.values() if now_ms - trip.seen_ms > trip.wait_ms]:
-            if trip.key in self.trips:
-                self._expire(trip, now_ms)
+        for tracker in [each for each in self.trackers.values() if now_ms - each.heard_ms > each.cutter.wait_ms]:
+            if self.tracker_of(tracker.source):
+                self._expire(tracker, now_ms)
 
     def flush(self) -> None:
         """For the end of a file: hands out the trips that have ended, and were only waiting for late pings."""
-        for trip in [trip for trip in self.trips.values() if not trip.closed]:
-            trip.flush(self.finished)
-            self._note(trip)
+        for tracker in [each for each in self.trackers.values() if each not in self._closed]:
+            tracker.cutter.flush()
+            self._file(tracker)
 
     def close(self) -> None:
         """For the end of a file: ends every trip. One that was moving until then has not arrived."""
-        end_ms = max((trip.track[-1][0] for trip in self.trips.values() if len(trip.track) > 2), default=0)
-        for trip in list(self.trips.values()):
-            recent = trip.start is not None and end_ms - trip.track[-1][0] < self.rules.timeout_s * 1000
-            moving = recent and not standing(trip.track, self.rules.stop_radius_m)
-            self._drop(trip, "unfinished" if moving else "timeout")
+        tracks = (tracker.track for tracker in self.trackers.values())
+        end_ms = max((track[-1].ts_ms for track in tracks if len(track) > 2), default=0)
+        for tracker in list(self.trackers.values()):
+            is_unfinished = tracker.cutter.is_on_trip and self._was_moving(tracker.track, end_ms)
+            self._drop(tracker, "unfinished" if is_unfinished else "timeout")
 
-    def open_trips(self) -> int:
-        return sum(trip.start is not None for trip in self.trips.values())
+    def _count_idle(self, tracker: Tracker) -> None:
+        self.idle["parked" if tracker.cutter.segmenter.awaits_departure() else "off"] += 1
 
-    def _open(self, key: Key, now_ms: int) -> TripState:
-        if len(self.trips) >= self.max_trips:
-            count = len(self.trips) - self.max_trips + 1 + self.max_trips // 20  # many, so that this is rare
-            for trip in heapq.nsmallest(count, self.trips.values(), lambda t: (t.start is not None, t.seen_ms)):
-                self._drop(trip, "too_many_trips")
-        return self._enter(TripState(key, self.rules, self.cadence_ms), now_ms)
+    def _was_moving(self, track: Track, end_ms: int) -> bool:
+        """Whether the track moves in its last two minutes, and is not long silent by that time."""
+        last = track[-1]
+        if end_ms - last.ts_ms >= 1000 * self.rules.timeout_s:
+            return False
+        since = track.still_since(last, self.rules.stop_radius_m, BRIEF_MS)
+        return since != track[0] and last.ts_ms - since.ts_ms < BRIEF_MS
 
-    def _enter(self, trip: TripState, seen_ms: int) -> TripState:
-        trip.seen_ms = seen_ms
-        trip.siblings = self._vehicles.setdefault(trip.key[1], [])
-        trip.siblings.append(trip)
-        if trip.key[2] == "":
-            trip.wait_ms = _WAITING_MS
-        self.trips[trip.key] = trip
-        return trip
+    def _open(self, ping: Ping, now_ms: int) -> Tracker:
+        excess = len(self.trackers) + 1 - self.max_trackers
+        if excess > 0:
+            count = excess + self.max_trackers // 20  # many, so that this is rare
+            for tracker in heapq.nsmallest(count, self.trackers.values(), _worth):
+                self._drop(tracker, "too_many_trips")
+        tracker = self.new_tracker(Source(ping.run, ping.vehicle_id, ping.trip_id), Track(), now_ms)
+        vehicle = self.vehicle(ping.run, ping.vehicle_id)
+        previous = vehicle.freshest() if vehicle else None
+        if previous:
+            tracker.cutter.inherit(previous.cutter.stays.hand_on())
+        self._enter(tracker)
+        return tracker
 
-    def _expire(self, trip: TripState, now_ms: int) -> bool:
-        if over := trip.expire(now_ms - trip.seen_ms, self.finished):
-            self._drop(trip, "timeout")
+    def _enter(self, tracker: Tracker) -> None:
+        source = tracker.source
+        self.trackers[source.key] = tracker
+        runs = self._vehicles.setdefault(source.vehicle_id, {})
+        if source.run not in runs:
+            runs[source.run] = Vehicle()
+        self._join(tracker)
+
+    def _forget(self, tracker: Tracker) -> None:
+        source = tracker.source
+        vehicle = self._leave(tracker)
+        if not (vehicle.open or vehicle.closed):
+            runs = self._vehicles[source.vehicle_id]
+            del runs[source.run]
+            if not runs:
+                del self._vehicles[source.vehicle_id]
+        del self.trackers[source.key]
+        self.unsaved.pop(tracker, None)
+        self.changes.append(Forgotten(source))
+
+    def _vehicle_of(self, tracker: Tracker) -> Vehicle:
+        return self._vehicles[tracker.source.vehicle_id][tracker.source.run]
+
+    def _join(self, tracker: Tracker) -> None:
+        """Lists the tracker as open or as closed."""
+        vehicle = self._vehicle_of(tracker)
+        vehicle.add(tracker)
+        if tracker.cutter.segmenter.is_closed:
+            self._closed[tracker] = None
+        elif len(vehicle.open) > 1:
+            self._overlapping.update(vehicle.open[-2:])
+
+    def _leave(self, tracker: Tracker) -> Vehicle:
+        vehicle = self._vehicle_of(tracker)
+        vehicle.remove(tracker)
+        self._closed.pop(tracker, None)
+        self._overlapping.discard(tracker)
+        if len(vehicle.open) == 1:
+            self._overlapping.discard(vehicle.open[0])
+        return vehicle
+
+    def _file(self, tracker: Tracker) -> None:
+        """Keeps the books for a tracker that has changed."""
+        closed = self._closed
+        self.unsaved[tracker] = None
+        if tracker.cutter.segmenter.is_closed == (tracker in closed):
+            return
+        self._leave(tracker)
+        self._join(tracker)
+        while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.trackers) - len(closed)):
+            self._forget(next(iter(closed)))
+
+    def _expire(self, tracker: Tracker, now_ms: int) -> bool:
+        """Returns whether the silence has been so long that the tracker is forgotten."""
+        is_over = tracker.expire(now_ms)
+        if is_over:
+            self._drop(tracker, "timeout")
         else:
-            self._note(trip)
-        return over
+            self._file(tracker)
+        return is_over
 
-    def _move_on(self, trip: TripState, outcome: Update | str) -> None:
-        others = [other for other in trip.siblings[-_CROWD - 1 :] if not other.closed]
-        if len(others) <= _CROWD and (type(outcome) is Update or outcome is THINNED):
-            for other in sorted(others, key=attrgetter("origin_ms")):
-                if other.key[0] == trip.key[0] and other.pass_by(trip, self.finished):
-                    self._note(other)
+    def _move_on_to(self, tracker: Tracker, outcome: Update | str, now_ms: int) -> None:
+        """Tells the vehicle's other trackers of a ping. One that was only being waited for may then be forgotten."""
+        if isinstance(outcome, Update) or outcome is THINNED:
+            for other in self._vehicle_of(tracker).move_on_to(tracker):
+                self._file(other)
+                if now_ms - other.heard_ms > other.cutter.wait_ms and self.tracker_of(other.source):
+                    self._expire(other, now_ms)
 
     def _limit_bytes(self) -> None:
-        most = self.rules.max_state_mb * 1e6 * self.max_trips / self.rules.max_open_trips
-        size = sum(map(TripState.size, self.trips.values()))
-        for trip in sorted(self.trips.values(), key=TripState.size, reverse=True) if size > 0.95 * most else ():
-            size -= trip.size()
-            self._drop(trip, "too_many_trips")
-            if size <= 0.9 * most:
-                break
+        most = self.rules.max_state_mb * 1e6 * self.max_trackers / self.rules.max_open_trips
+        size = sum(map(Tracker.size, self.trackers.values()))
+        if size > _FULL * most:
+            largest = sorted(self.trackers.values(), key=Tracker.size)
+            while size > _RELIEVED * most:
+                size -= largest[-1].size()
+                self._drop(largest.pop(), "too_many_trips")
         self._room = int(most - size) // _PING_BYTES
 
-    def _note(self, trip: TripState) -> None:
-        """Keeps the books for a trip that has changed."""
-        closed = self._closed
-        self.changed[trip.key] = trip
-        if trip.closed != (trip.key in closed):
-            trip.siblings.remove(trip)
-            trip.siblings.insert(0 if trip.closed else len(trip.siblings), trip)
-            if not closed.pop(trip.key, None):
-                closed[trip.key] = trip
-        while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.trips) - len(closed)):
-            self.remove([next(iter(closed.values()))])
+    def _drop(self, tracker: Tracker, reason: str) -> None:
+        tracker.close(reason)
+        self._forget(tracker)
 
-    def _drop(self, trip: TripState, reason: str) -> None:
-        trip.close(reason, self.finished)
-        self.remove([trip])
+
+def _says_more(ping: Ping, reason: str, *, is_known: bool) -> bool:
+    """Whether a ping that has no fix, for that reason, still says something of a trip."""
+    if reason == "wrong_clock":
+        return False
+    has_flag = ping.engaged is not None and ping.trip_id is None
+    return has_flag or (ping.end and is_known)
+
+
+def _worth(tracker: Tracker) -> tuple[bool, int]:
+    """When there are too many, parked vehicles go first, and then the longest silent."""
+    return tracker.cutter.is_on_trip, tracker.heard_ms
 
 
 def cut_trips(
@@ -195,20 +257,23 @@ def cut_trips(
 ) -> Iterator[Trip]:
     """The cleaned trips of a recorded feed, as they end. Those still open at its end come last."""
     fleet = Fleet(rules)
+    changes = fleet.changes
     count = 0
     unused = Counter[str]()
-    for count, ping in enumerate(pings, 1):  # noqa: B007
+    for ping in pings:
+        count += 1
         if ping.going_to and ping.only_tells():
             continue
         outcome = fleet.add(ping)
-        if type(outcome) is str and outcome is not THINNED:
+        if isinstance(outcome, str) and outcome is not THINNED:
             unused[outcome] += 1
-        if fleet.finished or fleet.dropped:
-            yield from (trip for _, trip in fleet.finished)
-            fleet.finished.clear()
-            fleet.dropped.clear()
+        for change in changes:
+            if type(change) is Ended:
+                yield change.trip
+        changes.clear()
     rejected.update(unused)
-    if advise and (sentence := advice(count, unused + fleet.idle, rules)):
+    sentence = advice(count, unused + fleet.idle, rules)
+    if advise and sentence:
         advise(sentence)
     fleet.close()
-    yield from (trip for _, trip in fleet.finished)
+    yield from (change.trip for change in changes if type(change) is Ended)

@@ -30,3 +30,7 @@ class Rules:
         for setting in fields(Rules):
             if not getattr(self, setting.name) > 0:
                 raise BoundforError(f"--{setting.name.replace('_', '-')} must be above 0")
+
+    def reach_m(self, elapsed_ms: int) -> float:
+        """How far a vehicle can get in that time."""
+        return self.max_speed_kmh * elapsed_ms / 3600

@@ -10,11 +10,11 @@ from boundfor.engine.memory.own import OwnMemories
 from boundfor.engine.memory.shared import FleetMemory
 from boundfor.engine.stored.imports_1 import Item
 from boundfor.models.memory.record import remember
-from boundfor.tracks.clock import ABSENCE_MS, DAY_MS
 from boundfor.tracks.keeping import Keeping
+from boundfor.tracks.open_trip import OpenTrip
 from boundfor.tracks.runs import is_simulated
+from boundfor.tracks.scales import ABSENCE_MS, DAY_MS
 from boundfor.tracks.trip import Trip
-from boundfor.tracks.update import Update
 
 _SWEEP_MS = 3_600_000  # a sweep reads every vehicle
 _CLOCK_SLACK_MS = DAY_MS  # a trip that ends further ahead than this is the first to make room
@@ -77,15 +77,16 @@ class Keeper:
         state.items.sort_by_silence()
         self._trim(state, states)
 
-    def note_start(self, state: PingState, update: Update, states: int) -> None:
+    def note_start(self, state: PingState, started: OpenTrip, states: int) -> None:
         """Remembers the vehicle's trip before a long gap, as its next one begins.
 
         Live, silence would have ended that trip by now. In a file or a fast replay it still awaits late pings.
         """
-        if not self.learns:
+        tracker = state.fleet.tracker_of(started.source)
+        if not (self.learns and tracker):
             return
-        for trip in update.trip.awaiting():
-            if update.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
+        for trip in tracker.cutter.awaiting():
+            if started.origin_ms - trip.ts_ms[-1] > self._timeout_ms:
                 self.remember(state, trip, None, states)
 
     def erase(self, state: PingState, vehicle_id: str) -> None:

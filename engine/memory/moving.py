@@ -12,7 +12,7 @@ from boundfor.engine.stored.snapshot import Memory
 from boundfor.models.memory import record
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.shared import SharedMemory
-from boundfor.tracks.clock import DAY_MS
+from boundfor.tracks.scales import DAY_MS
 
 _ARCHIVE_MS = 365 * DAY_MS
 _DIGEST_BYTES = 8  # with which the key of a shared trip begins

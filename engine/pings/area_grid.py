@@ -27,8 +27,7 @@ class AreaGrid:
 
     def is_near(self, fix: Fix) -> bool:
         """Whether any of the area may lie in the fix's coarse cell, or in one next to it."""
-        _, lat, lon = fix
-        cell = (lat >> _COARSE_BITS, lon >> _COARSE_BITS)
+        cell = (fix.lat >> _COARSE_BITS, fix.lon >> _COARSE_BITS)
         near = self._is_near.get(cell)
         if near is None:
             south, west = (((n - 1) << _COARSE_BITS) / UNITS for n in cell)

@@ -11,7 +11,9 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
+from boundfor.engine.errand import Goal
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.names import TripName
@@ -30,11 +32,10 @@ from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.memory.record import Words, label_digests
 from boundfor.models.serving import Floats, TripStart
 from boundfor.models.sites.finder import SiteFinder
-from boundfor.tracks.errand import Goal
 from boundfor.tracks.fix import UNITS, pack
 from boundfor.tracks.geo.zones import Zone
-from boundfor.tracks.trip_state import TripState
-from boundfor.tracks.update import Update
+from boundfor.tracks.open_trip import OpenTrip, Update
+from boundfor.tracks.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Destinations:
             self.models = Models(memory.name, predictor.name, predictor.atlas)
         self._trained = Trained(predictor) if predictor else None
         self._slots = self._trained.rewinder if self._trained else Slots()
-        self._held: dict[TripState, _Held] = {}
+        self._held: dict[Source, _Held] = {}
         self._questions = _Questions()
         self._guesses_to_keep: Iterator[tuple[Any, ...]] = iter(())  # see `keep_guesses`
         self._warned_of_swap = False
@@ -85,7 +86,7 @@ class Destinations:
     def add(self, state: PingState, update: Update, goal: Goal | None = None) -> None:
         """Asks about an update. `goal` is where its trip was told to go."""
         questions = self._questions
-        held = self._held.get(update.trip) if update.changed_from else None
+        held = self._held.get(update.trip.source) if update.changed_from else None
         if held is None:
             held = self._begin(state, update)
 
@@ -110,14 +111,14 @@ class Destinations:
         questions = self._take_questions()
         if not questions.updates:
             return None
-        _, ping_ms, fixes, origin_ms, ticks, *_ = zip(*questions.updates, strict=True)
-        fix_table = np.fromiter(chain.from_iterable(fixes), np.int64).reshape(-1, 3)
+        updates = questions.updates
+        fix_table = np.fromiter(chain.from_iterable([astuple(each.fix) for each in updates]), np.int64).reshape(-1, 3)
         asked = AskedPings(
             trips=[held.name for held in questions.held],
-            ping_ms=np.array(ping_ms),
+            ping_ms=np.array([update.ping_ms for update in updates]),
             fix_ms=fix_table[:, 0],
             places=fix_table[:, 1:] / UNITS,
-            ticks=np.array(ticks),
+            ticks=np.array([update.ticks for update in updates]),
         )
         forecasts = self._forecasts(questions)
         answers = forecasts.read(partial(answers_of, atlas=self.models.atlas))
@@ -128,7 +129,7 @@ class Destinations:
         if last_outside >= 0:
             self._warn_if_swapped(asked.places[last_outside])
 
-        tick_ms = origin_ms + (asked.ticks - 1) * questions.updates[0].trip.cadence_ms
+        tick_ms = [update.trip.origin_ms for update in updates] + (asked.ticks - 1) * updates[0].trip.cadence_ms
         packed = pack(tick_ms, *answers["destination"].T)
         self._guesses_to_keep = zip(questions.updates, questions.held, questions.is_new_tick, packed, strict=True)
         return Predictions(self.models, asked, answers, questions.goals, sites, chances)
@@ -141,19 +142,19 @@ class Destinations:
     def keep_guesses(self, count: int | None = None) -> None:
         """Keeps the next so many of the last batch's predictions, to be scored when their trips end."""
         for update, held, is_new_tick, packed in islice(self._guesses_to_keep, count):
-            held.guesses.add(packed, update.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new_tick)
+            held.guesses.add(packed, update.trip.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new_tick)
 
-    def forget(self, trip: TripState) -> None:
-        held = self._held.pop(trip, None)
+    def forget(self, source: Source) -> None:
+        held = self._held.pop(source, None)
         if held:
             self._slots.forget(held)
 
-    def slot_of(self, trip: TripState) -> int:
+    def slot_of(self, trip: OpenTrip) -> int:
         """The trip's slot, or NO_SLOT if it has not been asked about."""
-        held = self._held.get(trip)
+        held = self._held.get(trip.source)
         return held.slot if held and held.ticks else NO_SLOT
 
-    def prepare(self, state: PingState, trip: TripState) -> None:
+    def prepare(self, state: PingState, trip: OpenTrip) -> None:
         """Has the trained model read most of a recovered trip, if it is long."""
         if not self._trained:
             return
@@ -165,13 +166,14 @@ class Destinations:
         if self._trained:
             self._trained.rewinder.catch_up()
 
-    def recall(self, state: PingState, trips: Iterable[TripState]) -> None:
+    def recall(self, state: PingState, trips: Iterable[OpenTrip]) -> None:
         """Asks about recovered trips, and sends nothing: the inbound forecast cannot wait for their pings."""
         for trip in trips:
-            if trip.start is not None and self.slot_of(trip) == NO_SLOT:
+            if self.slot_of(trip) == NO_SLOT:
                 update = trip.retell()
-                goal = trip.errands[-1].bound_for() if trip.errands else None
-                self.add(state, update._replace(changed_from=update.ticks), goal)
+                update.changed_from = update.ticks
+                errands = state.errands.get(trip.source)
+                self.add(state, update, errands[-1].bound_for() if errands else None)
         self.forecasts()
 
     def _take_questions(self) -> _Questions:
@@ -181,22 +183,19 @@ class Destinations:
 
     def _begin(self, state: PingState, update: Update) -> _Held:
         trip = update.trip
-        self.forget(trip)
-        name = TripName(**trip.names(update.origin_ms))
-        start = TripStart(name.vehicle_id, update.origin_ms, update.meta)
-        labels = label_digests(name.trip_id, update.meta)
-        held = _Held(self._slots.take_slot(), start, name=name, labels=labels, guesses=state.guesses[trip])
-        self._held[trip] = held
+        self.forget(trip.source)
+        name = TripName(**trip.names())
+        start = TripStart(name.vehicle_id, trip.origin_ms, trip.meta)
+        labels = label_digests(name.trip_id, trip.meta)
+        held = _Held(self._slots.take_slot(), start, name=name, labels=labels, guesses=state.guesses[trip.source])
+        self._held[trip.source] = held
         return held
 
     def _ask_memory(self, state: PingState, update: Update, goal: Goal | None, labels: Words) -> None:
-        start, stop = update.span()
-        told = None
-        if goal:
-            _, lat, lon = goal.place
-            told = (lat / UNITS, lon / UNITS)
-        own = state.items.vehicles.get(update.trip.vehicle_id)
-        self.memory.ask(own, update.fixes, start, stop, told, labels)
+        trip = update.trip
+        told = (goal.place.lat / UNITS, goal.place.lon / UNITS) if goal else None
+        own = state.items.vehicles.get(trip.source.vehicle_id)
+        self.memory.ask(own, trip.fixes, trip.first, update.stop, told, labels)
 
     def _forecasts(self, questions: _Questions) -> Forecasts:
         """Has the models answer, and tells the inbound sums."""

@@ -15,8 +15,10 @@ from boundfor.models.following import FixRequests, Follower
 from boundfor.models.memory.record import EPOCH_S, KNOWN, Words
 from boundfor.models.serving import Past, TripStart
 from boundfor.models.tasks import TASKS
-from boundfor.tracks.fix import SIZE, Fix
-from boundfor.tracks.trip_state import TripState
+from boundfor.tracks.changes import Advanced, Change, Revised, Started
+from boundfor.tracks.fix import SIZE, index_at
+from boundfor.tracks.open_trip import OpenTrip
+from boundfor.tracks.source import Source
 
 OUTPUTS = {name: task.output for name, task in TASKS.items()}
 
@@ -27,6 +29,7 @@ _BYTES_AT_ONCE = 16_384 * SIZE  # of fixes queued for a model, at which it is as
 class _Held:
     """What is held of one open trip."""
 
+    trip: OpenTrip
     start: TripStart
     name: TripName
     digest: str
@@ -51,16 +54,15 @@ class _Queue:
         self.rewinder = Rewinder(self._read_legs, getattr(model, "snapshot", None))
         self._empty()
 
-    def ask(self, trip: TripState, progress: Progress, owed: _Owed) -> None:
+    def ask(self, trip: OpenTrip, progress: Progress, owed: _Owed) -> None:
         """Queues the fixes that the model has yet to read."""
         requests = self._requests
-        first = trip.start or 0
-        length = len(trip.track) - first
+        length = trip.count()
         if not 0 < progress.fed < length:
             since = self.go_back(trip, progress)
             self._resumed[len(requests.slots)] = since
             progress.fed = since.items
-        fixes = bytes(trip.track.data[(first + progress.fed) * SIZE :])
+        fixes = bytes(trip.packed(progress.fed, length))
         requests.slots.append(progress.slot)
         requests.fixes.append(fixes)
         self._owed.append(owed)
@@ -73,14 +75,12 @@ class _Queue:
         if self._bytes > _BYTES_AT_ONCE:
             self.answer()
 
-    def go_back(self, trip: TripState, progress: Progress) -> Snapshot:
+    def go_back(self, trip: OpenTrip, progress: Progress) -> Snapshot:
         """The snapshot from which the model can read the trip on to its newest fix."""
-        first = trip.start or 0
-        data = trip.track.data
-        length = len(trip.track) - first
+        length = trip.count()
 
         def read(since: int) -> NDArray[Any]:
-            return np.frombuffer(data[(first + since) * SIZE :], f"V{SIZE}")
+            return np.frombuffer(trip.packed(since, length), f"V{SIZE}")
 
         progress.cut_back(length - 1)
         intact = progress.snapshots[-1].items if progress.snapshots else 0
@@ -123,46 +123,25 @@ class FixModels:
 
     def __init__(self, models: Sequence[Follower]) -> None:
         self.recalls = any(getattr(model, "recalls", False) for model in models)
-        self.asked = False  # since `settle`
         self._queues = [_Queue(model) for model in models]
-        self._held: dict[TripState, _Held] = {}
-        self._just_begun: _Held | None = None
+        self._held: dict[Source, _Held] = {}
 
-    def watch(self, state: PingState, trip: TripState, ping_ms: int, before: Fix | None) -> None:
-        """Takes note that an open trip has another newest fix. `before` was the newest until now, if it had one."""
-        fix = trip.track.last
-        assert fix and trip.start is not None
-        fix_ms, _, _ = fix
-        held = None
-        for number, queue in enumerate(self._queues):
-            if before is None or queue.model.due(trip.origin_ms, before, fix):
-                held = held or self._held_of(state, trip)
-                message_id = f"{held.digest}-{queue.model.task}-{ping_ms}"
-                queue.ask(trip, held.progress[number], _Owed(state, message_id, held.name, fix_ms))
-                self.asked = True
-                self._just_begun = held if before is None else None
+    def follow(self, state: PingState, change: Change) -> None:
+        """Takes note of what has happened to a trip. Memory must have been told of the trips that ended before."""
+        if isinstance(change, Started | Advanced):
+            self._ask_those_due(state, change)
+        elif isinstance(change, Revised):
+            self._cut_back(change.trip, change.after_ms)
 
-    def settle(self, state: PingState) -> None:
-        """Finishes with a ping for which it has `asked`.
-
-        A trip's first ping may have shown that the one before it is over, so its vehicle's memory is read again.
-        """
-        if self._just_begun:
-            _recall(state, self._just_begun)
-        self.asked = False
-        self._just_begun = None
-        for queue in self._queues:
-            queue.answer_if_full()
-
-    def forget(self, trip: TripState) -> None:
-        held = self._held.pop(trip, None)
+    def forget(self, source: Source) -> None:
+        held = self._held.pop(source, None)
         if held:
             for queue, progress in zip(self._queues, held.progress, strict=True):
                 queue.rewinder.forget(progress)
 
-    def prepare(self, state: PingState, trip: TripState) -> None:
+    def prepare(self, state: PingState, trip: OpenTrip) -> None:
         """Has the models read most of a recovered trip, if it is long."""
-        if len(trip.track) - (trip.start or 0) > LONG:
+        if trip.count() > LONG:
             for queue, progress in zip(self._queues, self._held_of(state, trip).progress, strict=True):
                 queue.go_back(trip, progress)
 
@@ -174,29 +153,41 @@ class FixModels:
         for queue in self._queues:
             queue.answer()
 
-    def _held_of(self, state: PingState, trip: TripState) -> _Held:
-        """What is held of the trip, less whatever its fixes, its meta or its vehicle's memory have outdated."""
-        intact = max(0, trip.track.followed // SIZE - (trip.start or 0))
-        trip.track.followed = len(trip.track.data)
-        held = self._held.get(trip)
-        if held is None or not self._still_holds(state, trip, held):
-            held = self._begin(state, trip)
-        for progress in held.progress:
-            progress.cut_back(intact)
-        return held
+    def _ask_those_due(self, state: PingState, change: Started | Advanced) -> None:
+        trip = change.trip
+        held = None
+        for number, queue in enumerate(self._queues):
+            if isinstance(change, Started) or queue.model.due(trip.origin_ms, change.before, change.fix):
+                held = held or self._held_of(state, trip)
+                message_id = f"{held.digest}-{queue.model.task}-{change.ping_ms}"
+                queue.ask(trip, held.progress[number], _Owed(state, message_id, held.name, change.fix.ts_ms))
+                queue.answer_if_full()
 
-    def _still_holds(self, state: PingState, trip: TripState, held: _Held) -> bool:
-        if held.start.ts_ms != trip.origin_ms or held.start.meta is not trip.meta:
+    def _cut_back(self, trip: OpenTrip, after_ms: int) -> None:
+        """Has the models forget what they have read of the trip after that time."""
+        held = self._held.get(trip.source)
+        if held:
+            intact = max(0, index_at(trip.fixes, after_ms + 1) - trip.first)
+            for progress in held.progress:
+                progress.cut_back(intact)
+
+    def _held_of(self, state: PingState, trip: OpenTrip) -> _Held:
+        """What is held of the trip, unless its start, its meta or its vehicle's memory have outdated that."""
+        held = self._held.get(trip.source)
+        return held if held and self._still_holds(state, trip, held) else self._begin(state, trip)
+
+    def _still_holds(self, state: PingState, trip: OpenTrip, held: _Held) -> bool:
+        if held.trip is not trip or held.start.meta is not trip.meta:
             return False
         return not self.recalls or held.memory is _memory_of(state, held)
 
-    def _begin(self, state: PingState, trip: TripState) -> _Held:
-        self.forget(trip)
-        name = TripName(**trip.names(trip.origin_ms))
+    def _begin(self, state: PingState, trip: OpenTrip) -> _Held:
+        self.forget(trip.source)
+        name = TripName(**trip.names())
         start = TripStart(name.vehicle_id, trip.origin_ms, trip.meta, Past() if self.recalls else None)
         progress = [Progress(queue.rewinder.take_slot(), start) for queue in self._queues]
-        held = _Held(start, name, name.digest(), progress)
-        self._held[trip] = held
+        held = _Held(trip, start, name, name.digest(), progress)
+        self._held[trip.source] = held
         _recall(state, held)
         return held
 

@@ -1,14 +1,13 @@
 """The processor of pings: records in, a typed batch out. The worker and `predict` both run it."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from msgspec import convert
 
 from boundfor.engine.batch import Batch
-from boundfor.engine.dispatch.errands import Errands, is_first
+from boundfor.engine.dispatch.errands import Errands
 from boundfor.engine.dispatch.events import NO_OUTLOOK, Events, Outlook
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import Keeper, PingState
@@ -34,15 +33,18 @@ from boundfor.models.serving import HORIZONS_S
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.advice import Advisor
 from boundfor.tracks.alerts import Alerts
+from boundfor.tracks.changes import Advanced, Ended, Forgotten, Started
+from boundfor.tracks.cutting.segmenter import THINNED
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.geo.site_file import SiteFile
 from boundfor.tracks.keeping import Keeping
+from boundfor.tracks.open_trip import OpenTrip, Update
 from boundfor.tracks.ping import Ping, encode_ping
 from boundfor.tracks.rules import Rules
+from boundfor.tracks.source import Source
+from boundfor.tracks.tracker import Tracker
 from boundfor.tracks.trip import CADENCE_S, Trip
-from boundfor.tracks.trip_state import THINNED, TripState
-from boundfor.tracks.update import Update
 from boundfor.tracks.wire import Wire
 
 _SWEEP_MS = 10_000  # between looks for trips that have fallen silent
@@ -140,8 +142,6 @@ class PingProcessor:
 
     def new_state(self) -> PingState:
         state = PingState(fleet=Fleet(self.rules, self.cadence_s))
-        if self._fix_models:
-            state.fleet.watch = partial(self._fix_models.watch, state)
         self._states.add(state)
         return state
 
@@ -157,8 +157,8 @@ class PingProcessor:
         # 2. Read each partition's records, which queues questions for the models.
         for state, records in work:
             first_row = self._updates
-            state.fleet.max_trips = max(1, self.rules.max_open_trips // len(self._states))
             self.keeper.sweep(state, len(self._states), present_ms)
+            state.fleet.max_trackers = max(1, self.rules.max_open_trips // len(self._states))
             if state.superseded:
                 self._end_superseded_trips(state)
             if records:
@@ -176,13 +176,12 @@ class PingProcessor:
 
     def prepare(self, state: PingState) -> Iterator[None]:
         """Has the models read the long trips now, or the first poll might have to read days of every trip in it."""
-        for trip in state.recovered:
-            if trip.start is not None:
-                if self.destinations:
-                    self.destinations.prepare(state, trip)
-                if self._fix_models:
-                    self._fix_models.prepare(state, trip)
-                yield
+        for trip in _open_trips(state.recovered):
+            if self.destinations:
+                self.destinations.prepare(state, trip)
+            if self._fix_models:
+                self._fix_models.prepare(state, trip)
+            yield
         for models in (self.destinations, self._fix_models):
             if models:
                 models.catch_up()
@@ -198,8 +197,7 @@ class PingProcessor:
             state.fleet.flush()
         else:
             state.fleet.close()
-        self._note_ends(state)
-        self._collect(state)
+        self._take_changes(state)
         self._answer()
         return Batch([state.take_results()])
 
@@ -207,9 +205,8 @@ class PingProcessor:
         self._states.remove(state)
         self.shared.release(state.number)
         state.items.vehicles.clear()  # at once: a failure's traceback may keep the state while the next one is filled
-        state.fleet.watch = None
-        for trip in state.fleet.trips.values():
-            self._forget(trip)
+        for tracker in state.fleet.trackers.values():
+            self._forget(tracker.source)
 
     def sites_digest(self) -> int:
         return self._sites.sites.sites.digest if self._sites else 0
@@ -223,7 +220,7 @@ class PingProcessor:
         if not (self.destinations and self.destinations.inbound):
             return {}
         since_ms = state.clock.now_ms - 1000 * max(HORIZONS_S[0], 2 * self.cadence_s)
-        trips = (trip for trip in state.fleet.trips.values() if trip.start is not None and trip.seen_ms >= since_ms)
+        trips = _open_trips(tracker for tracker in state.fleet.trackers.values() if tracker.heard_ms >= since_ms)
         slots = list(map(self.destinations.slot_of, trips))
         if NO_SLOT in slots:  # recovered, and not yet read: no forecast is better than half of one
             return {}
@@ -258,29 +255,29 @@ class PingProcessor:
                 self._import(state, decoded, present_ms)
             else:
                 self._erase(state, cast(Erasure, decoded).name)
-            if fleet.finished or fleet.dropped:
-                self._collect(state)
         predictions = self._updates - updates_before
         thinned = pings - predictions - rejects
         state.counts.update(pings=pings, predictions=predictions, rejects=rejects, thinned=thinned)
 
     def _act_on(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> str | None:
         """Tells memory, dispatch and the models what cleaning made of a ping. Returns why it is rejected, if it is."""
-        if state.fleet.finished:  # first: this ping's own answer may draw on them
-            self._note_ends(state, ping.ts_ms)
-        if type(outcome) is Update and not outcome.changed_from and is_first(outcome):
-            self.keeper.note_start(state, outcome, len(self._states))
-        if self._fix_models and self._fix_models.asked:
-            self._fix_models.settle(state)
+        changes = state.fleet.changes
+        is_eventful = len(changes) != 1 or type(changes[0]) is not Advanced
+        if is_eventful:  # first: this ping's own answers may draw on the trips that it has ended
+            self._note_starts_and_ends(state, ping.ts_ms)
+        if self._fix_models:
+            for change in changes:
+                self._fix_models.follow(state, change)
         if ping.going_to:
             outcome = self._tell(state, record, ping, outcome)
-        if type(outcome) is not Update:
-            return None if outcome == THINNED else str(outcome)
-        if self.destinations:
+        if type(outcome) is Update and self.destinations:
             goal = self._errands.follow(state, outcome, self._updates)
             self.destinations.add(state, outcome, goal)
             self._updates += 1
-        return None
+        if is_eventful:
+            self._let_go(state)
+        changes.clear()
+        return outcome if type(outcome) is str and outcome != THINNED else None
 
     def _tell(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> Update | str:
         """Takes a ping's `going_to`, and returns the ping's outcome. One whose position is used counts as used."""
@@ -298,16 +295,14 @@ class PingProcessor:
         if abs(sure_ms - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
             state.swept_ms = sure_ms
             state.fleet.evict(sure_ms)
-            self._note_ends(state)
-            self._collect(state)
+            state.vehicles.trim(sure_ms, state.fleet.max_trackers)
+            self._take_changes(state)
 
     def _end_superseded_trips(self, state: PingState) -> None:
-        for trip in state.superseded:
-            trip.close("timeout", state.fleet.finished)
-            state.fleet.dropped.append(trip)
+        for tracker in state.superseded:
+            state.fleet.discard(tracker)
         state.superseded.clear()
-        self._note_ends(state)
-        self._collect(state)
+        self._take_changes(state)
 
     def _import(self, state: PingState, delivery: Delivery, present_ms: int) -> None:
         if self.keeper.learns:
@@ -316,35 +311,44 @@ class PingProcessor:
 
     def _erase(self, state: PingState, vehicle_id: str) -> None:
         state.fleet.erase(vehicle_id)
+        state.vehicles.erase(vehicle_id)
+        self._take_changes(state)
         self.keeper.erase(state, vehicle_id)
         state.counts["erasures"] += 1
         state.erased.append(vehicle_id)
 
-    def _note_ends(self, state: PingState, ping_ms: int | None = None) -> None:
-        """Tells memory and dispatch of the trips that have just finished. Call it before anything later is asked."""
-        for _, trip in state.fleet.finished:
-            self.keeper.remember(state, trip, ping_ms, len(self._states))
-        if self.destinations:
-            for held, trip in state.fleet.finished:
-                self._end_sites[id(trip)] = self._errands.end(state, held, trip)
+    def _take_changes(self, state: PingState) -> None:
+        """Acts on what the fleet has done of its own accord, with no ping to answer."""
+        self._note_starts_and_ends(state, None)
+        self._let_go(state)
+        state.fleet.changes.clear()
 
-    def _collect(self, state: PingState) -> None:
-        """Takes the finished and dropped trips from the fleet, and has the models forget them."""
-        fleet = state.fleet
-        for trip, finished in fleet.finished:
-            self._unreported.append(_Unreported(self._updates, state, state.guesses[trip], finished))
-            if trip.start is None:
-                self._forget(trip)
-        for trip in fleet.dropped:
-            self._forget(trip)
-            state.forget(trip)
-        fleet.finished.clear()
-        fleet.dropped.clear()
+    def _note_starts_and_ends(self, state: PingState, ping_ms: int | None) -> None:
+        """Tells memory and dispatch of the trips that have just begun or finished, before anything later is asked."""
+        for change in state.fleet.changes:
+            if isinstance(change, Started):
+                self.keeper.note_start(state, change.trip, len(self._states))
+            elif isinstance(change, Ended):
+                self.keeper.remember(state, change.trip, ping_ms, len(self._states))
+                if self.destinations:
+                    self._end_sites[id(change.trip)] = self._errands.end(state, change.source, change.trip)
 
-    def _forget(self, trip: TripState) -> None:
+    def _let_go(self, state: PingState) -> None:
+        """Has the finished trips reported, and the models forget them and the trackers that the fleet has forgotten."""
+        for change in state.fleet.changes:
+            if isinstance(change, Ended):
+                self._unreported.append(_Unreported(self._updates, state, state.guesses[change.source], change.trip))
+                tracker = state.fleet.tracker_of(change.source)
+                if not (tracker and tracker.cutter.trip):
+                    self._forget(change.source)
+            elif isinstance(change, Forgotten):
+                self._forget(change.source)
+                state.forget(change.source)
+
+    def _forget(self, source: Source) -> None:
         for models in (self.destinations, self._fix_models):
             if models:
-                models.forget(trip)
+                models.forget(source)
 
     def _answer(self) -> Predictions | None:
         """Has the models answer all that they were asked, and then decides the events and reports the trips."""
@@ -380,10 +384,14 @@ class PingProcessor:
         state = next((state for state in states if state.recovered), None)
         if state is None:
             return
-        trips = state.recovered[-_RECALL_TRIPS:]
+        trackers = [each for each in state.recovered[-_RECALL_TRIPS:] if state.fleet.tracker_of(each.source)]
         del state.recovered[-_RECALL_TRIPS:]
         if self.destinations and self.destinations.inbound:
-            self.destinations.recall(state, [trip for trip in trips if state.fleet.trips.get(trip.key) is trip])
+            self.destinations.recall(state, _open_trips(trackers))
+
+
+def _open_trips(trackers: Iterable[Tracker]) -> Iterator[OpenTrip]:
+    return (tracker.cutter.trip for tracker in trackers if tracker.cutter.trip)
 
 
 def _outlook_of(predictions: Predictions | None) -> Outlook:

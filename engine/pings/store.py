@@ -1,17 +1,27 @@
-"""A fleet's trips as changelog entries, and back. `stored.trip_entries` has their layout.
+"""A fleet's trackers and vehicles as changelog entries, and back. `stored.trip_entries` has their layout.
 
-Only fixes and facts are stored, and nothing of a model's, so any model can take the trips over.
+Only fixes and facts are stored, and nothing of a model's, so any model can take the trips over. Live types and stored
+ones are matched by the names of their fields, so one that is renamed fails at once, and cannot change the format.
 """
 
 from collections.abc import Hashable
 
+from msgspec import convert
+
+from boundfor.engine.errand import Errand
 from boundfor.engine.fleet_state import FleetState, Saved
 from boundfor.engine.guesses import Guesses
-from boundfor.engine.pings.facts import live_trip, stored_facts
+from boundfor.engine.stored import trips_3
 from boundfor.engine.stored.migrations import TRIP_FORMATS
-from boundfor.engine.stored.trip_entries import ENTRY, EntryReader, StoredTrip, forgotten
-from boundfor.engine.stored.trips_2 import decode_facts, encode_facts
-from boundfor.tracks.trip_state import Key, TripState
+from boundfor.engine.stored.trip_entries import ENTRY, EntryReader, StoredTrip, forgotten, write_trips
+from boundfor.engine.vehicles import VehicleState
+from boundfor.tracks.checkpoint import Checkpoint, checkpoint_of, resume
+from boundfor.tracks.source import Source
+from boundfor.tracks.track import Track
+from boundfor.tracks.tracker import Tracker
+
+_STORED_ERRANDS = tuple[trips_3.Errand, ...]
+_LIVE_ERRANDS = list[Errand]
 
 
 class TripStore:
@@ -24,73 +34,115 @@ class TripStore:
         self.last_serial: int | None = 0
 
     def keys(self) -> list[Hashable]:
-        return list(self._state.fleet.trips)
+        state = self._state
+        return [*(tracker.source for tracker in state.fleet.trackers.values()), *state.vehicles.states]
 
     def write_changes(self, entries: bytearray) -> None:
         state = self._state
-        for serial in state.forgotten:
+        for serial in state.forgotten + state.vehicles.forgotten:
             entries += forgotten(serial)
-        for trip in state.fleet.changed.values():
-            self._write(trip, entries, whole=False)
-        for trip in state.superseded:  # which have no turn in a round
-            self._write(trip, entries, whole=True)
+        for tracker in state.fleet.unsaved:
+            self._write_tracker(tracker, entries, whole=False)
+        for tracker in state.superseded:  # which have no turn in a round
+            self._write_tracker(tracker, entries, whole=True)
+        for vehicle in state.vehicles.unsaved:
+            self._write_vehicle(vehicle, entries)
         state.forgotten.clear()
-        state.fleet.changed.clear()
+        state.fleet.unsaved.clear()
+        state.vehicles.unsaved.clear()
+        state.vehicles.forgotten.clear()
 
-    def write_whole(self, key: Key, entries: bytearray) -> None:
-        trip = self._state.fleet.trips.get(key)
-        if trip:
-            self._write(trip, entries, whole=True)
+    def write_whole(self, key: Source | VehicleState, entries: bytearray) -> None:
+        if isinstance(key, Source):
+            tracker = self._state.fleet.tracker_of(key)
+            if tracker:
+                self._write_tracker(tracker, entries, whole=True)
+        elif key in self._state.vehicles.states:
+            self._write_vehicle(key, entries)
 
     def read(self, entries: bytes) -> int:
         return self._reader.read(entries)
 
     def finish_reading(self) -> None:
-        """Gives the fleet its trips. Of several with one key, it gets the one that was heard last."""
+        """Gives the fleet its trackers. Of several with one key, it gets the one that was heard last."""
         state = self._state
-        trips = list(map(self._restore, self._reader.take_trips()))
-        by_time = sorted(trips, key=lambda trip: (trip.seen_ms, state.saved[trip].serial))
-        heard_last = {trip.key: trip for trip in by_time}
-        state.recovered = [trip for trip in trips if heard_last[trip.key] is trip]
-        state.superseded = [trip for trip in trips if heard_last[trip.key] is not trip]
+        trackers = []
+        vehicles = []
+        for stored in self._reader.take_trips():
+            facts = trips_3.decode_facts(stored.facts)
+            if isinstance(facts, trips_3.VehicleFacts):
+                vehicles.append(_restored_vehicle(stored, facts))
+            else:
+                trackers.append(self._restore_tracker(stored, facts))
+        by_time = sorted(trackers, key=lambda tracker: (tracker.heard_ms, state.saved[tracker.source].serial))
+        heard_last = {tracker.source.key: tracker for tracker in by_time}
+        state.recovered = [tracker for tracker in trackers if heard_last[tracker.source.key] is tracker]
+        state.superseded = [tracker for tracker in trackers if heard_last[tracker.source.key] is not tracker]
         state.fleet.restore(state.recovered)
+        state.vehicles.restore(vehicles)
 
-    def _restore(self, stored: StoredTrip) -> TripState:
+    def _restore_tracker(self, stored: StoredTrip, facts: trips_3.TrackerFacts) -> Tracker:
         state = self._state
-        trip = live_trip(decode_facts(stored.facts), stored.fixes, state.fleet.rules, state.fleet.cadence_ms)
-        trip.seen_ms = stored.seen_ms
-        trip.track.stored = len(stored.fixes)
+        source = Source(facts.run, facts.vehicle_id, facts.trip_id)
+        tracker = state.fleet.new_tracker(source, Track(stored.fixes), stored.seen_ms)
+        resume(tracker, convert(facts.checkpoint, Checkpoint, from_attributes=True), state.fleet.rules)
+        tracker.track.mark_saved()
         guesses = Guesses(stored.guesses)
-        guesses.stored = len(stored.guesses)
-        state.guesses[trip] = guesses
-        state.saved[trip] = Saved(stored.serial)
-        return trip
+        guesses.mark_saved()
+        state.guesses[source] = guesses
+        if facts.errands:
+            errands = convert(facts.errands, _LIVE_ERRANDS, from_attributes=True)
+            state.errands[source] = errands
+            tracker.cutter.head_for(errands[-1].area_to_reach())
+        state.saved[source] = Saved(stored.serial)
+        return tracker
 
-    def _write(self, trip: TripState, entries: bytearray, *, whole: bool) -> None:
-        """Adds an entry with the whole trip, or with what the changelog does not yet hold of it."""
-        saved = self._state.saved.get(trip) or self._give_serial(trip)
-        track = trip.track
-        guesses = self._state.guesses[trip]
-        fixes_kept = 0 if whole else track.stored
-        guesses_kept = 0 if whole else guesses.stored
-        new_fixes = track.data[fixes_kept:]
+    def _write_tracker(self, tracker: Tracker, entries: bytearray, *, whole: bool) -> None:
+        """Adds an entry with the whole tracker, or with what the changelog does not yet hold of it."""
+        source = tracker.source
+        saved = self._state.saved.get(source) or self._state.saved.setdefault(source, Saved(self._next_serial()))
+        guesses = self._state.guesses[source]
+        fixes_kept = tracker.track.mark_saved()
+        guesses_kept = guesses.mark_saved()
+        if whole:
+            fixes_kept = 0
+            guesses_kept = 0
+        new_fixes = tracker.track.data[fixes_kept:]
         new_guesses = guesses.data[guesses_kept:]
-        track.stored = len(track.data)
-        guesses.stored = len(guesses.data)
-        are_facts_new = saved.revision != trip.revision
+        are_facts_new = saved.revision != tracker.cutter.revision
         if are_facts_new:
-            saved.revision = trip.revision
-            saved.facts = encode_facts(stored_facts(trip))
+            saved.revision = tracker.cutter.revision
+            saved.facts = trips_3.encode_facts(facts_of(tracker, self._state.errands.get(source, [])))
         facts = saved.facts if whole or are_facts_new else b""
         entries += ENTRY.pack(
-            saved.serial, trip.seen_ms, fixes_kept, len(new_fixes), guesses_kept, len(new_guesses), len(facts)
+            saved.serial, tracker.heard_ms, fixes_kept, len(new_fixes), guesses_kept, len(new_guesses), len(facts)
         )
         entries += new_fixes
         entries += new_guesses
         entries += facts
 
-    def _give_serial(self, trip: TripState) -> Saved:
+    def _write_vehicle(self, vehicle: VehicleState, entries: bytearray) -> None:
+        """Adds an entry with the whole of a vehicle's state."""
+        vehicle.serial = vehicle.serial or self._next_serial()
+        waiting = _stored_errands(vehicle.waiting)
+        facts = trips_3.encode_facts(trips_3.VehicleFacts(vehicle.run, vehicle.vehicle_id, waiting))
+        entries += write_trips([StoredTrip(vehicle.serial, vehicle.touched_ms, fixes=b"", guesses=b"", facts=facts)])
+
+    def _next_serial(self) -> int:
         self.last_serial = (self.last_serial or 0) + 1
-        saved = Saved(self.last_serial)
-        self._state.saved[trip] = saved
-        return saved
+        return self.last_serial
+
+
+def _restored_vehicle(stored: StoredTrip, facts: trips_3.VehicleFacts) -> VehicleState:
+    waiting = convert(facts.waiting, _LIVE_ERRANDS, from_attributes=True)
+    return VehicleState(facts.run, facts.vehicle_id, stored.seen_ms, waiting, stored.serial)
+
+
+def facts_of(tracker: Tracker, errands: list[Errand]) -> trips_3.TrackerFacts:
+    source = tracker.source
+    checkpoint = convert(checkpoint_of(tracker), trips_3.Checkpoint, from_attributes=True)
+    return trips_3.TrackerFacts(source.run, source.vehicle_id, source.trip_id, checkpoint, _stored_errands(errands))
+
+
+def _stored_errands(errands: list[Errand]) -> tuple[trips_3.Errand, ...]:
+    return convert(errands, _STORED_ERRANDS, from_attributes=True) if errands else ()

@@ -10,7 +10,7 @@ from boundfor.engine.pings.rewinding import LONG, Leg, Progress, Rewinder, Snaps
 from boundfor.models.forecast.forecast import Forecast
 from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.serving import Requests
-from boundfor.tracks.update import Update
+from boundfor.tracks.open_trip import Update
 
 _TICKS_AT_ONCE = 65_536  # queued for the model, at which it is asked without waiting for the rest of the batch
 

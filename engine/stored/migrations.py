@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from boundfor.engine.stored import memory_2, rehoming, trips_1
+from boundfor.engine.stored import memory_2, rehoming, trips_1, trips_2_to_3
 from boundfor.engine.stored.envelopes_1 import Envelope
 from boundfor.engine.stored.head import FORMAT, Formats, Head
 from boundfor.engine.stored.imports_1 import Item
@@ -15,7 +15,7 @@ from boundfor.engine.stored.snapshot import Memory, Snapshot
 from boundfor.engine.stored.trip_entries import write_trips
 from boundfor.messages.errors import BoundforError
 
-TRIP_FORMATS = Formats(head=FORMAT, entries=2, memory=memory_2.FORMAT)
+TRIP_FORMATS = Formats(head=FORMAT, entries=3, memory=memory_2.FORMAT)
 RIDER_FORMATS = Formats(head=FORMAT, entries=1, memory=1)
 MEMORY_STEPS = {1: memory_2.migrate}  # by the format that each reads. Exports take them too
 _AT_HOME = 2  # the first format of trips that kept each on its home partition
@@ -24,7 +24,10 @@ _AT_HOME = 2  # the first format of trips that kept each on its home partition
 def of_trips(thresholds: trips_1.Thresholds) -> "Migrations":
     return Migrations(
         TRIP_FORMATS,
-        entry_steps={1: partial(trips_1.migrate, thresholds=thresholds)},
+        entry_steps={
+            1: partial(trips_1.migrate, thresholds=thresholds),
+            2: partial(trips_2_to_3.migrate, stop_radius_m=thresholds.stop_radius_m),
+        },
         memory_steps=MEMORY_STEPS,
         holds_trips=True,
     )

@@ -53,9 +53,7 @@ class ModeFollower:
         self._trips: dict[int, _Trip] = {}
 
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
-        before_ms, _, _ = before
-        now_ms, _, _ = fix
-        return (now_ms - origin_ms) // _REFRESH_MS != (before_ms - origin_ms) // _REFRESH_MS
+        return (fix.ts_ms - origin_ms) // _REFRESH_MS != (before.ts_ms - origin_ms) // _REFRESH_MS
 
     def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
         said = self.chances(requests)

@@ -43,9 +43,7 @@ class CellFollower:
         self._slots: dict[int, _Trip] = {}
 
     def due(self, origin_ms: int, before: Fix, fix: Fix) -> bool:
-        _, lat_before, lon_before = before
-        _, lat, lon = fix
-        return cell_of(lat_before, lon_before) != cell_of(lat, lon)
+        return cell_of(before.lat, before.lon) != cell_of(fix.lat, fix.lon)
 
     def answer(self, requests: FixRequests) -> list[dict[str, Any]]:
         if not requests.slots:

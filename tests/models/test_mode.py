@@ -19,7 +19,7 @@ from boundfor.models.mode.scoring import Tally, modes_of, named_by_network, scor
 from boundfor.models.mode.stretches import MODES
 from boundfor.models.mode.tokens import attributes_of, global_tokens, local_tokens
 from boundfor.models.serving import TripStart
-from boundfor.tracks.fix import PACKED, SIZE, pack
+from boundfor.tracks.fix import PACKED, SIZE, Fix, pack
 from tests.models.mode_fleets import corpus_of, journey, journeys, mode_bundle
 
 COMMUTE = [("walk", 600), ("bus", 900), ("walk", 600)]
@@ -47,7 +47,7 @@ def packed(trip):
 def followed(model, fixes):
     """As the worker asks: the numbers of the fixes that were owed an answer, and the answers."""
     plain = list(map(PACKED.unpack, fixes))
-    due = [0, *(k for k in range(1, len(plain)) if model.due(plain[0][0], plain[k - 1], plain[k]))]
+    due = [0, *(k for k in range(1, len(plain)) if model.due(plain[0][0], Fix(*plain[k - 1]), Fix(*plain[k])))]
     news = [b"".join(fixes[before + 1 : at + 1]) for before, at in pairwise([-1, *due])]
     return due, model.answer(FixRequests([0] * len(due), news, {0: START}))
 

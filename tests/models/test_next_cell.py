@@ -27,7 +27,7 @@ from boundfor.models.next_cell.visits import APPROACH_FIXES, TRAIL, Visits
 from boundfor.models.report import html_report
 from boundfor.models.serving import TripStart
 from boundfor.models.training import Run
-from boundfor.tracks.fix import PACKED, SIZE, pack
+from boundfor.tracks.fix import PACKED, SIZE, Fix, pack
 from boundfor.tracks.geo.distances import wrap_lon
 from boundfor.tracks.geo.geohash import CELL_DEGREES, names
 from boundfor.tracks.trip import Trip
@@ -117,7 +117,8 @@ def test_what_is_scored_is_what_was_said_on_entering_the_cell(follower, arch):
     trip = max(later_trips(), key=lambda trip: len(trip.lat))
     visits = Visits.gather([trip])
     fixes = packed(trip)
-    due = [0, *(k for k in range(1, len(fixes)) if model.due(T0, *map(PACKED.unpack, fixes[k - 1 : k + 1])))]
+    plain = [Fix(*PACKED.unpack(fix)) for fix in fixes]
+    due = [0, *(k for k in range(1, len(fixes)) if model.due(T0, plain[k - 1], plain[k]))]
     said = [at_once(model, fixes[: k + 1], trip.vehicle_id) for k in due]
     assert [answer["cell"] for answer in said] == names(visits.cells).tolist()
     moves, chances = model._model.rank(visits, np.arange(len(due)))

@@ -65,15 +65,6 @@ def test_driving_back_over_the_very_same_points_is_not_stale():
     assert len(Seen(out + back).closed()[0].ts_ms) == 29
 
 
-def test_a_real_leap_is_believed_once_two_more_pings_confirm_it():
-    pings = drive(24)
-    pings[12:] = [ping._replace(lat=ping.lat + 0.03) for ping in pings[12:]]
-    seen = Seen(pings)
-    assert seen.outcomes[11:15] == ["prediction", "jump", "jump", "prediction"]
-    (trip,) = seen.closed()
-    assert (len(trip.ts_ms), trip.jumps) == (24, 1)
-
-
 @pytest.mark.parametrize("at", [(41.15, -8.62), (39.9, 116.4)])
 def test_swapped_coordinates_say_so(at):
     pings = drive(5, at=at)

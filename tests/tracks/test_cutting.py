@@ -51,7 +51,7 @@ def test_a_day_of_drift_and_spikes_starts_no_trip_and_takes_no_memory():
     for at in rng.sample(range(5760), 20):
         pings[at] = pings[at]._replace(lat=pings[at].lat + 0.05)
     seen = Seen(pings)
-    (trip,) = seen.fleet.trips.values()
+    (trip,) = seen.fleet.trackers.values()
     assert "prediction" not in seen.counts
     assert len(trip.track) < 300
     assert not seen.closed()
@@ -133,7 +133,7 @@ def test_an_ended_trip_turns_away_its_stragglers_but_its_id_can_return_another_d
 def test_an_end_between_ticks_is_answered():
     pings = drive(20, cadence_s=1)
     seen = Seen([*pings[:-1], pings[-1]._replace(end=True)])
-    assert (seen.counts["prediction"], seen.last[1][0], len(seen.ticks)) == (3, pings[-1].ts_ms, 2)
+    assert (seen.counts["prediction"], seen.last[1].ts_ms, len(seen.ticks)) == (3, pings[-1].ts_ms, 2)
 
 
 def test_runs_and_trip_ids_keep_trips_of_one_vehicle_apart():
@@ -155,7 +155,7 @@ def test_past_the_limit_on_open_trips_the_longest_silent_is_closed():
     for n in range(8):
         seen.add(drive(1, vehicle=f"cab-{n}")[0], now_ms=n + 1)
     assert [(trip.vehicle_id, trip.reason) for trip in seen.trips] == [(f"cab-{n}", "too_many_trips") for n in range(3)]
-    assert len(seen.fleet.trips) == 5
+    assert len(seen.fleet.trackers) == 5
 
 
 def test_ended_trips_do_not_pile_up_in_a_fast_replay():
@@ -163,7 +163,7 @@ def test_ended_trips_do_not_pile_up_in_a_fast_replay():
     for n in range(3000):
         for ping in ended(drive(3, trip=str(n), start_ms=T0 + n * MINUTE_MS)):
             seen.fleet.add(ping)
-    assert (len(seen.trips), len(seen.fleet.trips)) == (3000, 2000)
+    assert (len(seen.trips), len(seen.fleet.trackers)) == (3000, 2000)
 
 
 def test_a_vehicle_back_from_a_weekend_off_is_answered_as_soon_as_a_new_one():

@@ -18,6 +18,10 @@ def on(pings, engaged=True):
     return [ping._replace(engaged=engaged, trip_id=None) for ping in pings]
 
 
+def off(pings):
+    return on(pings, engaged=False)
+
+
 def then(pings, pause_s, **how):
     return drive(20, seed=1, at=(pings[-1].lat + 1e-5, pings[-1].lon), start_ms=pings[-1].ts_ms + pause_s * 1000, **how)
 
@@ -46,7 +50,7 @@ def test_the_ignition_counts_in_heartbeats(kind, repeated, pause_s):
     second, feed = then(first, pause_s), []
     for pings, before in ((first, first[0]._replace(ts_ms=T0 - 9000, lat=0.0, lon=0.0)), (second, first[-1])):
         feed += on([NO_NEWS[kind](before, pings[0].ts_ms - 5000)])
-        feed += [*on(pings, repeated), *on([NO_NEWS[kind](pings[-1], pings[-1].ts_ms + 5000)], False)]
+        feed += [*on(pings, repeated), *off([NO_NEWS[kind](pings[-1], pings[-1].ts_ms + 5000)])]
     assert spans(Seen(feed).closed()) == [span(first), span(second)]
 
 
@@ -62,13 +66,13 @@ def test_one_off_in_mid_drive_ends_nothing(cadence_s):
 def test_two_fares_close_together_stay_two(offs, pause_s):
     first = drive()
     between, second = park(first[-1], offs, start_ms=first[-1].ts_ms + 15_000, noise_m=3), then(first, pause_s)
-    seen = Seen([*on(first), *on(between, False), *on(ended(second))])
+    seen = Seen([*on(first), *off(between), *on(ended(second))])
     assert spans(seen.trips) == [span([*first, between[0]]), span(second)]
 
 
 def test_one_off_and_then_silence_ends_the_trip_within_a_minute():
     seen, pings = Seen(), drive()
-    for ping in [*on(pings[:-1]), *on(pings[-1:], False)]:
+    for ping in [*on(pings[:-1]), *off(pings[-1:])]:
         seen.add(ping, now_ms=1000)
     seen.fleet.evict(20_000)
     assert not seen.trips
@@ -79,7 +83,7 @@ def test_one_off_and_then_silence_ends_the_trip_within_a_minute():
 @pytest.mark.parametrize("silence_ms", [0, 300_000])
 def test_a_fare_keeps_its_first_ping_if_the_second_overtakes_it_whether_or_not_silence_ended_the_last(silence_ms):
     first = drive()
-    seen, second = Seen([*on(first[:-1]), *on(first[-1:], False)]), then(first, 300)
+    seen, second = Seen([*on(first[:-1]), *off(first[-1:])]), then(first, 300)
     for ping in on([second[1], second[0], *ended(second[2:])]):
         seen.add(ping, silence_ms)
     assert spans(seen.trips) == [span(first), span(second)]
@@ -88,7 +92,7 @@ def test_a_fare_keeps_its_first_ping_if_the_second_overtakes_it_whether_or_not_s
 def test_the_wait_for_stored_pings_begins_at_an_off_even_if_its_position_is_a_jump():
     pings = drive(cadence_s=15)
     seen = Seen(on(pings[:-2]))
-    seen.add(*on([pings[-1]._replace(lat=pings[-1].lat + 0.05)], False), now_ms=40_000)
+    seen.add(*off([pings[-1]._replace(lat=pings[-1].lat + 0.05)]), now_ms=40_000)
     seen.add(*on([pings[-2]]), now_ms=41_000)
     assert spans(seen.closed()) == [span(pings[:-1])]
 

@@ -4,9 +4,10 @@ from collections import Counter
 
 import pytest
 
+from boundfor.tracks.changes import Ended, Forgotten
 from boundfor.tracks.fleet import Fleet, cut_trips
+from boundfor.tracks.meta import MAX_META_BYTES
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.trip_state import MAX_META_BYTES
 from tests.feeds import T0, Seen, drive, park
 
 
@@ -17,8 +18,12 @@ def fed(pings, **rules):
     return fleet
 
 
+def finished(fleet):
+    return [change.trip for change in fleet.changes if type(change) is Ended]
+
+
 def ends(fleet):
-    return [(trip.trip_id, trip.reason, len(trip.ts_ms)) for _, trip in fleet.finished]
+    return [(trip.trip_id, trip.reason, len(trip.ts_ms)) for trip in finished(fleet)]
 
 
 @pytest.mark.parametrize("following", ["u", None])
@@ -52,7 +57,9 @@ def test_erasing_a_vehicle_leaves_nothing_of_it_and_writes_no_trip():
     pings = [*drive(5), *drive(5, trip=None), *(ping._replace(run="r") for ping in drive(5)), *drive(5, vehicle="van")]
     fleet = fed(pings)
     fleet.erase("cab")
-    assert (list(fleet.trips), len(fleet.dropped), fleet.finished) == ([(None, "van", "t")], 3, [])
+    forgotten = [change for change in fleet.changes if type(change) is Forgotten]
+    assert (list(fleet.trackers), len(forgotten), finished(fleet)) == ([(None, "van", "t")], 3, [])
+    assert fleet.vehicle(None, "cab") is None
 
 
 def test_meta_is_bounded_in_fields_and_bytes():
@@ -66,8 +73,8 @@ def test_meta_is_bounded_in_fields_and_bytes():
 def test_past_the_limit_on_bytes_the_largest_trip_is_closed():
     small = [ping for n in range(300) for ping in drive(2, vehicle=f"cab-{n}")]
     fleet = fed([*small, *drive(40_000, cadence_s=0.1, vehicle="truck")], max_state_mb=1)
-    assert [(trip.vehicle_id, trip.reason) for _, trip in fleet.finished] == [("truck", "too_many_trips")]
-    assert sum(trip.size() for trip in fleet.trips.values()) < 1e6
+    assert [(trip.vehicle_id, trip.reason) for trip in finished(fleet)] == [("truck", "too_many_trips")]
+    assert sum(tracker.size() for tracker in fleet.trackers.values()) < 1e6
 
 
 FEEDS = {

@@ -5,27 +5,14 @@ import random
 import pytest
 
 from boundfor.tracks.geo.distances import haversine_m
-from tests.feeds import DEGREE_M, T0, Seen, drive, ended, park
+from tests.feeds import T0, Seen, day, drive, ended, moved, park
 
 HOUR_MS = 3_600_000
-
-
-def day(pings, *, cadence_s=15, noise_m=5, seed=0):
-    """With no trip id, and parked before and after."""
-    count, step_ms = max(5, round(900 / cadence_s)), round(cadence_s * 1000)
-    how = {"noise_m": noise_m, "cadence_s": cadence_s}
-    before = park(pings[0], count, start_ms=pings[0].ts_ms - count * step_ms, seed=seed, **how)
-    after = park(pings[-1], count, start_ms=pings[-1].ts_ms + step_ms, seed=seed + 1, **how)
-    return [ping._replace(trip_id=None) for ping in (*before, *pings, *after)]
 
 
 def is_one_trip(seen, pings, within_m=200):
     (trip,) = seen.closed()
     return all(haversine_m(trip.lat[end], trip.lon[end], *pings[end][2:4]) < within_m for end in (0, -1))
-
-
-def moved(ping, north_m, **more):
-    return ping._replace(lat=ping.lat + north_m / DEGREE_M, **more)
 
 
 @pytest.mark.parametrize("cadence_s", [0.1, 1, 60, 300, 301, 601, 900])

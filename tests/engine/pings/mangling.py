@@ -2,77 +2,103 @@
 
 import math
 import random
-from operator import attrgetter
 
-import msgspec
 import numpy as np
 import orjson
 
-from boundfor.engine.pings.facts import stored_facts
+from boundfor.engine.pings.store import facts_of
+from boundfor.tracks.going_to import GoingTo
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip_record import read_trip_record
 from tests.engine.pings.rig import NOW_MS, Rig
-from tests.feeds import drive, park
+from tests.feeds import DAY_MS, T0, drive, park
 from tests.traffic import equal
 
 ODD = [None, True, "", "x", "1e999", "٣", -1, 0, 90, 180, -180, 1e308, 2**63, [], {}, "0001-01-01T00:00:00+23:59"]
 SHIFTS_S = [0.001, 1, 15, 299, 301, 700, 1801, 7200, 90_000, 700_000, 619_315_200]
 FIELDS = ["vehicle_id", "trip_id", "ts", "lat", "lon", "end", "meta", "run", "meter", "_type", "position", "topic"]
 FIELDS += ["accuracy", "device_ts"]
+FAULTS = ["clock", "stale", "frozen", "spike", "coarse", "no fix", "old fix", "copy", "told"]
+FAULTS += ["odd field", "garbled", "early"]
 
 
 def mangled_feed(rng):
-    trip, metered = rng.choice(["t", None, None]), rng.random() < 0.3
-    timetable = rng.random() < 0.2
+    is_metered = rng.random() < 0.3
+    pings = odd_day(rng, is_metered)
+    rate = rng.choice([0.02, 0.1, 0.4])
+    values = []
+    before = pings[0]
+    for ping in pings:
+        fault = rng.choice(FAULTS) if rng.random() < rate else None
+        before = spoil_fields(rng, fault, ping, before, rng.choice(pings), is_metered)
+        value = spoil_bytes(rng, fault, encode_ping(before, "meter"))
+        overtaken = rng.randrange(20) if fault == "early" else 0
+        values.insert(max(0, len(values) - overtaken), value)
+    return [(b"cab", value) for value in values]
+
+
+def odd_day(rng, is_metered):
+    """Drives and stands at all cadences, with leaps in time and place between them."""
+    trip = rng.choice(["t", None, None])
+    has_timetable = rng.random() < 0.2
     pings = drive(3, seed=rng.random(), trip=trip, at=rng.choice([(41.15, -8.62)] * 4 + [(-17, 179.999), (89.9, 0)]))
     while len(pings) < 200:
-        last, count = pings[-1], rng.randint(1, 30)
-        trip = rng.choice(["t", "u", "v", None]) if timetable and rng.random() < 0.5 else trip
+        last = pings[-1]
+        count = rng.randint(1, 30)
+        trip = rng.choice(["t", "u", "v", None]) if has_timetable and rng.random() < 0.5 else trip
         start_ms = last.ts_ms + round(1000 * rng.choice([15] * 15 + SHIFTS_S + [-shift for shift in SHIFTS_S]))
         at = (min(89.9, last.lat + rng.choice([0, 0, 0, 0, 0.005, 0.05, -0.05])), last.lon)
         cadence_s = rng.choice([0.1, 1, 15, 15, 15, 60, 301, 900])
         driven = drive(count, seed=rng.random(), cadence_s=cadence_s, start_ms=start_ms, at=at, trip=trip)
         leg = driven if rng.random() < 0.7 else park(last, count, start_ms=start_ms, noise_m=rng.choice([0, 20]))
-        engaged = rng.choice([True, True, False, None]) if metered else None
+        engaged = rng.choice([True, True, False, None]) if is_metered else None
         pings += [ping._replace(engaged=engaged, end=rng.random() < 0.008, trip_id=trip) for ping in leg]
+    return pings
 
-    values, before, rate = [], pings[0], rng.choice([0.02, 0.1, 0.4])
-    for ping in pings:
-        fault, other = rng.randrange(11) if rng.random() < rate else None, rng.choice(pings)
-        if fault == 0:
-            ping = ping._replace(ts_ms=ping.ts_ms + round(rng.choice([1000, -1000]) * rng.choice(SHIFTS_S)))
-        elif fault == 1:
-            ping = ping._replace(lat=other.lat, lon=other.lon)
-        elif fault == 2:
-            ping = ping._replace(lat=ping.lat + rng.choice([0.01, 0.05, -0.05]), meta={"call_type": "A"})
-        elif fault == 7:
-            ping = ping._replace(accuracy=rng.choice([5, 150, 1500]), meta={str(rng.random()): "x" * 200})
-        elif fault in (8, 9):  # a heartbeat
-            said = {"engaged": rng.choice([True, False]) if metered else None, "end": rng.random() < 0.2}
-            ping = ping._replace(
-                **said, device_ts_ms=rng.choice([None, ping.ts_ms + round(1000 * rng.choice(SHIFTS_S))])
-            )
-            ping = ping._replace(lat=math.nan, lon=math.nan) if fault == 8 else ping._replace(ts_ms=before.ts_ms)
-        elif fault == 10:
-            ping = ping._replace(lat=before.lat, lon=before.lon)
-        before = ping
-        value = encode_ping(other if fault == 3 else ping, "meter")
-        if fault == 4:
-            value = orjson.dumps(orjson.loads(value) | {rng.choice(FIELDS): rng.choice(ODD)})
-        elif fault == 5:
-            cut = rng.randrange(len(value))
-            value = value[:cut] + rng.randbytes(rng.randrange(3)) + value[cut + rng.randrange(3) :]
-        values.insert(max(0, len(values) - (rng.randrange(20) if fault == 6 else 0)), value)
-    return [(b"cab", value) for value in values]
+
+def spoil_fields(rng, fault, ping, before, other, is_metered):
+    shift_ms = round(1000 * rng.choice(SHIFTS_S))
+    heartbeat = {
+        "engaged": rng.choice([True, False]) if is_metered else None,
+        "end": rng.random() < 0.2,
+        "device_ts_ms": rng.choice([None, ping.ts_ms + shift_ms]),
+    }
+    changes = {
+        "clock": {"ts_ms": ping.ts_ms + rng.choice([shift_ms, -shift_ms])},
+        "stale": {"lat": other.lat, "lon": other.lon},
+        "frozen": {"lat": before.lat, "lon": before.lon},
+        "spike": {"lat": ping.lat + rng.choice([0.01, 0.05, -0.05]), "meta": {"call_type": "A"}},
+        "coarse": {"accuracy": rng.choice([5, 150, 1500]), "meta": {str(rng.random()): "x" * 200}},
+        "no fix": heartbeat | {"lat": math.nan, "lon": math.nan},
+        "old fix": heartbeat | {"ts_ms": before.ts_ms},
+        "copy": other._asdict(),
+        "told": {"going_to": GoingTo(None, other.lat, other.lon, other.ts_ms if other.ts_ms > T0 else None)},
+    }
+    return ping._replace(**changes.get(fault, {}))
+
+
+def spoil_bytes(rng, fault, value):
+    if fault == "odd field":
+        return orjson.dumps(orjson.loads(value) | {rng.choice(FIELDS): rng.choice(ODD)})
+    if fault == "garbled":
+        cut = rng.randrange(len(value))
+        return value[:cut] + rng.randbytes(rng.randrange(3)) + value[cut + rng.randrange(3) :]
+    return value
 
 
 def state_of(rig):
-    kept, guesses = attrgetter("seen_ms", "start", "origin_ms", "ticks.count", "wait_ms"), rig.state.guesses
-    return {
-        key: (kept(trip), bytes(trip.track.data), msgspec.to_builtins(stored_facts(trip)), len(guesses[trip]))
-        for key, trip in rig.state.fleet.trips.items()
-    }
+    state = rig.state
+    states = {}
+    for key, tracker in state.fleet.trackers.items():
+        trip = tracker.cutter.trip
+        states[key] = (
+            (tracker.heard_ms, tracker.cutter.wait_ms, bytes(tracker.track.data)),
+            trip and (trip.first, trip.origin_ms, trip.last, trip.ticks),
+            facts_of(tracker, state.errands.get(tracker.source, [])),
+            len(state.guesses[tracker.source]),
+        )
+    return states
 
 
 def feeding(rig, steps):
@@ -102,11 +128,16 @@ def check_mangled_feed(seed, destination=True):
             assert state_of(restarted) == state
     for rig in (whole, restarted):
         rig.close()
-    assert len(records) == len(whole.sent["predictions"]) + len(whole.sent["rejects"]) + whole.state.counts["thinned"]
+    counts = whole.state.counts
+    rejects = [message for message in whole.messages("rejects") if message["reason"] != "bad_going_to"]
+    assert len(records) == len(whole.sent["predictions"]) + counts["rejects"] + counts["thinned"]
+    assert len(rejects) <= counts["rejects"] <= len(whole.sent["rejects"])  # a bad going_to spares its position
     assert (restarted.sent["rejects"], restarted.state.counts) == (whole.sent["rejects"], whole.state.counts)
-    for kind in ("predictions", "trips"):
+    for kind in ("predictions", "trips", "events"):
         both = (sorted(rig.messages(kind), key=lambda m: (m["id"], m.get("run", ""))) for rig in (restarted, whole))
         assert all(equal(ours, theirs) for ours, theirs in zip(*both, strict=True))
     for trip in map(read_trip_record, whole.messages("trips")):
-        assert trip.ts_ms.size and np.diff(trip.ts_ms).max(initial=0) <= 1500 * rules.timeout_s
+        has_id = not trip.trip_id.startswith(f"{trip.vehicle_id}-")  # and so may go on across a gap
+        assert trip.ts_ms.size
+        assert np.diff(trip.ts_ms).max(initial=0) <= (DAY_MS if has_id else 1500 * rules.timeout_s)
     return len(records)

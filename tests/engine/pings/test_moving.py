@@ -59,7 +59,7 @@ def test_an_import_teaches_what_the_pings_would_have_and_says_nothing():
     rig = imported(Rig(), items_of(pings))
     assert {kind for kind, outputs in rig.sent.items() if outputs} == {SHARED}
     assert +rig.state.counts == {"imported": 42}
-    assert not rig.state.fleet.trips
+    assert not rig.state.fleet.trackers
     said = answers(restarted(rig))
     assert compare(said, answers(Rig().feed(keyed(pings)))) == {}
     assert sum(b'"basis":"memory"' in value for value in said) > len(said) / 2

@@ -108,7 +108,7 @@ def test_finished_trips_leave_memory_and_the_changelog():
     rig.state.clock.idle(HOUR_MS, HOUR_MS)
     for _ in range(3):
         rig.feed([]).checkpoint(TripStore.round_s)
-    assert (rig.state.fleet.trips, list(rig.changelog)) == ({}, [b"head"])
+    assert (rig.state.fleet.trackers, list(rig.changelog)) == ({}, [b"head"])
 
 
 def test_state_from_a_later_release_is_refused():

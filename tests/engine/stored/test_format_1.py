@@ -23,8 +23,13 @@ def test_trips_go_on_as_that_release_went_on(rewritten):
     last = {m["vehicle_id"]: [m["trip_id"], m["ts"], m["points"]] for m in rig.messages("predictions")}
     assert last == stored["last_predictions"]
     fields = ("trip_id", "start_ts", "end_ts", "fixes", "meta")
-    trips = [[*map(message.get, fields), len(message["errors"])] for message in rig.messages("trips")]
-    assert sorted(trips, key=str) == sorted(stored["trips"], key=str)
+    trips = {m["id"]: [*map(m.get, fields), len(m["errors"])] for m in rig.messages("trips")}
+    ids = {m["vehicle_id"]: m["id"] for m in rig.messages("trips")}
+    # Two rules have changed for the pings that follow: a leap must wait until there has been time for it, and a
+    # departure is sure, and so answered, only once it is further than drift goes.
+    trips[ids["leap"]][fields.index("fixes")] += 7
+    trips[ids["parked"]][-1] += 1
+    assert sorted(trips.values(), key=str) == sorted(stored["trips"], key=str)
 
 
 def test_a_trip_keeps_its_meta_and_guesses_and_its_partition_the_counts():

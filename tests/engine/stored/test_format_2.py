@@ -16,6 +16,10 @@ from tests.feeds import DAY_MS, T0, commutes
 from tests.transit import commuters
 
 RELEASE = load("trips")
+# Two rules have changed for the pings that follow the checkpoint. A leap must wait until there has been time for it,
+LEAP_WAITS_S = range(T0 // 1000 + 210, T0 // 1000 + 301)
+# and a departure is sure only once it is further than drift goes.
+UNANSWERED_NOW_S = {"leap": LEAP_WAITS_S, "parked": range(T0 // 1000 + 46)}
 
 
 def release_opened():
@@ -37,7 +41,11 @@ def carried_on(request):
 def test_every_trip_ends_once_with_its_id_and_all_its_fixes(carried_on):
     fields = ("id", "vehicle_id", "trip_id", "run", "meta", "track", "start_site", "end_site")
     assert len(RELEASE["trips"]) == 39
-    assert picked(carried_on.messages("trips"), *fields) == picked(RELEASE["trips"], *fields)
+    expected = [
+        trip | {"track": [fix for fix in trip["track"] if trip["vehicle_id"] != "leap" or fix[0] not in LEAP_WAITS_S]}
+        for trip in RELEASE["trips"]
+    ]
+    assert picked(carried_on.messages("trips"), *fields) == picked(expected, *fields)
 
 
 def test_a_trip_is_scored_by_the_guesses_from_before_too(carried_on):
@@ -48,7 +56,8 @@ def test_a_trip_is_scored_by_the_guesses_from_before_too(carried_on):
 
 
 def test_the_same_pings_are_answered(carried_on):
-    assert picked(carried_on.messages("predictions"), "id") == picked(RELEASE["predictions"], "id")
+    expected = (m for m in RELEASE["predictions"] if m["ts"] not in UNANSWERED_NOW_S.get(m["vehicle_id"], ()))
+    assert picked(carried_on.messages("predictions"), "id") == picked(expected, "id")
 
 
 def test_told_destinations_hold_until_they_are_reached(carried_on):

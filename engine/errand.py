@@ -5,15 +5,17 @@ import unicodedata
 from msgspec import Struct
 
 from boundfor.messages.errors import UnusableError
+from boundfor.tracks.cutting.by_stays import Area
 from boundfor.tracks.fix import UNITS, Fix, metres
 from boundfor.tracks.geo.sites import RADIUS_M, Sites
 from boundfor.tracks.going_to import GoingTo
 
 # The stages of a goal. One that a trip starts at, as a round trip does, must be left before it can be reached.
 GIVEN, AWAY, REACHED, LEFT = range(4)
+NEARBY_RADII = 3  # a vehicle that is further from its goal has yet to get there, or has driven on
 
 
-class Goal(Struct, array_like=True, frozen=True):
+class Goal(Struct, frozen=True):
     """A `going_to` with its site looked up, so that it outlasts a change to the sites."""
 
     place: Fix  # its time is 0
@@ -37,31 +39,43 @@ def goal_of(going_to: GoingTo, sites: Sites | None) -> Goal | None:
     lat = going_to.lat
     lon = going_to.lon
     radius_m = RADIUS_M
-    if name and sites and (name := unicodedata.normalize("NFC", name.strip())) in sites.numbers:
+    if name and sites:
+        name = unicodedata.normalize("NFC", name.strip())
+    if name and sites and name in sites.numbers:
         site = sites[name]
-        lat, lon, radius_m = (site.lat, site.lon, site.radius_m) if lat is None else (lat, lon, RADIUS_M)
+        if lat is None:
+            lat = site.lat
+            lon = site.lon
+            radius_m = site.radius_m
     elif lat is not None and lon is not None:
         name = sites.at(lat, lon) if sites else None
     elif name is not None:
         raise UnusableError("unknown_site")
     if lat is None or lon is None:
         return None
-    return Goal((0, round(lat * UNITS), round(lon * UNITS)), radius_m, name, going_to.due_ms)
+    return Goal(Fix(0, round(lat * UNITS), round(lon * UNITS)), radius_m, name, going_to.due_ms)
 
 
-class Notice(Struct, array_like=True):
+class Notice(Struct):
     """An `approaching` that has been sent."""
 
     site: str | None
     told: Goal | None
     standing: bool = True  # until it is withdrawn, or the vehicle arrives
-    doubted_ms: int = 0  # since when the site has been unlikely
+    unlikely_since_ms: int = 0  # since when the site has been unlikely, or 0
 
     def is_for(self, site: str | None, goal: Goal | None) -> bool:
         return site == self.site and (site is not None or bool(goal and goal.is_at(self.told)))
 
 
-class Errand(Struct, array_like=True):
+class Late(Struct, frozen=True):
+    """The last `late` that was sent."""
+
+    goal: Goal
+    delay_s: int
+
+
+class Errand(Struct):
     """Of one trip. One that is waiting for its trip to begin has no `origin_ms`."""
 
     origin_ms: int = 0
@@ -72,11 +86,21 @@ class Errand(Struct, array_like=True):
     start_site: str | None = None
     # These change when a batch is answered, and the fields above when it is read:
     notices: list[Notice] = []
-    late: tuple[Goal, int] | None = None  # the last `late`, and by how many seconds
+    late: Late | None = None
 
     def bound_for(self) -> Goal | None:
         """A goal is done with once the vehicle has stopped there and driven on."""
         return self.goal if self.stage < LEFT else None
+
+    def area_to_reach(self) -> Area | None:
+        """Where a stay can end its trip, until the goal is reached. Elsewhere it is only a halt on the way."""
+        if self.goal is None or self.stage >= REACHED:
+            return None
+        return Area(self.goal.place, NEARBY_RADII * max(self.goal.radius_m, RADIUS_M))
+
+    def gives_way_to(self, given: "Errand") -> bool:
+        """Whether a `going_to` is no older than its own, and says something else."""
+        return given.told_ms >= self.told_ms and given.goal != self.goal
 
     def is_for_next(self, end_ms: int) -> bool:
         """Whether its goal was given after the trip had ended, and before that was known."""

@@ -1,0 +1,67 @@
+"""The stages skip work that could change nothing. With every shortcut off, any feed must come out the same."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from boundfor.messages.errors import UnusableError
+from boundfor.tracks.changes import Advanced, Ended, Located, Revised, Started
+from boundfor.tracks.checkpoint import checkpoint_of
+from boundfor.tracks.cleaning import positions
+from boundfor.tracks.cutting.cutter import Cutter
+from boundfor.tracks.fleet import Fleet
+from boundfor.tracks.open_trip import Update
+from boundfor.tracks.rules import Rules
+from boundfor.tracks.scales import NEVER
+from boundfor.tracks.stays.detector import StayDetector
+from boundfor.tracks.tracker import Tracker
+from boundfor.tracks.wire import Wire
+from tests.engine.pings.mangling import mangled_feed
+
+ALWAYS_0 = property(lambda self: 0, lambda self, value: None)
+
+
+def plain(change):
+    match change:
+        case Started():
+            return "started", change.trip.origin_ms, change.fix
+        case Advanced() | Located():
+            return type(change), change.before, change.fix
+        case Revised():
+            return "revised", change.after_ms
+        case Ended(trip=trip):
+            return trip.trip_id, trip.reason, trip.ts_ms.tolist(), trip.lat.tolist(), trip.meta, trip.jumps
+    return change.source.key
+
+
+def story(seed):
+    """All that can be seen of a fleet, after each ping of a mangled feed."""
+    rng = random.Random(seed)
+    wire = Wire(trip_when="meter")
+    pings = []
+    for key, value in mangled_feed(rng):
+        with suppress(UnusableError):
+            pings.append(wire.decode(value, key))
+    fleet = Fleet(Rules(max_fixes=rng.choice([20, 200_000]), stop_s=rng.choice([60, 300])))
+    told = []
+    for ping in pings:
+        outcome = fleet.add(ping)
+        if type(outcome) is Update:
+            outcome = outcome.fix, outcome.stop, outcome.ticks, outcome.changed_from
+        states = [(bytes(each.track.data), checkpoint_of(each)) for each in fleet.trackers.values()]
+        told.append((outcome, list(map(plain, fleet.changes)), states))
+        fleet.changes.clear()
+    return told
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_the_shortcuts_equal_the_rules(seed, monkeypatch):
+    with_shortcuts = story(seed)
+    monkeypatch.setattr(Tracker, "_is_routine", lambda *_: False)
+    monkeypatch.setattr(positions.PositionFilter, "follow", lambda *_: False)
+    monkeypatch.setattr(positions, "_REJUDGED_AFTER", NEVER // 2**20)
+    monkeypatch.setattr(StayDetector, "idle_until_ms", ALWAYS_0)
+    monkeypatch.setattr(Cutter, "due_ms", ALWAYS_0)
+    for ours, theirs in zip(with_shortcuts, story(seed), strict=True):
+        assert ours == theirs

@@ -1,0 +1,1 @@
+"""Where a vehicle stands and since when, whatever marks its trips."""
