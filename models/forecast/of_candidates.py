@@ -19,8 +19,8 @@ from boundfor.models.forecast.frames import FRAME, SOON, point_of
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
 
-_CANDIDATE_M = 170.0  # the width of one
 # Fitted on Porto trips from the training period:
+_CANDIDATE_M = 120.0  # the width of one
 _NEAR = f32(0.1)  # added to squared distances: the last few streets take their time, however short they are
 _TIME_WIDTHS = 3.2  # in the arrival interval. Over 2.67, as there is less doubt once the place is given.
 _LEAST_TIME_WIDTH = 0.01

@@ -12,7 +12,7 @@ import numpy as np
 
 from boundfor.models.compiling.arithmetic import f32
 from boundfor.models.compiling.compiled import compiled, inner
-from boundfor.models.forecast.forecast import REMEMBERED, TIME, WEIGHT, WIDTH, X, Y
+from boundfor.models.forecast.forecast import SOMEWHERE_NEW, TIME, WEIGHT, WIDTH, X, Y
 from boundfor.models.forecast.frames import degrees_of, point_of, seconds_of
 from boundfor.models.sites.discs import LAT, LON, RADIUS_M, Discs
 from boundfor.models.sites.tree import STACK, Tree, nearest_site
@@ -61,7 +61,7 @@ def _list_sites(shortlist: Any, tree: Tree, frame: Any, mixture: Any, places: An
     for of_known_places in (True, False):
         left = f32(0)
         for part in range(len(untaken)):
-            untaken[part] = mixture[WEIGHT, part] * f32((places[part] >= REMEMBERED) == of_known_places)
+            untaken[part] = mixture[WEIGHT, part] * f32((places[part] != SOMEWHERE_NEW) == of_known_places)
             left += untaken[part]
         for _ in range(_SEEDS):
             if left < _LEAST_SEED:
@@ -139,7 +139,7 @@ def _sum_masses(shortlist: Any, entry: int, masses: Any, mixture: Any, places: A
     lifted = f32(0)
     time = f32(0)
     for part in range(len(masses)):
-        mass = masses[part] * (f32(1) if places[part] >= REMEMBERED else lift)
+        mass = masses[part] * (lift if places[part] == SOMEWHERE_NEW else f32(1))
         plain += masses[part]
         lifted += mass
         time += mass * mixture[TIME, part]

@@ -119,7 +119,7 @@ def test_a_mix_takes_its_candidates_from_both_sources(forecasts, predictor, sour
     share = mixed["trained_share"]
     due = np.column_stack([(1 - share) * chance_by("memory"), share * chance_by("trained")])
     counted, *_ = np.linalg.lstsq(due, mixed["candidate_probabilities"][:, 0])
-    assert counted == pytest.approx([1, 1], abs=0.25)  # a candidate's disc holds 81 % of one of the model's places
+    assert counted == pytest.approx([1, 1], abs=0.2)  # a candidate's disc holds 90 % of one of the model's places
 
 
 @pytest.mark.parametrize("source", SOURCES)
