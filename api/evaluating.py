@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from boundfor.api.answering import Answers
 from boundfor.api.cutting.findings import WithCutting
@@ -31,6 +31,7 @@ class Scoring:
     models: Sequence[Path]
     history: Sequence[Path]
     report: Path | None
+    by_trip: bool
     limit: int
     skip_seen: bool
     minutes: float | None
@@ -49,6 +50,11 @@ class Scoring:
             _check_report(self.report)
 
 
+class Scores(NamedTuple):
+    findings: dict[str, Findings]  # by task
+    by_trip: Any  # an Arrow table, if it was asked for
+
+
 @python_errors()
 def evaluate(
     data: Sources,
@@ -56,6 +62,7 @@ def evaluate(
     models: Models | None = None,
     history: Sources | None = None,
     report: AnyPath | None = None,
+    by_trip: bool = False,
     limit: int = 20_000,
     skip_seen: bool = False,
     minutes: float | None = None,
@@ -65,7 +72,8 @@ def evaluate(
     """Scores models beside baselines, on data that they were not trained on. Returns the command's JSON, as a dict.
 
     `data` and `history` are each a path, a pandas, polars or Arrow table, or a list of those. `report` names an HTML
-    file to write, with tables and plots.
+    file to write, with tables and plots. With `by_trip`, the dict also has a key of that name: an Arrow table of the
+    first destination model's answers, with a row for each trip and completion.
     """
     keywords: dict[str, Any] = dict(settings)
     inputs = Inputs.of(data, keywords)
@@ -76,6 +84,7 @@ def evaluate(
         models=paths_of(models),
         history=paths_of(history, "history"),
         report=Path(report).expanduser() if report else None,
+        by_trip=by_trip,
         limit=limit,
         skip_seen=skip_seen,
         minutes=minutes,
@@ -83,11 +92,15 @@ def evaluate(
         keeping=keeping,
         sites=sites,
     )
-    return dict(json.loads(as_json(score(inputs, scoring)), object_hook=_reworded))
+    scores = score(inputs, scoring)
+    result = dict(json.loads(as_json(scores.findings), object_hook=_reworded))
+    if by_trip:
+        result["by_trip"] = scores.by_trip
+    return result
 
 
-def score(inputs: Inputs, scoring: Scoring) -> dict[str, Findings]:
-    """The findings for each task. It also writes the report, if one is asked for."""
+def score(inputs: Inputs, scoring: Scoring) -> Scores:
+    """Scores the models of each task. It also writes the report, if one is asked for."""
     from boundfor.models.learner import Trial, learner_of  # torch takes seconds to load
 
     if not inputs.paths:
@@ -95,10 +108,13 @@ def score(inputs: Inputs, scoring: Scoring) -> dict[str, Findings]:
     by_task = defaultdict[str, list[Bundle]](list)
     for bundle in map(open_bundle, scoring.models or [SHIPPED]):
         by_task[bundle.task].append(bundle)
+    if scoring.by_trip and "destination" not in by_task:
+        raise BoundforError("--by-trip is for destinations: give a --model of those, or none")
     zones = read_zones(scoring.zones) if scoring.zones else None
     with_sites = _answers_with_sites(inputs, scoring, by_task)  # first, so that a bad file is refused at once
 
     findings: dict[str, Findings] = {}
+    by_trip = None
     sources = []
     for task, bundles in by_task.items():
         trial = Trial(bundles, scoring.limit, scoring.skip_seen, scoring.minutes, zones, scoring.keeping, run_backtest)
@@ -108,12 +124,21 @@ def score(inputs: Inputs, scoring: Scoring) -> dict[str, Findings]:
         data.on_trip = survey.add
         found = learner_of(task).score(data, history, trial)
         findings[task] = WithCutting(found, survey, data.rules, data.trip_when) if survey else found
+        if scoring.by_trip and task == "destination":
+            by_trip = _table_by_trip(found)
         sources.append(sources_of(data.paths, scoring.history, data.skipped))
     if with_sites:
         findings["sites"] = SiteScore(with_sites.batches())
     if scoring.report:
         scoring.report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
-    return findings
+    return Scores(findings, by_trip)
+
+
+def _table_by_trip(found: Any) -> Any:
+    """The table of a destination model's findings."""
+    from boundfor.api.tables import table_of_columns  # pyarrow takes a while to load
+
+    return table_of_columns(found.by_trip())
 
 
 def as_json(findings: dict[str, Findings]) -> str:

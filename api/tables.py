@@ -1,6 +1,6 @@
 """Messages as an Arrow table, whose schema follows from their type."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -21,6 +21,10 @@ def table_of(kind: type[Message], messages: Iterator[bytes]) -> Any:
     while some := list(islice(messages, _BATCH)):
         batches.append(pa.RecordBatch.from_struct_array(pa.array(list(map(orjson.loads, some)), row)))
     return pa.Table.from_batches(batches, pa.schema(row)).combine_chunks()
+
+
+def table_of_columns(columns: Mapping[str, Any]) -> Any:
+    return pa.table(columns)
 
 
 def _arrow_type(info: inspect.Type) -> Any:

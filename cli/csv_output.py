@@ -1,4 +1,4 @@
-"""The CSV that `boundfor predict` prints."""
+"""The CSV that `boundfor predict` and `boundfor evaluate` print."""
 
 import csv
 import sys
@@ -16,6 +16,12 @@ def write_csv(kind: type[Message], values: Iterable[bytes], more: Mapping[str, s
     paths = [[int(step) if step.isdigit() else step for step in path.split(".")] for path in columns.values()]
     rows = [[_cell(message, path) for path in paths] for message in map(orjson.loads, values)]
     csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
+
+
+def write_table(table: Any) -> None:
+    """Prints an Arrow table."""
+    rows = ([_cell(row, [name]) for name in row] for row in table.to_pylist())
+    csv.writer(sys.stdout, lineterminator="\n").writerows([table.column_names, *rows])
 
 
 def _cell(value: Any, path: list[str | int]) -> object:

@@ -5,9 +5,11 @@ from pathlib import Path
 import torch
 
 from boundfor.api.evaluating import Scoring, as_json, score
+from boundfor.cli.csv_output import write_table
 from boundfor.cli.files import FileOptions
 from boundfor.cli.options import MemoryOptions, TripOptions, WireOptions
 from boundfor.cli.site_options import SiteOptions
+from boundfor.messages.errors import BoundforError
 from boundfor.models.report import print_report
 
 
@@ -16,6 +18,7 @@ def evaluate(
     model: tuple[Path, ...] = (),
     history: tuple[Path, ...] = (),
     json: bool = False,
+    by_trip: bool = False,
     report: Path | None = None,
     limit: int = 20_000,
     skip_seen: bool = False,
@@ -39,6 +42,8 @@ def evaluate(
         Earlier data, such as the training files, for memory, the baselines and riders' pasts. Repeat it for each.
     json
         Print JSON in place of tables. With models of several tasks, an object with a key for each.
+    by_trip
+        Print CSV in place of tables: the first destination model's answer and error, for each trip and completion.
     report
         Also write an HTML page with plots to this file.
     limit
@@ -50,11 +55,14 @@ def evaluate(
     zones
         GeoJSON polygons for the inbound forecast. By default, the model's own regions.
     """
+    if json and by_trip:
+        raise BoundforError("give --json or --by-trip, not both")
     torch.set_num_threads(1)  # as in a worker, so that the times mean the same
     scoring = Scoring(
         models=model,
         history=history,
         report=report,
+        by_trip=by_trip,
         limit=limit,
         skip_seen=skip_seen,
         minutes=minutes,
@@ -62,8 +70,10 @@ def evaluate(
         keeping=keeping,
         sites=sites,
     )
-    findings = score(files.inputs(paths, wire, rules), scoring)
-    if json:
+    findings, table = score(files.inputs(paths, wire, rules), scoring)
+    if by_trip:
+        write_table(table)
+    elif json:
         print(as_json(findings))
     else:
         for found in findings.values():

@@ -28,6 +28,7 @@ class Corpus:
 
     cadence_s: int
     starts: list[TripStart]
+    trip_ids: list[str]
     lengths: Ints  # ticks of each trip
     fixed: NDArray[np.int32]  # [ticks, 2] lat, lon in ten-millionths of a degree, trip after trip
 
@@ -35,6 +36,7 @@ class Corpus:
     def gather(cls, trips: Iterable[Trip], cadence_s: int, left_out: Counter[str], rules: Rules = Rules()) -> Self:
         """The trips whose end can be trusted, each once. The others are counted in `left_out`."""
         starts = []
+        trip_ids = []
         lengths = []
         fixed = array("i")
         metas: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
@@ -54,9 +56,11 @@ class Corpus:
                 met.add(identity)
                 meta = metas.setdefault(tuple(trip.meta.items()), trip.meta)  # equal ones share their memory
                 starts.append(TripStart(sys.intern(trip.vehicle_id), int(trip.ts_ms[0]), meta))
+                trip_ids.append(trip.trip_id)
                 lengths.append(len(ticks))
                 fixed.frombytes((ticks * UNITS_PER_DEGREE).round().astype(np.int32).tobytes())
-        return cls(cadence_s, starts, np.array(lengths, np.int64), np.frombuffer(fixed, np.int32).reshape(-1, 2))
+        all_ticks = np.frombuffer(fixed, np.int32).reshape(-1, 2)
+        return cls(cadence_s, starts, trip_ids, np.array(lengths, np.int64), all_ticks)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -83,7 +87,9 @@ class Corpus:
 
     def subset(self, trips: Ints) -> Self:
         ticks = self.fixed[spans(self.first[trips], self.lengths[trips])]
-        return type(self)(self.cadence_s, [self.starts[trip] for trip in trips], self.lengths[trips], ticks)
+        starts = [self.starts[trip] for trip in trips]
+        trip_ids = [self.trip_ids[trip] for trip in trips]
+        return type(self)(self.cadence_s, starts, trip_ids, self.lengths[trips], ticks)
 
     def sample(self, most: int, seed: int) -> Self:
         if len(self) <= most:

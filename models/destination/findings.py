@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from boundfor.models.bootstrap import Estimate
+from boundfor.models.destination.by_trip import Columns, columns_by_trip
 from boundfor.models.destination.evaluation import Evaluation, Scores
 from boundfor.models.destination.scoring import BATCH, COMPLETIONS, JUMP_M
 from boundfor.models.destination.verdict import summary_of, verdict_of
@@ -70,6 +71,9 @@ class DestinationFindings:
             "results": results,
             "inbound": [score.as_json() for score in evaluation.inbound],
         }
+
+    def by_trip(self) -> Columns:
+        return columns_by_trip(self.evaluation)
 
     def tables(self) -> list[Table]:
         mean_error, *others = [self._measure_table(name, *heading) for name, heading in MEASURES.items()]

@@ -187,3 +187,23 @@ def test_the_report_does_not_overwrite_a_file_of_trips(tmp_path):
     file = write_csv(tmp_path / "trips.csv", later_trips(3))
     with pytest.raises(BoundforError, match="--report"):
         evaluate(file, "--report", file)
+
+
+def test_the_table_by_trip_holds_the_answers_behind_the_figures(tmp_path, capsys):
+    trips = [replace(trip, trip_id=f"={trip.trip_id}") for trip in later_trips(12)]
+    path = write_csv(tmp_path / "trips.csv", trips)
+    found = boundfor.evaluate(path, by_trip=True)
+    rows = found["by_trip"].to_pandas()
+    assert rows["trip_id"].tolist() == [trip.trip_id for trip in trips for _ in range(5)]
+    for at, (completion, some) in zip(found["results"][0]["at"], rows.groupby("completion"), strict=True):
+        error_m = haversine_m(some["destination_lat"], some["destination_lon"], some["end_lat"], some["end_lon"])
+        assert completion == at["p"] and abs(error_m - some["error_m"]).max() < 1
+        assert some["error_m"].mean() == pytest.approx(at["mean_m"]["value"], abs=0.5)
+        assert abs(some["eta_s"] - some["time_left_s"]).mean() == pytest.approx(at["eta_mae_s"]["value"], abs=0.5)
+        assert some["interval_held"].mean() == pytest.approx(at["eta_covered"]["value"])
+        assert (some["ts"] + some["time_left_s"]).tolist() == [trip.ts_ms[-1] / 1000 for trip in trips]
+
+    evaluate(path, "--by-trip")
+    header, first, *others = capsys.readouterr().out.splitlines()
+    assert header.split(",") == list(rows) and len(others) == 59
+    assert first.startswith("cab-0,'=trip-0,0.1,")
