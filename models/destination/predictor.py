@@ -22,7 +22,7 @@ from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, Mask, Requests, TripStart
 
-GROUPS = 59  # of candidates, at most. With fewer, the forecast for small zones is worse.
+GROUPS = 58  # of candidates, at most. With fewer, the forecast for small zones is worse.
 
 
 class Answered(NamedTuple):
@@ -135,7 +135,7 @@ class Serving(ABC):
         early = np.minimum(low * factors.early, median)
         late = np.maximum(high * factors.late, median)
         frames = frames_at(lat, lon, self._area.unit_m, unit_s=np.maximum(median, 1))
-        blank = Forecast.blank(frames, parts=summary.candidates.shape[1] + len(self._groups.degree))
+        blank = Forecast.blank(frames, self._groups.parts_with(summary.candidates.shape[1]))
         forecast = blank._replace(
             destination=self._area.degrees(summary.point),
             radius_90_m=summary.radius * (factors.radius * self._area.unit_m),

@@ -1,6 +1,7 @@
 """A mixture from a trained model's chances of its candidates, and its arrival time.
 
 Each of the likeliest candidates is a part. The hundreds of others are pooled in groups of neighbours, a part for each.
+One broad part round the point stands for somewhere new, such as a site that no trip has yet been to.
 
 The network gives place and time apart, but they go together: a trip that ends soon ends near. So a part's time is the
 trip's, stretched by how far away the part is beside the trip's destination.
@@ -14,7 +15,17 @@ from numpy.typing import NDArray
 
 from boundfor.models.compiling.arithmetic import f32, log
 from boundfor.models.compiling.compiled import compiled, inner
-from boundfor.models.forecast.forecast import OTHER_CANDIDATES, TIME, TIME_WIDTH, WEIGHT, WIDTH, Forecast, X, Y
+from boundfor.models.forecast.forecast import (
+    OTHER_CANDIDATES,
+    SOMEWHERE_NEW,
+    TIME,
+    TIME_WIDTH,
+    WEIGHT,
+    WIDTH,
+    Forecast,
+    X,
+    Y,
+)
 from boundfor.models.forecast.frames import FRAME, SOON, point_of
 from boundfor.models.serving import Floats, Ints
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
@@ -24,6 +35,8 @@ _CANDIDATE_M = 120.0  # the width of one
 _NEAR = f32(0.1)  # added to squared distances: the last few streets take their time, however short they are
 _TIME_WIDTHS = 3.2  # in the arrival interval. Over 2.67, as there is less doubt once the place is given.
 _LEAST_TIME_WIDTH = 0.01
+NEW_SHARE = f32(0.1)  # of the pooled candidates' chance, which goes to the broad part
+_WIDTHS_IN_RADIUS = 1.47  # that hold 90 % of a part
 
 # The rows of a group's sums: of its candidates' chances, and of those times their x, y and x² + y² from its middle.
 _CHANCE, _BY_X, _BY_Y, _BY_SQUARE = range(4)
@@ -66,6 +79,10 @@ class Groups(NamedTuple):
             to_east=from_first[:, 1].astype(f32),
             degree=(1 / east).astype(f32),
         )
+
+    def parts_with(self, likeliest: int) -> int:
+        """How many parts a mixture has, if so many candidates have one each."""
+        return likeliest + len(self.degree) + 1
 
 
 @compiled
@@ -110,7 +127,13 @@ def fill_mixtures(forecast: Forecast, best: Any, chances: Any, sums: Any, places
             parts[WIDTH, part] = least_width
         forecast.places[row, few:] = OTHER_CANDIDATES
         _set_group_parts(parts, few, frame, sums[row], groups, least_width)
+
         x, y = point_of(frame, forecast.destination[row, 0], forecast.destination[row, 1])
+        forecast.places[row, -1] = SOMEWHERE_NEW
+        parts[WEIGHT, -1] = NEW_SHARE * sums[row, _CHANCE].sum()
+        parts[X, -1] = x
+        parts[Y, -1] = y
+        parts[WIDTH, -1] = (forecast.radius_90_m[row] / _WIDTHS_IN_RADIUS + 1) / frame.unit_m
         _set_times(parts, x * x + y * y, forecast.eta_80_s[row])
 
 
@@ -127,7 +150,7 @@ def _set_group_parts(parts: Any, first: int, frame: Any, sums: Any, groups: Grou
         x = sums[_BY_X, group] * inverse
         y = sums[_BY_Y, group] * inverse
         variance = max(sums[_BY_SQUARE, group] * inverse - x * x - y * y, f32(0))
-        parts[WEIGHT, part] = chance
+        parts[WEIGHT, part] = (f32(1) - NEW_SHARE) * chance
         parts[X, part] = first_x + (groups.to_east[group] + x * groups.degree[group]) * east
         parts[Y, part] = first_y + groups.to_north[group] * north + y
         parts[WIDTH, part] = np.sqrt(variance + least_width * least_width)
@@ -150,5 +173,5 @@ def warm_up() -> None:
     groups = Groups.of(places, [np.zeros(1, np.int64)], unit_m=1)
     sums = np.zeros((0, SUMS, 1), np.float32)
     sum_groups(sums, np.zeros(0, np.int64), np.zeros((0, 1), np.float32), groups)
-    forecast = Forecast.blank(np.zeros(0, FRAME), parts=2)
+    forecast = Forecast.blank(np.zeros(0, FRAME), parts=3)
     fill_mixtures(forecast, np.zeros((0, 1), np.int64), np.zeros((0, 1)), sums, places, groups)

@@ -12,7 +12,8 @@ from boundfor.models.destination.architectures import ARCHITECTURES, network_of
 from boundfor.models.destination.network import Prefixes
 from boundfor.models.destination.predictor import predictor_of
 from boundfor.models.forecast.answers import answers_of
-from boundfor.models.forecast.forecast import WEIGHT, Forecast, Y
+from boundfor.models.forecast.forecast import OTHER_CANDIDATES, WEIGHT, Forecast, Y
+from boundfor.models.forecast.of_candidates import NEW_SHARE
 from boundfor.models.serving import Requests, TripStart
 from boundfor.tracks.geo.distances import haversine_m
 from tests.models.fleets import later_trips
@@ -55,6 +56,7 @@ def assert_as_in_training(predictor, said, questions):
     # The mixture keeps the chances of all the other candidates too, and so has their mean.
     weights = said.parts[:, WEIGHT]
     assert abs(weights.sum(1) - 1).max() < 0.001
+    weights = np.where(said.places == OTHER_CANDIDATES, weights / (1 - NEW_SHARE), weights * (said.places >= 0))
     mean_y = (candidates @ predictor.atlas.places[:, 0] / candidates.sum(1) - said.frames["lat"]) * said.frames["north"]
     assert abs((weights * said.parts[:, Y]).sum(1) - mean_y).max() < 0.002
 
