@@ -74,6 +74,7 @@ class _Drive:
 
     def __init__(self, corpus: Corpus, trip: int) -> None:
         self._start = corpus.starts[trip]
+        self._trip_id = corpus.trip_ids[trip] or "backtest"  # with an id, the tracker does not cut it
         self._places = corpus.track(trip).tolist()
         self._cadence_ms = 1000 * corpus.cadence_s
         self._fleet = Fleet(_CLEAN_ALREADY, corpus.cadence_s)
@@ -88,7 +89,7 @@ class _Drive:
         for tick in range(self._sent, ticks):
             lat, lon = self._places[tick]
             ts_ms = start.ts_ms + tick * self._cadence_ms
-            self._fleet.add(Ping(start.vehicle_id, ts_ms, lat, lon, trip_id="backtest", meta=start.meta))
+            self._fleet.add(Ping(start.vehicle_id, ts_ms, lat, lon, trip_id=self._trip_id, meta=start.meta))
         self._sent = ticks
         self._fleet.changes.clear()
         (tracker,) = self._fleet.trackers.values()
@@ -152,4 +153,4 @@ def _trip_of(corpus: Corpus, trip: int) -> Trip:
     start = corpus.starts[trip]
     lat, lon = corpus.track(trip).T
     ts_ms = start.ts_ms + 1000 * corpus.cadence_s * np.arange(len(lat))
-    return Trip(start.vehicle_id, "", ts_ms, lat, lon, start.meta)
+    return Trip(start.vehicle_id, corpus.trip_ids[trip], ts_ms, lat, lon, start.meta)

@@ -47,11 +47,11 @@ def ping_processor_of(
     if bundle is None:
         return PingProcessor(None, wire, rules, followers, keeping)
     sites, alerts = dispatch
-    if bundle.is_place_free:
-        return PingProcessor(None, wire, rules, followers, keeping, anywhere=bundle.path, sites=sites, alerts=alerts)
-    predictor = load_model(bundle)
+    predictor = None if bundle.is_place_free else load_model(bundle)
+    mix = Mix.of(bundle.manifest)
+    memory = bundle.path if bundle.has_memory_weights else None
     return PingProcessor(
-        predictor, wire, rules, followers, keeping, mix=Mix.of(bundle.manifest), sites=sites, alerts=alerts
+        predictor, wire, rules, followers, keeping, mix=mix, anywhere=memory, sites=sites, alerts=alerts
     )
 
 

@@ -24,6 +24,7 @@ SHIPPED = Path(__file__).parent / "porto"
 _SHIPPED_BY_NAME = {"porto": SHIPPED, "anywhere": Path(__file__).parent / "memory" / "anywhere"}
 FORMAT = 1
 MANIFEST = "bundle.json"
+MEMORY_PART = "memory"  # memory's first network, where the part "weights" is a network of one area
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -53,8 +54,12 @@ class Bundle:
 
     @property
     def is_place_free(self) -> bool:
-        """Whether it holds the weights of the memory model, which was trained for no one area."""
+        """Whether it holds only the weights of the memory model, which knows no one area."""
         return self.task == "destination" and self.manifest.get("arch") == "memory"
+
+    @property
+    def has_memory_weights(self) -> bool:
+        return self.is_place_free or (self.task == "destination" and MEMORY_PART in self.manifest["parts"])
 
     def part(self, name: str) -> Arrays:
         """Reads one of its safetensors files, and checks it against the manifest."""

@@ -85,7 +85,7 @@ class Trial:
         """
         seen = np.zeros(len(trips), np.bool_)
         for bundle in self.bundles:
-            if bundle.is_place_free:  # it holds no place or trip
+            if bundle.is_place_free and "tuning" not in bundle.manifest:  # it has no trips on record
                 continue
             found, by_chance = trained_on(bundle, trips)
             if found.sum() > by_chance + _DEVIATIONS * math.sqrt(by_chance) and not self.skip_seen:

@@ -104,7 +104,8 @@ class PingProcessor:
         if predicts:
             memory = MemoryPredictor(self.shared.trips, keeping.history_days * _DAY_S, anywhere or ANYWHERE)
             self.destinations = Destinations(memory, predictor, mix)
-            self.models.append(memory.name)
+            if memory.name not in self.models:  # a bundle may hold both
+                self.models.append(memory.name)
             self.counted.append("events")
         for follower in followers:
             self.models.append(follower.name)

@@ -3,7 +3,7 @@
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -31,6 +31,7 @@ class Corpus:
     trip_ids: list[str]
     lengths: Ints  # ticks of each trip
     fixed: NDArray[np.int32]  # [ticks, 2] lat, lon in ten-millionths of a degree, trip after trip
+    as_driven: Sequence[Trip] = ()  # the latest of the trips given, with their own fixes, to tune memory on
 
     @classmethod
     def gather(cls, trips: Iterable[Trip], cadence_s: int, left_out: Counter[str], rules: Rules = Rules()) -> Self:

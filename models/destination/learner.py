@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from boundfor.models.destination.findings import DestinationFindings
 from boundfor.models.destination.ledger import Ledger
 from boundfor.models.destination.train import Recipe, fit_model
 from boundfor.models.destination.trial import run_trial
+from boundfor.models.destination.tuning import ARCH, LatestTrips
 from boundfor.models.learner import Data, Learner, Seen, Trial
 from boundfor.models.report import report_counts, tell
 from boundfor.tracks.trip import CADENCE_S, Trip
@@ -31,11 +33,14 @@ def gather(data: Data, recipe: Recipe, *, cadence_s: int | None = None) -> Corpu
     """
     if cadence_s is not None and not 1 <= cadence_s <= 3600:
         raise BoundforError("--cadence-s must be from 1 to 3600")
-    trips = data.trips()
+    if cadence_s is not None and recipe.arch == ARCH:
+        raise BoundforError("--cadence-s is for a network of one area, so it cannot go with --arch memory")
+    latest = LatestTrips()
+    trips = latest.watch(data.trips())
     first = list(islice(trips, _SAMPLED_TRIPS))
     corpus = _read(data, chain(first, trips), cadence_s or _cadence_s(first))
     tell(f"{len(corpus):,} trips for the destination model, with hours and weekdays in {data.timezone}")
-    return corpus
+    return replace(corpus, as_driven=latest.trips())
 
 
 def score(data: Data, history: Data | None, trial: Trial) -> DestinationFindings:

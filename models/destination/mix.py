@@ -1,5 +1,6 @@
 """Compares a newly trained model with memory on held-out trips, to find the best mix of the two."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,18 @@ def latest_trips(corpus: Corpus, trips: Ints, count: int) -> Ints:
 
 
 def find_mix(
-    predictor: Predictor, corpus: Corpus, held_out: Ints, rng: np.random.Generator, backtester: Backtester
+    predictor: Predictor,
+    memory_bundle: Path,
+    corpus: Corpus,
+    held_out: Ints,
+    rng: np.random.Generator,
+    backtester: Backtester,
 ) -> FoundMix:
     """Fits the mix on the held-out trips.
 
     A bundle may be served before any history is replayed, so the mix must suit an empty memory too.
     """
-    serving = Serving(keeps_forecast=True)
+    serving = Serving(memory=memory_bundle, keeps_forecast=True)
     backtests = []
     for cuts, keeping in ((_CUTS, Keeping()), (_FORGETFUL_CUTS, Keeping(history_days=0))):
         shares = (np.arange(cuts)[:, None] + rng.random((cuts, len(held_out)))) / cuts
@@ -68,5 +74,5 @@ def find_mix(
         return float(haversine_m(*places.T, *ends.T)[: _CUTS * len(held_out)].mean())
 
     here = corpus.degrees(corpus.first[trips] + seen - 1)
-    baselines = {"the last position": error_m(here), "no training": error_m(memory.destination)}
+    baselines = {"the last position": error_m(here), "memory alone": error_m(memory.destination)}
     return FoundMix(mix, error_m(combine(memory, trained, mix).destination), baselines)

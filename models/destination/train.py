@@ -3,13 +3,12 @@
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from boundfor.messages.errors import BoundforError
-from boundfor.models.bundle import Arrays, open_bundle
 from boundfor.models.destination.architectures import ARCHITECTURES
 from boundfor.models.destination.area import Area
 from boundfor.models.destination.candidates import find_candidates
@@ -21,9 +20,10 @@ from boundfor.models.destination.model import Calibration, Model, Setting
 from boundfor.models.destination.network import Network
 from boundfor.models.destination.predictor import serve
 from boundfor.models.destination.privacy import ends_at_shared_place
+from boundfor.models.destination.tuning import ARCH, Contents, memory_alone, memory_beside_network, on_disk, tune_memory
 from boundfor.models.destination.wrapper import Published
 from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
-from boundfor.models.memory.predictor import SHIPPED
+from boundfor.models.memory.tuning import LEAST_TRIPS, Tuning
 from boundfor.models.recipe import BaseRecipe
 from boundfor.models.report import tell
 from boundfor.models.serving import Ints
@@ -61,14 +61,14 @@ TUNING_RATE = 7e-4
 @dataclass(frozen=True, kw_only=True)
 class Recipe(BaseRecipe):
     arch: str = "hse"
-    """hse, hse-paper, hse-paper-grid, hse-paper-quadtree, tmm-lstm, lstm or mlp."""
+    """hse, hse-paper, hse-paper-grid, hse-paper-quadtree, tmm-lstm, lstm, mlp, or memory to only tune that model."""
     candidates: int | None = None
     """The most places to choose among. By default 512, or 128 for hse-paper and its ablations."""
     q1: int = 2
     """The grid has 2^q1 regions a side."""
     q2: int = 5
     """For hse-paper: levels of the quadtree inside a region."""
-    architectures = ARCHITECTURES
+    architectures = (*ARCHITECTURES, ARCH)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,18 +86,30 @@ class _Split(NamedTuple):
     latest: Ints  # the first of those held out, which are their vehicles' latest
 
 
-def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    """Trains, calibrates and scores a model. Returns the facts and the parts of its bundle."""
-    recipe = run.recipe
-    rng = np.random.default_rng(recipe.seed)
-    split = _split(corpus, rng)
-    fitted, _, held_out, latest = split
-    if len(fitted) < MIN_SHARED_TRIPS:
-        tell(f"Under {MIN_SHARED_TRIPS} trips end where another vehicle has, too few for a network: memory answers")
-        memory = open_bundle(SHIPPED)
-        facts = {name: memory.manifest[name] for name in ("arch", "features")}
-        return facts, {name: memory.part(name) for name in memory.manifest["parts"]}
+def fit_model(corpus: Corpus, run: Run[Recipe]) -> Contents:
+    """Tunes memory to the fleet and, unless that is all that is asked, fits a network of its area to mix with it."""
+    seed = run.recipe.seed
+    if run.recipe.arch == ARCH:
+        tuning = tune_memory(corpus.as_driven, seed)
+        if not tuning.verdicts:
+            raise BoundforError(f"tuning needs {LEAST_TRIPS} finished trips or more, each of which goes somewhere")
+        return memory_alone(tuning)
 
+    rng = np.random.default_rng(seed)
+    split = _split(corpus, rng)
+    tuning = tune_memory(corpus.as_driven, seed)
+    if len(split.fitted) < MIN_SHARED_TRIPS:
+        tell(f"Under {MIN_SHARED_TRIPS} trips end where another vehicle has, too few for a network: memory answers")
+        return memory_alone(tuning)
+    facts, parts = _fit_network(corpus, split, tuning, run, rng)
+    memory_facts, memory_parts = memory_beside_network(tuning)
+    return facts | memory_facts, parts | memory_parts
+
+
+def _fit_network(corpus: Corpus, split: _Split, tuning: Tuning, run: Run[Recipe], rng: np.random.Generator) -> Contents:
+    """Trains and calibrates a network, and finds its mix with memory."""
+    recipe = run.recipe
+    fitted, _, held_out, latest = split
     setting, vocabulary = learn_setting(corpus, fitted, run, rng)
     examples = Examples(corpus, setting, vocabulary)
 
@@ -123,7 +135,8 @@ def fit_model(corpus: Corpus, run: Run[Recipe]) -> tuple[dict[str, Any], dict[st
         "seed": recipe.seed,
     }
     assert run.backtester
-    mix, error_m, baselines = find_mix(serve(model, ""), corpus, latest, rng, run.backtester)
+    with on_disk(tuning) as memory:
+        mix, error_m, baselines = find_mix(serve(model, ""), memory, corpus, latest, rng, run.backtester)
     verdict = TrainingVerdict.of(course, "mean error", "m", f"{len(latest):,} trips", error_m, **baselines)
     return model.facts() | {"mix": asdict(mix), "training": training, "verdict": verdict}, parts
 
@@ -162,7 +175,8 @@ def _split(corpus: Corpus, rng: np.random.Generator) -> _Split:
     if len(usable) < MIN_TRIPS:
         raise BoundforError(
             f"training needs {MIN_TRIPS} finished trips or more, each of {MIN_TICKS} to {MAX_TICKS:,} ticks of "
-            f"{corpus.cadence_s} s with no GPS jump, and there are {len(usable)}: give more, or another --cadence-s"
+            f"{corpus.cadence_s} s with no GPS jump, and there are {len(usable)}: give more, another --cadence-s, "
+            "or --arch memory"
         )
     held_out = min(len(usable) // 6, CALIBRATION_TRIPS + len(usable) // 100)
     latest = latest_trips(corpus, usable, min(held_out, CALIBRATION_TRIPS) * 3 // 4)

@@ -48,7 +48,7 @@ def run_trial(trips: Corpus, history: Corpus | None, trial: Trial) -> Evaluation
     entrants = [entrant for bundle in trial.bundles for entrant in _entrants_of(bundle, corpus)]
     if all(entrant.name != anywhere.name for entrant in entrants):
         entrants += _entrants_of(anywhere, corpus)
-    servings = [*(entrant.serving for entrant in entrants), Serving(told=True)]
+    servings = [*(entrant.serving for entrant in entrants), Serving(memory=entrants[0].serving.memory, told=True)]
     learned = [trips, history] if history else [trips]
     backtest = Backtest(corpus, questions.trips, questions.seen, learned, trial.keeping, servings)
     *said, told = trial.backtester(backtest)
@@ -95,7 +95,7 @@ def _choose_trips(trips: Corpus, history: Corpus | None, trial: Trial) -> tuple[
 
 
 def _entrants_of(bundle: Bundle, corpus: Corpus) -> Iterator[_Entrant]:
-    """The bundle as it is served and, if that is mixed with memory, also without."""
+    """The bundle as it is served and, if that is a mix, each side of it that is the bundle's own."""
     if bundle.is_place_free:
         yield _Entrant(bundle.name, bundle, Serving(memory=bundle.path))
         return
@@ -103,9 +103,12 @@ def _entrants_of(bundle: Bundle, corpus: Corpus) -> Iterator[_Entrant]:
     if bundle.path == SHIPPED and not predictor.covers(*corpus.degrees(corpus.first).T).any():
         return  # a worker has it by default, and it has nothing to say of this fleet
     mix = Mix.of(bundle.manifest)
-    yield _Entrant(predictor.name, bundle, Serving(predictor, mix))
+    memory = bundle.path if bundle.has_memory_weights else ANYWHERE
+    yield _Entrant(predictor.name, bundle, Serving(predictor, mix, memory))
     if mix:
-        yield _Entrant(f"{predictor.name} unmixed", bundle, Serving(load_model(bundle)))
+        yield _Entrant(f"{predictor.name} unmixed", bundle, Serving(load_model(bundle), memory=memory))
+    if bundle.has_memory_weights:
+        yield _Entrant(f"{predictor.name} memory", bundle, Serving(memory=memory))
 
 
 def _score(entrant: _Entrant, questions: Questions, asked: Asked, memory_us: float) -> Outcome:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.models.bundle import Arrays, Bundle
+from boundfor.models.bundle import MEMORY_PART, Arrays, Bundle
 from boundfor.models.memory.features import TOLD_TRIP_NAMES, TOLD_VOTE_NAMES, TRIP_NAMES, VOTE_NAMES
 from boundfor.models.memory.network import FEATURE_LAYERS, LAYERS, TOLD_LAYERS
 
@@ -25,7 +25,7 @@ _UNLISTED_FEATURES = Path(__file__).with_name("unlisted-features.json")
 def load_weights(bundle: Bundle, part: str) -> Arrays:
     """One network's weights. A feature that the bundle was not trained on gets a weight of zero."""
     listed = bundle.manifest.get("features") or json.loads(_UNLISTED_FEATURES.read_bytes())
-    weights = bundle.part(part)
+    weights = bundle.part(MEMORY_PART if part == "weights" and not bundle.is_place_free else part)
     for layer, field in FEATURE_LAYERS.items():
         trained_on = listed[part][field]
         wanted = FEATURES[part][field]

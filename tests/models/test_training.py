@@ -64,7 +64,7 @@ def test_the_verdict_is_told_and_kept(tmp_path, capsys):
     )
     verdict = bundle.manifest["verdict"]
     told = " ".join(capsys.readouterr().err.split())
-    last_m, untrained_m = (verdict["baselines"][name] for name in ("the last position", "no training"))
+    last_m, untrained_m = (verdict["baselines"][name] for name in ("the last position", "memory alone"))
     assert 0 < verdict["score"] < last_m and untrained_m < last_m and verdict["ended"] == "epochs"
     assert f"On 30 trips held out, the mean error is {verdict['score']:,.0f} m, against {last_m:,.0f} m for" in told
     assert "used up its epochs" in told
