@@ -83,7 +83,7 @@ async def read_changelog(original, *arguments):
 @around(PingProcessor, "process")
 def process(original, processor, work, present_ms):
     """It raises last of all, when the state has been changed and the outputs are ready to go."""
-    original(processor, work, present_ms)
+    batch = original(processor, work, present_ms)
     pings = [record.decoded or processor.decode(record) for _, records in work for record in records]
     if pings and sprung("model breaks for good"):
         broken.append(True)
@@ -91,6 +91,7 @@ def process(original, processor, work, present_ms):
         raise RuntimeError("the model broke")
     if any(getattr(ping, "vehicle_id", "").startswith("poison") for ping in pings):
         raise RuntimeError("a record is poison")
+    return batch
 
 
 if os.environ.get("BREAK_COMMIT_ORDER"):
