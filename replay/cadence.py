@@ -16,6 +16,7 @@ SWEEP_MS = 15_000  # how often the pings that nothing can now precede are given 
 JITTER_M = 30
 STRAYS = 3  # in a row: the vehicle is taken to be where they are
 
+_HOUR_MS = 3_600_000
 _TIME = attrgetter("ts_ms")
 
 
@@ -112,7 +113,8 @@ def _goes_on(stretch: _Stretch, ping: Ping) -> bool:
 
 def _is_reachable(last: Ping, ping: Ping) -> bool:
     north, east = _step(last, ping)
-    reach_m = JITTER_M + Rules.max_speed_kmh * (ping.ts_ms - last.ts_ms) / 3600
+    hours = (ping.ts_ms - last.ts_ms) / _HOUR_MS
+    reach_m = JITTER_M + 1000 * Rules.max_speed_kmh * hours
     return math.hypot(north, east * math.cos(math.radians(last.lat))) <= reach_m / METRES_PER_DEGREE
 
 

@@ -83,6 +83,7 @@ class _Cabs:
         return (lat + north).round(7), wrap_lon(lon + east / np.cos(np.radians(lat))).round(7)
 
     def _next_fares(self, cabs: NDArray[np.int64], now_ms: int, cadence_ms: int) -> None:
+        """Has the cabs that have just dropped off each take the nearest of a few fares, after driving to it."""
         self.starts_ms[cabs] = np.inf
         cabs = cabs[: self.trips_left]
         offers = self.rng.integers(len(self.routes.first), size=(OFFERS, len(cabs)))
@@ -94,6 +95,7 @@ class _Cabs:
         self._hire(cabs, nearest, now_ms + np.ceil(pause_ms / cadence_ms) * cadence_ms)
 
     def _hire(self, cabs: NDArray[np.int64], routes: NDArray[np.int64], starts_ms: NDArray[np.float64]) -> None:
+        """Gives each cab a fare, with a new trip id."""
         self.route[cabs] = routes
         self.starts_ms[cabs] = starts_ms
         self.pace[cabs] = self.rng.uniform(*PACE, len(cabs))

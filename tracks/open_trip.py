@@ -15,7 +15,10 @@ _QUARTER_TURN = 90 * UNITS
 
 @dataclass(slots=True, eq=False)
 class OpenTrip:
-    """Only the cutter writes it. If its start moves, another takes its place. Once ended, it stays as it was."""
+    """A trip that is under way, as the models see it.
+
+    Only the cutter writes it. If its start moves, another takes its place. Once ended, it stays as it was.
+    """
 
     source: Source
     origin_ms: int  # the time of its first fix, and of tick 0
@@ -27,7 +30,7 @@ class OpenTrip:
     is_ending: bool = False  # a ping has said that it ends there, and it waits in case more come
     ticks: int = 0  # as of the last update
     intact: int = 0  # of those, the first so many have not moved since
-    is_owed: bool = False  # an update, though there may be no new tick
+    is_owed: bool = False  # whether the next step gives an update, though there may be no new tick
 
     def names(self) -> dict[str, str]:
         """The fields by which a message names it."""

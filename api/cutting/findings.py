@@ -108,8 +108,7 @@ def _warning(suggestion: Suggestion) -> str:
     return (
         f"These may not be your fleet's real trips: try --stop-s {suggestion.stop_s} "
         f"--stop-radius-m {suggestion.stop_radius_m:g}. Now {suggestion.round_before:.0%} of the driving is in trips "
-        f"that end where they began. With those settings, about "
-        f"{suggestion.round_after:.0%} is."
+        f"that end where they began. With those settings, about {suggestion.round_after:.0%} is."
     )
 
 

@@ -70,6 +70,7 @@ def snapshot_of(head: Head, changelog: Mapping[bytes, bytes], shared: Mapping[by
 
 
 def changes_between(old: Snapshot, new: Snapshot) -> Changes:
+    """The records that put the new snapshot in the place of the old."""
     first_block = old.head.blocks.stop
     blocks = cut_blocks(new.entries, first_block)
     head = replace(new.head, blocks=Blocks(first_block, first_block + len(blocks)))
@@ -81,7 +82,7 @@ def changes_between(old: Snapshot, new: Snapshot) -> Changes:
 
 
 def _differences(old: dict[bytes, bytes], new: dict[bytes, bytes]) -> list[Change]:
-    """If any value differs all are written, as their order has a meaning."""
+    """The records that turn `old` into `new`. If any value differs all are written, as their order has a meaning."""
     if old == new:
         return []
     deleted: list[Change] = [(key, None) for key in old if key not in new]

@@ -77,7 +77,7 @@ class Area:
         return np.asarray(self._cover.take(self._cover.searchsorted(cells), mode="clip") == cells)
 
     def covers_box(self, west: float, south: float, east: float, north: float) -> bool | None:
-        """True if it covers all of the box, False if none of it, and otherwise None."""
+        """Whether the area covers a box: True if it covers all of it, False if none of it, and otherwise None."""
         lat, lon = np.meshgrid(np.linspace(south, north, 3).clip(-90, 90), np.linspace(west, east, 3))
         xy = self.project(lat.ravel(), lon.ravel())
         margin = np.ptp(xy, axis=0).max() / 10  # its sides bend on the map

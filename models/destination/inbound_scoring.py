@@ -49,7 +49,9 @@ class InboundScore:
         at_ms = spans(first, counts) * step_ms
         seen = (at_ms - corpus.start_ms[trips]) // tick_ms + 1
         moments, moment = np.unique(at_ms, return_inverse=True)
-        truth, ours, staying = np.zeros((3, len(moments), len(HORIZONS_S), len(zones)), np.float32)
+        truth = np.zeros((len(moments), len(HORIZONS_S), len(zones)), np.float32)
+        ours = np.zeros_like(truth)
+        staying = np.zeros_like(truth)
         batch_edges = trips.searchsorted(range(BATCH, len(corpus), BATCH))
         for some in np.split(np.arange(len(trips)), batch_edges):
             trip = trips[some]
