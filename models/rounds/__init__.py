@@ -1,0 +1,1 @@
+"""Arrival times for every stop of a plan, from remembered trips."""

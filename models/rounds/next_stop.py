@@ -1,0 +1,131 @@
+"""Times the way from a fix to the next stop: the wait before it drives on, the leg, and its pace of late."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.memory.sketch import FIX
+from boundfor.models.rounds.legs import PAD_S, Leg, LegTime, time_leg, time_recalled
+from boundfor.models.rounds.places import LARGE_M, Point, apart_m, at_time, edge_of, point_of
+from boundfor.models.rounds.recall import Memories
+from boundfor.models.rounds.scheduling import NOT_GIVEN
+from boundfor.models.rounds.stays import StayTime, rest_of
+from boundfor.models.rounds.types import EXPECTED
+
+_SET_OFF_M = 100.0  # nearer than this to where a stretch began, it has yet to get going
+_BLIND = 0.5  # a blinder leg needs the vehicle's pace
+
+# A vehicle that stands away from its stops is expected to go soon: after a share of the time that it has stood.
+_PARKED_SHARE = 0.25
+_LONGEST_PARKED_WAIT_S = 120.0
+_PARKED_SPREAD = 1.5
+
+# The stretch that shows its pace.
+_RECENT_SHARE = 0.3  # of the time that it has been under way
+_LONGEST_RECENT_S = 1800.0
+_PACE_NOISE = 3.0  # multiplies the stretch's own variance
+_LEAST_PACE_LIMIT = 0.6  # in logarithms: one long wait says no more than about this of the pace
+
+
+class Situation(NamedTuple):
+    """A vehicle at one fix. Times are Unix seconds, or NOT_GIVEN."""
+
+    lat: float
+    lon: float
+    ts: float
+    stop_lat: float
+    stop_lon: float
+    stop_radius_m: float
+    stop_is_passed: bool
+    row: int  # the next stop's, in the schedule
+    slowness: float
+    standing_since: float
+    serving_since: float  # when it reached the stop at which it still is
+    has_dwell: bool  # that stop
+    left_stay: float  # when it left its latest stop, unless that was only passed
+    will_be_told: bool
+
+
+class Pace(NamedTuple):
+    """What the vehicle's latest stretch shows of its pace."""
+
+    slow_by: float  # standard deviations
+    explained: float  # the share of the pace's variance that is no longer in doubt
+
+
+@compiled
+def time_next_stop(scratch: Any, memory: Any, facts: Any, legs: bytes, packed: bytearray, start: int, stop: int) -> Any:
+    """Returns whether the told network is to be trusted, and the fields of a wait, a `LegTime` and a `Pace`.
+
+    `memory` has the fields of `Memories`, and `facts` those of a `Situation`: plain tuples are quicker to pass.
+    The open trip's fixes are those from `start` up to `stop`, and there may be none.
+    """
+    work = scratch[0]
+    now = Situation(*facts)
+    expected = np.frombuffer(legs, EXPECTED)
+    fixes = np.frombuffer(packed, FIX)[start:stop]
+    here = Point(now.lat, now.lon, now.ts)
+    origin = point_of(fixes[0]) if len(fixes) else here
+    began_ts = origin.ts if len(fixes) else NOT_GIVEN
+
+    wait = _rest_of_visit(now, expected[now.row - 1], began_ts)
+    is_serving = wait.seconds > 0
+    if not is_serving and now.standing_since != NOT_GIVEN:
+        stood_s = max(now.ts - max(now.standing_since, began_ts), 0.0)
+        wait = StayTime(min(_PARKED_SHARE * stood_s, _LONGEST_PARKED_WAIT_S), _PARKED_SPREAD)
+
+    trusts_told = not (is_serving or now.stop_is_passed or now.stop_radius_m > LARGE_M)
+    needs_pace = now.row + 1 < len(expected) and expected[now.row + 1].blindness > _BLIND
+    leg_time = LegTime(0.0, 0.0, 0.0, 0.0)
+    pace = Pace(0.0, 0.0)
+    if needs_pace or not (trusts_told and now.will_be_told):
+        leaving = at_time(here, now.ts + wait.seconds)
+        if is_serving or not len(fixes):
+            origin = leaving  # the leg will begin a trip
+        end = edge_of(Point(now.stop_lat, now.stop_lon, now.ts), now.stop_radius_m, here)
+        from_stay = apart_m(origin, here) < _SET_OFF_M
+        leg = Leg(origin, leaving, end, from_stay, not now.stop_is_passed, max(now.ts - origin.ts, 0.0))
+        leg_time = time_leg(work, Memories(*memory), leg, now.slowness)
+        if len(fixes) and not is_serving:
+            pace = _pace(work, now, fixes, here)
+    return trusts_told, wait[:], leg_time[:], pace[:]
+
+
+@inner
+def _rest_of_visit(now: Situation, expected: Any, began_ts: float) -> StayTime:
+    """What is left of the stay at the stop that it is serving. `began_ts` is when its open trip began.
+
+    A learned stay ends when the next trip begins, as it did in memory: any wait after that is part of the leg.
+    """
+    if now.serving_since == NOT_GIVEN or (began_ts > now.serving_since and not now.has_dwell):
+        return StayTime(0.0, 0.0)
+    stay = StayTime(np.float64(expected.stay_s), np.float64(expected.stay_spread))
+    return rest_of(stay, max(now.ts - now.serving_since, 0.0))
+
+
+@inner
+def _pace(work: Any, now: Situation, fixes: Any, here: Point) -> Pace:
+    """The pace of its latest stretch, by the trips that have just been recalled round `here`."""
+    origin = point_of(fixes[0])
+    then = _recent_point(fixes, max(origin.ts, now.left_stay), now.ts)
+    if then.ts >= now.ts or apart_m(then, here) < _SET_OFF_M:
+        return Pace(0.0, 0.0)
+    stretch = Leg(origin, then, here, from_stay=False, to_stay=False, waited_s=0.0)
+    expected = time_recalled(work, stretch, here, now.slowness)
+    deviation = math.sqrt(expected.pace_variance)
+    slow_by = math.log((now.ts - then.ts + PAD_S) / (expected.seconds + PAD_S))
+    slow_by /= math.hypot(1, slow_by / (_LEAST_PACE_LIMIT + 2 * deviation))
+    explained = expected.pace_variance / (expected.pace_variance + _PACE_NOISE * expected.own_variance)
+    return Pace(explained * slow_by / deviation, explained)
+
+
+@inner
+def _recent_point(fixes: Any, since_ts: float, now_ts: float) -> Point:
+    """The fix at which the latest stretch began, of a drive that began at `since_ts`."""
+    then_ms = 1000 * (now_ts - min(_RECENT_SHARE * (now_ts - since_ts), _LONGEST_RECENT_S))
+    at = len(fixes) - 1
+    while at and fixes[at].ts_ms > then_ms and fixes[at - 1].ts_ms >= 1000 * since_ts:
+        at -= 1
+    return point_of(fixes[at])
