@@ -3,7 +3,7 @@
 A trip's points are evenly spaced, so a drop shows as one stretch that took much longer than its neighbours.
 """
 
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.record import DURATION, Words, time_share
 from boundfor.models.rounds.recall import LAST_POINT
 

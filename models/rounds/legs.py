@@ -7,8 +7,8 @@ The votes are pulled towards a guess from the distance, which is all there is wh
 import math
 from typing import Any, NamedTuple
 
-from boundfor.models.memory.arithmetic import f32, log, norm
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32, log, norm
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.paths import nearest
 from boundfor.models.memory.record import BEGAN, DURATION, LENGTH, time_share
 from boundfor.models.rounds.drops import drop_near, share_within
@@ -18,47 +18,50 @@ from boundfor.models.rounds.voting import cast, nearness, tally, timeliness
 
 PAD_S = 5.0  # added before a logarithm is taken
 
+# The weights and spreads here, in stays.py and in voting.py were chosen on the earlier trips of cars, buses, trains
+# and ships together: never on a vehicle's last fifth, which is kept for scoring.
+
 # A path this far from the leg's ends counts a quarter: metres, and shares of the leg and of the path's spacing.
 _TOLERANCE_M = 140.0
 _TOLERANCE_OF_LEG = 0.03
 _TOLERANCE_OF_SPACING = 0.02
-_SAME_WAY_M = 40.0  # and one this near was on the same road, and gains
-_SAME_WAY_GAIN = 2.0
 _MOST_TOLERANCES = 4.0  # further off, it has no vote
-_WRONG_WAY_OF_LEG = 0.15  # how much further off a stretch seems if it heads the other way
+_WRONG_WAY_OF_LEG = 0.2  # how much further off a stretch seems if it heads the other way
 _AT_END_M = 100.0  # a trip that ended this much further from a stop than it passed it, ended there
 _AT_END_OF_LEG = 0.02
 
 # What multiplies a vote's weight.
-_OWN = 2.4
+_OWN = 1.5
 _BACKWARDS = 0.5
-_SAME_ORIGIN_GAIN = 2.0
-_SAME_END_GAIN = 15.0
-_VOTE_WIDTH = 0.27
+_SAME_WAY_M = 40.0  # this near, it was on the same road
+_SAME_WAY_GAIN = 2.0
+_SAME_ORIGIN_GAIN = 1.5
+_SAME_END_GAIN = 25.0
+_VOTE_WIDTH = 0.35  # see `tally`
 
 # The guess. Paces are seconds a metre as the crow flies, and those of a whole trip include setting off and parking.
-_GUESS_WEIGHT = 2.0
+_GUESS_WEIGHT = 2.5
 _BLIND_PASSING_PACE = 0.1  # when nothing is remembered, over _BLIND_M
 _BLIND_WHOLE_PACE = 0.16
 _BLIND_M = 3000.0
 _BLIND_QUICKENING = 0.15  # longer legs are driven faster, by this power of their length
 _BLIND_TRIPS = 0.05  # how many of its own trips that counts for
 _OTHERS_PACE_WEIGHT = 0.1
-_DETOUR = 1.25  # the length of a path, beside the straight line
+_DETOUR = 1.35  # the length of a path, beside the straight line
 _END_POINTS = 3  # left out of a trip's pace under way
 _SAME_SPAN = 0.5  # in logarithms
 _LEAST_SPAN_OF_LENGTH = 1 / 3  # so that a round trip has a pace
 _LEAST_M = 50.0
 
 # Standard deviations of the logarithm of the time.
-_USUAL_SCATTER = 0.17
+_USUAL_SCATTER = 0.13
 _USUAL_SCATTER_WEIGHT = 2.0
 _GUESS_SCATTER = 0.15
 _SHORT_LEG_S = 2.5  # one traffic light matters more to a short leg: this over its seconds is a variance
-_KNOWN_PACE = 0.025
-_GUESSED_PACE = 0.5
-_BLIND_PACE = 0.45
-_SCATTER_FROM_PACE = 0.2  # the share of the votes' variance that a slow or quick day explains
+_KNOWN_PACE = 0.03
+_GUESSED_PACE = 0.45
+_BLIND_PACE = 0.5
+_SCATTER_FROM_PACE = 0.1  # the share of the votes' variance that a slow or quick day explains
 
 
 class Leg(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.sketch import FIX
 from boundfor.models.rounds.legs import PAD_S, Leg, LegTime, time_leg, time_recalled
 from boundfor.models.rounds.places import LARGE_M, Point, apart_m, at_time, edge_of, point_of

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.rounds.legs import PAD_S, LegTime
 from boundfor.models.rounds.next_stop import Pace
 from boundfor.models.rounds.stays import StayTime
@@ -18,7 +18,7 @@ EARLY = 1
 LATE = 2
 _COLUMNS = 3
 
-_SKEW = 0.2  # delays outweigh gains, so a sum's median exceeds the sum of the medians: by this share of the variance
+_SKEW = 0.5  # delays outweigh gains, so a sum's median exceeds the sum of the medians: by this share of the variance
 _PACE_LASTS_S = 1000.0  # this far ahead, half of a slow or quick spell is left
 
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from boundfor.models.memory.arithmetic import wrap_degrees
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import wrap_degrees
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.record import ANGLES_PER_DEGREE, east_scale
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geo.distances import EARTH_RADIUS_M, METRES_PER_DEGREE

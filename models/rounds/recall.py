@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundfor.models.memory.arithmetic import f32, norm
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32, norm
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.paths import MAX_PATHS, OTHERS, PATHS, lay_out, take_others, take_own
 from boundfor.models.memory.record import (
     ANGLES_PER_DEGREE,

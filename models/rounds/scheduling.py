@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.memory.compiled import compiled, inner
+from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.rounds.legs import PAD_S, Leg, time_leg
 from boundfor.models.rounds.places import Point, edge_of
 from boundfor.models.rounds.recall import Memories
@@ -28,11 +28,11 @@ STOP = np.dtype(
 NOT_GIVEN = -1.0  # for a dwell or a time. It is no NaN, as the code is compiled with fast math
 
 _DWELL_SPREAD = 0.35  # of the logarithm of a stay that the user has given
-_LONGEST_AHEAD_S = 365 * 86_400  # memory is asked about no later time
+_LONGEST_AHEAD_S = 365.0 * 86_400
 
 # The legs between its latest visits correct all the others.
 _MOST_SLOWNESS = 1.0  # of one leg, in logarithms
-_USUAL_LEGS = 3.0  # so many legs at the remembered pace are counted in with them
+_CHANCE_SLOWNESS = 0.4  # what one leg may be off by chance, which says nothing of the others
 
 
 @compiled
@@ -102,7 +102,7 @@ def _leg_between(before: Any, stop: Any, ts: float, origin: Point) -> Leg:
 @inner
 def _stay(work: Any, memories: Memories, stop: Any, before: Point, ts: float, todays_s: Floats) -> StayTime:
     if stop.dwell_s != NOT_GIVEN:
-        return StayTime(stop.dwell_s, _DWELL_SPREAD)
+        return StayTime(min(stop.dwell_s, _LONGEST_AHEAD_S), _DWELL_SPREAD)
     if stop.passing:
         return StayTime(0.0, 0.0)
     return time_stay(work, memories, Call(before, _middle(stop, ts), stop.radius_m), todays_s)
@@ -111,7 +111,7 @@ def _stay(work: Any, memories: Memories, stop: Any, before: Point, ts: float, to
 @inner
 def _slowness(work: Any, memories: Memories, visits: Any) -> float:
     """How long the legs between stays have taken today, beside what memory said before each was driven."""
-    legs = _USUAL_LEGS
+    legs = 0
     total = 0.0
     for number in range(1, len(visits)):
         before = visits[number - 1]
@@ -124,4 +124,5 @@ def _slowness(work: Any, memories: Memories, visits: Any) -> float:
         slow_by = math.log((took_s + PAD_S) / (expected.seconds + PAD_S))
         total += min(max(slow_by, -_MOST_SLOWNESS), _MOST_SLOWNESS)
         legs += 1
-    return math.exp(total / legs)
+    beyond_chance = max(abs(total) - _CHANCE_SLOWNESS * math.sqrt(legs), 0.0)
+    return math.exp(math.copysign(beyond_chance, total) / max(legs, 1))

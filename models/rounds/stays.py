@@ -7,8 +7,8 @@ Those at the stop vote. They are pulled towards the vehicle's usual stay, wherev
 import math
 from typing import Any, NamedTuple
 
-from boundfor.models.memory.arithmetic import f32, norm
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.arithmetic import f32, norm
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.paths import nearest
 from boundfor.models.memory.record import BEGAN, DURATION, LENGTH, time_share
 from boundfor.models.rounds.drops import drop_near
@@ -20,7 +20,7 @@ from boundfor.models.serving import Floats
 
 _PAD_S = 30.0  # added before a logarithm is taken
 _SAME_PLACE_M = 200.0
-_LONG_STAY_S = 3600.0  # this long a gap counts half, as it may be a break between rounds
+_LONG_STAY_S = 5400.0  # this long a gap counts half, as it may be a break between rounds
 _OFF_DUTY_S = 6 * 3600  # and a longer one than this is no stay
 _DROP_BLUR = 0.5  # of a path's spacing: the corner that a stop makes may be cut by this much
 
@@ -31,8 +31,8 @@ _GAPS_WEIGHT = 1.0
 
 # The stay at the stop: weights beside that of one of its own gaps there, at another time of day.
 _USUAL_WEIGHT = 0.7
-_OTHERS_WEIGHT = 0.3
-_VOTE_WIDTH = 0.5
+_OTHERS_WEIGHT = 0.7
+_VOTE_WIDTH = 0.8
 _USUAL_SCATTER = 0.6  # of the logarithm
 _USUAL_SCATTER_WEIGHT = 5.0
 _SPREAD_PER_SCATTER = 1.4  # a standard deviation, beside the votes' mean distance from their middle

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from boundfor.models.memory.compiled import inner
+from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.record import EPOCH_S
 
 _DAY_S = 86_400
@@ -11,8 +11,8 @@ _S_PER_DEGREE = 240  # of longitude: solar time stands in for the time zone
 _EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday
 _SATURDAY = 5
 
-_SAME_HOUR_S = 4000.0
-_SAME_HOUR_GAIN = 5.0
+_SAME_HOUR_S = 5000.0
+_SAME_HOUR_GAIN = 3.0
 _SAME_KIND_OF_DAY_GAIN = 0.4
 _JUST_NOW_S = 2400.0
 _JUST_NOW_GAIN = 3.0
