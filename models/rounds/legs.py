@@ -37,6 +37,7 @@ _SAME_WAY_M = 40.0  # this near, it was on the same road
 _SAME_WAY_GAIN = 2.0
 _SAME_ORIGIN_GAIN = 1.5
 _SAME_END_GAIN = 25.0
+_SAME_DROP_GAIN = 8.0
 _VOTE_WIDTH = 0.35  # see `tally`
 
 # The guess. Paces are seconds a metre as the crow flies, and those of a whole trip include setting off and parking.
@@ -60,7 +61,7 @@ _GUESS_SCATTER = 0.15
 _SHORT_LEG_S = 2.5  # one traffic light matters more to a short leg: this over its seconds is a variance
 _KNOWN_PACE = 0.03
 _GUESSED_PACE = 0.45
-_BLIND_PACE = 0.5
+_BLIND_PACE = 0.55
 _SCATTER_FROM_PACE = 0.1  # the share of the votes' variance that a slow or quick day explains
 
 
@@ -176,7 +177,9 @@ def _vote(work: Any, trip: int, leg: Leg, line: _Line, tolerance: float) -> tupl
     origin_off = norm(paths.x[trip] - line.origin_x, paths.y[trip] - line.origin_y)
     weight *= 1 + _SAME_ORIGIN_GAIN * nearness(origin_off, tolerance)
     if leg.to_stay:
-        weight *= 1 + _SAME_END_GAIN * nearness(ended_off, tolerance)
+        _, drop_s = drop_near(words, trip, end)
+        dropped = drop_s > 0 and trip < work.own  # another vehicle may have had its own business there
+        weight *= 1 + _SAME_END_GAIN * nearness(ended_off, tolerance) + (_SAME_DROP_GAIN if dropped else 0.0)
     if trip < work.own:
         weight *= _OWN
     if end < start:

@@ -8,7 +8,7 @@ import numpy as np
 from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.memory.sketch import FIX
 from boundfor.models.rounds.legs import PAD_S, Leg, LegTime, time_leg, time_recalled
-from boundfor.models.rounds.places import LARGE_M, Point, apart_m, at_time, edge_of, point_of
+from boundfor.models.rounds.places import LARGE_M, Point, apart_m, edge_of, point_of
 from boundfor.models.rounds.recall import Memories
 from boundfor.models.rounds.scheduling import NOT_GIVEN
 from boundfor.models.rounds.stays import StayTime, rest_of
@@ -25,8 +25,9 @@ _PARKED_SPREAD = 1.5
 # The stretch that shows its pace.
 _RECENT_SHARE = 0.3  # of the time that it has been under way
 _LONGEST_RECENT_S = 1800.0
-_PACE_NOISE = 3.0  # multiplies the stretch's own variance
+_PACE_NOISE = 2.0  # multiplies the stretch's own variance
 _LEAST_PACE_LIMIT = 0.6  # in logarithms: one long wait says no more than about this of the pace
+_PACE_LIMIT_DEVIATIONS = 4.0  # and the more the pace was in doubt, the more it may say
 
 
 class Situation(NamedTuple):
@@ -62,35 +63,43 @@ def time_next_stop(scratch: Any, memory: Any, facts: Any, legs: bytes, packed: b
     `memory` has the fields of `Memories`, and `facts` those of a `Situation`: plain tuples are quicker to pass.
     The open trip's fixes are those from `start` up to `stop`, and there may be none.
     """
-    work = scratch[0]
     now = Situation(*facts)
     expected = np.frombuffer(legs, EXPECTED)
     fixes = np.frombuffer(packed, FIX)[start:stop]
-    here = Point(now.lat, now.lon, now.ts)
-    origin = point_of(fixes[0]) if len(fixes) else here
-    began_ts = origin.ts if len(fixes) else NOT_GIVEN
+    began_ts = fixes[0].ts_ms / 1000 if len(fixes) else NOT_GIVEN
 
-    wait = _rest_of_visit(now, expected[now.row - 1], began_ts)
-    is_serving = wait.seconds > 0
-    if not is_serving and now.standing_since != NOT_GIVEN:
-        stood_s = max(now.ts - max(now.standing_since, began_ts), 0.0)
-        wait = StayTime(min(_PARKED_SHARE * stood_s, _LONGEST_PARKED_WAIT_S), _PARKED_SPREAD)
-
+    rest = _rest_of_visit(now, expected[now.row - 1], began_ts)
+    is_serving = rest.seconds > 0
+    wait = rest if is_serving else _parked_wait(now, began_ts)
     trusts_told = not (is_serving or now.stop_is_passed or now.stop_radius_m > LARGE_M)
     needs_pace = now.row + 1 < len(expected) and expected[now.row + 1].blindness > _BLIND
     leg_time = LegTime(0.0, 0.0, 0.0, 0.0)
     pace = Pace(0.0, 0.0)
     if needs_pace or not (trusts_told and now.will_be_told):
-        leaving = at_time(here, now.ts + wait.seconds)
-        if is_serving or not len(fixes):
-            origin = leaving  # the leg will begin a trip
-        end = edge_of(Point(now.stop_lat, now.stop_lon, now.ts), now.stop_radius_m, here)
-        from_stay = apart_m(origin, here) < _SET_OFF_M
-        leg = Leg(origin, leaving, end, from_stay, not now.stop_is_passed, max(now.ts - origin.ts, 0.0))
-        leg_time = time_leg(work, Memories(*memory), leg, now.slowness)
-        if len(fixes) and not is_serving:
-            pace = _pace(work, now, fixes, here)
+        drive = fixes[:0] if is_serving else fixes
+        leg_time, pace = _time_drive(scratch[0], Memories(*memory), now, drive, wait.seconds)
     return trusts_told, wait[:], leg_time[:], pace[:]
+
+
+@inner
+def _time_drive(work: Any, memories: Memories, now: Situation, fixes: Any, wait_s: float) -> tuple[LegTime, Pace]:
+    """The leg to the next stop, and the pace of late. With no `fixes`, the leg will begin a trip."""
+    here = Point(now.lat, now.lon, now.ts)
+    leaving = Point(now.lat, now.lon, now.ts + wait_s)
+    origin = point_of(fixes[0]) if len(fixes) else leaving
+    end = edge_of(Point(now.stop_lat, now.stop_lon, now.ts), now.stop_radius_m, here)
+    from_stay = apart_m(origin, here) < _SET_OFF_M
+    leg = Leg(origin, leaving, end, from_stay, not now.stop_is_passed, max(now.ts - origin.ts, 0.0))
+    leg_time = time_leg(work, memories, leg, now.slowness)
+    return leg_time, _pace(work, now, fixes, here) if len(fixes) else Pace(0.0, 0.0)
+
+
+@inner
+def _parked_wait(now: Situation, began_ts: float) -> StayTime:
+    if now.standing_since == NOT_GIVEN:
+        return StayTime(0.0, 0.0)
+    stood_s = max(now.ts - max(now.standing_since, began_ts), 0.0)
+    return StayTime(min(_PARKED_SHARE * stood_s, _LONGEST_PARKED_WAIT_S), _PARKED_SPREAD)
 
 
 @inner
@@ -116,7 +125,7 @@ def _pace(work: Any, now: Situation, fixes: Any, here: Point) -> Pace:
     expected = time_recalled(work, stretch, here, now.slowness)
     deviation = math.sqrt(expected.pace_variance)
     slow_by = math.log((now.ts - then.ts + PAD_S) / (expected.seconds + PAD_S))
-    slow_by /= math.hypot(1, slow_by / (_LEAST_PACE_LIMIT + 2 * deviation))
+    slow_by /= math.hypot(1, slow_by / (_LEAST_PACE_LIMIT + _PACE_LIMIT_DEVIATIONS * deviation))
     explained = expected.pace_variance / (expected.pace_variance + _PACE_NOISE * expected.own_variance)
     return Pace(explained * slow_by / deviation, explained)
 

@@ -19,7 +19,7 @@ LATE = 2
 _COLUMNS = 3
 
 _SKEW = 0.5  # delays outweigh gains, so a sum's median exceeds the sum of the medians: by this share of the variance
-_PACE_LASTS_S = 1000.0  # this far ahead, half of a slow or quick spell is left
+_PACE_LASTS_S = 700.0  # this far ahead, half of a slow or quick spell is left
 
 
 class Outlook(NamedTuple):

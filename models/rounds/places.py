@@ -27,11 +27,6 @@ def point_of(fix: Any) -> Point:
 
 
 @inner
-def at_time(point: Point, ts: float) -> Point:
-    return Point(point.lat, point.lon, ts)
-
-
-@inner
 def offset_m(here: Point, there: Point) -> tuple[float, float]:
     """Metres east and north, on a flat earth round `here`, as remembered paths are laid out."""
     east = wrap_degrees(there.lon - here.lon) * east_scale(here.lat * ANGLES_PER_DEGREE)

@@ -19,6 +19,7 @@ _JUST_NOW_GAIN = 3.0
 _OLD_S = 180.0 * _DAY_S
 
 _REWEIGHINGS = 2
+_GUESS_WIDTHS = 3.0  # a guess is rough, so it loses weight only this much further from the middle than a vote does
 
 
 @inner
@@ -69,8 +70,8 @@ def tally(work: Any, votes: int, guess: float, guess_weight: float, width: float
     middle = (total + guess_weight * guess) / (weight + guess_weight)
 
     for _ in range(_REWEIGHINGS):
-        near_weight = guess_weight
-        total = guess_weight * guess
+        near_weight = guess_weight * nearness(guess - middle, _GUESS_WIDTHS * width)
+        total = near_weight * guess
         for vote in range(votes):
             counted = work.weights[vote] * nearness(work.votes[vote] - middle, width)
             near_weight += counted
