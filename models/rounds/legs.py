@@ -218,7 +218,7 @@ def _guess(work: Any, leg: Leg, length_m: float) -> tuple[float, float]:
         else:
             pace = _pace_under_way(work.paths.words, trip)
         weights += weight
-        log_paces += weight * log(f32(pace))
+        log_paces += weight * float(log(f32(pace)))
     return math.exp(log_paces / weights) * length_m, _BLIND_TRIPS / weights
 
 

@@ -39,7 +39,8 @@ class Outlook(NamedTuple):
         stay at a small site, which is what that network learned.
         """
         if told is not None and self.trusts_told:
-            return _times_after_told(self.legs, self.row, *map(float, told), self.pace)
+            eta_s, early_s, late_s = map(float, told)
+            return _times_after_told(self.legs, self.row, eta_s, early_s, late_s, self.pace)
         if not any(self.leg):
             raise ValueError("this outlook was promised the told network's answer")
         return _times(self.legs, self.row, self.wait, self.leg, self.pace)
