@@ -32,12 +32,13 @@ _AT_END_OF_LEG = 0.02
 
 # What multiplies a vote's weight.
 _OWN = 1.5
-_BACKWARDS = 0.5
+_BACKWARDS = 0.4
+_WHOLE_LEG = 2.5
 _SAME_WAY_M = 40.0  # this near, it was on the same road
 _SAME_WAY_GAIN = 2.0
 _SAME_ORIGIN_GAIN = 1.5
 _SAME_END_GAIN = 25.0
-_SAME_DROP_GAIN = 8.0
+_SAME_DROP_GAIN = 3.0
 _VOTE_WIDTH = 0.35  # see `tally`
 
 # The guess. Paces are seconds a metre as the crow flies, and those of a whole trip include setting off and parking.
@@ -151,18 +152,7 @@ def _vote(work: Any, trip: int, leg: Leg, line: _Line, tolerance: float) -> tupl
     """A trip's seconds for the leg, and their weight."""
     paths = work.paths
     words = paths.words
-    start = float(work.start_along[trip])
-    end = float(paths.along[trip])
-    last_x, last_y = end_of(paths, trip)
-    ended_off = norm(last_x - line.end_x, last_y - line.end_y)
-    began_off = norm(paths.x[trip] - line.start_x, paths.y[trip] - line.start_y)
-
-    # A trip from stay to stay counts whole, with its setting off and parking.
-    margin = _AT_END_M + _AT_END_OF_LEG * line.length
-    if leg.from_stay and began_off < work.start_off[trip] + margin:
-        start = 0.0
-    if leg.to_stay and ended_off < paths.off[trip] + margin:
-        end = float(LAST_POINT)
+    start, end, is_whole = _part_like_leg(work, trip, leg, line)
     started_s = time_share(words, trip, start) * words[DURATION, trip]
     seconds = abs(time_share(words, trip, end) * words[DURATION, trip] - started_s)
     seconds = max(seconds - _stood_s(words, trip, leg, start, end), 0.0)
@@ -173,10 +163,14 @@ def _vote(work: Any, trip: int, leg: Leg, line: _Line, tolerance: float) -> tupl
     off = norm(work.start_off[trip], paths.off[trip])
     weight = (nearness(off, tolerance) * covered) ** 2 * (1 + _SAME_WAY_GAIN * nearness(off, _SAME_WAY_M))
     weight *= timeliness(words[BEGAN, trip] + started_s, leg.start.ts, leg.start.lon)
-    weight /= 1 + words[LENGTH, trip] / LAST_POINT / line.length  # points far apart blur a short leg
+    if is_whole:  # this very leg, however far round it went
+        weight *= _WHOLE_LEG
+    else:
+        weight /= 1 + words[LENGTH, trip] / LAST_POINT / line.length  # points far apart blur a short leg
     origin_off = norm(paths.x[trip] - line.origin_x, paths.y[trip] - line.origin_y)
     weight *= 1 + _SAME_ORIGIN_GAIN * nearness(origin_off, tolerance)
     if leg.to_stay:
+        ended_off = _ended_off(paths, trip, line)
         _, drop_s = drop_near(words, trip, end)
         dropped = drop_s > 0 and trip < work.own  # another vehicle may have had its own business there
         weight *= 1 + _SAME_END_GAIN * nearness(ended_off, tolerance) + (_SAME_DROP_GAIN if dropped else 0.0)
@@ -185,6 +179,29 @@ def _vote(work: Any, trip: int, leg: Leg, line: _Line, tolerance: float) -> tupl
     if end < start:
         weight *= _BACKWARDS
     return seconds, weight
+
+
+@inner
+def _part_like_leg(work: Any, trip: int, leg: Leg, line: _Line) -> tuple[float, float, bool]:
+    """How far along a trip the leg starts and ends, and whether the trip began and ended at the leg's two stays.
+
+    A trip that began or ended at a stay counts to its very end, with its setting off or parking.
+    """
+    paths = work.paths
+    margin = _AT_END_M + _AT_END_OF_LEG * line.length
+    began_off = norm(paths.x[trip] - line.start_x, paths.y[trip] - line.start_y)
+    began_there = leg.from_stay and began_off < work.start_off[trip] + margin
+    ended_there = leg.to_stay and _ended_off(paths, trip, line) < paths.off[trip] + margin
+    start = 0.0 if began_there else float(work.start_along[trip])
+    end = float(LAST_POINT) if ended_there else float(paths.along[trip])
+    return start, end, leg.from_stay and ended_there and start == 0
+
+
+@inner
+def _ended_off(paths: Any, trip: int, line: _Line) -> float:
+    """How far from the leg's end a trip ended."""
+    last_x, last_y = end_of(paths, trip)
+    return norm(last_x - line.end_x, last_y - line.end_y)
 
 
 @inner

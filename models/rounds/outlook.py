@@ -18,7 +18,7 @@ EARLY = 1
 LATE = 2
 _COLUMNS = 3
 
-_SKEW = 0.5  # delays outweigh gains, so a sum's median exceeds the sum of the medians: by this share of the variance
+_SKEW = 0.4  # delays outweigh gains, so a sum's median exceeds the sum of the medians: by this share of the variance
 _PACE_LASTS_S = 700.0  # this far ahead, half of a slow or quick spell is left
 
 

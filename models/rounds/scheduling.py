@@ -32,7 +32,7 @@ _LONGEST_AHEAD_S = 365.0 * 86_400
 
 # The legs between its latest visits correct all the others.
 _MOST_SLOWNESS = 1.0  # of one leg, in logarithms
-_CHANCE_SLOWNESS = 0.4  # what one leg may be off by chance, which says nothing of the others
+_CHANCE_SLOWNESS = 0.5  # what one leg may be off by chance, which says nothing of the others
 
 
 @compiled
