@@ -27,7 +27,9 @@ def predict(
     """The last prediction for each trip, as if it were still under way, or with `every_ping` all of them.
 
     `data` is a path, a pandas, polars or Arrow table, or a list of those. The result has a row for each message and a
-    column for each of its fields. `topic` chooses another output, such as gps.trips, and `close` ends the trips that
+    column for each of its fields, but gps.stops has a row for each stop.
+
+    `topic` chooses another output, such as gps.trips, and `close` ends the trips that
     are open at the end. It learns from each trip as it ends, and `history` holds earlier trips, journeys or taps.
     """
     from boundfor.api.tables import table_of  # pyarrow is slow to load

@@ -59,6 +59,7 @@ class Runner:
         self.types["rejects"] = messages.Reject
         if "predictions" in self.answers:
             self.types["events"] = messages.Event
+            self.types["stops"] = messages.Stops
 
     def kind_of(self, topic: str, option: str = "--topic") -> str:
         """The kind of output that goes to a topic by default. `option` is where the user named it."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.compute as pc  # type: ignore[import-untyped]
 from msgspec import inspect
 
 from boundfor.messages import Message
@@ -19,8 +20,25 @@ def table_of(kind: type[Message], messages: Iterator[bytes]) -> Any:
     row = _arrow_type(inspect.type_info(kind))
     batches = []
     while some := list(islice(messages, _BATCH)):
-        batches.append(pa.RecordBatch.from_struct_array(pa.array(list(map(orjson.loads, some)), row)))
-    return pa.Table.from_batches(batches, pa.schema(row)).combine_chunks()
+        parsed = list(map(orjson.loads, some))
+        if kind.ROWS:  # an empty message is a row of nulls
+            parsed = [message | {kind.ROWS: message[kind.ROWS] or [None]} for message in parsed]
+        batches.append(pa.RecordBatch.from_struct_array(pa.array(parsed, row)))
+    table = pa.Table.from_batches(batches, pa.schema(row)).combine_chunks()
+    return _with_a_row_for_each(table, kind.ROWS) if kind.ROWS else table
+
+
+def _with_a_row_for_each(table: Any, name: str) -> Any:
+    """Spreads a list of structs over rows and columns. In "stops", `id` becomes the column "stop".
+
+    Any other name that a message shares with its items is left to the items.
+    """
+    items = pc.list_flatten(table[name])
+    shared = [field.name for field in items.type if field.name in table.column_names and field.name != "id"]
+    table = table.drop_columns([name, *shared]).take(pc.list_parent_indices(table[name]))
+    for field, column in zip(items.type, items.flatten(), strict=True):
+        table = table.append_column(name.removesuffix("s") if field.name == "id" else field.name, column)
+    return table
 
 
 def table_of_columns(columns: Mapping[str, Any]) -> Any:

@@ -8,13 +8,15 @@ from typing import Any
 import orjson
 
 from boundfor.messages import Message
+from boundfor.messages.base import rows_of
 
 
 def write_csv(kind: type[Message], values: Iterable[bytes], more: Mapping[str, str] = {}) -> None:
     """Cells come straight from the JSON, so a number is written as it is in the message."""
     columns = {**kind.COLUMNS, **more}
     paths = [[int(step) if step.isdigit() else step for step in path.split(".")] for path in columns.values()]
-    rows = [[_cell(message, path) for path in paths] for message in map(orjson.loads, values)]
+    messages = (row for value in values for row in rows_of(kind, orjson.loads(value)))
+    rows = [[_cell(message, path) for path in paths] for message in messages]
     csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
 
 

@@ -44,7 +44,7 @@ def predict(
     every_ping
         Print every message that the worker would send.
     topic
-        The output to print, such as gps.events, gps.trips or gps.rejects. By default, the model's own.
+        The output to print, such as gps.events, gps.stops, gps.trips or gps.rejects. By default, the model's own.
     close
         End the trips that are open at the end of the file.
     history

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from boundfor.engine.errand import Goal
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.pings.destination import Destinations
 from boundfor.engine.pings.processor import PingProcessor
+from boundfor.engine.plans.plan import Goal
 from boundfor.models.destination.backtest import Asked, Backtest, Serving
 from boundfor.models.destination.corpus import Corpus
 from boundfor.models.forecast.answers import Answers, answers_of
@@ -81,7 +81,7 @@ class _Drive:
         self._sent = 0
         self._ticks_asked = 0
         lat, lon = self._places[-1]
-        self.goal = Goal(Fix(0, round(lat * UNITS), round(lon * UNITS)), radius_m=0, site=None, due_ms=None)
+        self.goal = Goal(Fix(0, round(lat * UNITS), round(lon * UNITS)))
 
     def advance(self, ticks: int) -> Update:
         """The trip once it has had so many ticks."""

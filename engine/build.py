@@ -74,6 +74,8 @@ def builders_of(
         if processor.destinations:
             warm_up()
             processor.destinations.forecast_inbound(zones)
+        if processor.dispatcher:
+            processor.dispatcher.round_timer.warm_up()
         return processor
 
     def of_taps() -> TapProcessor:

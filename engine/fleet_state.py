@@ -3,10 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from boundfor.engine.errand import Errand
 from boundfor.engine.guesses import Guesses
+from boundfor.engine.plans.vehicles import Vehicle, Vehicles
 from boundfor.engine.state import PartitionState
-from boundfor.engine.vehicles import Vehicles
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.source import Source
 from boundfor.tracks.tracker import Tracker
@@ -26,7 +25,6 @@ class FleetState(PartitionState):
     fleet: Fleet
     vehicles: Vehicles = field(default_factory=Vehicles)
     guesses: defaultdict[Source, Guesses] = field(default_factory=lambda: defaultdict(Guesses))  # the model's
-    errands: dict[Source, list[Errand]] = field(default_factory=dict)  # of trips not yet handed out, oldest first
     # Not part of a checkpoint:
     saved: dict[Source, Saved] = field(default_factory=dict)
     forgotten: list[int] = field(default_factory=list)  # serials of forgotten trackers that the changelog still holds
@@ -34,15 +32,15 @@ class FleetState(PartitionState):
     superseded: list[Tracker] = field(default_factory=list)  # recovered beside a later one of their key, and to end
     swept_ms: int = 0
 
-    def note_errands(self, source: Source) -> None:
-        """Has a source's errands saved, now that they have changed, and tells its tracker where it is bound for."""
-        errands = self.errands.get(source)
-        self.fleet.head_for(source, errands[-1].area_to_reach() if errands else None)
+    def head_for(self, vehicle: Vehicle) -> None:
+        """Tells the tracker that cuts a vehicle's trips by its stays, if there is one, where it is bound for."""
+        tracker = self.fleet.trackers.get((vehicle.run, vehicle.vehicle_id, None))
+        if tracker:
+            tracker.cutter.head_for(vehicle.bound_for())
 
     def forget(self, source: Source) -> None:
         """Drops what is kept beside a tracker that the fleet has forgotten."""
         self.guesses.pop(source, None)
-        self.errands.pop(source, None)
         saved = self.saved.pop(source, None)
         if saved:
             self.forgotten.append(saved.serial)

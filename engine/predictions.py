@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from boundfor.engine.errand import Goal
 from boundfor.engine.names import TripName
+from boundfor.engine.plans.plan import Goal
 from boundfor.models.forecast.answers import Answers
 from boundfor.models.forecast.atlas import Atlas
 from boundfor.models.serving import Floats, Ints, Mask
@@ -61,7 +61,14 @@ class Predictions:
         return type(self)(self.models, self.asked.take(rows), self.answers.take(rows), goals, self.sites, chances)
 
     def told_times(self) -> Floats:
-        """[rows, 2] `eta_s` and the start of `eta_80_s`, if any row has a goal."""
+        """[rows, 3] `eta_s` and `eta_80_s`, if any row has a goal."""
         if not self.goals:
-            return np.empty((0, 2))
-        return np.column_stack([self.answers["eta_s"], self.answers["eta_80_s"][:, 0]])
+            return np.empty((0, 3))
+        return np.column_stack([self.answers["eta_s"], self.answers["eta_80_s"]])
+
+    def retime(self, times: dict[int, list[float]]) -> None:
+        """Gives some rows other `told_times`."""
+        rows = list(times)
+        table = np.array(list(times.values()))
+        self.answers["eta_s"][rows] = table[:, 0]
+        self.answers["eta_80_s"][rows] = table[:, 1:]

@@ -10,7 +10,12 @@ _MAX_KEY_BYTES = 1024
 
 
 def reject(
-    state: PartitionState, record: Record, reason: str, owner: str | None = None, run: str | None = None
+    state: PartitionState,
+    record: Record,
+    reason: str,
+    owner: str | None = None,
+    run: str | None = None,
+    detail: str | None = None,
 ) -> None:
     """Counts the reason and reports the record. `owner` is its vehicle or rider, if it could be read."""
     message = Reject(
@@ -21,6 +26,7 @@ def reject(
         partition=record.partition,
         offset=record.offset,
         value=(record.value or b"")[:_EXCERPT_BYTES].decode(errors="replace"),
+        detail=detail,
         run=run,
     )
     key = record.key if owner is None else owner.encode()

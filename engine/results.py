@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from boundfor.engine.names import TripName
-from boundfor.messages import Event, ExitStation, Reject
+from boundfor.messages import Event, ExitStation, Reject, Stops
 from boundfor.messages.worker import Miss
 from boundfor.tracks.trip import Trip
 
@@ -43,6 +43,7 @@ class Results:
     prediction_rows: range = range(0)  # in the batch's `predictions`
     trips: list[FinishedTrip] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    stops: list[Stops] = field(default_factory=list)
     rejects: list[Rejected] = field(default_factory=list)
     exit_stations: list[ExitStation] = field(default_factory=list)
     answers: defaultdict[str, list[TaskAnswer]] = field(default_factory=lambda: defaultdict(list))  # by kind of output

@@ -7,6 +7,7 @@ from boundfor.messages.exit_station import ExitStation
 from boundfor.messages.inputs import Ping, Tap
 from boundfor.messages.mode import Mode
 from boundfor.messages.next_cell import NextCell
+from boundfor.messages.stops import Stops
 from boundfor.messages.worker import Reject, Status, Trip
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Prediction",
     "Reject",
     "Status",
+    "Stops",
     "Tap",
     "Trip",
     "message_types",

@@ -1,7 +1,7 @@
 """What all messages share: their base classes, and the types of their fields."""
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Final, Literal
+from typing import Annotated, Any, ClassVar, Final, Literal
 
 from msgspec import Meta, Struct
 
@@ -21,6 +21,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
 
     TOPIC: ClassVar[str]  # by default
     COLUMNS: ClassVar[dict[str, str]] = {}  # of `predict`'s CSV: each heading, and the path to its field
+    ROWS: ClassVar[str | None] = None  # a list field, if tables have a row for each of its items
 
     def row(self) -> dict[str, object] | None:
         """Its cells in `tail`'s table, by heading. With None, the table has a column for each field."""
@@ -44,6 +45,13 @@ def message_types(base: type[Message] = Message) -> Iterator[type[Message]]:
         if "TOPIC" in vars(kind):
             yield kind
         yield from message_types(kind)
+
+
+def rows_of(kind: type[Message], message: dict[str, Any]) -> list[dict[str, Any]]:
+    """A parsed message as the rows of a table: itself, or a copy for each item of its `ROWS`, with that item alone."""
+    if kind.ROWS is None or not message[kind.ROWS]:
+        return [message]
+    return [message | {kind.ROWS: [item]} for item in message[kind.ROWS]]
 
 
 def minutes_and_seconds(seconds: int | None) -> str:

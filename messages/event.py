@@ -3,22 +3,26 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from boundfor.messages.base import Count, Lat, Lon, Name, OfTrip, Share, Time, minutes_and_seconds
 
-EventType = Literal["departed", "approaching", "withdrawn", "late", "arrived"]
+EventType = Literal["departed", "approaching", "withdrawn", "late", "arrived", "skipped", "lost"]
 
 
 class Event(OfTrip, kw_only=True):
-    """A trip has begun or ended, is about to reach a place, has gone elsewhere after all, or will be late."""
+    """A vehicle has set off, is about to reach a place, will be late, has arrived, has left out a stop, or is lost."""
 
     TOPIC = "gps.events"
-    COLUMNS = {name.upper(): name for name in ("ts", "vehicle_id", "trip_id", "type", "site", "eta_s", "probability")}
+    COLUMNS = {
+        name.upper(): name for name in ("ts", "vehicle_id", "trip_id", "type", "site", "eta_s", "probability", "stop")
+    }
 
     type: EventType
     ts: Time
     site: Name | None
+    # With a factory, null is written and not left out. Earlier releases wrote no such field.
+    stop: Annotated[Name | None, Meta(description="Its stop's id.")] = field(default_factory=lambda: None)
     lat: Annotated[Lat, Meta(description="Where the vehicle was.")]
     lon: Lon
     eta_s: Count | None = None
@@ -31,5 +35,6 @@ class Event(OfTrip, kw_only=True):
             "time (UTC)": f"{datetime.fromtimestamp(max(self.ts, 0), UTC):%H:%M:%S}",
             "event": self.type,
             "site": self.site or "",
+            "stop": self.stop or "",
             "arrives in": minutes_and_seconds(self.eta_s),
         }

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from boundfor.messages.base import Lat, Lon, Message
 
@@ -12,12 +12,18 @@ Moment = Annotated[float | str, Meta(description="Unix time, or ISO 8601 with a 
 
 
 class GoingTo(Struct, omit_defaults=True):
-    """A site's name, or a position."""
+    """A stop: a site's name, or a position."""
 
     site: Id | None = None
     lat: Lat | None = None
     lon: Lon | None = None
     due_ts: Moment | None = None
+    id: Id | None = None
+    dwell_s: Annotated[float, Meta(ge=0, le=604_800, description="How long it is expected to stay.")] | None = None
+    passing: Annotated[bool | None, Meta(description="Whether passing is enough.")] = field(default=None, name="pass")
+
+
+Plan = Annotated[list[GoingTo], Meta(max_length=200)]
 
 
 class Ping(Message):
@@ -37,7 +43,7 @@ class Ping(Message):
     run: OptionalId = None
     accuracy: Annotated[float | None, Meta(description="Metres, as the tracker states it.")] = None
     device_ts: Annotated[Moment | None, Meta(description="When a ping that repeats an older position was made.")] = None
-    going_to: Annotated[GoingTo | None, Meta(description="null clears it.")] | UnsetType = UNSET
+    going_to: Annotated[GoingTo | Plan | None, Meta(description="Its stops. null clears them.")] | UnsetType = UNSET
 
 
 class Tap(Message):

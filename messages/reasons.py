@@ -18,7 +18,8 @@ MEANINGS = {
     "repeat": "The trip already has a fix at that time.",
     "late": "It is too old, or its trip has ended.",
     "wrong_clock": "Its time is nowhere near that of the vehicle's other pings.",
-    "bad_going_to unknown_site": "The destination that it gives cannot be used. Its position, if it has one, is.",
+    "bad_going_to unknown_site going_to_too_long": "Its plan cannot be used, as `detail` says. Its position is.",
+    "too_many_plans": "There is no room for its plan: see --max-state-mb. Its position, if it has one, is used.",
     "internal_error": "The record made the worker fail. That is a fault in boundfor: see the worker's log.",
 }
 

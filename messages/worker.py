@@ -43,6 +43,7 @@ class Reject(Output, kw_only=True):
     partition: Count
     offset: Count
     value: Annotated[str, Meta(description="Its first kilobyte.")]
+    detail: Annotated[Name, Meta(description="For a plan: which stop is at fault, and why.")] | None = None
     run: Name | None = None
 
 
@@ -73,6 +74,7 @@ class Status(OfPartition, kw_only=True):
     thinned: Count | None = None
     trips: Count | None = None
     events: Count | None = None
+    stops: Count | None = None
     modes: Count | None = None
     next_cells: Count | None = None
     open_trips: Count | None = None

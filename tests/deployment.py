@@ -26,6 +26,7 @@ TOPICS = (
     "next_cells",
     "inbound",
     "events",
+    "stops",
     "taps",
     "exit_stations",
 )

@@ -58,6 +58,7 @@ class Forgotten(Struct, gc=False):
     """The fleet no longer follows a source."""
 
     source: Source
+    last: Fix | None  # its newest
 
 
 Change = Started | Advanced | Revised | Ended | Located | Forgotten

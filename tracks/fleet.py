@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from boundfor.tracks.advice import advice
 from boundfor.tracks.changes import Change, Ended, Forgotten
-from boundfor.tracks.cutting.by_stays import Area
 from boundfor.tracks.cutting.segmenter import THINNED
 from boundfor.tracks.fix import fix_of
 from boundfor.tracks.open_trip import Update
@@ -80,13 +79,6 @@ class Fleet:
         tracker = self.trackers.get(source.key)
         return tracker if tracker and tracker.source is source else None
 
-    def head_for(self, source: Source, area: Area | None) -> None:
-        """Takes where a source's open trip was told to go, if anywhere. Its tracker then counts as changed."""
-        tracker = self.tracker_of(source)
-        if tracker:
-            tracker.cutter.head_for(area)
-            self.unsaved[tracker] = None
-
     def open_trips(self) -> int:
         return sum(tracker.cutter.is_on_trip for tracker in self.trackers.values())
 
@@ -102,7 +94,7 @@ class Fleet:
     def discard(self, tracker: Tracker) -> None:
         """Ends the trips of a tracker from a checkpoint that was not taken in, as a later one has its key."""
         tracker.close("timeout")
-        self.changes.append(Forgotten(tracker.source))
+        self.changes.append(Forgotten(tracker.source, tracker.track.last))
 
     def erase(self, vehicle_id: str) -> None:
         """Forgets a vehicle, in every run, without ending its trips."""
@@ -173,7 +165,7 @@ class Fleet:
                 del self._vehicles[source.vehicle_id]
         del self.trackers[source.key]
         self.unsaved.pop(tracker, None)
-        self.changes.append(Forgotten(source))
+        self.changes.append(Forgotten(source, tracker.track.last))
 
     def _vehicle_of(self, tracker: Tracker) -> Vehicle:
         return self._vehicles[tracker.source.vehicle_id][tracker.source.run]

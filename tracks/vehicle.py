@@ -35,10 +35,13 @@ class Vehicle:
 
     def freshest(self) -> Tracker | None:
         """The tracker with the newest fix. None for a crowd."""
+        return max(self.latest(), key=_newest_ms, default=None)
+
+    def latest(self) -> list[Tracker]:
+        """Its open trackers, and the one that closed last. A crowd has none."""
         if len(self.open) > _CROWD:
-            return None
-        candidates = [*self.open, self._last_closed] if self._last_closed else self.open
-        return max(candidates, key=_newest_ms, default=None)
+            return []
+        return [*self.open, self._last_closed] if self._last_closed else self.open
 
     def add(self, tracker: Tracker) -> None:
         if tracker.cutter.segmenter.is_closed:

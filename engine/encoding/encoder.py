@@ -58,6 +58,7 @@ def _kinds_in(results: Results) -> list[str]:
     listed = {
         "trips": results.trips,
         "events": results.events,
+        "stops": results.stops,
         "rejects": results.rejects,
         "exit_stations": results.exit_stations,
         **results.answers,
@@ -71,6 +72,8 @@ def _records_of(results: Results, kind: str) -> list[Output]:
             return [(finished.trip.vehicle_id.encode(), encode_trip(finished)) for finished in results.trips]
         case "events":
             return [(event.vehicle_id.encode(), _to_json(event)) for event in results.events]
+        case "stops":
+            return [(stops.vehicle_id.encode(), _to_json(stops)) for stops in results.stops]
         case "rejects":
             return [(rejected.key, _to_json(rejected.message)) for rejected in results.rejects]
         case "exit_stations":

@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 
 from boundfor.engine.encoding.columns import texts_of
-from boundfor.engine.errand import Goal
+from boundfor.engine.plans.plan import Goal
 from boundfor.models.sites.finder import Chances
 from boundfor.tracks.geo.sites import Sites
 from boundfor.tracks.ping import seconds

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from boundfor.engine.errand import Goal
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.names import TripName
@@ -22,6 +21,7 @@ from boundfor.engine.pings.inbound import InboundSums
 from boundfor.engine.pings.rewinding import LONG, Progress, Slots
 from boundfor.engine.pings.sources import Forecasts, forecasts_of
 from boundfor.engine.pings.trained import Trained
+from boundfor.engine.plans.plan import Goal
 from boundfor.engine.predictions import AskedPings, Models, Predictions
 from boundfor.models.forecast.answers import answers_of
 from boundfor.models.forecast.atlas import NO_ATLAS
@@ -172,8 +172,8 @@ class Destinations:
             if self.slot_of(trip) == NO_SLOT:
                 update = trip.retell()
                 update.changed_from = update.ticks
-                errands = state.errands.get(trip.source)
-                self.add(state, update, errands[-1].bound_for() if errands else None)
+                vehicle = state.vehicles.get(trip.source.run, trip.source.vehicle_id)
+                self.add(state, update, vehicle.plan.goal if vehicle else None)
         self.forecasts()
 
     def _take_questions(self) -> _Questions:

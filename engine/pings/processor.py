@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, cast
 from msgspec import convert
 
 from boundfor.engine.batch import Batch
-from boundfor.engine.dispatch.errands import Errands
-from boundfor.engine.dispatch.events import NO_OUTLOOK, Events, Outlook
+from boundfor.engine.dispatch.dispatcher import Dispatcher
 from boundfor.engine.guesses import Guesses
 from boundfor.engine.memory.keeper import Keeper, PingState
 from boundfor.engine.pings.destination import NO_SLOT, Destinations
@@ -17,7 +16,7 @@ from boundfor.engine.pings.misses import misses_of
 from boundfor.engine.pings.store import TripStore
 from boundfor.engine.predictions import Predictions
 from boundfor.engine.rejects import reject
-from boundfor.engine.results import EndSites, FinishedTrip
+from boundfor.engine.results import FinishedTrip
 from boundfor.engine.state import Erasure, Record
 from boundfor.engine.stored import migrations
 from boundfor.engine.stored.imports_1 import Delivery
@@ -29,6 +28,7 @@ from boundfor.models.forecast.mixing import Mix
 from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.memory.predictor import SHIPPED as ANYWHERE
 from boundfor.models.memory.predictor import MemoryPredictor
+from boundfor.models.rounds.timer import RoundTimer
 from boundfor.models.serving import HORIZONS_S
 from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.advice import Advisor
@@ -38,6 +38,7 @@ from boundfor.tracks.cutting.segmenter import THINNED
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.geo.site_file import SiteFile
+from boundfor.tracks.going_to import PlanError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.open_trip import OpenTrip, Update
 from boundfor.tracks.ping import Ping, encode_ping
@@ -99,6 +100,7 @@ class PingProcessor:
         self.shared = self.keeper.shared
 
         self.destinations: Destinations | None = None
+        self.dispatcher: Dispatcher | None = None
         self.models = [predictor.name] if predictor else []
         self.counted = ["pings", "predictions", "rejects", "thinned", "trips", "erasures", "crowded_out"]
         if predicts:
@@ -106,20 +108,19 @@ class PingProcessor:
             self.destinations = Destinations(memory, predictor, mix)
             if memory.name not in self.models:  # a bundle may hold both
                 self.models.append(memory.name)
-            self.counted.append("events")
+            history_ms = max(1000 * memory.history_s, self.timeout_ms)
+            self.dispatcher = Dispatcher(alerts, RoundTimer(self.shared.trips, memory.history_s), history_ms)
+            self.counted += ["events", "stops"]
         for follower in followers:
             self.models.append(follower.name)
             self.counted.append(OUTPUTS[follower.task])
 
         self._sites = sites
-        self._events = Events(alerts)
-        self._errands = Errands(self._events)
         self._advisor = Advisor(rules)
         self._states: set[PingState] = set()
         # Of the batch that is being processed:
         self._updates = 0
         self._unreported: list[_Unreported] = []
-        self._end_sites: dict[int, EndSites | None] = {}  # by the `id` of a trip that has yet to be reported
 
     def decode(self, record: Record) -> Ping | Erasure | str:
         try:
@@ -151,10 +152,7 @@ class PingProcessor:
 
     def process(self, work: Sequence[tuple[PingState, Sequence[Record]]], present_ms: int = 0) -> Batch:
         # 1. Take up any change to the sites file.
-        if self._sites and self.destinations:
-            finder = self._sites.sites
-            self.destinations.site_finder = finder
-            self._errands.sites = finder.sites
+        self._take_up_sites()
         # 2. Read each partition's records, which queues questions for the models.
         for state, records in work:
             first_row = self._updates
@@ -194,11 +192,14 @@ class PingProcessor:
 
     def close(self, state: PingState, *, only_ended: bool = False) -> Batch:
         """Ends every open trip, or only reports those that have ended and are waiting for late pings."""
+        self._take_up_sites()
         if only_ended:
             state.fleet.flush()
         else:
             state.fleet.close()
         self._take_changes(state)
+        if self.dispatcher and not only_ended:
+            self.dispatcher.close(state)
         self._answer()
         return Batch([state.take_results()])
 
@@ -227,6 +228,12 @@ class PingProcessor:
             return {}
         return {"inbound": self.destinations.inbound.report(slots)}
 
+    def _take_up_sites(self) -> None:
+        if self._sites and self.destinations and self.dispatcher:
+            finder = self._sites.sites
+            self.destinations.site_finder = finder
+            self.dispatcher.use_sites(finder.sites)
+
     def _read(self, state: PingState, records: Sequence[Record], present_ms: int) -> None:
         fleet = state.fleet
         clock = state.clock
@@ -244,10 +251,8 @@ class PingProcessor:
                     sure_ms = clock.sure_ms()
                 only_tells = decoded.going_to and decoded.only_tells()
                 outcome = THINNED if only_tells else fleet.add(decoded, sure_ms, heard_ms)
-                reason = self._act_on(state, record, decoded, outcome)
-                if reason:
+                if not self._act_on(state, record, decoded, outcome):
                     rejects += 1
-                    reject(state, record, reason, decoded.vehicle_id, decoded.run)
             elif type(decoded) is str:
                 pings += 1
                 rejects += 1
@@ -260,8 +265,8 @@ class PingProcessor:
         thinned = pings - predictions - rejects
         state.counts.update(pings=pings, predictions=predictions, rejects=rejects, thinned=thinned)
 
-    def _act_on(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> str | None:
-        """Tells memory, dispatch and the models what cleaning made of a ping. Returns why it is rejected, if it is."""
+    def _act_on(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> bool:
+        """Tells memory, dispatch and the models what cleaning made of a ping. Returns whether it counts as used."""
         changes = state.fleet.changes
         is_eventful = len(changes) != 1 or type(changes[0]) is not Advanced
         if is_eventful:  # first: this ping's own answers may draw on the trips that it has ended
@@ -269,35 +274,31 @@ class PingProcessor:
         if self._fix_models:
             for change in changes:
                 self._fix_models.follow(state, change)
-        if ping.going_to:
-            outcome = self._tell(state, record, ping, outcome)
-        if type(outcome) is Update and self.destinations:
-            goal = self._errands.follow(state, outcome, self._updates)
-            self.destinations.add(state, outcome, goal)
-            self._updates += 1
+        fault: PlanError | None = None
+        if self.destinations and self.dispatcher:
+            update = outcome if type(outcome) is Update else None
+            goal, fault = self.dispatcher.step(state, ping, update, self._updates)
+            if update:
+                self.destinations.add(state, update, goal)
+                self._updates += 1
         if is_eventful:
             self._let_go(state)
         changes.clear()
-        return outcome if type(outcome) is str and outcome != THINNED else None
-
-    def _tell(self, state: PingState, record: Record, ping: Ping, outcome: Update | str) -> Update | str:
-        """Takes a ping's `going_to`, and returns the ping's outcome. One whose position is used counts as used."""
-        fault = self._errands.tell(state, ping) if self.destinations else None
-        if not fault:
-            return outcome
-        if ping.only_tells():
-            return fault
-        if type(outcome) is Update or outcome == THINNED:
-            reject(state, record, fault, ping.vehicle_id, ping.run)
-        return outcome
+        if type(outcome) is str and outcome != THINNED:
+            reject(state, record, outcome, ping.vehicle_id, ping.run)
+            return False
+        if fault:
+            reject(state, record, fault.reason, ping.vehicle_id, ping.run, fault.detail)
+        return not (fault and ping.only_tells())
 
     def _end_silent_trips(self, state: PingState) -> None:
         sure_ms = state.clock.sure_ms()
         if abs(sure_ms - state.swept_ms) >= min(_SWEEP_MS, self.timeout_ms // 10):
             state.swept_ms = sure_ms
             state.fleet.evict(sure_ms)
-            state.vehicles.trim(sure_ms, state.fleet.max_trackers)
             self._take_changes(state)
+            if self.dispatcher:
+                self.dispatcher.sweep(state, sure_ms)
 
     def _end_superseded_trips(self, state: PingState) -> None:
         for tracker in state.superseded:
@@ -312,8 +313,9 @@ class PingProcessor:
 
     def _erase(self, state: PingState, vehicle_id: str) -> None:
         state.fleet.erase(vehicle_id)
+        self._let_go(state)
+        state.fleet.changes.clear()
         state.vehicles.erase(vehicle_id)
-        self._take_changes(state)
         self.keeper.erase(state, vehicle_id)
         state.counts["erasures"] += 1
         state.erased.append(vehicle_id)
@@ -321,18 +323,18 @@ class PingProcessor:
     def _take_changes(self, state: PingState) -> None:
         """Acts on what the fleet has done of its own accord, with no ping to answer."""
         self._note_starts_and_ends(state, None)
+        if self.dispatcher:
+            self.dispatcher.take_changes(state)
         self._let_go(state)
         state.fleet.changes.clear()
 
     def _note_starts_and_ends(self, state: PingState, ping_ms: int | None) -> None:
-        """Tells memory and dispatch of the trips that have just begun or finished, before anything later is asked."""
+        """Tells memory of the trips that have just begun or finished, before anything later is asked."""
         for change in state.fleet.changes:
             if isinstance(change, Started):
                 self.keeper.note_start(state, change.trip, len(self._states))
             elif isinstance(change, Ended):
                 self.keeper.remember(state, change.trip, ping_ms, len(self._states))
-                if self.destinations:
-                    self._end_sites[id(change.trip)] = self._errands.end(state, change.source, change.trip)
 
     def _let_go(self, state: PingState) -> None:
         """Has the finished trips reported, and the models forget them and the trackers that the fleet has forgotten."""
@@ -359,8 +361,8 @@ class PingProcessor:
         predictions = None
         if self.destinations:
             predictions = self.destinations.answer()
-            self._events.flush(_outlook_of(predictions))
-            self._errands.end_batch()
+        if self.dispatcher:
+            self.dispatcher.finish_batch(predictions)
         self._report_trips()
         return predictions
 
@@ -374,7 +376,7 @@ class PingProcessor:
                 self.destinations.keep_guesses(after_updates - kept)
             kept = after_updates
             made = guesses.take(int(trip.ts_ms[0]), int(trip.ts_ms[-1]))
-            sites = self._end_sites.pop(id(trip), None)
+            sites = self.dispatcher.take_end_sites(trip) if self.dispatcher else None
             state.results.trips.append(FinishedTrip(trip, misses_of(trip, made, self.cadence_s), sites))
             state.counts["trips"] += 1
         if self.destinations:
@@ -393,9 +395,3 @@ class PingProcessor:
 
 def _open_trips(trackers: Iterable[Tracker]) -> Iterator[OpenTrip]:
     return (tracker.cutter.trip for tracker in trackers if tracker.cutter.trip)
-
-
-def _outlook_of(predictions: Predictions | None) -> Outlook:
-    if predictions is None:
-        return NO_OUTLOOK
-    return Outlook(predictions.told_times(), predictions.sites, predictions.chances)

@@ -5,23 +5,23 @@ ones are matched by the names of their fields, so one that is renamed fails at o
 """
 
 from collections.abc import Hashable
+from operator import attrgetter, is_
 
 from msgspec import convert
+from msgspec.structs import asdict
 
-from boundfor.engine.errand import Errand
 from boundfor.engine.fleet_state import FleetState, Saved
 from boundfor.engine.guesses import Guesses
-from boundfor.engine.stored import trips_3
+from boundfor.engine.plans.vehicles import Vehicle
+from boundfor.engine.stored import trips_3, vehicles_3
 from boundfor.engine.stored.migrations import TRIP_FORMATS
-from boundfor.engine.stored.trip_entries import ENTRY, EntryReader, StoredTrip, forgotten, write_trips
-from boundfor.engine.vehicles import VehicleState
+from boundfor.engine.stored.trip_entries import ENTRY, EntryReader, StoredTrip, forgotten
 from boundfor.tracks.checkpoint import Checkpoint, checkpoint_of, resume
 from boundfor.tracks.source import Source
 from boundfor.tracks.track import Track
 from boundfor.tracks.tracker import Tracker
 
-_STORED_ERRANDS = tuple[trips_3.Errand, ...]
-_LIVE_ERRANDS = list[Errand]
+_plans_of = attrgetter(*vehicles_3.Plans.__struct_fields__)  # all of which are immutable
 
 
 class TripStore:
@@ -35,7 +35,7 @@ class TripStore:
 
     def keys(self) -> list[Hashable]:
         state = self._state
-        return [*(tracker.source for tracker in state.fleet.trackers.values()), *state.vehicles.states]
+        return [*(tracker.source for tracker in state.fleet.trackers.values()), *state.vehicles.all]
 
     def write_changes(self, entries: bytearray) -> None:
         state = self._state
@@ -46,19 +46,19 @@ class TripStore:
         for tracker in state.superseded:  # which have no turn in a round
             self._write_tracker(tracker, entries, whole=True)
         for vehicle in state.vehicles.unsaved:
-            self._write_vehicle(vehicle, entries)
+            self._write_vehicle(vehicle, entries, whole=False)
         state.forgotten.clear()
         state.fleet.unsaved.clear()
         state.vehicles.unsaved.clear()
         state.vehicles.forgotten.clear()
 
-    def write_whole(self, key: Source | VehicleState, entries: bytearray) -> None:
+    def write_whole(self, key: Source | Vehicle, entries: bytearray) -> None:
         if isinstance(key, Source):
             tracker = self._state.fleet.tracker_of(key)
             if tracker:
                 self._write_tracker(tracker, entries, whole=True)
-        elif key in self._state.vehicles.states:
-            self._write_vehicle(key, entries)
+        elif key in self._state.vehicles.all:
+            self._write_vehicle(key, entries, whole=True)
 
     def read(self, entries: bytes) -> int:
         return self._reader.read(entries)
@@ -69,8 +69,8 @@ class TripStore:
         trackers = []
         vehicles = []
         for stored in self._reader.take_trips():
-            facts = trips_3.decode_facts(stored.facts)
-            if isinstance(facts, trips_3.VehicleFacts):
+            facts = vehicles_3.decode_facts(stored.facts)
+            if isinstance(facts, vehicles_3.VehicleFacts):
                 vehicles.append(_restored_vehicle(stored, facts))
             else:
                 trackers.append(self._restore_tracker(stored, facts))
@@ -80,6 +80,8 @@ class TripStore:
         state.superseded = [tracker for tracker in trackers if heard_last[tracker.source.key] is not tracker]
         state.fleet.restore(state.recovered)
         state.vehicles.restore(vehicles)
+        for vehicle in vehicles:
+            state.head_for(vehicle)
 
     def _restore_tracker(self, stored: StoredTrip, facts: trips_3.TrackerFacts) -> Tracker:
         state = self._state
@@ -90,10 +92,6 @@ class TripStore:
         guesses = Guesses(stored.guesses)
         guesses.mark_saved()
         state.guesses[source] = guesses
-        if facts.errands:
-            errands = convert(facts.errands, _LIVE_ERRANDS, from_attributes=True)
-            state.errands[source] = errands
-            tracker.cutter.head_for(errands[-1].area_to_reach())
         state.saved[source] = Saved(stored.serial)
         return tracker
 
@@ -112,7 +110,7 @@ class TripStore:
         are_facts_new = saved.revision != tracker.cutter.revision
         if are_facts_new:
             saved.revision = tracker.cutter.revision
-            saved.facts = trips_3.encode_facts(facts_of(tracker, self._state.errands.get(source, [])))
+            saved.facts = vehicles_3.encode_facts(facts_of(tracker))
         facts = saved.facts if whole or are_facts_new else b""
         entries += ENTRY.pack(
             saved.serial, tracker.heard_ms, fixes_kept, len(new_fixes), guesses_kept, len(new_guesses), len(facts)
@@ -121,28 +119,35 @@ class TripStore:
         entries += new_guesses
         entries += facts
 
-    def _write_vehicle(self, vehicle: VehicleState, entries: bytearray) -> None:
-        """Adds an entry with the whole of a vehicle's state."""
+    def _write_vehicle(self, vehicle: Vehicle, entries: bytearray, *, whole: bool) -> None:
+        """Adds an entry with the vehicle's facts, and with its plans if they are new or it is to be `whole`."""
         vehicle.serial = vehicle.serial or self._next_serial()
-        waiting = _stored_errands(vehicle.waiting)
-        facts = trips_3.encode_facts(trips_3.VehicleFacts(vehicle.run, vehicle.vehicle_id, waiting))
-        entries += write_trips([StoredTrip(vehicle.serial, vehicle.touched_ms, fixes=b"", guesses=b"", facts=facts)])
+        plans = _plans_of(vehicle)
+        are_plans_new = not (vehicle.saved_plans and all(map(is_, plans, vehicle.saved_plans)))
+        if are_plans_new:
+            vehicle.saved_plans = plans
+            vehicle.encoded_plans = vehicles_3.encode_plans(convert(vehicle, vehicles_3.Plans, from_attributes=True))
+        new_plans = vehicle.encoded_plans if whole or are_plans_new else b""
+        plans_kept = len(vehicle.encoded_plans) - len(new_plans)
+        facts = vehicles_3.encode_facts(convert(vehicle, vehicles_3.VehicleFacts, from_attributes=True))
+        entries += ENTRY.pack(vehicle.serial, vehicle.heard_ms, plans_kept, len(new_plans), 0, 0, len(facts))
+        entries += new_plans
+        entries += facts
 
     def _next_serial(self) -> int:
         self.last_serial = (self.last_serial or 0) + 1
         return self.last_serial
 
 
-def _restored_vehicle(stored: StoredTrip, facts: trips_3.VehicleFacts) -> VehicleState:
-    waiting = convert(facts.waiting, _LIVE_ERRANDS, from_attributes=True)
-    return VehicleState(facts.run, facts.vehicle_id, stored.seen_ms, waiting, stored.serial)
+def _restored_vehicle(stored: StoredTrip, facts: vehicles_3.VehicleFacts) -> Vehicle:
+    fields = asdict(facts) | asdict(vehicles_3.decode_plans(stored.fixes))
+    fields |= {"heard_ms": stored.seen_ms, "serial": stored.serial, "encoded_plans": stored.fixes}
+    vehicle = convert(fields, Vehicle, from_attributes=True)
+    vehicle.saved_plans = _plans_of(vehicle)
+    return vehicle
 
 
-def facts_of(tracker: Tracker, errands: list[Errand]) -> trips_3.TrackerFacts:
+def facts_of(tracker: Tracker) -> trips_3.TrackerFacts:
     source = tracker.source
     checkpoint = convert(checkpoint_of(tracker), trips_3.Checkpoint, from_attributes=True)
-    return trips_3.TrackerFacts(source.run, source.vehicle_id, source.trip_id, checkpoint, _stored_errands(errands))
-
-
-def _stored_errands(errands: list[Errand]) -> tuple[trips_3.Errand, ...]:
-    return convert(errands, _STORED_ERRANDS, from_attributes=True) if errands else ()
+    return trips_3.TrackerFacts(source.run, source.vehicle_id, source.trip_id, checkpoint)

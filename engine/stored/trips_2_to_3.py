@@ -1,7 +1,7 @@
 """Migrates the facts of trips from format 2 to format 3.
 
 Format 2 knew only since when a vehicle had stood, and only where stays marked its trips. Those become presumed stays,
-which the next fixes measure. It kept waiting errands under an empty trip id, and they become their vehicle's.
+which the next fixes measure. Errands become their vehicles' plans: see `errands_2_to_3`.
 """
 
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from operator import attrgetter
 from msgspec import convert
 from msgspec.structs import replace
 
-from boundfor.engine.stored import trips_2, trips_3
+from boundfor.engine.stored import errands_2_to_3, trips_2, trips_3, vehicles_3
 from boundfor.engine.stored.trip_entries import FIX, StoredTrip, read_trips, write_trips
 from boundfor.engine.stored.trips_3 import NEVER, Boundary, Ending, Fix, Stay
 
@@ -19,16 +19,17 @@ _CHECKED_FIXES = 9  # before an ending, none of which may be missing
 
 def migrate(entries: bytes, stop_radius_m: float) -> bytes:
     """The same trips as entries of format 3."""
-    trips = read_trips(entries)
-    return write_trips(replace(trip, facts=trips_3.encode_facts(_facts_of(trip, stop_radius_m))) for trip in trips)
+    trips = [(trip, trips_2.decode_facts(trip.facts)) for trip in read_trips(entries)]
+    trackers = [
+        replace(trip, facts=vehicles_3.encode_facts(_facts_of(trip, old, stop_radius_m)))
+        for trip, old in trips
+        if old.key.trip_id != ""
+    ]
+    return write_trips([*trackers, *errands_2_to_3.vehicles_of(trips)])
 
 
-def _facts_of(trip: StoredTrip, stop_radius_m: float) -> trips_3.Facts:
-    old = trips_2.decode_facts(trip.facts)
+def _facts_of(trip: StoredTrip, old: trips_2.Facts, stop_radius_m: float) -> trips_3.TrackerFacts:
     key = old.key
-    errands = tuple(map(_errand_of, old.errands))
-    if key.trip_id == "":
-        return trips_3.VehicleFacts(key.run, key.vehicle_id, waiting=errands)
     fixes = [Fix(*fields) for fields in FIX.iter_unpack(trip.fixes)]
     is_by_stays = key.trip_id is None and old.flags.engaged is None
     checkpoint = trips_3.Checkpoint(
@@ -40,7 +41,7 @@ def _facts_of(trip: StoredTrip, stop_radius_m: float) -> trips_3.Facts:
         is_reported=old.answered.ticks > 0 or old.answered.fixes != len(fixes),
         passed=old.progress.passed,
     )
-    return trips_3.TrackerFacts(key.run, key.vehicle_id, key.trip_id, checkpoint, errands)
+    return trips_3.TrackerFacts(key.run, key.vehicle_id, key.trip_id, checkpoint)
 
 
 def _cleaning_of(old: trips_2.Facts) -> trips_3.Cleaning:
@@ -105,16 +106,3 @@ def _offs_of(flags: trips_2.Flags, fixes: list[Fix], checked_from_ms: int) -> tu
             spells.append(Ending(ts_ms, ts_ms, checked_from_ms, resumed_ms=0))
         was_off = is_off
     return tuple(spells)
-
-
-def _errand_of(old: trips_2.Errand) -> trips_3.Errand:
-    notices = (trips_3.Notice(n.site, _goal_of(n.told), n.standing, n.doubted_ms) for n in old.notices)
-    late = convert(old.late, trips_3.Late, from_attributes=True) if old.late else None
-    goal = _goal_of(old.goal)
-    return trips_3.Errand(
-        old.origin_ms, goal, old.told_ms, old.trip_id, old.stage, old.start_site, tuple(notices), late
-    )
-
-
-def _goal_of(old: trips_2.Goal | None) -> trips_3.Goal | None:
-    return convert(old, trips_3.Goal, from_attributes=True) if old else None

@@ -1,9 +1,9 @@
-"""The facts of an entry in format 3: all that is stored of a tracker besides its fixes and guesses, or of a vehicle.
+"""The facts of a tracker's entry in format 3: all that is stored of a tracker besides its fixes and guesses.
 
 Each type is a JSON array of its fields, in order. Times are Unix milliseconds, by the device's clock.
 """
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 NEVER = 2**62
 
@@ -96,44 +96,6 @@ class Checkpoint(_Array, frozen=True):
     passed: int  # pings of the vehicle's other trips since its own last one
 
 
-class Goal(_Array, frozen=True):
-    """A `going_to` with its site looked up."""
-
-    place: Fix  # its time is 0
-    radius_m: float
-    site: str | None
-    due_ms: int | None
-
-
-class Notice(_Array, frozen=True):
-    """An `approaching` that has been sent."""
-
-    site: str | None
-    told: Goal | None
-    standing: bool  # until it is withdrawn, or the vehicle arrives
-    unlikely_since_ms: int  # or 0
-
-
-class Late(_Array, frozen=True):
-    """The last `late` that was sent."""
-
-    goal: Goal
-    delay_s: int
-
-
-class Errand(_Array, frozen=True):
-    """Where one trip was told to go, and what has been announced of it. Its `departed` has been sent."""
-
-    origin_ms: int  # the trip's first fix, or 0 if it has not begun
-    goal: Goal | None
-    told_ms: int  # the time of the latest `going_to`
-    trip_id: str | None  # the trip that its `going_to` named, if any
-    stage: int  # 0: given, and perhaps still there. 1: away. 2: reached, and `arrived` sent. 3: left again
-    start_site: str | None
-    notices: tuple[Notice, ...]
-    late: Late | None
-
-
 class TrackerFacts(_Array, frozen=True, tag=0):
     """Of the pings of one vehicle that have one trip id, or that have none."""
 
@@ -141,18 +103,3 @@ class TrackerFacts(_Array, frozen=True, tag=0):
     vehicle_id: str
     trip_id: str | None
     checkpoint: Checkpoint
-    errands: tuple[Errand, ...]  # of the trips not yet handed out, oldest first
-
-
-class VehicleFacts(_Array, frozen=True, tag=1):
-    """What outlives a vehicle's trips. Its entry has no fixes and no guesses."""
-
-    run: str | None
-    vehicle_id: str
-    waiting: tuple[Errand, ...]  # for trips that have not begun
-
-
-Facts = TrackerFacts | VehicleFacts
-
-encode_facts = json.Encoder().encode
-decode_facts = json.Decoder(Facts).decode

@@ -26,6 +26,9 @@ USUAL_NAMES = {
     "going_to.lat": "goingtolat goingtolatitude",
     "going_to.lon": "goingtolon goingtolng goingtolongitude",
     "going_to.due_ts": "goingtoduets duets",
+    "going_to.id": "goingtoid",
+    "going_to.dwell_s": "goingtodwells",
+    "going_to.pass": "goingtopass",
     "date": "date gpsdate dateutc utcdate day",
     "polyline": "polyline",
 }

@@ -1,5 +1,6 @@
 """Tables with one row a ping."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.formats.ping_columns import USUAL_NAMES, fact_columns
+from boundfor.replay.formats.plan_rows import with_plans
 from boundfor.replay.reading import Reading
 from boundfor.replay.reading.block import ACCURACY, DEVICE_TS, STATED_COLUMNS, Block, Owner, nothing_stated
 from boundfor.replay.reading.cells import Column, column_key, map_rows, text
@@ -26,6 +28,7 @@ OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged", "going_to", *(f"going_
 CALENDAR = ("year", "month", "day", "hour", "dt")  # folders such as year=2024 say nothing of the vehicle
 NO_FIX = {"nofix", "notfixed", "void", "invalid", "nogps", "nosignal"}  # in a column of validity, or of any status
 INVALID = {*NO_FIX, "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
+_OPENS_JSON = re.compile(r"null$|\{|\[\s*[]{]")
 _LEAST_DISTINCT_TIMES = 0.9  # of a vehicle's distinct fixes, for times in whole minutes to be believed
 
 
@@ -37,8 +40,10 @@ def read_ping_table(table: Table, reading: Reading) -> Iterator[Block]:
         table.roles["engaged"] = _engaged_column(table, reading.wire.trip_when)
     only_vehicle = None if "vehicle_id" in table.roles else _find_vehicle(table, reading)
     reader = _ChunkReader(table, reading, only_vehicle)
-    for chunk in table.chunks(reading.skipped):
-        yield reading.admitted(reader.read(chunk))
+    blocks: Iterator[Block] = map(reader.read, table.chunks(reading.skipped))
+    if any(role.startswith("going_to") for role in table.roles):
+        blocks = with_plans(blocks)
+    yield from map(reading.admitted, blocks)
 
 
 class _ChunkReader:
@@ -188,23 +193,25 @@ def _owner(only_vehicle: str | None, fact_names: tuple[str, ...], clock: Clock, 
     return Owner(vehicle_id, text(trip), meta or None, text(run), _flag(engaged), going_to)
 
 
-def _going_to(clock: Clock, whole: str, site: str, lat: str, lon: str, due: str) -> GoingTo | None:
-    """Where a row says that it is going. `whole` is a site's name, or the field's JSON.
+def _going_to(clock: Clock, whole: str, *cells: str) -> GoingTo | None:
+    """Where a row says that it is going. `whole` is a site's name, or the field's JSON. `cells` are for PARTS.
 
     Empty cells say nothing, and `null` clears it.
     """
     whole = whole.strip()
-    if whole == "null" or whole.startswith("{"):
+    if _OPENS_JSON.match(whole):
         with suppress(orjson.JSONDecodeError):
             return read_going_to(orjson.loads(whole))
-    place = {"site": site.strip() or whole or None, "lat": _degrees(lat), "lon": _degrees(lon)}
+    site, lat, lon, due, stop_id, dwell, passing = cells
+    place = {"site": site.strip() or whole or None, "lat": _number(lat), "lon": _number(lon)}
     if not any(place.values()):
         return None
-    return read_going_to(place | {"due_ts": _due(clock, due)})
+    more = {"due_ts": _due(clock, due), "id": text(stop_id), "dwell_s": _number(dwell), "pass": text(passing)}
+    return read_going_to(place | more)
 
 
-def _degrees(cell: str) -> str | None:
-    """An angle as a message would spell it, or None for an empty cell."""
+def _number(cell: str) -> str | None:
+    """A number as a message would spell it, or None for an empty cell."""
     return str(Column([cell]).numbers()[0]) if text(cell) else None
 
 

@@ -84,7 +84,7 @@ def terms_of(
         options["--sites"] = "set" if has_sites else ""
     if "destination" in tasks:
         outputs.append("events")
-        reports.append("inbound")
+        reports += ["inbound", "stops"]
     if keeping.history_days != Keeping.history_days:
         options["--history-days"] = str(keeping.history_days)
     for kind in (*routes, *outputs, *reports):

@@ -29,7 +29,7 @@ class Route:
 
 # Default names by kind. Each kind is a field of `Topics`, and has an option such as --next-cells-topic.
 _OF_PINGS = {"predictions": "gps.predictions", "trips": "gps.trips", "rejects": "gps.rejects", "status": "gps.status"}
-_OF_PINGS |= topics_of("pings") | {"inbound": "gps.inbound", "events": "gps.events"}
+_OF_PINGS |= topics_of("pings") | {"inbound": "gps.inbound", "events": "gps.events", "stops": "gps.stops"}
 DEFAULT_TOPICS = {"pings": "gps.pings", **_OF_PINGS, "taps": "transit.taps", **topics_of("taps")}
 _Names: Any = make_dataclass(
     "_Names", [(kind, str, name) for kind, name in DEFAULT_TOPICS.items()], frozen=True, kw_only=True

@@ -17,6 +17,7 @@ _COUNTED_OF_PINGS = {
     **{output: f"{output.replace('_', ' ').capitalize()} sent" for output in topics_of("pings")},
     "thinned": "Good pings that needed no prediction",
     "events": "Events written",
+    "stops": "Messages written to gps.stops",
     "trips": "Trips that ended",
     "erasures": "Requests to forget a vehicle that were read",
     "crowded_out": "Vehicles whose memory was dropped because of --max-memory-mb",

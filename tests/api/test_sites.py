@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pandas as pd
 import pytest
@@ -63,3 +64,24 @@ def test_a_destination_may_be_in_fields_of_the_users_own(as_table):
         assert boundfor.predict(frame, fields=fields)["destination"][0]["lat"].as_py() == 41.2
     else:
         assert boundfor.Session(fields=fields).feed(frame.to_dict("records"))[-1].destination.lat == 41.2
+
+
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_a_table_gives_a_plan_and_gets_a_row_for_each_stop(tmp_path, capsys, as_rows):
+    road = drive(60)
+    frame = frame_of(road[:25])
+    stops = [{"id": f"00{n}", "lat": road[n].lat, "lon": road[n].lon, "pass": True} for n in (10, 20)]
+    if as_rows:
+        given = [{f"going_to.{name}": value for name, value in stop.items()} for stop in stops]
+    else:
+        given = [{"going_to": json.dumps(stops)}]
+    orders = pd.DataFrame(given).assign(vehicle_id="cab", ts=frame["ts"][0])
+    trips = tmp_path / "trips.csv"
+    pd.concat([orders, frame]).to_csv(trips, index=False)
+    rows = rows_of(capsys, "predict", trips, "--topic", "gps.stops")
+    assert [row["STOP"] for row in (*rows[:2], *rows[-2:])] == ["0010", "0020", "0020", ""]
+    table = boundfor.predict(trips, topic="gps.stops").to_pylist()
+    assert [(row["stop"] or "", row["arrives_ts"] or 0) for row in table] == [
+        (row["STOP"], float(row["ARRIVES_TS"] or 0)) for row in rows
+    ]
+    assert table[0]["lat"] == pytest.approx(road[10].lat)

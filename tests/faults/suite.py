@@ -38,7 +38,7 @@ from tests.feeds import commutes, drive
 from tests.traffic import compare, predicted, traffic
 from tests.transit import commuters
 
-COMPARED = ("predictions", "trips", "modes", "next_cells", "events")
+COMPARED = ("predictions", "trips", "modes", "next_cells", "events", "stops")
 STEPS = ("after predictions", "after changelog", "after offsets", "during commit", "after commit")
 STEPS += ("after memory", "after events", "after changelog of taps", "after commit of taps")
 VANS = 14
@@ -222,6 +222,9 @@ def commuting(count):
     for number, ping in enumerate(map(in_its_town, commutes(days, vehicles=VANS, ticks=10)), 1):
         site, near = f"{ping.vehicle_id} {rng.choice('AB')}", {"lat": ping.lat + 0.01, "lon": ping.lon}
         going_to = rng.choice([{"site": site}, {"site": site, "due_ts": ping.ts_ms}, near, None])
+        if rng.random() < 0.4:  # a plan, with a stop that it will pass and one that it will leave out
+            here = {"id": number, "lat": ping.lat, "lon": ping.lon, "pass": True}
+            going_to = [here, near | {"id": f"near {number}"}, {"site": site, "dwell_s": 60}]
         if rng.random() < 0.04:  # a dispatch system's own message
             going_to = going_to if rng.random() < 0.9 else {"site": "unknown"}
             order = {"vehicle_id": ping.vehicle_id, "ts": ping.ts_ms - 1000, "going_to": going_to}
@@ -311,7 +314,9 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     undisturbed.checkpoint()
     assert memory and any(b'"basis":"memory"' in value for value in outputs["predictions"])
     assert any(b'"basis":"told"' in value for value in outputs["predictions"])
-    assert len({orjson.loads(value)["type"] for value in outputs["events"]}) == 5
+    kinds = {orjson.loads(value)["type"] for value in outputs["events"]}
+    assert kinds >= {"departed", "approaching", "withdrawn", "late", "arrived"}
+    assert any(b'"stop":"' in value for value in outputs["events"])
     wrong["memory different"] = len(memory ^ remembered(undisturbed.changelog, undisturbed.shared))
     wrong["taps miscounted"] = taps_miscounted
     rejects = [outputs["rejects"], expected["rejects"]]

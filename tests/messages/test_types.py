@@ -35,6 +35,8 @@ def test_each_csv_column_names_a_field(kind):
     def follow(found, step):
         found = found.types[0] if isinstance(found, inspect.UnionType) else found
         found = found.type if isinstance(found, inspect.Metadata) else found
+        if isinstance(found, inspect.TupleType):
+            return found.item_types[int(step)]
         return found.item_type if step.isdigit() else {field.name: field.type for field in found.fields}[step]
 
     for path in kind.COLUMNS.values():

@@ -156,3 +156,12 @@ def test_a_shape_that_is_slightly_invalid_is_mended(tmp_path, outline, area):
 def test_a_shape_that_is_no_area_is_refused_by_name(tmp_path, wkt):
     with pytest.raises(BoundforError, match="line 2: 'yard'"):
         read_sites(written(tmp_path, f'name,wkt\nyard,"{wkt}"\n'))
+
+
+def test_a_file_that_stops_in_mid_line_is_read_only_if_it_stays_so(tmp_path):
+    file = SiteFile(written(tmp_path, "name,lat,lon\nA,1,1.25\n"), read_sites)
+    written(tmp_path, "name,lat,lon\nA,1,1.2")
+    for lon in (1.25, 1.2):
+        for _ in range(40):
+            file.look()
+        assert file.sites["A"].lon == lon

@@ -117,7 +117,6 @@ class Cutter:
         """Takes where the open trip was told to go, until it gets there."""
         if isinstance(self.segmenter, ByStays):
             self.segmenter.bound_for = area
-        self.revision += 1
 
     def inherit(self, history: Stays) -> None:
         """Takes what the vehicle's previous track hands on of its stays, before this one's first fix."""

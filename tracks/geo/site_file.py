@@ -1,6 +1,7 @@
 """A file of sites that may be changed while it is in use."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _LOOK_S = 1.0
+_LOOKS_IF_CUT_SHORT = 60  # for so many, a file that has lost its last line's end is taken to be still in the writing
 
 
 class SiteFile(Generic[T]):
@@ -23,6 +25,8 @@ class SiteFile(Generic[T]):
         self._read = read
         self._seen = self._version()  # at the last look
         self._tried = self._seen  # the last version that was read, or refused
+        self._looks = 0  # since it last changed
+        self._had_line_end = self._has_line_end()  # the version in use
         self.sites = read(path)
 
     def watch(self) -> None:
@@ -36,10 +40,16 @@ class SiteFile(Generic[T]):
         threading.Thread(target=run, name="sites", daemon=True).start()
 
     def look(self) -> None:
-        """Reads a changed file once it is the same at two looks, so that one half written is not used."""
+        """Reads a changed file once it is the same at two looks, or at many if it seems to stop in mid-line."""
         before = self._seen
         self._seen = self._version()
-        if self._seen != before or self._seen == self._tried:
+        self._looks = self._looks + 1 if self._seen == before else 0
+        if not self._looks or self._seen == self._tried:
+            return
+        has_line_end = self._has_line_end()
+        if self._had_line_end and not has_line_end and self._looks < _LOOKS_IF_CUT_SHORT:
+            if self._looks == 1:
+                log.warning("%s stops in mid-line, so it is read only if it stays so for a minute", self._path)
             return
         self._tried = self._seen
         try:
@@ -50,7 +60,17 @@ class SiteFile(Generic[T]):
             return
         if self._version() == self._tried:
             self.sites = sites
+            self._had_line_end = has_line_end
             log.info("Read the changed sites in %s", self._path)
+
+    def _has_line_end(self) -> bool:
+        """Whether the file ends as a whole line, or a whole JSON object, does."""
+        try:
+            with self._path.open("rb") as file:
+                file.seek(-2, os.SEEK_END)  # two bytes, for UTF-16
+                return file.read().rstrip(b"\0").endswith((b"\n", b"\r", b"}"))
+        except OSError:
+            return False
 
     def _version(self) -> tuple[int, ...]:
         """What changes whenever the file does. Empty while it is missing."""

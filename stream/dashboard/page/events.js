@@ -9,6 +9,8 @@ const WORDS = {
   withdrawn: ({ site }) => ["unknown", `turned away from ${site ?? "its destination"}`],
   late: ({ site, due_ts }) => ["bad", `will be late${site ? ` at ${site}` : ""}${due_ts ? `, due at ${clock(due_ts)}` : ""}`],
   arrived: ({ site }) => ["truth", site ? `arrived at ${site}` : "arrived"],
+  skipped: ({ site, stop }) => ["bad", `left out ${site ?? stop ?? "a stop"}`],
+  lost: () => ["unknown", "fell silent on its way"],
 };
 
 export function eventRow({ age_s, event }) {

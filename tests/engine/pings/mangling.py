@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from boundfor.engine.pings.store import facts_of
-from boundfor.tracks.going_to import GoingTo
+from boundfor.tracks.going_to import GivenStop, GoingTo
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.trip_record import read_trip_record
@@ -73,7 +73,9 @@ def spoil_fields(rng, fault, ping, before, other, is_metered):
         "no fix": heartbeat | {"lat": math.nan, "lon": math.nan},
         "old fix": heartbeat | {"ts_ms": before.ts_ms},
         "copy": other._asdict(),
-        "told": {"going_to": GoingTo(None, other.lat, other.lon, other.ts_ms if other.ts_ms > T0 else None)},
+        "told": {
+            "going_to": GoingTo((GivenStop(None, other.lat, other.lon, other.ts_ms if other.ts_ms > T0 else None),))
+        },
     }
     return ping._replace(**changes.get(fault, {}))
 
@@ -95,7 +97,7 @@ def state_of(rig):
         states[key] = (
             (tracker.heard_ms, tracker.cutter.wait_ms, bytes(tracker.track.data)),
             trip and (trip.first, trip.origin_ms, trip.last, trip.ticks),
-            facts_of(tracker, state.errands.get(tracker.source, [])),
+            facts_of(tracker),
             len(state.guesses[tracker.source]),
         )
     return states

@@ -18,7 +18,7 @@ from boundfor.tracks.erasure import encode_erasure
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.geo.site_file import SiteFile
 from boundfor.tracks.geo.sites import Site, Sites, outlined
-from boundfor.tracks.going_to import GoingTo
+from boundfor.tracks.going_to import GivenStop, GoingTo
 from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import DEGREE_M, T0, drive, ended, park
 
@@ -31,7 +31,8 @@ def rig_with(**places):
 
 
 def told(pings, at, place, due_ms=None):
-    going_to = GoingTo(place, due_ms=due_ms) if isinstance(place, str) else GoingTo(None, place.lat, place.lon, due_ms)
+    stop = GivenStop(place) if isinstance(place, str) else GivenStop(None, place.lat, place.lon)
+    going_to = GoingTo((stop._replace(due_ms=due_ms),))
     return [ping._replace(going_to=going_to) if n == at else ping for n, ping in enumerate(pings)]
 
 
@@ -110,7 +111,7 @@ def test_a_waiting_destination_outlasts_a_night_and_a_restart_but_not_an_erasure
     ("going_to", "reason"),
     [
         ({"site": "nowhere"}, "unknown_site"),
-        *((bad, "bad_going_to") for bad in ("x", 5, [], {}, {"lat": 1}, {"lat": 99, "lon": 1}, {"site": ["a"]})),
+        *((bad, "bad_going_to") for bad in ("x", 5, [[]], {}, {"lat": 1}, {"lat": 99, "lon": 1}, {"site": ["a"]})),
         ({"lat": 1, "lon": 1, "due_ts": "soon"}, "bad_going_to"),
     ],
 )
@@ -136,7 +137,13 @@ def test_stopping_where_it_was_told_to_go_is_an_arrival_though_the_trip_goes_on(
     onward = [ping._replace(ts_ms=ping.ts_ms + 8 * 15_000) for ping in road[40:]]
     pings = told([*road[:40], *park(road[39], 8, start_ms=road[40].ts_ms, noise_m=3), *onward], 0, "shop")
     rig = rig_with(shop=road[39]).feed(keyed(ended(pings)))
-    assert events(rig) == [("departed", None), ("approaching", "shop"), ("arrived", "shop"), ("arrived", None)]
+    assert events(rig) == [
+        ("departed", None),
+        ("approaching", "shop"),
+        ("arrived", "shop"),
+        ("departed", "shop"),
+        ("arrived", None),
+    ]
     assert not bases(rig)[-1]
 
 

@@ -64,14 +64,22 @@ def test_told_destinations_hold_until_they_are_reached(carried_on):
     def told(predictions):
         return picked((message for message in predictions if message["basis"] == "told"), "id", "destination")
 
-    assert told(carried_on.messages("predictions")) == told(RELEASE["predictions"]) != []
+    expected = [message for message in RELEASE["predictions"] if message["vehicle_id"] != "reached"]
+    assert told(carried_on.messages("predictions")) == told(expected) != []
 
 
 def test_each_trip_departs_and_arrives_once(carried_on):
-    def ends(events):
-        return picked((event for event in events if event["type"] in ("departed", "arrived")), "id", "site")
+    """Those that the release took to have arrived where their pings ran out, at speed, are now lost."""
 
-    assert ends(carried_on.messages("events")) == ends(RELEASE["events"])
+    def ends(events):
+        as_then = (event | {"type": "arrived"} if event["type"] == "lost" else event for event in events)
+        moves = (event for event in as_then if event["type"] in ("departed", "arrived"))
+        return picked(moves, "vehicle_id", "trip_id", "type", "ts", "site")
+
+    events = carried_on.messages("events")
+    assert ends(events) == ends(RELEASE["events"])
+    timed_out = {trip["vehicle_id"] for trip in carried_on.messages("trips") if trip["reason"] == "timeout"}
+    assert {event["vehicle_id"] for event in events if event["type"] == "lost"} <= timed_out
 
 
 def test_no_notice_and_no_lateness_is_announced_again(carried_on):
