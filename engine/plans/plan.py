@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from boundfor.engine.plans.places import Place
 from boundfor.tracks.fix import METRES_PER_UNIT, UNITS, Fix, metres
+from boundfor.tracks.geo.distances import haversine_m
+from boundfor.tracks.geo.sites import RADIUS_M
 from boundfor.tracks.going_to import GivenStop
 from boundfor.tracks.ping import seconds
 
@@ -27,6 +29,7 @@ State = Literal[
 ]
 _CLOSED = ("reached", "skipped")
 _AROUND_M = 500
+_RETURNS_SHARE = 0.25  # of a shuttle's stops, at least, are where an earlier one was
 _STOP_BYTES = 700  # in memory, about, without its names
 _CHARACTER_BYTES = 4  # at most
 _listed_of = attrgetter("number", "given", "place.point", "place.radius_m", "place.site")
@@ -159,6 +162,17 @@ class Plan:
     @cached_property
     def to_pass(self) -> tuple[Stop, ...]:
         return tuple(stop for stop in self.open if stop.given.passing and stop.state != "must_leave")
+
+    @cached_property
+    def is_shuttle(self) -> bool:
+        """Whether it keeps coming back to the same places, as a ferry does."""
+        places = np.array([(stop.place.point.lat, stop.place.point.lon) for stop in self.listed]).reshape(-1, 2) / UNITS
+        lat, lon = places.T
+        is_together = haversine_m(lat[:, None], lon[:, None], lat, lon) <= RADIUS_M
+        has_moved = ~is_together.diagonal(-1)
+        is_return = np.tril(is_together, -2).any(axis=1)[1:] & has_moved
+        returns = int(is_return.sum())
+        return returns > 1 and returns >= _RETURNS_SHARE * len(places)
 
     @cached_property
     def minds_steps(self) -> bool:

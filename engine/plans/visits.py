@@ -62,9 +62,7 @@ class Visits:
     def halted(self, halt: Halt) -> None:
         spent = self.plan.spent
         if spent is None or metres(spent, halt.fix) > SETTLED_M:
-            here = [
-                stop for stop in self.plan.around(halt.fix) if stop.state != "must_leave" and stop.place.holds(halt.fix)
-            ]
+            here = [stop for stop in self.plan.around(halt.fix) if self._may_be_for(stop, halt)]
             if here:
                 self._halt_among(here, halt)
             elif halt.lasted_ms >= STANDING_MS:
@@ -98,6 +96,18 @@ class Visits:
         for stop in self.plan.open:
             self._skip(stop, fix)
 
+    def _may_be_for(self, stop: Stop, halt: Halt) -> bool:
+        """Whether a halt is in a stop that it could serve. A shuttle calls at its later stops all day."""
+        plan = self.plan
+        if stop.state == "must_leave" or not stop.place.holds(halt.fix):
+            return False
+        if plan.expects(stop) or not plan.is_shuttle:
+            return True
+        earlier = plan.stops[: plan.index(stop)]
+        return halt.lasted_ms >= PARKED_MS and not any(
+            each.is_open and each.place.is_near(halt.fix) for each in earlier
+        )
+
     def _halt_among(self, here: list[Stop], halt: Halt) -> None:
         def away_m(stop: Stop) -> float:
             return metres(stop.place.point, halt.fix)
@@ -107,13 +117,17 @@ class Visits:
         if not (expected or others):
             return
         stop = min(expected or others, key=away_m)
-        previous = self.plan.before(stop)
-        if not expected and previous and previous.call:  # two in a row are no coincidence
+        previous = None if expected else self.plan.before(stop)
+        if previous and previous.call and self._is_latest(previous.call):  # two in a row are no coincidence
             self._close(previous, "reached", previous.call)
         elif not expected and halt.lasted_ms < DETOUR_MS:
             self._set(stop, "called", halt.fix)
             return
         self._serve(stop, halt.fix)
+
+    def _is_latest(self, call: Fix) -> bool:
+        """Whether no stop has been reached since a call."""
+        return self.plan.last_reached is None or self.plan.last_reached.closed_ms < call.ts_ms
 
     def _halt_nearby(self, halt: Halt) -> None:
         near = [stop for stop in self.plan.expected if self._may_have_parked_for(stop, halt.fix)]
@@ -151,7 +165,7 @@ class Visits:
             elif is_next:
                 self._set(stop, "called", fix)
             elif is_here or is_same:
-                self._set(stop, "must_leave", None if is_same else fix)
+                self._set(stop, "must_leave", None if is_same or self.plan.is_shuttle else fix)
         self.plan = replace(self.plan, spent=fix)
         for stop in self.plan.expected:
             if stop.state == "must_leave" and not stop.place.holds(fix):

@@ -92,6 +92,12 @@ def test_a_long_call_at_the_last_stop_skips_nothing_that_is_then_served():
     assert not office.events("skipped")
 
 
+def test_a_shuttles_brief_call_at_a_later_stop_is_not_that_stop():
+    day = parked().plan("school", "yard", "school", "bakery", "yard", "school").go(BAKERY).wait(180).go(SCHOOL)
+    office = heard(day.wait(120).go(BAKERY).wait(180).go(YARD).wait(120))
+    assert office.ahead() == ["school", "bakery", "yard", "school"]
+
+
 def test_coming_back_for_something_does_not_end_the_round():
     day = parked().plan("bakery", "school", "yard").go(1500j, YARD).wait(1800)
     assert heard(day).ahead() == ["bakery", "school", "yard"]
