@@ -97,10 +97,7 @@ class Announcer:
         if not (announced.notices or announced.lates):
             return
         still_open = {stop.number for stop in plan.open}
-        reached = {stop.number for stop in plan.stops if stop.state == "reached"}
-        for notice in announced.notices:
-            if notice.is_standing and notice.stop_number not in still_open | reached:
-                _withdraw(scene, notice)
+        _withdraw_all_but(scene, still_open | {stop.number for stop in plan.stops if stop.state == "reached"})
         scene.vehicle.announced = Announced(
             tuple(notice for notice in announced.notices if notice.stop_number in still_open),
             tuple(late for late in announced.lates if late.stop_number in still_open),
@@ -241,6 +238,12 @@ def _review(scene: Scene, notice: Notice, *, is_expected: bool) -> Notice:
     if scene.fix.ts_ms - since_ms >= _UNLIKELY_MS:
         return _withdraw(scene, notice)
     return replace(notice, unlikely_since_ms=since_ms)
+
+
+def _withdraw_all_but(scene: Scene, stop_numbers: set[int]) -> None:
+    for notice in scene.vehicle.announced.notices:
+        if notice.stop_number not in stop_numbers:
+            _withdraw(scene, notice)
 
 
 def _withdraw(scene: Scene, notice: Notice) -> Notice:

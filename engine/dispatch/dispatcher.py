@@ -67,23 +67,7 @@ class Dispatcher:
             if self._sites is not None and vehicle and update:
                 self._watch_sites(state, vehicle, update, row)
             return None, None
-
-        if vehicle:
-            self._rounds.follow_sites(vehicle)
-        before = vehicle.plan if vehicle else NO_PLAN
-        seen = vehicle.motion.last if vehicle and vehicle.motion else None
-        for change in changes:
-            self._take(state, change, ping)
-        fault = self._orders.tell(state, ping) if ping.going_to else None
-        vehicle = vehicle or state.vehicles.get(ping.run, ping.vehicle_id)
-        if vehicle is None:
-            return None, fault
-        goal = self._goal_for(state, vehicle, update, row, before) if update else None
-        if vehicle.motion:
-            told_row = row if goal and goal is vehicle.plan.goal else None
-            now_ms = vehicle.plan.told_ms if vehicle.plan is not before and ping.only_tells() else 0
-            self._timer.time(state, vehicle, before, seen=seen, now_ms=now_ms, row=told_row)
-        return goal, fault
+        return self._step_in_full(state, ping, update, row)
 
     def take_changes(self, state: PingState) -> None:
         """Takes what the fleet has done of its own accord, in an order that no restart can change."""
@@ -98,12 +82,7 @@ class Dispatcher:
         for tracker in [each for each in state.fleet.trackers.values() if each.heard_ms <= quiet_since_ms]:
             if tracker.cutter.trip:
                 self._park_if_quiet(state, tracker, now_ms - tracker.heard_ms)
-        for vehicle in list(takewhile(lambda each: now_ms - each.heard_ms > self._idle_kept_ms, state.vehicles.all)):
-            has_stops = bool(vehicle.plan.open or vehicle.waiting)
-            if not vehicle.drives and (not has_stops or now_ms - vehicle.heard_ms > KEPT_MS):
-                self._close_plan(state, vehicle, for_good=True)
-                state.vehicles.remove(vehicle)
-        state.vehicles.trim(state.fleet.max_trackers)
+        self._forget_unheard(state, now_ms)
 
     def close(self, state: PingState) -> None:
         """Takes the end of a file, after its trips have ended."""
@@ -121,6 +100,36 @@ class Dispatcher:
         """The sites at both ends of a trip that has ended in this batch. None if the user has given no sites."""
         sites = self._trips.end_sites.pop(id(trip))
         return sites if self._sites else None
+
+    def _step_in_full(
+        self, state: PingState, ping: Ping, update: Update | None, row: int
+    ) -> tuple[Goal | None, PlanError | None]:
+        before = NO_PLAN
+        seen = None
+        vehicle = state.vehicles.get(ping.run, ping.vehicle_id)
+        if vehicle:
+            self._rounds.follow_sites(vehicle)
+            before = vehicle.plan
+            seen = vehicle.motion.last if vehicle.motion else None
+        for change in state.fleet.changes:
+            self._take(state, change, ping)
+        fault = self._orders.tell(state, ping) if ping.going_to else None
+        vehicle = vehicle or state.vehicles.get(ping.run, ping.vehicle_id)
+        if vehicle is None:
+            return None, fault
+        goal = self._goal_for(state, vehicle, update, row, before) if update else None
+        told_row = row if goal and goal is vehicle.plan.goal else None
+        now_ms = vehicle.plan.told_ms if vehicle.plan is not before and ping.only_tells() else 0
+        self._timer.time(state, vehicle, before, seen=seen, now_ms=now_ms, row=told_row)
+        return goal, fault
+
+    def _forget_unheard(self, state: PingState, now_ms: int) -> None:
+        for vehicle in list(takewhile(lambda each: now_ms - each.heard_ms > self._idle_kept_ms, state.vehicles.all)):
+            has_stops = bool(vehicle.plan.open or vehicle.waiting)
+            if not vehicle.drives and (not has_stops or now_ms - vehicle.heard_ms > KEPT_MS):
+                self._close_plan(state, vehicle, for_good=True)
+                state.vehicles.remove(vehicle)
+        state.vehicles.trim(state.fleet.max_trackers)
 
     def _take(self, state: PingState, change: Change, ping: Ping | None) -> None:
         """Takes one change. The stops of the vehicle whose `ping` it came with are timed later."""

@@ -23,6 +23,8 @@ _YARD_M = 500  # the radius of the largest site that a vehicle would not just be
 _OVERLAP_MS = 900_000  # two trips that are both open for longer than this are apart
 _CROWD = 16  # trips open at once under one vehicle id: more, and it names no single vehicle
 
+_Ending = Literal["arrived", "lost"]
+
 
 class Movements:
     """Each method is for a vehicle that is being edited."""
@@ -66,15 +68,8 @@ class Movements:
             elif fix.ts_ms - drive.known_ms > _OVERLAP_MS:
                 self._set_apart(state, vehicle, drive)
         stood = vehicle.stood
-        if stood is None or vehicle.is_under_way or fix.ts_ms <= stood.last.ts_ms:
-            return
-        if _is_at(stood, fix):
-            if metres(stood.last, fix) <= HALT_M or (vehicle.motion and vehicle.motion.halted_ms):
-                stood.last = fix
-        elif not any(stop.state == "called" for stop in vehicle.plan.to_leave):  # whose `arrived` would come first
-            _leave(vehicle, stood.last)
-            if drive and drive.role == "current":
-                self._depart(Scene(state, vehicle, drive.trip_id, stood.last), stood.area.site)
+        if stood and not vehicle.is_under_way and fix.ts_ms > stood.last.ts_ms:
+            self._watch_for_leaving(Scene(state, vehicle, vehicle.trip_id, fix), stood, drive)
 
     def stay(self, state: FleetState, vehicle: Vehicle, drive: Drive, stay: Stay) -> None:
         """Takes a stay that has not ended its trip. In a site, the vehicle has arrived all the same."""
@@ -93,30 +88,17 @@ class Movements:
     def reach(self, state: FleetState, vehicle: Vehicle, stop: Stop, fix: Fix) -> None:
         """Takes a stop that has been reached."""
         drive = vehicle.current_drive()
-        stood = vehicle.stood
-        given = stop.given
-        scene = Scene(state, vehicle, drive.trip_id if drive and not given.passing else vehicle.trip_id, fix)
-        site = stop.place.site
-        is_same_visit = stood is not None and not vehicle.is_under_way and _is_same_visit(stood, stop, fix)
+        passing = stop.given.passing
+        scene = Scene(state, vehicle, drive.trip_id if drive and not passing else vehicle.trip_id, fix)
         is_in_hindsight = _is_in_hindsight(vehicle, stop)
         if drive:
-            self._queue.later(self._announcer.settle_site, scene, drive, site)
-        if given.passing or is_in_hindsight:
-            self._queue.later(send, scene, "arrived", site, stop_mark(stop.number), stop=given.id)
-        elif stood and is_same_visit:
-            if given.id or site != stood.area.site:  # or it would say nothing new
-                again = scene._replace(fix=stood.fix)
-                self._queue.later(send, again, "arrived", site, stop_mark(stop.number), stop=given.id)
-            vehicle.stood = Stood(stood.fix, stood.last, stop.place.as_circle(), is_stop=True)
+            self._queue.later(self._announcer.settle_site, scene, drive, stop.place.site)
+        if passing or is_in_hindsight:
+            self._send_reached(scene, stop)
         else:
-            if stood and not vehicle.is_under_way:  # it came by no trip, or only from next door
-                left = stood.last if stood.last.ts_ms < fix.ts_ms else dated(stood.fix, fix.ts_ms)
-                self._depart(scene._replace(fix=left), stood.area.site)
-            self._announce(scene, "arrived", site, stop)
-            vehicle.stood = Stood(fix, fix, stop.place.as_circle(), is_stop=True)
+            self._stand_at(scene, stop)
         if not is_in_hindsight:
-            left_ms = fix.ts_ms if given.passing else None
-            visit = Visit(timed_stop(stop, fix), fix.ts_ms, left_ms)
+            visit = Visit(timed_stop(stop, fix), fix.ts_ms, fix.ts_ms if passing else None)
             vehicle.visits = (*vehicle.visits, visit)[-MAX_VISITS:]
 
     def drives_on(self, vehicle: Vehicle, key: str, trip: Trip, end: LastFixes) -> bool:
@@ -133,22 +115,15 @@ class Movements:
         drive = vehicle.drives.pop(key)
         is_current = drive.role == "current"
         is_parked = is_current and not vehicle.is_under_way
-        is_lost = trip.reason == "timeout" and not is_parked and not self._has_stopped(end, woke)
-        has_arrived = trip.arrived and not (is_lost or drives_on)
-        site = self._site_of(vehicle, end.last) if has_arrived else None
+        ending = None if drives_on else self._ending_of(trip, end, woke, is_parked=is_parked)
+        site = self._site_of(vehicle, end.last) if ending == "arrived" else None
         scene = Scene(state, vehicle, drive.trip_id, end.last)
-        self._queue.later(self._announcer.end_trip, scene, drive, site, is_lost=is_lost and is_current)
+        self._queue.later(self._announcer.end_trip, scene, drive, site, is_lost=is_current and ending == "lost")
 
-        if drive.role == "next" and trip.reason == "end":
-            self._set_apart(state, vehicle, drive)
-        if drive.role == "apart" and (has_arrived or is_lost):
-            self._queue.later(send, scene._replace(fix=end.halt), "lost" if is_lost else "arrived", site)
-        elif is_current and vehicle.is_under_way and not drives_on:
-            if has_arrived:
-                self._arrive(scene._replace(fix=end.halt), site)
-            elif is_lost:
-                self._announce(scene, "lost", None)
-            vehicle.is_under_way = False
+        if not is_current:
+            self._end_beside_current(scene._replace(fix=end.halt), drive, trip, ending, site)
+        elif vehicle.is_under_way and not drives_on:
+            self._end_current(scene, end, ending, site)
         if is_current:
             self._go_on_to_next(state, vehicle)
         return EndSites(drive.start_site, site)
@@ -168,6 +143,58 @@ class Movements:
         if vehicle.is_under_way or first.ts_ms < vehicle.moved_ms:
             return False
         return not _is_still_serving(vehicle, last)
+
+    def _watch_for_leaving(self, scene: Scene, stood: Stood, drive: Drive | None) -> None:
+        """Takes a fix of a vehicle that has arrived, and has yet to depart."""
+        vehicle = scene.vehicle
+        if _is_at(stood, scene.fix):
+            if metres(stood.last, scene.fix) <= HALT_M or (vehicle.motion and vehicle.motion.halted_ms):
+                stood.last = scene.fix
+        elif not any(stop.state == "called" for stop in vehicle.plan.to_leave):  # whose `arrived` would come first
+            _leave(vehicle, stood.last)
+            if drive and drive.role == "current":
+                self._depart(scene._replace(trip_id=drive.trip_id, fix=stood.last), stood.area.site)
+
+    def _stand_at(self, scene: Scene, stop: Stop) -> None:
+        """Takes a halt that has served a stop. The vehicle may have arrived there already."""
+        vehicle = scene.vehicle
+        fix = scene.fix
+        stood = None if vehicle.is_under_way else vehicle.stood
+        if stood and _is_same_visit(stood, stop, fix):
+            if stop.given.id or stop.place.site != stood.area.site:  # or it would say nothing new
+                self._send_reached(scene._replace(fix=stood.fix), stop)
+            vehicle.stood = Stood(stood.fix, stood.last, stop.place.as_circle(), is_stop=True)
+            return
+        if stood:  # it came by no trip, or only from next door
+            left = stood.last if stood.last.ts_ms < fix.ts_ms else dated(stood.fix, fix.ts_ms)
+            self._depart(scene._replace(fix=left), stood.area.site)
+        self._announce(scene, "arrived", stop.place.site, stop)
+        vehicle.stood = Stood(fix, fix, stop.place.as_circle(), is_stop=True)
+
+    def _send_reached(self, scene: Scene, stop: Stop) -> None:
+        self._queue.later(send, scene, "arrived", stop.place.site, stop_mark(stop.number), stop=stop.given.id)
+
+    def _ending_of(self, trip: Trip, end: LastFixes, woke: Fix | None, *, is_parked: bool) -> _Ending | None:
+        """None for a trip that was cut short."""
+        if trip.reason == "timeout" and not (is_parked or self._has_stopped(end, woke)):
+            return "lost"
+        return "arrived" if trip.arrived else None
+
+    def _end_current(self, scene: Scene, end: LastFixes, ending: _Ending | None, site: str | None) -> None:
+        if ending == "arrived":
+            self._arrive(scene._replace(fix=end.halt), site)
+        elif ending == "lost":
+            self._announce(scene, "lost", None)
+        scene.vehicle.is_under_way = False
+
+    def _end_beside_current(
+        self, scene: Scene, drive: Drive, trip: Trip, ending: _Ending | None, site: str | None
+    ) -> None:
+        """One that never took over was a stray id, unless a ping said that it had ended."""
+        if drive.role == "next" and trip.reason == "end":
+            self._set_apart(scene.state, scene.vehicle, drive)
+        if drive.role == "apart" and ending:
+            self._queue.later(send, scene, ending, site)
 
     def _go_on_to_next(self, state: FleetState, vehicle: Vehicle) -> None:
         others = [drive for drive in vehicle.drives.values() if drive.role != "apart"]
@@ -219,7 +246,7 @@ class Movements:
         vehicle.moved_ms = scene.fix.ts_ms
         vehicle.is_under_way = kind == "departed"
         if stop:
-            self._queue.later(send, scene, kind, site, stop_mark(stop.number), stop=stop.given.id)
+            self._send_reached(scene, stop)
         else:
             self._queue.later(send, scene, kind, site, f"-{vehicle.ties}" if vehicle.ties > 1 else "")
 

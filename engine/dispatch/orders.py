@@ -130,6 +130,7 @@ def _check_room(state: FleetState, ping: Ping, known: Vehicle | None, order: Ord
         room *= _UNSEEN_SHARE
     freed = size_of(known.plan.stops) if known and not (ping.trip_id and ping.only_tells()) else 0
     growth = size_of(order.stops) - freed
-    if (growth > 0 or not (known or is_seen)) and state.vehicles.plan_bytes + growth > room:
+    needs_room = growth > 0 or known is None
+    if needs_room and state.vehicles.plan_bytes + growth > room:
         whose = "plans" if is_seen else "the plans of vehicles that have sent no position"
         raise PlanError("too_many_plans", f"{whose} have used up their share of --max-state-mb")

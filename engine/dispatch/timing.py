@@ -1,11 +1,14 @@
 """Asks for the times of a vehicle's stops, and keeps its schedule for as long as that holds."""
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from boundfor.engine.dispatch.announcing import Announcer, Question
 from boundfor.engine.dispatch.events import Queue, Scene
 from boundfor.engine.dispatch.sightings import latest_trip
 from boundfor.engine.dispatch.stop_times import EVERY_MS, write_no_stops
 from boundfor.engine.memory.keeper import PingState
-from boundfor.engine.plans.motion import DROP_MS, HALT_M, STANDING_MS
+from boundfor.engine.plans.motion import DROP_MS, HALT_M, STANDING_MS, Motion
 from boundfor.engine.plans.places import LARGE_M, dated
 from boundfor.engine.plans.plan import Plan, Stop
 from boundfor.engine.plans.vehicles import Timing, Vehicle
@@ -19,6 +22,19 @@ _LONG_PLAN = 12  # more stops ahead than this are timed once a minute, and fewer
 # The told network sees a trip as two dozen even points, too few for the last share of one this long.
 _LONG_HAUL_M = 50_000
 _LAST_SHARE = 1 / 24
+
+
+class _Moment(Struct, gc=False):
+    """A vehicle at a time when its stops might be timed."""
+
+    fix: Fix
+    seen: Fix | None  # its newest fix until then
+    row: int | None  # of a prediction about its next stop
+    standing_since_ms: int | None
+
+    def step_ms(self) -> int:
+        """The time until the next such moment, about."""
+        return max(SAMPLE_MS, self.fix.ts_ms - self.seen.ts_ms) if self.seen else SAMPLE_MS
 
 
 class Timer:
@@ -54,25 +70,27 @@ class Timer:
             vehicle.motion = motion if plan.open else None
             return
         is_changed = vehicle.timing is None or (plan is not before and not plan.lists_as(before))
-        step_ms = max(SAMPLE_MS, fix.ts_ms - seen.ts_ms if seen else 0)
-        if len(plan.ahead) > _LONG_PLAN:
-            is_due = abs(fix.ts_ms - vehicle.timed_ms) + step_ms > EVERY_MS
-        else:
-            is_due = row is not None or (seen is not None and fix.ts_ms // SAMPLE_MS != seen.ts_ms // SAMPLE_MS)
-        halted_ms = fix.ts_ms - motion.halt.ts_ms
-        is_standing = vehicle.is_serving() or halted_ms >= (STANDING_MS if vehicle.is_under_way else DROP_MS)
-        if not (is_changed or is_due):
-            if row is not None and (is_standing or not _suits_told_network(plan.ahead[0])):
-                self._queue.later(self._announcer.count_down, vehicle, fix, row)
-            return
+        moment = _Moment(fix, seen, row, _standing_since_ms(vehicle, motion, fix))
+        if is_changed or _is_due(vehicle, moment):
+            self._ask(state, vehicle, moment, motion.last.ts_ms, is_changed=is_changed)
+        elif row is not None and not _suits_told_network(plan.ahead[0], moment):
+            self._queue.later(self._announcer.count_down, vehicle, fix, row)
+
+    def _ask(self, state: PingState, vehicle: Vehicle, moment: _Moment, seen_ms: int, *, is_changed: bool) -> None:
+        fix, seen, row, standing_since_ms = astuple(moment)
         vehicle.timed_ms = fix.ts_ms
         is_told = row is not None and not _is_end_of_long_haul(vehicle, fix)
-        outlook = self._outlook(state, vehicle, fix, motion.halt.ts_ms if is_standing else None, is_told=is_told)
-        is_driving = not is_standing and seen is not None and _is_making_for_stop(vehicle, seen, fix)
-        question = Question(plan, outlook, row, is_told, vehicle.current_drive(), is_changed, is_driving, step_ms)
-        self._queue.later(
-            self._announcer.time_stops, Scene(state, vehicle, vehicle.trip_id, fix, motion.last.ts_ms), question
+        question = Question(
+            plan=vehicle.plan,
+            outlook=self._outlook(state, vehicle, fix, standing_since_ms, is_told=is_told),
+            row=row,
+            is_told=is_told,
+            drive=vehicle.current_drive(),
+            is_changed=is_changed,
+            is_driving=standing_since_ms is None and seen is not None and _is_making_for_stop(vehicle, seen, fix),
+            step_ms=moment.step_ms(),
         )
+        self._queue.later(self._announcer.time_stops, Scene(state, vehicle, vehicle.trip_id, fix, seen_ms), question)
 
     def _outlook(
         self, state: PingState, vehicle: Vehicle, fix: Fix, standing_since_ms: int | None, *, is_told: bool
@@ -109,9 +127,24 @@ def _timed_stops(stops: tuple[Stop, ...], fix: Fix) -> tuple[types.Stop, ...]:
     return tuple(map(timed_stop, stops, starts))
 
 
-def _suits_told_network(stop: Stop) -> bool:
-    """Whether it is what that network learned to time: a stay at a small place."""
-    return not stop.given.passing and stop.place.radius_m <= LARGE_M
+def _standing_since_ms(vehicle: Vehicle, motion: Motion, fix: Fix) -> int | None:
+    """None while it drives, or only waits at the lights."""
+    halted_ms = fix.ts_ms - motion.halt.ts_ms
+    is_standing = vehicle.is_serving() or halted_ms >= (STANDING_MS if vehicle.is_under_way else DROP_MS)
+    return motion.halt.ts_ms if is_standing else None
+
+
+def _is_due(vehicle: Vehicle, moment: _Moment) -> bool:
+    now_ms = moment.fix.ts_ms
+    if len(vehicle.plan.ahead) > _LONG_PLAN:
+        return abs(now_ms - vehicle.timed_ms) + moment.step_ms() > EVERY_MS
+    is_sample = moment.seen is not None and now_ms // SAMPLE_MS != moment.seen.ts_ms // SAMPLE_MS
+    return is_sample or moment.row is not None
+
+
+def _suits_told_network(stop: Stop, moment: _Moment) -> bool:
+    """Whether this is what that network learned to time: a drive to a stay at a small place."""
+    return moment.standing_since_ms is None and not stop.given.passing and stop.place.radius_m <= LARGE_M
 
 
 def _is_end_of_long_haul(vehicle: Vehicle, fix: Fix) -> bool:

@@ -30,15 +30,17 @@ class Trips:
 
     def is_routine(self, state: FleetState, vehicle: Vehicle | None, change: Change) -> bool:
         """A shortcut: whether `take` would do nothing."""
-        if type(change) is Located:
-            return vehicle is None or not (vehicle.plan.open or vehicle.drives)
-        if type(change) is not Advanced or vehicle is None:
+        if vehicle is None:
+            return type(change) is Located
+        if vehicle.plan.open:
             return False
-        if vehicle.plan.open or not vehicle.is_under_way:
-            return False
+        if type(change) is not Advanced:
+            return type(change) is Located and not vehicle.drives
         trip = change.trip
         drive = vehicle.drives.get(trip.source.trip_id or "")
         if drive is None or drive.role != "current" or drive.first.ts_ms != trip.origin_ms:
+            return False
+        if not vehicle.is_under_way:
             return False
         return self._movements.sites is None or state.fleet.trackers[trip.source.key].cutter.stays.current is None
 
@@ -115,10 +117,7 @@ class Trips:
         for concluded in vehicle.concluded:
             if (concluded.key, concluded.end_ms) == (key, end.last.ts_ms):
                 return self._hand_out(Scene(state, vehicle, trip.trip_id, end.halt), concluded)
-        drive = vehicle.drives.get(key)
-        if drive is None and self._movements.is_news(vehicle, first, end.last):
-            drive = Drive(trip.trip_id, first, end.last.ts_ms, self._movements.start_site(vehicle, first, None), "next")
-            self._movements.start(state, vehicle, key, drive)
+        drive = vehicle.drives.get(key) or self._start_in_hindsight(state, vehicle, key, trip)
         if drive is None or drive.first.ts_ms > end.last.ts_ms:
             sites = self._movements.sites
             return EndSites(site_at(sites, first), site_at(sites, end.last) if trip.arrived else None)
@@ -126,6 +125,16 @@ class Trips:
             self._end_for_plan(state, vehicle, drive, end)
         woke = fix_after(state.fleet, vehicle, end.last.ts_ms) if trip.reason == "timeout" else None
         return self._movements.end(state, vehicle, key, trip, end, woke)
+
+    def _start_in_hindsight(self, state: FleetState, vehicle: Vehicle, key: str, trip: Trip) -> Drive | None:
+        """Takes a trip that showed only once it was over, unless it is to have no events."""
+        first = fix_in(trip, 0)
+        last = fix_in(trip, -1)
+        if not self._movements.is_news(vehicle, first, last):
+            return None
+        drive = Drive(trip.trip_id, first, last.ts_ms, self._movements.start_site(vehicle, first, None), "next")
+        self._movements.start(state, vehicle, key, drive)
+        return drive
 
     def _end_for_plan(self, state: FleetState, vehicle: Vehicle, drive: Drive, end: LastFixes) -> None:
         if drive.role != "past":

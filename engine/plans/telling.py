@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -62,22 +63,12 @@ def replaced(old: Plan, order: Order, where: Whereabouts | None, first_number: i
         kept: list[Stop | None] = [None] * len(order.stops)
     else:
         kept = _matches(old, order, where, is_repeat=is_repeat)
-    numbers = count(first_number)
-    stops = [
-        structs.replace(match, given=stop.given, place=stop.place, is_removed=False)
-        if match
-        else structs.replace(stop, number=next(numbers))
-        for stop, match in zip(order.stops, kept, strict=True)
-    ]
     kept_numbers = {match.number for match in kept if match}
-    removed = [
-        structs.replace(stop, is_removed=True)
-        for stop in old.expected
-        if stop.number not in kept_numbers and where and _is_pulling_up(stop, where)
-    ]
+    gone = [stop for stop in old.expected if stop.number not in kept_numbers]
+    removed = _still_to_count(gone, where) if where else []
     goes_on = bool(kept_numbers)
     plan = Plan(
-        stops=(*removed, *stops),
+        stops=(*removed, *_numbered(order.stops, kept, first_number)),
         told_ms=order.told_ms,
         trip_id=order.trip_id,
         is_for_one_trip=order.is_for_one_trip,
@@ -97,7 +88,8 @@ def begun(plan: Plan, where: Whereabouts, first_number: int = 0) -> Plan:
 
     def squared(stop: Stop) -> Stop:
         is_new = stop.number >= first_number and stop.is_open
-        if is_new and stop.place.holds(where.fix) and not (is_there and stop is plan.ahead[0]):
+        is_visited = is_there and stop is plan.ahead[0]
+        if is_new and not is_visited and stop.place.holds(where.fix):
             return structs.replace(stop, state="must_leave")
         return stop
 
@@ -107,6 +99,21 @@ def begun(plan: Plan, where: Whereabouts, first_number: int = 0) -> Plan:
     elif not where.is_under_way:
         spent = where.fix
     return replace(plan, stops=tuple(map(squared, plan.stops)), origin=plan.origin or where.fix, spent=spent)
+
+
+def _numbered(stops: tuple[Stop, ...], kept: list[Stop | None], first_number: int) -> Iterator[Stop]:
+    """Each stop with the number and state of the old one that it is, or else with a new number."""
+    numbers = count(first_number)
+    for stop, match in zip(stops, kept, strict=True):
+        if match:
+            yield structs.replace(match, given=stop.given, place=stop.place, is_removed=False)
+        else:
+            yield structs.replace(stop, number=next(numbers))
+
+
+def _still_to_count(gone: list[Stop], where: Whereabouts) -> list[Stop]:
+    """Those of the stops that have gone from the plan at which the vehicle is just pulling up."""
+    return [structs.replace(stop, is_removed=True) for stop in gone if _is_pulling_up(stop, where)]
 
 
 def _look_up(given: GivenStop, sites: Sites | None) -> Place | None:
@@ -134,27 +141,41 @@ def _matches(old: Plan, order: Order, where: Whereabouts | None, *, is_repeat: b
 
     An id and a place tell which. A closed stop with no id is known only while the two lists begin alike.
     """
+
+    def stays_closed(stop: Stop) -> bool:
+        return _stays_closed(stop, old, order, where, is_repeat=is_repeat)
+
     by_name = defaultdict(list)
     for stop in old.stops:
-        if stop.is_open or (stop.given.id and _stays_closed(stop, old, order, where, is_repeat=is_repeat)):
+        if stop.is_open or (stop.given.id and stays_closed(stop)):
             by_name[stop.given.id, stop.place.site].append(stop)
-    is_sent_back = len(order.stops) == 1 and bool(old.ahead)
-    matches: list[Stop | None] = []
-    begin_alike = not is_sent_back
-    for index, stop in enumerate(order.stops):
-        twin = old.listed[index] if index < len(old.listed) else None
-        begin_alike = begin_alike and twin is not None and _is_same(twin, stop)
-        if begin_alike and twin and not (twin.is_open or twin.given.id):
-            begin_alike = _stays_closed(twin, old, order, where, is_repeat=is_repeat)
-            if begin_alike:
-                matches.append(twin)
-                continue
-        candidates = by_name[stop.given.id, stop.place.site]
-        match = next((each for each in candidates if _is_same(each, stop)), None)
-        if match:
-            candidates.remove(match)
-        matches.append(match)
-    return matches
+    done = _done_at_the_start(old, order, stays_closed)
+    return [
+        done.get(index) or _take_match(by_name[stop.given.id, stop.place.site], stop)
+        for index, stop in enumerate(order.stops)
+    ]
+
+
+def _done_at_the_start(old: Plan, order: Order, stays_closed: Callable[[Stop], bool]) -> dict[int, Stop]:
+    """By index, the closed stops with no id that both lists have, for as far as they begin alike."""
+    done: dict[int, Stop] = {}
+    if len(order.stops) == 1 and old.ahead:  # it is being sent back
+        return done
+    for index, (twin, stop) in enumerate(zip(old.listed, order.stops, strict=False)):
+        if not _is_same(twin, stop):
+            break
+        if not (twin.is_open or twin.given.id):
+            if not stays_closed(twin):
+                break
+            done[index] = twin
+    return done
+
+
+def _take_match(candidates: list[Stop], stop: Stop) -> Stop | None:
+    match = next((each for each in candidates if _is_same(each, stop)), None)
+    if match:
+        candidates.remove(match)
+    return match
 
 
 def _is_same(old: Stop, new: Stop) -> bool:

@@ -113,17 +113,22 @@ class Visits:
             return metres(stop.place.point, halt.fix)
 
         expected = [stop for stop in here if self.plan.expects(stop)]
-        others = [stop for stop in here if not stop.given.passing and not self._is_early_return(stop)]
-        if not (expected or others):
+        if expected:
+            self._serve(min(expected, key=away_m), halt.fix)
             return
-        stop = min(expected or others, key=away_m)
-        previous = None if expected else self.plan.before(stop)
+        others = [stop for stop in here if not stop.given.passing and not self._is_early_return(stop)]
+        if others:
+            self._halt_out_of_turn(min(others, key=away_m), halt)
+
+    def _halt_out_of_turn(self, stop: Stop, halt: Halt) -> None:
+        previous = self.plan.before(stop)
         if previous and previous.call and self._is_latest(previous.call):  # two in a row are no coincidence
             self._close(previous, "reached", previous.call)
-        elif not expected and halt.lasted_ms < DETOUR_MS:
+            self._serve(stop, halt.fix)
+        elif halt.lasted_ms >= DETOUR_MS:
+            self._serve(stop, halt.fix)
+        else:
             self._set(stop, "called", halt.fix)
-            return
-        self._serve(stop, halt.fix)
 
     def _is_latest(self, call: Fix) -> bool:
         """Whether no stop has been reached since a call."""
@@ -148,28 +153,31 @@ class Visits:
         return not (self._sites and site) or holds(self._sites[site], point.lat / UNITS, point.lon / UNITS)
 
     def _serve(self, served: Stop, fix: Fix) -> None:
-        """Closes a stop, and those straight after it at the same place. Others there wait for a halt of their own."""
+        self._close(served, "reached", fix)
+        self._square_later_stops(served, fix)
+        self.plan = replace(self.plan, spent=fix)
+        for stop in self.plan.expected:
+            if stop.state == "must_leave" and not stop.place.holds(fix):
+                self._set(stop, "ahead", stop.call)
+
+    def _square_later_stops(self, served: Stop, fix: Fix) -> None:
+        """Closes the stops straight after a served one at the same place. Others there wait for halts of their own."""
         index = self.plan.index(served)
         around = {stop.number for stop in self.plan.around(fix)}
-        self._close(served, "reached", fix)
         is_next = True
         for stop in self.plan.stops[index + 1 :]:
             if stop.number not in around:
                 is_next = is_next and not stop.is_open
                 continue
-            is_here = stop.place.holds(fix)
             is_same = served.place.is_same(stop.place)
-            is_next = is_next and (is_here or is_same)
-            if is_next and is_same:
-                self._close(stop, "reached", fix)
-            elif is_next:
-                self._set(stop, "called", fix)
-            elif is_here or is_same:
+            if not (is_same or stop.place.holds(fix)):
+                is_next = False
+            elif not is_next:
                 self._set(stop, "must_leave", None if is_same or self.plan.is_shuttle else fix)
-        self.plan = replace(self.plan, spent=fix)
-        for stop in self.plan.expected:
-            if stop.state == "must_leave" and not stop.place.holds(fix):
-                self._set(stop, "ahead", stop.call)
+            elif is_same:
+                self._close(stop, "reached", fix)
+            else:
+                self._set(stop, "called", fix)
 
     def _leave(self, stop: Stop, fix: Fix) -> None:
         if stop.state == "called" and stop.call and self.plan.expects(stop):
