@@ -43,7 +43,7 @@ class RoundTimer:
         """
         fix_ms, _, _ = fix
         fixes, start, end = _checked(trip)
-        origin = PACKED.unpack_from(fixes, start * SIZE) if start < end else fix
+        origin = Fix(*PACKED.unpack_from(fixes, start * SIZE)) if start < end else fix
         ahead = np.array([_row(stop) for stop in stops], STOP)
         visited = np.array([_row(*visit) for visit in visits[-MAX_VISITS:]], STOP)
         expected = np.zeros(len(stops) + 1, EXPECTED)
@@ -100,7 +100,7 @@ class RoundTimer:
 
     def warm_up(self) -> None:
         """Has numba compile its loops, or load them from its cache, now and not on the first plan."""
-        fix = (10**12, 0, 0)
+        fix = Fix(10**12, 0, 0)
         stops = [Stop(1.0, 1.0)]
         outlook = self.outlook(None, stops, self.schedule(None, stops, fix), 0, fix)
         outlook.times()
