@@ -170,7 +170,7 @@ class Plan:
         lat, lon = places.T
         is_together = haversine_m(lat[:, None], lon[:, None], lat, lon) <= RADIUS_M
         has_moved = ~is_together.diagonal(-1)
-        is_return = np.tril(is_together, -2).any(axis=1)[1:] & has_moved
+        is_return = np.tril(is_together, -2)[1:].any(axis=1) & has_moved
         returns = int(is_return.sum())
         return returns > 1 and returns >= _RETURNS_SHARE * len(places)
 
