@@ -234,7 +234,22 @@ def commuting(count):
         records += keyed([ping])
         if number % (VANS * days * 3 + 1) == 0:
             records.append((ping.vehicle_id.encode(), encode_erasure(ping.vehicle_id)))
+    for van in range(VANS):  # or their stops would be timed again in the silence after the feed
+        order = {"vehicle_id": f"van-{van}", "ts": ping.ts_ms + 60_000, "going_to": None}
+        records.append((order["vehicle_id"].encode(), orjson.dumps(order)))
     return records
+
+
+def without_quiet_arrivals(events, expected):
+    """Leaves out the arrivals of trips that were open when the feed ended, which only the silence since can give."""
+    known = {orjson.loads(value)["id"] for value in expected["events"]}
+    ended = {(trip["vehicle_id"], trip["trip_id"]) for trip in map(orjson.loads, expected["trips"])}
+
+    def is_quiet(event):
+        is_open = (event["vehicle_id"], event["trip_id"]) not in ended
+        return event["type"] == "arrived" and is_open and event["id"] not in known
+
+    return [value for value in events if not is_quiet(orjson.loads(value))]
 
 
 def remembered(changelog, shared):
@@ -306,8 +321,9 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     print(f"{len(records):,} pings and {len(taps):,} taps through {len(faults)} faults: {counted}")
 
     wrong = Counter()
+    compared = outputs | {"events": without_quiet_arrivals(outputs["events"], expected)}
     for kind in COMPARED:
-        found = compare(outputs[kind], expected[kind])
+        found = compare(compared[kind], expected[kind])
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
     wrong["exit stations different"] = len(commuters.differences(exits, predicted(taps, *exit_model)))
     undisturbed = Rig().feed(vans)
