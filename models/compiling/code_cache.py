@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _MODELS = Path(__file__).parent.parent
 # Compiled code is made from the files of these packages, and from these constants of others.
-_PACKAGES = ("compiling", "forecast", "memory", "sites")
+_PACKAGES = ("compiling", "forecast", "memory", "rounds", "sites")
 _CONSTANTS = (HORIZONS_S, UNITS, EARTH_RADIUS_M, METRES_PER_DEGREE)
 # It uses nothing of these files, so that changing one need not mean compiling again.
 _PLAIN_PYTHON = {
