@@ -9,8 +9,9 @@ RUN uv pip install --system --no-cache --compile-bytecode --torch-backend cpu "/
 
 USER boundfor
 WORKDIR /home/boundfor
-# Compiles the loops of the memory model, and those for --sites, now, or each new container would.
+# Compiles the loops of the memory model, of plans and of --sites now, or each new container would.
 RUN python -c "from boundfor.models.memory.predictor import warm_up; warm_up()" \
+    && python -c "from boundfor.models.rounds.timer import RoundTimer; RoundTimer(None, 0).warm_up()" \
     && python -c "from boundfor.models.sites.finder import warm_up; warm_up()"
 ENTRYPOINT ["boundfor"]
 CMD ["worker"]
