@@ -16,12 +16,16 @@ from boundfor.api.errors import in_python_words, python_errors
 from boundfor.api.inputs import AnyPath, Inputs, Models, Sources, paths_of
 from boundfor.api.settings import PredictKeywords, refuse_rest, take
 from boundfor.api.site_scoring import SiteScore
+from boundfor.api.stops.findings import StopFindings
+from boundfor.api.stops.scoring import StopScore, carries_plans
 from boundfor.engine.backtesting import run_backtest
 from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import SHIPPED, Bundle, check_writable, open_bundle
 from boundfor.models.report import Findings, html_report, sources_of
 from boundfor.tracks.geo.zones import read_zones
 from boundfor.tracks.keeping import Keeping
+
+_DISPATCH = ("sites", "stops")  # findings that are part of the destination's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +131,8 @@ def score(inputs: Inputs, scoring: Scoring) -> Scores:
         if scoring.by_trip and task == "destination":
             by_trip = _table_by_trip(found)
         sources.append(sources_of(data.paths, scoring.history, data.skipped))
-    if with_sites:
-        findings["sites"] = SiteScore(with_sites.batches())
+    if "destination" in by_task:
+        findings |= _score_dispatch(inputs, scoring, by_task["destination"][0], with_sites)
     if scoring.report:
         scoring.report.write_text(html_report(list(findings.values()), sources), "utf-8", errors="replace")
     return Scores(findings, by_trip)
@@ -142,11 +146,12 @@ def _table_by_trip(found: Any) -> Any:
 
 
 def as_json(findings: dict[str, Findings]) -> str:
-    """One task's findings, or for several an object with a key for each. The sites' are part of the destination's."""
-    tasks = [task for task in findings if task != "sites"]
+    """One task's findings, or for several an object with a key for each. Sites and stops go with destination."""
+    tasks = [task for task in findings if task not in _DISPATCH]
     results = {task: {"schema": 1, "task": task, **findings[task].as_json()} for task in tasks}
-    if "sites" in findings:
-        results["destination"]["sites"] = findings["sites"].as_json()
+    for part in _DISPATCH:
+        if part in findings:
+            results["destination"][part] = findings[part].as_json()
     return json.dumps(results if len(tasks) > 1 else results[tasks[0]], indent=2)
 
 
@@ -156,6 +161,19 @@ def _answers_with_sites(inputs: Inputs, scoring: Scoring, by_task: dict[str, lis
         return None
     models = [by_task["destination"][0].path] if "destination" in by_task else scoring.models
     return Answers(replace(inputs), models, None, scoring.history, scoring.keeping, scoring.sites)
+
+
+def _score_dispatch(inputs: Inputs, scoring: Scoring, model: Bundle, with_sites: Answers | None) -> dict[str, Findings]:
+    """The findings for sites, if any are given, and for stops, if the pings carry plans. The engine runs once."""
+    if not carries_plans(inputs):
+        return {"sites": SiteScore(with_sites.batches())} if with_sites else {}
+    answers = with_sites or Answers(replace(inputs), [model.path], None, scoring.history, scoring.keeping)
+    stops = StopScore()
+    batches = stops.watch(answers.batches())
+    findings: dict[str, Findings] = {"sites": SiteScore(batches)} if with_sites else {}
+    for _ in batches:  # unless the sites' score has read them
+        pass
+    return findings | {"stops": StopFindings(stops)}
 
 
 def _check_report(path: Path) -> None:

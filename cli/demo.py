@@ -7,7 +7,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -45,6 +45,7 @@ def demo(
     seconds: float | None = None,
     speed: str = "10",
     vehicles: int = 40,
+    rounds: bool = False,
     model: Path | None = None,
     sites: Path | None = None,
     tiles: str | None = None,
@@ -62,6 +63,8 @@ def demo(
         1 is real time, and max is unpaced.
     vehicles
         The size of the simulated fleet.
+    rounds
+        Simulate vans on delivery rounds in place of cabs, and show when each stop will be reached.
     model
         A bundle from `boundfor train`. By default, the Porto model in Porto and memory everywhere else.
     sites
@@ -71,10 +74,12 @@ def demo(
     port
         Of the live map. 0 takes any that is free.
     """
+    if file and rounds:
+        raise BoundforError("--rounds is for the simulated fleet: a file carries its own plans, in going_to")
     for path in filter(None, (file, sites)):
         check_exists(path)
     Guard(host=HOST, tiles=tiles)  # refuses a wrong address before Kafka is started
-    title = f"Predictions for {file.name}" if file else f"Predictions for {vehicles} SIMULATED cabs"
+    title, source, topic = _programme(file, vehicles, rounds=rounds)
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="boundfor-")))
@@ -98,14 +103,28 @@ def demo(
         address = f"http://{HOST}:{page_port}"
         print(f"Starting a worker. {title} follow; Ctrl-C stops everything.", file=sys.stderr)
         print(f"Open the live map at {address}", file=sys.stderr)
-        source = [str(file.absolute())] if file else ["--simulate", str(vehicles)]
         children["worker"] = _start(stack, "worker", [*common, *worker_sites], folder)
         children["replay"] = _start(stack, "replay", [*source, *common, "--speed", speed, "--quiet"], folder)
         watch = _Watch(children, folder, seconds)
         title = f"Map at {address} | {title}"  # the table will hide the address printed above
-        asyncio.run(show(client, Topics.predictions, title, from_start=True, to_end=False, go_on=watch.go_on))
+        asyncio.run(show(client, topic, title, from_start=True, to_end=False, go_on=watch.go_on))
         if not watch.count:
             raise BoundforError(f"no ping got a prediction: `boundfor predict {file}` says why")
+
+
+class _Programme(NamedTuple):
+    title: str
+    source: list[str]  # as arguments of `replay`
+    topic: str  # that the terminal shows
+
+
+def _programme(file: Path | None, vehicles: int, *, rounds: bool) -> _Programme:
+    if file:
+        return _Programme(f"Predictions for {file.name}", [str(file.absolute())], Topics.predictions)
+    simulated = ["--simulate", str(vehicles)]
+    if rounds:
+        return _Programme(f"Stop times for {vehicles} SIMULATED vans", [*simulated, "--rounds"], Topics.stops)
+    return _Programme(f"Predictions for {vehicles} SIMULATED cabs", simulated, Topics.predictions)
 
 
 def _site_options(sites: Path | None, folder: Path) -> tuple[list[str], list[str]]:

@@ -52,6 +52,7 @@ def replay(
     cadence: str | None = None,
     limit: Count = None,
     simulate: Count = None,
+    rounds: bool = False,
     seed: int = 0,
     model: Path | None = None,
     quiet: bool = False,
@@ -72,9 +73,11 @@ def replay(
     cadence
         Resample to a ping every 15s, 1s and so on. By default, pings go out as they were recorded.
     limit
-        Only the first so many trips or journeys in the files.
+        Only the first so many trips, journeys or simulated rounds.
     simulate
         In place of files, drive this many simulated cabs over the model's streets, until stopped.
+    rounds
+        Simulate vans on delivery rounds, each with a plan of stops, in place of cabs.
     seed
         Of the simulated fleet.
     model
@@ -85,7 +88,7 @@ def replay(
     """
     pace = _speed(speed)
     cadence_ms = _cadence_ms(cadence) if cadence else None
-    _check_sources(paths, simulate)
+    _check_sources(paths, simulate, rounds=rounds)
     bundle = open_bundle(model) if model and paths else None
     if bundle and wire.trip_when is None:
         wire = replace(wire, trip_when=remembered([bundle], "trip_when"))
@@ -107,7 +110,7 @@ def replay(
         if source == "taps":
             events = taps.read(paths).first(limit)
         elif simulate:
-            events = _simulated(model, simulate, seed, cadence_ms, trips=limit)
+            events = _simulated(model, simulate, seed, cadence_ms, limit, rounds=rounds)
         else:
             events = _recorded(paths, progress, cadence_ms)
         batches = schedule(events, pace)
@@ -118,9 +121,11 @@ def replay(
     progress.finish(topic, run)
 
 
-def _check_sources(paths: Sequence[Path], simulate: int | None) -> None:
+def _check_sources(paths: Sequence[Path], simulate: int | None, *, rounds: bool) -> None:
     if bool(paths) == bool(simulate):
         raise BoundforError("replay takes either files or --simulate VEHICLES")
+    if rounds and paths:
+        raise BoundforError("--rounds is for --simulate: files carry their own plans, in going_to")
     for path in paths:
         check_exists(path)
 
@@ -155,14 +160,19 @@ def _recorded(paths: Sequence[Path], progress: "_Progress", cadence_ms: int | No
 
 
 def _simulated(
-    model: Path | None, vehicles: int, seed: int, cadence_ms: int | None, trips: int | None
+    model: Path | None, vehicles: int, seed: int, cadence_ms: int | None, limit: int | None, *, rounds: bool
 ) -> Iterator[Ping]:
     from boundfor.replay.simulator import simulate  # slow to load, and not needed for files
+    from boundfor.replay.vans import simulate_rounds
 
     streets = load_streets(model or SHIPPED)
     cadence_s = cadence_ms / 1000 if cadence_ms else CADENCE_S
+    if rounds:
+        return simulate_rounds(
+            streets, vehicles=vehicles, seed=seed, start_ms=SIMULATED_START_MS, cadence_s=cadence_s, rounds=limit
+        )
     return simulate(
-        streets, vehicles=vehicles, seed=seed, start_ms=SIMULATED_START_MS, cadence_s=cadence_s, trips=trips
+        streets, vehicles=vehicles, seed=seed, start_ms=SIMULATED_START_MS, cadence_s=cadence_s, trips=limit
     )
 
 

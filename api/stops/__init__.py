@@ -1,0 +1,1 @@
+"""How well the times of planned stops hold, for `evaluate`."""
