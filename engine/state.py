@@ -89,7 +89,7 @@ class PartitionState:
     # Not part of a checkpoint:
     results: Results = field(default_factory=Results)  # of the batch that is being processed
     outbox: defaultdict[str, list[Output]] = field(default_factory=lambda: defaultdict(list))  # by kind; yet to be sent
-    misses: list[Miss] = field(default_factory=list)  # of the trips in the outbox, for the metrics
+    misses: list[Miss] = field(default_factory=list)  # of the live arrivals in the outbox, for the metrics
     erased: list[str] = field(default_factory=list)  # vehicles that the next status is to name
 
     def unsent(self) -> int:

@@ -7,13 +7,16 @@ from msgspec import Meta, Struct
 from boundfor.messages.base import Count, Lat, Lon, Name, OfTrip, Output, Share, Time
 
 
-class Miss(Struct):
+class Miss(Struct, omit_defaults=True):
     """How far from a trip's end the prediction was, part of the way through, and how far the vehicle was."""
 
     completion: Share
     ts: Time
     error_m: Count
     last_position_error_m: Count
+    eta_error_s: Count | None = None
+    interval_held: Annotated[bool | None, Meta(description="Whether it arrived within eta_80_s.")] = None
+    radius_held: Annotated[bool | None, Meta(description="Whether it ended within radius_90_m, unless told.")] = None
 
 
 class Trip(OfTrip, kw_only=True):

@@ -33,7 +33,8 @@ class Encoder:
             for kind in _kinds_in(results):
                 state.outbox[kind] += _records_of(results, kind)
             for finished in results.trips:
-                state.misses += finished.misses
+                if finished.trip.run is None and finished.trip.arrived:  # a replay says nothing of today's fleet
+                    state.misses += finished.misses
 
     def records(self, batch: Batch, kind: str) -> list[Output]:
         """One kind of output, of all the partitions."""

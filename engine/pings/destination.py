@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from boundfor.engine.guesses import Guesses
+from boundfor.engine.guesses import Guesses, pack_guesses
 from boundfor.engine.memory.keeper import PingState
 from boundfor.engine.names import TripName
 from boundfor.engine.pings.area_grid import INSIDE, OUTSIDE
@@ -32,7 +32,7 @@ from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.memory.record import Words, label_digests
 from boundfor.models.serving import Floats, TripStart
 from boundfor.models.sites.finder import SiteFinder
-from boundfor.tracks.fix import UNITS, pack
+from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geo.zones import Zone
 from boundfor.tracks.open_trip import OpenTrip, Update
 from boundfor.tracks.source import Source
@@ -130,7 +130,7 @@ class Destinations:
             self._warn_if_swapped(asked.places[last_outside])
 
         tick_ms = [update.trip.origin_ms for update in updates] + (asked.ticks - 1) * updates[0].trip.cadence_ms
-        packed = pack(tick_ms, *answers["destination"].T)
+        packed = pack_guesses(tick_ms, asked.fix_ms, answers)
         self._guesses_to_keep = zip(questions.updates, questions.held, questions.is_new_tick, packed, strict=True)
         return Predictions(self.models, asked, answers, questions.goals, sites, chances)
 

@@ -1,9 +1,12 @@
-"""Scores the predictions made during a trip, once it is known where the trip ended."""
+"""Scores the predictions made during a trip, once it is known where and when the trip ended."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 
+from boundfor.engine.guesses import Guess
+from boundfor.engine.stored.trips_3 import GUESS, UNKNOWN
 from boundfor.messages.worker import Miss
-from boundfor.tracks.fix import PACKED, UNITS
+from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geo.distances import distance_m
 from boundfor.tracks.ping import seconds
 from boundfor.tracks.trip import Trip
@@ -11,14 +14,15 @@ from boundfor.tracks.trip import Trip
 _STEPS = 10
 
 
-def misses_of(trip: Trip, guesses: bytes | bytearray, cadence_s: int) -> list[Miss]:
+def misses_of(trip: Trip, packed_guesses: bytes | bytearray, cadence_s: int) -> list[Miss]:
     """At each tenth of the trip, how far off the latest kept prediction was, and how far off the vehicle was."""
-    if not guesses:
+    if not packed_guesses:
         return []
+    guesses = list(GUESS.iter_unpack(packed_guesses))
+    guess_times = list(map(itemgetter(0), guesses))
     times = trip.ts_ms.tolist()
     lat = trip.lat.tolist()
     lon = trip.lon.tolist()
-    guess_times, guess_lats, guess_lons = zip(*PACKED.iter_unpack(guesses), strict=True)
     cadence_ms = cadence_s * 1000
     ticks = (times[-1] - times[0]) // cadence_ms + 1
 
@@ -28,9 +32,16 @@ def misses_of(trip: Trip, guesses: bytes | bytearray, cadence_s: int) -> list[Mi
         latest = bisect_right(guess_times, times[0] + (ticks_seen - 1) * cadence_ms) - 1
         if latest < 0:
             continue
-        guess_ms = guess_times[latest]
-        here = bisect_right(times, guess_ms - 1)  # the first fix at or after the guess
-        error_m = distance_m(guess_lats[latest] / UNITS, guess_lons[latest] / UNITS, lat[-1], lon[-1])
+        guess = Guess._make(guesses[latest])
+        here = bisect_left(times, guess.ts_ms)
+        error_m = distance_m(guess.lat / UNITS, guess.lon / UNITS, lat[-1], lon[-1])
         left_m = distance_m(lat[here], lon[here], lat[-1], lon[-1])
-        misses.append(Miss(step / _STEPS, seconds(guess_ms), round(error_m), round(left_m)))
+        miss = Miss(step / _STEPS, seconds(guess.ts_ms), round(error_m), round(left_m))
+        if guess.radius_m != UNKNOWN:
+            miss.radius_held = miss.error_m <= guess.radius_m
+        if guess.arrival_ms != UNKNOWN:
+            left_ms = times[-1] - guess.ts_ms
+            miss.eta_error_s = round(abs(guess.arrival_ms - left_ms) / 1000)
+            miss.interval_held = guess.early_ms <= left_ms <= guess.late_ms
+        misses.append(miss)
     return misses

@@ -1,7 +1,7 @@
-"""Trips as changelog entries. The formats of trips share this layout, and differ in their facts.
+"""Trips as changelog entries. The formats of trips share this layout, and differ in their guesses and facts.
 
 An entry is what changed in one trip: `ENTRY`, then the new fixes, the new guesses and, if they changed, the facts as
-JSON. Each fix or guess is a `FIX`. A guess is the destination that was predicted at its time.
+JSON. Each fix is a `FIX`. A guess is what was predicted at some time: up to format 2 only the destination, as a `FIX`.
 """
 
 import struct

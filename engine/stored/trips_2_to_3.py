@@ -1,7 +1,8 @@
-"""Migrates the facts of trips from format 2 to format 3.
+"""Migrates trips from format 2 to format 3.
 
 Format 2 knew only since when a vehicle had stood, and only where stays marked its trips. Those become presumed stays,
 which the next fixes measure. Errands become their vehicles' plans: see `errands_2_to_3`.
+Its guesses had no radius and no times.
 """
 
 from bisect import bisect_left
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from boundfor.engine.stored import errands_2_to_3, trips_2, trips_3, vehicles_3
 from boundfor.engine.stored.trip_entries import FIX, StoredTrip, read_trips, write_trips
-from boundfor.engine.stored.trips_3 import NEVER, Boundary, Ending, Fix, Stay
+from boundfor.engine.stored.trips_3 import GUESS, NEVER, UNKNOWN, Boundary, Ending, Fix, Stay
 
 _CHECKED_FIXES = 9  # before an ending, none of which may be missing
 
@@ -21,11 +22,15 @@ def migrate(entries: bytes, stop_radius_m: float) -> bytes:
     """The same trips as entries of format 3."""
     trips = [(trip, trips_2.decode_facts(trip.facts)) for trip in read_trips(entries)]
     trackers = [
-        replace(trip, facts=vehicles_3.encode_facts(_facts_of(trip, old, stop_radius_m)))
+        replace(trip, guesses=_guesses_of(trip), facts=vehicles_3.encode_facts(_facts_of(trip, old, stop_radius_m)))
         for trip, old in trips
         if old.key.trip_id != ""
     ]
     return write_trips([*trackers, *errands_2_to_3.vehicles_of(trips)])
+
+
+def _guesses_of(trip: StoredTrip) -> bytes:
+    return b"".join(GUESS.pack(*old, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN) for old in FIX.iter_unpack(trip.guesses))
 
 
 def _facts_of(trip: StoredTrip, old: trips_2.Facts, stop_radius_m: float) -> trips_3.TrackerFacts:

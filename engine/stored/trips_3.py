@@ -3,9 +3,16 @@
 Each type is a JSON array of its fields, in order. Times are Unix milliseconds, by the device's clock.
 """
 
+import struct
+
 from msgspec import Struct
 
 NEVER = 2**62
+
+# A guess is one prediction: the time of its tick and its destination, as in a fix; its radius in metres; and the
+# milliseconds from that tick to the arrival, and to the two ends of its interval.
+GUESS = struct.Struct("<qiiiiii")
+UNKNOWN = -(2**31)  # the radius of a told destination, and all that format 2 did not keep
 
 
 class _Array(Struct, frozen=True, array_like=True, gc=False):

@@ -35,6 +35,16 @@ _COUNTED_OF_TAPS = {
     "crowded_out": "Riders dropped because of --max-riders",
     "rekeyed": "Taps that were passed on to their rider's partition",
 }
+_SCORES = {
+    "scored": "Predictions scored when their trip arrived. Replayed trips are left out",
+    "error_meters": "The sum of their errors",
+    "last_position_error_meters": "The same for the position then",
+    "radius_scored": "Those that had a 90 % radius, as they were not told the destination",
+    "radius_held": "Those whose trip ended inside it",
+    "eta_scored": "Those whose arrival time was scored",
+    "eta_error_seconds": "The sum of its errors",
+    "interval_held": "Those whose trip arrived inside the 80 % interval",
+}
 _HELD = {"open_trips": "Trips under way", "riders": "Riders with a history"}
 _LATENCY_BUCKETS_S = (0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
@@ -61,9 +71,7 @@ class Metrics:
         self._rejects: dict[str, Counter] = {}  # by processor
         self._add_processor("pings", "", _COUNTED_OF_PINGS)
         self._add_processor("taps", "transit_", _COUNTED_OF_TAPS)
-        self._scored = self._counter("scored", "Predictions scored when their trip ended", "completion")
-        self._error = self._counter("error_meters", "The sum of their errors", "completion")
-        self._baseline = self._counter("last_position_error_meters", "The same for the position then", "completion")
+        self._scores = {name: self._counter(name, meaning, "completion") for name, meaning in _SCORES.items()}
         self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["input", "partition"], registry=self.registry)
         self._blocked = Gauge(
             "boundfor_blocked_seconds",
@@ -132,9 +140,22 @@ class Metrics:
     def _record_errors(self, errors: list[Miss]) -> None:
         for completion in {error.completion for error in errors}:
             scored = [error for error in errors if error.completion == completion]
-            self._scored.labels(completion).inc(len(scored))
-            self._error.labels(completion).inc(sum(error.error_m for error in scored))
-            self._baseline.labels(completion).inc(sum(error.last_position_error_m for error in scored))
+            for name, values in _scores_of(scored).items():
+                self._scores[name].labels(completion).inc(sum(values))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"boundfor_{name}", meaning, labels, registry=self.registry)
+
+
+def _scores_of(errors: list[Miss]) -> dict[str, list[int]]:
+    """What each of the predictions adds to each of `_SCORES`."""
+    return {
+        "scored": [1 for _ in errors],
+        "error_meters": [error.error_m for error in errors],
+        "last_position_error_meters": [error.last_position_error_m for error in errors],
+        "radius_scored": [error.radius_held is not None for error in errors],
+        "radius_held": [bool(error.radius_held) for error in errors],
+        "eta_scored": [error.eta_error_s is not None for error in errors],
+        "eta_error_seconds": [error.eta_error_s or 0 for error in errors],
+        "interval_held": [bool(error.interval_held) for error in errors],
+    }

@@ -3,7 +3,8 @@
 import pytest
 
 from boundfor.engine.stored import trips_2, trips_2_to_3, trips_3, vehicles_3
-from boundfor.engine.stored.trip_entries import read_trips, write_trips
+from boundfor.engine.stored.trip_entries import FIX, read_trips, write_trips
+from boundfor.engine.stored.trips_3 import GUESS, UNKNOWN
 from boundfor.tracks.rules import Rules
 from tests.engine.pings.rig import Rig, keyed
 from tests.engine.pings.test_dispatch import PARIS, bases, order
@@ -23,7 +24,9 @@ def test_every_entry_keeps_its_vehicle_its_fixes_and_its_guesses(both):
     migrated = {trip.serial: trip for trip in both[1]}
     for old in (trip for trip in both[0] if trips_2.decode_facts(trip.facts).key.trip_id != ""):
         new = migrated[old.serial]
-        assert (old.serial, old.seen_ms, old.fixes, old.guesses) == (new.serial, new.seen_ms, new.fixes, new.guesses)
+        assert (old.serial, old.seen_ms, old.fixes) == (new.serial, new.seen_ms, new.fixes)
+        guesses = [(*guess, *[UNKNOWN] * 4) for guess in FIX.iter_unpack(old.guesses)]
+        assert list(GUESS.iter_unpack(new.guesses)) == guesses
         assert trips_2.decode_facts(old.facts).key.vehicle_id == vehicles_3.decode_facts(new.facts).vehicle_id
 
 
