@@ -65,6 +65,15 @@ class OpenTrip:
         index = index_at(self.fixes, tick_ms)
         return self.step(ping_ms, Fix(*PACKED.unpack_from(self.fixes, index * SIZE)), index + 1)
 
+    def between_ticks(self, ping_ms: int, before: Fix, fix: Fix) -> "Update | None":
+        """An update as of a newest fix that has reached no new tick, if it comes half a tick after the one `before`.
+
+        It is for a model that reads fixes and not ticks, whose last answer would be stale by then.
+        """
+        if 2 * (fix.ts_ms - before.ts_ms) < self.cadence_ms:
+            return None
+        return Update(self, ping_ms, fix, self.stop_at(fix), self.ticks, self.intact)
+
     def retell(self) -> "Update":
         """All its ticks, without counting them as answered."""
         fix = self.last or Fix(*PACKED.unpack_from(self.fixes, self.first * SIZE))
