@@ -66,9 +66,11 @@ def describe(
     _set_headings(question, sketch)
 
     # 2. Add those that share a label with it, if that label says where trips end.
-    judge_labels(work, labels, own, question.unit_m, vehicle, since, trips, keys, slots, counts, place_of, places)
+    label_count = judge_labels(
+        work, labels, own, question.unit_m, vehicle, since, trips, keys, slots, counts, place_of, places
+    )
     count += take_labelled(work, own, count, trips)
-    compare_labels(work.labelling, paths, len(labels), count)
+    compare_labels(work.labelling, paths, label_count, count)
     question.own = own
     question.others = count - own
 

@@ -9,11 +9,14 @@ from boundfor.models.compiling.arithmetic import f32, share_below
 from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.forecast.forecast import ETA_QUANTILES, RADIUS_QUANTILE
 from boundfor.models.memory.network import PARTS, Mixture
+from boundfor.models.memory.votes import VOTES
 
 ESTIMATE = np.dtype([(name, "f4") for name in ("x", "y", "radius", "early", "eta", "late")])  # as in the mixture
 
 _WEISZFELD_STEPS = 14
 _OVERSHOOT = f32(1.6)  # of all steps but the last two: the iteration creeps without it
+_SETTLING_COST = f32(0.01)  # the share by which the expected error may grow, for the point to be a remembered place
+_LEAST_SETTLING_WEIGHT = f32(0.005)
 _HALVINGS = 8  # in the search for a quantile, which lies between:
 _LEAST_RADIUS = f32(1e-3)
 _MOST_RADIUS = f32(2e3)
@@ -52,6 +55,38 @@ def estimate(mixture: Mixture) -> Any:
         found.eta = _quantile(weight, time, sharpness, median, _LEAST_TIME, _MOST_TIME, geometric=False)
         found.late = _quantile(weight, time, sharpness, late, _LEAST_TIME, _MOST_TIME, geometric=False)
     return estimates
+
+
+@compiled
+def settle(estimates: Any, mixture: Mixture) -> None:
+    """Moves each point to the likeliest remembered place that is about as good, if there is one.
+
+    The very best point creeps between places at every ping, and a place stays where it is.
+    """
+    for row in range(len(estimates)):
+        found = estimates[row]
+        most_error = _expected_error(mixture, row, found.x, found.y) * (f32(1) + _SETTLING_COST)
+        best_weight = _LEAST_SETTLING_WEIGHT
+        for vote in range(VOTES):
+            x = mixture.x[row, vote]
+            y = mixture.y[row, vote]
+            if mixture.weight[row, vote] > best_weight and _expected_error(mixture, row, x, y) <= most_error:
+                best_weight = mixture.weight[row, vote]
+                found.x = x
+                found.y = y
+
+
+@inner
+def _expected_error(mixture: Mixture, row: int, x: f32, y: f32) -> f32:
+    """The weighted distance from a point to the parts, which `_geometric_median` makes least."""
+    stake = mixture.stake[row]
+    xs = mixture.x[row]
+    ys = mixture.y[row]
+    width = mixture.width[row]
+    error = f32(0)
+    for part in range(len(stake)):
+        error += stake[part] * np.sqrt((xs[part] - x) ** 2 + (ys[part] - y) ** 2 + width[part] ** 2)
+    return error
 
 
 @inner

@@ -9,18 +9,21 @@ from boundfor.models.compiling.arithmetic import f32
 from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.forecast.forecast import MEMORY, MOTION, REMEMBERED, SOMEWHERE_NEW, TOLD, Forecast
 from boundfor.models.forecast.frames import FRAME, degrees_of, seconds_of
-from boundfor.models.memory.estimates import estimate
+from boundfor.models.memory.estimates import estimate, settle
 from boundfor.models.memory.network import EARLY, ETA, LATE, PARTS, RADIUS, Mixture
 from boundfor.models.memory.record import ANGLES_PER_DEGREE
 from boundfor.models.memory.votes import VOTES
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 
 
-def forecast_of(questions: Any, mixture: Mixture, corrections: Any) -> Forecast:
-    """Where and when each trip will end, from what `network.forward` gave."""
+def forecast_of(questions: Any, mixture: Mixture, corrections: Any, *, settles: bool = False) -> Forecast:
+    """Where and when each trip will end, from what `network.forward` gave. See `estimates.settle` for the option."""
     mixture = Mixture(*map(np.ascontiguousarray, mixture))
     forecast = Forecast.blank(np.empty(len(questions), FRAME), PARTS)
-    _fill(forecast, questions, mixture, estimate(mixture), np.ascontiguousarray(corrections))
+    estimates = estimate(mixture)
+    if settles:
+        settle(estimates, mixture)
+    _fill(forecast, questions, mixture, estimates, np.ascontiguousarray(corrections))
     return forecast
 
 

@@ -2,6 +2,7 @@
 
 A label is a field of a trip's `meta` with its value, or its trip id. It is worth as much as the latest trips that had
 it agree on where they ended. So a route counts, and a battery level does not, with no setting and no state.
+Unless the best label is convincing, the trip is answered as if it had none.
 """
 
 from typing import Any
@@ -12,7 +13,7 @@ from boundfor.models.compiling.arithmetic import f32, near
 from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory import index
 from boundfor.models.memory.paths import LABELLED, MAX_PATHS, copy_shared, is_vehicles, take_latest
-from boundfor.models.memory.record import END_LAT, END_LON, LABELS, MAX_LABELS, METRES_PER_ANGLE, Words
+from boundfor.models.memory.record import END_LAT, END_LON, LABELS, LAT, LON, MAX_LABELS, METRES_PER_ANGLE, Words
 from boundfor.models.serving import Ints
 
 _LEADING = 2  # labels, whose trips are fetched
@@ -22,6 +23,10 @@ _AGREEING = f32(0.1)  # two ends so far apart half agree
 _UNTRIED_AGREEMENT = f32(0.25)  # what is assumed of a label that only one trip has had
 _UNTRIED_PAIRS = f32(2)
 _LEAST_AGREEMENT = f32(0.2)  # of a label whose trips are fetched
+# A label is convincing if its agreement, plus a part of the share of its trips that began here, comes to so much.
+_CONVINCING = f32(0.42)
+_SAME_ORIGIN_PART = f32(0.3)
+_UNSEEN_TRIPS = f32(0.5)  # in the whole of that share
 _LEAST_WEIGHT = f32(0.15)  # a direction says nothing alone, and still tells a route's trips apart
 BEST, SECOND = range(_LEADING)
 NO_LABEL = MAX_LABELS  # the number of one that no trip has
@@ -31,6 +36,7 @@ _LABEL = np.dtype(
         ("digest", "i4"),
         ("trips", "i4"),  # in its sample
         ("agreement", "f4"),  # the share of their pairs that ended together
+        ("same_origins", "f4"),  # how many of them began where this trip did
         ("others", "i4"),  # those of them that are other vehicles', and their slots in the shared memory
         ("slots", "i4", _OTHERS_SAMPLE),
     ]
@@ -66,8 +72,11 @@ def judge_labels(
     counts: Ints,
     place_of: Words,
     places: Any,
-) -> None:
-    """Fills in each label's sample and agreement, and which labels lead. `work.picked` serves for the searches."""
+) -> int:
+    """Fills in each label's sample and agreement, and which labels lead. `work.picked` serves for the searches.
+
+    Returns how many labels count: all of them, or none.
+    """
     labelling = work.labelling
     before = work.sketch.before
     fetched = work.picked
@@ -85,31 +94,44 @@ def judge_labels(
         for trip in range(found):
             label.slots[label.others] = fetched.slots[trip]
             label.others += not is_vehicles(trips, fetched.slots[trip], vehicle)
-        _sample_ends(work, label, own, unit_m, trips)
+        _take_sample(work, label, own, unit_m, trips)
         label.agreement = _agreement(labelling, label.trips)
         _rank(labelling, number)
 
+    best = leading_label(labelling, BEST)
+    if best.agreement + _SAME_ORIGIN_PART * best.same_origins / (best.trips + _UNSEEN_TRIPS) >= _CONVINCING:
+        return len(digests)
+    labelling.leading[:] = NO_LABEL
+    return 0
+
 
 @inner
-def _sample_ends(work: Any, label: Any, own: int, unit_m: float, trips: Words) -> None:
+def _take_sample(work: Any, label: Any, own: int, unit_m: float, trips: Words) -> None:
     """Lists where the latest trips with a label ended, other vehicles' and the vehicle's own, and counts them."""
     labelling = work.labelling
     words = work.paths.words
     label.trips = 0
+    label.same_origins = 0
     for trip in range(label.others):
-        slot = label.slots[trip]
-        _list_end(work, label, trips[slot, END_LAT], trips[slot, END_LON], unit_m)
+        its = trips[label.slots[trip]]
+        _add_to_sample(work, label, its[LAT], its[LON], its[END_LAT], its[END_LON], unit_m)
     _mark(labelling.has, work.paths, own, label.digest)
     for trip in range(own - 1, -1, -1):
         if labelling.has[trip] and label.trips < label.others + _OWN_SAMPLE:
-            _list_end(work, label, words[END_LAT, trip], words[END_LON, trip], unit_m)
+            its = words[:, trip]
+            _add_to_sample(work, label, its[LAT], its[LON], its[END_LAT], its[END_LON], unit_m)
 
 
 @inner
-def _list_end(work: Any, label: Any, lat: int, lon: int, unit_m: float) -> None:
+def _add_to_sample(work: Any, label: Any, lat: int, lon: int, end_lat: int, end_lon: int, unit_m: float) -> None:
     sketch = work.sketch
-    work.labelling.x[label.trips] = np.int32(lon - sketch.lon) * sketch.east_m / unit_m
-    work.labelling.y[label.trips] = np.int32(lat - sketch.lat) * METRES_PER_ANGLE / unit_m
+    east = sketch.east_m / unit_m
+    north = METRES_PER_ANGLE / unit_m
+    work.labelling.x[label.trips] = np.int32(end_lon - sketch.lon) * east
+    work.labelling.y[label.trips] = np.int32(end_lat - sketch.lat) * north
+    origin_x = np.int32(lon - sketch.origin_lon) * east
+    origin_y = np.int32(lat - sketch.origin_lat) * north
+    label.same_origins += near(f32(origin_x * origin_x + origin_y * origin_y), _AGREEING)
     label.trips += 1
 
 

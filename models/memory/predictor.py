@@ -22,7 +22,7 @@ from boundfor.models.memory.record import MAX_LABELS, NO_LABELS, Words, remember
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import FIX, packed
 from boundfor.models.memory.told import TOLD_QUESTION, describe_told
-from boundfor.models.memory.weights import knows_labels, load_weights
+from boundfor.models.memory.weights import lists_features, load_weights
 from boundfor.tracks.trip import Trip
 
 SHIPPED = Path(__file__).parent / "anywhere"
@@ -92,7 +92,9 @@ class MemoryPredictor:
         self.name = bundle.name
         self._weights = load_weights(bundle, "weights")
         self._told_weights = load_weights(bundle, "told")
-        self._knows_labels = knows_labels(bundle)
+        # Weights from before features were listed never saw a label, and would be misled by the votes that labels bring
+        # in. They answer as they did then: with no labels, and without settling on a place.
+        self._is_current = lists_features(bundle)
         self.shared = shared
         self.history_s = history_s
         self._questions = Questions(_AT_ONCE)
@@ -112,7 +114,7 @@ class MemoryPredictor:
         The fixes and both memories are read at once, so any of them may change before the next call. If it is `told`
         where the trip is going, only the time there is in question. `labels` are its `record.label_digests`.
         """
-        if not self._knows_labels:
+        if not self._is_current:
             labels = NO_LABELS
         self._questions.add(own, self.shared, self.history_s, fixes, start, stop, told, labels)
         if self._questions.count == _AT_ONCE:
@@ -134,8 +136,10 @@ class MemoryPredictor:
         questions = self._questions
         told = questions.told_rows
         rows: Any = questions.rows[: questions.count]
-        are_all_told = len(told) == len(rows)
-        forecast = _blank(len(rows)) if are_all_told else forecast_of(rows, *forward(np, self._weights, rows))
+        if len(told) == len(rows):
+            forecast = _blank(len(rows))
+        else:
+            forecast = forecast_of(rows, *forward(np, self._weights, rows), settles=self._is_current)
         if told:
             tolds: Any = questions.tolds[: len(told)]
             forecast.put(told, told_forecast_of(rows[told], tolds, *forward_told(np, self._told_weights, tolds)))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from boundfor.models.bundle import Arrays, open_bundle
-from boundfor.models.memory.estimates import estimate
+from boundfor.models.memory.estimates import estimate, settle
 from boundfor.models.memory.examples import Asking, ExampleMaker, Examples, replay
 from boundfor.models.memory.fitting import BATCH, Adjustment, descend, is_told, learning_rates, sample_of
 from boundfor.models.memory.network import ETA, LAYERS, TOLD_LAYERS, Mixture, forward, forward_told
@@ -113,10 +113,12 @@ def mean_error(weights: Arrays, examples: Any) -> float:
 def _errors(weights: Arrays, examples: Any) -> Any:
     questions = {name: examples[name].astype(np.float32) for name in examples.dtype.names}
     mixture, corrections = (forward_told if is_told(examples) else forward)(np, weights, questions)
-    found = estimate(Mixture(*map(np.ascontiguousarray, mixture)))
+    mixture = Mixture(*map(np.ascontiguousarray, mixture))
+    found = estimate(mixture)
     unit_m, unit_s = examples["units"].T
     if is_told(examples):
         eta = np.maximum(np.exp(found["eta"] + corrections[:, ETA]) - SOON, 0)
         return np.abs(eta - examples["left"]) * unit_s
+    settle(found, mixture)
     end_x, end_y = examples["end"].T
     return np.hypot(found["x"] - end_x, found["y"] - end_y) * unit_m

@@ -42,10 +42,8 @@ def load_weights(bundle: Bundle, part: str) -> Arrays:
     return weights
 
 
-def knows_labels(bundle: Bundle) -> bool:
-    """Whether its weights were trained on labels. If not, the votes that labels bring in would only mislead them."""
-    listed = bundle.manifest.get("features")
-    return bool(listed and "label_likeness" in listed["weights"]["votes"])
+def lists_features(bundle: Bundle) -> bool:
+    return "features" in bundle.manifest
 
 
 def _lined_up(matrix: NDArray[np.float32], trained_on: Sequence[str], wanted: Sequence[str]) -> NDArray[np.float32]:

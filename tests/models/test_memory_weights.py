@@ -55,8 +55,12 @@ def answers(path):
     return predictor.answers().tobytes()
 
 
-def test_the_shipped_weights_keep_their_name():
-    assert MemoryPredictor(None).name == "anywhere-0b293a"
+def test_the_shipped_weights_were_trained_on_every_feature_and_credit_their_data():
+    manifest = open_bundle(SHIPPED).manifest
+    assert manifest["features"] == json.loads(json.dumps(FEATURES))
+    notice = (SHIPPED.parent / "NOTICE.md").read_text().lower()
+    for source in ("Taxi Service Trajectory", "Vehicle Energy Dataset", "CapMetrics", "Tracktable", "KTMB"):
+        assert source in manifest["credit"] and source.lower() in notice
 
 
 def test_the_order_of_a_bundles_features_changes_no_answer(tmp_path):
@@ -74,7 +78,11 @@ def test_a_bundle_that_lists_no_features_has_the_order_of_the_release_that_wrote
     for part, field in FIELDS:
         numbers = [features[part][field].index(name) for name in unlisted[part][field]]
         with_features(features, parts, part, field, numbers)
-    assert answers(written(tmp_path / "old", parts).path) == answers(written(tmp_path, parts, features=features).path)
+    old = written(tmp_path / "old", parts)
+    listed = written(tmp_path, parts, features=features)
+    for part in FEATURES:
+        expected = load_weights(listed, part)
+        assert all(np.array_equal(matrix, expected[layer]) for layer, matrix in load_weights(old, part).items())
 
 
 @pytest.mark.parametrize(("part", "field"), FIELDS)
