@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -235,21 +236,31 @@ def descend(
     rng: np.random.Generator,
 ) -> Iterator[Tensor]:
     """Takes a step at each of the learning `rates`, and yields the terms of its loss."""
-    torch.set_flush_denormal(True)
     keep_freed_memory(block_mb=16)
     told = is_told(examples)
     run_network = forward_told if told else forward
     loss_weights = torch.tensor(LOSS_WEIGHTS)
     for rate, batch in zip(rates, batches(examples, len(rates), rng), strict=True):
-        mixture, corrections = run_network(torch, network.weights(), batch)
-        terms = losses(mixture, corrections, batch, told)
-        network.zero_grad()
-        (terms @ loss_weights).backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.step()
+        with _without_subnormals():
+            mixture, corrections = run_network(torch, network.weights(), batch)
+            terms = losses(mixture, corrections, batch, told)
+            network.zero_grad()
+            (terms @ loss_weights).backward()  # type: ignore[no-untyped-call]
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
+            for optimizer in optimizers:
+                optimizer.param_groups[0]["lr"] = rate
+                optimizer.step()
         yield terms.detach()
+
+
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """Treats subnormal numbers as zero, which is quicker. It is undone, as it holds for the caller's code too."""
+    torch.set_flush_denormal(mode=True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(mode=False)
 
 
 def fit(

@@ -76,7 +76,10 @@ def test_from_no_history_to_live_predictions(site, tmp_path):
     assert len(printed["predict"].splitlines()) == 1 + 30
     assert "trips remembered" in printed["evaluate"] and (tmp_path / "report.html").exists()
 
-    list(follow("Train a model of your area"))
+    list(follow("Tune it to your fleet"))
+    assert "tuned-" in printed["evaluate"]
+
+    list(follow("Add a model of your area"))
     assert "paris-" in printed["evaluate"]
     site.produce(under_way[5:])
     site.wait_for_pings(pings + 10)

@@ -10,7 +10,7 @@ from tests.feeds import drive
 
 PARTITIONS = 4
 WAYS = ("at home", "at home", "librdkafka", "librdkafka", "changing", "keyless", "at home")
-CLOCKS_S = (0, 0, 5, -5, 3600)  # how far a vehicle's sender is ahead
+CLOCKS_S = (0, 0, 5, -5, 3000)  # how far a vehicle's sender is ahead. Kafka refuses over an hour
 
 
 def stamp(ahead_s):

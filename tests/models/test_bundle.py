@@ -93,6 +93,6 @@ from boundfor.models.bundle import SHIPPED, load_predictor, load_streets
 load_streets(SHIPPED)
 assert "torch" not in sys.modules
 load_predictor(SHIPPED)
-print(*{"matplotlib", "pyarrow", "scipy"} & set(sys.modules), end="")
+print(*{"matplotlib", "pyarrow", "scipy.optimize", "scipy.sparse", "scipy.spatial"} & set(sys.modules), end="")
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b""

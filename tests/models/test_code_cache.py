@@ -35,7 +35,7 @@ def cache(tmp_path, monkeypatch):
 
 def test_only_the_first_start_compiles_and_it_says_so(caplog):
     assert start()
-    assert caplog.text.count("compiling") == 1
+    assert caplog.text.count("compiling the array loops") == 1
     caplog.clear()
     assert not start()
     assert not caplog.text

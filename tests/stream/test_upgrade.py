@@ -8,6 +8,7 @@ import orjson
 import pytest
 from confluent_kafka import Consumer
 
+from boundfor.engine.names import trip_digest
 from boundfor.engine.stored.head import HEAD
 from boundfor.engine.stored.snapshot import Memory
 from boundfor.messages.errors import BoundforError
@@ -85,12 +86,21 @@ def check_that_it_carries_on(site, release, workers=1):
     started = [site.start("--trip-when", "meter") for _ in range(workers)]
     for worker in started:
         worker.ready()
-    wait_for(lambda: len(site.values("predictions")) >= len(release["prediction_ids"]), "the answers")
+    # These two are answered, and cleaned, by later rules: see tests/engine/stored/test_format_1.py.
+    trips = release["trips"] + release["open_trips"]
+    changed = {
+        trip_digest(trip["vehicle_id"], trip["trip_id"]) for trip in trips if trip["vehicle_id"] in ("leap", "parked")
+    }
+    owed = {name for name in release["prediction_ids"] if name.partition("-")[0] not in changed}
+    wait_for(lambda: owed <= {message["id"] for message in site.messages("predictions")}, "the answers")
     wait_for(lambda: site.status("lag") == 0, "the last pings")
     assert [worker.stop() for worker in started] == [0] * workers
-    assert sorted(message["id"] for message in site.messages("predictions")) == sorted(release["prediction_ids"])
-    trips = site.messages("trips") + open_trips(site, release["homes"])
-    assert picked(trips, *TRIP_FIELDS) == picked(release["trips"] + release["open_trips"], *TRIP_FIELDS)
+    answered = [message["id"] for message in site.messages("predictions")]
+    assert len(answered) == len(set(answered)) and set(answered) <= set(release["prediction_ids"])
+    ours = site.messages("trips") + open_trips(site, release["homes"])
+    assert picked(ours, "id", "start_ts", "end_ts") == picked(trips, "id", "start_ts", "end_ts")
+    ours, trips = ([trip for trip in some if trip["vehicle_id"] != "leap"] for some in (ours, trips))
+    assert picked(ours, *TRIP_FIELDS) == picked(trips, *TRIP_FIELDS)
     return [worker.log.read_text() for worker in started]
 
 
@@ -116,7 +126,7 @@ def test_an_upgrade_that_dies_in_every_step_still_gets_there_and_then_writes_not
         await commit(writer, *arguments)
 
     monkeypatch.setattr(Writer, "commit", die_in_every_other)
-    steps = 3  # home 2 hands its trip over, and homes 1 and 2 adopt theirs
+    steps = 4  # home 2 hands its trip over, and each of the three homes is rewritten
     for _ in range(steps + 1):
         with suppress(KilledError):
             run_upgrade(site)

@@ -244,7 +244,10 @@ def test_a_bundle_with_a_mix_blends_its_answers_with_memorys(logit):
     trained, memory = Rig(inbound=True).feed(records), Rig(destination=False, anywhere=ANYWHERE).feed(records)
     if logit > 0:
         for message, theirs in zip(ours.messages("predictions"), trained.messages("predictions"), strict=True):
-            assert compare([orjson.dumps(message | {"completion": theirs["completion"]})], [orjson.dumps(theirs)]) == {}
+            # A mix reads its candidates from the whole mixture, where each also takes a little of its neighbours.
+            own = {name: theirs[name] for name in ("completion", "candidates")}
+            assert compare([orjson.dumps(message | own)], [orjson.dumps(theirs)]) == {}
+            assert message["candidates"][0]["id"] in [candidate["id"] for candidate in theirs["candidates"]]
     eta_s, *parts = (np.array([m["eta_s"] for m in rig.messages("predictions")]) for rig in (ours, trained, memory))
     assert eta_s == pytest.approx(np.average(parts, 0, [30 + logit, 30 - logit]), abs=1.1)
     assert 5 < sum(zone["expected"][2] for zone in ours.processor.reports(ours.state)["inbound"]["zones"]) < 30

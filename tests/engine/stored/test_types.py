@@ -77,7 +77,7 @@ def test_a_rider_has_the_right_names():
 def test_envelopes_are_written_as_they_were_read():
     topics = load("passed-on")["topics"]
     values = [as_bytes(value) for topic, _, records in topics if topic.endswith("rekeyed") for _, _, value in records]
-    assert [msgpack.decode(open_envelope(None, value).encode()) for value in values] == list(
-        map(msgpack.decode, values)
-    )
+    no_sites = 0  # the one field that has been added, at the end
+    written = [msgpack.decode(open_envelope(None, value).encode()) for value in values]
+    assert written == [[*msgpack.decode(value), no_sites] for value in values]
     assert any(open_envelope(None, value).parcels for value in values)

@@ -164,7 +164,7 @@ def test_worker_replay_tail_and_train_all_get_in(secured, issuer, way, tmp_path)
         tailed = run("tail", site.topic("trips"), "--until-end", env=site.env)
         assert [orjson.loads(line)["reason"] for line in tailed.stdout.splitlines()] == ["end"] * 3
         trained = run("train", "destination", "--topic", site.topic("trips"), "--out", tmp_path / "m", env=site.env)
-        assert "there are 3:" in trained.stderr  # it read them, and says that they are too few
+        assert "skipped 3: 3 simulated" in trained.stderr  # it read them
         assert "goes back to its last commit" not in worker.log.read_text()
         assert PASSWORD not in worker.log.read_text() + replayed.stderr + tailed.stderr + trained.stderr
 
