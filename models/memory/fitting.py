@@ -256,11 +256,11 @@ def descend(
 @contextmanager
 def _without_subnormals() -> Iterator[None]:
     """Treats subnormal numbers as zero, which is quicker. It is undone, as it holds for the caller's code too."""
-    torch.set_flush_denormal(mode=True)
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(mode=False)
+        torch.set_flush_denormal(False)
 
 
 def fit(
