@@ -220,7 +220,7 @@ class Merge:
         for record in self._skewed:
             if record.timestamp > until_ms.get(id(record.owner), -math.inf):
                 rest.append(record)
-            elif len(due) < most or record.timestamp == due[-1].timestamp:
+            elif len(due) < most or (due and record.timestamp == due[-1].timestamp):
                 due.append(record)
             else:
                 rest.append(record)

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from boundfor.engine.state import Record
+from boundfor.stream.kafka.polls import Fetched
 from tests.stream.runtime.homes import App
 
 SKEWS_MS = [0, 1000, 5000, 3_600_000, 400 * 86_400_000, -1000, -5000, -86_400_000]
@@ -65,3 +67,12 @@ def test_an_erasure_takes_all_that_came_before_it_whatever_the_two_clocks_say(
         app.send("van", number, rng.randrange(4), app.now_ms + sender_ms, keyed=False)
     got = app.run(60).numbers("van")
     assert (sorted(got[:20]), got[20:24], sorted(got[24:])) == (list(range(20)), ["erase"] * 4, list(range(20, 40)))
+
+
+def test_a_home_that_can_take_nothing_keeps_what_came_from_a_clock_that_is_off(monkeypatch):
+    app = App(monkeypatch, 1).run(40)
+    app.send("van", 0, record_ms=app.now_ms + 5000, keyed=False)
+    (home,) = app.homes
+    fetched = Fetched(0, 1, [Record("in", 0, 0, *app.logs["in", 0][0])], 1, app.now_ms)
+    assert home.buffer.take({("in", 0): fetched}, 0) == []
+    assert app.run(5).numbers("van") == [0]
