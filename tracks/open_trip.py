@@ -72,7 +72,7 @@ class OpenTrip:
         """
         if 2 * (fix.ts_ms - before.ts_ms) < self.cadence_ms:
             return None
-        return Update(self, ping_ms, fix, self.stop_at(fix), self.ticks, self.intact)
+        return Update(self, ping_ms, fix, self.stop_at(fix), self.ticks, self.intact, is_between_ticks=True)
 
     def retell(self) -> "Update":
         """All its ticks, without counting them as answered."""
@@ -123,6 +123,7 @@ class Update(Struct, gc=False):
     stop: int  # the index after that fix, among the trip's `fixes`
     ticks: int  # how many the trip has now
     changed_from: int  # the ticks before this are as the last update left them; 0 for a new trip or new meta
+    is_between_ticks: bool = False
 
     def read(self, first: int) -> tuple[list[float], list[float]]:
         """Latitudes and longitudes of the ticks from `first` on. Ask before the vehicle's next ping is added."""

@@ -142,7 +142,7 @@ class Destinations:
     def keep_guesses(self, count: int | None = None) -> None:
         """Keeps the next so many of the last batch's predictions, to be scored when their trips end."""
         for update, held, is_new_tick, packed in islice(self._guesses_to_keep, count):
-            if update.changed_from == update.ticks:  # it came between ticks, and knew more than the last tick's did
+            if update.is_between_ticks:  # it knew more than the last tick's did
                 continue
             held.guesses.add(packed, update.trip.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new_tick)
 
