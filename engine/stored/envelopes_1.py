@@ -4,6 +4,7 @@ Each Kafka record there has no key, and is one `Envelope` in MessagePack. Each t
 A passed record's *place*, by which a cursor notes that it waits, is the envelope's offset and then its number in it.
 """
 
+import math
 from typing import Final, Literal
 
 from msgspec import DecodeError, Struct, msgpack
@@ -34,6 +35,7 @@ class Watermark(Struct, frozen=True, array_like=True):
     source: int  # a partition of the input
     record_ms: float  # the record time that its reader has reached
     end_ms: int  # when it was last read to the end
+    live_ms: float = -math.inf  # the time of its last record, if read as it came. Commit 648e52c wrote none
 
 
 class Envelope(Struct, frozen=True, array_like=True):

@@ -39,7 +39,7 @@ def records_of(parcel: Parcel) -> list[Record]:
 
 
 def watermarks_of(envelope: Envelope) -> list[Watermark]:
-    return [Watermark(mark.source, mark.record_ms, mark.end_ms) for mark in envelope.watermarks or ()]
+    return [Watermark(mark.source, mark.record_ms, mark.end_ms, mark.live_ms) for mark in envelope.watermarks or ()]
 
 
 class Forwarder:
@@ -66,7 +66,7 @@ class Forwarder:
         watermarks = None
         if marks is not None:
             homes = set(range(self._homes)) - {self._number}
-            watermarks = [stored.Watermark(mark.source, mark.record_ms, mark.end_ms) for mark in marks]
+            watermarks = [stored.Watermark(mark.source, mark.record_ms, mark.end_ms, mark.live_ms) for mark in marks]
         outputs: dict[int, list[Output]] = {}
         for home in homes:
             *full, last = _packed(parcels[home])

@@ -41,7 +41,7 @@ _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
 _BURST_RECORDS = 20  # more in one poll are a burst
 _BURST_MS = 250  # the other partitions may get their share of a burst this much later
 _LOOKAHEAD = 15  # records by which a leap in record time is judged
-_RECENT_RECORDS = 256  # of a backlog, among which every busy sender should be
+_RECENT_RECORDS = 256  # among which every busy sender should be
 _MAX_READINGS = 1000
 _OWNER = 0  # the field of any decoded record that names its vehicle or rider
 
@@ -85,7 +85,8 @@ class _Input:
         self.answered_ms = 0  # when the broker last answered
         self.records_ms = 0  # when it last gave records
         self.record_ms = 0  # the record time of the last of them
-        self._recent_ms: deque[int] = deque(maxlen=_RECENT_RECORDS)  # the last record times of a backlog
+        self.live_ms = -math.inf  # the same, if it was read as it came
+        self._recent_ms: deque[int] = deque(maxlen=_RECENT_RECORDS)  # the last record times
         self.latest_ms = 0  # the latest record time since the partition was last quiet
 
     def was_read(self, place: int) -> bool:
@@ -128,14 +129,12 @@ class _Input:
             if last_ms > latest_ms:
                 latest_ms = last_ms
         self.record_ms = last_ms
-        if live:
-            self._recent_ms.clear()
-        else:
-            self._recent_ms.extend(record.timestamp for record in records[-_RECENT_RECORDS:] if record.owner)
+        self._recent_ms.extend(record.timestamp for record in records[-_RECENT_RECORDS:] if record.owner)
+        self.live_ms = last_ms if live else -math.inf
         self.latest_ms = latest_ms
 
     def reached_ms(self) -> float:
-        """The record time that every sender has passed in a backlog: that of the one whose clock is furthest behind."""
+        """The record time that every sender has passed: that of the one whose clock is furthest behind."""
         if 0 < len(self._recent_ms) < _RECENT_RECORDS:  # too few to have shown every sender
             return -math.inf
         return min(self.record_ms, min(self._recent_ms, default=self.record_ms))
@@ -306,7 +305,7 @@ class InputBuffer:
             watermarks.own[number] = Watermark(number, end_ms=now_ms)
             source.latest_ms = 0
         else:
-            watermarks.own[number] = Watermark(number, source.reached_ms(), now_ms)
+            watermarks.own[number] = Watermark(number, source.reached_ms(), now_ms, source.live_ms)
 
     def _sort_out(self, source: _Input, batch: Batch, records: Sequence[Record]) -> None:
         """Gives each record to the merge or to the forwarder."""

@@ -297,14 +297,16 @@ class Merge:
         """How many of the records that wait are known to be in order, up to about so many. Sets `has_more`."""
         waiting = self._waiting
         count = 0
-        limits: dict[Batch, float] = {}
+        limits: dict[tuple[Batch, bool], float] = {}
         excess = len(waiting) - self._capacity  # only record times that say nothing, such as all the same, cause any
         for record in waiting:
-            limit_ms = limits.get(record.batch)
+            batch = record.batch
+            is_on_time = batch.live and record.timestamp >= batch.read_ms - _SLOWEST_MS
+            limit_ms = limits.get((batch, is_on_time))
             if limit_ms is None:
-                limit_ms = self._watermarks.limit_ms(record.batch.source, record.batch.read_ms)
-                limits[record.batch] = limit_ms
-            if type(record.decoded) is Erasure and record.batch.read_ms > self.imports_read_ms:
+                limit_ms = self._watermarks.limit_ms(batch.source, batch.read_ms, on_time=is_on_time)
+                limits[batch, is_on_time] = limit_ms
+            if type(record.decoded) is Erasure and batch.read_ms > self.imports_read_ms:
                 self.awaits_imports = True
             if self.awaits_imports or (record.timestamp >= limit_ms and count >= excess):
                 least = 0 if type(record.decoded) is Erasure else max(0, excess)

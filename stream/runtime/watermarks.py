@@ -13,8 +13,13 @@ _KEEP_TELLING_MS = 1000  # past the time that is needed, so that in steady traff
 
 class Watermark(NamedTuple):
     source: int  # a partition of the input
-    record_ms: float = -math.inf  # the record time that its reader has reached
+    record_ms: float = -math.inf  # the record time that its reader has reached, by the slowest of its senders' clocks
     end_ms: int = 0  # when it was last read to the end
+    live_ms: float = -math.inf  # the record time of its last record, if that was read as it came
+
+    def reached_ms(self, *, on_time: bool) -> float:
+        """Only a record that was read `on_time` is known not to come from a slow clock, and can go by `live_ms`."""
+        return max(self.record_ms, self.live_ms) if on_time else self.record_ms
 
 
 _UNKNOWN = [Watermark(-1)]
@@ -31,10 +36,10 @@ class Watermarks:
         self._asked_ms = 0  # the latest `needed_ms` that the other homes know of
         self._told = _UNKNOWN  # the own watermarks that they know of
 
-    def limit_ms(self, source: int, read_ms: int) -> float:
+    def limit_ms(self, source: int, read_ms: int, *, on_time: bool = False) -> float:
         """Of the records that were read from a source at that time, those before this record time can be in order."""
-        limits = (mark.record_ms for mark in self._all() if mark.end_ms < read_ms and mark.source != source)
-        return min(limits, default=math.inf)
+        unread = (mark for mark in self._all() if mark.end_ms < read_ms and mark.source != source)
+        return min((mark.reached_ms(on_time=on_time) for mark in unread), default=math.inf)
 
     def end_ms(self) -> float:
         """When every source had last been read to the end."""

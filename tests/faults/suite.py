@@ -325,6 +325,9 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     for kind in COMPARED:
         found = compare(compared[kind], expected[kind])
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
+        if found:  # to look into
+            (folder / f"{kind}.written.jsonl").write_bytes(b"\n".join(compared[kind]))
+            (folder / f"{kind}.expected.jsonl").write_bytes(b"\n".join(expected[kind]))
     wrong["exit stations different"] = len(commuters.differences(exits, predicted(taps, *exit_model)))
     undisturbed = Rig().feed(vans)
     undisturbed.checkpoint()

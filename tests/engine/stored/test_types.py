@@ -1,5 +1,7 @@
 """The frozen types read every byte that the release stored, and name it rightly."""
 
+import math
+
 import numpy as np
 import pytest
 from msgspec import json, msgpack
@@ -77,7 +79,9 @@ def test_a_rider_has_the_right_names():
 def test_envelopes_are_written_as_they_were_read():
     topics = load("passed-on")["topics"]
     values = [as_bytes(value) for topic, _, records in topics if topic.endswith("rekeyed") for _, _, value in records]
-    no_sites = 0  # the one field that has been added, at the end
-    written = [msgpack.decode(open_envelope(None, value).encode()) for value in values]
-    assert written == [[*msgpack.decode(value), no_sites] for value in values]
+    for value in values:
+        *head, marks = msgpack.decode(value)
+        marks = marks and [[*mark, -math.inf] for mark in marks]  # fields are only ever added, at the end
+        no_sites = 0
+        assert msgpack.decode(open_envelope(None, value).encode()) == [*head, marks, no_sites]
     assert any(open_envelope(None, value).parcels for value in values)

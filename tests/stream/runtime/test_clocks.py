@@ -76,3 +76,26 @@ def test_a_home_that_can_take_nothing_keeps_what_came_from_a_clock_that_is_off(m
     fetched = Fetched(0, 1, [Record("in", 0, 0, *app.logs["in", 0][0])], 1, app.now_ms)
     assert home.buffer.take({("in", 0): fetched}, 0) == []
     assert app.run(5).numbers("van") == [0]
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_live_senders_whose_clocks_disagree_keep_their_order_while_workers_die_and_catch_up(monkeypatch, seed):
+    app, rng = App(monkeypatch).run(40), random.Random(seed)
+    skews_ms = {"right": 0, "true": 0, "fast": 5000, "slow": -5000, "slower": -20_000, "summer": 3_000_000}
+    back_at = [0] * 4
+    for number in range(1200):
+        app.now_ms += 40
+        for name in rng.sample(list(skews_ms), len(skews_ms)):
+            app.send(name, number, rng.randrange(4), app.now_ms + skews_ms[name], keyed=False)
+        for home in app.homes:
+            if number < back_at[home.number]:
+                continue
+            if rng.random() < 0.004:
+                home.recover()
+                back_at[home.number] = number + rng.choice([1, 70, 200])
+                continue
+            home.poll(rng.choice([50, 1000]))
+            if rng.random() < 0.5:
+                home.commit()
+    app.run(60)
+    assert [name for name in skews_ms if app.numbers(name) != list(range(1200))] == []
