@@ -17,8 +17,7 @@ def read_feed(source: Source, reading: Reading) -> Iterator[Block]:
         raise BoundforError(f"{source} is a GTFS-Realtime feed over the limit of {MAX_FEED_BYTES >> 20} MB")
     reading.positions = reading.positions or Positions()
     try:
-        messages = reading.positions.new_in(data)
+        yield from read_messages(reading.positions.new_in(data), None, reading)
     except UnusableError:
         raise UnrecognisedError(f"{source} is a GTFS-Realtime feed that is damaged or cut short") from None
     reading.skip("repeated_position", reading.positions.repeats)
-    return read_messages(messages, None, reading)

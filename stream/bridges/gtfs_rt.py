@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from itertools import islice
 
 import orjson
 
 from boundfor.messages.errors import UnusableError
-from boundfor.stream.bridges.records import Record, records_of
+from boundfor.stream.bridges.records import records_of
 from boundfor.stream.bridges.sink import Sink
 from boundfor.stream.web.fetching import Answer, FetchError, fetch, host_of
 from boundfor.tracks.gtfs import MAX_FEED_BYTES, Positions
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 _MAX_BACK_OFF_S = 300
 _MAX_RETRY_AFTER_S = 3600
 _STALE_S = 900
+_BATCH_PINGS = 4096
 # Each header that marks a version of the feed, and the one that asks for the feed only if it has changed since.
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
@@ -35,19 +39,16 @@ async def poll(
     log.info("Polling the feed at %s every %g s, for %s", host_of(url), every_s, sink.topic)
     while True:
         started = time.monotonic()
-        retry_after_s = 0
+        retry_after_s = 0.0
         try:
             headers = {**key_header, **conditions}
             answer = await fetch(url, headers, limit=MAX_FEED_BYTES, follow_redirects=not key_header)
             retry_after_s = _retry_after_s(answer)
             if answer.status != HTTPStatus.NOT_MODIFIED:
-                messages = positions.new_in(answer.checked())
-                if is_first and not messages:
-                    log.warning("The feed has no vehicle positions now. Is it the VehiclePositions feed?")
-                elif is_first:
-                    messages = _without_stale(messages)
+                feed = answer.checked()
+                messages = _fresh_in(feed, positions) if is_first else positions.new_in(feed)
                 is_first = False
-                await sink.write_patiently(_records(wire, messages))
+                await _send(sink, wire, messages)
                 conditions = _only_if_changed(answer)
             wait_s = every_s
         except (FetchError, UnusableError) as error:
@@ -58,11 +59,23 @@ async def poll(
         await asyncio.sleep(started + wait_s - time.monotonic())
 
 
-def _retry_after_s(answer: Answer) -> int:
-    """How long the server asks us to wait, or 0."""
-    with suppress(ValueError):
-        return min(int(answer.headers.get("Retry-After", "")), _MAX_RETRY_AFTER_S)
-    return 0
+def _retry_after_s(answer: Answer) -> float:
+    """How long the server asks us to wait, or 0. It gives seconds, or a date by its own clock."""
+    asked = answer.headers.get("Retry-After", "").strip()
+    if asked.isdecimal():
+        return min(float(asked), _MAX_RETRY_AFTER_S)
+    until = _unix_time(asked)
+    if until is None:
+        return 0
+    now = _unix_time(answer.headers.get("Date", "")) or time.time()
+    return min(until - now, _MAX_RETRY_AFTER_S)
+
+
+def _unix_time(http_date: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(http_date)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()  # HTTP's oldest form names no zone
+    return None
 
 
 def _only_if_changed(answer: Answer) -> dict[str, str]:
@@ -70,19 +83,21 @@ def _only_if_changed(answer: Answer) -> dict[str, str]:
     return {condition: answer.headers[mark] for mark, condition in _CONDITIONS.items() if mark in answer.headers}
 
 
-def _records(wire: Wire, messages: list[Message]) -> list[Record]:
-    records = []
-    for message in messages:
-        records += records_of(wire, orjson.dumps(message))
-    return records
+async def _send(sink: Sink, wire: Wire, messages: Iterator[Message]) -> None:
+    """Writes the messages some at a time: while it waits for Kafka, each takes many times its size in memory."""
+    while batch := list(islice(messages, _BATCH_PINGS)):
+        records = [record for message in batch for record in records_of(wire, orjson.dumps(message))]
+        await sink.write_patiently(records)
 
 
-def _without_stale(messages: list[Message]) -> list[Message]:
-    """Drops the positions that are much older than most.
+def _fresh_in(first_feed: bytes, positions: Positions) -> Iterator[Message]:
+    """The feed's positions, but for those that are much older than most.
 
     A vehicle can stay in a feed for hours after its last report, which an earlier run of the bridge has sent. The
     worker knows a repeat only while it remembers the trip.
     """
-    times = sorted(message["ts"] or 0 for message in messages)
-    median_ts = times[len(times) // 2]
-    return [message for message in messages if (message["ts"] or 0) >= median_ts - _STALE_S]
+    median_ts = positions.median_ts(first_feed)
+    if median_ts is None:
+        log.warning("The feed has no vehicle positions now. Is it the VehiclePositions feed?")
+        return iter(())
+    return (message for message in positions.new_in(first_feed) if (message["ts"] or 0) >= median_ts - _STALE_S)

@@ -2,12 +2,15 @@
 
 import gzip
 import time
+import tracemalloc
 
 import pytest
 
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.files import read_fleet
 from boundfor.replay.reading import Reading
+from boundfor.stream.bridges.gtfs_rt import _retry_after_s
+from boundfor.stream.web.fetching import Answer
 from boundfor.tracks.gtfs import Positions
 from boundfor.tracks.wire import Wire
 from tests.deployment import wait_for
@@ -59,8 +62,86 @@ def test_what_a_feed_may_leave_out():
     feed.entity.add(id="e", trip_update={"trip": {"trip_id": "t"}})
     pings = [Wire().read(message)[:5] for message in positions.new_in(feed.SerializeToString())]
     assert pings == [("a", T0, 30.26495, -97.7, None), ("7", T0, 30.26495, -97.7, "loop 08:10:00")]
-    feed.header.timestamp += 30  # a later feed does not make a position with no time of its own a later one
-    assert positions.new_in(feed.SerializeToString()) == []
+    assert list(positions.new_in(feed.SerializeToString())) == []
+    feed.header.timestamp += 30  # a vehicle with no time of its own is seen to stand
+    assert [message["ts"] for message in positions.new_in(feed.SerializeToString())] == [1_400_000_030] * 2
+
+
+def named(*polls):
+    """For each poll of (latitude, vehicle, trip), the vehicle and trip ids that it gives, from south to north."""
+    positions, names = Positions(), []
+    for number, poll in enumerate(polls):
+        feed = feed_of([], 1_400_000_000 + 15 * number)
+        for lat, vehicle, trip in poll:
+            report = {"position": {"latitude": lat, "longitude": 1}, "vehicle": vehicle, "trip": trip}
+            feed.entity.add(id=f"e{len(feed.entity)}", vehicle=report)
+        messages = sorted(positions.new_in(feed.SerializeToString()), key=lambda message: message["lat"])
+        names.append([(message["vehicle_id"], message["trip_id"]) for message in messages])
+    return names
+
+
+def test_runs_that_differ_only_in_their_start_time_are_told_apart_and_other_trips_keep_their_ids():
+    trips = [{"trip_id": "loop", "start_time": start} for start in ("08:00:00", "08:00:00", "09:00:00", "09:00:00")]
+    trips += [{"trip_id": "timetabled", "start_time": "10:00:00"}, {"route_id": "550"}]
+    trips += [{"route_id": "550", "direction_id": 1, "start_time": "11:00:00"}]
+    runs = [run for ((_, run),) in named(*([(1, {"id": "bus"}, trip)] for trip in trips))]
+    assert runs == ["loop", "loop", "loop 09:00:00", "loop 09:00:00", "timetabled", "", "550 1 11:00:00"]
+
+
+def test_a_run_keeps_its_name_for_as_long_as_it_is_in_the_feed():
+    poll = [(lat, {"id": f"bus {lat}"}, {"trip_id": "loop", "start_time": f"0{lat}:00:00"}) for lat in (1, 2)]
+    first, *_, last = named(poll, *[poll[::-1]] * 1100)
+    assert first == last == [("bus 1", "loop"), ("bus 2", "loop 02:00:00")]
+
+
+def test_buses_that_share_a_label_are_told_apart_and_none_is_renamed_on_its_way():
+    one, two = ((lat, {"label": "Market"}, {"trip_id": f"t{lat}"}) for lat in (1, 2))
+    first, second = ("Market", "t1"), ("Market t2", "t2")
+    assert named([one], [two, one], [one, two], [two]) == [[first], [first, second], [first, second], [second]]
+
+
+@pytest.mark.parametrize(
+    ("poll", "vehicles"),
+    [
+        ([(n, {"label": "Zoo", "license_plate": f"AB-{n}"}, {}) for n in (1, 2)], ["AB-1", "AB-2"]),
+        ([(n, {"label": "Zoo"}, {}) for n in (1, 2)], ["Zoo e0", "Zoo e1"]),
+        ([(n, {"label": "Zoo"}, {"trip_id": "t"}) for n in (1, 2)], ["Zoo e0", "Zoo e1"]),
+        ([(1, {"label": "7"}, {"trip_id": trip}) for trip in ("this", "next")], ["7", "7"]),
+        ([(n, {"label": f"{n}", "license_plate": f"AB-{n}"}, {}) for n in (1, 2)], ["1", "2"]),
+    ],
+    ids=["plates", "no trips", "one trip", "one bus listed twice", "labels of their own"],
+)
+def test_what_names_a_vehicle_with_a_label_and_no_id(poll, vehicles):
+    assert [vehicle for vehicle, _ in named(poll)[0]] == vehicles
+
+
+@pytest.mark.parametrize(
+    ("asked", "wait_s"),
+    [
+        ("120", 120),
+        ("Tue, 13 May 2014 16:55:20 GMT", 120),
+        ("Tuesday, 13-May-14 16:55:20 GMT", 120),
+        ("Tue May 13 16:55:20 2014", 120),
+        ("Tue, 13 May 2099 16:55:20 GMT", 3600),
+        ("9" * 5000, 3600),
+        ("soon", 0),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_retry_after_is_seconds_or_a_date_by_the_servers_clock(asked, wait_s):
+    headers = {"Retry-After": asked, "Date": "Tue, 13 May 2014 16:53:20 GMT"}
+    assert _retry_after_s(Answer(429, "", headers, b"")) == wait_s
+
+
+def test_a_large_feed_is_not_held_as_messages():
+    data = feed_of([BUSES[0]._replace(vehicle_id=f"bus {n}") for n in range(30_000)]).SerializeToString()
+    positions = Positions()
+    tracemalloc.start()
+    count = sum(1 for _ in positions.new_in(data))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (count, list(positions.new_in(data)), positions.repeats) == (30_000, [], 30_000)
+    assert peak < 4 * len(data)
 
 
 def feed_in_latin_1():
