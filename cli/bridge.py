@@ -15,6 +15,7 @@ from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, TopicOptions, WireOptions
 from boundfor.cli.secrets import login_of, secret_of, token_of, url_of
 from boundfor.messages.errors import BoundforError
+from boundfor.replay.reading.state import zone_named
 from boundfor.stream.bridges.gtfs_rt import poll
 from boundfor.stream.bridges.http import serve
 from boundfor.stream.bridges.sink import Sink
@@ -43,6 +44,7 @@ def http(
     host: Annotated[str, _own("HOST")] = "127.0.0.1",
     port: Annotated[int, _own("PORT"), Parameter(validator=Number(gte=0, lte=65535))] = 5055,
     token_file: Annotated[Path | None, _own("TOKEN_FILE")] = None,
+    timezone: Annotated[str | None, _own("TIMEZONE")] = None,
     wire: WireOptions = WireOptions(),
     kafka: KafkaOptions = KafkaOptions(),
     topics: TopicOptions = TopicOptions(),
@@ -57,10 +59,13 @@ def http(
         0 takes any that is free.
     token_file
         Holds the password that senders must give, and is made if it is missing. Or set BOUNDFOR_BRIDGE_TOKEN.
+    timezone
+        For senders of the OsmAnd protocol whose times name no zone, such as UTC or Europe/Lisbon.
     """
     access = Access(name="bridge", host=host, token=token_of(token_file, "BOUNDFOR_BRIDGE_TOKEN"))
     decoder = wire.wire()
-    _run(kafka, topics, lambda sink: serve(sink, decoder, access, port))
+    zone = zone_named(timezone) if timezone else None
+    _run(kafka, topics, lambda sink: serve(sink, decoder, access, port, zone))
 
 
 @bridge.command

@@ -40,7 +40,7 @@ class Reading:
     columns: Sequence[str] = ()  # the header of tables that have none, as a list or with commas
 
     def __post_init__(self) -> None:
-        self.zone = _zone(self.timezone) if self.timezone else None
+        self.zone = zone_named(self.timezone) if self.timezone else None
         self.encoding = _checked_encoding(self.encoding)
         names = self.columns if isinstance(self.columns, str) else ",".join(self.columns)
         self.columns = [name.strip() for name in names.split(",")] if names else []
@@ -130,7 +130,7 @@ class Reading:
         return trip_id if uses == 1 else f"{trip_id}~{uses}"
 
 
-def _zone(name: str) -> ZoneInfo:
+def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo("UTC" if name.upper() in ("UTC", "GMT", "Z") else name)
     except (KeyError, ValueError, OSError) as error:

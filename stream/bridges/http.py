@@ -3,9 +3,9 @@
 import asyncio
 import codecs
 import logging
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import tzinfo
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -14,6 +14,7 @@ import orjson
 from aiohttp import web
 
 from boundfor.messages.errors import UnusableError
+from boundfor.stream.bridges.osmand import OsmAnd, SetupError
 from boundfor.stream.bridges.records import Record, record_of, records_of
 from boundfor.stream.bridges.sink import PATIENCE_S, Sink
 from boundfor.stream.web.bodies import inflated, is_compressed, read_body
@@ -29,7 +30,7 @@ MAX_PINGS = 10_000
 # Pings that wait for Kafka take many times the memory of their body, so only a few large bodies are decoded at once.
 _LARGE_BODY_BYTES = 16 << 10
 _LARGE_BODIES_AT_ONCE = 8
-_SECRETS = ("token", "notificationToken")  # fields that must not reach Kafka
+_RETRY_AFTER_S = 5
 
 
 class _Upload(NamedTuple):
@@ -42,28 +43,90 @@ class _Upload(NamedTuple):
 class _Receiver:
     """Answers each request once Kafka has its pings."""
 
-    def __init__(self, sink: Sink, wire: Wire, access: Access) -> None:
+    def __init__(self, sink: Sink, wire: Wire, access: Access, zone: tzinfo | None) -> None:
         self._sink = sink
         self._wire = wire
+        self._osmand = OsmAnd(wire, zone)
         self._access = access
         self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
         self._too_busy = ThrottledWarning(log, f"The bridge answered 503 to a large body that waited {PATIENCE_S} s")
+        self._refusals: dict[str, ThrottledWarning] = {}  # by their text
 
     async def take(self, request: web.Request) -> web.Response:
-        _refuse_web_pages(request)
-        self._access.admit(request, request.query.get("token"))
-        body = await read_body(request, MAX_BODY_BYTES)
+        try:
+            self._admit(request)
+            body = await read_body(request, MAX_BODY_BYTES)
+        except (web.HTTPUnauthorized, web.HTTPForbidden, web.HTTPBadRequest) as refusal:
+            if not _is_owntracks(request):
+                raise
+            return self._put_off(refusal)
         if len(body) <= _LARGE_BODY_BYTES and not is_compressed(request):
             return await self._forward(request, body)
         async with self._turn_for_large_body():
             return await self._forward(request, body)
 
+    def _admit(self, request: web.Request) -> None:
+        """Raises unless the request may send pings.
+
+        A page can have a browser send a GET with no Origin, as for an image. It cannot hide that it is a browser, and
+        it does not know the token. Nor is a browser ever asked for that, or it would send it for any page.
+        """
+        tokens = _tokens_in_address(request)
+        from_browser = "Referer" in request.headers or request.headers.get("User-Agent", "").startswith("Mozilla/")
+        may_be_page = from_browser and request.method == "GET" and not self._access.has_token(request, tokens)
+        if may_be_page or request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+            advice = "A tracker that calls itself a browser needs the bridge's token: see --token-file."
+            raise web.HTTPForbidden(text=f"Web pages may not send pings. {advice}")
+        self._access.admit(request, tokens)
+
+    def _put_off(self, refusal: web.HTTPException) -> web.Response:
+        """A refusal as 503, for OwnTracks: on iOS it deletes the message after any status from 400 to 499."""
+        self._note_refusal(f"OwnTracks got 503 in place of {refusal.status}, and keeps its messages. {refusal.text}")
+        headers = {"Retry-After": str(_RETRY_AFTER_S)}
+        answer = web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, headers=headers, text=refusal.text)
+        answer.force_close()
+        return answer
+
+    def _note_refusal(self, text: str) -> None:
+        if text not in self._refusals:
+            self._refusals[text] = ThrottledWarning(log, text)
+        self._refusals[text].note()
+
     async def _forward(self, request: web.Request, body: bytes) -> web.Response:
         plain = inflated(request, body, MAX_BODY_BYTES)
-        upload = _read(self._wire, request, plain.removeprefix(codecs.BOM_UTF8).strip())
+        try:
+            upload = self._read(request, plain.removeprefix(codecs.BOM_UTF8).strip())
+        except SetupError as error:
+            self._note_refusal(f"An OsmAnd report got 400. {error}")
+            raise web.HTTPBadRequest(text=str(error)) from None
         if not await self._sink.write(upload.records):
             raise _try_again("Kafka is not answering")
         return upload.answer
+
+    def _read(self, request: web.Request, body: bytes) -> _Upload:
+        """Reads a request in whichever of the three protocols it uses.
+
+        A phone that repeats a refused message holds back all later ones. So it is not refused one bad position.
+        """
+        query = _query(request)
+        phone = _owntracks_topic(request, query)
+        if not body.startswith((b"{", b"[")):
+            fields = query | dict(_form_fields(body.decode(errors="surrogateescape"), keep_blank=False))
+            vehicle = fields.get("id") or fields.get("deviceid")
+            if vehicle:
+                return _Upload(self._osmand.records_of(vehicle, fields), web.Response())
+            may_be_owntracks = bool(phone) or request.content_type == "application/json"
+            if not body and request.method == "POST" and may_be_owntracks:  # it sends this when a friend is deleted
+                return _Upload([], _phone_answer())
+        try:
+            sent = orjson.loads(body)
+        except orjson.JSONDecodeError as error:
+            raise web.HTTPBadRequest(text=f"Send pings as JSON ({error}), or give id, lat and lon.") from None
+        if _is_from_phone(sent):
+            return _Upload(records_of(self._wire, body, phone), _phone_answer())
+        if _is_heartbeat(sent) and not self._wire.fields.keys() & {"lat", "lon"}:
+            return _Upload([], _phone_answer())
+        return _read_pings(self._wire, sent if type(sent) is list else [sent], phone)
 
     @asynccontextmanager
     async def _turn_for_large_body(self) -> AsyncIterator[None]:
@@ -79,9 +142,9 @@ class _Receiver:
             self._large_bodies.release()
 
 
-async def serve(sink: Sink, wire: Wire, access: Access, port: int) -> None:
-    """Takes pings at any path, until it is cancelled."""
-    take = _Receiver(sink, wire, access).take
+async def serve(sink: Sink, wire: Wire, access: Access, port: int, zone: tzinfo | None = None) -> None:
+    """Takes pings at any path, until it is cancelled. `zone` is that of OsmAnd's times which name none."""
+    take = _Receiver(sink, wire, access, zone).take
     app = web.Application()
     app.add_routes([web.post("/{path:.*}", take), web.get("/{path:.*}", take, allow_head=False)])
     async with listening(app, access, port):
@@ -89,42 +152,20 @@ async def serve(sink: Sink, wire: Wire, access: Access, port: int) -> None:
 
 
 def _try_again(cause: str) -> web.HTTPException:
-    return web.HTTPServiceUnavailable(headers={"Retry-After": "5"}, text=f"{cause}: try again.")
+    return web.HTTPServiceUnavailable(headers={"Retry-After": str(_RETRY_AFTER_S)}, text=f"{cause}: try again.")
 
 
-def _refuse_web_pages(request: web.Request) -> None:
-    """Raises if a web page made the request.
-
-    A page can have a browser send a GET with no Origin, as for an image, but cannot hide that it is a browser.
-    """
-    from_browser = "Referer" in request.headers or request.headers.get("User-Agent", "").startswith("Mozilla/")
-    from_other_site = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-    if from_other_site or (from_browser and request.method == "GET"):
-        raise web.HTTPForbidden(text="Web pages may not send pings.")
+def _tokens_in_address(request: web.Request) -> list[str]:
+    """What may be the token: `token` in the query, the path, or the path's last part if a proxy has put it lower."""
+    path = request.path.removeprefix("/")
+    last_part = request.rel_url.name or request.rel_url.parent.name
+    return [request.query.get("token", ""), path, last_part]
 
 
-def _read(wire: Wire, request: web.Request, body: bytes) -> _Upload:
-    """Reads a request in whichever of the three protocols it uses.
-
-    A phone repeats a message until it is answered with 200, and holds back all later ones. So it is never refused one.
-    """
-    query = _query(request)
-    phone = _owntracks_topic(request, query)
-    if not body.startswith((b"{", b"[")):
-        fields = query | dict(_form_fields(body.decode(errors="surrogateescape"), keep_blank=False))
-        vehicle = fields.get("id") or fields.get("deviceid")
-        if vehicle:
-            return _Upload(records_of(wire, _from_osmand(vehicle, fields), vehicle), web.Response())
-        may_be_owntracks = bool(phone) or request.content_type == "application/json"
-        if not body and request.method == "POST" and may_be_owntracks:  # it sends this when a friend is deleted
-            return _Upload([], _phone_answer())
-    try:
-        sent = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise web.HTTPBadRequest(text=f"Send pings as JSON ({error}), or give id, lat and lon.") from None
-    if _is_from_phone(sent):
-        return _Upload(records_of(wire, body, phone), _phone_answer())
-    return _read_pings(wire, sent if type(sent) is list else [sent], phone)
+def _is_owntracks(request: web.Request) -> bool:
+    """Whether the request's head shows that it is OwnTracks'. On iOS it always names a user and a device."""
+    names_itself = request.headers.get("User-Agent", "").lower().startswith("owntracks")
+    return names_itself or _owntracks_topic(request, _query(request)) is not None
 
 
 def _is_from_phone(sent: object) -> bool:
@@ -132,6 +173,14 @@ def _is_from_phone(sent: object) -> bool:
     if type(sent) is not dict or "vehicle_id" in sent:
         return False
     return "_type" in sent or is_traccar_client(sent)
+
+
+def _is_heartbeat(sent: object) -> bool:
+    """Whether this is the JSON of Traccar's client, with a time and no position."""
+    match sent:
+        case {"device_id": _, "location": {"timestamp": _, **rest}, **others}:
+            return not others and not rest.get("coords") and not rest.keys() & {"lat", "latitude"}
+    return False
 
 
 def _phone_answer() -> web.Response:
@@ -175,13 +224,3 @@ def _owntracks_topic(request: web.Request, query: dict[str, str]) -> str | None:
     if not user and not device:
         return None
     return f"owntracks/{user or 'user'}/{device or 'device'}"
-
-
-def _from_osmand(vehicle: str, fields: dict[str, str]) -> bytes:
-    """The JSON of the ping that the fields of an OsmAnd request describe."""
-    lat, _, lon = fields.get("location", "").partition(",")
-    ping = {"lat": lat, "lon": lon} | {name: value for name, value in fields.items() if name not in _SECRETS}
-    if fields.get("valid", "1").lower() not in ("true", "1"):
-        ping |= {"lat": "0", "lon": "0"}  # no fix
-    ping |= {"vehicle_id": vehicle, "ts": fields.get("timestamp") or str(time.time())}
-    return orjson.dumps(ping)

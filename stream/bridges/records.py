@@ -8,6 +8,7 @@ import orjson
 from boundfor.messages.errors import UnusableError
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.ping import message_of_ping
+from boundfor.tracks.values import MAX_ID_LENGTH
 from boundfor.tracks.wire import FIELDS, MAX_RECORD_BYTES, Message, Wire, message_of
 
 _OWNTRACKS_POSITIONS = ("location", "encrypted")  # it also sends cards, regions and the like
@@ -58,4 +59,5 @@ def records_of(wire: Wire, payload: bytes, sender: str | None = None) -> list[Re
 
 
 def _key_of(sender: str | None) -> bytes | None:
-    return sender.encode(errors="replace") if sender else None
+    """The sender as a key. One that is too long to be an id stays so, but is cut short, or Kafka might refuse it."""
+    return sender[: MAX_ID_LENGTH + 1].encode(errors="replace") if sender else None

@@ -53,7 +53,7 @@ def inflated(request: web.Request, body: bytes, limit: int) -> bytes:
 
 
 def _encoding(request: web.Request) -> str:
-    return request.headers.get("Content-Encoding", "").lower()
+    return request.headers.get("Content-Encoding", "").lower().removeprefix("x-")  # x-gzip is gzip's old name
 
 
 def _gunzip(body: bytes, most_bytes: int) -> bytes:

@@ -5,7 +5,7 @@ import hmac
 import ipaddress
 import re
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -36,10 +36,10 @@ class Access:
         if self.token is not None and len(self.token) < MIN_TOKEN_LENGTH:
             raise BoundforError(f"the {self.name}'s token needs at least {MIN_TOKEN_LENGTH} characters")
 
-    def admit(self, request: web.Request, token: str | None = None) -> None:
+    def admit(self, request: web.Request, tokens: Iterable[str] = ()) -> None:
         """Raises an HTTP error unless the request may be served.
 
-        `token` is one that came some other way than in the Authorization header.
+        `tokens` are what may be the token, besides the password in the Authorization header.
         """
         host = request.headers.get("Host", "").lower()
         origin = request.headers.get("Origin")
@@ -51,11 +51,17 @@ class Access:
                 advice = f"Without a token, the {self.name} answers only as localhost or 127.0.0.1."
                 raise web.HTTPForbidden(text=advice)
             return
-        given = _bytes(token) if token else _password(request)
-        if not hmac.compare_digest(given, _bytes(self.token)):
+        if not self.has_token(request, tokens):
             challenge = {"WWW-Authenticate": 'Basic realm="boundfor", charset="UTF-8"'}
             advice = "Give the token as the password of any user name, or as a Bearer token."
             raise web.HTTPUnauthorized(headers=challenge, text=advice)
+
+    def has_token(self, request: web.Request, tokens: Iterable[str] = ()) -> bool:
+        """Whether the server has a token, and the request gives it."""
+        if self.token is None:
+            return False
+        wanted = _bytes(self.token)
+        return any(hmac.compare_digest(given, wanted) for given in (_password(request), *map(_bytes, tokens)))
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """The HTTP bridge on real Kafka. The phones' requests are as their own source and docs make them."""
 
 import gzip
+import socket
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
@@ -63,6 +64,8 @@ def send(bridge, method="POST", path="", **request):
         ({"data": OSMAND}, "cab", 12, b""),
         ({"method": "GET", "path": "?deviceid=7&location=41.15,-8.61&timestamp=1400000000000"}, "7", None, b""),
         ({"json": TRACCAR}, "cab", None, b"[]"),
+        (encoded("x-gzip", gzip.compress(BODY)), "cab", None, ACCEPTED),
+        ({"path": "?id=cab&lat=41.15&lon=-8.61&Time=2014-05-13T18:53:20+02:00"}, "cab", None, b""),
     ],
 )
 def test_each_sender_gives_the_same_ping_keyed_and_at_home(bridge, request_, vehicle, accuracy, body):
@@ -94,7 +97,11 @@ def test_a_list_keeps_its_order_and_its_other_fields_and_names_its_bad_members(b
         (encoded("gzip", gzip.compress(BODY)[:-9]), 400),
         (encoded("deflate", zlib.compress(BODY)[:-2]), 400),
         (encoded("gzip", BODY), 400),
+        (encoded("gzip", gzip.compress(BODY)[:10] + b"\xff" * 30), 400),
         (encoded("br", BODY), 415),
+        ({"data": OSMAND | {"id": "x" * 1_000_000}}, 400),
+        ({"data": {"id": "cab", "timestamp": "1400000000", "batt": "80"}}, 200),
+        ({"json": TRACCAR | {"location": {"timestamp": "2014-05-13T16:53:20.000Z", "event": "heartbeat"}}}, 200),
         ({"json": [PING] * 10_001}, 413),
         ({"json": PING, "headers": {"Origin": "https://other.example"}}, 403),
         ({"json": PING, "headers": {"Origin": "null"}}, 403),
@@ -116,6 +123,15 @@ def test_a_phone_is_never_refused_a_message_and_the_worker_gets_to_reject_it(bri
     assert (answer.status_code, record.key(), orjson.loads(record.value())["lat"]) == (200, b"cab", "north")
     _, (record,) = send(bridge, params=OSMAND | {"valid": "false"})
     assert Wire().decode(record.value())[2:4] == (0, 0)
+
+
+def test_a_time_without_a_zone_is_refused_aloud_unless_the_bridge_has_one(bridge, site):
+    report = OSMAND | {"timestamp": "2014-05-13 17:53:20"}
+    answer, records = send(bridge, params=report)
+    assert (answer.status_code, "--timezone" in answer.text, records) == (400, True, [])
+    bridge.says("--timezone")
+    _, (record,) = send(Bridge(site, "http", "--timezone", "Europe/Lisbon"), params=report)
+    assert Wire().decode(record.value()).ts_ms == 1_400_000_000_000
 
 
 def test_names_that_differ_in_a_byte_that_is_not_utf_8_stay_different(bridge):
@@ -172,8 +188,24 @@ def test_a_token_is_needed_off_loopback_and_never_reaches_kafka_or_the_log(site)
         ways = [{"auth": ("jo", token)}, {"headers": {"Authorization": f"Bearer {token}"}}]
         answers = [requests.post(bridge.url, json=PING | {"lat": 0, "at": {"y": 41.15}}, **way) for way in ways]
         answers.append(requests.post(bridge.url, params=OSMAND | {"token": token}))
-        assert [answer.status_code for answer in answers] == [status] * 3
-    assert [message["lat"] for message in site.messages("pings")] == [41.15] * 3
+        answers += [requests.post(bridge.url + path, data=OSMAND) for path in (token, f"{token}/", f"gps/{token}")]
+        assert [answer.status_code for answer in answers] == [status] * 6
+
+        browser = {"User-Agent": "Mozilla/5.0"}
+        ways = [{"url": bridge.url + token}, {"url": bridge.url, "auth": ("jo", token)}]
+        answers = [requests.get(params=OSMAND, headers=browser, **way) for way in ways]
+        assert [answer.status_code for answer in answers] == [200 if token == TOKEN else 403] * 2
+
+        phone = {"X-Limit-U": "jo", "X-Limit-D": "phone"}
+        answer = requests.post(bridge.url, json=OWNTRACKS, headers=phone, auth=("jo", token))
+        assert answer.status_code == (200 if token == TOKEN else 503)  # after a 401, iOS would delete the position
+    assert [message["lat"] for message in site.messages("pings")] == [41.15] * 9
+    bridge.says("OwnTracks got 503 in place of 401")
+
+    for target in (f"/{TOKEN} x", f"/{TOKEN}\xff\x00", f"http://[{TOKEN}]/", f"http://h:{TOKEN}/", f"//[{TOKEN}"):
+        with socket.create_connection(("127.0.0.1", bridge.port), timeout=20) as client:
+            client.sendall(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode("latin-1"))
+            assert b" 200 " not in client.recv(100)
     bridge.process.terminate()
     assert bridge.process.wait(30) == 0
     assert TOKEN.encode() not in b"".join(site.values("pings")) + bridge.log.read_bytes()
