@@ -26,6 +26,7 @@ from boundfor.stream.monitoring.health import serve_health, start_watchdog
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.runtime.isolation import Isolation, Work
 from boundfor.stream.runtime.partition import Partition
+from boundfor.stream.runtime.schedule import COMMITS_A_POLL
 from boundfor.stream.runtime.sharing import SharedReader
 from boundfor.stream.settings import Settings
 from boundfor.stream.upgrade import upgrade
@@ -187,10 +188,10 @@ class Worker:
                 if partition.buffer and not partition.buffer.offsets().keys().isdisjoint(poll.out_of_range):
                     partition.start_over("its next offset is gone")  # recovery finds out what is left, and says so
             is_sound = isolation.process(_work_of(partitions, poll), time.time_ns() // 1_000_000)
-            for partition in partitions:
-                if is_sound:
-                    partition.wake()
-                else:
+            if is_sound:
+                _give_turns(partitions)
+            else:
+                for partition in partitions:
                     partition.start_over("a record could not be processed")
 
     def _fail(self, error: BaseException) -> None:
@@ -253,6 +254,15 @@ def _work_of(partitions: Sequence[Partition], poll: Poll) -> Work:
             records = partition.buffer.take(poll.fetched, share if partition.can_take() else 0)
             work.append((partition.buffer.state, records))
     return work
+
+
+def _give_turns(partitions: Sequence[Partition]) -> None:
+    """Has the homes with work commit it. If they are too many, those go first whose last commit is the oldest."""
+    now = time.monotonic()
+    waiting = [partition for partition in partitions if partition.wants_turn(now)]
+    waiting.sort(key=lambda partition: partition.schedule.committed_at)
+    for partition in waiting[:COMMITS_A_POLL]:
+        partition.give_turn()
 
 
 def _values_passed_on(records: Sequence[Record]) -> Iterator[bytes | None]:

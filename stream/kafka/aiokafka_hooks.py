@@ -3,8 +3,8 @@
 import asyncio
 import math
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,11 @@ import aiokafka.conn
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.errors import CorruptRecordException, KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.admin import SaslAuthenticateRequest, SaslHandShakeRequest
+from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import _DefaultRecordBatchPy, _DefaultRecordPy
@@ -27,6 +28,9 @@ from boundfor.engine.state import Output, Record
 from boundfor.stream.kafka.connection import Client
 
 _BATCH_BYTES = 900_000
+_FETCH_BYTES = 50 << 20
+_PARTITION_BYTES = 1 << 20
+_ANSWER_S = 0.05  # beyond its wait. A fetch that takes longer is left for the next poll
 _LOG_IN_AGAIN_AT = 0.6  # of a session's life
 _OFFSET_BYTES = 8
 _LOG_OVERHEAD = 12  # a batch begins with its first offset and its length
@@ -48,6 +52,59 @@ class Reader(AIOKafkaConsumer):  # type: ignore[misc]
             await cancel_fully(self._fetcher._fetch_task)
         await asyncio.gather(super().stop(), return_exceptions=True)
         await self._client.close()
+
+
+class OnDemandConsumer(AIOKafkaConsumer):  # type: ignore[misc]
+    """A consumer that fetches only when it is asked to. `getmany` then gives what has been fetched.
+
+    aiokafka's own fetches ahead. In a live feed that brings a few records, which hold up all that come after them.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._fetches: dict[int, asyncio.Task[bool]] = {}  # the latest, by broker
+
+    async def start(self) -> None:
+        await super().start()
+        await cancel_fully(self._fetcher._fetch_task)
+
+    async def stop(self) -> None:
+        for fetch in self._fetches.values():
+            fetch.cancel()
+        await super().stop()
+
+    async def fetch(self, assignment: Any, positions: Mapping[TopicPartition, int], wait_ms: int) -> None:
+        """Asks each broker once. With no wait it returns once all have answered, and otherwise once any has."""
+        unfetched = {tp: offset for tp, offset in positions.items() if tp not in self._fetcher._records}
+        if len(unfetched) < len(positions):
+            wait_ms = 0
+        earlier = {node: fetch for node, fetch in self._fetches.items() if not fetch.done()}
+        begun = {}
+        for node, topics in self.by_leader(unfetched).items():
+            if node not in earlier:
+                request = FetchRequest(wait_ms, 1, _FETCH_BYTES, READ_COMMITTED, list(topics.items()))
+                begun[node] = asyncio.create_task(self._fetcher._proc_fetch_request(assignment, node, request))
+        ended = [fetch for fetch in self._fetches.values() if fetch.done()]
+        self._fetches = earlier | begun
+        for fetch in ended:
+            fetch.result()  # it raises only what is unexpected
+        awaited = self._fetches if wait_ms else begun
+        if awaited:
+            until = asyncio.FIRST_COMPLETED if wait_ms else asyncio.ALL_COMPLETED
+            await asyncio.wait(awaited.values(), timeout=wait_ms / 1000 + _ANSWER_S, return_when=until)
+        else:
+            await asyncio.sleep(wait_ms / 1000)
+
+    def by_leader(self, positions: Mapping[TopicPartition, int]) -> dict[int, dict[str, list[tuple[int, int, int]]]]:
+        """What to ask each broker for, by topic. A partition without a leader is left out, and looked up."""
+        wanted: dict[int, dict[str, list[tuple[int, int, int]]]] = defaultdict(lambda: defaultdict(list))
+        for tp, offset in positions.items():
+            leader = self._client.cluster.leader_for_partition(tp)
+            if leader is None or leader < 0:
+                self._client.force_metadata_update()
+            else:
+                wanted[leader][tp.topic].append((tp.partition, offset, _PARTITION_BYTES))
+        return wanted
 
 
 def tune_aiokafka() -> None:

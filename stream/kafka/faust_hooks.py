@@ -13,10 +13,11 @@ from typing import Any, Protocol
 
 import faust.app
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.errors import OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
+from boundfor.stream.kafka.aiokafka_hooks import OnDemandConsumer
 from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.polls import Fetched, PollSchedule
 
@@ -33,6 +34,13 @@ class Poll:
 
     fetched: dict[TopicPartition, Fetched]
     out_of_range: Sequence[TopicPartition] = ()
+
+    def has_records(self) -> bool:
+        return any(fetched.records for fetched in self.fetched.values())
+
+    def is_behind(self) -> bool:
+        """Whether it has brought only the beginning of what there is to read."""
+        return self.has_records() and any(each.stop < (each.log_end or 0) for each in self.fetched.values())
 
 
 class PollTarget(Protocol):
@@ -94,7 +102,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         app: Any = self.app
         session_ms = round(app.conf.broker_session_timeout * 1000)
-        return AIOKafkaConsumer(
+        return OnDemandConsumer(
             **app.client,
             client_id=app.conf.id,
             group_id=app.conf.id,
@@ -102,7 +110,6 @@ class _Thread(stock.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            fetch_max_wait_ms=_POLL_WAIT_MS,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=1000,
             rebalance_timeout_ms=session_ms + 15_000,
@@ -113,23 +120,22 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
     async def poll(self, positions: Mapping[TopicPartition, int], wait_ms: int) -> Poll:
         """Fetches from these positions. It runs in the consumer's own thread."""
-        consumer = self._ensure_consumer()
+        consumer: Any = self._ensure_consumer()
         subscription = consumer._subscription.subscription
         assignment: Any = subscription.assignment if subscription else None
         states = _seek(consumer, assignment, positions) if assignment and assignment.active else {}
         if not states:
             await asyncio.sleep(min(_UNASSIGNED_WAIT_S, wait_ms / 1000))
             return Poll({})
-        try:
-            records = await consumer.getmany(*states, timeout_ms=wait_ms, max_records=POLL_RECORDS)
-        except NoOffsetForPartitionError:  # a rebalance during the poll undid the seek
+        await consumer.fetch(assignment, {tp: positions[tp] for tp in states}, wait_ms)
+        if not assignment.active:
             return Poll({})
+        try:
+            records = await consumer.getmany(*states, max_records=POLL_RECORDS)
         except OffsetOutOfRangeError as error:
             return Poll({}, list(error.args[0]) if assignment.active else ())
         if not assignment.active:
             return Poll({})
-        if 0 < sum(map(len, records.values())) < POLL_RECORDS:
-            consumer.pause(*states)  # fetching ahead would now bring a few records, which would hold up later ones
         fetched = {
             tp: Fetched(
                 positions[tp], state.position, records.get(tp, ()), state.lso, state.timestamp or 0, state.highwater
@@ -147,13 +153,11 @@ def _seek(
     for tp, state in states.items():
         if not state.has_valid_position or state.position != positions[tp]:
             consumer.seek(tp, positions[tp])
-        if state.paused:
-            consumer.resume(tp)
     return states
 
 
 class _Consumer(stock.Consumer):
-    _was_full = False
+    _is_behind = False
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -166,19 +170,23 @@ class _Consumer(stock.Consumer):
         with suppress(TimeoutError):  # Faust drops queued events in a rebalance; they are simply read again
             async with asyncio.timeout(_LOST_EVENT_S):
                 await app.target.ready_for_poll.wait()
-        wait_ms = 0 if app.target.has_more() else _POLL_WAIT_MS
-        if not self._was_full:
-            due_in_s = app.target.polls.due_at - time.monotonic() if wait_ms else 0
-            await asyncio.sleep(max(_PAUSE_S, due_in_s))
+        wait_ms = await self.wait_until_due(app.target)
         polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions(), wait_ms), thread.thread_loop)
         poll = await asyncio.wrap_future(polling)
-        records = sum(len(fetched.records) for fetched in poll.fetched.values())
-        self._was_full = records == POLL_RECORDS
-        app.target.polls.note_poll(records, time.monotonic())
+        self._is_behind = poll.is_behind()
+        if poll.has_records() and not (self._is_behind or app.target.has_more()):
+            app.target.polls.note_records(time.monotonic())
         tp = next(iter(self.assignment()), None) if self.flow_active else None  # any that the agent reads will do
         if tp:
             app.target.ready_for_poll.clear()
             yield tp, _as_message(poll, tp, app.consumer_generation_id)
+
+    async def wait_until_due(self, target: PollTarget) -> int:
+        """Lets records gather for the next poll. Returns how long that may wait at the broker if there are none."""
+        has_backlog = self._is_behind or target.has_more()
+        due_in_s = 0 if has_backlog else target.polls.due_at - time.monotonic()
+        await asyncio.sleep(max(_PAUSE_S, due_in_s))
+        return 0 if due_in_s > 0 or target.has_more() else _POLL_WAIT_MS
 
     async def perform_seek(self) -> None:
         """Does nothing, as every poll says where it reads from."""

@@ -4,16 +4,13 @@ A poll has a fixed cost, far above that of a ping. So polls are limited in rate:
 fetched at once, and those that follow other records wait, to share that cost.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from boundfor.engine.state import Record
 
-_WORTH_A_POLL = 10  # records
-_LONGEST_GAP_S = 0.1
+LONGEST_GAP_S = 0.1
 _EARLY_POLLS = 4  # that may come in a row, so that a small fleet's pings seldom wait
-_FADE_S = 0.25  # over about so long, the rate of records is measured
 
 
 class Fetched(NamedTuple):
@@ -26,19 +23,17 @@ class Fetched(NamedTuple):
     answered_ms: int  # when the broker last answered a fetch for this partition
     high_water: int | None = None  # the end of all that is written, which an open transaction keeps ahead of `log_end`
 
+    def is_at_end(self) -> bool:
+        return self.log_end is not None and self.stop >= self.log_end
+
 
 class PollSchedule:
-    """Lets records gather until they are worth a poll, but for no longer than a commit would hold them up."""
+    """Lets records gather for one commit interval, as a commit would hold them up for that long anyway."""
 
     def __init__(self, commit_interval_s: float) -> None:
-        self._longest_s = min(commit_interval_s, _LONGEST_GAP_S)
-        self._rate = 0.0  # records a second
-        self._polled_at = 0.0
+        self._gap_s = min(commit_interval_s, LONGEST_GAP_S)
         self.due_at = 0.0
 
-    def note_poll(self, records: int, now: float) -> None:
-        if records:
-            self._rate = self._rate * math.exp((self._polled_at - now) / _FADE_S) + records / _FADE_S
-            gap_s = min(self._longest_s, _WORTH_A_POLL / self._rate)
-            self._polled_at = now
-            self.due_at = max(self.due_at, now - _EARLY_POLLS * gap_s) + gap_s
+    def note_records(self, now: float) -> None:
+        """Counts a poll that brought records."""
+        self.due_at = max(self.due_at, now - _EARLY_POLLS * self._gap_s) + self._gap_s

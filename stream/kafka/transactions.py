@@ -71,8 +71,9 @@ class Writer:
         async with asyncio.timeout(STEP_TIMEOUT_S):
             # 2. The group's offsets follow, for tools that watch lag. Recovery uses them only if the state is lost.
             await asyncio.gather(*self._checks)  # first, as Kafka takes no offset for a topic that is gone
-            positions = {TopicPartition(*place): offset for place, offset in offsets.items()}
-            await self._producer.send_offsets_to_transaction(positions, self._group)
+            if offsets:
+                positions = {TopicPartition(*place): offset for place, offset in offsets.items()}
+                await self._producer.send_offsets_to_transaction(positions, self._group)
             # 3. Every write must have succeeded: aiokafka would commit after a failed one.
             await asyncio.gather(*self._deliveries)
             # 4. All of it becomes real at once.

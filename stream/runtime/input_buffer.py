@@ -38,7 +38,7 @@ _AHEAD_RECORDS = 64_000  # how far all sources together may be read ahead of the
 _LEAST_AHEAD = 2000  # for each home
 _BYTES_A_RECORD = 512  # larger records count as several
 _ANSWERING_MS = 2000  # a longer wait between fetches is an outage, not silence
-_BURST_RECORDS = 20  # more in one poll are a burst
+_BURST_RECORDS = 20  # more in one poll, beyond twice those of the poll before, are a burst
 _BURST_MS = 250  # the other partitions may get their share of a burst this much later
 _LOOKAHEAD = 15  # records by which a leap in record time is judged
 _RECENT_RECORDS = 256  # among which every busy sender should be
@@ -84,6 +84,7 @@ class _Input:
         self.answered_at = 0.0  # when it was last answered for, or made to wait
         self.answered_ms = 0  # when the broker last answered
         self.records_ms = 0  # when it last gave records
+        self.last_count = 0  # of the records in its last poll
         self.record_ms = 0  # the record time of the last of them
         self.live_ms = -math.inf  # the same, if it was read as it came
         self._recent_ms: deque[int] = deque(maxlen=_RECENT_RECORDS)  # the last record times
@@ -245,6 +246,10 @@ class InputBuffer:
         """Whether another home waits for this one's next commit."""
         return bool(self.forwarder.parcels) or self._watermarks.are_awaited()
 
+    def has_work(self) -> bool:
+        """Whether there is anything to commit but a status."""
+        return bool(self.oldest_ms or self.state.unsent()) or self.is_awaited()
+
     def checkpoint(self, heartbeat: bool, sites: int = 0) -> dict[int, list[Output]]:
         """Brings the state's cursors up to date, and returns what must commit with them: the envelopes, by home."""
         ranges = self._merge.places()
@@ -287,17 +292,18 @@ class InputBuffer:
         number = source.cursor.partition
         now_ms = fetched.answered_ms + watermarks.skew_ms
         end_ms = watermarks.own[number].end_ms
-        at_end = fetched.log_end is not None and fetched.stop >= fetched.log_end
+        at_end = fetched.is_at_end()
         if not at_end:
             fetched = _without_last_leap(fetched)
         source.position = fetched.stop
         if fetched.records:
             live = at_end and now_ms - end_ms <= _ANSWERING_MS and not source.was_read(fetched.start)
-            is_trickle = live and len(fetched.records) <= _BURST_RECORDS
+            is_trickle = live and len(fetched.records) <= _BURST_RECORDS + 2 * source.last_count
             read_ms = now_ms if is_trickle else now_ms + _BURST_MS
             source.records_ms = now_ms
             batch = Batch(source.cursor, number, read_ms, live, fetched.start, fetched.stop)
             self._sort_out(source, batch, fetched.records)
+        source.last_count = len(fetched.records)
         if not at_end:
             if fetched.records:
                 watermarks.own[number] = Watermark(number, source.reached_ms(), end_ms)
@@ -355,7 +361,7 @@ class InputBuffer:
                 ahead_ms = envelope.sent_ms - fetched.answered_ms
                 self._watermarks.hear(envelope.sender, watermarks_of(envelope), envelope.needed_ms, ahead_ms)
         passed_on.position = fetched.stop
-        if fetched.log_end is not None and fetched.stop >= fetched.log_end:
+        if fetched.is_at_end():
             self._merge.imports_read_ms = fetched.answered_ms + self._watermarks.skew_ms
 
     def _take_import(self, passed_on: _Input, record: Record) -> None:

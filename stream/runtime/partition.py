@@ -40,6 +40,7 @@ _PAUSE_S = 0.005  # after each slice, in which the other partitions go on
 _TOPIC_LOOKS = 10  # not every broker hears of a new topic at once
 _LOOK_AGAIN_S = 0.5
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
+_MANY_OUTPUTS = 5000  # so many wait for no commit interval
 _ERASED_NAMES = 200  # in one status, which must fit in a record
 
 Writes = dict[TopicPartition, Sequence[Output]]
@@ -64,6 +65,8 @@ class Partition:
         self.progress_at = time.monotonic()
         self._topics: Mapping[str, TopicFacts] = {}
         self._writers: WriterPair | None = None
+        self.schedule = CommitSchedule(settings.commit_interval_s, time.monotonic())
+        self._has_turn = False  # to commit its work
         self._wake = asyncio.Event()
         self._drained: asyncio.Event | None = None
         self._start_over: str | None = None
@@ -109,6 +112,17 @@ class Partition:
     def positions(self) -> dict[Place, int]:
         """Where to read next, if anywhere."""
         return self.buffer.positions() if self.buffer and self.can_take() else {}
+
+    def wants_turn(self, now: float) -> bool:
+        """Whether it has work that is due to commit."""
+        if self._has_turn or not self.buffer or not self.buffer.has_work():
+            return False
+        return self.schedule.allows_work(now) or self.buffer.state.unsent() >= _MANY_OUTPUTS
+
+    def give_turn(self) -> None:
+        """Has it commit, as soon as its last commit is done."""
+        self._has_turn = True
+        self.wake()
 
     def wake(self) -> None:
         self._wake.set()
@@ -184,7 +198,7 @@ class Partition:
             self.progress_at = time.monotonic()
 
     async def _serve(self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer) -> None:
-        schedule = CommitSchedule(self._settings.commit_interval_s, time.monotonic())
+        self.schedule = CommitSchedule(self._settings.commit_interval_s, time.monotonic())
         state = buffer.state
         tally = self._metrics.tally(self._processor, state)
         self.buffer = buffer
@@ -196,15 +210,15 @@ class Partition:
                 if self._start_over:
                     raise StartOverError(self._start_over)
                 writers.check()
-                # 2. Commit when it is time, and the last commit is done.
-                has_work = bool(buffer.oldest_ms or state.unsent() or buffer.is_awaited())
-                wait_s = schedule.due_at(has_work) - time.monotonic()
-                if (wait_s <= 0 or self._drained) and not writers.busy():
-                    await self._commit(writers, changelog, buffer, schedule, tally(buffer.take_oldest_ms()))
-                # 3. Until then, send outputs as they come.
-                elif state.unsent():
+                # 2. Commit in its turn or with a status, once the last commit is done.
+                wait_s = self.schedule.status_at - time.monotonic()
+                is_due = self._has_turn or wait_s <= 0 or self._drained
+                if is_due and not writers.busy():
+                    await self._commit(writers, changelog, buffer, tally)
+                # 3. While only the last commit is in the way, send the outputs ahead.
+                elif self._has_turn and state.unsent():
                     await writers.send(self._take_outputs(state))
-                # 4. Sleep until the next poll, the end of a commit, or the time for another.
+                # 4. Sleep until its turn, the end of a commit, or the time for a status.
                 else:
                     await self._sleep(None if writers.busy() else wait_s)
         finally:
@@ -221,20 +235,21 @@ class Partition:
         writers: WriterPair,
         changelog: Changelog,
         buffer: InputBuffer,
-        schedule: CommitSchedule,
-        record_metrics: Callable[[], None],
+        tally: Callable[[int], Callable[[], None]],
     ) -> None:
         # 1. Take outputs, envelopes, state and offsets with no await between, so that they are of one moment.
         drained = self._drained
         self._drained = None
-        elapsed_s, report = schedule.begin_commit(time.monotonic())
-        if report or buffer.state.erased:
+        self._has_turn = False
+        commit = self.schedule.begin_commit(time.monotonic(), has_work=bool(drained) or buffer.has_work())
+        record_metrics = tally(buffer.take_oldest_ms())
+        if commit.has_status or buffer.state.erased:
             self._report(buffer)
         writes = self._take_outputs(buffer.state)
-        for home, envelopes in buffer.checkpoint(heartbeat=report, sites=self._processor.sites_digest()).items():
+        for home, envelopes in buffer.checkpoint(commit.has_status, self._processor.sites_digest()).items():
             writes[TopicPartition(self.route.rekeyed, home)] = envelopes
-        checkpoint = changelog.checkpoint(elapsed_s)
-        offsets = buffer.offsets()
+        checkpoint = changelog.checkpoint(commit.elapsed_s)
+        offsets = buffer.offsets() if commit.has_offsets else {}
         # 2. Commit them in the background, unless a topic has changed.
         await writers.send(writes)
         writers.writer.require(self._check_topics(writers))

@@ -29,7 +29,7 @@ HOOKS = {
     stock.Consumer: ["_new_consumer_thread", "_thread", "getmany", "perform_seek", "verify_event_path"],
     stock.AIOKafkaConsumerThread: ["_consumer", "_create_worker_consumer", "_ensure_consumer"],
     AIOKafkaConsumer: ["_client", "_coordinator", "_fetcher", "_subscription"],
-    aiokafka.consumer.fetcher.Fetcher: ["_fetch_task"],
+    aiokafka.consumer.fetcher.Fetcher: ["_fetch_task", "_proc_fetch_request", "_records"],
     GroupCoordinator: ["_pending_exception"],
     AIOKafkaProducer: ["_closed", "_sender", "_txn_manager"],
     BatchBuilder: ["_builder", "_relative_offset"],

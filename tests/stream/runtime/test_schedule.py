@@ -12,7 +12,7 @@ def poll(rate, interval_s=0.1, seconds=20):
     while len(waits) < len(arrivals):
         now = max(schedule.due_at, arrivals[len(waits)])
         taken = arrivals[len(waits) : arrivals.searchsorted(now, "right")]
-        schedule.note_poll(len(taken), now)
+        schedule.note_records(now)
         waits, polls = waits + list(now - taken), polls + 1
     return polls / seconds, np.array(waits)
 
@@ -24,12 +24,8 @@ def test_a_quiet_feed_never_waits_for_a_poll():
 @pytest.mark.parametrize("rate", [20, 50, 200, 1000])
 def test_polls_are_shared_and_no_record_waits_longer_than_a_commit_interval(rate):
     polls, waits = poll(rate)
-    assert polls <= max(10, rate / 10) * 1.1
+    assert polls <= 10.3
     assert waits.max() <= 0.1 + 1e-9
-
-
-def test_a_busy_feed_waits_only_for_ten_records():
-    assert np.quantile(poll(1000)[1], 0.99) < 0.012
 
 
 @pytest.mark.parametrize(("interval_s", "longest_s"), [(0, 0), (0.02, 0.02), (3, 0.1)])
@@ -37,17 +33,22 @@ def test_a_shorter_commit_interval_shortens_the_wait_and_a_longer_one_does_not_l
     assert poll(50, interval_s)[1].max() == pytest.approx(longest_s, abs=0.002)
 
 
-def test_work_after_a_quiet_spell_commits_at_once_and_the_next_waits():
-    schedule = CommitSchedule(0.1, 0)
-    assert schedule.begin_commit(0) == (0, True)
-    assert schedule.due_at(has_work=False) == STATUS_INTERVAL_S
-    assert schedule.due_at(has_work=True) <= 1
-    assert schedule.begin_commit(1) == (1, False)
-    assert 1.05 < schedule.due_at(has_work=True) <= 1.1
+@pytest.mark.parametrize(("interval_s", "commits"), [(0.02, 300), (0.1, 300), (0.2, 150), (3, 10)])
+def test_steady_work_commits_at_the_poll_that_is_nearest_its_interval(interval_s, commits):
+    schedule, begun = CommitSchedule(interval_s, 0), []
+    for now in np.arange(300) / 10 + np.random.default_rng(0).uniform(0, 0.02, 300):
+        if schedule.allows_work(now):
+            begun.append(schedule.begin_commit(now, has_work=True))
+    assert len(begun) == commits
+    assert all(commit.has_offsets for commit in begun)
+    assert sum(commit.has_status for commit in begun) == 10
 
 
-def test_steady_work_commits_once_an_interval_with_a_status_every_three_seconds():
-    schedule, now, reports = CommitSchedule(0.1, 0), 0, []
-    while (now := max(now, schedule.due_at(has_work=True))) < 29.99:
-        reports.append(schedule.begin_commit(now)[1])
-    assert (reports.count(False), reports.count(True)) == (300, 10)
+def test_idle_homes_report_together_and_seldom_commit_offsets_and_hold_no_work_back():
+    for start in (0.4, 2.2):
+        schedule, begun = CommitSchedule(3, start), {}
+        while (now := schedule.status_at) < 60:
+            begun[now] = schedule.begin_commit(now, has_work=False)
+            assert schedule.allows_work(now)
+        assert list(begun) == [start, *range(STATUS_INTERVAL_S, 60, STATUS_INTERVAL_S)]
+        assert [now for now, commit in begun.items() if commit.has_offsets] == [start, 33]
