@@ -66,6 +66,7 @@ class Answers:
 
         dispatch = sites.dispatch(bundles, inputs.files.encoding)
         self._runner = Runner(bundles, of_taps, self._feed.wire, inputs.rules, keeping, dispatch)
+        self._runner.refuses_swapped_sites = True
         self._kind = self._runner.kind_of(topic) if topic else self._runner.answers[0]
         self.type = self._runner.types[self._kind]
         if history and of_taps:

@@ -19,7 +19,7 @@ from boundfor.tracks.geo.site_file import SiteFile
 @dataclass(frozen=True, kw_only=True)
 class SiteSettings(Alerts):
     sites: Path | None = None
-    """Your depots, customers or stops: a table of name, lat, lon and perhaps radius_m, or GeoJSON."""
+    """Your depots, customers or stops: a table of name, lat, lon and perhaps radius_m, GeoJSON, or stops.txt."""
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> Self:

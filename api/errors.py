@@ -9,7 +9,7 @@ from boundfor.messages.errors import BoundforError
 _FIELDS = re.compile(r"--field \w+=NAME( --field \w+=NAME)*")
 _COMMAND = re.compile(r"`boundfor (train|evaluate|predict)(?: ([a-z-]+))?`")
 # Not inside a quoted value or a file's name.
-_OPTION = re.compile(r"(?<![^\s(`])--([a-z][a-z0-9-]*)(?![\w-]|[./]\w)(?: (NAME|dmy|mdy|ymd)\b)?")
+_OPTION = re.compile(r"(?<![^\s(`])--([a-z][a-z0-9-]*)(?![\w-]|[./]\w)(?: (NAME|dmy|mdy|ymd|lat-lon|lon-lat)\b)?")
 _RENAMED = {"model": "models", "field": "fields"}
 
 

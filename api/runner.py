@@ -42,6 +42,7 @@ class Runner:
         dispatch: Dispatch = Dispatch(),
     ) -> None:
         self.of_taps = of_taps
+        self.refuses_swapped_sites = False  # or else logs them, as a worker does
         self.processor: Processor[Any]
         if of_taps:
             self.processor = TapProcessor(load_model(bundles[TAPS_TASK]), keeping)
@@ -105,7 +106,16 @@ class Runner:
         while some := list(islice(records, _BATCH)):
             batch = self.processor.process([(self.state, some)], _now_ms())
             self.state.outbox.clear()  # of changes to the fleet's memory, which no other worker needs
+            self._check_sites()
             yield batch
+
+    def _check_sites(self) -> None:
+        """Says so if the sites are not where the fleet is."""
+        misplacement = self.processor.misplaced_sites(self.state) if isinstance(self.processor, PingProcessor) else None
+        if misplacement and misplacement.is_swap and self.refuses_swapped_sites:
+            raise BoundforError(f"in the file of sites, {misplacement.sentence}")
+        if misplacement:
+            misplacement.log()
 
     def close(self, *, only_ended: bool = False) -> Iterator[Batch]:
         """Ends every open trip, or only reports those that have ended and are waiting for late pings."""

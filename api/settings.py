@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, TypedDict, TypeVar
 
-from boundfor.replay.reading import DateOrder
+from boundfor.replay.reading import DateOrder, PointOrder
 
 T = TypeVar("T")
 
@@ -22,6 +22,8 @@ class FileSettings:
     """The vehicle's id, for files that are all of one vehicle and have no column for it."""
     columns: tuple[str, ...] = ()
     """Names for the columns of a table with no header, such as lat,lon,occupied,ts."""
+    point_order: PointOrder | None = None
+    """Which comes first in a column that holds a whole position. By default, WKT and WKB are longitude first."""
 
 
 class TripKeywords(TypedDict, total=False):
@@ -44,6 +46,7 @@ class DataKeywords(TripKeywords, total=False):
     encoding: str
     columns: str | list[str]
     vehicle: str | None
+    point_order: PointOrder | None
 
 
 class PredictKeywords(DataKeywords, total=False):

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env
@@ -44,6 +45,8 @@ for place, (name, summary) in enumerate(COMMANDS.items()):  # imported on use: t
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # it is None if it was closed
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # a failure to connect is told once, by us
     drop_service_variables()
     use_one_thread("OPENBLAS")

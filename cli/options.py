@@ -14,6 +14,7 @@ from boundfor.messages.errors import BoundforError
 from boundfor.models.trip_settings import GivenRules
 from boundfor.stream.kafka.topics import DEFAULT_TOPICS, Topics
 from boundfor.stream.tls import tls_context
+from boundfor.tracks.escaping import as_typed
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.wire import Wire
 
@@ -32,13 +33,16 @@ class WireOptions:
     trip_when: str | None = None
     """A field that is true during a trip, such as a taxi's meter or the ignition. By default the model's."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "trip_when", self.trip_when and as_typed(self.trip_when))
+
     def wire(self) -> Wire:
         return Wire(self.fields(), self.trip_when)
 
     def fields(self) -> dict[str, str]:
         fields = {}
         for mapping in self.field:
-            ours, _, yours = mapping.partition("=")
+            ours, _, yours = as_typed(mapping).partition("=")
             if not ours or not yours:
                 raise BoundforError("--field takes OURS=YOURS, such as lat=position.y")
             fields[ours.strip()] = yours.strip()

@@ -58,7 +58,7 @@ def read_blocks(paths: Sequence[Path], reading: Reading) -> Iterator[Block]:
     """The pings of `read_fleet`, in blocks."""
     for path in paths:
         check_exists(path)
-    return merge(_with_trip_when_checked(_unsorted(list(dict.fromkeys(paths)), reading), reading))
+    return merge(_with_flags_checked(_unsorted(list(dict.fromkeys(paths)), reading), reading))
 
 
 def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
@@ -77,13 +77,13 @@ def read_values(path: Path, reading: Reading) -> Iterator[bytes] | None:
 def _topic_values(path: Path, reading: Reading) -> Iterator[bytes]:
     for source in sources(path):
         yield from messages.topic_values(source, reading)
-    reading.report_trip_when()
+    reading.report_flags()
 
 
-def _with_trip_when_checked(blocks: Iterator[Block], reading: Reading) -> Iterator[Block]:
+def _with_flags_checked(blocks: Iterator[Block], reading: Reading) -> Iterator[Block]:
     yield from blocks
-    reading.check_trip_when()
-    reading.report_trip_when()
+    reading.check_flags()
+    reading.report_flags()
 
 
 def _refuse_if_unusable(path: Path, reading: Reading) -> None:
@@ -132,7 +132,7 @@ def _fault(block: Block) -> str:
 def _cure(lat: float, lon: float) -> str:
     """The likeliest way to mend a position that is not in degrees."""
     if abs(lat) <= 180 and abs(lon) <= 90:
-        return "latitude and longitude seem to be swapped"
+        return "latitude and longitude seem to be swapped. For a column that holds both, give --point-order"
     if max(abs(lat), abs(lon)) > _FURTHEST_PROJECTED_M:
         return "if they are degrees times 1e7 or 1e6, divide them"
     return "if they are projected, or NMEA's ddmm.mm, convert them to degrees (WGS 84)"
@@ -155,7 +155,17 @@ def _format(source: Source, reading: Reading) -> Reader:
         _refuse_if_not_read(source, start)
     if messages.REC_LINE.match(start):
         return messages.read_rec
-    return _json_format(source, start, reading) or _read_tables
+    read_json = _json_format(source, start, reading)
+    if read_json and reading.point_order == "lon-lat" and _has_one_field_for_both(reading):
+        raise BoundforError(
+            f"{source} is JSON, in which one field for both is always latitude first: save it as a table"
+        )
+    return read_json or _read_tables
+
+
+def _has_one_field_for_both(reading: Reading) -> bool:
+    fields = reading.wire.fields
+    return fields.get("lat", "lat") == fields.get("lon", "lon")
 
 
 def _refuse_if_not_read(source: Source, start: str) -> None:

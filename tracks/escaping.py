@@ -17,5 +17,10 @@ def escape_bad_bytes(name: str | bytes) -> str:
     return text if text.isascii() else _TO_ESCAPE.sub(_escaped, text)
 
 
+def as_typed(text: str) -> str:
+    """An argument or a file's name with its accents. In an ASCII locale, Python leaves their UTF-8 undecoded."""
+    return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 def _escaped(found: re.Match[str]) -> str:
     return "".join(f"{_MARK}{byte:02X}" for byte in found.group().encode(errors="surrogateescape"))

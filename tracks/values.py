@@ -1,5 +1,6 @@
 """Ids, times, numbers and flags, in the spellings that trackers use."""
 
+import re
 from datetime import datetime
 
 from boundfor.messages.errors import UnusableError
@@ -12,8 +13,15 @@ _LATEST_MILLISECOND = 1e14
 _LATEST_MICROSECOND = 1e17
 _LATEST_NANOSECOND = 1e19
 _LARGEST_EXACT_FLOAT = 2**53
+_LONGEST_TIME = 100  # characters
 _TRUE = frozenset({"true", "t", "yes", "y", "on", "1", "1.0"})
 _FALSE = frozenset({"false", "f", "no", "n", "off", "0", "0.0", ""})
+# What Go and JavaScript print after a time's offset: "+0000 UTC", "+0200 CEST m=+0.5" or "GMT+0200 (Central ...)".
+_NAMED_OFFSET = re.compile(
+    r"(?P<end>:\d\d(?:[.,]\d+)?) ?(?:GMT|UTC)?(?P<offset>[+-]\d\d:?\d\d)"
+    r" (?:[A-Za-z]{1,5}|[+-]\d{2,4}|\([^()]*\))(?: m=[+-][\d.]+)?$"
+)
+_NAMED_UTC = re.compile(r"(?P<end>\d\d:\d\d(?:[.,]\d+)?) ?(?:UTC|GMT)$")
 
 
 def parse_id(value: object, name: str) -> str:
@@ -69,11 +77,20 @@ def parse_flag(value: object, name: str = "flag") -> bool:
     return word in _TRUE
 
 
+def without_zone_name(time: str) -> str:
+    """A time without the name that follows its offset, and with an offset in place of the name UTC."""
+    time = _NAMED_OFFSET.sub(r"\g<end>\g<offset>", time)
+    return _NAMED_UTC.sub(r"\g<end>+00:00", time)
+
+
 def _parse_iso_ms(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text.upper())
     except ValueError:
-        raise _unusable(text, "ts") from None
+        plainer = without_zone_name(text) if len(text) <= _LONGEST_TIME else text
+        if plainer == text:
+            raise _unusable(text, "ts") from None
+        return _parse_iso_ms(plainer)
     if moment.tzinfo is None:
         raise UnusableError("ts_without_zone")
     return round(moment.timestamp() * 1000)

@@ -236,6 +236,10 @@ def _position(lat: object, lon: object, *, optional: bool) -> tuple[float, float
         return math.nan, math.nan
     if lat is _INVALID:
         raise UnusableError("no_fix")
+    if lat == lon and type(lat) is str and "." in lat:  # one field that is named as both may hold "41.15,-8.61"
+        angles = lat.split(",")
+        if len(angles) == 2:
+            lat, lon = angles
     return parse_number(lat, "lat"), parse_number(lon, "lon")
 
 

@@ -42,6 +42,7 @@ from boundfor.tracks.going_to import PlanError
 from boundfor.tracks.keeping import Keeping
 from boundfor.tracks.open_trip import OpenTrip, Update
 from boundfor.tracks.ping import Ping, encode_ping
+from boundfor.tracks.placement import Misplacement, PlacementCheck
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.source import Source
 from boundfor.tracks.tracker import Tracker
@@ -118,6 +119,7 @@ class PingProcessor:
 
         self._sites = sites
         self._advisor = Advisor(rules)
+        self._placement = PlacementCheck()
         self._states: set[PingState] = set()
         # Of the batch that is being processed:
         self._updates = 0
@@ -214,12 +216,22 @@ class PingProcessor:
     def sites_digest(self) -> int:
         return self._sites.sites.sites.digest if self._sites else 0
 
+    def misplaced_sites(self, state: PingState) -> Misplacement | None:
+        """Compares the sites with where the vehicles are. It returns each fault once."""
+        if not self._sites:
+            return None
+        last_fixes = (tracker.track.last for tracker in state.fleet.trackers.values())
+        return self._placement.new_fault(self._sites.sites.sites, filter(None, last_fixes))
+
     def count_held(self, state: PingState) -> int:
         return state.fleet.open_trips()
 
     def reports(self, state: PingState) -> dict[str, dict[str, Any]]:
         """The inbound forecast. A trip that has been silent for the shortest horizon is not expected anywhere."""
         self._advisor.warn(state.counts["pings"], state.reasons + state.fleet.idle)
+        misplacement = self.misplaced_sites(state)
+        if misplacement:
+            misplacement.log()
         if not (self.destinations and self.destinations.inbound):
             return {}
         since_ms = state.clock.now_ms - 1000 * max(HORIZONS_S[0], 2 * self.cadence_s)

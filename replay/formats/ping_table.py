@@ -16,6 +16,7 @@ from boundfor.replay.formats.plan_rows import with_plans
 from boundfor.replay.reading import Reading
 from boundfor.replay.reading.block import ACCURACY, DEVICE_TS, STATED_COLUMNS, Block, Owner, nothing_stated
 from boundfor.replay.reading.cells import Column, column_key, map_rows, text
+from boundfor.replay.reading.flags import FlagValues
 from boundfor.replay.tables.clock import Clock
 from boundfor.replay.tables.places import place_columns, places
 from boundfor.replay.tables.table import Chunk, Table, column_named, listed
@@ -66,9 +67,10 @@ class _ChunkReader:
         table.check_ids(chunk, "vehicle_id", "trip_id")
         ts_ms, timed = self._times.read(chunk)
         cells = self._cells(chunk)
-        self._note_trip_when(cells["engaged"])
+        _note_flags(cells["engaged"], self._reading.trip_when_values)
+        _note_flags(cells["end"], self._reading.end_values)
         owners = self._owners(chunk, cells)
-        lat, lon = places(table, chunk)
+        lat, lon = places(table, chunk, self._reading.point_order)
         end = cells["end"].map(lambda cell: _flag(cell) is True, bool)
         placed = np.isfinite(lat) & np.isfinite(lon)
         fixed = self._have_fixes(cells)
@@ -91,13 +93,6 @@ class _ChunkReader:
         blank = Column.constant("", len(chunk.lines))
         present = {role: chunk.columns[index] for role, index in self._table.roles.items()}
         return dict.fromkeys([*USUAL_NAMES, "engaged"], blank) | present
-
-    def _note_trip_when(self, column: Column) -> None:
-        cells, codes = column.coded
-        for cell, count in zip(cells, np.bincount(codes, minlength=len(cells)).tolist(), strict=True):
-            value = text(cell)
-            if value:
-                self._reading.trip_when_values.note(value, count)
 
     def _owners(self, chunk: Chunk, cells: Mapping[str, Column]) -> NDArray[np.object_]:
         """Each row's Owner, or None if its ids are unusable."""
@@ -129,6 +124,14 @@ class _ChunkReader:
                 ts_ms, timed = self._device_times.read(chunk)
                 stated[timed, DEVICE_TS] = ts_ms[timed]
         return nothing_stated(len(stated)) if np.isnan(stated).all() else stated
+
+
+def _note_flags(column: Column, values: FlagValues) -> None:
+    cells, codes = column.coded
+    for cell, count in zip(cells, np.bincount(codes, minlength=len(cells)).tolist(), strict=True):
+        value = text(cell)
+        if value:
+            values.note(value, count)
 
 
 def _engaged_column(table: Table, trip_when: str) -> int:

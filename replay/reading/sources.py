@@ -19,6 +19,7 @@ from urllib.parse import unquote
 import ijson  # type: ignore[import-untyped]
 
 from boundfor.messages.errors import BoundforError
+from boundfor.tracks.escaping import as_typed
 
 MAX_NESTING = 3
 MAX_LINE = 16 << 20  # characters
@@ -160,7 +161,7 @@ def is_binary(start: str) -> bool:
 
 def printable(name: str) -> str:
     """A file's name, with ? for bytes that are not text."""
-    return name.encode(errors="replace").decode()
+    return as_typed(name).encode(errors="replace").decode()
 
 
 def check_exists(path: Path) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from boundfor.messages.errors import BoundforError
 from boundfor.replay.reading.block import Block
 from boundfor.replay.reading.cells import Column
-from boundfor.replay.reading.trip_when import TripWhenValues
+from boundfor.replay.reading.flags import FlagValues
+from boundfor.tracks.escaping import as_typed
 from boundfor.tracks.wire import Wire
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+PointOrder = Literal["lat-lon", "lon-lat"]
 Rows = NDArray[np.bool_]  # a choice of rows
 
 _EXAMPLE_LENGTH = 60
@@ -38,17 +40,22 @@ class Reading:
     limit: int | None = None  # trips
     distinct: bool = False  # skip a GeoLife file that another user also has: it would be on both sides of a split
     columns: Sequence[str] = ()  # the header of tables that have none, as a list or with commas
+    point_order: PointOrder | None = None  # in a column that holds both
 
     def __post_init__(self) -> None:
         self.zone = zone_named(self.timezone) if self.timezone else None
         self.encoding = _checked_encoding(self.encoding)
+        if self.point_order not in (None, *get_args(PointOrder)):
+            raise BoundforError(f"--point-order takes lat-lon or lon-lat, not {self.point_order!r}")
+        self.vehicle = self.vehicle and as_typed(self.vehicle)
         names = self.columns if isinstance(self.columns, str) else ",".join(self.columns)
-        self.columns = [name.strip() for name in names.split(",")] if names else []
+        self.columns = [name.strip() for name in as_typed(names).split(",")] if names else []
         self.pings = 0  # read so far
         self.polylines = False  # whether any were read: each gets an `end`, even if its trip was cut short
         self.csv_lines = 0  # read so far
         self.examples: dict[str, str] = {}  # by reason, for when nothing is usable
-        self.trip_when_values = TripWhenValues(self.wire.trip_when or "")
+        self.trip_when_values = FlagValues(self.wire.trip_when or "", "when a trip is on")
+        self.end_values = FlagValues(self.wire.fields.get("end", "end"), "whether a ping is its trip's last")
         self._admitted: set[Hashable] = set()
         self._contents: set[int] = set()  # digests of the files and the whole trips read so far
         self._id_uses: dict[int, int] = {}  # by the digest of a trip's id
@@ -75,16 +82,20 @@ class Reading:
             self.skip(reason, len(bad), example if examples else None)
         return among & good
 
-    def check_trip_when(self) -> None:
-        """Refuses the files read so far if the field that --trip-when names has values, and none can be read."""
+    def check_flags(self) -> None:
+        """Refuses the files read so far if a field that the user names as a flag has values, and none can be read."""
         if self.trip_when_values.are_all_unreadable:
             raise BoundforError(self.trip_when_values.problem())
+        if self.end_values.are_all_unreadable and "end" in self.wire.fields:
+            raise BoundforError(self.end_values.problem())
 
-    def report_trip_when(self) -> None:
-        """Says on standard error if any value of the field that --trip-when names could not be read, or it had none."""
+    def report_flags(self) -> None:
+        """Says on standard error if any value of `end` or of --trip-when could not be read, or the latter had none."""
         problem = self.trip_when_values.problem()
         if self.wire.trip_when and problem:
             print(problem, file=sys.stderr)
+        if self.end_values.has_unreadable:
+            print(self.end_values.problem(), file=sys.stderr)
 
     @property
     def full(self) -> bool:

@@ -14,7 +14,8 @@ REPEATS = {"repeated_trip", "repeated_file", "repeated_position"}
 ADVICE = {
     "ts_without_zone": "give --timezone, such as UTC",
     "bad_ts": "write times as ISO 8601 or Unix seconds, or choose another column with --field",
-    "bad_position": "each position must be one point, in degrees",
+    "bad_position": "each position must be one point, in degrees. If one cell has two numbers, give --point-order "
+    "lat-lon or --point-order lon-lat",
     "bad_id": f"each row needs a vehicle's id, of at most {MAX_ID_LENGTH} characters: fill it in, or remove its column",
     "not_a_ping": "write one object for each ping, and name its fields with --field, such as --field lat=NAME",
     "missing_vehicle_id": "choose with --field vehicle_id=NAME, or give --vehicle NAME if it is all one vehicle",

@@ -14,7 +14,7 @@ from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.reading import DateOrder, Reading
 from boundfor.replay.reading.cells import NO_TIME, ROUNDED, Column, text
 from boundfor.replay.tables.dates import ORDERS, possible_dates
-from boundfor.tracks.values import parse_time_ms
+from boundfor.tracks.values import parse_time_ms, without_zone_name
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
@@ -24,6 +24,7 @@ SERIAL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 - a spreadsheet's day 0, i
 FIRST_SERIAL_DAY = 32_874  # 1990
 LAST_SERIAL_DAY = 73_051  # 2100
 MAX_CELL = 80  # characters
+_ISO_LENGTH = len("2024-07-13 10:00:00")
 LAST_QUARTER = 10**8  # far ahead, but still a datetime
 ROUNDED_MS = 10**7  # a spreadsheet that shows six digits of a Unix time leaves a multiple of this
 
@@ -115,8 +116,10 @@ class Clock:
         """A datetime, with or without a zone, or else Unix milliseconds or NO_TIME."""
         if len(cell) > MAX_CELL:
             return NO_TIME
+        if " " in cell[_ISO_LENGTH:]:
+            cell = without_zone_name(cell)
         if _ISO.match(cell):
-            with suppress(ValueError):  # such as "... 10:00:00 UTC": the general rule takes it
+            with suppress(ValueError):  # such as "... 10:00:00 PM": the general rule takes it
                 return datetime.fromisoformat(f"{cell[:8]}T{cell[8:]}" if cell.isdigit() else cell)
         grouped = _GROUPED.fullmatch(cell)
         if grouped:

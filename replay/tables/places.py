@@ -1,9 +1,7 @@
 """The position in each row of a table: a latitude and a longitude, perhaps with hemispheres, or a point."""
 
-import numpy as np
-from numpy.typing import NDArray
-
-from boundfor.replay.reading.cells import Column
+from boundfor.replay.reading import PointOrder
+from boundfor.replay.tables.points import Angles, points_in
 from boundfor.replay.tables.table import Chunk, Table
 
 PLACE_NAMES = {
@@ -12,10 +10,9 @@ PLACE_NAMES = {
     "longitudee7 lone7 lnge7",
     "north": "ns northsouth latns latitudens latdir latitudedir lathemisphere latitudehemisphere latituderef",
     "east": "ew eastwest lonew longitudeew londir longitudedir lonhemisphere longitudehemisphere longituderef",
-    "geometry": "geometry geom thegeom wkt wkb wkbgeometry geography geog point shape location position",
+    "geometry": "geometry geom thegeom wkt wkb wkbgeometry geography geog point shape location position "
+    "wktlatfirst geometrylatfirst latlon latlng latlong lonlat lnglat longlat coordinates coords",
 }
-_MAX_POINT = 400  # characters: a longer shape is no point, and is not worth parsing
-_WKB_STARTS = ("00", "01")  # its byte order
 
 
 def place_columns(table: Table) -> tuple[str, ...]:
@@ -24,12 +21,13 @@ def place_columns(table: Table) -> tuple[str, ...]:
     return ("geometry",) if "geometry" in table.roles and not has_angles else ("lat", "lon")
 
 
-def places(table: Table, chunk: Chunk) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Latitudes and longitudes, NaN where there is none. One column that is named as both holds points."""
-    if place_columns(table) == ("geometry",):
-        return _points(table.column(chunk, "geometry"))
-    if table.roles["lat"] == table.roles["lon"]:
-        return _points(table.column(chunk, "lat"))
+def places(table: Table, chunk: Chunk, order: PointOrder | None = None) -> tuple[Angles, Angles]:
+    """Latitudes and longitudes, NaN where there is none. One column that is named as both holds points, in `order`."""
+    columns = {table.roles[role] for role in place_columns(table)}
+    if len(columns) == 1:
+        (index,) = columns
+        is_chosen = place_columns(table) != ("geometry",)
+        return points_in(chunk.columns[index], table.header[index], order, is_chosen=is_chosen)
     hemispheres = _unnamed_hemispheres(table, chunk) | table.roles
     lat = table.column(chunk, "lat").numbers()
     lon = table.column(chunk, "lon").numbers()
@@ -55,27 +53,3 @@ def _side(cell: str) -> str:
     """N, S or W, or else nothing: east changes no sign, and shows no column to be of latitudes."""
     word = cell.strip().upper()
     return word[0] if word in ("N", "S", "W", "NORTH", "SOUTH", "WEST") else ""
-
-
-def shapes(cells: list[str]) -> NDArray[np.object_]:
-    """Shapes from WKT, WKB in hexadecimal, and PostGIS's forms of both with an SRID. None where there is none."""
-    import shapely
-
-    texts = np.array([cell.rpartition(";")[2].strip().removeprefix("\\x") for cell in cells], object)
-    # A collection is neither a point nor a polygon, and GEOS crashes on one that is deeply nested.
-    texts[["COLLECTION" in each.upper() for each in texts]] = "POINT EMPTY"
-    binary = np.array([each.startswith(_WKB_STARTS) for each in texts])
-    with np.errstate(all="ignore"):
-        found: NDArray[np.object_] = shapely.from_wkt(np.where(binary, "POINT EMPTY", texts), on_invalid="ignore")
-        found[binary] = shapely.from_wkb(texts[binary], on_invalid="ignore")
-    found[shapely.is_empty(found)] = None
-    return found
-
-
-def _points(column: Column) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    import shapely
-
-    cells, codes = column.coded
-    points = shapes([cell[:_MAX_POINT] for cell in cells])
-    with np.errstate(all="ignore"):
-        return shapely.get_y(points)[codes], shapely.get_x(points)[codes]

@@ -74,7 +74,7 @@ class _HeaderFinder:
         for need in layout.needs:
             missing = [role for role in need if role not in roles]
             present = [role for role in need if role in roles and role != "ts"]  # a time says little of the kind
-            if 0 < len(missing) <= len(present):
+            if layout.takes_fields and 0 < len(missing) <= len(present):
                 return no_column(str(source), row, missing[0], layout.fields)
         return UnrecognisedError(f"{source} has no header with {layout.wanted}; {start}: {layout.advice}")
 

@@ -55,6 +55,7 @@ class Layout:
     wanted: str  # "has no header with ..."
     advice: str
     fields: Mapping[str, str] = field(default_factory=dict)  # the user's names, which replace the usual ones
+    takes_fields: bool = True  # whether the user can give any
 
     def find(self, header: Sequence[str], fields: Mapping[str, str] | None = None) -> dict[str, int]:
         """The index of the column of each role that has one."""

@@ -3,14 +3,17 @@
 import csv
 import io
 import json
+import os
 
 import pandas as pd
 import pytest
+import shapely
 
 import boundfor
 from boundfor.cli.main import app
 from boundfor.tracks.geo.distances import distance_m
 from tests.feeds import commutes, drive
+from tests.traffic import run
 
 
 def frame_of(pings):
@@ -85,3 +88,26 @@ def test_a_table_gives_a_plan_and_gets_a_row_for_each_stop(tmp_path, capsys, as_
         (row["STOP"], float(row["ARRIVES_TS"] or 0)) for row in rows
     ]
     assert table[0]["lat"] == pytest.approx(road[10].lat)
+
+
+def test_sites_with_latitude_first_stop_predict_and_are_logged_by_a_session(caplog):
+    pings = frame_of(drive(10)).assign(end=[False] * 9 + [True])
+    sites = pd.DataFrame({"name": ["Shop"], "wkt": [shapely.Point(pings.lat[9], pings.lon[9]).buffer(0.002).wkt]})
+    with pytest.raises(boundfor.BoundforError, match=r"swapped: 'Shop'.*wkt_lat_first"):
+        boundfor.predict(pings, sites=sites)
+    assert boundfor.Session(sites=sites).feed(pings.to_dict("records"))
+    assert "swapped: 'Shop'" in caplog.text
+    trips = boundfor.predict(pings, sites=sites.rename(columns={"wkt": "wkt_lat_first"}), topic="gps.trips", close=True)
+    assert trips["end_site"].to_pylist() == ["Shop"]
+
+
+def test_accents_survive_an_ascii_locale(tmp_path):
+    pings = frame_of(drive(10)).assign(end=[False] * 9 + [True])
+    pings[["ts", "lat", "lon", "trip_id", "end"]].rename(columns={"ts": "détecté"}).to_csv(
+        tmp_path / "Zoë.csv", index=False
+    )
+    (tmp_path / "sites.csv").write_text(f"name,lat,lon\nCafé,{pings.lat[9]},{pings.lon[9]}\n", "utf-8")
+    options = "--field", "ts=détecté", "--sites", tmp_path / "sites.csv", "--topic", "gps.events", "--close"
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run("predict", tmp_path / "Zoë.csv", *options, env=ascii_only, encoding="utf-8")
+    assert ("Zoë" in done.stdout, "Café" in done.stdout) == (True, True), done.stderr

@@ -1,4 +1,5 @@
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from boundfor.messages.errors import BoundforError
 from boundfor.replay.sites import read_sites
 from boundfor.tracks.geo.site_file import SiteFile
 from boundfor.tracks.geo.zones import read_zones
+from tests.replay.helpers import read
 
 
 def written(folder, text, name="sites.csv"):
@@ -112,9 +114,9 @@ def chain_of_squares(count):
 def test_a_shape_that_would_stall_loading_is_refused_by_name(tmp_path, outline, cause):
     geojson = written(tmp_path, collection(gate=box(1, 1, 2, 2), yard=mapping(outline)), "sites.geojson")
     wkt = written(tmp_path, f'name,wkt\nyard,"{outline.wkt}"\n')
-    for read, path in ((read_sites, geojson), (read_sites, wkt), (read_zones, geojson)):
+    for read_file, path in ((read_sites, geojson), (read_sites, wkt), (read_zones, geojson)):
         with pytest.raises(BoundforError, match=f"'yard' .*{cause}"):
-            read(path)
+            read_file(path)
 
 
 def test_features_that_are_tangled_only_as_one_zone_are_refused_by_name(tmp_path):
@@ -148,14 +150,46 @@ def test_a_shape_that_is_slightly_invalid_is_mended(tmp_path, outline, area):
         assert mended.area == pytest.approx(area, rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    "wkt",
-    ["GEOMETRYCOLLECTION(" * 100_000 + "POINT(1 1)" + ")" * 100_000, "POLYGON ((1 1, 2 1, NaN 2, 1 2, 1 1))"],
-    ids=["nested", "not a number"],
-)
-def test_a_shape_that_is_no_area_is_refused_by_name(tmp_path, wkt):
+def nested_wkb(kind):
+    return (struct.pack("<BII", 1, kind, 1) * 100_000 + shapely.Point(1, 1).wkb).hex()
+
+
+def nested_geojson(depth):
+    return '{"type": "GeometryCollection", "geometries": [' * depth + "]}" * depth
+
+
+UNREADABLE = {
+    "collections": "GEOMETRYCOLLECTION(" * 100_000 + "POINT(1 1)" + ")" * 100_000,
+    "curves": "COMPOUNDCURVE(" * 100_000 + "(1 1, 2 2)" + ")" * 100_000,
+    "surfaces": "MULTISURFACE(" * 100_000 + "((1 1, 2 2, 1 2, 1 1))" + ")" * 100_000,
+    "a curve": "CURVEPOLYGON (CIRCULARSTRING (1 1, 2 2, 3 1, 2 0, 1 1))",
+    **{f"WKB of type {kind}": nested_wkb(kind) for kind in (4, 5, 6, 7, 9, 10, 12, 1006)},
+    "GeoJSON": nested_geojson(100_000).replace('"', '""'),
+    "not a number": "POLYGON ((1 1, 2 1, NaN 2, 1 2, 1 1))",
+    "WKB cut short": shapely.MultiPolygon([shapely.box(1, 1, 2, 2)]).wkb_hex[:-20],
+}
+
+
+@pytest.mark.parametrize("kind", UNREADABLE)
+def test_a_shape_that_is_no_area_is_refused_by_name(tmp_path, kind):
     with pytest.raises(BoundforError, match="line 2: 'yard'"):
-        read_sites(written(tmp_path, f'name,wkt\nyard,"{wkt}"\n'))
+        read_sites(written(tmp_path, f'name,wkt\nyard,"{UNREADABLE[kind]}"\n'))
+    with pytest.raises(BoundforError, match="bad_position"):
+        read(written(tmp_path, f'vehicle,ts,wkt\nvan,1400000000,"{UNREADABLE[kind]}"\n'))
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [nested_geojson(5000), '{"type": "Polygon", "coordinates": ' + "[" * 5000 + "]" * 5000 + "}"],
+    ids=["members", "rings"],
+)
+def test_a_deeply_nested_feature_is_refused(tmp_path, geometry):
+    path = written(tmp_path, collection(yard=None).replace("null", geometry), "sites.geojson")
+    with pytest.raises(BoundforError, match="feature 1: 'yard'"):
+        read_sites(path)
+    for read_other in (read_zones, read):
+        with pytest.raises(BoundforError, match=r"sites\.geojson"):
+            read_other(path)
 
 
 def test_a_file_that_stops_in_mid_line_is_read_only_if_it_stays_so(tmp_path):

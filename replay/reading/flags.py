@@ -1,4 +1,4 @@
-"""What the field that --trip-when names was found to hold."""
+"""What a flag, such as `end` or the field that --trip-when names, was found to hold."""
 
 from boundfor.messages.errors import UnusableError
 from boundfor.tracks.values import parse_flag
@@ -8,11 +8,12 @@ _MAX_EXAMPLES = 5
 _EXAMPLE_LENGTH = 30
 
 
-class TripWhenValues:
+class FlagValues:
     """Counts the values of one field or column that cannot be read as true or false."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, purpose: str) -> None:
         self._name = name
+        self._purpose = purpose  # what it should say
         self._readable = 0
         self._unreadable = 0
         self._examples: list[str] = []
@@ -30,12 +31,16 @@ class TripWhenValues:
             self._readable += count
 
     @property
+    def has_unreadable(self) -> bool:
+        return self._unreadable > 0
+
+    @property
     def are_all_unreadable(self) -> bool:
-        return self._unreadable > 0 and not self._readable
+        return self.has_unreadable and not self._readable
 
     def problem(self) -> str | None:
         """What to tell the user, unless there were values and all could be read."""
-        subject = f"{self._name!r} should say when a trip is on"
+        subject = f"{self._name!r} should say {self._purpose}"
         if self._unreadable:
             share = f"{self._unreadable:,} of its {self._readable + self._unreadable:,} values"
             examples = ", ".join(map(repr, self._examples))
