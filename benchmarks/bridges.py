@@ -1,7 +1,7 @@
-"""python -m benchmarks.bridges http | avro | feed FILE
+"""python -m benchmarks.bridges http | registry | feed FILE
 
-http: the HTTP bridge's rate. avro: a worker's CPU for Avro beside JSON. feed: whether a file of pings, served as
-GTFS-Realtime through the bridge and a worker, gives the trips that `predict` cuts from it.
+http: the HTTP bridge's rate. registry: a worker's CPU for Avro and Protobuf beside JSON. feed: whether a file of
+pings, served as GTFS-Realtime through the bridge and a worker, gives the trips that `predict` cuts from it.
 """
 
 import sys
@@ -28,6 +28,13 @@ from tests.stream.registry.rig import TIME, running_registry
 from tests.traffic import run
 
 REPEATS = 3
+AVRO = {"vehicle_id": "string", "ts": TIME, "lat": "double", "lon": "double", "trip_id": ["null", "string"]}
+AVRO |= {"end": "boolean", "meta": {"type": "map", "values": "string"}}
+PROTO = """syntax = "proto3";
+message Ping {
+  string vehicle_id = 1; int64 ts = 2; double lat = 3; double lon = 4; string trip_id = 5; bool end = 6;
+  map<string, string> meta = 7;
+}"""
 
 
 def http(deploy):
@@ -51,15 +58,15 @@ def http(deploy):
                 print(f"lists of {size}: {rate:,.0f} pings a second, {1e6 * cpu_s / count:.0f} CPU µs a ping")
 
 
-def avro(deploy):
+def registry(deploy):
     records, costs = fleet(VEHICLES, 200_000), defaultdict(list)
-    with running_registry() as registry, deploy() as plain, deploy() as framed:
-        types = {"vehicle_id": "string", "ts": TIME, "lat": "double", "lon": "double", "trip_id": ["null", "string"]}
-        write = registry.avro(**types, end="boolean", meta={"type": "map", "values": "string"})
+    messages = [(key, {"end": False, "meta": {}} | orjson.loads(value)) for key, value in records]
+    with running_registry() as schemas, deploy() as plain, deploy() as avro, deploy() as protobuf:
         plain.produce(records)
-        messages = ((key, {"end": False, "meta": {}} | orjson.loads(value)) for key, value in records)
-        framed.produce((key, write(each | {"ts": round(each["ts"] * 1000)})) for key, each in messages)
-        ways = {"JSON": (plain, ()), "Avro": (framed, ("--schema-registry", registry.url))}
+        for source, write in ((avro, schemas.avro(**AVRO)), (protobuf, schemas.protobuf({"ping.proto": PROTO}))):
+            source.produce((key, write(each | {"ts": round(each["ts"] * 1000)})) for key, each in messages)
+        framed = "--schema-registry", schemas.url
+        ways = {"JSON": (plain, ()), "Avro": (avro, framed), "Protobuf": (protobuf, framed)}
         for _ in range(REPEATS):
             for name, (source, options) in ways.items():
                 costs[name].append(measure(deploy, source, (*BOUNDFOR, "worker", *options), len(records))[0])
@@ -110,4 +117,4 @@ def feed(deploy, path):
 
 if __name__ == "__main__":
     with broker() as deployer:
-        {"http": http, "avro": avro, "feed": feed}[sys.argv[1]](deployer, *sys.argv[2:])
+        {"http": http, "registry": registry, "feed": feed}[sys.argv[1]](deployer, *sys.argv[2:])

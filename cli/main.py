@@ -26,6 +26,7 @@ COMMANDS = {
     "evaluate": "Score models beside baselines.",
     "sites": "Propose sites from where your trips end.",
     "memory": "Teach an app your history, or save what it remembers.",
+    "reread": "Have the workers read the pings that they rejected for their schema.",
     "erase": "Have the workers forget vehicles or riders.",
     "retire": "Delete the internal topics and the group of an app that has been replaced.",
     "download": "Fetch a public data set.",

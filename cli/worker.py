@@ -10,7 +10,7 @@ from collections.abc import Callable, Container
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -18,7 +18,7 @@ from cyclopts.validators import Number
 from boundfor.cli.environment import use_one_thread
 from boundfor.cli.logs import start_logging
 from boundfor.cli.options import KafkaOptions, MemoryOptions, TopicOptions, TripOptions, WireOptions
-from boundfor.cli.secrets import login_of, url_of
+from boundfor.cli.registry import schemas_at
 from boundfor.cli.site_options import SiteOptions
 from boundfor.engine.base import Processor
 from boundfor.engine.build import builders_of, open_bundles, processor_names
@@ -29,9 +29,6 @@ from boundfor.stream.kafka.provisioning import ensure_topics, has_topic
 from boundfor.stream.local.processes import BOUNDFOR, child, interrupt_on_termination
 from boundfor.stream.settings import Settings
 from boundfor.tracks.geo.zones import Zone, read_zones
-
-if TYPE_CHECKING:
-    from boundfor.stream.registry.schemas import Schemas
 
 _CHILD_NUMBER = "_BOUNDFOR_PROCESS"  # the variable that tells a supervised process which it is
 _POLL_S = 0.2
@@ -89,7 +86,7 @@ def worker(
         A file that holds that user's password. Or set BOUNDFOR_SCHEMA_REGISTRY_PASSWORD.
     """
     use_one_thread("OMP")
-    schemas = _schemas(schema_registry, schema_registry_password_file) if schema_registry else None
+    schemas = schemas_at(schema_registry, schema_registry_password_file) if schema_registry else None
     settings = Settings(
         client=kafka.client(),
         topics=topics.topics(),
@@ -142,16 +139,6 @@ def _without_new_memory_topic(settings: Settings) -> Settings:
     """The settings of a worker that shares no memory. A topic from before is still kept in order, or emptied."""
     has_memory = asyncio.run(has_topic(settings.client, settings.topics.memory))
     return replace(settings, topics=replace(settings.topics, has_memory=has_memory))
-
-
-def _schemas(address: str, password_file: Path | None) -> "Schemas":
-    from boundfor.tracks.extras import needing
-
-    with needing("registry", "--schema-registry"):
-        from boundfor.stream.registry.schemas import Schemas
-
-    url = url_of(address, "--schema-registry")
-    return Schemas(str(url.with_user(None)), login_of(url, password_file, "BOUNDFOR_SCHEMA_REGISTRY_PASSWORD"))
 
 
 def _serve(settings: Settings, builders: list[Callable[[], Processor[Any]]], terms: Terms, *, log_json: bool) -> None:

@@ -25,7 +25,7 @@ def reject(
         topic=record.topic,
         partition=record.partition,
         offset=record.offset,
-        value=(record.value or b"")[:_EXCERPT_BYTES].decode(errors="replace"),
+        value=excerpt_of(record.value),
         detail=detail,
         run=run,
     )
@@ -34,3 +34,8 @@ def reject(
         key = key[:_MAX_KEY_BYTES]
     state.reasons[reason] += 1
     state.results.rejects.append(Rejected(key, message))
+
+
+def excerpt_of(value: bytes | None) -> str:
+    """As much of a record as its reject shows."""
+    return (value or b"")[:_EXCERPT_BYTES].decode(errors="replace")

@@ -102,7 +102,7 @@ class Worker:
 
     def is_ready(self) -> bool:
         schemas = self._settings.schemas
-        if schemas and schemas.is_waiting():
+        if schemas and not schemas.is_ready():
             return False
         return self._owned.is_set() and all(partition.buffer for partition in list(self._partitions.values()))
 

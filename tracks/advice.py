@@ -28,6 +28,10 @@ _CAUSES = {
     "no_fix": "their trackers had no position. No setting helps",
     "swapped_lat_lon": "latitude and longitude look swapped. Map them with --field lat=NAME --field lon=NAME",
     "impossible_position": "their positions are not WGS 84 degrees. Map the right fields with --field",
+    "needs_schema_registry": "they are in Confluent's wire format. Give the worker --schema-registry",
+    "unknown_schema": "the registry does not give their schema. The log has said why",
+    "unreadable_schema": "their schema cannot be read. The log has said why",
+    "not_of_its_schema": "they do not fit their schema. Check that --schema-registry is the one that their senders use",
 }
 _UNREADABLE = "they could not be read. Each needs vehicle_id, ts, lat and lon: map your own names with --field"
 

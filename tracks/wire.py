@@ -11,6 +11,7 @@ import orjson
 from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.tracks.going_to import PARTS, read_going_to
 from boundfor.tracks.ping import Ping
+from boundfor.tracks.unset import WithUnset, has_unset_position, without_unset
 from boundfor.tracks.values import LATEST_SECOND, MAX_ID_LENGTH, parse_flag, parse_id, parse_number, parse_time_ms
 
 MAX_RECORD_BYTES = 64 * 1024
@@ -153,6 +154,10 @@ class Wire:
             ours = message
         else:
             ours = _translate(message, key)
+        if type(message) is WithUnset:
+            ours = without_unset(ours)
+            if has_unset_position(ours):
+                ours["lat"] = _INVALID
 
         # The order matters: a ping with several faults is rejected for the first.
         vehicle_id = parse_id(ours.get("vehicle_id"), "vehicle_id")

@@ -92,21 +92,27 @@ def _install(*, apt: str, dnf: str, brew: str) -> str:
 
 
 def kafka_jars() -> Path:
-    """The folder of jars. It appears whole or not at all, so an interrupted download is simply done again."""
-    folder = user_cache_path("boundfor", ensure_exists=True) / f"kafka-{KAFKA_VERSION}"
+    """The folder of Kafka's jars."""
+    return fetched(f"kafka-{KAFKA_VERSION}", _POM, f"Apache Kafka {KAFKA_VERSION} (45 MB)")
+
+
+def fetched(name: str, pom: str, title: str) -> Path:
+    """A folder in the cache with a pom's dependencies. It appears whole or not at all, whatever interrupts it."""
+    folder = user_cache_path("boundfor", ensure_exists=True) / name
     if folder.is_dir():
         return folder
     maven = shutil.which("mvn")
     if not maven:
-        raise BoundforError(f"fetching Kafka needs Maven, once: run {_install(apt='maven', dnf='maven', brew='maven')}")
-    print(f"Fetching Apache Kafka {KAFKA_VERSION} (45 MB) into {folder}", file=sys.stderr)
+        advice = _install(apt="maven", dnf="maven", brew="maven")
+        raise BoundforError(f"fetching {title} needs Maven, once: run {advice}")
+    print(f"Fetching {title} into {folder}", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
-        Path(work, "pom.xml").write_text(_POM)
+        Path(work, "pom.xml").write_text(pom)
         command = [maven, "--batch-mode", "--quiet", "--strict-checksums", _COPY, "-DoutputDirectory=jars"]
         done = subprocess.run(command, cwd=work, capture_output=True, text=True)
         if done.returncode:
             cause = next((line for line in done.stdout.splitlines() if "ERROR" in line), done.stderr)
-            raise BoundforError(f"Maven could not fetch Kafka: {cause[:_QUOTED_CHARACTERS]}")
+            raise BoundforError(f"Maven could not fetch {title}: {cause[:_QUOTED_CHARACTERS]}")
         if not folder.is_dir():  # another process may have been quicker
             Path(work, "jars").rename(folder)
     return folder
