@@ -32,6 +32,7 @@ from boundfor.models.memory.predictor import MemoryPredictor
 from boundfor.models.memory.record import Words, label_digests
 from boundfor.models.serving import Floats, TripStart
 from boundfor.models.sites.finder import SiteFinder
+from boundfor.tracks.changes import Advanced
 from boundfor.tracks.fix import UNITS
 from boundfor.tracks.geo.zones import Zone
 from boundfor.tracks.open_trip import OpenTrip, Update
@@ -145,6 +146,13 @@ class Destinations:
             if update.is_between_ticks:  # it knew more than the last tick's did
                 continue
             held.guesses.add(packed, update.trip.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new_tick)
+
+    def update_between_ticks(self, advanced: Advanced) -> Update | None:
+        """An update for a fix that completes no tick, if one is due. A trained model would have nothing new to read."""
+        update = advanced.trip.between_ticks(advanced.ping_ms, advanced.before, advanced.fix)
+        if update and self._trained and self._trained.covers(update.fix):
+            return None
+        return update
 
     def forget(self, source: Source) -> None:
         held = self._held.pop(source, None)

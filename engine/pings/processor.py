@@ -97,7 +97,6 @@ class PingProcessor:
         self._fix_models = FixModels(followers) if followers else None
         recalls = bool(self._fix_models and self._fix_models.recalls)
         predicts = bool(predictor or anywhere)
-        self._answers_between_ticks = predicts and not predictor  # a trained model would have nothing new to read
         self.keeper = Keeper(keeping, self.timeout_ms, learns=recalls or predicts, shares=predicts)
         self.shared = self.keeper.shared
 
@@ -284,9 +283,9 @@ class PingProcessor:
         is_eventful = len(changes) != 1 or type(changes[0]) is not Advanced
         if is_eventful:  # first: this ping's own answers may draw on the trips that it has ended
             self._note_starts_and_ends(state, ping.ts_ms)
-        elif outcome is THINNED and self._answers_between_ticks:
+        elif outcome is THINNED and self.destinations:
             advanced = cast(Advanced, changes[0])
-            outcome = advanced.trip.between_ticks(advanced.ping_ms, advanced.before, advanced.fix) or THINNED
+            outcome = self.destinations.update_between_ticks(advanced) or THINNED
         if self._fix_models:
             for change in changes:
                 self._fix_models.follow(state, change)

@@ -10,6 +10,7 @@ from boundfor.engine.pings.rewinding import LONG, Leg, Progress, Rewinder, Snaps
 from boundfor.models.forecast.forecast import Forecast
 from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.serving import Requests
+from boundfor.tracks.fix import UNITS, Fix
 from boundfor.tracks.open_trip import Update
 
 _TICKS_AT_ONCE = 65_536  # queued for the model, at which it is asked without waiting for the rest of the batch
@@ -53,6 +54,10 @@ class Trained:
         if len(requests.lat) > _TICKS_AT_ONCE:
             self._predict()
         return side
+
+    def covers(self, fix: Fix) -> bool:
+        """Whether a fix may be in the model's area."""
+        return self._area.is_near(fix) and self._area.side_of(fix.lat / UNITS, fix.lon / UNITS) != OUTSIDE
 
     def prepare(self, progress: Progress, update: Update) -> None:
         """Has the model read most of a long trip, ahead of its next ping."""

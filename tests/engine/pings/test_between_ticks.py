@@ -28,6 +28,11 @@ def test_a_trained_model_answers_once_a_tick():
     assert [message["points"] for message in rig.messages("predictions")] == list(range(1, 21))
 
 
+def test_outside_a_trained_models_area_memory_answers_as_it_does_alone():
+    pings = keyed(drive(30, cadence_s=10, at=(48.85, 2.35)))
+    assert Rig().feed(pings).values("predictions") == memory_rig().feed(pings).values("predictions")
+
+
 def test_a_restart_changes_no_answer_between_ticks_and_no_trips_errors():
     pings = keyed(ended(drive(31, cadence_s=10)))
     whole = memory_rig().feed(pings).close()
