@@ -18,6 +18,7 @@ MAX_RECORD_BYTES = 64 * 1024
 MAX_META_FIELDS = 16
 FRAME_BYTES = 5  # Confluent's wire format begins with a magic byte, and the id of a schema
 _MAGIC_BYTE = 0
+SCHEMA_REASONS = frozenset({"needs_schema_registry", "unknown_schema", "unreadable_schema", "not_of_its_schema"})
 FIELDS: tuple[str, ...] = (
     "vehicle_id",
     "ts",

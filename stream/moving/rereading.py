@@ -30,12 +30,11 @@ from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S
 from boundfor.stream.moving.reading import existing_topics, reading
 from boundfor.stream.runtime.homing import Forwarder, home_of
 from boundfor.tracks.erasure import read_erasure
-from boundfor.tracks.wire import Wire
+from boundfor.tracks.wire import SCHEMA_REASONS, Wire
 
 if TYPE_CHECKING:
     from boundfor.stream.registry.schemas import Schemas
 
-_REASONS = frozenset({"needs_schema_registry", "unknown_schema", "unreadable_schema", "not_of_its_schema"})
 _SENDER = -1  # in place of a home
 _TRANSACTION_RECORDS = 2000  # few, as an open transaction holds up a home's reading
 _ABANDONED_S = 60  # within this time Kafka ends a transaction that a stopped worker has left open
@@ -193,7 +192,7 @@ async def _read_rejects(reader: Reader, topic: str, partitions: int, pings_topic
         async for records in polls_of(reader, partition, await offsets_of(reader, partition)):
             for record in records:
                 reject = _reject_in(record)
-                if reject and reject.topic == pings_topic and reject.reason in _REASONS:
+                if reject and reject.topic == pings_topic and reject.reason in SCHEMA_REASONS:
                     place = _Place(reject.partition, reject.offset)
                     this = _Rejected(record.timestamp, reject.value)
                     rejected[place] = max(this, rejected.get(place, this))

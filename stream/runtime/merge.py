@@ -19,6 +19,7 @@ from msgspec import Struct
 from boundfor.engine.state import Cursor, Erasure, PartitionState, Record
 from boundfor.stream.runtime.homing import home_of
 from boundfor.stream.runtime.watermarks import Watermarks
+from boundfor.tracks.wire import SCHEMA_REASONS
 
 _ANY_SOURCE = -1  # that of records with no key
 _BEFORE_ALL_MS = -1  # earlier than any record time
@@ -107,7 +108,7 @@ class Merge:
         latest_ms = waiting[-1].timestamp if waiting else _BEFORE_ALL_MS
         earliest_ms = batch.read_ms - _SLOWEST_MS if batch.live else -math.inf
         for record in records:
-            must_wait = self._hold(batch, record, end_ms) if record.owner else not batch.live
+            must_wait = self._hold(batch, record, end_ms) if record.owner else _hold_reject(batch, record)
             if not must_wait:
                 self._ready.append(record)
                 continue
@@ -318,6 +319,17 @@ class Merge:
                 break
             count += 1
         return count
+
+
+def _hold_reject(batch: Batch, record: Record) -> bool:
+    """Whether a record with no owner waits, as it does in a backlog.
+
+    One that lacks its schema never does. A recovery might find that, and then take it to have been passed on.
+    """
+    if record.decoded in SCHEMA_REASONS:
+        batch.whole = False
+        return False
+    return not batch.live
 
 
 def _tied(records: list[Record], at: int) -> bool:

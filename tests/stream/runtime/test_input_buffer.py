@@ -8,6 +8,7 @@ from boundfor.engine.state import Record
 from boundfor.stream.kafka.polls import Fetched
 from boundfor.stream.runtime import input_buffer, merge
 from boundfor.stream.runtime.homing import home_of
+from tests.stream.runtime import homes
 from tests.stream.runtime.homes import NOW_MS, App, Message
 
 HOUR_MS = 3_600_000
@@ -205,3 +206,19 @@ def test_one_partition_that_kafka_never_answers_for_is_no_progress(monkeypatch):
     assert home.buffer.answered_at == 0
     home.poll()
     assert home.buffer.answered_at > 0
+
+
+def test_a_record_whose_schema_is_mended_during_a_restart_is_either_rejected_or_read(monkeypatch):
+    app = App(monkeypatch)
+    source = app.homes[away("v0")]
+    neighbour = next(name for name in NAMES if app.home(name) is source)
+    app.send(neighbour, 0, record_ms=NOW_MS - HOUR_MS)  # it waits for the other sources
+    app.send("v0", 0, source.number, NOW_MS - HOUR_MS)
+    with monkeypatch.context() as patch:
+        patch.setattr(homes, "decode", lambda r, usual=homes.decode: "unknown_schema" if r.key == b"v0" else usual(r))
+        source.recover()
+        app.run(1, [source])
+    source.recover()
+    app.run(60)
+    assert app.numbers(neighbour) == [0]
+    assert source.done.count("unknown_schema") + len(app.numbers("v0")) == 1
