@@ -49,7 +49,10 @@ def demo(
     model: Path | None = None,
     sites: Path | None = None,
     tiles: str | None = None,
-    port: Annotated[int, Parameter(validator=Number(gte=0, lte=65535))] = 0,
+    # Not BOUNDFOR_PORT, on which a real dashboard may be listening.
+    port: Annotated[
+        int, Parameter(env_var="BOUNDFOR_DEMO_PORT", allow_config=False, validator=Number(gte=0, lte=65535))
+    ] = 0,
 ) -> None:
     """Run a broker, a worker, a replay and the dashboard, and clear them all away afterwards.
 

@@ -10,7 +10,9 @@ from boundfor.messages.base import Bounds, Share
 from boundfor.messages.worker import Miss
 
 FeedState = Literal["loading", "live", "no_worker", "no_kafka"]
-VehicleState = Literal["live", "silent", "delayed", "between_trips"]
+VehicleState = Literal["live", "silent", "delayed", "arrived", "between_trips", "lost", "rejected"]
+StopStatus = Literal["reached", "skipped", "late", "at_risk", "on_time", "expected"]
+HORIZONS_S = 300, 600, 900
 Age = Annotated[int, Meta(description="Seconds ago.")]
 Left = Annotated[int | None, Meta(description="Seconds from now. Null unless the vehicle's state is live.")]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
@@ -36,6 +38,20 @@ class FleetQuery(NoQuery):
 
 class MapQuery(FleetQuery):
     limit: Annotated[int, Meta(ge=1, le=50_000)] = 50_000
+
+
+class VehicleQuery(NoQuery):
+    trip: Annotated[Literal["newest", "last"], Meta(description="`last` is the newest that has ended.")] = "newest"
+
+
+class StopsQuery(Paging):
+    q: Search = ""
+
+
+class ZoneQuery(Paging):
+    horizon_s: Annotated[Literal[300, 600, 900] | None, Meta(description="List by chance of arriving within it.")] = (
+        None
+    )
 
 
 class SitesQuery(Paging):
@@ -66,12 +82,12 @@ class Vehicle(Struct, kw_only=True):
     vehicle_id: str
     state: VehicleState
     age_s: Annotated[int, Meta(description="Of its position.")]
-    lat: float
-    lon: float
+    lat: Annotated[float | None, Meta(description="Null if all of its pings were rejected.")]
+    lon: float | None
     arrives_in_s: Left
     site: Annotated[str | None, Meta(description="If its probability is over 0.5; or where the last trip ended.")]
     zone: Annotated[str | None, Meta(description="That of its predicted destination, or of the last end.")]
-    late: Annotated[bool, Meta(description="Its predicted arrival is after the `due_ts` that it was given.")]
+    late: Annotated[bool, Meta(description="It is expected at some stop after that stop's `due_ts`.")]
     prediction: Annotated[Prediction | None, Meta(description="Its latest, however old.")]
 
 
@@ -82,8 +98,41 @@ class Ended(Struct):
     errors: list[Miss]
 
 
+class Stop(Struct, kw_only=True):
+    id: str | None
+    site: str | None
+    lat: Annotated[float | None, Meta(description="Null if it was skipped before the dashboard saw it listed.")]
+    lon: float | None
+    status: StopStatus
+    due_ts: float | None
+    arrives_ts: Annotated[float | None, Meta(description="When it is expected, or was reached. Null if skipped.")]
+    arrives_80_ts: tuple[float, float] | None
+    late_s: Annotated[int | None, Meta(description="How long after `due_ts`. It is negative if before.")]
+
+
+class StopInTrouble(Struct):
+    vehicle_id: str
+    state: VehicleState
+    stop: Stop
+
+
+class StopsInTrouble(Page, kw_only=True):
+    stops: list[StopInTrouble]
+
+
+class Rejected(Struct):
+    age_s: Age
+    reason: str
+    heading: str
+
+
 class VehicleDetail(Vehicle, kw_only=True):
     feed: FeedState
+    trip_id: str | None
+    last_trip_id: Annotated[str | None, Meta(description="Of the newest that has ended: ask with `trip=last`.")]
+    stops: Annotated[list[Stop], Meta(description="Those reached or skipped, and then those ahead.")]
+    arrival: Annotated[Event | None, Meta(description="Its `arrived`, for as long as it is there.")]
+    reject: Annotated[Rejected | None, Meta(description="Its latest.")]
     steps: Annotated[
         Sequence[tuple[float, float, float, float | None, float | None]],
         Meta(description="Of each fix: ts, lat, lon, and the lat and lon that were predicted then."),
@@ -121,8 +170,9 @@ class Coming(Struct, kw_only=True):
     lon: float
     arrives_in_s: Left
     eta_s: Annotated[int | None, Meta(description="As predicted at its newest fix.")]
-    probability: Annotated[float | None, Meta(description="That it goes to this site. Null for a zone.")]
+    probability: Annotated[float | None, Meta(description="That it goes there. For a zone, it needs `horizon_s`.")]
     late: bool
+    stop: Annotated[Stop | None, Meta(description="Its next call at this site, if its plan has one.")]
 
 
 class Site(Struct, kw_only=True):
@@ -132,7 +182,7 @@ class Site(Struct, kw_only=True):
     lat: float | None = None
     lon: float | None = None
     radius_m: float | None = None
-    coming: Annotated[int, Meta(description="Live vehicles bound for it, at a probability over 0.5.")]
+    coming: Annotated[int, Meta(description="Vehicles that have it in their plans, or are likely bound for it.")]
 
 
 class Sites(Page, kw_only=True):
@@ -163,6 +213,7 @@ class ZoneDetail(Page, kw_only=True):
 class Happened(Struct):
     age_s: Age
     event: Event
+    words: Annotated[str, Meta(description="What the vehicle did, to be followed by any `site` or `stop`.")]
 
 
 class Events(Page, kw_only=True):
@@ -196,9 +247,10 @@ class Example(Struct):
 
 class Reason(Struct):
     reason: str
+    heading: str
     meaning: str | None
     total: Annotated[int | None, Meta(description="As the workers last reported it.")]
-    recent: Annotated[int, Meta(description="How many of the latest `vehicles` was counted from.")]
+    recent: Annotated[int, Meta(description="How many the dashboard has read, and counted `vehicles` from.")]
     vehicles: list[Culprit]
     example: Example | None
 

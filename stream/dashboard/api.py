@@ -3,21 +3,24 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypedDict, TypeVar
 from urllib.parse import urlencode
 
 from msgspec import structs
 from shapely.geometry import mapping
 
-from boundfor.messages import Event, Prediction
+from boundfor.messages.destination import SiteChance
 from boundfor.stream.dashboard import answers
+from boundfor.stream.dashboard.describing import LIKELY, as_coming, end_of, in_brief, in_detail
 from boundfor.stream.dashboard.feed import Feed
+from boundfor.stream.dashboard.inbound import Inbound
 from boundfor.stream.dashboard.places import Places, folded
-from boundfor.stream.dashboard.shown import DECIMALS, Ending, Shown
+from boundfor.stream.dashboard.tracked import Tracked
 
 T = TypeVar("T")
-LIKELY = 0.5  # a vehicle is said to be bound for a site only if that is more likely than not
+_LEAST_SHARE = 0.005  # of one arrival, for a vehicle to be listed for a zone
+_KEEPS_TO_TIME = "live", "arrived", "between_trips"  # the states in which a stop's time can be relied on
 
 
 class UnknownError(Exception):
@@ -33,16 +36,28 @@ class _PageFields(TypedDict):
 
 
 class _Bound(NamedTuple):
-    """A trip that may be bound for some site or zone."""
+    """A vehicle that may be bound for some site or zone."""
 
-    trip: Shown
+    vehicle: Tracked
     eta_s: int | None
-    probability: float  # for a zone, 1: the predicted destination is in it
+    probability: float | None
+    stop: answers.Stop | None = None
+
+    def described(self, now: float) -> answers.Coming:
+        return as_coming(self.vehicle, self.eta_s, self.probability, now, self.stop)
+
+    def arrival_order(self, now: float) -> tuple[float, str]:
+        """Soonest first, and those whose time is no longer known last."""
+        vehicle = self.vehicle
+        is_timed = vehicle.state(now) in (_KEEPS_TO_TIME if self.stop else ("live",))
+        left_s = self.eta_s - vehicle.age_s(now) if is_timed and self.eta_s is not None else math.inf
+        return left_s, vehicle.vehicle_id
 
 
 class Api:
-    def __init__(self, feed: Feed, places: Places) -> None:
+    def __init__(self, feed: Feed, places: Places, inbound: Inbound) -> None:
         self.feed = feed
+        self._inbound = inbound
         self._known = places
         self._coming: Counter[str] = Counter()
         self._coming_as_of: object = None  # the board's summary when `_coming` was counted
@@ -58,24 +73,38 @@ class Api:
         features = [
             answers.Feature(vehicle.vehicle_id, answers.Point((vehicle.lon, vehicle.lat)), vehicle)
             for vehicle in vehicles
+            if vehicle.lat is not None and vehicle.lon is not None
         ]
         return answers.FeatureCollection(features=features, **page)
 
-    def vehicle(self, query: answers.NoQuery, name: str) -> answers.VehicleDetail:
-        """One vehicle, with its latest prediction and its track."""
-        trips = self.feed.board.trips
-        trip = trips.vehicles.get(name)
-        if not trip:
+    def vehicle(self, query: answers.VehicleQuery, name: str) -> answers.VehicleDetail:
+        """One vehicle, with its latest prediction, its stops and its track."""
+        fleet = self.feed.board.fleet
+        vehicle = fleet.vehicles.get(name)
+        if not vehicle:
             raise UnknownError(f"no vehicle {name!r} has been heard of lately")
-        (vehicle,) = self._described([trip])
-        return answers.VehicleDetail(
-            **structs.asdict(vehicle),
-            feed=self.feed.state,
-            steps=trip.all_steps(),
-            ending=_ended(trip.ending) if trip.ending else None,
-            mode=trips.modes.get(trip.key),
-            next_cell=trips.cells.get(trip.key),
-        )
+        if query.trip == "last":
+            vehicle = vehicle.as_of_last_trip()
+        if not vehicle:
+            raise UnknownError(f"no trip of {name!r} has ended lately")
+        (zone,) = self._places().zones_at([end_of(vehicle)])
+        return in_detail(vehicle, zone, fleet.trips, self.feed.state, time.time())
+
+    def stops(self, query: answers.StopsQuery) -> answers.StopsInTrouble:
+        """The whole fleet's stops that are late or at risk, worst first."""
+        wanted = folded(query.q)
+        now = time.time()
+        found = []
+        for vehicle in self.feed.board.fleet.vehicles.newest_first():
+            if vehicle.round.ahead:
+                state = vehicle.state(now)
+                stops = vehicle.round.stops_in_trouble(vehicle.now_ts(now))
+                found += [answers.StopInTrouble(vehicle.vehicle_id, state, stop) for stop in stops]
+        if wanted:
+            found = [each for each in found if wanted in folded(_as_shown(each))]
+        found.sort(key=lambda each: (-(each.stop.late_s or 0), each.vehicle_id))
+        stops_page, page = self._page(found, query)
+        return answers.StopsInTrouble(stops=stops_page, **page)
 
     def sites(self, query: answers.SitesQuery) -> answers.Sites:
         """The sites, those with most vehicles coming first."""
@@ -91,15 +120,15 @@ class Api:
         return answers.Sites(sites=[self._site(name, coming[name]) for name in names], **page)
 
     def site(self, query: answers.SiteQuery, name: str) -> answers.SiteDetail:
-        """Who is bound for a site, soonest first."""
+        """Who is bound for a site, or has it anywhere in their plan, soonest first."""
         now = time.time()
         bound = self._bound_for_site(name, now)
         if not bound and name not in self._known.sites.numbers:
             raise UnknownError(f"no site is named {name!r}: give the dashboard the worker's --sites")
-        likely_enough = [each for each in bound if each.probability >= query.min_probability]
-        soonest, page = self._soonest(likely_enough, query, now)
-        vehicles = [_coming(each.trip, each.eta_s, each.probability, now) for each in soonest]
-        coming = sum(_counts_as_coming(each.trip, each.probability, now) for each in bound)
+        likely_enough = [each for each in bound if (each.probability or 0) >= query.min_probability]
+        soonest, page = self._page(sorted(likely_enough, key=lambda each: each.arrival_order(now)), query)
+        vehicles = [each.described(now) for each in soonest]
+        coming = sum(1 for each in bound if each.stop or _counts_as_coming(each.vehicle, each.probability or 0, now))
         return answers.SiteDetail(site=self._site(name, coming), outline=self._outline(name), vehicles=vehicles, **page)
 
     def zones(self, query: answers.Paging) -> answers.Zones:
@@ -108,24 +137,23 @@ class Api:
         zones, page = self._page(busiest_first, query)
         return answers.Zones(zones=zones, **page)
 
-    def zone(self, query: answers.Paging, name: str) -> answers.ZoneDetail:
-        """Who is bound for a zone, soonest first: the vehicles whose predicted destination lies in it."""
-        if name not in self._places().bounds:
+    def zone(self, query: answers.ZoneQuery, name: str) -> answers.ZoneDetail:
+        """Who makes up a zone's expected arrivals or, with no horizon, whose predicted destination lies in it."""
+        zone = self._zones().get(name)
+        if zone is None:
             raise UnknownError(f"no zone is named {name!r}")
         now = time.time()
-        soonest, page = self._soonest(self._bound_for_zone(name, now), query, now)
-        vehicles = [_coming(each.trip, each.eta_s, probability=None, now=now) for each in soonest]
-        return answers.ZoneDetail(zone=self._zones()[name], vehicles=vehicles, **page)
+        if query.horizon_s:
+            bound = self._expected_in_zone(zone, query.horizon_s, now)
+        else:
+            bound = sorted(self._bound_for_zone(name, now), key=lambda each: each.arrival_order(now))
+        listed, page = self._page(bound, query)
+        return answers.ZoneDetail(zone=zone, vehicles=[each.described(now) for each in listed], **page)
 
     def events(self, query: answers.EventsQuery) -> answers.Events:
         """The latest events, newest first."""
-        wanted = folded(query.q)
-        now = time.time()
-        found = [timed for timed in reversed(self.feed.board.events) if _is_asked_for(timed.event, query, wanted)]
-        found.sort(key=lambda timed: -timed.at)
-        found, page = self._page(found, query)
-        events = [answers.Happened(max(0, round(now - at)), event) for at, event in found]
-        return answers.Events(events=events, **page)
+        events, total = self.feed.board.events.find(query, time.time())
+        return answers.Events(events=events, **self._page_fields(total, query))
 
     def rejects(self, query: answers.NoQuery) -> answers.Rejects:
         """Why pings were not used, and whose they were."""
@@ -142,7 +170,7 @@ class Api:
         if workers and feed.state != "live":
             age_s = workers.age_s + round(time.time() - feed.board.summary["at"])
             workers = structs.replace(workers, stale=True, age_s=age_s)
-        vehicles = len(feed.board.trips.vehicles)
+        vehicles = len(feed.board.fleet.vehicles)
         return answers.Health(feed=feed.state, trouble=feed.trouble or None, vehicles=vehicles, workers=workers)
 
     def _places(self) -> Places:
@@ -153,52 +181,58 @@ class Api:
     def _zones(self) -> dict[str, answers.ZoneForecast]:
         """Every known zone's forecast, which is zero for those that the workers do not mention."""
         empty = {name: answers.ZoneForecast(name, bounds, [0, 0, 0]) for name, bounds in self._places().bounds.items()}
-        return empty | {zone.id: zone for zone in self.feed.board.zones}
+        return empty | {zone.id: zone for zone in self._inbound.zones()}
 
     def _fleet(self, query: answers.FleetQuery) -> tuple[list[answers.Vehicle], _PageFields]:
         """One page of the vehicles that match."""
-        wanted = folded(query.q)
         now = time.time()
-        trips = list(self.feed.board.trips.vehicles.newest_first())
-        if wanted:
-            trips = [trip for trip in trips if wanted in folded(trip.key.vehicle_id)]
-        if query.state:
-            trips = [trip for trip in trips if trip.state(now) == query.state]
-        by_id = {trip.key.vehicle_id: trip for trip in trips}
+        by_id = {vehicle.vehicle_id: vehicle for vehicle in self._matching(query, now)}
         remaining_ids = sorted(vehicle_id for vehicle_id in by_id if vehicle_id > query.after)
-        page_ids = remaining_ids[: query.limit]
-        next_address = _address(query, after=page_ids[-1]) if len(remaining_ids) > query.limit else None
-        vehicles = self._described([by_id[vehicle_id] for vehicle_id in page_ids])
-        return vehicles, _PageFields(feed=self.feed.state, total=len(by_id), next=next_address)
+        listed = [by_id[vehicle_id] for vehicle_id in remaining_ids[: query.limit]]
+        next_address = _address(query, after=listed[-1].vehicle_id) if len(remaining_ids) > query.limit else None
+        zones = self._places().zones_at([end_of(vehicle) for vehicle in listed])
+        described = [in_brief(vehicle, zone, now) for vehicle, zone in zip(listed, zones, strict=True)]
+        return described, _PageFields(feed=self.feed.state, total=len(by_id), next=next_address)
 
-    def _described(self, trips: Sequence[Shown]) -> list[answers.Vehicle]:
-        now = time.time()
-        zones = self._places().zones_at([_end_of(trip) for trip in trips])
-        return [_vehicle(trip, zone, now) for trip, zone in zip(trips, zones, strict=True)]
+    def _matching(self, query: answers.FleetQuery, now: float) -> list[Tracked]:
+        """One that has no position is found only by its state."""
+        wanted = folded(query.q)
+        vehicles = list(self.feed.board.fleet.vehicles.newest_first())
+        if wanted:
+            vehicles = [vehicle for vehicle in vehicles if wanted in folded(vehicle.vehicle_id)]
+        if query.state:
+            return [vehicle for vehicle in vehicles if vehicle.state(now) == query.state]
+        return [vehicle for vehicle in vehicles if vehicle.position]
 
     def _bound_for_site(self, name: str, now: float) -> list[_Bound]:
         bound = []
-        for trip, prediction in self.feed.board.trips.under_way(now):
-            for site in prediction.sites or ():
-                if site.name == name:
-                    bound.append(_Bound(trip, site.eta_s, site.probability))
+        for vehicle in self.feed.board.fleet.vehicles.newest_first():
+            stop = vehicle.round.next_call_at(name, vehicle.now_ts(now)) if name in vehicle.round.sites else None
+            if stop and stop.arrives_ts is not None and vehicle.position:
+                bound.append(_Bound(vehicle, max(0, round(stop.arrives_ts - vehicle.position.ts)), 1, stop))
+        for vehicle, site in self._guessed_sites(now):
+            if site.name == name:
+                bound.append(_Bound(vehicle, site.eta_s, site.probability))
         return bound
 
+    def _guessed_sites(self, now: float) -> Iterator[tuple[Tracked, SiteChance]]:
+        """The sites that are predicted for vehicles with no plan."""
+        for vehicle, prediction in self.feed.board.fleet.under_way(now):
+            if prediction.sites and not vehicle.round.ahead and not vehicle.arrival:
+                yield from ((vehicle, site) for site in prediction.sites)
+
     def _bound_for_zone(self, name: str, now: float) -> list[_Bound]:
-        under_way = self.feed.board.trips.under_way(now)
-        predicted = [(trip, prediction) for trip, prediction in under_way if prediction.destination]
-        ends = [_predicted_end(prediction) for _, prediction in predicted]
-        inside = [predicted[index] for index in self._places().in_zone(name, ends)]
-        return [_Bound(trip, prediction.eta_s, probability=1) for trip, prediction in inside]
+        under_way = self.feed.board.fleet.under_way(now)
+        predicted = [vehicle for vehicle, prediction in under_way if prediction.destination]
+        inside = self._places().in_zone(name, [end_of(vehicle) for vehicle in predicted])
+        return [_Bound(predicted[index], predicted[index].eta_s, probability=None) for index in inside]
 
-    def _soonest(self, bound: list[_Bound], query: answers.Paging, now: float) -> tuple[list[_Bound], _PageFields]:
-        """One page of the trips, in order of arrival. Those whose time is no longer known come last."""
-
-        def arrival_order(each: _Bound) -> tuple[float, str]:
-            left_s = each.trip.left_s(each.eta_s, now)
-            return math.inf if left_s is None else left_s, each.trip.key.vehicle_id
-
-        return self._page(sorted(bound, key=arrival_order), query)
+    def _expected_in_zone(self, zone: answers.ZoneForecast, horizon_s: int, now: float) -> list[_Bound]:
+        """Likeliest first."""
+        shares = self._inbound.shares(zone, horizon_s, now)
+        shares = [(vehicle, round(chance, 3)) for vehicle, chance in shares if chance >= _LEAST_SHARE]
+        bound = [_Bound(vehicle, vehicle.eta_s, chance) for vehicle, chance in shares]
+        return sorted(bound, key=lambda each: (-(each.probability or 0), each.arrival_order(now)))
 
     def _coming_by_site(self) -> Counter[str]:
         """How many vehicles are coming to each site.
@@ -211,10 +245,12 @@ class Api:
         now = time.time()
         self._coming_as_of = board.summary
         self._coming = Counter()
-        for trip, prediction in board.trips.under_way(now):
-            for site in prediction.sites or ():
-                if _counts_as_coming(trip, site.probability, now):
-                    self._coming[site.name] += 1
+        for vehicle in board.fleet.vehicles.newest_first():
+            if vehicle.round.sites:
+                self._coming.update(vehicle.round.sites)
+        for vehicle, site in self._guessed_sites(now):
+            if _counts_as_coming(vehicle, site.probability, now):
+                self._coming[site.name] += 1
         return self._coming
 
     def _site(self, name: str, coming: int) -> answers.Site:
@@ -233,80 +269,22 @@ class Api:
         return None if outline is None else mapping(outline)
 
     def _page(self, found: list[T], query: answers.Paging) -> tuple[list[T], _PageFields]:
+        return found[query.offset : query.offset + query.limit], self._page_fields(len(found), query)
+
+    def _page_fields(self, total: int, query: answers.Paging) -> _PageFields:
         end = query.offset + query.limit
-        next_address = _address(query, offset=end) if end < len(found) else None
-        return found[query.offset : end], _PageFields(feed=self.feed.state, total=len(found), next=next_address)
+        next_address = _address(query, offset=end) if end < total else None
+        return _PageFields(feed=self.feed.state, total=total, next=next_address)
 
 
-def _vehicle(trip: Shown, zone: str | None, now: float) -> answers.Vehicle:
-    prediction = trip.prediction
-    lat, lon = trip.place
-    return answers.Vehicle(
-        vehicle_id=trip.key.vehicle_id,
-        state=trip.state(now),
-        age_s=round(trip.age_s(now)),
-        lat=lat,
-        lon=lon,
-        arrives_in_s=trip.left_s(prediction.eta_s if prediction else None, now),
-        site=_site_of(trip),
-        zone=zone,
-        late=trip.is_late,
-        prediction=prediction,
-    )
+def _counts_as_coming(vehicle: Tracked, probability: float, now: float) -> bool:
+    return probability > LIKELY and vehicle.state(now) == "live"
 
 
-def _coming(trip: Shown, eta_s: int | None, probability: float | None, now: float) -> answers.Coming:
-    lat, lon = trip.place
-    return answers.Coming(
-        vehicle_id=trip.key.vehicle_id,
-        state=trip.state(now),
-        age_s=round(trip.age_s(now)),
-        lat=lat,
-        lon=lon,
-        arrives_in_s=trip.left_s(eta_s, now),
-        eta_s=eta_s,
-        probability=probability,
-        late=trip.is_late,
-    )
-
-
-def _ended(ending: Ending) -> answers.Ended:
-    track = ending.track.astype(float).round(DECIMALS).tolist()
-    return answers.Ended(ending.reason, ending.end_ts - ending.start_ts, track, ending.errors)
-
-
-def _counts_as_coming(trip: Shown, probability: float, now: float) -> bool:
-    return probability > LIKELY and trip.state(now) == "live"
-
-
-def _site_of(trip: Shown) -> str | None:
-    """The site where a trip ended, or else the one that it is likely bound for."""
-    if trip.ending:
-        return trip.ending.site
-    if not trip.prediction or not trip.prediction.sites:
-        return None
-    likeliest = trip.prediction.sites[0]
-    return likeliest.name if likeliest.probability > LIKELY else None
-
-
-def _end_of(trip: Shown) -> tuple[float, float]:
-    """Where a trip ended, or else is predicted to."""
-    if trip.prediction and not trip.ending:
-        return _predicted_end(trip.prediction)
-    return trip.place
-
-
-def _predicted_end(prediction: Prediction) -> tuple[float, float]:
-    """The destination's (lat, lon), or the vehicle's own if none is predicted."""
-    place = prediction.destination or prediction
-    return place.lat, place.lon
-
-
-def _is_asked_for(event: Event, query: answers.EventsQuery, wanted: str) -> bool:
-    """Whether an event passes the query's filters. `wanted` is its search text, folded."""
-    if query.vehicle not in (None, event.vehicle_id) or query.site not in (None, event.site):
-        return False
-    return not wanted or wanted in folded(f"{event.vehicle_id}\n{event.site or ''}\n{event.type}")
+def _as_shown(trouble: answers.StopInTrouble) -> str:
+    """The words of a stop's row, for a search."""
+    stop = trouble.stop
+    return " ".join(filter(None, (trouble.vehicle_id, stop.site, stop.id, stop.status.replace("_", " "))))
 
 
 def _address(query: answers.NoQuery, **changed: object) -> str:

@@ -1,33 +1,29 @@
 """All that the page shows, gathered from the output topics."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from msgspec import DecodeError, json
 
-from boundfor.messages import Event, Inbound, Mode, NextCell, OfTrip, Prediction, Reject, Status, Trip
+from boundfor.messages import Event, Inbound, Mode, NextCell, OfTrip, Prediction, Reject, Status, Stops, Trip
 from boundfor.messages.destination import Arrivals
 from boundfor.messages.worker import Miss
 from boundfor.stream.dashboard.answers import Workers, ZoneForecast
+from boundfor.stream.dashboard.events import EventLog
+from boundfor.stream.dashboard.fleet import KEEP_S, MAX_VEHICLES, Fleet
 from boundfor.stream.dashboard.recent import Recent
 from boundfor.stream.dashboard.rejects import RecentRejects, vehicle_of
 from boundfor.stream.dashboard.shown import Ending
-from boundfor.stream.dashboard.trips import KEEP_S, MAX_OPEN, Trips
 from boundfor.stream.kafka.topics import Topics
 
 STALE_S = 20  # a partition reports every few seconds, and takes about ten to move to another worker
-MAX_EVENTS = 10_000
+_OF_A_VEHICLE = OfTrip, Stops
 _MAX_PARTITIONS = 4096
 _HORIZONS = 3  # of a zone's forecast
 _RATE_REPORTS = 4  # a partition's rate is taken over this many of its reports
 _COMMIT_S = 2  # what came before an erasure may be stamped this much later than the report of it
-
-
-class TimedEvent(NamedTuple):
-    at: float  # when it happened, by the wall clock
-    event: Event
 
 
 class _TopicReader(NamedTuple):
@@ -39,22 +35,23 @@ class Board:
     """The fleet, its events and the workers' figures. `add` takes each record, and `tick` sums them up."""
 
     def __init__(self, topics: Topics, timeout_s: float) -> None:
-        self.trips = Trips(timeout_s)
+        self.fleet = Fleet(timeout_s)
         self._app_id = topics.app_id
         self._unreadable = 0
         self._reports = Recent[int, list[Status]](KEEP_S, _MAX_PARTITIONS)
         self._inbound = Recent[int, Inbound](KEEP_S, _MAX_PARTITIONS)
-        self._erased = Recent[str, float](KEEP_S, MAX_OPEN)  # until when, by the worker's clock
+        self._erased = Recent[str, float](KEEP_S, MAX_VEHICLES)  # until when, by the worker's clock
         self._erasures = 0
-        self.events: deque[TimedEvent] = deque(maxlen=MAX_EVENTS)
+        self.events = EventLog()
         self.rejects = RecentRejects(topics)
         self.readers = {
             topics.events: _TopicReader(json.Decoder(Event), self._add_event),
-            topics.rejects: _TopicReader(json.Decoder(Reject), self.rejects.add),
-            topics.predictions: _TopicReader(json.Decoder(Prediction), self.trips.add_prediction),
-            topics.trips: _TopicReader(json.Decoder(Trip), self.trips.add_finish),
-            topics.modes: _TopicReader(json.Decoder(Mode), self.trips.add_mode),
-            topics.next_cells: _TopicReader(json.Decoder(NextCell), self.trips.add_next_cell),
+            topics.rejects: _TopicReader(json.Decoder(Reject), self._add_reject),
+            topics.predictions: _TopicReader(json.Decoder(Prediction), self.fleet.add_prediction),
+            topics.stops: _TopicReader(json.Decoder(Stops), self.fleet.add_stops),
+            topics.trips: _TopicReader(json.Decoder(Trip), self.fleet.add_finish),
+            topics.modes: _TopicReader(json.Decoder(Mode), self.fleet.trips.add_mode),
+            topics.next_cells: _TopicReader(json.Decoder(NextCell), self.fleet.trips.add_next_cell),
             topics.status: _TopicReader(json.Decoder(Status), self._add_status),
             topics.inbound: _TopicReader(json.Decoder(Inbound), self._add_inbound),
         }
@@ -80,12 +77,12 @@ class Board:
             vehicle_id = vehicle_of(message, key)
             if not self._is_erased(vehicle_id, written):
                 add(message, at, vehicle_id)
-        elif not (isinstance(message, OfTrip) and self._is_erased(message.vehicle_id, written)):
+        elif not (isinstance(message, _OF_A_VEHICLE) and self._is_erased(message.vehicle_id, written)):
             add(message, at)
 
     def tick(self, now: float) -> None:
         """Forgets what has grown old, and sums up the rest. A worker's last figures stay, marked as stale."""
-        for table in (self.trips, self._reports, self._inbound, self._erased):
+        for table in (self.fleet, self._reports, self._inbound, self._erased):
             table.expire(now)
         if self._reports:
             self.has_worker = now - self._reports.newest_at() <= STALE_S
@@ -97,8 +94,9 @@ class Board:
         self.summary = {
             "at": now,
             "workers": self.workers,
-            "zones": self.zones if self._inbound else None,
-            "scores": _scores(self.trips.endings()),
+            "open_trips": max(0, self.workers.open_trips - self.fleet.count_outdated(now)) if self.workers else None,
+            "has_forecast": bool(self._inbound),
+            "scores": _scores(self.fleet.trips.endings()),
             "unreadable": self._unreadable,
             "erasures": self._erasures,
         }
@@ -110,15 +108,21 @@ class Board:
     def _erase(self, vehicle_ids: set[str], until: float, at: float) -> None:
         for vehicle_id in vehicle_ids:
             self._erased.put(vehicle_id, until, at)
-        self.trips.erase(vehicle_ids)
+        self.fleet.erase(vehicle_ids)
         self.rejects.erase(vehicle_ids)
-        kept = [timed for timed in self.events if timed.event.vehicle_id not in vehicle_ids]
-        self.events = deque(kept, maxlen=MAX_EVENTS)
+        self.events.erase(vehicle_ids)
         self._erasures += 1
 
     def _add_event(self, event: Event, at: float) -> None:
-        happened_at = at if event.run else min(at, event.ts)  # a replay keeps the times of the past
-        self.events.append(TimedEvent(happened_at, event))
+        self.fleet.add_event(event, at)
+        self.events.add(event, at, self.fleet.clock_of(event.run, event.ts, at))
+
+    def _add_reject(self, reject: Reject, at: float, vehicle_id: str | None) -> None:
+        if not self.rejects.is_ours(reject):
+            return
+        self.rejects.add(reject, at, vehicle_id)
+        if vehicle_id:
+            self.fleet.add_reject(vehicle_id, reject.reason, at)
 
     def _add_status(self, status: Status, at: float) -> None:
         if status.app_id != self._app_id or status.input != "pings":

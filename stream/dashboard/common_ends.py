@@ -31,7 +31,7 @@ class CommonEnds:
         """Learns from the trips that ended last, for ever."""
         while True:
             await asyncio.sleep(_EVERY_S)
-            self.learn([ending.place for ending in feed.board.trips.endings() if ending.reason in _SURE_ENDS])
+            self.learn([ending.place for ending in feed.board.fleet.trips.endings() if ending.reason in _SURE_ENDS])
 
     def learn(self, ends: Sequence[tuple[float, float]]) -> None:
         """Takes the (lat, lon) of each end."""

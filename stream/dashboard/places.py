@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import shapely
@@ -15,6 +15,7 @@ from boundfor.tracks.geo.zones import Zone, box_zone
 
 MAX_BOXES = 5000
 _NO_SITES = Sites([])
+_NOWHERE = shapely.Polygon()
 _STROKED = str.maketrans("øłđħı", "oldhi")  # letters whose mark Unicode does not split off
 
 
@@ -63,6 +64,10 @@ class Places:
         shapes = self._shapes | {name: box_zone(name, *bounds).shape for name, bounds in new.items()}
         self._shapes = {name: shapes[name] for name in self.bounds}
         self._index()
+
+    def shape_of(self, name: str) -> Any:
+        """A zone's outline or box, which is empty if the zone is not known."""
+        return self._shapes.get(name, _NOWHERE)
 
     def zones_at(self, places: Sequence[tuple[float, float]]) -> list[str | None]:
         """For each (lat, lon), the smallest zone that holds it."""

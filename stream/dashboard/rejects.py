@@ -1,7 +1,8 @@
-"""Which vehicles the latest rejects came from, by reason."""
+"""Which vehicles the rejects came from, by reason."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import DecodeError, Struct, json
@@ -9,11 +10,11 @@ from msgspec import DecodeError, Struct, json
 from boundfor.messages import Reject
 from boundfor.messages.reasons import meaning_of
 from boundfor.stream.dashboard.answers import Culprit, Example, Reason
+from boundfor.stream.dashboard.headings import heading_of
 from boundfor.stream.kafka.topics import Topics
 
-KEPT = 1000  # of each reason
+MAX_CULPRITS = 1000  # of each reason
 _MAX_REASONS = 100
-_MAX_CULPRITS = 3
 _MAX_ID_LENGTH = 512
 
 
@@ -27,37 +28,65 @@ class _Latest(NamedTuple):
     vehicle_id: str | None
 
 
+@dataclass
+class _Tally:
+    """The rejects that have one reason."""
+
+    count: int = 0
+    by_vehicle: Counter[str] = field(default_factory=Counter)  # the one that was rejected longest ago is first
+    latest: _Latest | None = None
+
+    def add(self, latest: _Latest) -> None:
+        self.count += 1
+        self.latest = latest
+        if latest.vehicle_id:
+            self.by_vehicle[latest.vehicle_id] = self.by_vehicle.pop(latest.vehicle_id, 0) + 1
+        if len(self.by_vehicle) > MAX_CULPRITS:
+            del self.by_vehicle[next(iter(self.by_vehicle))]
+
+
 class RecentRejects:
-    """For each reason, the vehicles of its last rejects, and the latest of them whole."""
+    """For each reason, the vehicles of its rejects, and the latest of them whole."""
 
     def __init__(self, topics: Topics) -> None:
         route = topics.route()
-        self._sources = route.input, route.rekeyed  # the topic also holds other apps' rejects, and riders' taps
-        self._vehicles: dict[str, deque[str | None]] = defaultdict(lambda: deque(maxlen=KEPT))
-        self._latest: dict[str, _Latest] = {}
+        self._sources = route.input, route.rekeyed
+        self._tallies: dict[str, _Tally] = {}
+
+    def is_ours(self, reject: Reject) -> bool:
+        """Whether it is of this app's pings. The topic also holds other apps' rejects, and riders' taps."""
+        return reject.topic in self._sources
 
     def add(self, reject: Reject, at: float, vehicle_id: str | None) -> None:
-        has_room = reject.reason in self._vehicles or len(self._vehicles) < _MAX_REASONS
-        if reject.topic in self._sources and has_room:
-            self._vehicles[reject.reason].append(vehicle_id)
-            self._latest[reject.reason] = _Latest(at, reject, vehicle_id)
+        if reject.reason in self._tallies or len(self._tallies) < _MAX_REASONS:
+            self._tallies.setdefault(reject.reason, _Tally()).add(_Latest(at, reject, vehicle_id))
 
     def erase(self, vehicle_ids: set[str]) -> None:
-        self._latest = {reason: last for reason, last in self._latest.items() if last.vehicle_id not in vehicle_ids}
-        for reason, recent in self._vehicles.items():
-            kept = [vehicle_id for vehicle_id in recent if vehicle_id not in vehicle_ids]
-            self._vehicles[reason] = deque(kept, maxlen=KEPT)
+        for tally in self._tallies.values():
+            for vehicle_id in vehicle_ids:
+                tally.count -= tally.by_vehicle.pop(vehicle_id, 0)
+            if tally.latest and tally.latest.vehicle_id in vehicle_ids:
+                tally.latest = None
 
     def reasons(self, totals: dict[str, int], now: float) -> list[Reason]:
         """Each reason with its culprits: those in the workers' `totals`, then any that they have yet to report."""
         found = []
-        for reason in totals | self._latest:
-            recent = self._vehicles.get(reason, ())
-            counts = Counter(vehicle_id for vehicle_id in recent if vehicle_id)
-            culprits = [Culprit(vehicle_id, count) for vehicle_id, count in counts.most_common(_MAX_CULPRITS)]
-            latest = self._latest.get(reason)
-            example = Example(max(0, round(now - latest.at)), latest.reject) if latest else None
-            found.append(Reason(reason, meaning_of(reason), totals.get(reason), len(recent), culprits, example))
+        for reason in totals | self._tallies:
+            tally = self._tallies.get(reason) or _Tally()
+            if not tally.count and reason not in totals:
+                continue
+            latest = tally.latest
+            found.append(
+                Reason(
+                    reason=reason,
+                    heading=heading_of(reason),
+                    meaning=meaning_of(reason),
+                    total=totals.get(reason),
+                    recent=tally.count,
+                    vehicles=[Culprit(vehicle_id, count) for vehicle_id, count in tally.by_vehicle.most_common()],
+                    example=Example(max(0, round(now - latest.at)), latest.reject) if latest else None,
+                )
+            )
         return found
 
 

@@ -15,6 +15,7 @@ PATHS: dict[str, Callable[..., object]] = {
     "/api/vehicles": Api.vehicles,
     "/api/vehicles.geojson": Api.vehicles_on_map,
     "/api/vehicles/{name}": Api.vehicle,
+    "/api/stops": Api.stops,
     "/api/sites": Api.sites,
     "/api/sites/{name}": Api.site,
     "/api/zones": Api.zones,
@@ -42,7 +43,16 @@ def api_routes(api: Api) -> list[web.RouteDef]:
         return _respond(description())
 
     routes = [web.get(path.replace("{name}", _ANY_NAME), _handler(api, path)) for path in PATHS]
-    return [*routes, web.get("/api/openapi.json", get_description)]
+    routes.append(web.get("/api/openapi.json", get_description))
+    return [*routes, web.route("*", "/api", _refuse), web.route("*", f"/api/{_ANY_NAME}", _refuse)]
+
+
+async def _refuse(request: web.Request) -> web.Response:
+    if request.method in ("GET", "HEAD"):
+        return _respond(Problem(f"there is no {request.path}: see /api/openapi.json"), HTTPStatus.NOT_FOUND)
+    response = _respond(Problem("the API answers only GET"), HTTPStatus.METHOD_NOT_ALLOWED)
+    response.headers["Allow"] = "GET, HEAD"
+    return response
 
 
 def _handler(api: Api, path: str) -> Handler:

@@ -16,7 +16,9 @@ from shapely.geometry import mapping
 from boundfor.stream.dashboard.api import Api
 from boundfor.stream.dashboard.assets import asset_routes
 from boundfor.stream.dashboard.feed import Feed
+from boundfor.stream.dashboard.frames import frame_of
 from boundfor.stream.dashboard.guard import Guard
+from boundfor.stream.dashboard.inbound import Inbound
 from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.routes import api_routes
 from boundfor.stream.dashboard.shown import DECIMALS
@@ -48,10 +50,11 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
             "nodes": streets.nodes,
             "edges": np.column_stack([streets.edges, streets.trips]).tolist(),
             "outlines": [_outline(zone) for zone in places.zones],
-            "timeout_s": feed.board.trips.timeout_s,
+            "timeout_s": feed.board.fleet.timeout_s,
             "tiles": {"url": guard.tiles, "credit": tiles_credit} if guard.tiles else None,
         }
     )
+    inbound = Inbound(feed, places)
     south_west = streets.nodes.min(axis=0, initial=180)
     north_east = streets.nodes.max(axis=0, initial=-180)
 
@@ -69,16 +72,16 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
         except ValueError:
             raise web.HTTPBadRequest(text="since and summed_at are numbers.") from None
         board = feed.board
-        frame = board.trips.changes(since, time.time()) | {
+        frame = frame_of(board.fleet, since, time.time()) | {
             "state": feed.state,
             "trouble": feed.trouble,
-            "summary": None if summed_at == board.summary["at"] else board.summary,
+            "summary": None if summed_at == board.summary["at"] else board.summary | {"zones": inbound.zones()},
         }
         return _json(_encode(frame))
 
     async def get_tracks(_: web.Request) -> web.Response:
         """The backdrop for places where the bundle has no streets."""
-        trips = feed.board.trips
+        trips = feed.board.fleet.trips
         latest = islice(chain(trips.ended.newest_first(), trips.open.newest_first()), MAX_ENDED)
         tracks = [trip.track() for trip in latest]
         return _json(_encode([track for track in tracks if starts_off_the_streets(track)]))
@@ -91,7 +94,7 @@ def make_app(feed: Feed, guard: Guard, streets: StreetMap, places: Places, tiles
             web.get("/setting", get_setting),
             web.get("/frame", get_frame),
             web.get("/tracks", get_tracks),
-            *api_routes(Api(feed, places)),
+            *api_routes(Api(feed, places, inbound)),
             *asset_routes(),
         ]
     )

@@ -1,4 +1,4 @@
-"""One trip, as the dashboard shows it: its track, its latest prediction, and how fresh that is."""
+"""One trip, as the dashboard shows it: its track, its latest prediction and its end."""
 
 import math
 import struct
@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 
 from boundfor.messages import Prediction, Trip
 from boundfor.messages.worker import Miss
-from boundfor.stream.dashboard.answers import VehicleState
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE
 
 MAX_STEPS = 256  # of a track; a longer one is thinned
 DECIMALS = 5  # of a degree: about a metre
 
 # A vehicle is silent after this many of its usual gaps between fixes, within these limits.
 _QUIET_GAPS = 3
-_MIN_QUIET_S = 120
+MIN_QUIET_S = 120
 _MAX_QUIET_S = 600
+_MOVED_M = 25  # less is the wander of a standing vehicle's fixes
 
 # A `Step` is kept packed, as a fleet has millions. struct writes it, and numpy reads many at once.
 _PACKED = struct.Struct("=d4f")
@@ -75,7 +76,10 @@ class Shown:
     steps: bytearray = field(default_factory=bytearray)  # packed
     ending: Ending | None = None
     gap_s: float = math.inf  # between its last two fixes
-    quiet_s: float = _MIN_QUIET_S  # how long it may go unheard before it is silent
+    quiet_s: float = MIN_QUIET_S  # how long it may go unheard before it is silent
+    heading: float | None = None  # radians clockwise from east
+    is_moving: bool = False  # at its newest fix
+    _headed_from: tuple[float, float] | None = None  # the (lat, lon) at which `heading` was last set
 
     def advance(self, new: Prediction) -> None:
         """Takes the trip's next prediction, and adds its fix to the track."""
@@ -88,6 +92,7 @@ class Shown:
             self.steps += _PACKED.pack(new.ts, new.lat, new.lon, new.destination.lat, new.destination.lon)
         else:
             self.steps += _PACKED.pack(new.ts, new.lat, new.lon, math.nan, math.nan)
+        self._turn_to(new.lat, new.lon)
         self.prediction = new
 
     @property
@@ -105,38 +110,6 @@ class Shown:
         assert self.prediction
         return self.prediction.lat, self.prediction.lon
 
-    @property
-    def delay_s(self) -> float:
-        """How old its newest fix was when it came. A replay, which has a `run`, keeps the times of the past."""
-        return 0 if self.key.run else max(0, self.at - self.ts)
-
-    @property
-    def is_late(self) -> bool:
-        """Whether it is under way, and predicted to arrive after it is due."""
-        prediction = self.prediction
-        if self.ending or prediction is None or prediction.due_ts is None:
-            return False
-        return prediction.ts + (prediction.eta_s or 0) > prediction.due_ts
-
-    def age_s(self, now: float) -> float:
-        """How old its newest fix is."""
-        return max(0, now - self.at) + self.delay_s
-
-    def state(self, now: float) -> VehicleState:
-        if self.ending:
-            return "between_trips"
-        if now - self.at > self.quiet_s:
-            return "silent"
-        if self.age_s(now) > self.quiet_s:
-            return "delayed"
-        return "live"
-
-    def left_s(self, eta_s: int | None, now: float) -> int | None:
-        """What is left of `eta_s`, which was counted from the newest fix. None once that fix is too old to tell."""
-        if eta_s is None or self.state(now) != "live":
-            return None
-        return max(0, round(eta_s - self.age_s(now)))
-
     def all_steps(self) -> list[Step]:
         return [
             Step(ts, round(lat, DECIMALS), round(lon, DECIMALS), _if_known(predicted_lat), _if_known(predicted_lon))
@@ -149,16 +122,17 @@ class Shown:
             return self.ending.track
         return np.frombuffer(bytes(self.steps), _PACKED_TYPE)["place"]
 
-    def heading(self) -> float | None:
-        """Radians clockwise from east, for a page that has not seen the vehicle move."""
-        if len(self.steps) < 2 * _PACKED.size:
-            return None
-        before, newest = _PACKED.iter_unpack(self.steps[-2 * _PACKED.size :])
-        _, lat_before, lon_before, _, _ = before
-        _, lat, lon, _, _ = newest
+    def _turn_to(self, lat: float, lon: float) -> None:
+        if self._headed_from is None:
+            self._headed_from = lat, lon
+            return
+        lat_before, lon_before = self._headed_from
         south = lat_before - lat
         east = math.remainder(lon - lon_before, 360) * math.cos(math.radians(lat))
-        return round(math.atan2(south, east), 2)
+        self.is_moving = math.hypot(south, east) * METRES_PER_DEGREE >= _MOVED_M
+        if self.is_moving:
+            self.heading = round(math.atan2(south, east), 2)
+            self._headed_from = lat, lon
 
     def _make_room(self, last: Prediction, new: Prediction) -> None:
         """Drops the steps that the new one replaces, or every other step of a full track."""
@@ -171,7 +145,7 @@ class Shown:
 
     def _note_gap(self, gap_s: float) -> None:
         usual_gap_s = min(gap_s, self.gap_s)  # one long gap is not a habit
-        self.quiet_s = min(max(_QUIET_GAPS * usual_gap_s, _MIN_QUIET_S), _MAX_QUIET_S)
+        self.quiet_s = min(max(_QUIET_GAPS * usual_gap_s, MIN_QUIET_S), _MAX_QUIET_S)
         self.gap_s = gap_s
 
 

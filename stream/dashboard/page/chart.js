@@ -2,7 +2,7 @@
 
 import { distance, element, percent } from "./text.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [270, 140, 42, 252, 8, 120];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [266, 140, 48, 246, 8, 118];
 
 function svg(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -30,7 +30,7 @@ export function chart(errors) {
     { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Error against completion" },
     ...levels.flatMap((metres) => [
       svg("line", { x1: LEFT, x2: RIGHT, y1: y(metres), y2: y(metres) }),
-      svg("text", { class: "left", x: LEFT - 6, y: y(metres) + 3 }, step < 500 ? `${metres} m` : `${metres / 1000} km`),
+      svg("text", { class: "left", x: LEFT - 6, y: y(metres) + 4 }, step < 500 ? `${metres} m` : `${metres / 1000} km`),
     ]),
     ...[0, 0.25, 0.5, 0.75, 1].map((share) => svg("text", { x: x(share), y: HEIGHT - 5 }, percent(share))),
     ...series("unknown", "last_position_error_m"),

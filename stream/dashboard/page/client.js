@@ -23,10 +23,11 @@ export function prefetch(kind, name) {
   early.answer.catch(console.warn);
 }
 
-export function getChosen(kind, name) {
+export function getChosen(kind, name, query) {
   const asked = early;
   early = null;
-  return asked?.kind === kind && asked.name === name && performance.now() < asked.until ? asked.answer : getOne(kind, name);
+  const isFresh = asked?.kind === kind && asked.name === name && performance.now() < asked.until;
+  return isFresh && !query ? asked.answer : getOne(kind, name, query);
 }
 
 /** Runs `step` again and again, `pauseMs()` apart and never two at once. Returns a function that cuts the pause short. */

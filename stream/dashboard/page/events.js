@@ -1,22 +1,17 @@
-// An event as a row.
+// An event as a row, with links to its vehicle and its site.
 
 import { link } from "./rows.js";
-import { ago, clock, duration, element } from "./text.js";
+import { ago, clock, element } from "./text.js";
 
-const WORDS = {
-  departed: ({ site }) => ["later", site ? `left ${site}` : "set off"],
-  approaching: ({ site, eta_s }) => ["soon", `was ${duration(eta_s ?? 0)} from ${site ?? "its destination"}`],
-  withdrawn: ({ site }) => ["unknown", `turned away from ${site ?? "its destination"}`],
-  late: ({ site, due_ts }) => ["bad", `will be late${site ? ` at ${site}` : ""}${due_ts ? `, due at ${clock(due_ts)}` : ""}`],
-  arrived: ({ site }) => ["truth", site ? `arrived at ${site}` : "arrived"],
-  skipped: ({ site, stop }) => ["bad", `left out ${site ?? stop ?? "a stop"}`],
-  lost: () => ["unknown", "fell silent on its way"],
-};
+const TONES = { departed: "later", approaching: "soon", withdrawn: "unknown", late: "bad", arrived: "truth", skipped: "bad", lost: "unknown" };
 
-export function eventRow({ age_s, event }) {
-  const [tone, words] = WORDS[event.type](event);
-  const text = element("span", "name key", element("b", "", event.vehicle_id), ` ${words}`);
-  const made = link("vehicle", event.vehicle_id, `row event ${tone}`, text, element("span", "", ago(age_s)));
-  made.dataset.key = event.id;
+export function eventRow({ age_s, event, words }) {
+  const { id, type, vehicle_id, site, stop, due_ts } = event;
+  const text = element("span", "name key", link("vehicle", vehicle_id, "who", vehicle_id), ` ${words} `);
+  if (site) text.append(link("site", site, "where", site));
+  if (stop) text.append(site ? ` (${stop})` : stop);
+  if (type === "late" && due_ts) text.append(`, due ${clock(due_ts)}`);
+  const made = element("div", `row event ${TONES[type]}`, text, element("span", "", ago(age_s)));
+  made.dataset.key = id;
   return made;
 }

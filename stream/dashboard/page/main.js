@@ -1,19 +1,19 @@
 // Asks for frames and for whatever is chosen, hands them to the parts of the page, and looks after the view and the focus.
 
-import { addressOf, current, go } from "./address.js";
+import { addressOf, current, go, goBack, previous } from "./address.js";
 import { showStreets, showTracks } from "./backdrop.js";
 import { get, getChosen, repeat } from "./client.js";
-import { showDetail } from "./detail.js";
+import { showDetail, titleOf } from "./detail.js";
 import { fleet, isOnMap, setTimeoutS, update } from "./fleet.js";
 import { setTab, showList, tab } from "./list.js";
 import { fit, isInView, map, withoutStrays } from "./map.js";
-import { endsOf, placesOf, showMarks } from "./marks.js";
+import { endsOf, markedBy, placesOf, showMarks } from "./marks.js";
 import { popover } from "./rejects.js";
 import "./sites.js";
-import { isCutOff, showState, showSummary } from "./status.js";
+import { showState, showSummary } from "./status.js";
 import { byId } from "./text.js";
 import { showVehicles, vehicleAt } from "./vehicles.js";
-import { setOutlines, showZones, zoneAt } from "./zones.js";
+import { minutesAhead, setOutlines, showZones, zoneAt } from "./zones.js";
 
 const [BUSY_MS, CALM_MS, SLOW_MS, TRACKS_MS, DOUBLE_CLICK_MS] = [80, 250, 1000, 5000, 350];
 const EVENTS = 6;
@@ -42,11 +42,11 @@ async function refresh() {
     if (frame.summary) {
       summary = frame.summary;
       showSummary(summary);
-      showZones(summary.zones);
+      showZones(summary.has_forecast ? summary.zones : null);
       if (summary.erasures !== erasures) wakeTracks();
     }
     showState(frame.state === "live" && !fleet.size ? "empty" : frame.state, frame.trouble);
-    moved = frame.open.length + frame.ended.length > 0;
+    moved = frame.rows.length > 0;
     if (moved) showVehicles(chosen, true);
   } catch (error) {
     console.warn(error);
@@ -65,7 +65,7 @@ async function refreshChosen() {
   const asked = chosen;
   if (!asked || asked.waiting) return;
   const { kind, name } = Object.assign(asked, { waiting: true });
-  const answering = getChosen(kind, name);
+  const answering = getChosen(kind, name, queryFor(asked));
   if (kind !== "zone" && !(performance.now() - asked.eventsAt < SLOW_MS)) {
     asked.eventsAt = performance.now();
     get("api/events", { [kind]: name, limit: EVENTS }).then(({ events }) => (asked.events = events), console.warn);
@@ -78,6 +78,11 @@ async function refreshChosen() {
   }
 }
 
+function queryFor({ kind, trip }) {
+  if (kind === "zone") return { horizon_s: 60 * minutesAhead() };
+  return trip && { trip };
+}
+
 async function refreshTracks() {
   const erasures = summary?.erasures;
   showTracks(await get("tracks"), erasures);
@@ -85,10 +90,11 @@ async function refreshTracks() {
 
 function showChosen() {
   const { answer } = chosen;
-  showDetail(chosen, isCutOff());
+  showDetail(chosen);
   returnFocus();
-  const marked = JSON.stringify(chosen.kind === "vehicle" ? [answer?.prediction, answer?.ending, answer?.next_cell] : [Boolean(answer)]);
+  const marked = markedBy(answer);
   if (marked === chosen.marked) return;
+  if (answer) chosen.follow ??= endsOf(answer).every(isInView);
   if (answer && (chosen.reveal || (chosen.follow && !endsOf(answer).every(isInView)))) fit(placesOf(answer));
   Object.assign(chosen, { marked, reveal: chosen.reveal && !answer });
   showMarks(answer);
@@ -101,23 +107,23 @@ function showFleet(strays) {
   fitted = Math.max(fitted, fleet.size);
 }
 
-/** Shows what the address names. Something chosen on the map is in view already. */
-function arrive({ onMap = false, keepFocus = false } = {}) {
-  const { kind, name } = current();
+/** Shows what the address names. Something chosen on the map is in view already, and a return has its own `view`. */
+function arrive({ onMap = false, keepFocus = false, view = null } = {}) {
+  const { kind, name, trip } = current();
   const left = chosen && address;
-  address = addressOf(kind, name);
-  chosen = kind === "list" ? null : { kind, name, reveal: !onMap, follow: true };
+  address = addressOf(current());
+  chosen = kind === "list" ? null : { kind, name, trip, reveal: !onMap && !view, follow: view ? null : true };
   refreshChosen().catch(console.warn); // first, so that the server answers while the page is rearranged
   byId("list").hidden = Boolean(chosen);
   byId("chosen").hidden = !chosen;
   document.title = chosen ? `${name} · boundfor` : "boundfor";
   showMarks(null);
+  if (view) map.setView(view.centre, view.zoom, { animate: false });
   setTab(chosen ? tab : name);
   cameFrom = keepFocus ? null : left && { address: left, until: performance.now() + 2 * SLOW_MS };
   if (chosen) {
     fitted = Infinity;
-    byId("back").setAttribute("href", addressOf("list", tab));
-    byId("back").textContent = `‹ All ${tab}`;
+    showWayBack(previous() ?? { kind: "list", name: tab });
     showDetail(chosen);
     if (!onMap) byId("chosen").focus({ preventScroll: true });
     byId("chosen").parentNode.scrollTo({ top: 0 });
@@ -126,9 +132,15 @@ function arrive({ onMap = false, keepFocus = false } = {}) {
   returnFocus();
 }
 
+function showWayBack(target) {
+  byId("back").setAttribute("href", addressOf(target));
+  const list = target.name === "late" ? "late stops" : target.name;
+  byId("back").textContent = target.kind === "list" ? `‹ All ${list}` : `‹ ${titleOf(target)}`;
+}
+
 function returnFocus() {
   if (!cameFrom || performance.now() > cameFrom.until || !document.activeElement.matches("#list, #chosen")) return;
-  const links = [...document.activeElement.querySelectorAll(chosen ? ".rows .coming" : ".rows a")];
+  const links = [...document.activeElement.querySelectorAll(".rows a")];
   links.find(({ hash }) => hash === cameFrom.address)?.focus();
 }
 
@@ -143,8 +155,8 @@ function clickMap({ containerPoint, latlng, originalEvent: { target, detail } })
   if (detail > 1 || target.closest(".pin, a")) return;
   const vehicle = vehicleAt(containerPoint);
   const zone = chosen?.kind === "vehicle" ? null : zoneAt(latlng);
-  const choice = vehicle ? ["vehicle", vehicle.id] : zone ? ["zone", zone] : null;
-  if (choice) clicked = setTimeout(() => go(...choice, { onMap: true }), vehicle && !chosen ? 0 : DOUBLE_CLICK_MS);
+  const choice = vehicle ? { kind: "vehicle", name: vehicle.id } : zone && { kind: "zone", name: zone };
+  if (choice) clicked = setTimeout(() => go(choice, { onMap: true }), vehicle && !chosen ? 0 : DOUBLE_CLICK_MS);
 }
 
 /** Closes the nearest thing. */
@@ -154,7 +166,7 @@ function escape(event) {
   if (popover.open) {
     popover.open = false;
     popover.firstElementChild.focus();
-  } else if (chosen) go("list", tab);
+  } else if (chosen) goBack({ kind: "list", name: tab });
   else if (search.value) {
     search.value = "";
     search.focus();
@@ -172,7 +184,10 @@ byId("show-all").addEventListener("click", () => {
   showFleet(0);
 });
 addEventListener("keydown", (event) => event.key === "Escape" && escape(event));
-addEventListener("popstate", () => arrive());
+addEventListener("horizon", () => {
+  showList();
+  if (chosen?.kind === "zone") refreshChosen().catch(console.warn);
+});
 addEventListener("went", ({ detail }) => arrive(detail));
 
 repeat(refreshChosen, () => (connected && chosen?.kind === "vehicle" ? CALM_MS : SLOW_MS));

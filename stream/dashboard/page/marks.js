@@ -1,7 +1,10 @@
 // Marks on the map for what is chosen: a place's outline, or what is predicted of a trip and what came true.
 
+import { tidyLabels } from "./labels.js";
 import { L, box, map, near } from "./map.js";
+import { isAhead, nextStop, toneOfStop } from "./stops.js";
 import { distance, element, percent } from "./text.js";
+import { hasEnded, isPredicted } from "./vehicle_panel.js";
 import { outlineOf } from "./zones.js";
 
 const marks = L.layerGroup().addTo(map);
@@ -10,32 +13,47 @@ const GEOHASH = "0123456789bcdefghjkmnpqrstuvwxyz";
 
 export function showMarks(detail) {
   marks.clearLayers();
-  if (detail?.vehicles) showPlace(detail);
-  else if (detail?.ending) showEnd(detail);
-  else if (detail) showPrediction(detail);
+  tidyLabels();
+  if (!detail) return;
+  if (detail.vehicles) showPlace(detail);
+  else if (nextStop(detail)) showRound(detail);
+  else if (hasEnded(detail)) showEnd(detail);
+  else if (isPredicted(detail)) showPrediction(detail);
 }
 
+/** What its marks depend on, so that they are drawn again only when that changes. */
+export function markedBy(detail) {
+  if (!detail || detail.vehicles) return String(Boolean(detail));
+  const { state, lat, lon, stops, prediction, ending, next_cell } = detail;
+  const places = stops.map((stop) => [stop.lat, stop.lon, stop.status]);
+  return JSON.stringify([state, lat, lon, places, prediction, ending, next_cell]);
+}
+
+/** Its next stop, or else its predicted destination. */
+export const aimOf = (detail) => nextStop(detail) ?? (isPredicted(detail) ? detail.prediction.destination : null);
+
+const placed = (things) => things.filter((each) => each && each.lat !== null).map(({ lat, lon }) => [lat, lon]);
+
 /** The places that should be in view when it is chosen. */
-export function placesOf({ steps, prediction, ending, site, zone, vehicles }) {
+export function placesOf(detail) {
+  const { steps, prediction, ending, site, zone, vehicles } = detail;
   if (vehicles) {
     const coming = vehicles.filter(({ state }) => state === "live").slice(0, 10);
     const own = zone?.bounds ? box(zone.bounds) : site.lat == null ? [] : [[site.lat, site.lon]];
     return [...own, ...coming.map(({ lat, lon }) => [lat, lon])];
   }
-  if (ending) return [...ending.track, ...guesses(steps, ending).map(({ place }) => place)];
+  if (nextStop(detail)) return placed([detail, ...detail.stops]);
+  if (hasEnded(detail)) return [...ending.track, ...guesses(steps, ending).map(({ place }) => place)];
+  const track = [...steps.map(([, lat, lon]) => [lat, lon]), ...placed([detail])];
+  if (!isPredicted(detail)) return track;
   const { destination, candidates } = prediction;
-  const places = [...steps.map(([, lat, lon]) => [lat, lon]), ...candidates.map(({ lat, lon }) => [lat, lon])];
-  if (!destination) return places;
+  const places = [...track, ...placed(candidates)];
   const circle = L.latLng(destination.lat, destination.lon).toBounds(2 * Math.min(destination.radius_90_m, MAX_FITTED_RADIUS_M));
   return [...places, [circle.getSouth(), circle.getWest()], [circle.getNorth(), circle.getEast()]];
 }
 
 /** Where it is, and where it is bound for. */
-export function endsOf({ prediction, ending, vehicles }) {
-  if (vehicles) return [];
-  if (ending) return [ending.track.at(-1)];
-  return [prediction, prediction.destination ?? prediction].map(({ lat, lon }) => [lat, lon]);
-}
+export const endsOf = (detail) => (detail.vehicles ? [] : placed([detail, aimOf(detail)]));
 
 function showPlace({ site, zone, outline = zone && outlineOf(zone.id) }) {
   const [tone, style] = [zone ? "zone outline" : "site outline", { weight: 2.5, fillOpacity: 0.12 }];
@@ -45,13 +63,23 @@ function showPlace({ site, zone, outline = zone && outlineOf(zone.id) }) {
   if (site?.lat != null) pin(near(site.lat, site.lon), "site solid", 16, "", 1000);
 }
 
+/** The stops, numbered as in the panel, and a line through those ahead. */
+function showRound({ stops }) {
+  const route = stops.filter(isAhead).map(({ lat, lon }) => near(lat, lon));
+  shape(L.polyline, route, "guess route", { weight: 2, opacity: 0.7, dashArray: "6 6" });
+  stops.forEach((stop, index) => {
+    const rank = isAhead(stop) ? index : stops.length + index;
+    if (stop.lat !== null) numberedPin(near(stop.lat, stop.lon), `stop ${toneOfStop(stop)}`, index + 1, rank);
+  });
+}
+
 function showPrediction({ prediction: { region, destination, candidates, basis }, next_cell }) {
   if (basis === "told") [region, candidates] = [null, []];
   if (region) shape(L.rectangle, box(region.bounds), "region", { weight: 1.5, dashArray: "7 6", fillOpacity: 0.04 });
   for (const { cell, probability } of next_cell?.candidates.slice(0, 1) ?? []) {
     shape(L.rectangle, box(cellBounds(cell)), "cell", { weight: 1, opacity: 0.6, fillOpacity: 0.15 * probability });
   }
-  candidates.forEach(({ lat, lon }, rank) => pin(near(lat, lon), "guess candidate", 20, String(rank + 1), -100 * rank));
+  candidates.forEach(({ lat, lon }, rank) => numberedPin(near(lat, lon), "guess candidate", rank + 1, rank));
   if (!destination) return;
   const place = near(destination.lat, destination.lon);
   shape(L.circle, place, "guess circle", { radius: destination.radius_90_m, weight: 1.5, fillOpacity: 0.08 });
@@ -89,6 +117,11 @@ function shape(make, where, className, style) {
 function pin(place, className, size, text, zIndexOffset) {
   const icon = L.divIcon({ className: `pin ${className}`, iconSize: [size, size], html: element("span", "", text) });
   return L.marker(place, { icon, zIndexOffset, keyboard: false }).addTo(marks);
+}
+
+/** Of two that would overlap, the one with the lower `rank` keeps its number. */
+function numberedPin(place, className, number, rank) {
+  pin(place, `numbered ${className}`, 22, String(number), -100 * rank).getElement().dataset.rank = rank;
 }
 
 function label(marker, text, className, above, permanent) {

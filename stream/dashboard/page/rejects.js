@@ -1,35 +1,42 @@
 // Why pings were not used, and whose they were.
 
 import { get, repeat } from "./client.js";
-import { link, show } from "./rows.js";
+import { link, rows, show } from "./rows.js";
+import { trouble } from "./status.js";
 import { ago, byId, count, element, note } from "./text.js";
 
 export const popover = byId("reasons").parentNode;
 
+const EXAMPLE_LENGTH = 240;
+
+let latest = { stale: false, reasons: [] };
+
 async function showRejects() {
   if (!popover.open) return;
-  const { stale, reasons } = await get("api/rejects").catch(() => ({ stale: true, reasons: [] }));
-  show(
-    byId("reason-list"),
-    ...(stale ? [element("p", "warning", "The workers are not reporting, so what they reject now is not known.")] : []),
-    ...reasons.map(reason),
-    ...(stale || reasons.length ? [] : [note("No ping has been rejected.")]),
-  );
+  latest = await get("api/rejects").catch(() => ({ ...latest, stale: true }));
+  const { stale, reasons } = latest;
+  const warning = trouble() ?? (stale ? "Some workers are not reporting, so there may be others." : null);
+  const parts = reasons.map(reasonSection);
+  if (warning) parts.unshift(element("p", "warning", warning));
+  show(byId("reason-list"), ...(parts.length ? parts : [note("No ping has been rejected.")]));
 }
 
-function reason({ reason, meaning, total, recent, vehicles, example }) {
-  const whose = vehicles.flatMap(({ vehicle_id, count: number }, n) => [n ? ", " : "", link("vehicle", vehicle_id, "", vehicle_id), ` (${count(number)})`]);
-  const made = element(
-    "section",
-    "reason",
-    element("div", "fact", element("span", "key bad", reason), element("b", "", count(total ?? recent))),
-    element("p", "meaning", meaning ?? ""),
-    ...(whose.length ? [element("p", "", recent > 1 ? `Of the last ${count(recent)}, most came from ` : "It came from ", ...whose)] : []),
-    ...(example ? [element("p", "", `The latest, ${ago(example.age_s)}:`), element("code", "", example.reject.value.slice(0, 240))] : []),
-  );
+function reasonSection({ reason, heading, meaning, total, recent, vehicles, example }) {
+  const made = element("section", "reason", element("div", "fact", element("span", "key bad", heading), element("b", "", count(total ?? recent))));
   made.dataset.key = reason;
+  if (!heading.startsWith("The field")) made.append(element("p", "meaning", meaning ?? "")); // that heading says it all
+  if (vehicles.length) {
+    const from = vehicles.length === 1 ? "one vehicle" : `${count(vehicles.length)} vehicles`;
+    made.append(note(total > recent ? `The last ${count(recent)} came from ${from}:` : `From ${from}:`), rows(vehicles.map(culprit)));
+  }
+  if (example) {
+    const { value, detail } = example.reject;
+    made.append(note(`The latest “${reason}”, ${ago(example.age_s)}: ${detail ?? ""}`), element("code", "", value.slice(0, EXAMPLE_LENGTH)));
+  }
   return made;
 }
+
+const culprit = ({ vehicle_id, count: number }) => link("vehicle", vehicle_id, "", `${vehicle_id} (${count(number)})`);
 
 popover.addEventListener("toggle", repeat(showRejects, () => 1000));
 addEventListener("click", ({ target }) => (target.closest("details") && !target.closest("a")) || (popover.open = false), { capture: true });

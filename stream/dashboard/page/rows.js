@@ -5,11 +5,14 @@ import { element } from "./text.js";
 
 export function link(kind, name, className, ...children) {
   const made = element("a", className, ...children);
-  made.setAttribute("href", addressOf(kind, name));
+  made.setAttribute("href", addressOf({ kind, name }));
   return made;
 }
 
-export const rows = (links) => element("div", "rows", ...links);
+/** Each item is a link, or holds any number of them. */
+export const rows = (items) => element("div", "rows", ...items);
+
+const linksOf = (list) => [...list.querySelectorAll("a")];
 
 /** As replaceChildren, but nodes are kept where they can be, so that an update spoils no click, selection or focus. */
 export function show(parent, ...nodes) {
@@ -17,10 +20,17 @@ export function show(parent, ...nodes) {
   patch(parent, nodes);
   if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
   for (const list of parent.querySelectorAll(".rows")) {
-    const stop = list.querySelector(":focus") ?? list.querySelector("[tabindex='0']") ?? list.firstChild;
-    for (const row of list.children) if (row.getAttribute("tabindex") !== (row === stop ? "0" : "-1")) row.tabIndex = row === stop ? 0 : -1;
+    const stop = list.querySelector(":focus") ?? list.querySelector("[tabindex='0']") ?? list.querySelector("a");
+    setTabStop(list, stop);
   }
-  if (!focused.isConnected) (parent.querySelector(".rows > [tabindex='0']") ?? parent.closest("[tabindex]"))?.focus({ preventScroll: true });
+  if (!focused.isConnected) (parent.querySelector(".rows [tabindex='0']") ?? parent.closest("[tabindex]"))?.focus({ preventScroll: true });
+}
+
+function setTabStop(list, stop) {
+  for (const each of linksOf(list)) {
+    const index = each === stop ? "0" : "-1";
+    if (each.getAttribute("tabindex") !== index) each.setAttribute("tabindex", index);
+  }
 }
 
 const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? node.getAttribute?.("href") ?? node.classList?.[0] ?? ""}`;
@@ -46,14 +56,14 @@ function copy(from, to) {
 }
 
 addEventListener("keydown", (event) => {
-  const row = event.target.closest(".rows > *");
-  if (!row) return;
-  const { firstChild, lastChild } = row.parentNode;
-  const next = { ArrowDown: row.nextSibling ?? row, ArrowUp: row.previousSibling ?? row, Home: firstChild, End: lastChild }[event.key];
+  if (!event.target.matches(".rows a")) return;
+  const links = linksOf(event.target.closest(".rows"));
+  const place = links.indexOf(event.target);
+  const next = { ArrowDown: links[place + 1] ?? event.target, ArrowUp: links[place - 1] ?? event.target, Home: links[0], End: links.at(-1) }[event.key];
   if (!next) return;
   event.preventDefault();
   next.focus();
 });
 addEventListener("focusin", ({ target }) => {
-  if (target.matches(".rows > *")) for (const row of target.parentNode.children) row.tabIndex = row === target ? 0 : -1;
+  if (target.matches(".rows a")) setTabStop(target.closest(".rows"), target);
 });

@@ -5,20 +5,27 @@ import { ago, amount, byId, count, element, note } from "./text.js";
 
 const STATES = {
   loading: ["later", "Loading", "Reading the last few minutes of the fleet."],
-  offline: ["bad", "Disconnected", "The dashboard is not answering. This page reconnects by itself."],
-  no_kafka: ["bad", "Kafka is away", "Trying again."],
+  offline: ["bad", "Dashboard is down", "It is not answering. This page reconnects by itself."],
+  no_kafka: ["bad", "Kafka is down", "Trying again."],
   no_worker: ["soon", "No worker", "Start one with `boundfor worker`. If one is running, check that `--app-id` matches."],
   empty: ["next", "Waiting for trips", "Send pings, or try `boundfor replay --simulate 100`."],
   live: ["next", "Live", ""],
 };
 
+const CAUSES = {
+  offline: "The dashboard is down, so nothing new is known.",
+  no_kafka: "The dashboard cannot read Kafka, so nothing new is known.",
+  no_worker: "The workers are not reporting, so nothing new is known.",
+};
+
 let shown = "";
 
-export const isCutOff = () => !["live", "empty"].includes(document.body.dataset.state);
+/** Why nothing new can reach the page, if so. */
+export const trouble = () => CAUSES[document.body.dataset.state];
 
-export function showState(state, trouble) {
+export function showState(state, fault) {
   const [tone, title, advice] = STATES[state];
-  const text = trouble ? `${trouble[0].toUpperCase()}${trouble.slice(1)}. ${advice}` : advice;
+  const text = fault ? `${fault[0].toUpperCase()}${fault.slice(1)}. ${advice}` : advice;
   if (shown === title + text) return; // or a screen reader would say it again
   shown = title + text;
   document.body.dataset.state = state;
@@ -28,10 +35,10 @@ export function showState(state, trouble) {
   byId("notice").hidden = !text;
 }
 
-export function showSummary({ workers, scores, unreadable }) {
+export function showSummary({ workers, open_trips, scores, unreadable }) {
   document.body.classList.toggle("stale", Boolean(workers?.stale));
   byId("stale").textContent = workers?.stale ? `Stale: from ${ago(workers.age_s)}` : "Stale";
-  byId("open-trips").textContent = count(workers?.open_trips);
+  byId("open-trips").textContent = count(open_trips);
   byId("rate").textContent = amount(workers?.pings_per_s);
   byId("lag").textContent = count(workers?.lag);
   byId("rejects").textContent = count(workers && Object.values(workers.rejects).reduce((sum, number) => sum + number, 0));

@@ -11,12 +11,16 @@ export function element(tag, className, ...children) {
 
 export const note = (text) => element("p", "", text);
 
-/** The parts of a row: a name, a bar that is `share` full, and a value. */
-export function cells(name, share, value) {
-  const bar = element("span", "bar");
-  bar.style.setProperty("--share", `${100 * share}%`);
-  return [element("span", "name", name), bar, element("span", "", value)];
+export const flag = (text, tone = "") => element("span", `flag ${tone}`, text);
+
+export function bar(share) {
+  const made = element("span", "bar");
+  made.style.setProperty("--share", `${100 * share}%`);
+  return made;
 }
+
+/** The parts of a row: a name, a bar that is `share` full, and a value. */
+export const cells = (name, share, value) => [element("span", "name", name), bar(share), element("span", "", value)];
 
 export const row = (tone, name, share, value) => element("div", `row ${tone}`, ...cells(name, share, value));
 
@@ -24,7 +28,10 @@ export const colour = (tone) => getComputedStyle(document.documentElement).getPr
 
 // Making a format takes far longer than using it.
 const NUMBER = new Intl.NumberFormat("en");
-const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
+const TIME = { hour: "numeric", minute: "2-digit" };
+const TODAY = new Intl.DateTimeFormat([], TIME);
+const THIS_YEAR = new Intl.DateTimeFormat([], { ...TIME, day: "numeric", month: "short" });
+const ANY_YEAR = new Intl.DateTimeFormat([], { ...TIME, day: "numeric", month: "short", year: "numeric" });
 const MOMENT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
 
 export const count = (number) => (number == null ? "–" : NUMBER.format(Math.round(number)));
@@ -32,8 +39,17 @@ export const amount = (number) => (number > 0 && number < 9.95 ? number.toFixed(
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1 %" : `${Math.round(100 * share)} %`);
 export const distance = (m) => (m < 995 ? `${Math.round(m / 10) * 10} m` : `${amount(m / 1000)} km`);
 export const position = (lat, lon) => `${lat.toFixed(4)}, ${lon.toFixed(4)}`;
-export const clock = (ts) => CLOCK.format(ts * 1000);
+export const clock = (ts) => formatFor(ts).format(ts * 1000);
+export const between = (from, to) => formatFor(from, to).formatRange(from * 1000, to * 1000);
 export const moment = (ts) => MOMENT.format(ts * 1000);
+
+/** A time that is not today has its date. */
+function formatFor(...times) {
+  const today = new Date();
+  const days = times.map((ts) => new Date(ts * 1000));
+  if (days.some((day) => day.getFullYear() !== today.getFullYear())) return ANY_YEAR;
+  return days.every((day) => day.getMonth() === today.getMonth() && day.getDate() === today.getDate()) ? TODAY : THIS_YEAR;
+}
 
 export function duration(seconds) {
   const minutes = Math.round(seconds / 60);

@@ -2,15 +2,17 @@
 
 import { drawnAt, fleet, isOnMap, toneOf } from "./fleet.js";
 import { L, map } from "./map.js";
+import { aimOf } from "./marks.js";
 import { project } from "./mercator.js";
 import { colour, element } from "./text.js";
+import { hasEnded } from "./vehicle_panel.js";
 
 const CROWD = 800; // past this many in view, vehicles are dots that move once a frame
 const RIPPLE_MS = 2000;
 const REACH_PX = 18;
 const DOT_PX = 2.5;
-const TONES = ["idle", "unknown", "later", "next", "soon"];
-const COLOURS = Object.fromEntries([...TONES, "truth", "ink", "guess"].map((tone) => [tone, colour(tone)]));
+const TONES = ["idle", "unknown", "bad", "truth", "later", "next", "soon"];
+const COLOURS = Object.fromEntries([...TONES, "ink", "guess"].map((tone) => [tone, colour(tone)]));
 const still = matchMedia("(prefers-reduced-motion: reduce)");
 
 const canvas = element("canvas", "vehicles");
@@ -80,10 +82,9 @@ function draw() {
     }
   }
   if (gliding) drawRipples(toScreen, now);
-  if (chosen?.prediction && !chosen.ending && fleet.has(chosen.vehicle_id)) {
-    const vehicle = fleet.get(chosen.vehicle_id);
-    drawChosen(vehicle, toScreen(gliding ? drawnAt(vehicle, now) : vehicle.point), toScreen);
-  } else badge.remove();
+  const followed = fleet.get(chosen?.vehicle_id);
+  if (followed?.point && !hasEnded(chosen)) drawChosen(followed, toScreen(gliding ? drawnAt(followed, now) : followed.point), toScreen);
+  else badge.remove();
   if (!crowded && !still.matches && now < busyUntil) redraw();
 }
 
@@ -127,12 +128,15 @@ function line(points) {
   pen.stroke();
 }
 
-function drawVehicle({ vehicle: { tail, heading, ended }, x, y }, toScreen, alpha, size) {
+const isStanding = ({ state }) => state === "between_trips" || state === "arrived";
+
+function drawVehicle({ vehicle, x, y }, toScreen, alpha, size) {
+  const { tail, heading } = vehicle;
   pen.globalAlpha = 0.3 * alpha;
-  if (!ended) line([...tail.map(toScreen), [x, y]]);
+  if (!isStanding(vehicle)) line([...tail.map(toScreen), [x, y]]);
   pen.globalAlpha = alpha;
   pen.beginPath();
-  if (ended || heading == null) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
+  if (isStanding(vehicle) || heading == null) pen.arc(x, y, size / 2, 0, 2 * Math.PI);
   else {
     for (const [turn, reach] of [[0, 1], [2.45, 1], [Math.PI, 0.35], [-2.45, 1]]) {
       pen.lineTo(x + reach * size * Math.cos(heading + turn), y + reach * size * Math.sin(heading + turn));
@@ -143,9 +147,9 @@ function drawVehicle({ vehicle: { tail, heading, ended }, x, y }, toScreen, alph
 
 function drawRipples(toScreen, now) {
   Object.assign(pen, { strokeStyle: COLOURS.truth, lineWidth: 1.5 });
-  for (const { vehicle: { point, at, ended } } of inView) {
+  for (const { vehicle: { point, at, state, eta } } of inView) {
     const age = (now - at) / RIPPLE_MS;
-    if (!ended || age >= 1) continue;
+    if (state !== "between_trips" || eta !== null || age >= 1) continue;
     pen.globalAlpha = 0.8 * (1 - age);
     pen.beginPath();
     pen.arc(...toScreen(point), 3 + 14 * age, 0, 2 * Math.PI);
@@ -154,7 +158,7 @@ function drawRipples(toScreen, now) {
 }
 
 function drawChosen(vehicle, here, toScreen) {
-  const { steps, prediction: { destination } } = chosen;
+  const destination = aimOf(chosen);
   if (destination) {
     Object.assign(pen, { strokeStyle: COLOURS.guess, globalAlpha: 0.9, lineWidth: 2 });
     pen.setLineDash([1, 6]);
@@ -162,8 +166,10 @@ function drawChosen(vehicle, here, toScreen) {
     pen.setLineDash([]);
   }
   Object.assign(pen, { strokeStyle: COLOURS.ink, globalAlpha: 1, lineWidth: 3 });
-  line([...steps.slice(0, -1).map(([, lat, lon]) => toScreen(project(lat, lon))), here]);
+  const behind = chosen.steps.filter(([ts]) => ts < vehicle.ts); // the panel's answer may be newer than the frame
+  line([...behind.map(([, lat, lon]) => toScreen(project(lat, lon))), here]);
   badge.setLatLng(map.containerPointToLatLng(here)).addTo(map);
+  badge.getElement().classList.toggle("standing", isStanding(vehicle) || vehicle.heading == null);
   badge.getElement().style.setProperty("--heading", `${vehicle.heading ?? 0}rad`);
 }
 

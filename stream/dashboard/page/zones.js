@@ -1,15 +1,19 @@
 // The inbound forecast: how many trips are expected to end in each zone.
 
+import { horizon, setHorizon } from "./address.js";
+import { tidyLabels } from "./labels.js";
 import { L, box, map, near, uncovered } from "./map.js";
 import { link, rows, show } from "./rows.js";
 import { amount, byId, cells, element } from "./text.js";
 
-const [ROWS, LABELS] = [4, 40];
-const CLEAR_PX = { x: 90, y: 24 }; // the least space between labels; of two that are closer, the busier zone's is shown
+export const MINUTES = [5, 10, 15];
+const ROWS = 4;
+const LABELS = 40;
 const layer = L.layerGroup().addTo(map);
 const drawn = new Map();
 let outlines = new Map();
 let latest = null;
+let horizonIndex = 0;
 
 map.createPane("zones");
 map.createPane("counts");
@@ -22,8 +26,9 @@ export function setOutlines(named) {
 
 export const outlineOf = (name) => outlines.get(name)?.outline;
 
-/** Within the horizon that is chosen. */
-export const expectedOf = ({ expected }) => expected[byId("horizon").querySelector(":checked").value] ?? expected[1];
+/** The horizon that is chosen. While the shading is off, lists still need one. */
+export const minutesAhead = () => Number(horizon()) || MINUTES[1];
+export const expectedOf = ({ expected }) => expected[horizonIndex];
 
 /** The smallest zone that is drawn under a point of the map. */
 export function zoneAt(latlng) {
@@ -35,8 +40,8 @@ export function zoneAt(latlng) {
 
 export function showZones(zones = latest) {
   latest = zones;
-  const horizon = byId("horizon").querySelector(":checked").value;
-  const ranked = (horizon === "off" ? [] : (zones ?? []))
+  const isOff = horizon() === "off";
+  const ranked = (isOff ? [] : (zones ?? []))
     .map((zone) => ({ name: zone.id, bounds: zone.bounds, expected: expectedOf(zone) }))
     .sort((a, b) => b.expected - a.expected);
   const most = ranked[0]?.expected || 1;
@@ -44,24 +49,26 @@ export function showZones(zones = latest) {
   const listed = ranked.slice(0, ROWS).filter(({ expected }) => expected >= 0.05);
   const footing = zones ? [`${amount(total)} in `, link("list", "zones", "", "all zones")] : ["No forecast has come yet."];
   const links = listed.map(({ name, expected }) => link("zone", name, "row zone", ...cells(titled(name), expected / most, amount(expected))));
-  show(byId("zones"), rows(links), ...(horizon === "off" ? [] : [element("p", "", ...footing)]));
+  show(byId("zones"), rows(links), ...(isOff ? [] : [element("p", "", ...footing)]));
 
   const kept = new Set(ranked.map(({ name }) => name));
   for (const [name, { group }] of drawn) {
     if (!kept.has(name) && drawn.delete(name)) layer.removeLayer(group);
   }
-  const [labelled, view] = [[], uncovered()];
+  const view = uncovered();
+  let labelled = 0;
   for (const zone of ranked) {
     if (!drawn.has(zone.name)) drawn.set(zone.name, draw(zone));
     const { shape, figure, marker } = drawn.get(zone.name);
     shape.setStyle({ fillOpacity: (0.15 * zone.expected) / most });
     figure.textContent = amount(zone.expected);
-    const at = zone.expected >= 0.5 && labelled.length < LABELS && labelPoint(zone, view);
-    figure.hidden = !at || labelled.some(({ x, y }) => Math.abs(x - at.x) < CLEAR_PX.x && Math.abs(y - at.y) < CLEAR_PX.y);
+    const at = zone.expected >= 0.5 && labelled < LABELS && labelPoint(zone, view);
+    figure.hidden = !at;
     if (figure.hidden) continue;
-    labelled.push(at);
+    figure.parentNode.dataset.rank = labelled++;
     marker.setLatLng(map.containerPointToLatLng(at));
   }
+  tidyLabels();
 }
 
 /** A point inside the zone's outline, or the middle of what can be seen of its box. Null if it would be cut off. */
@@ -88,5 +95,17 @@ function draw({ name, bounds }) {
   return { shape, figure, marker, group: L.layerGroup([shape, marker]).addTo(layer) };
 }
 
-byId("horizon").addEventListener("change", () => showZones());
+function showHorizon() {
+  horizonIndex = MINUTES.indexOf(minutesAhead());
+  byId("horizon").querySelector(`[value="${horizon()}"]`).checked = true;
+  showZones();
+}
+
+showHorizon();
+addEventListener("horizon", showHorizon);
+byId("horizon").addEventListener("change", ({ target }) => setHorizon(target.value));
+byId("detail").addEventListener("click", ({ target }) => {
+  const button = target.closest(".horizons button");
+  if (button) setHorizon(button.value);
+});
 map.on("moveend", () => latest && showZones());

@@ -10,6 +10,9 @@ from boundfor.stream.local.processes import BOUNDFOR, child
 
 TIMEOUT_MS = 90_000
 LAPTOP = {"width": 1280, "height": 720}
+LOOK = """async ([lat, lon, zoom]) => {
+  (await import("/page/map.js")).map.setView([lat, lon], zoom, { animate: false });
+}"""
 
 
 @contextmanager

@@ -33,7 +33,12 @@ def _sample():
 def bound(vehicle, site, eta_s, probability=0.9, **fields):
     """A prediction of this moment, with figures that a test can choose."""
     lat, lon = SITES[site]
-    known = _sample() | {"vehicle_id": vehicle, "ts": time.time(), "eta_s": eta_s, "eta_80_s": [eta_s - 30, eta_s + 60]}
+    known = _sample() | {
+        "vehicle_id": vehicle,
+        "ts": time.time(),
+        "eta_s": eta_s,
+        "eta_80_s": [max(0, eta_s - 30), eta_s + 60],
+    }
     known |= {"destination": {"lat": lat, "lon": lon, "radius_90_m": 300}}
     return known | {"sites": [{"name": site, "probability": probability, "eta_s": eta_s}]} | fields
 
@@ -41,3 +46,20 @@ def bound(vehicle, site, eta_s, probability=0.9, **fields):
 def event(vehicle, kind, site, **fields):
     known = {"schema": 1, "id": f"{vehicle}-{kind}", "vehicle_id": vehicle, "trip_id": "t", "type": kind, "site": site}
     return known | {"ts": time.time(), "lat": HERE[0], "lon": HERE[1]} | fields
+
+
+def stop(name, site, arrives_ts, due_ts=None, place=None):
+    lat, lon = place or SITES[site]
+    times = {"due_ts": due_ts, "arrives_ts": arrives_ts, "arrives_80_ts": [arrives_ts - 300, arrives_ts + 600]}
+    return {"id": name, "site": site, "lat": lat, "lon": lon} | times
+
+
+def plan(vehicle, *stops, **fields):
+    """A message of gps.stops, for a ping of this moment."""
+    now = time.time()
+    seen = {"ts": now, "seen_ts": now, "lat": HERE[0], "lon": HERE[1]}
+    return {"schema": 1, "id": "i", "vehicle_id": vehicle, "stops": stops} | seen | fields
+
+
+def reject(reason, value, topic="gps.pings"):
+    return {"schema": 1, "id": "i", "reason": reason, "topic": topic, "partition": 0, "offset": 1, "value": value}

@@ -22,17 +22,12 @@ from boundfor.stream.kafka.topics import Topics
 from boundfor.tracks.geo.site_file import SiteFile
 from boundfor.tracks.geo.zones import box_zone
 from tests.engine.pings.rig import Rig, keyed
-from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, bound, event, fare, write_sites
+from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, bound, event, fare, plan, reject, stop, write_sites
 from tests.stream.dashboard.test_board import fed, inbound, outputs, status
 from tests.traffic import streets
 
 ODD_IDS = MARKUP, "..", "a\nb", "Émile", "100%"
 NORTH = "north/east"
-
-
-def reject(reason, value, topic="gps.pings"):
-    fields = {"schema": 1, "id": "i", "reason": reason, "topic": topic, "partition": 0, "offset": 1, "value": value}
-    return Topics.rejects, fields
 
 
 @pytest.fixture
@@ -54,8 +49,8 @@ def feed():
         *ended,
         (Topics.events, event("near", "approaching", BAKERY, eta_s=200, probability=0.9)),
         (Topics.events, event("done", "arrived", None)),
-        *(reject("bad_ts", f'{{"vehicle_id": {vehicle}}}') for vehicle in (7, 8, 7)),
-        reject("no_tap_in", "a rider", "transit.taps"),
+        *((Topics.rejects, reject("bad_ts", f'{{"vehicle_id": {vehicle}}}')) for vehicle in (7, 8, 7)),
+        (Topics.rejects, reject("no_tap_in", "a rider", "transit.taps")),
         status(0, now, 9, rejects_by_reason={"bad_ts": 40}),
         forecast,
         board=feed.board,
@@ -112,13 +107,35 @@ def test_an_erased_vehicle_is_in_no_answer_until_it_sends_again(get, feed):
     now, earlier = time.time(), orjson.dumps(bound("near", BAKERY, 200))
     fed(status(0, now, 9, erased=["near", "done", "7"]), board=feed.board, at=now)
     feed.board.add(Topics.predictions, earlier, now, written=now - 1)  # its topic is read later
-    fed(reject("bad_ts", '{"vehicle_id": 7}'), board=feed.board, at=now)
+    fed((Topics.rejects, reject("bad_ts", '{"vehicle_id": 7}')), board=feed.board, at=now)
     assert {"near", "done"} & {*ids(get("/api/vehicles"))} == set()
-    assert (get("/api/events")["events"], list(feed.board.trips.endings())) == ([], [])
+    assert (get("/api/events")["events"], list(feed.board.fleet.trips.endings())) == ([], [])
     assert list(feed.board.rejects.reasons({"bad_ts": 1}, now)[0].vehicles) == [Culprit("8", 1)]
     assert feed.board.rejects.reasons({"bad_ts": 1}, now)[0].example is None
     feed.board.add(Topics.predictions, earlier, now, written=now + 10)
     assert len(get("/api/vehicles/near")["steps"]) == 1
+
+
+def test_plans_are_given_by_vehicle_by_site_and_by_lateness_until_erased(get, feed):
+    now = time.time()
+    stops = [
+        stop(None, DEPOT, now + 60),
+        stop("risky", BAKERY, now + 900, due_ts=now + 1000),
+        stop("late", None, now + 2000, due_ts=now + 1500, place=(30, -97)),
+        stop(None, DEPOT, now + 3000, due_ts=now + 9000),
+    ]
+    arrived = Topics.events, event("van", "arrived", DEPOT, ts=now)
+    fed((Topics.stops, plan("van", *stops)), arrived, (Topics.stops, plan("van", *stops[1:])), board=feed.board, at=now)
+    van = get("/api/vehicles/van")
+    assert [each["status"] for each in van["stops"]] == ["reached", "at_risk", "late", "on_time"]
+    assert (van["state"], van["late"], van["stops"][0]["arrives_ts"]) == ("between_trips", True, now)
+    troubles = [(each["stop"]["id"], each["stop"]["late_s"]) for each in get("/api/stops")["stops"]]
+    assert (troubles, get("/api/stops?q=cafe")["total"]) == ([("late", 500), ("risky", -100)], 1)
+    last = get(f"/api/sites/{quote(DEPOT)}")["vehicles"][-1]
+    assert (last["vehicle_id"], last["stop"], last["late"]) == ("van", van["stops"][3], False)
+
+    fed(status(0, now, 9, erased=["van"]), (Topics.stops, plan("van", *stops)), board=feed.board, at=now)
+    assert (get("/api/stops")["total"], "van" in ids(get("/api/vehicles"))) == (0, False)
 
 
 def test_any_id_has_an_address(get):
@@ -171,6 +188,8 @@ def test_events_are_filtered(get):
 def test_rejects_name_vehicles_and_never_riders(get):
     (reason,) = get("/api/rejects")["reasons"]
     assert (reason["meaning"], reason["total"]) == ("A field cannot be read.", 40)
+    assert reason["heading"] == "The field “ts” cannot be read"
+    assert (get("/api/vehicles/7")["lat"], ids(get("/api/vehicles?state=rejected"))) == (None, ["7", "8"])
     assert reason["vehicles"] == [{"vehicle_id": "7", "count": 2}, {"vehicle_id": "8", "count": 1}]
     assert reason["example"]["reject"]["value"] == '{"vehicle_id": 7}'
 
@@ -179,6 +198,8 @@ def test_rejects_name_vehicles_and_never_riders(get):
     ("address", "status", "cause"),
     [
         *((f"/api/{kind}/nobody", 404, "'nobody'") for kind in ("vehicles", "sites", "zones")),
+        ("/api/vehicles/far?trip=last", 404, "has ended"),
+        ("/api/zones/north%2Feast?horizon_s=7", 400, "horizon_s"),
         ("/api/vehicles?limit=0", 400, "limit"),
         ("/api/vehicles?page=2", 400, "page"),
         ("/api/sites?bbox=1,2,3", 400, "bbox"),

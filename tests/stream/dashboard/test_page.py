@@ -14,7 +14,7 @@ from tests.cluster import Cluster
 from tests.deployment import Deployment, wait_for
 from tests.engine.pings.rig import Rig, keyed
 from tests.feeds import drive
-from tests.stream.dashboard.browser import TIMEOUT_MS, chromium, dashboard, new_page
+from tests.stream.dashboard.browser import LOOK, dashboard
 from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, bound, event, fare, write_sites
 from tests.traffic import run
 
@@ -32,17 +32,6 @@ IS_BARE = """() => {
   if (backdrop) pen.drawImage(backdrop, 0, 0);
   return new Set(new Uint32Array(pen.getImageData(0, 0, 2000, 2000).data.buffer)).size <= 2;
 }"""
-LOOK = """async ([lat, lon, zoom]) => {
-  (await import("/page/map.js")).map.setView([lat, lon], zoom, { animate: false });
-}"""
-
-expect.set_options(timeout=TIMEOUT_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -60,24 +49,6 @@ def city(kafka, tmp_path_factory):
         yield SimpleNamespace(site=site, worker=worker, address=f"http://127.0.0.1:{port}/")
 
 
-@pytest.fixture
-def page(browser):
-    """It must raise no error, break no rule of its security policy, ask nothing of another host, and run no markup."""
-    faults = []
-    with new_page(browser, reduced_motion="reduce") as page:
-        page.on("pageerror", faults.append)
-        page.on(
-            "console",
-            lambda said: (
-                re.search("Security Policy|(Type|Reference)Error: (?!Failed)", said.text) and faults.append(said.text)
-            ),
-        )
-        page.on("request", lambda asked: re.match(r"http://([^/]*@)?127\.0\.0\.1:", asked.url) or faults.append(asked))
-        yield page
-        assert page.locator("i, img:not(h1 img), :is(#title, .name) b:not(.event b)").count() == 0
-    assert faults == []
-
-
 def visit(page, city):
     page.goto(city.address)
     expect(page.locator("#state")).to_have_text("Live")
@@ -92,7 +63,7 @@ def publish(site, kind, values, **options):
 
 
 def row(page, name):
-    return page.locator("#found a").filter(has=page.get_by_text(name, exact=True))
+    return page.locator("#found a.row").filter(has=page.get_by_text(name, exact=True))
 
 
 def painted_at(page, ping):
@@ -213,16 +184,13 @@ def test_a_place_shows_who_is_coming(city, page):
     row(page, BAKERY_ZONE).press("Enter")
     page.reload()
     expect(title).to_have_text(BAKERY_ZONE)
-    expect(names.filter(has_text="van-")).to_have_text(["van-near", "van-farlate"])
     page.evaluate(LOOK, [30.27, -97.78, 12])
     expect(page.locator("#map path.zone:not(.outline)")).to_have_count(len(ZONES))
     page.mouse.click(*page.evaluate(ON_SCREEN, [30.295, -97.78])["at"])
     expect(title).to_have_text(list(ZONES)[2])
-    expect(names.filter(has_text="van-")).to_have_text(["van-other"])
 
-    page.click("#back")
-    page.click("#tabs >> text=Events")
-    page.locator("#found a", has_text=f"van-near was 4 min from {BAKERY}").click()
+    page.goto(f"{city.address}#list=events")
+    page.locator("#found .event", has_text=f"van-near was 4 min from {BAKERY}").locator(".who").click()
     expect(title).to_have_text("van-near")
 
 
@@ -232,8 +200,8 @@ def test_a_destination_sent_to_the_worker_shows_with_its_site_and_events(city, p
     city.site.produce([(key, orjson.dumps(orjson.loads(value) | told)) for key, value in pings])
     title, detail = visit(page, city)
     page.click("#tabs >> text=Events")
-    page.locator("#found a", has_text=f"told will be late at {DEPOT}").press("Enter")
-    expect(detail).to_contain_text("Late by")
+    page.locator("#found .event", has_text=f"told will be late at {DEPOT}").locator(".who").first.press("Enter")
+    expect(detail.locator(".row.stop")).to_contain_text("min late")
     detail.locator(".fact a", has_text=DEPOT).click()
     expect(title).to_have_text(DEPOT)
     expect(detail.locator(".coming", has_text="told")).to_contain_text("late")
@@ -274,9 +242,9 @@ def test_rejects_are_explained_and_nothing_old_passes_for_new(city, page):
         page.go_back()
 
     page.click("summary")
-    reason = page.locator(".reason", has_text="no_fix")
-    expect(reason).to_contain_text("no_fix3The position is 0,0")
-    expect(reason).to_contain_text("most came from lost (3)")
+    reason = page.locator(".reason", has_text="No GPS fix")
+    expect(reason).to_contain_text("No GPS fix3The position is 0,0")
+    expect(reason).to_contain_text("From one vehicle:lost (3)")
     expect(reason.locator("code")).to_contain_text('"vehicle_id":"lost"')
     expect(page.locator("#rejects")).to_have_text("3")
     expect(page.locator("#stale")).to_be_hidden()
@@ -291,7 +259,7 @@ def test_rejects_are_explained_and_nothing_old_passes_for_new(city, page):
         expect(detail).not_to_contain_text("Arrives at")
         page.locator("summary").press("Enter")
         expect(page.locator("#reasons")).to_contain_text("The workers are not reporting")
-        expect(reason).to_contain_text("no_fix3")
+        expect(reason).to_contain_text("No GPS fix3")
 
 
 def test_the_page_comes_back_without_a_reload(page, tmp_path):
@@ -314,12 +282,12 @@ def test_the_page_comes_back_without_a_reload(page, tmp_path):
             page.click("summary")
             expect(page.locator("#reason-list")).to_have_text(re.compile("^The workers are not reporting[^.]*.$"))
         assert (process.returncode, b"Traceback" in process.stderr.read()) == (0, False)
-        expect(state).to_have_text("Disconnected")
+        expect(state).to_have_text("Dashboard is down")
 
         site.enter_context(dashboard(site.env, port, "--token-file", token))
         expect(state).to_have_text("No worker")
         cluster.kill(1)
-        expect(state).to_have_text("Kafka is away")
+        expect(state).to_have_text("Kafka is down")
         expect(page.locator("#notice")).not_to_contain_text("Error")
         cluster.start(1)
         publish(site, "predictions", rig.values("predictions")[12:])

@@ -11,6 +11,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.dashboard.feed import Feed
+from boundfor.stream.dashboard.frames import Row
 from boundfor.stream.dashboard.guard import Guard
 from boundfor.stream.dashboard.places import Places
 from boundfor.stream.dashboard.server import make_app
@@ -84,6 +85,16 @@ def test_every_path_is_guarded(token, cases):
                     assert response.status == status, (path, headers)
                     assert response.headers["Content-Security-Policy"].endswith("img-src 'self'")
                     await response.read()
+
+    asyncio.run(check())
+
+
+def test_an_unknown_path_or_method_of_the_api_is_answered_in_json():
+    async def check():
+        async with serving() as client:
+            for method, path, status in (("GET", "/api/vans/7", 404), ("GET", "/api", 404), ("PUT", "/api/sites", 405)):
+                response = await client.request(method, path)
+                assert (response.status, list(await response.json())) == (status, ["error"])
 
     asyncio.run(check())
 
@@ -167,7 +178,7 @@ def test_nothing_is_queued_for_a_browser_that_does_not_read():
             for lat in range(10):
                 publish(lat)
                 body = await (await client.get("/frame")).read()
-                assert {row[2] for row in orjson.loads(body)["open"]} == {lat}
+                assert {Row(*row).lat for row in orjson.loads(body)["rows"]} == {lat}
             waiting = [handler.transport.get_write_buffer_size() for handler in client.server.runner.server.connections]
             stalled.transport.abort()
             assert 0 < max(waiting) < 2 * len(body)
