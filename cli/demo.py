@@ -15,6 +15,7 @@ from cyclopts.validators import Number
 from boundfor.cli.options import KafkaOptions
 from boundfor.cli.tail import show
 from boundfor.messages.errors import BoundforError
+from boundfor.models.bundle import SHIPPED, load_streets
 from boundfor.replay.reading.sources import check_exists
 from boundfor.stream.dashboard.common_ends import write_sites
 from boundfor.stream.dashboard.guard import Guard
@@ -26,6 +27,7 @@ from boundfor.tracks.geo.sites import Site
 
 _QUIET_S = 8  # once the replay has ended, the demo stops after this long with no new prediction
 _FIRST_QUIET_S = 4 * _QUIET_S  # or after this long, if there has been none at all
+_SEED = 0
 _NOWHERE = Site("nowhere", -89, 0)  # a worker refuses a file with no sites
 _CLUSTER_PREFIXES = (
     "BOUNDFOR_TLS",
@@ -71,7 +73,7 @@ def demo(
     model
         A bundle from `boundfor train`. By default, the Porto model in Porto and memory everywhere else.
     sites
-        Your depots, stops or customers. By default, the commonest ends of trips become sites as they are learned.
+        Your depots, stops or customers. By default, the simulated vans' addresses, or else the commonest ends of trips.
     tiles
         A street map's address, with {z}, {x} and {y}. Its server learns where the fleet is.
     port
@@ -92,6 +94,8 @@ def demo(
         if model:
             common += ["--model", str(model)]
         page_port = port or free_port()
+        if rounds and not sites:
+            sites = _write_customers(model, folder)
         worker_sites, page_sites = _site_options(sites, folder)
         page_options = [*common, *page_sites, "--port", str(page_port)]
         if tiles:
@@ -124,10 +128,19 @@ class _Programme(NamedTuple):
 def _programme(file: Path | None, vehicles: int, *, rounds: bool) -> _Programme:
     if file:
         return _Programme(f"Predictions for {file.name}", [str(file.absolute())], Topics.predictions)
-    simulated = ["--simulate", str(vehicles)]
+    simulated = ["--simulate", str(vehicles), "--seed", str(_SEED)]
     if rounds:
         return _Programme(f"Stop times for {vehicles} SIMULATED vans", [*simulated, "--rounds"], Topics.stops)
     return _Programme(f"Predictions for {vehicles} SIMULATED cabs", simulated, Topics.predictions)
+
+
+def _write_customers(model: Path | None, folder: Path) -> Path:
+    """Writes the simulated vans' addresses as a file of sites."""
+    from boundfor.replay.vans import simulated_sites  # slow to load
+
+    path = folder / "customers.csv"
+    write_sites(path, simulated_sites(load_streets(model or SHIPPED), seed=_SEED))
+    return path
 
 
 def _site_options(sites: Path | None, folder: Path) -> tuple[list[str], list[str]]:

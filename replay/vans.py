@@ -12,6 +12,7 @@ from boundfor.messages.errors import BoundforError
 from boundfor.replay.addresses import DEPOT, Addresses
 from boundfor.replay.simulator import NOISE_M
 from boundfor.tracks.geo.distances import METRES_PER_DEGREE, wrap_lon
+from boundfor.tracks.geo.sites import Site
 from boundfor.tracks.geo.streets import Floats, StreetMap
 from boundfor.tracks.going_to import GivenStop, GoingTo
 from boundfor.tracks.ping import Ping
@@ -22,13 +23,14 @@ _NEIGHBOURHOOD = 16  # a round's drops are among this many addresses that are ne
 _DWELLS_S = (60, 120, 180, 240)  # as planned
 _LOADING_S = (30, 180)  # from the plan to setting off
 _REST_S = 1200  # at the depot, after a round
-_SLACK_S = 300  # a stop is due this long after its planned time
+_TURNAROUND_S = _REST_S + sum(_LOADING_S) / 2  # the whole stay there, as planned
+_SLACK_S = 600  # a stop is due this long after its planned time
 # How the day differs from the plan.
 _LEG_FACTOR = (0.85, 1.2)
 _DWELL_FACTOR = (0.8, 1.4)
 _HELD_UP_SHARE = 0.06  # of stays
-_HELD_UP_S = (400, 900)
-_SKIPPED_SHARE = 0.07  # of drops
+_HELD_UP_S = (900, 1500)
+_SKIPPED_SHARE = 0.03  # of drops
 
 
 def simulate_rounds(
@@ -37,7 +39,7 @@ def simulate_rounds(
     """Pings in time order, without end unless `rounds` is given. A round's first ping carries its plan."""
     if not 1 <= vehicles <= MAX_VANS:
         raise BoundforError(f"a simulated fleet on rounds has 1 to {MAX_VANS:,} vehicles, not {vehicles:,}")
-    rng = np.random.default_rng(seed % 2**64)
+    rng = _rng_of(seed)
     addresses = Addresses(streets, rng)
     cadence_ms = round(cadence_s * 1000)
     days = []
@@ -46,6 +48,19 @@ def simulate_rounds(
         own_rounds = None if rounds is None else len(range(index, rounds, vehicles))
         days.append(van.drive(start_ms + index * cadence_ms // vehicles, own_rounds))
     return heapq.merge(*days, key=attrgetter("ts_ms"))
+
+
+def simulated_sites(streets: StreetMap, *, seed: int) -> list[Site]:
+    """The depot and the customers at which the vans of this seed call."""
+    addresses = Addresses(streets, _rng_of(seed))
+    return [
+        Site("Depot" if address == DEPOT else f"Customer {address}", *addresses.position(address))
+        for address in range(len(addresses.drive_s))
+    ]
+
+
+def _rng_of(seed: int) -> np.random.Generator:
+    return np.random.default_rng(seed % 2**64)
 
 
 class _Course(NamedTuple):
@@ -83,7 +98,7 @@ class _Van:
             lat, lon = self._addresses.position(address)
             due_ms = 1000 * round(leaves_ms / 1000 + after_s + _SLACK_S)
             if address == DEPOT:
-                stops[address] = GivenStop(lat=lat, lon=lon, id=f"depot-{round_number}")
+                stops[address] = GivenStop(lat=lat, lon=lon, id=f"depot-{round_number}", dwell_s=_TURNAROUND_S)
             else:
                 dwell_s = float(self._rng.choice(_DWELLS_S))
                 stop_id = f"parcel-{round_number}-{number}"
@@ -121,14 +136,12 @@ class _Van:
             reached_s = now_s + leg.after_s * self._rng.uniform(*_LEG_FACTOR)
             times_s.append(reached_s)
             points.append(leg.points)
-            now_s = reached_s[-1] + self._stay_s(stop)
+            now_s = reached_s[-1] + (_REST_S if address == DEPOT else self._stay_s(stop))
             here = address
         return _Course(np.concatenate([*times_s, [now_s]]), np.concatenate([*points, depot]))
 
     def _stay_s(self, stop: GivenStop) -> float:
-        if stop.dwell_s is None:
-            return _REST_S
-        stay_s = stop.dwell_s * self._rng.uniform(*_DWELL_FACTOR)
+        stay_s = (stop.dwell_s or 0) * self._rng.uniform(*_DWELL_FACTOR)
         if self._rng.random() < _HELD_UP_SHARE:
             stay_s += self._rng.uniform(*_HELD_UP_S)
         return stay_s

@@ -172,7 +172,7 @@ class Coming(Struct, kw_only=True):
     eta_s: Annotated[int | None, Meta(description="As predicted at its newest fix.")]
     probability: Annotated[float | None, Meta(description="That it goes there. For a zone, it needs `horizon_s`.")]
     late: bool
-    stop: Annotated[Stop | None, Meta(description="Its next call at this site, if its plan has one.")]
+    stop: Annotated[Stop | None, Meta(description="Its next call at this site; for a zone, its next stop.")]
 
 
 class Site(Struct, kw_only=True):
@@ -232,6 +232,7 @@ class Workers(Struct, kw_only=True):
 class Health(Answer, kw_only=True):
     trouble: str | None
     vehicles: int
+    open_trips: Annotated[int | None, Meta(description="The workers' count, less those that a replay has left behind.")]
     workers: Workers | None
 
 

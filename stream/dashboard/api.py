@@ -170,8 +170,13 @@ class Api:
         if workers and feed.state != "live":
             age_s = workers.age_s + round(time.time() - feed.board.summary["at"])
             workers = structs.replace(workers, stale=True, age_s=age_s)
-        vehicles = len(feed.board.fleet.vehicles)
-        return answers.Health(feed=feed.state, trouble=feed.trouble or None, vehicles=vehicles, workers=workers)
+        return answers.Health(
+            feed=feed.state,
+            trouble=feed.trouble or None,
+            vehicles=len(feed.board.fleet.vehicles),
+            open_trips=feed.board.summary["open_trips"],
+            workers=workers,
+        )
 
     def _places(self) -> Places:
         """The known places, with the zones of the latest forecast."""
@@ -231,7 +236,7 @@ class Api:
         """Likeliest first."""
         shares = self._inbound.shares(zone, horizon_s, now)
         shares = [(vehicle, round(chance, 3)) for vehicle, chance in shares if chance >= _LEAST_SHARE]
-        bound = [_Bound(vehicle, vehicle.eta_s, chance) for vehicle, chance in shares]
+        bound = [_Bound(vehicle, vehicle.eta_s, chance, vehicle.next_stop(now)) for vehicle, chance in shares]
         return sorted(bound, key=lambda each: (-(each.probability or 0), each.arrival_order(now)))
 
     def _coming_by_site(self) -> Counter[str]:

@@ -95,6 +95,7 @@ class Board:
             "at": now,
             "workers": self.workers,
             "open_trips": max(0, self.workers.open_trips - self.fleet.count_outdated(now)) if self.workers else None,
+            "replay_ts": self.fleet.replay_ts(now),
             "has_forecast": bool(self._inbound),
             "scores": _scores(self.fleet.trips.endings()),
             "unreadable": self._unreadable,

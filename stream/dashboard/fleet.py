@@ -84,6 +84,11 @@ class Fleet:
         self.clocks.put(run, clock, at)
         return clock
 
+    def replay_ts(self, now: float) -> float | None:
+        """The time in the replay that was heard last, until its trips would have timed out."""
+        clock = next(self.clocks.newest_first(), None)
+        return clock.read(now) if clock and now - self.clocks.newest_at() <= self.timeout_s else None
+
     def expire(self, now: float) -> None:
         for table in (self.trips, self.vehicles, self.clocks, self._unshown):
             table.expire(now)

@@ -41,10 +41,11 @@ class Round:
         return len(self.ahead) + len(self._gone) + len(self._outcomes)
 
     def add_stops(self, message: Stops) -> None:
-        if self.ts is not None and message.stops and not self.ahead:
+        """Takes the next list. One that has none of the last list's stops begins a new round."""
+        still_listed = Counter(map(_identity, message.stops))
+        if self.ts is not None and message.stops and still_listed.keys().isdisjoint(map(_identity, self.ahead)):
             self._began_ts = self.ts
             self._gone = []
-        still_listed = Counter(map(_identity, message.stops))
         gone = []
         for stop in reversed(self.ahead):  # of two calls at one place, it is the first that goes
             still_listed[_identity(stop)] -= 1
@@ -79,6 +80,9 @@ class Round:
 
     def stops_in_trouble(self, now_ts: float) -> list[Stop]:
         return [_expected(stop, now_ts) for stop in self.ahead if _status(stop, now_ts) in ("late", "at_risk")]
+
+    def next_stop(self, now_ts: float) -> Stop | None:
+        return _expected(self.ahead[0], now_ts) if self.ahead else None
 
     def next_call_at(self, site: str, now_ts: float) -> Stop | None:
         return next((_expected(stop, now_ts) for stop in self.ahead if stop.site == site), None)

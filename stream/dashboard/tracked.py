@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from boundfor.messages import Event, Prediction, Stops
-from boundfor.stream.dashboard.answers import VehicleState
+from boundfor.stream.dashboard.answers import Stop, VehicleState
 from boundfor.stream.dashboard.clocks import ReplayClock
 from boundfor.stream.dashboard.rounds import Round
 from boundfor.stream.dashboard.shown import MIN_QUIET_S, Shown
@@ -120,6 +120,9 @@ class Tracked:
     def state(self, now: float) -> VehicleState:
         state = self._state_by_position(now)
         return "rejected" if state in ("silent", "lost") and self._is_being_rejected(now) else state
+
+    def next_stop(self, now: float) -> Stop | None:
+        return self.round.next_stop(self.now_ts(now))
 
     def is_late(self, now: float) -> bool:
         """Whether it is expected at some stop after that is due."""

@@ -6,8 +6,9 @@ import pytest
 
 from boundfor.cli.main import app
 from boundfor.messages.errors import BoundforError
-from boundfor.replay.vans import simulate_rounds
+from boundfor.replay.vans import simulate_rounds, simulated_sites
 from boundfor.tracks.geo.distances import haversine_m
+from boundfor.tracks.geo.sites import Sites
 from boundfor.tracks.geo.streets import StreetMap
 from boundfor.tracks.ping import encode_ping
 from boundfor.tracks.trip import CADENCE_S
@@ -70,6 +71,13 @@ def test_a_seed_gives_the_same_rounds_and_a_worker_reads_their_plans(streets):
     assert first(1) == first(1) != first(2)
     ping = first(1)[0]
     assert Wire().decode(encode_ping(ping)).going_to == ping.going_to
+
+
+def test_the_sites_of_a_seed_are_where_its_vans_call(streets):
+    sites = Sites(simulated_sites(streets, seed=5))
+    for own in rounds_of(simulate_rounds(streets, vehicles=3, seed=5, start_ms=START_MS, rounds=6)):
+        *drops, depot = (sites.at(stop.lat, stop.lon) for stop in own[0].going_to.stops)
+        assert depot == "Depot" and all(name.startswith("Customer ") for name in drops)
 
 
 def test_a_map_with_no_streets_is_refused():

@@ -2,7 +2,13 @@
 
 import { distance, element, percent } from "./text.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [266, 140, 48, 246, 8, 118];
+const WIDTH = 266;
+const HEIGHT = 140;
+// The edges of the plot.
+const LEFT = 48;
+const RIGHT = 246;
+const TOP = 8;
+const BOTTOM = 118;
 
 function svg(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);

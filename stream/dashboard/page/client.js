@@ -1,6 +1,7 @@
 // Asking the dashboard's server.
 
-const [PATIENCE_MS, EARLY_MS] = [15_000, 1000];
+const PATIENCE_MS = 15_000;
+const EARLY_MS = 1000;
 let early = null;
 
 /** Null if the server knows no such thing. */
@@ -32,7 +33,8 @@ export function getChosen(kind, name, query) {
 
 /** Runs `step` again and again, `pauseMs()` apart and never two at once. Returns a function that cuts the pause short. */
 export function repeat(step, pauseMs) {
-  let [woken, wake] = [false, () => {}];
+  let woken = false;
+  let wake = () => {};
   (async () => {
     for (await null; ; ) {
       woken = false;

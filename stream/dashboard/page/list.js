@@ -32,7 +32,7 @@ const LISTS = {
     path: "api/sites",
     find: findSites,
     column: () => "Vehicles on their way",
-    none: "To name depots, stops or customers, give --sites to the worker and the dashboard.",
+    none: "No site is known yet. To name depots, stops or customers, give --sites to the worker and the dashboard.",
   },
   zones: {
     title: "Zones",
@@ -105,7 +105,8 @@ function findZones({ zones }, wanted, most) {
   const named = zones.filter(({ id }) => folded(titled(id)).includes(wanted)).sort((a, b) => expectedOf(b) - expectedOf(a));
   const items = named.slice(0, most).map((zone) => {
     const share = expectedOf(zone) / (expectedOf(named[0]) || 1);
-    return link("zone", zone.id, "row zone", ...cells(element("span", "key square", titled(zone.id)), share, amount(expectedOf(zone))));
+    const name = element("span", "key square", titled(zone.id));
+    return link("zone", zone.id, "row zone", ...cells(name, share, amount(expectedOf(zone))));
   });
   return { items, total: named.length };
 }
@@ -124,8 +125,8 @@ function findVehicles(_, wanted, most) {
   const isWord = (words) => wanted.length >= MIN_WORD && ` ${words}`.includes(` ${wanted}`);
   const states = new Set(Object.keys(STATES).filter((state) => isWord(STATES[state].words)));
   const wantsLate = isWord("late");
-  const matches = (vehicle) => vehicle.plain.includes(wanted) || (wantsLate && vehicle.late) || (states.size && states.has(stateOf(vehicle, now)));
-  const vehicles = [...fleet.values()].filter(matches);
+  const isInState = (vehicle) => (wantsLate && vehicle.late) || (states.size > 0 && states.has(stateOf(vehicle, now)));
+  const vehicles = [...fleet.values()].filter((vehicle) => vehicle.plain.includes(wanted) || isInState(vehicle));
   const rankOf = (vehicle) => (vehicle.plain === wanted ? "" : vehicle.rank);
   const groups = [[], [], []];
   for (const vehicle of vehicles) groups[wanted ? 0 : GROUPS[stateOf(vehicle, now)]].push(vehicle);

@@ -1,10 +1,10 @@
 // Marks on the map for what is chosen: a place's outline, or what is predicted of a trip and what came true.
 
-import { tidyLabels } from "./labels.js";
+import { nameSites } from "./labels.js";
 import { L, box, map, near } from "./map.js";
 import { isAhead, nextStop, toneOfStop } from "./stops.js";
 import { distance, element, percent } from "./text.js";
-import { hasEnded, isPredicted } from "./vehicle_panel.js";
+import { candidatesOf, hasEnded, isPredicted } from "./vehicle_panel.js";
 import { outlineOf } from "./zones.js";
 
 const marks = L.layerGroup().addTo(map);
@@ -13,12 +13,18 @@ const GEOHASH = "0123456789bcdefghjkmnpqrstuvwxyz";
 
 export function showMarks(detail) {
   marks.clearLayers();
-  tidyLabels();
+  nameSites(detail ? sitesOf(detail) : []);
   if (!detail) return;
   if (detail.vehicles) showPlace(detail);
   else if (nextStop(detail)) showRound(detail);
   else if (hasEnded(detail)) showEnd(detail);
   else if (isPredicted(detail)) showPrediction(detail);
+}
+
+/** The chosen site, or those of the chosen vehicle's round. */
+function sitesOf(detail) {
+  if (detail.vehicles) return detail.site ? [detail.site.name] : [];
+  return nextStop(detail) ? detail.stops.map(({ site }) => site).filter(Boolean) : [];
 }
 
 /** What its marks depend on, so that they are drawn again only when that changes. */
@@ -46,8 +52,8 @@ export function placesOf(detail) {
   if (hasEnded(detail)) return [...ending.track, ...guesses(steps, ending).map(({ place }) => place)];
   const track = [...steps.map(([, lat, lon]) => [lat, lon]), ...placed([detail])];
   if (!isPredicted(detail)) return track;
-  const { destination, candidates } = prediction;
-  const places = [...track, ...placed(candidates)];
+  const { destination } = prediction;
+  const places = [...track, ...placed(candidatesOf(prediction))];
   const circle = L.latLng(destination.lat, destination.lon).toBounds(2 * Math.min(destination.radius_90_m, MAX_FITTED_RADIUS_M));
   return [...places, [circle.getSouth(), circle.getWest()], [circle.getNorth(), circle.getEast()]];
 }
@@ -56,7 +62,8 @@ export function placesOf(detail) {
 export const endsOf = (detail) => (detail.vehicles ? [] : placed([detail, aimOf(detail)]));
 
 function showPlace({ site, zone, outline = zone && outlineOf(zone.id) }) {
-  const [tone, style] = [zone ? "zone outline" : "site outline", { weight: 2.5, fillOpacity: 0.12 }];
+  const tone = zone ? "zone outline" : "site outline";
+  const style = { weight: 2.5, fillOpacity: 0.12 };
   if (outline) shape(L.geoJSON, outline, tone, style);
   else if (zone) shape(L.rectangle, box(zone.bounds), tone, style);
   else if (site.lat != null) shape(L.circle, near(site.lat, site.lon), tone, { ...style, radius: site.radius_m });
@@ -73,14 +80,15 @@ function showRound({ stops }) {
   });
 }
 
-function showPrediction({ prediction: { region, destination, candidates, basis }, next_cell }) {
-  if (basis === "told") [region, candidates] = [null, []];
-  if (region) shape(L.rectangle, box(region.bounds), "region", { weight: 1.5, dashArray: "7 6", fillOpacity: 0.04 });
+function showPrediction({ prediction, next_cell }) {
+  const { region, destination, basis } = prediction;
+  if (region && basis !== "told") {
+    shape(L.rectangle, box(region.bounds), "region", { weight: 1.5, dashArray: "7 6", fillOpacity: 0.04 });
+  }
   for (const { cell, probability } of next_cell?.candidates.slice(0, 1) ?? []) {
     shape(L.rectangle, box(cellBounds(cell)), "cell", { weight: 1, opacity: 0.6, fillOpacity: 0.15 * probability });
   }
-  candidates.forEach(({ lat, lon }, rank) => numberedPin(near(lat, lon), "guess candidate", rank + 1, rank));
-  if (!destination) return;
+  candidatesOf(prediction).forEach(({ lat, lon }, rank) => numberedPin(near(lat, lon), "guess candidate", rank + 1, rank));
   const place = near(destination.lat, destination.lon);
   shape(L.circle, place, "guess circle", { radius: destination.radius_90_m, weight: 1.5, fillOpacity: 0.08 });
   pin(place, "guess solid", 16, "", 1000);

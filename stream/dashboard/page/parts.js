@@ -3,7 +3,10 @@
 import { element, note } from "./text.js";
 
 export const fact = (name, ...value) => element("div", "fact", element("span", "", name), element("b", "", ...value));
-export const headline = (tone, over, text, ...under) => element("div", `headline ${tone}`, note(over), element("b", "", text), ...under);
+
+export function headline(tone, over, text, ...under) {
+  return element("div", `headline ${tone}`, note(over), element("b", "", text), ...under);
+}
 
 /** `key` tells it from the other sections, so that an update does not turn one into another. */
 export function section(key, title, ...parts) {

@@ -22,21 +22,28 @@ async function showRejects() {
 }
 
 function reasonSection({ reason, heading, meaning, total, recent, vehicles, example }) {
-  const made = element("section", "reason", element("div", "fact", element("span", "key bad", heading), element("b", "", count(total ?? recent))));
+  const title = element("div", "fact", element("span", "key bad", heading), element("b", "", count(total ?? recent)));
+  const made = element("section", "reason", title);
   made.dataset.key = reason;
   if (!heading.startsWith("The field")) made.append(element("p", "meaning", meaning ?? "")); // that heading says it all
   if (vehicles.length) {
     const from = vehicles.length === 1 ? "one vehicle" : `${count(vehicles.length)} vehicles`;
-    made.append(note(total > recent ? `The last ${count(recent)} came from ${from}:` : `From ${from}:`), rows(vehicles.map(culprit)));
+    made.append(note(total > recent ? `The last ${count(recent)} came from ${from}:` : `From ${from}:`));
+    made.append(rows(vehicles.map(culprit)));
   }
   if (example) {
     const { value, detail } = example.reject;
-    made.append(note(`The latest “${reason}”, ${ago(example.age_s)}: ${detail ?? ""}`), element("code", "", value.slice(0, EXAMPLE_LENGTH)));
+    made.append(note(`The latest “${reason}”, ${ago(example.age_s)}: ${detail ?? ""}`));
+    made.append(element("code", "", value.slice(0, EXAMPLE_LENGTH)));
   }
   return made;
 }
 
 const culprit = ({ vehicle_id, count: number }) => link("vehicle", vehicle_id, "", `${vehicle_id} (${count(number)})`);
 
+function closeIfLeft({ target }) {
+  if (!target.closest("details") || target.closest("a")) popover.open = false;
+}
+
 popover.addEventListener("toggle", repeat(showRejects, () => 1000));
-addEventListener("click", ({ target }) => (target.closest("details") && !target.closest("a")) || (popover.open = false), { capture: true });
+addEventListener("click", closeIfLeft, { capture: true });

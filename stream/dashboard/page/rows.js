@@ -23,7 +23,9 @@ export function show(parent, ...nodes) {
     const stop = list.querySelector(":focus") ?? list.querySelector("[tabindex='0']") ?? list.querySelector("a");
     setTabStop(list, stop);
   }
-  if (!focused.isConnected) (parent.querySelector(".rows [tabindex='0']") ?? parent.closest("[tabindex]"))?.focus({ preventScroll: true });
+  if (focused.isConnected) return;
+  const nearest = parent.querySelector(".rows [tabindex='0']") ?? parent.closest("[tabindex]");
+  nearest?.focus({ preventScroll: true });
 }
 
 function setTabStop(list, stop) {
@@ -59,10 +61,10 @@ addEventListener("keydown", (event) => {
   if (!event.target.matches(".rows a")) return;
   const links = linksOf(event.target.closest(".rows"));
   const place = links.indexOf(event.target);
-  const next = { ArrowDown: links[place + 1] ?? event.target, ArrowUp: links[place - 1] ?? event.target, Home: links[0], End: links.at(-1) }[event.key];
-  if (!next) return;
+  const next = { ArrowDown: place + 1, ArrowUp: place - 1, Home: 0, End: links.length - 1 }[event.key];
+  if (next === undefined) return;
   event.preventDefault();
-  next.focus();
+  links[next]?.focus();
 });
 addEventListener("focusin", ({ target }) => {
   if (target.matches(".rows a")) setTabStop(target.closest(".rows"), target);

@@ -12,7 +12,8 @@ const drawn = new Map();
 map.createPane("sites");
 
 async function showSites() {
-  const { sites } = await get("api/sites", { bbox: map.getBounds().toBBoxString().split(",").map((degrees) => Number(degrees).toFixed(5)), limit: SHOWN });
+  const bbox = map.getBounds().toBBoxString().split(",").map((degrees) => Number(degrees).toFixed(5));
+  const { sites } = await get("api/sites", { bbox, limit: SHOWN });
   const names = new Set(sites.map(({ name }) => name));
   for (const [name, marker] of drawn) if (!names.has(name) && drawn.delete(name)) marker.remove();
   sites.forEach(({ name, lat, lon }, rank) => { // the busiest come first

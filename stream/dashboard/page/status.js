@@ -2,6 +2,7 @@
 
 import { chart } from "./chart.js";
 import { ago, amount, byId, count, element, note } from "./text.js";
+import { clock } from "./times.js";
 
 const STATES = {
   loading: ["later", "Loading", "Reading the last few minutes of the fleet."],
@@ -35,7 +36,8 @@ export function showState(state, fault) {
   byId("notice").hidden = !text;
 }
 
-export function showSummary({ workers, open_trips, scores, unreadable }) {
+export function showSummary({ workers, open_trips, replay_ts, scores, unreadable }) {
+  byId("replay").textContent = replay_ts === null ? "" : `Replaying ${clock(replay_ts)}`;
   document.body.classList.toggle("stale", Boolean(workers?.stale));
   byId("stale").textContent = workers?.stale ? `Stale: from ${ago(workers.age_s)}` : "Stale";
   byId("open-trips").textContent = count(open_trips);

@@ -2,19 +2,24 @@
 
 import { STATES } from "./fleet.js";
 import { link } from "./rows.js";
-import { between, clock, duration, element, flag, position } from "./text.js";
+import { duration, element, flag, position } from "./text.js";
+import { between, clock } from "./times.js";
 
 const TONES = { reached: "truth", skipped: "unknown", late: "bad", at_risk: "soon", on_time: "guess", expected: "guess" };
 
 export const toneOfStop = ({ status }) => TONES[status];
 export const isAhead = ({ status }) => status !== "reached" && status !== "skipped";
 
+/** Whether the times of a vehicle's stops can be relied on in this state. */
+export const keepsToTime = (state) => ["live", "arrived", "between_trips"].includes(state);
+
 /** A vehicle's next stop, if it has one. */
 export const nextStop = (detail) => detail.stops?.find(isAhead);
 
 export function nameOfStop({ id, site, lat, lon }) {
-  if (site) return [link("site", site, "where", site), id ? ` (${id})` : ""];
-  return [id ?? position(lat, lon)];
+  if (!site) return [id ?? position(lat, lon)];
+  const name = link("site", site, "where", site);
+  return id ? [name, " ", element("span", "id", `(${id})`)] : [name];
 }
 
 /** Nothing, unless the stop is late or at risk. */
@@ -33,20 +38,22 @@ export function stopRow(stop, number) {
 
 export function troubleRow({ vehicle_id, state, stop }) {
   const name = element("span", "name key", link("vehicle", vehicle_id, "who", vehicle_id), " ", ...nameOfStop(stop));
-  const doubt = ["unknown", "bad"].includes(STATES[state]?.tone) ? `, ${STATES[state].words}` : "";
-  const made = element("div", `row trouble ${toneOfStop(stop)}`, name, timeOf(stop), terms(stop, doubt));
+  const doubts = keepsToTime(state) ? [] : [STATES[state].words];
+  const made = element("div", `row trouble ${toneOfStop(stop)}`, name, timeOf(stop), terms(stop, ...doubts));
   made.dataset.key = `${vehicle_id} ${stop.id ?? stop.site}`;
   return made;
 }
 
 function timeOf({ status, arrives_ts }) {
-  if (status === "skipped") return element("span", "time", "skipped");
-  return element("span", "time", status === "reached" ? `reached ${clock(arrives_ts)}` : clock(arrives_ts));
+  return element("span", "time", status === "skipped" ? "skipped" : clock(arrives_ts));
 }
 
 /** The line under a stop's name: its interval, its due time and how it stands to that. */
-function terms(stop, more = "") {
-  const interval = stop.arrives_80_ts && between(...stop.arrives_80_ts);
-  const due = stop.due_ts != null && `due ${clock(stop.due_ts)}`;
-  return element("span", "terms", `${[interval, due].filter(Boolean).join(", ")}${more} `, flagOfStop(stop));
+export function terms(stop, ...more) {
+  const besideTs = stop.arrives_ts ?? undefined;
+  const words = [];
+  if (stop.status === "reached") words.push("reached");
+  if (stop.arrives_80_ts) words.push(between(stop.arrives_80_ts, besideTs));
+  if (stop.due_ts !== null) words.push(`due ${clock(stop.due_ts, besideTs)}`);
+  return element("span", "terms", [...words, ...more].join(", "), " ", flagOfStop(stop));
 }

@@ -26,30 +26,13 @@ export const row = (tone, name, share, value) => element("div", `row ${tone}`, .
 
 export const colour = (tone) => getComputedStyle(document.documentElement).getPropertyValue(`--${tone}`);
 
-// Making a format takes far longer than using it.
 const NUMBER = new Intl.NumberFormat("en");
-const TIME = { hour: "numeric", minute: "2-digit" };
-const TODAY = new Intl.DateTimeFormat([], TIME);
-const THIS_YEAR = new Intl.DateTimeFormat([], { ...TIME, day: "numeric", month: "short" });
-const ANY_YEAR = new Intl.DateTimeFormat([], { ...TIME, day: "numeric", month: "short", year: "numeric" });
-const MOMENT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
 
 export const count = (number) => (number == null ? "–" : NUMBER.format(Math.round(number)));
 export const amount = (number) => (number > 0 && number < 9.95 ? number.toFixed(1) : count(number));
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1 %" : `${Math.round(100 * share)} %`);
 export const distance = (m) => (m < 995 ? `${Math.round(m / 10) * 10} m` : `${amount(m / 1000)} km`);
 export const position = (lat, lon) => `${lat.toFixed(4)}, ${lon.toFixed(4)}`;
-export const clock = (ts) => formatFor(ts).format(ts * 1000);
-export const between = (from, to) => formatFor(from, to).formatRange(from * 1000, to * 1000);
-export const moment = (ts) => MOMENT.format(ts * 1000);
-
-/** A time that is not today has its date. */
-function formatFor(...times) {
-  const today = new Date();
-  const days = times.map((ts) => new Date(ts * 1000));
-  if (days.some((day) => day.getFullYear() !== today.getFullYear())) return ANY_YEAR;
-  return days.every((day) => day.getMonth() === today.getMonth() && day.getDate() === today.getDate()) ? TODAY : THIS_YEAR;
-}
 
 export function duration(seconds) {
   const minutes = Math.round(seconds / 60);

@@ -5,8 +5,9 @@ import { chart } from "./chart.js";
 import { toneOfEta } from "./fleet.js";
 import { fact, headline, section } from "./parts.js";
 import { link, rows } from "./rows.js";
-import { nameOfStop, nextStop, stopRow } from "./stops.js";
-import { ago, bar, between, cells, clock, distance, duration, element, flag, moment, note, percent, position, row } from "./text.js";
+import { flagOfStop, nameOfStop, nextStop, stopRow } from "./stops.js";
+import { ago, bar, cells, distance, duration, element, flag, note, percent, position, row } from "./text.js";
+import { at, between, moment, onDay, timeOfDay } from "./times.js";
 
 const BASES = {
   told: "where it was told to go",
@@ -23,9 +24,11 @@ const ENDS = {
 const OLD = {
   silent: "Silent. Its last position is from",
   delayed: "Delayed. Its newest position is from",
+  lost: "Lost. Its last position is from",
   stale: "Stale. Its last answer is from",
 };
 const SHOWN_COMPLETIONS = [0.3, 0.5, 0.7, 0.9];
+const LEAST_OF_LIKELIEST = 0.02; // a place is left out if its probability is a smaller share than this of the likeliest's
 
 /** Whether its panel and its marks are about where its open trip is predicted to end. */
 export function isPredicted(detail) {
@@ -37,12 +40,20 @@ export function isPredicted(detail) {
 /** Whether they are about a trip that has reached its end. */
 export const hasEnded = (detail) => Boolean(detail.ending) && detail.state === "between_trips" && !nextStop(detail);
 
+/** The likeliest places that are worth a row and a pin. */
+export function candidatesOf({ basis, candidates }) {
+  if (basis === "told") return [];
+  return candidates.filter(({ probability }) => probability >= LEAST_OF_LIKELIEST * candidates[0].probability);
+}
+
 export function vehiclePanel(detail) {
   const { trip_id, last_trip_id, stops, reject, prediction, ending, state, age_s } = detail;
   const parts = [headlineOf(detail)];
   if (trip_id && (!ending || hasEnded(detail))) parts.unshift(note(`Trip ${trip_id}`));
-  if (reject && state !== "rejected" && reject.age_s <= age_s) parts.push(element("p", "warning", `Rejected ${ago(reject.age_s)}: ${reject.heading}`));
-  if (nextStop(detail)) parts.push(fact("Next stop", ...nameOfStop(nextStop(detail))));
+  if (reject && state !== "rejected" && reject.age_s <= age_s) {
+    parts.push(element("p", "warning", `Rejected ${ago(reject.age_s)}: ${reject.heading}`));
+  }
+  if (nextStop(detail)) parts.push(fact("Next stop", ...nameOfStop(nextStop(detail)), flagOfStop(nextStop(detail))));
   else if (hasEnded(detail)) parts.push(...ended(detail));
   else if (isPredicted(detail)) parts.push(...predicted(detail));
   else if (detail.lat !== null) parts.push(fact(`Seen ${ago(age_s)} at`, position(detail.lat, detail.lon)));
@@ -61,23 +72,40 @@ export function lastTripPanel(detail) {
 }
 
 function headlineOf(detail) {
-  const { state, age_s, arrival, reject, lat } = detail;
-  const seen = note(`Its last position is from ${ago(age_s)}.`);
+  const { state, age_s } = detail;
   const expected = expectedAt(detail);
-  if (state === "rejected") {
-    return headline("bad", "Its pings are being rejected", reject.heading, lat === null ? note(`None has been used. The last came ${ago(reject.age_s)}.`) : seen);
-  }
-  if (state === "lost") {
-    return headline("unknown", "Lost. Its last position is from", ago(age_s), note("Its pings stopped on the way, so it is not known to have arrived."));
-  }
-  if (state === "arrived") return headline("truth", `Arrived${arrival.site ? ` at ${arrival.site}` : ""}`, clock(arrival.ts), seen);
+  if (state === "rejected") return rejectedHeadline(detail);
+  if (state === "arrived") return arrivedHeadline(detail);
   if (hasEnded(detail)) return endHeadline(detail, "Between trips. The last one ended");
-  if (state === "between_trips") {
-    if (!expected) return headline("unknown", "Between trips", "No stops to make", seen);
-    return headline("later", "Between trips. It should reach its next stop at", clock(expected.ts), note(`${between(...expected.interval)}, eight times in ten`), seen);
-  }
-  if (state in OLD) return headline("unknown", OLD[state], ago(age_s), note(expected ? `By that position it was to arrive at ${clock(expected.ts)}.` : ""));
+  if (state === "between_trips") return waitingHeadline(detail, expected);
+  if (state in OLD) return headline("unknown", OLD[state], ago(age_s), note(whyUntimed(state, expected)));
   return expected ? countdown(detail, expected) : headline("unknown", "Destination", "Unknown");
+}
+
+const lastSeen = ({ age_s }) => note(`Its last position is from ${ago(age_s)}.`);
+
+function rejectedHeadline(detail) {
+  const { reject, lat } = detail;
+  const under = lat === null ? note(`None has been used. The last came ${ago(reject.age_s)}.`) : lastSeen(detail);
+  return headline("bad", "Its pings are being rejected", reject.heading, under);
+}
+
+function arrivedHeadline(detail) {
+  const { site, stop, ts } = detail.arrival;
+  const place = site ?? stop;
+  return headline("truth", `Arrived${place ? ` at ${place}` : ""}${onDay(ts)}`, timeOfDay(ts), lastSeen(detail));
+}
+
+function waitingHeadline(detail, expected) {
+  if (!expected) return headline("unknown", "Between trips", "No stops to make", lastSeen(detail));
+  const over = `Between trips. It should reach its next stop${onDay(expected.ts)} at`;
+  const interval = note(`${between(expected.interval, expected.ts)}, eight times in ten`);
+  return headline("later", over, timeOfDay(expected.ts), interval, lastSeen(detail));
+}
+
+function whyUntimed(state, expected) {
+  if (state === "lost") return "Its pings stopped on the way, so it is not known to have arrived.";
+  return expected ? `By that position it was to arrive ${at(expected.ts)}.` : "";
 }
 
 /** The time of its next arrival and the 80 % interval of that, if it has one. */
@@ -91,19 +119,22 @@ function expectedAt(detail) {
 
 function countdown(detail, expected) {
   const { arrives_in_s, age_s, prediction } = detail;
-  const range = expected.interval.map((ts) => duration(Math.max(0, arrives_in_s + ts - expected.ts))).join(" to ");
-  const progress = [bar(prediction.completion), note(`${percent(prediction.completion)} of the trip was done ${ago(age_s)}`)];
+  const [soonest, latest] = expected.interval.map((ts) => Math.max(0, arrives_in_s + ts - expected.ts));
+  const range = soonest < 1 ? `Within ${duration(latest)}` : `${duration(soonest)} to ${duration(latest)}`;
   return headline(
     toneOfEta(arrives_in_s),
-    arrives_in_s ? `Arrives at ${clock(expected.ts)}, in` : `Expected at ${clock(expected.ts)}`,
+    arrives_in_s ? `Arrives ${at(expected.ts)}, in` : `Expected ${at(expected.ts)}`,
     arrives_in_s ? duration(arrives_in_s) : "Due now",
     note(`${range}, eight times in ten`),
-    ...(nextStop(detail) ? [] : progress),
+    ...(nextStop(detail) ? [] : progress(prediction, age_s)),
   );
 }
 
+const progress = ({ completion }, age_s) => [bar(completion), note(`${percent(completion)} of the trip was done ${ago(age_s)}`)];
+
 function endHeadline({ age_s, ending: { reason, duration_s } }, over) {
-  return headline("truth", over, ago(age_s), note(`It took ${duration(duration_s)}. ${ENDS[reason] ?? `The worker closed it: ${reason}.`}`));
+  const why = ENDS[reason] ?? `The worker closed it: ${reason}.`;
+  return headline("truth", over, ago(age_s), note(`It took ${duration(duration_s)}. ${why}`));
 }
 
 function places({ site, zone, ending }) {
@@ -114,16 +145,17 @@ function places({ site, zone, ending }) {
 }
 
 function predicted(detail) {
-  const { due_ts, region, destination, candidates, basis, sites } = detail.prediction;
+  const { due_ts, region, destination, basis, sites } = detail.prediction;
+  const candidates = candidatesOf(detail.prediction);
   const parts = [...places(detail), fact(element("span", "key guess", "Bound for"), position(destination.lat, destination.lon))];
-  if (due_ts != null) parts.unshift(fact(`Due at ${clock(due_ts)}`, lateness(detail)));
+  if (due_ts != null) parts.unshift(fact(`Due ${at(due_ts)}`, lateness(detail)));
   if (basis !== "told") {
     parts.push(fact(element("span", "key ring guess", "90 % circle"), `${distance(destination.radius_90_m)} radius`));
     if (region) parts.push(fact(element("span", "key square later", "Likeliest region"), percent(region.probability)));
   }
   if (basis) parts.push(fact("Judged from", BASES[basis] ?? basis));
   if (sites?.length) parts.push(section("sites", "Likeliest sites", rows(sites.map(siteRow))));
-  if (candidates.length && basis !== "told") parts.push(section("candidates", "Likeliest places", ...candidateRows(candidates)));
+  if (candidates.length) parts.push(section("candidates", "Likeliest places", ...candidateRows(candidates)));
   return parts;
 }
 

@@ -39,12 +39,15 @@ export function showVehicles(choice, moved) {
 }
 
 export function vehicleAt({ x, y }) {
-  let [best, reach] = [null, REACH_PX];
+  let nearest = null;
+  let reach = REACH_PX;
   for (const shown of inView) {
     const apart = Math.hypot(shown.x - x, shown.y - y);
-    if (apart < reach) [best, reach] = [shown.vehicle, apart];
+    if (apart >= reach) continue;
+    nearest = shown.vehicle;
+    reach = apart;
   }
-  return best;
+  return nearest;
 }
 
 function redraw() {
@@ -66,7 +69,8 @@ function draw() {
   for (const vehicle of fleet.values()) {
     if (!isOnMap(vehicle, now)) continue;
     const point = gliding ? drawnAt(vehicle, now) : vehicle.point;
-    const x = xOf(point[0]), y = yOf(point[1]);
+    const x = xOf(point[0]);
+    const y = yOf(point[1]);
     if (x > -40 && y > -40 && x < width + 40 && y < height + 40) inView.push({ vehicle, x, y, tone: toneOf(vehicle, now) });
   }
   const alpha = chosen ? 0.5 : 1;
@@ -83,15 +87,18 @@ function draw() {
   }
   if (gliding) drawRipples(toScreen, now);
   const followed = fleet.get(chosen?.vehicle_id);
-  if (followed?.point && !hasEnded(chosen)) drawChosen(followed, toScreen(gliding ? drawnAt(followed, now) : followed.point), toScreen);
-  else badge.remove();
+  if (followed?.point && !hasEnded(chosen)) {
+    drawChosen(followed, toScreen(gliding ? drawnAt(followed, now) : followed.point), toScreen);
+  } else {
+    badge.remove();
+  }
   if (!crowded && !still.matches && now < busyUntil) redraw();
 }
 
 /** Lays an empty canvas over the view, and returns how a point of the world lands on it. */
 function clear(width, height) {
-  const [pixelsWide, pixelsHigh] = [width, height].map((side) => Math.round(side * devicePixelRatio));
-  if (canvas.width !== pixelsWide || canvas.height !== pixelsHigh) [canvas.width, canvas.height] = [pixelsWide, pixelsHigh];
+  const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   pen.reset();
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.lineCap = pen.lineJoin = "round";
@@ -108,13 +115,15 @@ function drawDots(alpha) {
   if (!width || !height) return;
   if (dots?.width !== width || dots.height !== height) dots = new ImageData(width, height);
   const pixels = new Uint32Array(dots.data.buffer).fill(0);
-  const [ratio, size] = [devicePixelRatio, Math.round(DOT_PX * devicePixelRatio)];
+  const ratio = devicePixelRatio;
+  const size = Math.round(DOT_PX * ratio);
   for (const tone of TONES) {
     const channels = COLOURS[tone].match(/\w\w/g).map((hex) => parseInt(hex, 16));
     const [pixel] = new Uint32Array(Uint8Array.of(...channels, 255 * alpha).buffer);
     for (const shown of inView) {
       if (shown.tone !== tone) continue;
-      const left = Math.round(shown.x * ratio - size / 2), top = Math.round(shown.y * ratio - size / 2);
+      const left = Math.round(shown.x * ratio - size / 2);
+      const top = Math.round(shown.y * ratio - size / 2);
       if (left < 0 || top < 0 || left + size > width || top + size > height) continue;
       for (let y = top; y < top + size; y++) for (let x = left; x < left + size; x++) pixels[y * width + x] = pixel;
     }

@@ -33,5 +33,5 @@ def page(browser):
         page.on("console", check_console)
         page.on("request", check_request)
         yield page
-        assert page.locator("i, img:not(h1 img), :is(#title, .name) b").count() == 0
+        assert page.locator("i, img:not(h1 img, .tiles img), :is(#title, .name) b").count() == 0
     assert faults == []

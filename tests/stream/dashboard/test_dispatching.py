@@ -7,14 +7,16 @@ from itertools import combinations
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
+import orjson
 import pytest
 from playwright.sync_api import expect
 
 from boundfor.stream.dashboard.places import Places
 from boundfor.tracks.geo.sites import Site, Sites
+from boundfor.tracks.going_to import GivenStop, GoingTo
 from tests.deployment import wait_for
 from tests.engine.pings.rig import Rig, keyed
-from tests.feeds import ended
+from tests.feeds import ended, park
 from tests.stream.dashboard.browser import LOOK
 from tests.stream.dashboard.city import BAKERY, DEPOT, MARKUP, SITES, bound, event, fare, plan, reject, stop
 from tests.stream.dashboard.stage import staged
@@ -71,10 +73,17 @@ def forecast(expected):
     return message
 
 
-def play(stage, pings):
-    rig = Rig().feed(keyed(pings))
-    for kind in ("predictions", "trips", "events"):
+def play(stage, pings, rig=None):
+    """Shows what a worker's engine makes of the pings. Returns its rig, to go on with."""
+    rig = (rig or Rig()).feed(keyed(pings))
+    for kind in ("predictions", "trips", "events", "stops"):
         stage.publish(kind, rig.values(kind))
+        rig.sent[kind].clear()
+    return rig
+
+
+def told(ping, *stops):
+    return ping._replace(going_to=GoingTo(stops, is_list=True))
 
 
 def test_a_round_shows_each_stop_with_its_times_or_what_became_of_it(stage, page):
@@ -91,14 +100,19 @@ def test_a_round_shows_each_stop_with_its_times_or_what_became_of_it(stage, page
     rows = visit(page, stage, vehicle="van").locator(".row.stop")
 
     expect(rows).to_have_count(4)
-    expect(rows.nth(0)).to_contain_text(re.compile(rf"^1{DEPOT} \(A1\)reached .*:{clock(now - 90)}due "))
+    expect(rows.nth(0)).to_contain_text(re.compile(rf"^1{DEPOT} \(A1\).*:{clock(now - 90)}reached, due "))
     expect(rows.nth(1)).to_have_text(f"2{MARKUP}skipped")
     interval = rf":{clock(now + 900)}.+:{clock(now + 1800)}"
     expect(rows.nth(2)).to_contain_text(re.compile(rf":{clock(now + 1200)}.+{interval}, due .+ 10 min late"))
     later = datetime.fromtimestamp(now + 2 * DAY_S, UTC)
     expect(rows.nth(3).locator(".time")).to_contain_text(f"{later.day} {later:%b}")
+    due = datetime.fromtimestamp(now + 3 * DAY_S, UTC)
+    expect(rows.nth(3).locator(".terms")).to_contain_text(f"due {due.day} {due:%b}")
     expect(page.locator("#map .pin.stop")).to_have_text(["1", "2", "3", "4"])
     expect(page.locator("#map path.route")).to_have_count(1)
+
+    stage.publish("stops", [plan("van", stop("tomorrow's", DEPOT, now + DAY_S))])
+    expect(rows.locator(".name")).to_have_text([f"{DEPOT} (tomorrow's)"])
 
 
 def test_late_stops_are_listed_worst_first_and_a_site_lists_every_plan_that_has_it(stage, page):
@@ -116,7 +130,8 @@ def test_late_stops_are_listed_worst_first_and_a_site_lists_every_plan_that_has_
     expect(page.locator("#found .flag")).to_have_text(["60 min late", "5 min late", "at risk"])
     page.locator("#found .where").first.click()
     expect(page.locator("#title")).to_have_text(BAKERY)
-    expect(detail.locator(".coming .name")).to_have_text(["riskyat risk", "bad5 min late", "worst60 min late"])
+    expect(detail.locator(".coming .name")).to_have_text(["risky", "bad", "worst"])
+    expect(detail.locator(".coming .flag")).to_have_text(["at risk", "5 min late", "60 min late"])
 
 
 def test_a_vehicle_that_has_arrived_early_neither_counts_down_nor_turns_late(stage, page):
@@ -135,12 +150,41 @@ def test_a_vehicle_that_has_arrived_early_neither_counts_down_nor_turns_late(sta
     expect(row(page, "van")).to_contain_text("min")
 
 
+def test_by_the_workers_own_messages_a_van_arrives_early_stands_past_its_due_time_and_is_told_again(stage, page):
+    road = fare("van", 10, ago_s=180)
+    end = road[-1]
+    early = GivenStop(lat=end.lat, lon=end.lon, id="early", due_ms=end.ts_ms + 100_000)
+    standing = park(end, 12, start_ms=end.ts_ms + 15_000, noise_m=2)
+    rig = play(stage, [told(road[0], early), *road[1:], *standing])
+    detail = visit(page, stage, vehicle="van")
+    expect(detail.locator(".headline")).to_contain_text("Arrived at early")
+    expect(detail.locator(".row.stop")).to_contain_text("reached, due")
+    expect(detail.locator(".flag")).to_have_count(0)
+
+    overdue = {"id": "overdue", "lat": 30.3, "lon": -97.7, "due_ts": time.time() - 3600}
+    order = {"vehicle_id": "van", "ts": standing[-1].ts_ms / 1000 + 1, "going_to": [overdue]}
+    play(stage, [], rig.feed([(b"van", orjson.dumps(order))]))
+    expect(detail).to_contain_text("Next stopoverdue")
+    expect(detail.locator(".row.stop")).to_contain_text([re.compile("^1overdue.*min late")])
+
+
+def test_by_the_workers_own_messages_a_van_that_has_never_moved_is_overdue(stage, page):
+    first, *rest = park(
+        fare("van", 1, ago_s=300, trip=None)[0], 20, start_ms=1000 * round(time.time() - 300), noise_m=2
+    )
+    play(stage, [told(first, GivenStop(lat=30.3, lon=-97.7, id="waiting", due_ms=first.ts_ms)), *rest])
+    detail = visit(page, stage, list="late")
+    expect(page.locator("#found .trouble")).to_contain_text([re.compile("^van waiting.*min late")])
+    page.click("#found .who")
+    expect(detail).to_contain_text("It should reach its next stop")
+
+
 def test_a_parked_vehicle_shows_with_its_plan_and_a_new_plan_shows_at_once(stage, page):
     now = time.time()
     stage.publish("stops", [plan("parked", stop("a", DEPOT, now + 600, due_ts=now - 3000))])
     stage.publish("predictions", [bound("driving", DEPOT, 300, ts=now)])
     detail = visit(page, stage, vehicle="parked")
-    expect(detail).to_contain_text("It should reach its next stop at")
+    expect(detail).to_contain_text("It should reach its next stop")
     expect(detail).to_contain_text("60 min late")
     expect(page.locator("#map .badge")).to_be_in_viewport()
 
@@ -192,10 +236,12 @@ def test_a_replay_runs_on_its_own_clock_and_is_counted_once_when_started_again(s
     expected = page.locator("#zones .row > :last-child")
     expect(row(page, "quiet")).to_contain_text(re.compile(r"^quiet\d min"))
     expect(expected).to_have_text("2.0")
+    expect(page.locator("#replay")).to_contain_text("Replaying 13 May 2014, 16:5")
 
     stage.publish("predictions", [bound("busy", BAKERY, 400, run="one", ts=then + 2400)])
     expect(row(page, "quiet")).to_contain_text(re.compile(r"silent 4\d min"))
     expect(open_trips).to_have_text("1")
+    assert page.request.get(str(stage.server.make_url("/api/status"))).json()["open_trips"] == 1
     expect(expected).to_have_text("1.0")
 
     stage.totals["open_trips"] = 4
@@ -226,6 +272,13 @@ def test_a_zones_list_accounts_for_its_number_within_the_horizon_in_the_address(
 
     stage.publish("inbound", [forecast([1.1, 1.2, 5])])
     expect(detail.locator(".account")).to_contain_text(re.compile(r"2\.\d is from"))
+
+    stage.publish("stops", [plan("soon", stop("next", BAKERY, time.time() + 200))])
+    stage.publish("events", [event("soon", "arrived", None, stop="earlier")])
+    page.click("#back")
+    expect(row(page, "soon")).to_have_text("soonarrived")
+    visit(page, stage, zone="Mill")
+    expect(detail.locator(".coming", has_text="soon")).to_contain_text(re.compile(r"likely\d min$"))
 
 
 def test_events_are_in_order_and_a_search_finds_what_rows_show_on_any_tab(stage, page):
@@ -266,6 +319,17 @@ def test_back_and_escape_return_to_where_one_came_from_with_the_maps_view(stage,
     page.click("#back")
     expect(row(page, BAKERY)).to_be_focused()
     assert page.evaluate(VIEW) == of_list
+
+
+def test_the_view_follows_a_fleet_that_drives_out_of_it_until_the_map_is_moved(stage, page):
+    stage.publish("predictions", [bound("van", BAKERY, 300, lat=30.27, lon=-97.74)])
+    visit(page, stage)
+    stage.publish("predictions", [bound("van", BAKERY, 300, lat=30.37, lon=-97.74)])
+    wait_for(lambda: page.evaluate(VIEW)[0] == "30.370", "the view to follow")
+    page.click(".leaflet-control-zoom-out")
+    stage.publish("predictions", [bound(f"van-{n}", BAKERY, 300, lat=30.9, lon=-97.74) for n in range(9)])
+    expect(row(page, "van-8")).to_be_visible()
+    assert page.evaluate(VIEW)[0] == "30.370"
 
 
 def test_on_a_phone_the_answer_comes_before_the_map_and_no_text_is_small(stage, page):
@@ -322,6 +386,8 @@ def test_labels_do_not_cover_one_another(stage, page):
         page.evaluate(LOOK, [30.285, -97.72, zoom])
         expect(page.locator("#map .place", has_text="Market")).to_have_count(len(STALLS))
         wait_for(is_tidy, "the labels to be apart", 20)
+        named = page.locator("#map .place .name:not(.crowded)").all_text_contents()
+        assert set(named) <= {each["site"] for each in stops}
 
 
 def test_rejects_have_plain_headings_and_every_vehicle_and_say_what_is_down(stage, page):
@@ -333,6 +399,7 @@ def test_rejects_have_plain_headings_and_every_vehicle_and_say_what_is_down(stag
     reasons = page.locator("#reasons")
     expect(reasons.locator(".key")).to_have_text(["The field “lat” is missing", "No GPS fix"])
     expect(reasons.locator("a")).to_have_text(["van-0 (1,501)", *(f"{vehicle} (1)" for vehicle in vehicles[1:])])
+    assert "openapi.json" in page.request.get(str(stage.server.make_url("/api/nothing"))).json()["error"]
     stage.feed.state = "no_kafka"
     expect(reasons.locator(".warning")).to_contain_text("cannot read Kafka")
     page.context.set_offline(offline=True)
