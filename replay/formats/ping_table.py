@@ -1,27 +1,25 @@
 """Tables with one row a ping."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError, UnusableError
 from boundfor.replay.formats.ping_columns import USUAL_NAMES, fact_columns
+from boundfor.replay.formats.plan_cells import PlanCells
 from boundfor.replay.formats.plan_rows import with_plans
 from boundfor.replay.reading import Reading
 from boundfor.replay.reading.block import ACCURACY, DEVICE_TS, STATED_COLUMNS, Block, Owner, nothing_stated
 from boundfor.replay.reading.cells import Column, column_key, map_rows, text
 from boundfor.replay.reading.flags import FlagValues
-from boundfor.replay.tables.clock import Clock
 from boundfor.replay.tables.places import place_columns, places
 from boundfor.replay.tables.table import Chunk, Table, column_named, listed
 from boundfor.replay.tables.times import Times
-from boundfor.tracks.going_to import PARTS, GoingTo, read_going_to
+from boundfor.tracks.going_to import PARTS
 from boundfor.tracks.values import MAX_ID_LENGTH, parse_flag
 from boundfor.tracks.wire import read_meta
 
@@ -29,7 +27,6 @@ OWNER_ROLES = ("vehicle_id", "trip_id", "run", "engaged", "going_to", *(f"going_
 CALENDAR = ("year", "month", "day", "hour", "dt")  # folders such as year=2024 say nothing of the vehicle
 NO_FIX = {"nofix", "notfixed", "void", "invalid", "nogps", "nosignal"}  # in a column of validity, or of any status
 INVALID = {*NO_FIX, "notvalid", "v", "none", "bad", "estimatedmode", "manualinputmode", "simulatormode"}
-_OPENS_JSON = re.compile(r"null$|\{|\[\s*[]{]")
 _LEAST_DISTINCT_TIMES = 0.9  # of a vehicle's distinct fixes, for times in whole minutes to be believed
 
 
@@ -54,7 +51,8 @@ class _ChunkReader:
         self._table = table
         self._reading = reading
         self._facts = fact_columns(table)
-        self._owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, only_vehicle, tuple(self._facts), Clock(reading)))
+        plans = PlanCells(table, reading)
+        self._owner_of = lru_cache(maxsize=1 << 16)(partial(_owner, only_vehicle, tuple(self._facts), plans))
         has_plain_status = "status" in map(column_key, table.header)
         self._bad_statuses = NO_FIX if has_plain_status else INVALID  # a taxi's status V is "vacant"
         self._times = Times(table, reading, who="vehicle_id")
@@ -64,7 +62,7 @@ class _ChunkReader:
 
     def read(self, chunk: Chunk) -> Block:
         table = self._table
-        table.check_ids(chunk, "vehicle_id", "trip_id")
+        table.check_ids(chunk, "vehicle_id", "trip_id", "going_to.id", "going_to.site")
         ts_ms, timed = self._times.read(chunk)
         cells = self._cells(chunk)
         _note_flags(cells["engaged"], self._reading.trip_when_values)
@@ -184,7 +182,7 @@ def _repeating_id_column(table: Table, chunk: Chunk) -> int | None:
     return index if len(chunk.columns[index].coded.distinct) <= len(chunk.lines) / 2 else None
 
 
-def _owner(only_vehicle: str | None, fact_names: tuple[str, ...], clock: Clock, *cells: str) -> Owner | None:
+def _owner(only_vehicle: str | None, fact_names: tuple[str, ...], plans: PlanCells, *cells: str) -> Owner | None:
     """The owner of a row, from its cells for OWNER_ROLES and then for the facts. None if its ids are unusable."""
     vehicle, trip, run, engaged, *told = cells[: len(OWNER_ROLES)]
     vehicle_id = only_vehicle or text(vehicle)
@@ -192,39 +190,8 @@ def _owner(only_vehicle: str | None, fact_names: tuple[str, ...], clock: Clock, 
         return None
     facts = zip(fact_names, map(text, cells[len(OWNER_ROLES) :]), strict=True)
     meta = read_meta({name: fact for name, fact in facts if fact})
-    going_to = _going_to(clock, *told) if any(told) else None
+    going_to = plans.going_to(*told) if any(told) else None
     return Owner(vehicle_id, text(trip), meta or None, text(run), _flag(engaged), going_to)
-
-
-def _going_to(clock: Clock, whole: str, *cells: str) -> GoingTo | None:
-    """Where a row says that it is going. `whole` is a site's name, or the field's JSON. `cells` are for PARTS.
-
-    Empty cells say nothing, and `null` clears it.
-    """
-    whole = whole.strip()
-    if _OPENS_JSON.match(whole):
-        with suppress(orjson.JSONDecodeError):
-            return read_going_to(orjson.loads(whole))
-    site, lat, lon, due, stop_id, dwell, passing = cells
-    place = {"site": site.strip() or whole or None, "lat": _number(lat), "lon": _number(lon)}
-    if not any(place.values()):
-        return None
-    more = {"due_ts": _due(clock, due), "id": text(stop_id), "dwell_s": _number(dwell), "pass": text(passing)}
-    return read_going_to(place | more)
-
-
-def _number(cell: str) -> str | None:
-    """A number as a message would spell it, or None for an empty cell."""
-    return str(Column([cell]).numbers()[0]) if text(cell) else None
-
-
-def _due(clock: Clock, cell: str) -> str:
-    """A local time as Unix seconds. Any other is left for `read_going_to` to judge."""
-    if not text(cell):
-        return ""
-    with suppress(BoundforError):
-        return str(clock.seconds(cell) or cell)
-    return cell
 
 
 def _flag(cell: str) -> bool | None:

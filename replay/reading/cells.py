@@ -15,6 +15,7 @@ NO_TIME = -(2**63)
 NULLS = {"", "NA", "N/A", "n/a", "NULL", "null", "None", "NaN", "nan", "<NA>", "\\N", "-"}
 NULLS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"}
 ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")  # what Excel makes of a long number: 1.37264E+18
+MAYBE_THOUSANDS = re.compile(r"[1-9]\d?(?P<mark>[.,])\d{3}")  # 1,800 and 1.800 are each read both ways
 
 _PLAIN_TIME = re.compile(r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)
 _UNIT = re.compile(r"\(.*?\)|\[.*?\]")

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from boundfor.replay.reading.cells import text
+from boundfor.replay.reading.cells import MAYBE_THOUSANDS, text
 from boundfor.tracks.geo.sites import MAX_RADIUS_M, RADIUS_M
 
 log = logging.getLogger(__name__)
@@ -30,14 +30,13 @@ _UNIT_WORDS = {"unit", "units", "uom"}
 _LENGTH_WORDS = {"r", "rad", "radio", "range", "buffer", "size", "distance", "tolerance", "proximity"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LENGTH = re.compile(r"(?P<number>[\d.,\s]*\d\.?(?:e[+-]?\d+)?)\s*(?P<unit>[a-z']*)\.?")
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d?(?P<mark>[.,])\d{3}")
 _EXAMPLE_LENGTH = 40
 
 
 class _Columns(NamedTuple):
     """Where a header has the radius and its unit."""
 
-    radii: list[str]
+    radii: tuple[str, ...]
     unit: str | None
     is_unit_of_radius: bool  # a column that is only called `unit` may be part of an address
 
@@ -45,11 +44,17 @@ class _Columns(NamedTuple):
 def radius_m_of(cells: Mapping[str, str], *, has_decimal_commas: bool) -> float:
     """The radius that a row's cells give, or else the default."""
     columns = _columns_in(tuple(cells))
-    unit = cells[columns.unit].strip().lower() if columns.unit else ""
+    unit_cell = cells[columns.unit] if columns.unit else ""
+    return _radius_m(columns, unit_cell, *map(cells.get, columns.radii), has_decimal_commas=has_decimal_commas)
+
+
+@lru_cache(maxsize=4096)
+def _radius_m(columns: _Columns, unit_cell: str, *cells: str, has_decimal_commas: bool) -> float:
+    unit = unit_cell.strip().lower()
     if unit not in _METRES_IN and not columns.is_unit_of_radius:
         unit = ""
-    filled = [column for column in columns.radii if text(cells[column])]
-    radii = [metres_of(column, cells[column], unit, has_decimal_commas=has_decimal_commas) for column in filled]
+    filled = {column: cell for column, cell in zip(columns.radii, cells, strict=True) if text(cell)}
+    radii = [metres_of(column, cell, unit, has_decimal_commas=has_decimal_commas) for column, cell in filled.items()]
     if not radii:
         return RADIUS_M
     if not math.isclose(min(radii), max(radii), rel_tol=0.05):
@@ -70,7 +75,7 @@ def metres_of(column: str, cell: str, row_unit: str = "", *, has_decimal_commas:
     scale = _METRES_IN[unit] / 2 if "diamet" in column.lower() else _METRES_IN[unit]
 
     number = "".join(length["number"].split())
-    grouped = _MAYBE_THOUSANDS.fullmatch(number)
+    grouped = MAYBE_THOUSANDS.fullmatch(number)
     if grouped and (grouped["mark"] == "," or has_decimal_commas):
         if scale * float(number.replace(grouped["mark"], "")) <= MAX_RADIUS_M:
             mark = "comma" if grouped["mark"] == "," else "dot"
@@ -105,7 +110,7 @@ def _columns_in(header: tuple[str, ...]) -> _Columns:
     radii = [column for column in of_radius if column not in of_unit]
     plain = [column for column in radii if {*_words(column)} <= {*_FILLERS, *_METRES_IN}]
     loose_unit = [column for column in header if column.lower() in _UNIT_WORDS]
-    return _Columns(plain or radii, next(iter(of_unit + loose_unit), None), is_unit_of_radius=bool(of_unit))
+    return _Columns(tuple(plain or radii), next(iter(of_unit + loose_unit), None), is_unit_of_radius=bool(of_unit))
 
 
 @lru_cache(maxsize=64)

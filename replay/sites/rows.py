@@ -95,7 +95,7 @@ def _table_rows(source: Source, reading: Reading) -> Iterator[Row]:
             table.roles.setdefault("name", table.roles["stop_id"])
         if "name" not in table.roles:
             raise BoundforError(f"{table.name} has no column for the sites' names: call one `name`")
-        table.require(["name", *place_columns(table)], {})
+        table.require(place_columns(table), {})
         skipped = Counter[str]()
         for chunk in table.chunks(skipped):
             table.check_ids(chunk, "name")
@@ -106,6 +106,7 @@ def _table_rows(source: Source, reading: Reading) -> Iterator[Row]:
 
 def _chunk_rows(table: Table, chunk: Chunk) -> Iterator[Row]:
     roles = table.roles
+    header = _distinct(table.header)
     lats, lons = _points(table, chunk)
     texts = [column.texts() for column in chunk.columns]
     has_commas = place_columns(table) == ("lat", "lon") and any("," in cell for cell in texts[roles["lat"]])
@@ -114,8 +115,18 @@ def _chunk_rows(table: Table, chunk: Chunk) -> Iterator[Row]:
         stop = None
         if is_gtfs:
             stop = StopFacts(*(cells[roles[role]].strip() if role in roles else "" for role in StopFacts._fields))
-        by_name = dict(zip(table.header, cells, strict=True))
+        by_name = dict(zip(header, cells, strict=True))
         yield Row(f"line {line}", cells[roles["name"]], lat, lon, by_name, None, has_commas, stop)
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    """The columns' names, with a number after each that comes again."""
+    uses = Counter[str]()
+    names = []
+    for name in header:
+        uses[name] += 1
+        names.append(name if uses[name] == 1 else f"{name} {uses[name]}")
+    return names
 
 
 def _points(table: Table, chunk: Chunk) -> tuple[list[float], list[float]]:

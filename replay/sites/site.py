@@ -20,10 +20,9 @@ from boundfor.tracks.values import MAX_ID_LENGTH
 # Traccar's circles, which are always latitude first.
 _CIRCLE = re.compile(r"\s*CIRCLE\s*\(\s*(?P<lat>-?[\d.]+)\s+(?P<lon>-?[\d.]+)\s*,\s*(?P<radius>[\d.,]+)\s*\)")
 _OUTLINE_COLUMN = re.compile(
-    r"wk[tb]|geo[mgfj]|polygon|shape|boundar|outline|fence|perimeter|footprint|first|^(area|zone|location|position)$",
+    r"wk[tb]|geo[mgfj]|polygon|shape|boundar|outline|fence|perimeter|footprint|^(area|zone|location|position)$",
     re.IGNORECASE,
 )
-_SHORTEST_SHAPE = len("CIRCLE (1 1,5)")
 _FURTHEST_CENTRE_DEGREES = 0.1  # from its outline: about 10 km
 
 
@@ -44,12 +43,11 @@ def site_of(row: Row) -> Site:
 
 def _shape_column(name: str, row: Row) -> str | None:
     """The column in which the row has its area, if it has one. That counts for more than a point and a radius."""
-    long_cells = ((column, cell) for column, cell in row.cells.items() if len(cell) >= _SHORTEST_SHAPE)
-    columns = [column for column, cell in long_cells if is_area(cell) or _CIRCLE.match(cell)]
+    columns = [column for column, cell in row.cells.items() if is_area(cell)]
     if not columns:
         return None
     for column in columns:
-        if _OUTLINE_COLUMN.search(column):
+        if _OUTLINE_COLUMN.search(column) or says_lat_first(column):
             return column
     problem = f"{name!r} has a shape in the column {columns[0]!r}"
     raise ValueError(f"{problem}: call that `geometry` if it is the site's outline, or else remove it")

@@ -69,18 +69,19 @@ class Clock:
             ts_ms, local = self._read_mixed(column, where)
         if self.zone is None and local.any():
             rows = np.flatnonzero(local)
-            cell = column.texts(rows[:1])[0].strip()
-            problem = f"{cell!r} has no time zone: give --timezone, such as UTC or Europe/Lisbon"
-            raise BoundforError(f"{where(rows[0])}: {problem}")
+            (cell,) = column.texts(rows[:1])
+            raise BoundforError(f"{where(rows[0])}: {_lacks_zone(cell)}")
         return ts_ms, local
 
     def seconds(self, cell: object) -> float | None:
-        """One local time as Unix seconds, unless it is no time or the clock was being changed."""
+        """One time as Unix seconds, unless it is no time or the clock was being changed."""
         if not isinstance(cell, str):
             return None
         ts_ms, is_local = self._read_cell(cell)
-        if not is_local or self.zone is None:
-            return None
+        if not is_local:
+            return None if ts_ms == NO_TIME else ts_ms / 1000
+        if self.zone is None:
+            raise BoundforError(_lacks_zone(cell))
         offsets = utc_offsets(self.zone, ts_ms // QUARTER_MS)
         return (ts_ms - offsets.first_ms) / 1000 if offsets.first_ms == offsets.last_ms else None
 
@@ -160,6 +161,10 @@ class Clock:
             problem = f"the file does not show which is the day and which the month in {words!r}"
             raise BoundforError(f"{problem}: give {options}")
         return orders.pop()
+
+
+def _lacks_zone(cell: str) -> str:
+    return f"{cell.strip()!r} has no time zone: give --timezone, such as UTC or Europe/Lisbon"
 
 
 @lru_cache(maxsize=1 << 14)

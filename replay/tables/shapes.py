@@ -13,17 +13,22 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-_WKT_POINT = re.compile("POINT", re.IGNORECASE)
+from boundfor.replay.reading.cells import Column
+
 _WKT_POLYGON = re.compile("(MULTI)?POLYGON", re.IGNORECASE)
-_WKT_AREA = re.compile(r"[A-Z]*(POLYGON|SURFACE|COLLECTION)[\sZM]*\(\s*([(\d.+-]|[A-Z]+[\sZM]*\()", re.IGNORECASE)
+_WKT_AREA = re.compile(
+    r"(MULTI|CURVE|GEOMETRY)?(POLYGON|SURFACE|COLLECTION)[\sZM]{0,9}\(\s*(\(|[A-Z]{5,20}[\sZM]{0,9}\()"
+    r"|(POLYGON|CIRCLE)\s*\(\s*[-\d.]+\s+[-\d.]+\s*,",
+    re.IGNORECASE,
+)
 _GEOJSON_AREA = re.compile(r'"type"\s*:\s*"((Multi)?Polygon|GeometryCollection)"')
 _SRID = re.compile(r"SRID=\d+;\s*", re.IGNORECASE)
-_WKB_STARTS = ("00", "01")  # its byte order
 _WKB_POINT = 1
 _WKB_POLYGON = 3
 _WKB_MULTIPOLYGON = 6
 _WKB_AREAS = (_WKB_POLYGON, _WKB_MULTIPOLYGON, 7, 10, 12)  # also a collection, a curve polygon and a multisurface
 _WKB_HEADER_BYTES = 5
+_WKB_HEADER_DIGITS = 2 * _WKB_HEADER_BYTES
 _WKB_COUNT_BYTES = 4
 _SHORTEST_WKB_AREA = 100  # characters
 # PostGIS marks more than x and y with these bits of the type. ISO adds 1000 for z, 2000 for m, and 3000 for both.
@@ -44,9 +49,14 @@ def points_of(cells: list[str]) -> NDArray[np.object_]:
     """The point in each cell, or None."""
     import shapely
 
-    texts = np.array([_bare(cell) for cell in cells], object)
-    are_wkt = np.array([bool(_WKT_POINT.match(text)) for text in texts], bool)
-    are_wkb = np.array([text.startswith(_WKB_STARTS) and _wkb_kind(text) == _WKB_POINT for text in texts], bool)
+    texts = np.array(cells, object)
+    are_wkt = np.array([cell.startswith("POINT") for cell in cells], bool)
+    are_wkb = np.zeros(len(cells), bool)
+    others = np.flatnonzero(~are_wkt)
+    texts[others] = [_bare(cell) for cell in texts[others]]
+    starts = Column([text[:_WKB_HEADER_DIGITS] for text in texts[others]])
+    are_wkt[others] = starts.map(lambda start: start.upper().startswith("POINT"), bool)
+    are_wkb[others] = starts.map(lambda start: _wkb_kind(start) == _WKB_POINT, bool)
     found = np.full(len(texts), None, object)
     with np.errstate(all="ignore"):
         found[are_wkt] = shapely.from_wkt(texts[are_wkt], on_invalid="ignore")
@@ -57,9 +67,9 @@ def points_of(cells: list[str]) -> NDArray[np.object_]:
 
 def is_area(cell: str) -> bool:
     """Whether the cell is meant as a shape with an inside, whether or not `polygon_of` can read it."""
+    if "(" not in cell and "{" not in cell:
+        return len(cell) >= _SHORTEST_WKB_AREA and _wkb_kind(_bare(cell)) in _WKB_AREAS
     text = _bare(cell)
-    if text.startswith(_WKB_STARTS):
-        return len(text) >= _SHORTEST_WKB_AREA and _wkb_kind(text) in _WKB_AREAS
     return bool(_GEOJSON_AREA.search(text) if text.startswith("{") else _WKT_AREA.match(text))
 
 
@@ -102,7 +112,7 @@ def _bare(cell: str) -> str:
 def _wkb_kind(text: str) -> int | None:
     """The type of the shape, if the text begins as WKB in hexadecimal does."""
     try:
-        return _wkb_header(bytes.fromhex(text[: 2 * _WKB_HEADER_BYTES]), 0).kind
+        return _wkb_header(bytes.fromhex(text[:_WKB_HEADER_DIGITS]), 0).kind
     except (ValueError, struct.error):
         return None
 

@@ -35,7 +35,7 @@ class Times:
         self._time = table.roles[time]
         self._date = table.roles.get(date)
         self._who = table.roles.get(who)
-        self.clock = Clock(reading, self._all_cells, utc=_says_utc(table.header[self._time]))
+        self.clock = Clock(reading, self._all_cells, utc=says_utc(table.header[self._time]))
 
     def read(self, chunk: Chunk) -> tuple[Ints, NDArray[np.bool_]]:
         """Each row's time in Unix milliseconds, and whether it has one. The rest are counted."""
@@ -107,7 +107,7 @@ class Times:
             yield from self._column(chunk).coded.distinct
 
 
-def _says_utc(column_name: str) -> bool:
+def says_utc(column_name: str) -> bool:
     """Whether it is a name such as `Time (UTC)`, but not `Time (UTC+1)`."""
     name = column_name.casefold()
     has_offset = any(sign in name for sign in ("+", "utc-", "gmt-"))

@@ -80,6 +80,7 @@ def test_a_features_radius_is_read_in_its_unit(tmp_path):
         ("radius", "0,5", "radius_km"),
         ("radius", "5.000", "thousands"),
         ("inner_radius;outer_radius", "50;500", "different radii"),
+        ("radius;radius", "50;500", "different radii"),
         ("service_area", YARD.wkt, "'service_area'.*`geometry`"),
         ("geometry", YARD_LAT_FIRST.wkt, "far from its latitude.*wkt_lat_first"),
         ("geometry", YARD.wkt[:-12], "cannot be read"),

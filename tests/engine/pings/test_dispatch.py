@@ -231,3 +231,12 @@ def test_a_long_polygon_is_likely_at_its_ends_and_not_beside_its_middle():
     sites = Sites([outlined("quay", shapely.box(0, 10, 3000 / DEGREE_M, 10 + 400 / DEGREE_M))])
     found = chances_of(sites, 10 + np.array([200, 700]) / DEGREE_M, np.array([2800, 1500]) / DEGREE_M, 30)
     assert found["probability"][0, 0] > 0.8 and found["site"][1, 0] == -1
+
+
+def test_a_worker_logs_once_that_its_sites_are_swapped(caplog):
+    pings = drive(10)
+    rig = rig_with(shop=pings[-1]._replace(lat=pings[-1].lon, lon=pings[-1].lat))
+    rig.feed(keyed(pings))
+    for _ in range(4):
+        rig.processor.reports(rig.state)
+    assert caplog.text.count("latitude and longitude are swapped: 'shop'") == 1
