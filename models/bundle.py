@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from boundfor.messages.errors import BoundforError
 from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.tasks import TASKS
+from boundfor.tracks.escaping import as_typed
 from boundfor.tracks.geo.streets import StreetMap
 
 SHIPPED = Path(__file__).parent / "porto"
@@ -161,7 +162,9 @@ def write_bundle(path: Path, task: str, label: str, facts: Mapping[str, Any], pa
         name: safetensors.numpy.save({key: np.array(array, order="C") for key, array in arrays.items()})
         for name, arrays in parts.items()
     }
-    manifest = {"format": FORMAT, "task": task, "label": label, **facts}
+    manifest = {"format": FORMAT, "task": task, "label": as_typed(label), **facts}
+    if facts.get("credit"):
+        manifest["credit"] = as_typed(facts["credit"])
     manifest["parts"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     manifest["checksum"] = _checksum(manifest)
     contents = {f"{name}.safetensors": content for name, content in files.items()}

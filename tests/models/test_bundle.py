@@ -96,3 +96,9 @@ load_predictor(SHIPPED)
 print(*{"matplotlib", "pyarrow", "scipy.optimize", "scipy.sparse", "scipy.spatial"} & set(sys.modules), end="")
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b""
+
+
+def test_a_name_and_a_credit_that_were_typed_in_an_ascii_locale_keep_their_accents(tmp_path):
+    typed = "Évora".encode().decode("ascii", "surrogateescape")
+    bundle = write_bundle(tmp_path / "bundle", "tides", typed, {"credit": typed}, {})
+    assert (bundle.manifest["label"], bundle.manifest["credit"]) == ("Évora", "Évora")
