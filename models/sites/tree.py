@@ -25,16 +25,18 @@ _LEAF_DISCS = 8  # at most
 _ROOT = 1  # node n's children are 2n and 2n + 1
 _MOST_DEPTH = 64
 _X, _Y, _Z, _RADIUS = range(4)  # the columns of `balls`
-_LOW_X, _LOW_Y, _LOW_Z, _HIGH_X, _HIGH_Y, _HIGH_Z = range(6)  # and of `boxes`
-# The nodes that a search has still to visit, each with its squared distance from the point.
-STACK = np.dtype([("node", "i8", _MOST_DEPTH), ("squared", "f4", _MOST_DEPTH)])
+_LOW, _HIGH = range(2)  # the corners of a box
+_ALIKE = f32(1e-3)  # radii that differ by less than this share are alike
+# The nodes that a search has still to visit, each with the least that `_to_edge` can be for its balls.
+STACK = np.dtype([("node", "i8", _MOST_DEPTH), ("least", "f4", _MOST_DEPTH)])
 
 
 class Tree(NamedTuple):
     balls: NDArray[np.float32]  # [discs, 4] leaf by leaf
     owners: Ints  # [discs] the site of each ball
     leaves: Ints  # [leaves + 1] each leaf's first ball
-    boxes: NDArray[np.float32]  # [2 * leaves, 6] round each node's balls
+    boxes: NDArray[np.float32]  # [2 * leaves, 2, 3] round each node's balls
+    ranges: NDArray[np.float32]  # [2 * leaves, 2, 4] of its balls' columns: a box round their centres, and their radii
 
 
 def points_of(lat: Floats, lon: Floats) -> Floats:
@@ -49,7 +51,10 @@ def tree_of(lat: Floats, lon: Floats, radius_m: Floats, owners: Ints) -> Tree:
     points = points_of(lat, lon)
     order, leaves = _split_into_leaves(points)
     balls = np.column_stack([points, radius_m])[order].astype(np.float32)
-    return Tree(balls, owners[order], leaves, _boxes(balls, leaves))
+    centres = balls[:, :_RADIUS]
+    radii = balls[:, _RADIUS:]
+    boxes = _boxes(centres - radii, centres + radii, leaves)
+    return Tree(balls, owners[order], leaves, boxes, _boxes(balls, balls, leaves))
 
 
 def _split_into_leaves(points: Floats) -> tuple[Ints, Ints]:
@@ -68,17 +73,15 @@ def _split_into_leaves(points: Floats) -> tuple[Ints, Ints]:
     return order, starts
 
 
-def _boxes(balls: NDArray[np.float32], leaves: Ints) -> NDArray[np.float32]:
-    """Each node's box, from the leaves up."""
-    centres = balls[:, :_RADIUS]
-    radii = balls[:, _RADIUS:]
-    low = np.minimum.reduceat(centres - radii, leaves[:-1])
-    high = np.maximum.reduceat(centres + radii, leaves[:-1])
-    levels = [np.hstack([low, high])]
+def _boxes(lows: NDArray[np.float32], highs: NDArray[np.float32], leaves: Ints) -> NDArray[np.float32]:
+    """For each node, the least of its balls' `lows` and the greatest of their `highs`, from the leaves up."""
+    low = np.minimum.reduceat(lows, leaves[:-1])
+    high = np.maximum.reduceat(highs, leaves[:-1])
+    levels = [np.stack([low, high], axis=1)]
     while len(low) > 1:
         low = np.minimum(low[::2], low[1::2])
         high = np.maximum(high[::2], high[1::2])
-        levels.append(np.hstack([low, high]))
+        levels.append(np.stack([low, high], axis=1))
     unused_node_0 = levels[-1]
     return np.concatenate([unused_node_0, *reversed(levels)])
 
@@ -94,20 +97,22 @@ def nearest_site(tree: Tree, lat: float, lon: float, stack: Any) -> int:
     best = 0
     best_m = f32(1e8)
     stack.node[0] = _ROOT
-    stack.squared[0] = 0
+    stack.least[0] = -best_m
     depth = 1
     while depth:
         depth -= 1
         node = stack.node[depth]
-        if stack.squared[depth] > max(best_m, f32(0)) ** 2:
-            continue
-        while node < first_leaf:  # down to the nearer child, leaving its sibling for later
-            left = _squared_to_box(tree.boxes, 2 * node, x, y, z)
-            right = _squared_to_box(tree.boxes, 2 * node + 1, x, y, z)
+        least = stack.least[depth]
+        while node < first_leaf and least < best_m:  # down to the nearer child, leaving its sibling for later
+            left = _least_to_edge(tree, 2 * node, x, y, z)
+            right = _least_to_edge(tree, 2 * node + 1, x, y, z)
             node = 2 * node + (right < left)
+            least = min(left, right)
             stack.node[depth] = node ^ 1
-            stack.squared[depth] = max(left, right)
+            stack.least[depth] = max(left, right)
             depth += 1
+        if not least < best_m or node < first_leaf:
+            continue
         leaf = node - first_leaf
         for ball in range(tree.leaves[leaf], tree.leaves[leaf + 1]):
             edge_m = _to_edge(tree.balls, ball, x, y, z)
@@ -119,17 +124,34 @@ def nearest_site(tree: Tree, lat: float, lon: float, stack: Any) -> int:
 
 @inner
 def _to_edge(balls: Any, ball: int, x: f32, y: f32, z: f32) -> f32:
-    """The distance to a ball's edge. Inside it, a negative number that is the lower the smaller the ball is."""
+    """The distance to a ball's edge, or `_rank_inside` it."""
     radius = balls[ball, _RADIUS]
-    edge_m = np.sqrt((balls[ball, _X] - x) ** 2 + (balls[ball, _Y] - y) ** 2 + (balls[ball, _Z] - z) ** 2) - radius
-    if edge_m < 0:
-        return f32(f32(-1) / radius + edge_m * f32(1e-7))  # of two alike, the one that holds it deeper
-    return f32(edge_m)
+    centre_m = np.sqrt((balls[ball, _X] - x) ** 2 + (balls[ball, _Y] - y) ** 2 + (balls[ball, _Z] - z) ** 2)
+    return _rank_inside(radius, centre_m / radius) if centre_m < radius else f32(centre_m - radius)
 
 
 @inner
-def _squared_to_box(boxes: Any, node: int, x: f32, y: f32, z: f32) -> f32:
-    across = max(boxes[node, _LOW_X] - x, x - boxes[node, _HIGH_X], f32(0))
-    along = max(boxes[node, _LOW_Y] - y, y - boxes[node, _HIGH_Y], f32(0))
-    up = max(boxes[node, _LOW_Z] - z, z - boxes[node, _HIGH_Z], f32(0))
-    return f32(across * across + along * along + up * up)
+def _rank_inside(radius: f32, off_centre: f32) -> f32:
+    """A negative number that is the lower the smaller a ball is and, of two alike, the deeper it holds the point."""
+    return (_ALIKE * off_centre - f32(1)) / radius
+
+
+@inner
+def _least_to_edge(tree: Tree, node: int, x: f32, y: f32, z: f32) -> f32:
+    """No ball of the node has a lower `_to_edge`."""
+    outside_m = _to_box(tree.boxes, node, x, y, z)
+    if outside_m > 0:
+        return outside_m
+    centre_m = _to_box(tree.ranges, node, x, y, z)
+    widest = tree.ranges[node, _HIGH, _RADIUS]
+    if centre_m >= widest:
+        return f32(centre_m - widest)
+    return _rank_inside(max(tree.ranges[node, _LOW, _RADIUS], centre_m), centre_m / widest)
+
+
+@inner
+def _to_box(boxes: Any, node: int, x: f32, y: f32, z: f32) -> f32:
+    across = max(boxes[node, _LOW, _X] - x, x - boxes[node, _HIGH, _X], f32(0))
+    along = max(boxes[node, _LOW, _Y] - y, y - boxes[node, _HIGH, _Y], f32(0))
+    up = max(boxes[node, _LOW, _Z] - z, z - boxes[node, _HIGH, _Z], f32(0))
+    return f32(np.sqrt(across * across + along * along + up * up))

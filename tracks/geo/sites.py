@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from boundfor.tracks.geo.distances import METRES_PER_DEGREE, distance_m
+from boundfor.tracks.geo.distances import METRES_PER_DEGREE, distance_m, haversine_m
 
 MAX_SITES = 100_000
 RADIUS_M = 100.0
@@ -47,8 +47,9 @@ class Sites:
         self.outlines = {number: site.outline for number, site in enumerate(sites) if site.outline is not None}
         shapes, self._owners = self._covering_shapes()
         self._tree = shapely.STRtree(shapes)
+        self._has_outline = np.array([site.outline is not None for site in sites], np.bool_)
 
-    def _covering_shapes(self) -> tuple[list[Any], list[int]]:
+    def _covering_shapes(self) -> tuple[list[Any], NDArray[np.int64]]:
         """Each site's outline, or else a box round its circle; and the number of each shape's site."""
         half_height = self.radius_m / METRES_PER_DEGREE
         furthest_lat = np.minimum(abs(self.lat) + half_height, 90)
@@ -61,7 +62,7 @@ class Sites:
         crossing = np.flatnonzero(abs(self.lon) + half_width > 180)
         turned_lon = self.lon[crossing] - 360 * np.sign(self.lon[crossing])
         second_boxes = _boxes(self.lat[crossing], turned_lon, half_height[crossing], half_width[crossing])
-        return [*shapes, *second_boxes], [*range(len(shapes)), *crossing.tolist()]
+        return [*shapes, *second_boxes], np.append(np.arange(len(shapes)), crossing)
 
     @cached_property
     def digest(self) -> int:
@@ -85,15 +86,20 @@ class Sites:
 
     def at(self, lat: float, lon: float) -> str | None:
         """The site that holds a point. Of several, the smallest, and of those the nearest."""
-        ranked = []
-        for shape in self._tree.query(shapely.points((lon, lat))).tolist():
-            site = self[self.names[self._owners[shape]]]
-            if holds(site, lat, lon):
-                ranked.append((site.radius_m, distance_m(lat, lon, site.lat, site.lon), site.name))
-        if not ranked:
+        numbers = self._owners[self._tree.query(shapely.points((lon, lat)))]
+        if not len(numbers):
             return None
-        _, _, name = min(ranked)
-        return name
+        away_m = haversine_m(lat, lon, self.lat[numbers], self.lon[numbers])
+        radius_m = self.radius_m[numbers]
+        is_held = away_m <= radius_m
+        has_outline = self._has_outline[numbers]
+        if has_outline.any():
+            is_held[has_outline] = shapely.intersects_xy(self._tree.geometries[numbers[has_outline]], lon, lat)
+        if not is_held.any():
+            return None
+        is_smallest = is_held & (radius_m == radius_m[is_held].min())
+        is_nearest = is_smallest & (away_m == away_m[is_smallest].min())
+        return min(self.names[number] for number in numbers[is_nearest].tolist())
 
 
 def _boxes(lat: Degrees, lon: Degrees, half_height: Degrees, half_width: Degrees) -> Any:
