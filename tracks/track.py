@@ -1,6 +1,6 @@
 """A vehicle's accepted fixes, and the questions that the stages ask of them."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from operator import sub
 
@@ -25,23 +25,31 @@ class Span(Struct, frozen=True, gc=False):
 class Track(Fixes):
     """Cleaning writes it, and the later stages only read it. It may reach back to before the open trip."""
 
-    __slots__ = ("_first_place", "accuracy_m", "jumps", "last")
+    __slots__ = ("_first_place", "accuracy_m", "first_ms", "jumps", "last")
 
     def __init__(self, data: bytes = b"") -> None:
         super().__init__(data)
         self.last: Fix | None = self[-1] if data else None
-        self._first_place = bytes(self.data[_PLACE_FROM:SIZE])
+        self._note_first()
         self.jumps: tuple[int, ...] = ()  # the times of fixes that do not go on from the fix before
         self.accuracy_m = GOOD_ACCURACY_M  # what the device usually states
 
     def index(self, ts_ms: int) -> int:
-        if self.last is None or ts_ms > self.last.ts_ms:
+        last = self.last
+        if last is None or ts_ms > last.ts_ms:
             return len(self.data) // SIZE
+        if ts_ms <= self.first_ms:
+            return 0
+        if ts_ms == last.ts_ms:
+            return len(self.data) // SIZE - 1
         return index_at(self.data, ts_ms)
 
     def at(self, ts_ms: int) -> Fix:
         """The newest fix as of that time, or the first if there was none yet."""
-        return self[max(0, self.index(ts_ms + 1) - 1)]
+        if self.last is not None and ts_ms >= self.last.ts_ms:
+            return self.last
+        index = bisect_right(times_of(self.data), ts_ms, 1) - 1
+        return Fix(*PACKED.unpack_from(self.data, index * SIZE))
 
     def tail(self) -> list[Fix]:
         """The last few fixes."""
@@ -119,6 +127,7 @@ class Track(Fixes):
 
     def append(self, fix: Fix) -> None:
         if self.last is None:
+            self.first_ms = fix.ts_ms
             self._first_place = PLACE.pack(fix.lat, fix.lon)
         self.data += PACKED.pack(fix.ts_ms, fix.lat, fix.lon)
         self.last = fix
@@ -134,6 +143,7 @@ class Track(Fixes):
         return True
 
     def extend(self, packed: bytearray) -> None:
+        """Adds later fixes to a track that has some."""
         self.data += packed
         self.last = self[-1]
 
@@ -154,6 +164,10 @@ class Track(Fixes):
 
     def drop_before(self, index: int) -> None:
         super().drop_before(index)
-        self._first_place = bytes(self.data[_PLACE_FROM:SIZE])
+        self._note_first()
         if self.jumps:
-            self.jumps = tuple(ts_ms for ts_ms in self.jumps if ts_ms > self[0].ts_ms)
+            self.jumps = tuple(ts_ms for ts_ms in self.jumps if ts_ms > self.first_ms)
+
+    def _note_first(self) -> None:
+        self.first_ms = self[0].ts_ms if self.data else 0  # it means nothing while the track is empty
+        self._first_place = bytes(self.data[_PLACE_FROM:SIZE])

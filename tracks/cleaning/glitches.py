@@ -54,7 +54,7 @@ def frozen_since(track: Track, fix: Fix, run: list[Fix], reach: Reach) -> int | 
 def spikes_before(track: Track, last: Fix, fix: Fix, reach: Reach) -> int:
     """How many of the newest fixes were spikes, though within reach, if this one is back from them."""
     back_m = metres(last, fix)
-    if back_m <= LONG_STEP_M or len(track) < 2:
+    if back_m <= LONG_STEP_M or last.ts_ms == track.first_ms:
         return 0
     if back_m > FAR_M and back_m > reach.within_m(fix.ts_ms - last.ts_ms, _U_TURN_PACE):
         for count in range(1, min(3, len(track))):

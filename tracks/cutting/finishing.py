@@ -33,7 +33,7 @@ def spent_by_trip(track: Track, end_ms: int, stop_s: int) -> int:
 
 def worth_shortening_ms(track: Track, keep_ms: int) -> int:
     """When a track that is in no trip has grown long enough to be worth shortening to `keep_ms`."""
-    return track[0].ts_ms + 2 * (keep_ms + PROMPT_MS)
+    return track.first_ms + 2 * (keep_ms + PROMPT_MS)
 
 
 def spent_idle(track: Track, keep_ms: int, max_fixes: int) -> int:

@@ -62,7 +62,7 @@ class StayDetector:
             stays = self._step_silent(before, fix)
             if stays:
                 return stays
-        not_before_ms = self.history[-1].until_ms + 1 if self.history else self._track[0].ts_ms
+        not_before_ms = self.history[-1].until_ms + 1 if self.history else self._track.first_ms
         soonest_ms = not_before_ms + 1000 * self._rules.stop_s
         if fix.ts_ms < soonest_ms:
             self.idle_until_ms = min(soonest_ms, fix.ts_ms + self._stretch_ms)
