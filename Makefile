@@ -28,9 +28,10 @@ lint: .venv/dev.installed
 docs: .venv/dev.installed
 	$(BIN)/python -m docs.generate
 
-# The default network as ONNX graphs, from its torch code.
+# The default network and memory's as ONNX graphs, from their torch code.
 graphs: .venv/dev.installed
 	$(BIN)/python -m boundfor.models.destination.export
+	$(BIN)/python -m boundfor.models.memory.export
 
 faults: .venv/dev.installed
 	$(BIN)/pytest -m slow

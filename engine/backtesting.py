@@ -38,7 +38,7 @@ def run_backtest(backtest: Backtest) -> list[Asked]:
     keep_s = backtest.keeping.history_days * _DAY_S
     processor = PingProcessor(None, Wire(), _CLEAN_ALREADY, keeping=backtest.keeping, anywhere=SHIPPED)
     state = processor.new_state()
-    askers = [_Asker(serving, processor, keep_s) for serving in backtest.servings]
+    askers = [_Asker(serving, processor, keep_s, corpus.cadence_s) for serving in backtest.servings]
 
     asked_ms = corpus.start_ms[backtest.trips] + (backtest.seen - 1) * 1000 * corpus.cadence_s
     order = asked_ms.argsort(kind="stable")
@@ -103,9 +103,9 @@ class _Drive:
 class _Asker:
     """Collects the answers of one serving, from the processor's memory."""
 
-    def __init__(self, serving: Serving, processor: PingProcessor, keep_s: int) -> None:
+    def __init__(self, serving: Serving, processor: PingProcessor, keep_s: int, cadence_s: int) -> None:
         memory = MemoryPredictor(processor.shared.trips, keep_s, serving.memory)
-        self._destinations = Destinations(memory, serving.predictor, serving.mix)
+        self._destinations = Destinations(memory, serving.predictor, serving.mix, cadence_s)
         self._told = serving.told
         self._keeps_forecast = serving.keeps_forecast
         self._forecasts: list[Forecast] = []

@@ -16,6 +16,7 @@ class Saved:
     """How the changelog knows a tracker."""
 
     serial: int
+    guesses: Guesses  # the tracker's, in `FleetState.guesses`
     revision: int = -1  # of the tracker, when its facts were made
     facts: bytes = b""  # those, as making them again for each round would cost more than all the rest of an entry
 

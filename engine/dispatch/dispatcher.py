@@ -61,13 +61,20 @@ class Dispatcher:
 
         Returns what its prediction is to be told, and why its `going_to` cannot be used, if so.
         """
-        vehicle = state.vehicles.get(ping.run, ping.vehicle_id)
         changes = state.fleet.changes
-        if ping.going_to is None and len(changes) == 1 and self._trips.is_routine(state, vehicle, changes[0]):
-            if self._sites is not None and vehicle and update:
-                self._watch_sites(state, vehicle, update, row)
+        if ping.going_to is not None or len(changes) != 1:
+            return self._step_in_full(state, ping, update, row)
+        change = changes[0]
+        if type(change) is Advanced and change.trip in state.vehicles.routine_trips:
             return None, None
-        return self._step_in_full(state, ping, update, row)
+        vehicle = state.vehicles.get(ping.run, ping.vehicle_id)
+        if not self._trips.is_routine(state, vehicle, change):
+            return self._step_in_full(state, ping, update, row)
+        if vehicle and update and self._sites is not None:
+            self._watch_sites(state, vehicle, update, row)
+        elif vehicle and type(change) is Advanced and self._sites is None:
+            state.vehicles.note_routine(vehicle, change.trip)
+        return None, None
 
     def take_changes(self, state: PingState) -> None:
         """Takes what the fleet has done of its own accord, in an order that no restart can change."""

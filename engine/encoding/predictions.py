@@ -1,102 +1,83 @@
 """Writes the records of gps.predictions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
-from boundfor.engine.encoding.columns import Column, columns_of, join, rows_of, texts_of
 from boundfor.engine.encoding.sites import SiteWriter, told_ending
 from boundfor.engine.names import TripName
-from boundfor.engine.predictions import AskedPings, Models, Predictions
+from boundfor.engine.predictions import Models, Predictions
 from boundfor.engine.state import Output
 from boundfor.messages.base import SCHEMA
-from boundfor.models.forecast.answers import Answers
-from boundfor.models.forecast.candidates import NO_CANDIDATE
-from boundfor.models.forecast.forecast import BASES, TRAINED
+from boundfor.models.compiling.digits import Field, LineWriter
+from boundfor.models.forecast.candidates import NO_CANDIDATE, TOP
+from boundfor.models.forecast.forecast import BASES
+from boundfor.models.serving import Floats
 
-_SHARES = 10_000  # probabilities have four decimals
-_DECIMALS = 6  # of a degree
+# The most and the least decimals of:
+_SECONDS = (3, 0)
+_POSITION = (7, 1)
+_DEGREES = (6, 1)
+_SHARE = (4, 1)
+
+# A prediction's numbers, from `ts` on, in the order of `_numbers_of`.
+_BEFORE_CANDIDATES = [
+    Field(b'"ts":', *_SECONDS),
+    Field(b',"lat":', *_POSITION),
+    Field(b',"lon":', *_POSITION),
+    Field(b',"points":'),
+    Field(b',"completion":', *_SHARE),
+    Field(b',"eta_s":'),
+    Field(b',"eta_80_s":['),
+    Field(b","),
+    Field(b'],"region":{"id":'),
+    Field(b',"bounds":[', *_DEGREES),
+    *[Field(b",", *_DEGREES)] * 3,
+    Field(b'],"probability":', *_SHARE),
+    Field(b'},"destination":{"lat":', *_DEGREES),
+    Field(b',"lon":', *_DEGREES),
+    Field(b',"radius_90_m":'),
+]
+_AFTER_ID = [Field(b',"lat":', *_DEGREES), Field(b',"lon":', *_DEGREES), Field(b',"probability":', *_SHARE)]
+_FIRST_CANDIDATE = [Field(b'},"candidates":[{"id":'), *_AFTER_ID]
+_NEXT_CANDIDATE = [Field(b'},{"id":'), *_AFTER_ID]
+_FIELDS = _BEFORE_CANDIDATES + _FIRST_CANDIDATE + _NEXT_CANDIDATE * (TOP - 1)
 
 
-class _Prefix(NamedTuple):
-    """The parts of a prediction that stay the same all through a trip, already encoded."""
+class _Template(NamedTuple):
+    """What stays the same in a trip's predictions, already encoded."""
 
     key: bytes
-    opening: bytes  # up to the ping's time, which ends the id
-    names: bytes  # from there to the value of `ts`
-
-
-class _Openings(NamedTuple):
-    """The pieces of the region and of each candidate, up to the value of its probability."""
-
-    region: Sequence[Column]
-    candidates: Sequence[Sequence[Column]]
+    value: bytes  # to be filled in with the ping's time, which ends the id, and then the numbers and the ending
 
 
 class PredictionWriter:
-    """Encodes a batch column by column and joins the pieces, which is much quicker than a dict a message."""
+    """Encodes a batch's numbers at once, which is much quicker than a dict a message."""
 
     def __init__(self, models: Models) -> None:
         self.models = models
-        self._shares = np.array(texts_of(np.arange(_SHARES + 1) / _SHARES), object)
+        self._numbers = LineWriter(_FIELDS)
         self._sites: SiteWriter | None = None
-        self._memory_endings = _endings_of(models.memory_name)
-        self._trained_endings = _endings_of(models.trained_name)
-        # A trained model's regions and candidates are few, so they are encoded beforehand.
-        places = models.atlas.places.round(_DECIMALS).tolist()
-        bounds = models.atlas.region_bounds.round(_DECIMALS).tolist()
-        candidates = [{"id": number, "lat": lat, "lon": lon} for number, (lat, lon) in enumerate(places)]
-        self._candidates = _openings([*candidates, {"id": NO_CANDIDATE}])
-        self._regions = _openings({"id": number, "bounds": box} for number, box in enumerate(bounds))
+        self._endings = np.array([_endings_of(models.memory_name), _endings_of(models.trained_name)], object)
 
     def write(self, predictions: Predictions) -> list[Output]:
-        asked = predictions.asked
-        messages = np.empty(len(predictions), object)
-        is_numbered = predictions.answers["basis"] == TRAINED
-        for kept, openings_of in ((is_numbered, self._known_openings), (~is_numbered, _new_openings)):
-            rows = np.flatnonzero(kept)
-            if len(rows):
-                answers = predictions.answers.take(rows)
-                messages[rows] = self._messages(asked.take(rows), answers, openings_of(answers))
-        values = messages.tolist()
-        if predictions.goals or predictions.sites is not None:
-            endings = self._dispatch_endings(predictions)
-            values = [value[:-1] + ending for value, ending in zip(values, endings, strict=True)]
-        keys = [trip.encoded.key for trip in asked.trips]
-        return list(zip(keys, values, strict=True))
-
-    def _known_openings(self, answers: Answers) -> _Openings:
-        """As `_new_openings`, but quicker, for places that the trained model has numbered."""
-        candidates = self._candidates[answers["candidates"].T].tolist()
-        return _Openings([self._regions[answers["region"]].tolist()], [[column] for column in candidates])
-
-    def _messages(self, asked: AskedPings, answers: Answers, openings: _Openings) -> list[bytes]:
-        basis = answers["basis"]
-        endings = np.where(answers["trained_share"] > 0, self._trained_endings[basis], self._memory_endings[basis])
-        messages = join([*_ping_columns(asked), *self._answer_columns(answers, openings), endings.tolist()])
-        for row in np.flatnonzero(answers["candidates"][:, -1] == NO_CANDIDATE).tolist():
-            messages[row] = _without_missing_candidates(messages[row])
-        return messages
-
-    def _answer_columns(self, said: Answers, openings: _Openings) -> Iterator[Column]:
-        """The pieces from `completion` to the last candidate's probability."""
-        numbers = np.column_stack([said["eta_s"], said["eta_80_s"], said["radius_90_m"]])
-        shares = np.column_stack([said["completion"], said["region_probability"], said["candidate_probabilities"]])
-        if not np.isfinite(numbers.sum() + shares.sum() + said["destination"].sum()):
+        answers = predictions.answers
+        numbers = _numbers_of(predictions)
+        candidates = (answers["candidates"] != NO_CANDIDATE).sum(axis=1)
+        if not (np.isfinite(numbers).all() and candidates.all()):
             raise ArithmeticError("the model gave a number that is not finite")
-        eta, early, late, radius = columns_of(numbers.round().astype(np.int64))
-        lat, lon = columns_of(said["destination"].round(_DECIMALS))
-        completion, region_chance, *chances = self._shares[(shares.T * _SHARES).round().astype(np.int64)].tolist()
-        yield from (b',"completion":', completion, b',"eta_s":', eta, b',"eta_80_s":[', early, b",", late)
-        yield from (b'],"region":', *openings.region, region_chance)
-        yield from (b'},"destination":{"lat":', lat, b',"lon":', lon, b',"radius_90_m":', radius)
-        separator = b'},"candidates":['
-        for candidate, chance in zip(openings.candidates, chances, strict=True):
-            yield from (separator, *candidate, chance)
-            separator = b"},"
+        middles = self._numbers.lines(numbers, len(_BEFORE_CANDIDATES) + len(_NEXT_CANDIDATE) * candidates)
+
+        is_trained = answers["trained_share"] > 0
+        endings = self._endings[is_trained.view(np.uint8), answers["basis"]].tolist()
+        if predictions.goals or predictions.sites is not None:
+            more = self._dispatch_endings(predictions)
+            endings = [ending[:-1] + rest for ending, rest in zip(endings, more, strict=True)]
+
+        templates = (trip.encoded or _template_of(trip) for trip in predictions.asked.trips)
+        fillings = zip(predictions.asked.ping_ms.tolist(), middles, endings, strict=True)
+        return [(key, value % filling) for (key, value), filling in zip(templates, fillings, strict=True)]
 
     def _dispatch_endings(self, predictions: Predictions) -> list[bytes]:
         """For each row, its sites and due time, which take the place of its closing brace."""
@@ -113,50 +94,37 @@ class PredictionWriter:
         return endings
 
 
-def _new_openings(answers: Answers) -> _Openings:
-    region_ids, *candidate_ids = columns_of(np.column_stack([answers["region"], answers["candidates"]]))
-    bounds = rows_of(answers["region_bounds"].round(_DECIMALS))
-    degrees = columns_of(answers["candidate_places"].round(_DECIMALS))
-    candidates: list[list[Column]] = [
-        [b'{"id":', ids, b',"lat":', lat, b',"lon":', lon, b',"probability":']
-        for ids, lat, lon in zip(candidate_ids, degrees[0::2], degrees[1::2], strict=True)
-    ]
-    return _Openings([b'{"id":', region_ids, b',"bounds":[', bounds, b'],"probability":'], candidates)
+def _numbers_of(predictions: Predictions) -> Floats:
+    """[predictions, fields], in the order of `_FIELDS`."""
+    asked = predictions.asked
+    said = predictions.answers
+    candidates = (said["candidates"][..., None], said["candidate_places"], said["candidate_probabilities"][..., None])
+    columns = (
+        asked.fix_ms / 1000,
+        asked.places,
+        asked.ticks,
+        said["completion"],
+        said["eta_s"],
+        said["eta_80_s"],
+        said["region"],
+        said["region_bounds"],
+        said["region_probability"],
+        said["destination"],
+        said["radius_90_m"],
+        np.concatenate(candidates, axis=2).reshape(len(said), -1),
+    )
+    return np.column_stack(columns)
 
 
-def _ping_columns(asked: AskedPings) -> Iterator[Column]:
-    """The pieces from the start of a message to the value of `points`."""
-    prefixes = [trip.encoded or _prefix_of(trip) for trip in asked.trips]
-    _, openings, names = zip(*prefixes, strict=True)
-    ts = texts_of(asked.fix_ms // 1000)
-    for row in np.flatnonzero(asked.fix_ms % 1000).tolist():  # times are whole seconds where they can be
-        ts[row] = orjson.dumps(int(asked.fix_ms[row]) / 1000)
-    lat, lon = columns_of(asked.places)
-    yield from (openings, texts_of(asked.ping_ms), names, ts, b',"lat":', lat, b',"lon":', lon)
-    yield from (b',"points":', texts_of(asked.ticks))
-
-
-def _prefix_of(trip: TripName) -> _Prefix:
+def _template_of(trip: TripName) -> _Template:
     """Encodes a trip's name, and keeps that with the name."""
     opening = b'{"schema":%d,"id":"%b-' % (SCHEMA, trip.digest().encode())
-    names = b'",%b,"ts":' % orjson.dumps(trip.fields())[1:-1]
-    prefix = _Prefix(trip.vehicle_id.encode(), opening, names)
-    trip.encoded = prefix
-    return prefix
+    names = orjson.dumps(trip.fields())[1:-1].replace(b"%", b"%%")
+    template = _Template(trip.vehicle_id.encode(), opening + b'%d",' + names + b",%b%b")
+    trip.encoded = template
+    return template
 
 
-def _endings_of(model: str) -> NDArray[np.object_]:
+def _endings_of(model: str) -> list[bytes]:
     """For each basis, what follows the last candidate's probability."""
-    return np.array([b"}]," + orjson.dumps({"basis": basis, "model": model})[1:] for basis in BASES], object)
-
-
-def _openings(things: Iterable[Mapping[str, object]]) -> NDArray[np.object_]:
-    """Each thing as JSON that lacks only its probability and its closing brace."""
-    return np.array([orjson.dumps(thing)[:-1] + b',"probability":' for thing in things], object)
-
-
-def _without_missing_candidates(value: bytes) -> bytes:
-    """Mends a message that has fewer candidates than there are columns for."""
-    message = orjson.loads(value)
-    message["candidates"] = [candidate for candidate in message["candidates"] if candidate["id"] >= 0]
-    return orjson.dumps(message)
+    return [b"}]," + orjson.dumps({"basis": basis, "model": model})[1:] for basis in BASES]

@@ -3,7 +3,6 @@
 import numpy as np
 import orjson
 
-from boundfor.engine.encoding.columns import texts_of
 from boundfor.engine.plans.plan import Goal
 from boundfor.models.sites.finder import Chances
 from boundfor.tracks.geo.sites import Sites
@@ -35,7 +34,8 @@ class SiteWriter:
         pieces: list[object] = [None] * (_PIECES * len(sites))
         pieces[0::_PIECES] = [b"," if rank else _NEW_ROW for rank in ranks.tolist()]
         pieces[1::_PIECES] = [self._openings[site] for site in sites]
-        pieces[2::_PIECES] = texts_of(chances["probability"][is_named].round(_DECIMALS))
+        probabilities = chances["probability"][is_named].round(_DECIMALS)
+        pieces[2::_PIECES] = orjson.dumps(probabilities, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
         pieces[3::_PIECES] = chances["eta_s"][is_named].round().astype(np.int64).tolist()
         text = (_SITE * len(sites)) % tuple(pieces) + b"]}"
         for row, line in zip(rows[ranks == 0].tolist(), text.split(b"\n")[1:], strict=True):

@@ -4,14 +4,13 @@ Inside its area a trained model answers, mixed with memory if its bundle says ho
 """
 
 import logging
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
 
 import numpy as np
-from msgspec.structs import astuple
 
 from boundfor.engine.guesses import Guesses, pack_guesses
 from boundfor.engine.memory.keeper import PingState
@@ -42,6 +41,21 @@ log = logging.getLogger(__name__)
 
 NO_SLOT = -1
 
+# The numbers of a question, as a table's row and packed for it.
+_QUESTION = np.dtype(
+    [
+        ("ping_ms", "<i8"),
+        ("fix_ms", "<i8"),
+        ("place", "<i8", 2),
+        ("origin_ms", "<i8"),
+        ("ticks", "<i8"),
+        ("slot", "<i8"),
+        ("is_new_tick", "<i8"),  # whether it is later than every tick of its trip that was asked about
+        ("is_between_ticks", "<i8"),
+    ]
+)
+_pack_question = struct.Struct("<9q").pack
+
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class _Held(Progress):
@@ -57,15 +71,16 @@ class _Questions:
     """The updates of one batch, in columns."""
 
     def __init__(self) -> None:
-        self.updates: list[Update] = []
-        self.held: list[_Held] = []
+        self.rows = bytearray()  # of `_QUESTION`
+        self.names: list[TripName] = []
+        self.guesses: list[Guesses] = []
         self.sides = bytearray()  # which models were asked: INSIDE, OUTSIDE or EDGE
-        self.is_new_tick: list[bool] = []  # whether it is later than every tick of its trip that was asked about
         self.goals: dict[int, Goal] = {}  # by row
 
 
 class Destinations:
-    def __init__(self, memory: MemoryPredictor, predictor: Predictor | None, mix: Mix | None) -> None:
+    def __init__(self, memory: MemoryPredictor, predictor: Predictor | None, mix: Mix | None, cadence_s: int) -> None:
+        self._cadence_ms = 1000 * cadence_s
         self.memory = memory
         self.predictor = predictor
         self.inbound: InboundSums | None = None
@@ -78,7 +93,7 @@ class Destinations:
         self._slots = self._trained.rewinder if self._trained else Slots()
         self._held: dict[Source, _Held] = {}
         self._questions = _Questions()
-        self._guesses_to_keep: Iterator[tuple[Any, ...]] = iter(())  # see `keep_guesses`
+        self._guesses_to_keep: Iterator[tuple[Guesses, bytes, int, int, int, int]] = iter(())  # see `keep_guesses`
         self._warned_of_swap = False
 
     def forecast_inbound(self, zones: Sequence[Zone] | None) -> None:
@@ -87,13 +102,14 @@ class Destinations:
     def add(self, state: PingState, update: Update, goal: Goal | None = None) -> None:
         """Asks about an update. `goal` is where its trip was told to go."""
         questions = self._questions
-        held = self._held.get(update.trip.source) if update.changed_from else None
+        trip = update.trip
+        held = self._held.get(trip.source) if update.changed_from else None
         if held is None:
             held = self._begin(state, update)
 
         side = OUTSIDE
         if goal:
-            questions.goals[len(questions.updates)] = goal
+            questions.goals[len(questions.names)] = goal
             held.cut_back(update.changed_from)
         elif self._trained:
             side = self._trained.add(held, update)
@@ -101,26 +117,24 @@ class Destinations:
             side |= OUTSIDE
             self._ask_memory(state, update, goal, held.labels)
 
-        questions.updates.append(update)
-        questions.held.append(held)
-        questions.sides.append(side)
-        questions.is_new_tick.append(0 < held.ticks < update.ticks)
+        fix = update.fix
+        is_new_tick = 0 < held.ticks < update.ticks
         held.ticks = update.ticks
+        questions.rows += _pack_question(
+            update.ping_ms, fix.ts_ms, fix.lat, fix.lon, trip.origin_ms,
+            update.ticks, held.slot, is_new_tick, update.is_between_ticks,
+        )  # fmt: skip
+        questions.names.append(held.name)
+        questions.guesses.append(held.guesses)
+        questions.sides.append(side)
 
     def answer(self) -> Predictions | None:
         """A prediction for each update added since the last time, or None if there were none."""
         questions = self._take_questions()
-        if not questions.updates:
+        if not questions.rows:
             return None
-        updates = questions.updates
-        fix_table = np.fromiter(chain.from_iterable([astuple(each.fix) for each in updates]), np.int64).reshape(-1, 3)
-        asked = AskedPings(
-            trips=[held.name for held in questions.held],
-            ping_ms=np.array([update.ping_ms for update in updates]),
-            fix_ms=fix_table[:, 0],
-            places=fix_table[:, 1:] / UNITS,
-            ticks=np.array([update.ticks for update in updates]),
-        )
+        rows = np.frombuffer(questions.rows, _QUESTION)
+        asked = AskedPings(questions.names, rows["ping_ms"], rows["fix_ms"], rows["place"] / UNITS, rows["ticks"])
         forecasts = self._forecasts(questions)
         answers = forecasts.read(partial(answers_of, atlas=self.models.atlas))
         finder = self.site_finder
@@ -130,22 +144,22 @@ class Destinations:
         if last_outside >= 0:
             self._warn_if_swapped(asked.places[last_outside])
 
-        tick_ms = [update.trip.origin_ms for update in updates] + (asked.ticks - 1) * updates[0].trip.cadence_ms
+        tick_ms = rows["origin_ms"] + (asked.ticks - 1) * self._cadence_ms
         packed = pack_guesses(tick_ms, asked.fix_ms, answers)
-        self._guesses_to_keep = zip(questions.updates, questions.held, questions.is_new_tick, packed, strict=True)
+        columns = [rows[name].tolist() for name in ("origin_ms", "ticks", "is_new_tick", "is_between_ticks")]
+        self._guesses_to_keep = zip(questions.guesses, packed, *columns, strict=True)
         return Predictions(self.models, asked, answers, questions.goals, sites, chances)
 
     def forecasts(self) -> Forecasts | None:
         """Only the forecasts of the updates added since the last time, or None if there were none."""
         questions = self._take_questions()
-        return self._forecasts(questions) if questions.updates else None
+        return self._forecasts(questions) if questions.rows else None
 
     def keep_guesses(self, count: int | None = None) -> None:
         """Keeps the next so many of the last batch's predictions, to be scored when their trips end."""
-        for update, held, is_new_tick, packed in islice(self._guesses_to_keep, count):
-            if update.is_between_ticks:  # it knew more than the last tick's did
-                continue
-            held.guesses.add(packed, update.trip.origin_ms, update.trip.cadence_ms, update.ticks - 1, not is_new_tick)
+        for guesses, packed, origin_ms, ticks, is_new_tick, is_between_ticks in islice(self._guesses_to_keep, count):
+            if not is_between_ticks:  # or it knew more than the last tick's did
+                guesses.add(packed, origin_ms, self._cadence_ms, ticks - 1, not is_new_tick)
 
     def update_between_ticks(self, advanced: Advanced) -> Update | None:
         """An update for a fix that completes no tick, if one is due. A trained model would have nothing new to read."""
@@ -213,7 +227,7 @@ class Destinations:
         trained = self._trained.forecast() if self._trained else None
         forecasts = forecasts_of(sides, self.memory.forecast(), trained, self._mix)
         if self.inbound:
-            slots = np.array([held.slot for held in questions.held])
+            slots = np.frombuffer(questions.rows, _QUESTION)["slot"]
             self.inbound.note(slots, forecasts.read(samples_of), by_trained=trained is not None)
         return forecasts
 

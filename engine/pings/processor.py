@@ -106,7 +106,7 @@ class PingProcessor:
         self.counted = ["pings", "predictions", "rejects", "thinned", "trips", "erasures", "crowded_out"]
         if predicts:
             memory = MemoryPredictor(self.shared.trips, keeping.history_days * _DAY_S, anywhere or ANYWHERE)
-            self.destinations = Destinations(memory, predictor, mix)
+            self.destinations = Destinations(memory, predictor, mix, self.cadence_s)
             if memory.name not in self.models:  # a bundle may hold both
                 self.models.append(memory.name)
             history_ms = max(1000 * memory.history_s, self.timeout_ms)

@@ -46,6 +46,7 @@ class TripStore:
         for tracker in state.superseded:  # which have no turn in a round
             self._write_tracker(tracker, entries, whole=True)
         for vehicle in state.vehicles.unsaved:
+            vehicle.encoded_facts = b""
             self._write_vehicle(vehicle, entries, whole=False)
         state.forgotten.clear()
         state.fleet.unsaved.clear()
@@ -92,14 +93,13 @@ class TripStore:
         guesses = Guesses(stored.guesses)
         guesses.mark_saved()
         state.guesses[source] = guesses
-        state.saved[source] = Saved(stored.serial)
+        state.saved[source] = Saved(stored.serial, guesses)
         return tracker
 
     def _write_tracker(self, tracker: Tracker, entries: bytearray, *, whole: bool) -> None:
         """Adds an entry with the whole tracker, or with what the changelog does not yet hold of it."""
-        source = tracker.source
-        saved = self._state.saved.get(source) or self._state.saved.setdefault(source, Saved(self._next_serial()))
-        guesses = self._state.guesses[source]
+        saved = self._state.saved.get(tracker.source) or self._enter(tracker.source)
+        guesses = saved.guesses
         fixes_kept = tracker.track.mark_saved()
         guesses_kept = guesses.mark_saved()
         if whole:
@@ -129,10 +129,18 @@ class TripStore:
             vehicle.encoded_plans = vehicles_3.encode_plans(convert(vehicle, vehicles_3.Plans, from_attributes=True))
         new_plans = vehicle.encoded_plans if whole or are_plans_new else b""
         plans_kept = len(vehicle.encoded_plans) - len(new_plans)
-        facts = vehicles_3.encode_facts(convert(vehicle, vehicles_3.VehicleFacts, from_attributes=True))
+        if not vehicle.encoded_facts:
+            stored = convert(vehicle, vehicles_3.VehicleFacts, from_attributes=True)
+            vehicle.encoded_facts = vehicles_3.encode_facts(stored)
+        facts = vehicle.encoded_facts
         entries += ENTRY.pack(vehicle.serial, vehicle.heard_ms, plans_kept, len(new_plans), 0, 0, len(facts))
         entries += new_plans
         entries += facts
+
+    def _enter(self, source: Source) -> Saved:
+        saved = Saved(self._next_serial(), self._state.guesses[source])
+        self._state.saved[source] = saved
+        return saved
 
     def _next_serial(self) -> int:
         self.last_serial = (self.last_serial or 0) + 1

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from boundfor.models.rounds.types import Stop as TimedStop
 from boundfor.tracks.cutting.by_stays import Area
 from boundfor.tracks.fix import Fix
 from boundfor.tracks.geo.sites import RADIUS_M, Sites
+from boundfor.tracks.open_trip import OpenTrip
 from boundfor.tracks.scales import DAY_MS
 
 KEPT_MS = 7 * DAY_MS  # after it was last heard of
@@ -135,11 +136,13 @@ class Vehicle:
     # Not stored:
     sites: Sites | None = None  # in which its stops were looked up
     size: int = 0  # as counted in `Vehicles.plan_bytes`
+    routine_trip: Any = None  # its entry in `Vehicles.routine_trips`
 
     # The store's:
     serial: int = 0
     saved_plans: tuple[object, ...] = ()  # the values that `encoded_plans` was made from
     encoded_plans: bytes = b""
+    encoded_facts: bytes = b""  # as they were last saved
 
     def current_drive(self) -> Drive | None:
         return next((drive for drive in self.drives.values() if drive.role == "current"), None)
@@ -170,6 +173,7 @@ class Vehicles:
         self.unsaved: dict[Vehicle, None] = {}  # until whoever saves them clears this
         self.forgotten: list[int] = []  # likewise, the serials of those that have been removed
         self.plan_bytes = 0
+        self.routine_trips: set[OpenTrip] = set()  # a shortcut: see `note_routine`
         self._by_id: dict[str, dict[str | None, Vehicle]] = {}  # and then by run
 
     def get(self, run: str | None, vehicle_id: str) -> Vehicle | None:
@@ -182,13 +186,20 @@ class Vehicles:
         if heard_ms > vehicle.heard_ms:
             vehicle.heard_ms = heard_ms
             self.all.move_to_end(vehicle)
-        self.unsaved[vehicle] = None
+        self.note_change(vehicle)
         return vehicle
 
     def note_change(self, vehicle: Vehicle) -> None:
         """Has a vehicle saved that was changed without being heard of."""
         if vehicle in self.all:
             self.unsaved[vehicle] = None
+            self._end_routine(vehicle)
+
+    def note_routine(self, vehicle: Vehicle, trip: OpenTrip) -> None:
+        """Notes that the trip's further fixes will mean nothing to the vehicle, until it is next changed."""
+        self._end_routine(vehicle)
+        vehicle.routine_trip = trip
+        self.routine_trips.add(trip)
 
     def weigh(self, vehicle: Vehicle) -> None:
         """Counts its plans anew."""
@@ -203,6 +214,7 @@ class Vehicles:
         if not runs:
             del self._by_id[vehicle.vehicle_id]
         del self.all[vehicle]
+        self._end_routine(vehicle)
         self.plan_bytes -= vehicle.size
         self.unsaved.pop(vehicle, None)
         if vehicle.serial:
@@ -224,6 +236,10 @@ class Vehicles:
         """Takes in vehicles from a checkpoint."""
         for vehicle in sorted(vehicles, key=attrgetter("heard_ms")):
             self.weigh(self._enter(vehicle))
+
+    def _end_routine(self, vehicle: Vehicle) -> None:
+        self.routine_trips.discard(vehicle.routine_trip)
+        vehicle.routine_trip = None
 
     def _enter(self, vehicle: Vehicle) -> Vehicle:
         self._by_id.setdefault(vehicle.vehicle_id, {})[vehicle.run] = vehicle

@@ -4,17 +4,17 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
-from torch.export import Dim
 
 from boundfor.models.bundle import SHIPPED, Arrays, open_bundle
 from boundfor.models.destination import features
 from boundfor.models.destination.context import CONTEXT_COLUMNS
-from boundfor.models.destination.graph import WEIGHT, graph_path
 from boundfor.models.destination.hse import EMBEDDING, ONWARD, Hse
+from boundfor.models.destination.incremental import graph_path
 from boundfor.models.destination.model import Model
+from boundfor.models.exporting import write_graph
+from boundfor.models.graph import WEIGHT
 
 _ROWS = 3  # of the example inputs
 # The axis of each weight whose length differs between bundles.
@@ -38,21 +38,12 @@ def export(network: Hse, method: str, floats: type[np.floating[Any]]) -> None:
     """Writes the graph of one of the network's methods, in one precision."""
     examples = _example_inputs(method, floats)
     names = list(signature(getattr(network, method)).parameters)
-    inputs = [torch.tensor(examples[name]) for name in names]
+    inputs = {name: torch.tensor(examples[name]) for name in names}
     held = dict(network.named_parameters()) | dict(network.named_buffers())
     weights = {name: torch.tensor(tensor.detach().numpy().astype(floats)) for name, tensor in held.items()}
-    batch_axes = [{tensor.ndim - 2: Dim.DYNAMIC} for tensor in inputs]
-    varying = {name: {_VARYING[name]: Dim.DYNAMIC} if name in _VARYING else None for name in weights}
-    with torch.no_grad():
-        program = torch.onnx.export(
-            _Stage(network, method).eval(),
-            (weights, inputs),
-            input_names=[*(WEIGHT + name for name in weights), *names],
-            dynamic_shapes=(varying, batch_axes),
-            verbose=False,
-        )
-    assert program
-    onnx.save(_bare(program.model_proto), graph_path(method, floats))
+    batch_axes = {name: tensor.ndim - 2 for name, tensor in inputs.items()}
+    weight_axes = {WEIGHT + name: axis for name, axis in _VARYING.items()}
+    write_graph(graph_path(method, floats), _Stage(network, method), weights, inputs, batch_axes | weight_axes)
 
 
 def _example_inputs(method: str, floats: type[np.floating[Any]]) -> Arrays:
@@ -76,18 +67,6 @@ def _example_inputs(method: str, floats: type[np.floating[Any]]) -> Arrays:
         facts = features.first_facts(origins, context)
         examples["rows"] = features.next_ticks(facts, origins, np.ones(_ROWS, np.int64)).rows
     return examples
-
-
-def _bare(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The model without its weights, and without notes, which name files on this machine."""
-    graph = model.graph
-    for weight in [each for each in graph.input if each.name.startswith(WEIGHT)]:
-        graph.input.remove(weight)
-    graph.ClearField("value_info")
-    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
-    for part in parts:
-        part.ClearField("metadata_props")
-    return model
 
 
 if __name__ == "__main__":

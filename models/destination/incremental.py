@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from boundfor.models.destination import features
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.features import FACTS, ORIGIN, OUTSET, WINDOW
-from boundfor.models.destination.graph import Graph
 from boundfor.models.destination.model import Model
 from boundfor.models.destination.predictor import Answered, Runs, Serving
+from boundfor.models.graph import Graph
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, TripStart
 
@@ -23,6 +24,10 @@ ANSWERS_AT_ONCE = 256
 TICKS_AT_ONCE = 16_384
 GROWTH = 1.125  # of the table of states, when it is too short
 SPARE_SLOTS = 64
+
+
+def graph_path(stage: str, floats: type[np.floating[Any]]) -> Path:
+    return Path(__file__).parent / "graphs" / f"{stage}.{floats.__name__}.onnx"
 
 
 class _Questions(NamedTuple):
@@ -43,9 +48,9 @@ class Incremental(Serving):
         super().__init__(model, name)
         weights = model.weights | features.constants(model.setting)
         self._floats = model.floats
-        self._begin = Graph("begin", weights, self._floats)
-        self._step = Graph("step", weights, self._floats)
-        self._decide = Graph("decide", weights, self._floats)
+        self._begin = Graph(graph_path("begin", self._floats), weights, self._floats)
+        self._step = Graph(graph_path("step", self._floats), weights, self._floats)
+        self._decide = Graph(graph_path("decide", self._floats), weights, self._floats)
         self._width = weights["onward.recurrent.weight"].shape[1]  # of a forward state
         self._past = FACTS + weights["start.weight"].shape[1]  # where the forward states begin in a row
         self.states = np.zeros((0, self._past + (WINDOW - 1) * self._width), self._floats)

@@ -34,6 +34,7 @@ def describe(
     start: int,
     stop: int,
     labels: Words,
+    with_votes: bool,
     history_s: int,
     vehicle: int,
     own_words: Words,
@@ -46,6 +47,7 @@ def describe(
 ) -> None:
     """Fills in `questions[row]`. The last six arguments are the arrays of the shared memory.
 
+    Without votes it is only of use to `told.describe_told`, which picks its own.
     Here and in all that it calls, `count` trips could vote, of which the first `own` are the vehicle's.
     """
     question = questions[row]
@@ -74,18 +76,19 @@ def describe(
     question.own = own
     question.others = count - own
 
-    # 3. Find where each passed the vehicle, and pick those that vote.
+    # 3. Find where each passed the vehicle, and write the features of them all.
     lay_out(paths, count, sketch, question.unit_m)
     nearest(paths, count, f32(0), f32(0), question.headings[NOW, X], question.headings[NOW, Y], _WRONG_WAY_COST)
     listed = enrol(work.ballot, paths, own, count, sketch, question.unit_m, question.unit_s)
-    favour_labelled(work.ballot, work.labelling, count, listed)
-    votes = min(VOTES, count + own)
-    pick(work.ballot, listed, votes)
-    _match_earlier_points(work, question.unit_m, count, votes)
-
-    # 4. Write the features.
     describe_trip(question, work, own, count, listed)
-    describe_votes(question, work, own, count, votes)
+
+    # 4. Pick those that vote, and write their features.
+    if with_votes:
+        favour_labelled(work.ballot, work.labelling, count, listed)
+        votes = min(VOTES, count + own)
+        pick(work.ballot, listed, votes)
+        _match_earlier_points(work, question.unit_m, count, votes)
+        describe_votes(question, work, own, count, votes)
 
 
 @inner

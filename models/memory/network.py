@@ -1,8 +1,7 @@
 """The network: from a batch of questions to a mixture over where and when each trip ends.
 
-It is written once, for torch's tensors in training and for numpy's arrays in serving, where torch's start-up and
-its cost for each call would outweigh so small a network. numpy multiplies each question's matrices apart from the
-others', so an answer is the same to the last bit in any batch.
+It is written once, for torch's tensors or numpy's arrays. It is served from graphs of `forward` and `forward_told`:
+after changing those, or the number of features, run `make graphs`.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundfor.models.compiling.compiled import compiled
 from boundfor.models.memory.features import TOLD_TRIP_NAMES, TOLD_VOTE_NAMES, TRIP_NAMES, VOTE_NAMES
 from boundfor.models.memory.question import DIRECT, EVENLY, TAKEN, USUAL, X, Y
 from boundfor.models.memory.told import TOLD_VOTES
@@ -98,17 +96,6 @@ class Mixture(NamedTuple):
     time_width: Array
 
 
-@compiled
-def _activate(y: Array, bias: Array) -> Array:
-    """max(y + bias, 0) in place, in a fifth of numpy's time. `bias` has a row for each question, or one for all."""
-    for question in range(y.shape[0]):
-        bias_row = min(question, len(bias) - 1)
-        for row in range(y.shape[1]):
-            for unit in range(y.shape[2]):
-                y[question, row, unit] = max(y[question, row, unit] + bias[bias_row, 0, unit], np.float32(0))
-    return y
-
-
 def urgency(completion: Array, extra: Array) -> Array:
     """What an error in the destination counts for: 1 at the start of a trip, and `extra` more at its end."""
     square = completion * completion
@@ -137,7 +124,7 @@ def _outputs(xp: ModuleType, weights: Mapping[str, Array], questions: Mapping[st
     def hidden(name: str, x: Array, bias: Array = None) -> Array:
         y = x @ weights[name]
         bias = weights[f"{name}.bias"][None, None] if bias is None else bias
-        return _activate(y, bias) if xp is np else y.add_(bias).relu_()
+        return np.maximum(y + bias, 0) if xp is np else y.add_(bias).relu_()
 
     join = _joiner(xp)
     count = len(questions["trip"])

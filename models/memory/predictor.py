@@ -1,12 +1,12 @@
 """The place-free model behind its serving interface."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from boundfor.models.allocator import keep_freed_memory
 from boundfor.models.bundle import open_bundle
+from boundfor.models.compiling import digits
 from boundfor.models.forecast import of_candidates
 from boundfor.models.forecast.answers import Answers, answers_of
 from boundfor.models.forecast.forecast import Forecast
@@ -15,20 +15,22 @@ from boundfor.models.forecast.zones import samples_of
 from boundfor.models.memory import ends, index
 from boundfor.models.memory.describe import describe
 from boundfor.models.memory.forecasts import forecast_of, told_forecast_of
-from boundfor.models.memory.network import PARTS, forward, forward_told
+from boundfor.models.memory.network import PARTS
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.question import QUESTION, SCRATCH
 from boundfor.models.memory.record import MAX_LABELS, NO_LABELS, Words, remember
+from boundfor.models.memory.served import ServedNetwork
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import FIX, packed
 from boundfor.models.memory.told import TOLD_QUESTION, describe_told
-from boundfor.models.memory.weights import lists_features, load_weights
+from boundfor.models.memory.weights import lists_features
 from boundfor.tracks.trip import Trip
 
 SHIPPED = Path(__file__).parent / "anywhere"
 FOREVER_S = 2**32
-_AT_ONCE = 64  # questions: fewer pay numpy's cost for each call too often, and more leave the cache
+_AT_ONCE = 256  # questions: fewer pay a call's fixed cost too often, and more leave the cache
 _FIX_BYTES = FIX.itemsize
+_NO_FORECAST = Forecast.blank(np.zeros(0, FRAME), PARTS)
 
 Place = tuple[float, float]  # lat, lon
 
@@ -36,7 +38,9 @@ Place = tuple[float, float]  # lat, lon
 class Questions:
     """A fixed number of rows, each describing a trip so far and the votes that memory gave when it was added."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, *, with_votes: bool = True) -> None:
+        """Questions that are all told where they are going need no votes."""
+        self._with_votes = with_votes
         self.rows = np.zeros(size, QUESTION)
         self.count = 0
         self.tolds = np.zeros(size, TOLD_QUESTION)
@@ -65,7 +69,7 @@ class Questions:
         own = self._no_own if own is None else own
         shared = self._no_shared if shared is None else shared
         describe(
-            self.rows, self.count, self._scratch, fixes, start, stop, labels, history_s,
+            self.rows, self.count, self._scratch, fixes, start, stop, labels, self._with_votes, history_s,
             own.vehicle, own.words, shared.trips, shared.keys, shared.slots, shared.counts,
             shared.ends.place_of, shared.ends.places(),
         )  # fmt: skip
@@ -90,15 +94,19 @@ class MemoryPredictor:
         keep_freed_memory(block_mb=4)
         bundle = open_bundle(path)
         self.name = bundle.name
-        self._weights = load_weights(bundle, "weights")
-        self._told_weights = load_weights(bundle, "told")
+        self._network = ServedNetwork(bundle, "weights")
+        self._told_network = ServedNetwork(bundle, "told")
         # Weights from before features were listed never saw a label, and would be misled by the votes that labels bring
         # in. They answer as they did then: with no labels, and without settling on a place.
         self._is_current = lists_features(bundle)
         self.shared = shared
         self.history_s = history_s
         self._questions = Questions(_AT_ONCE)
+        self._told_questions = Questions(_AT_ONCE, with_votes=False)
+        # Since the last forecast:
         self._answered: list[Forecast] = []
+        self._told_answered: list[Forecast] = []
+        self._is_told = bytearray()  # for each question
 
     def ask(
         self,
@@ -116,17 +124,28 @@ class MemoryPredictor:
         """
         if not self._is_current:
             labels = NO_LABELS
-        self._questions.add(own, self.shared, self.history_s, fixes, start, stop, told, labels)
-        if self._questions.count == _AT_ONCE:
+        questions = self._told_questions if told else self._questions
+        questions.add(own, self.shared, self.history_s, fixes, start, stop, told, labels)
+        self._is_told.append(bool(told))
+        if questions.count == _AT_ONCE and told:
+            self._answer_told()
+        elif questions.count == _AT_ONCE:
             self._answer()
 
     def forecast(self) -> Forecast:
         """A row for each question since the last call, in order."""
-        if self._questions.count:
-            self._answer()
-        answered = self._answered
+        if not self._is_told:
+            return _NO_FORECAST
+        self._answer()
+        self._answer_told()
+        forecast = Forecast.joined(self._answered + self._told_answered)
+        if self._answered and self._told_answered:
+            by_kind = np.frombuffer(self._is_told, np.bool_).argsort(kind="stable")
+            forecast = forecast.take(by_kind.argsort())
         self._answered = []
-        return Forecast.joined(answered) if answered else _blank(0)
+        self._told_answered = []
+        self._is_told = bytearray()
+        return forecast
 
     def answers(self) -> Answers:
         """The same, as a prediction would have it."""
@@ -134,21 +153,18 @@ class MemoryPredictor:
 
     def _answer(self) -> None:
         questions = self._questions
-        told = questions.told_rows
-        rows: Any = questions.rows[: questions.count]
-        if len(told) == len(rows):
-            forecast = _blank(len(rows))
-        else:
-            forecast = forecast_of(rows, *forward(np, self._weights, rows), settles=self._is_current)
-        if told:
-            tolds: Any = questions.tolds[: len(told)]
-            forecast.put(told, told_forecast_of(rows[told], tolds, *forward_told(np, self._told_weights, tolds)))
-        self._answered.append(forecast)
-        questions.clear()
+        if questions.count:
+            rows = questions.rows[: questions.count]
+            self._answered.append(forecast_of(rows, *self._network(rows), settles=self._is_current))
+            questions.clear()
 
-
-def _blank(rows: int) -> Forecast:
-    return Forecast.blank(np.zeros(rows, FRAME), PARTS)
+    def _answer_told(self) -> None:
+        questions = self._told_questions
+        if questions.count:
+            rows = questions.rows[: questions.count]
+            tolds = questions.tolds[: questions.count]
+            self._told_answered.append(told_forecast_of(rows, tolds, *self._told_network(tolds)))
+            questions.clear()
 
 
 def warm_up() -> None:
@@ -167,3 +183,4 @@ def warm_up() -> None:
     answers_of(forecast)
     samples_of(forecast)
     of_candidates.warm_up()
+    digits.warm_up()

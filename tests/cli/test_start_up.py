@@ -20,7 +20,7 @@ def test_the_default_model_is_served_without_torch(tmp_path):
 
 def test_onnx_runtime_is_told_to_send_no_telemetry_before_it_is_imported(tmp_path):
     (tmp_path / "onnxruntime.py").write_text("import os; print(os.environ['ORT_DISABLE_TELEMETRY'])")
-    code = "import boundfor.models.destination.graph"
+    code = "import boundfor.models.graph"
     assert python(code, PYTHONPATH=str(tmp_path), ORT_DISABLE_TELEMETRY="0") == "1"
 
 

@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from boundfor.engine.backtesting import run_backtest
-from boundfor.engine.encoding import predictions as encoding
+from boundfor.engine.state import Record
 from boundfor.models.bundle import load_predictor
 from boundfor.models.destination.backtest import Backtest, Serving
 from boundfor.models.destination.scoring import requests_for
@@ -18,9 +18,9 @@ from boundfor.models.sites.finder import SiteFinder
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.geo.sites import Site, Sites
 from boundfor.tracks.geo.zones import box_zone
-from tests.engine.pings.rig import Rig
+from tests.engine.pings.rig import Rig, keyed
+from tests.feeds import PARIS, drive
 from tests.models.fleets import corpus_of, later_trips
-from tests.traffic import traffic
 
 SOURCES = ["memory", "trained", "mostly memory", "mostly trained", "told"]
 SITE_M = 400
@@ -142,9 +142,27 @@ def test_a_told_trip_has_one_candidate_and_no_other_site(forecasts, stands):
     assert (stands.chances_of(told)["site"] == -1).all()
 
 
-def test_places_that_are_encoded_beforehand_give_the_same_messages(monkeypatch):
-    records = traffic(300, dirty=False)
-    quick = Rig().feed(records).values("predictions")
-    monkeypatch.setattr(encoding.PredictionWriter, "_known_openings", lambda _, said: encoding._new_openings(said))
-    assert Rig().feed(records).values("predictions") == quick
-    assert orjson.loads(quick[0])["basis"] == "trained"
+def test_a_message_holds_its_answer_rounded_whatever_its_trip_is_called():
+    name = '100% "sure" %b\n'
+    rig = Rig()
+    pings = [*drive(5, vehicle=name, trip=name), *drive(5, at=PARIS)]
+    records = [Record("in", 0, n, 0, *pair) for n, pair in enumerate(keyed(pings))]
+    predictions = rig.processor.process([(rig.state, records)]).predictions
+    messages = [orjson.loads(value) for _, value in rig.encoder.predictions(predictions)]
+    assert [message["basis"] for message in messages] == ["trained"] * 5 + ["motion"] * 5
+    for message, ping, answer in zip(messages, pings, predictions.answers, strict=True):
+        assert (message["vehicle_id"], message["trip_id"]) == (ping.vehicle_id, ping.trip_id)
+        assert [message["ts"], message["lat"], message["lon"]] == pytest.approx(
+            [ping.ts_ms / 1000, ping.lat, ping.lon], abs=1e-7
+        )
+        assert [message["eta_s"], *message["eta_80_s"]] == [answer["eta_s"].round(), *answer["eta_80_s"].round()]
+        assert message["completion"] == answer["completion"].round(4)
+        assert list(message["destination"].values()) == [*answer["destination"].round(6), answer["radius_90_m"].round()]
+        region = [answer["region"], answer["region_bounds"].round(6).tolist(), answer["region_probability"].round(4)]
+        assert list(message["region"].values()) == region
+        candidates = [
+            answer["candidates"],
+            answer["candidate_places"].round(6),
+            answer["candidate_probabilities"].round(4),
+        ]
+        assert [list(each.values()) for each in message["candidates"]] == np.column_stack(candidates).tolist()

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
-from boundfor.models.destination.graph import graph_path
-from boundfor.models.destination.initializers import with_initializers
+from boundfor.models.destination.incremental import graph_path
+from boundfor.models.initializers import with_initializers
 
 
 @pytest.mark.parametrize("floats", [np.float32, np.float64])

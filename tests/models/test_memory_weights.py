@@ -10,10 +10,11 @@ import pytest
 from boundfor.messages.errors import BoundforError
 from boundfor.models.bundle import open_bundle, write_bundle
 from boundfor.models.memory import weights
-from boundfor.models.memory.network import FEATURE_LAYERS
+from boundfor.models.memory.network import FEATURE_LAYERS, forward, forward_told
 from boundfor.models.memory.own import OwnMemory
 from boundfor.models.memory.predictor import SHIPPED, MemoryPredictor, Questions
 from boundfor.models.memory.record import remember
+from boundfor.models.memory.served import ServedNetwork
 from boundfor.models.memory.shared import SharedMemory
 from boundfor.models.memory.sketch import packed
 from boundfor.models.memory.weights import FEATURES, load_weights
@@ -126,3 +127,18 @@ def test_every_named_feature_is_worked_out():
         questions.add(own, SharedMemory(0), 2**32, packed(trip), 0, 10, told=(trip.lat[-1], trip.lon[-1]))
         described.append([array.tolist() for array in arrays])
     assert described[0] == described[1]
+
+
+@pytest.mark.parametrize(("part", "network", "rows"), [("weights", forward, "rows"), ("told", forward_told, "tolds")])
+def test_the_served_graphs_are_the_networks(part, network, rows):
+    """If this fails, run `make graphs`."""
+    own = OwnMemory("a", [remember(drive("a", day, HOME, WORK)) for day in range(3)])
+    trip = drive("a", 3, HOME, WORK)
+    questions = Questions(10)
+    for stop in range(1, 11):
+        questions.add(own if stop % 3 else None, None, 2**32, packed(trip), 0, stop, told=(trip.lat[-1], trip.lon[-1]))
+    bundle = open_bundle(SHIPPED)
+    mixture, corrections = ServedNetwork(bundle, part)(getattr(questions, rows))
+    wanted_mixture, wanted_corrections = network(np, load_weights(bundle, part), getattr(questions, rows))
+    np.testing.assert_allclose(mixture, wanted_mixture, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(corrections, wanted_corrections, atol=1e-4)
