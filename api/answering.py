@@ -81,6 +81,8 @@ class Answers:
         only_last = self._kind in runner.answers and not every_ping and not runner.of_taps
         if only_last and not close:
             self._learn_nothing_from_polylines()
+        if only_last and self._kind == "predictions":
+            runner.spare_earlier_predictions()
         batches = self.batches(close=close)
         if only_last:
             return self._last_predictions(batches) if self._kind == "predictions" else self._last_answers(batches)

@@ -10,6 +10,7 @@ from typing import Any
 
 from boundfor import messages
 from boundfor.api.export_files import is_export, read_export
+from boundfor.api.foresight import Foresight
 from boundfor.api.inputs import Inputs
 from boundfor.engine.base import Processor
 from boundfor.engine.batch import Batch
@@ -51,6 +52,7 @@ class Runner:
         self.state: Any = self.processor.new_state()
         self.encoder = Encoder()
         self._offsets = count()
+        self._foresight: Foresight | None = None
 
         tasks = [task for name, task in TASKS.items() if name in bundles and task.input == self.processor.name]
         self.answers = [task.output for task in tasks]  # the kinds of output that the models give
@@ -96,6 +98,10 @@ class Runner:
         assert isinstance(self.processor, PingProcessor)
         self.processor.keeper.learns = False
 
+    def spare_earlier_predictions(self) -> None:
+        """Lets it leave out predictions that a later one of their trip follows. Call it before any ping."""
+        self._foresight = Foresight(self.state.fleet)
+
     def run(self, values: Iterable[bytes]) -> Iterator[Batch]:
         """Processes the values of the input topic, many at a time."""
         topic = messages.Tap.TOPIC if self.of_taps else messages.Ping.TOPIC
@@ -104,10 +110,18 @@ class Runner:
             Record(topic, partition=0, offset=offset, timestamp=0, key=None, value=value) for value, offset in numbered
         )
         while some := list(islice(records, _BATCH)):
+            if self._foresight:
+                self._look_ahead(self._foresight, some)
             batch = self.processor.process([(self.state, some)], _now_ms())
             self.state.outbox.clear()  # of changes to the fleet's memory, which no other worker needs
             self._check_sites()
             yield batch
+
+    def _look_ahead(self, foresight: Foresight, records: list[Record]) -> None:
+        assert isinstance(self.processor, PingProcessor)
+        for record in records:
+            record.decoded = self.processor.decode(record)
+        self.processor.unwanted = foresight.superseded(records)
 
     def _check_sites(self) -> None:
         """Says so if the sites are not where the fleet is."""

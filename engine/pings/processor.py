@@ -1,6 +1,6 @@
 """The processor of pings: records in, a typed batch out. The worker and `predict` both run it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -120,6 +120,7 @@ class PingProcessor:
         self._advisor = Advisor(rules)
         self._placement = PlacementCheck()
         self._states: set[PingState] = set()
+        self.unwanted: Container[int] = ()  # offsets of pings that count as answered, though no model is asked
         # Of the batch that is being processed:
         self._updates = 0
         self._unreported: list[_Unreported] = []
@@ -289,13 +290,7 @@ class PingProcessor:
         if self._fix_models:
             for change in changes:
                 self._fix_models.follow(state, change)
-        fault: PlanError | None = None
-        if self.destinations and self.dispatcher:
-            update = outcome if type(outcome) is Update else None
-            goal, fault = self.dispatcher.step(state, ping, update, self._updates)
-            if update:
-                self.destinations.add(state, update, goal)
-                self._updates += 1
+        fault = self._dispatch_and_ask(state, record, ping, outcome if type(outcome) is Update else None)
         if is_eventful:
             self._let_go(state)
         changes.clear()
@@ -305,6 +300,22 @@ class PingProcessor:
         if fault:
             reject(state, record, fault.reason, ping.vehicle_id, ping.run, fault.detail)
         return not (fault and ping.only_tells())
+
+    def _dispatch_and_ask(
+        self, state: PingState, record: Record, ping: Ping, update: Update | None
+    ) -> PlanError | None:
+        """Takes a ping to dispatch, and its update to the models. Returns why its `going_to` is of no use, if so."""
+        if not (self.destinations and self.dispatcher):
+            return None
+        if update and record.offset in self.unwanted:
+            state.counts["predictions"] += 1
+            state.counts["thinned"] -= 1  # as which `_read` will count it
+            update = None
+        goal, fault = self.dispatcher.step(state, ping, update, self._updates)
+        if update:
+            self.destinations.add(state, update, goal)
+            self._updates += 1
+        return fault
 
     def _end_silent_trips(self, state: PingState) -> None:
         sure_ms = state.clock.sure_ms()

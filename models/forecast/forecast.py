@@ -85,10 +85,5 @@ class Forecast(NamedTuple):
         columns: list[Any] = [column.take(rows, axis=0) for column in self]
         return type(self)(*columns)
 
-    def put(self, rows: Sequence[int], others: Self) -> None:
-        """Replaces some rows."""
-        for column, values in zip(self, others, strict=True):
-            np.asarray(column)[rows] = values
-
     def where(self, kept: Mask) -> Self:
         return self if kept.all() else self.take(np.flatnonzero(kept))
