@@ -25,6 +25,7 @@ from boundfor.engine.stored.rehoming import InternalRecord, Unread, sort_unread
 from boundfor.engine.stored.snapshot import Snapshot, blank_head, changes_between, read_head, snapshot_of
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.aiokafka_hooks import Reader, partitions_of
+from boundfor.stream.kafka.clients import ClientPool
 from boundfor.stream.kafka.membership import LEAVING_S, Occupant, holding_group, occupant_of
 from boundfor.stream.kafka.reader import group_offsets, last_value, offsets_of, read_span
 from boundfor.stream.kafka.topics import Route
@@ -232,9 +233,8 @@ class _RouteUpgrade:
         await writer.commit([], {(self.route.rekeyed, number): position})
 
     def _fence(self, number: int) -> AbstractAsyncContextManager[WriterPair]:
-        client = self._settings.client
-        app_id = self._settings.topics.app_id
-        return fencing_writers(client, app_id, self.route, number, lambda: None, _TRANSACTION_TIMEOUT_S)
+        clients = ClientPool(self._settings.client, self._settings.topics.app_id)
+        return fencing_writers(clients, self.route, number, lambda: None, _TRANSACTION_TIMEOUT_S)
 
     @asynccontextmanager
     async def _reader(self) -> AsyncIterator[Reader]:

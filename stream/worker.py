@@ -19,14 +19,15 @@ from boundfor.engine.state import Record
 from boundfor.engine.stored.envelopes_1 import open_envelope
 from boundfor.stream.kafka.aiokafka_hooks import tune_aiokafka
 from boundfor.stream.kafka.catalog import Catalog
+from boundfor.stream.kafka.clients import ClientPool
 from boundfor.stream.kafka.faust_hooks import POLL_RECORDS, App, Poll
 from boundfor.stream.kafka.membership import Terms, assignor_of, check_terms
-from boundfor.stream.kafka.polls import PollSchedule
+from boundfor.stream.kafka.polls import LONGEST_GAP_S, PollSchedule, idle_wait_ms
 from boundfor.stream.monitoring.health import serve_health, start_watchdog
 from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.stream.runtime.isolation import Isolation, Work
 from boundfor.stream.runtime.partition import Partition
-from boundfor.stream.runtime.schedule import COMMITS_A_POLL
+from boundfor.stream.runtime.schedule import MOST_COMMITS
 from boundfor.stream.runtime.sharing import SharedReader
 from boundfor.stream.settings import Settings
 from boundfor.stream.upgrade import upgrade
@@ -52,6 +53,8 @@ class Worker:
         self._isolations = {isolation.processor.name: isolation for isolation in map(Isolation, builders)}
         self._routes = [settings.topics.route(name) for name in self._isolations]
         self._catalog = Catalog(name for route in self._routes for name in route.names())
+        self._clients = ClientPool(settings.client, settings.topics.app_id)
+        self._commit_slots = asyncio.Semaphore(MOST_COMMITS)
         self.metrics = Metrics()
         self.polls = PollSchedule(settings.commit_interval_s)
         self.ready_for_poll = asyncio.Event()
@@ -99,6 +102,11 @@ class Worker:
 
     def has_more(self) -> bool:
         return any(each.buffer and each.can_take() and each.buffer.has_more() for each in self._partitions.values())
+
+    def longest_wait_ms(self) -> int:
+        if any(each.buffer and each.buffer.has_work() for each in self._partitions.values()):
+            return round(1000 * LONGEST_GAP_S)  # turns to commit are given after polls
+        return idle_wait_ms(len(self._partitions))
 
     def is_ready(self) -> bool:
         schemas = self._settings.schemas
@@ -221,7 +229,9 @@ class Worker:
             isolation = self._isolations[home.processor]
             partition = Partition(isolation, home.number, self._settings, self._catalog, self.metrics)
             self._partitions[home] = partition
-            self._tasks[home] = asyncio.create_task(self._guarded(partition.run(self._owned)))
+            self._tasks[home] = asyncio.create_task(
+                self._guarded(partition.run(self._owned, self._clients, self._commit_slots))
+            )
         self._owned.set()
 
     async def _guarded(self, work: Awaitable[None]) -> None:
@@ -261,7 +271,7 @@ def _give_turns(partitions: Sequence[Partition]) -> None:
     now = time.monotonic()
     waiting = [partition for partition in partitions if partition.wants_turn(now)]
     waiting.sort(key=lambda partition: partition.schedule.committed_at)
-    for partition in waiting[:COMMITS_A_POLL]:
+    for partition in waiting[:MOST_COMMITS]:
         partition.give_turn()
 
 

@@ -46,6 +46,7 @@ class Envelope(Struct, frozen=True, array_like=True):
     parcels: list[Parcel]
     watermarks: list[Watermark] | None  # they hold once these parcels have arrived
     sites: int = 0  # with the watermarks, a digest of the sender's sites. Commit 648e52c wrote none, and ignores it
+    relayed: bool = False  # whether the watermarks stand for those of every home. Likewise
 
     def encode(self) -> bytes:
         return msgpack.encode(self)

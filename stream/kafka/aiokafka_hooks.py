@@ -12,7 +12,7 @@ import aiokafka.client
 import aiokafka.conn
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.errors import CorruptRecordException, KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
@@ -262,10 +262,24 @@ async def cancel_fully(task: asyncio.Task[Any] | None) -> None:
         await asyncio.wait([task], timeout=0.05)
 
 
-async def discard(producer: AIOKafkaProducer) -> None:
-    """Closes a producer at once. `stop()` would wait for ever on a broker that is gone."""
+async def start_on(client: AIOKafkaClient, producer: AIOKafkaProducer) -> None:
+    """Starts a producer on a client that is already started, in place of its own."""
+    producer.client = client
+    producer._metadata = client.cluster
+    producer._message_accumulator._cluster = client.cluster
+    producer._sender.client = client
+    await producer._sender.start()
+
+
+async def halt(producer: AIOKafkaProducer) -> None:
+    """Stops a producer at once, and leaves its client open. `stop()` would wait for ever on a broker that is gone."""
     await cancel_fully(producer._sender.sender_task)
     producer._closed = True
+
+
+async def discard(producer: AIOKafkaProducer) -> None:
+    """Stops a producer at once, and closes its client."""
+    await halt(producer)
     await producer.client.close()
 
 

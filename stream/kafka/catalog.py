@@ -4,6 +4,8 @@ import asyncio
 import random
 import time
 from collections.abc import Iterable
+from functools import lru_cache
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaClient
@@ -101,6 +103,15 @@ class _Answer10(Response):  # type: ignore[misc]
         ("acl", Int32),
         _TAGS,
     )
+
+    @classmethod
+    def decode(cls, data: BytesIO) -> Any:
+        return _decode_answer(data.read())
+
+
+@lru_cache(maxsize=4)  # an answer lists every partition, and is nearly always the same as the last
+def _decode_answer(data: bytes) -> _Answer10:
+    return _Answer10(*_Answer10.SCHEMA.decode(BytesIO(data)))
 
 
 class _Request10(RequestStruct):  # type: ignore[misc]

@@ -22,7 +22,6 @@ from boundfor.stream.kafka.connection import Client
 from boundfor.stream.kafka.polls import Fetched, PollSchedule
 
 POLL_RECORDS = 4000
-_POLL_WAIT_MS = 200
 _PAUSE_S = 0.003  # at least, after each poll, in which commits get the loop to themselves
 _LOST_EVENT_S = 1.0
 _UNASSIGNED_WAIT_S = 0.02
@@ -54,6 +53,9 @@ class PollTarget(Protocol):
 
     def has_more(self) -> bool:
         """Whether records are waiting to be processed, so that a poll must not wait for others."""
+
+    def longest_wait_ms(self) -> int:
+        """How long a poll may wait at the broker for records."""
 
 
 class App(faust.App):
@@ -186,7 +188,7 @@ class _Consumer(stock.Consumer):
         has_backlog = self._is_behind or target.has_more()
         due_in_s = 0 if has_backlog else target.polls.due_at - time.monotonic()
         await asyncio.sleep(max(_PAUSE_S, due_in_s))
-        return 0 if due_in_s > 0 or target.has_more() else _POLL_WAIT_MS
+        return 0 if due_in_s > 0 or target.has_more() else target.longest_wait_ms()
 
     async def perform_seek(self) -> None:
         """Does nothing, as every poll says where it reads from."""

@@ -11,6 +11,9 @@ from boundfor.engine.state import Record
 
 LONGEST_GAP_S = 0.1
 _EARLY_POLLS = 4  # that may come in a row, so that a small fleet's pings seldom wait
+_SHORTEST_WAIT_MS = 200
+_LONGEST_WAIT_MS = 800
+_WAIT_MS_A_HOME = 12
 
 
 class Fetched(NamedTuple):
@@ -25,6 +28,11 @@ class Fetched(NamedTuple):
 
     def is_at_end(self) -> bool:
         return self.log_end is not None and self.stop >= self.log_end
+
+
+def idle_wait_ms(homes: int) -> int:
+    """How long a poll waits at the broker when nothing comes. Even an empty answer costs something for each home."""
+    return min(max(_SHORTEST_WAIT_MS, _WAIT_MS_A_HOME * homes), _LONGEST_WAIT_MS)
 
 
 class PollSchedule:

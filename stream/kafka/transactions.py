@@ -12,15 +12,15 @@ from contextlib import asynccontextmanager
 from itertools import takewhile
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.errors import IllegalOperation, KafkaError
 
 from boundfor.engine.changelog import Changelog
 from boundfor.engine.state import Output
 from boundfor.engine.stored.head import HEAD, ITEM, missing_blocks
 from boundfor.messages.errors import BoundforError
-from boundfor.stream.kafka.aiokafka_hooks import batches, cancel_fully, discard, enlist
-from boundfor.stream.kafka.connection import Client
+from boundfor.stream.kafka.aiokafka_hooks import batches, cancel_fully, enlist, halt, start_on
+from boundfor.stream.kafka.clients import RETRY_MS, ClientPool
 from boundfor.stream.kafka.topics import Route
 
 STEP_TIMEOUT_S = 15
@@ -42,10 +42,13 @@ class Writer:
         self._group = group
         self._number = number
         self._changelog = TopicPartition(changelog, number)
-        self.client = producer.client
         self._begun = False
         self._deliveries: list[asyncio.Future[object]] = []
         self._checks: list[asyncio.Future[object]] = []
+
+    @property
+    def client(self) -> AIOKafkaClient:
+        return self._producer.client
 
     async def send(self, writes: Mapping[TopicPartition, Sequence[Output]]) -> None:
         """Adds records to the transaction. Readers of uncommitted data see them now."""
@@ -159,24 +162,22 @@ def raise_if_refused(error: Exception) -> None:
 
 @asynccontextmanager
 async def _fencing_writer(
-    client: Client, app_id: str, route: Route, number: int, side: str, timeout_s: int
+    client: AIOKafkaClient, app_id: str, route: Route, number: int, side: str, timeout_s: int
 ) -> AsyncIterator[Writer]:
     """A home's writer. On entry Kafka has aborted whatever an earlier one left open. On exit nothing more commits."""
     producer = AIOKafkaProducer(
-        **client,
-        client_id=app_id,
         transactional_id=f"{route.writer}-{number}{side}",
         transaction_timeout_ms=timeout_s * 1000,
-        retry_backoff_ms=10,
+        retry_backoff_ms=RETRY_MS,
     )
     writer = Writer(producer, app_id, route.changelog, number)
     try:
         async with asyncio.timeout(STEP_TIMEOUT_S):
-            await producer.start()
+            await start_on(client, producer)
         yield writer
     finally:
         writer.abandon()
-        await discard(producer)
+        await halt(producer)
 
 
 class WriterPair:
@@ -219,6 +220,13 @@ class WriterPair:
     def busy(self) -> bool:
         return bool(self._committing and not self._committing.done())
 
+    def when_idle(self, then: Callable[[], None]) -> None:
+        """Calls `then` once no commit is under way, however that has ended."""
+        if self._committing and self.busy():
+            self._committing.add_done_callback(lambda _: then())
+        else:
+            then()
+
     def overdue(self) -> bool:
         return self.busy() and time.monotonic() - self._handed_at > _OVERDUE_S
 
@@ -241,8 +249,7 @@ class WriterPair:
 
 @asynccontextmanager
 async def fencing_writers(
-    client: Client,
-    app_id: str,
+    clients: ClientPool,
     route: Route,
     number: int,
     wake: Callable[[], None],
@@ -253,8 +260,9 @@ async def fencing_writers(
     So of two workers that each win one side, only one gets past recovery, and it stops at its first hand-over.
     """
     async with (
-        _fencing_writer(client, app_id, route, number, "a", timeout_s) as first,
-        _fencing_writer(client, app_id, route, number, "b", timeout_s) as second,
+        clients.borrow(number) as client,
+        _fencing_writer(client, clients.app_id, route, number, "a", timeout_s) as first,
+        _fencing_writer(client, clients.app_id, route, number, "b", timeout_s) as second,
     ):
         writers = WriterPair(first, second, wake)
         try:

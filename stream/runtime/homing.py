@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from boundfor.engine.state import Output, Record
 from boundfor.engine.stored import envelopes_1 as stored
 from boundfor.engine.stored.envelopes_1 import ENVELOPE_BYTES, Envelope, Parcel, Passed
-from boundfor.stream.runtime.watermarks import Watermark
+from boundfor.stream.runtime.watermarks import Watermark, Watermarks
 
 _RECORD_BYTES = 32  # beside key and value
 _KEY_BYTES = 1024
@@ -45,9 +45,9 @@ def watermarks_of(envelope: Envelope) -> list[Watermark]:
 class Forwarder:
     """What one home has yet to pass on to the others."""
 
-    def __init__(self, number: int, homes: int) -> None:
+    def __init__(self, number: int, watermarks: Watermarks) -> None:
         self._number = number
-        self._homes = homes
+        self._watermarks = watermarks
         self.parcels: defaultdict[int, list[Parcel]] = defaultdict(list)  # by home
 
     def add(self, home: int, records: list[Record], read_ms: int, *, live: bool) -> None:
@@ -58,20 +58,20 @@ class Forwarder:
         first = records[0]
         self.parcels[home].append(Parcel(first.topic, first.partition, read_ms, live, passed))
 
-    def take(self, now_ms: int, needed_ms: int, marks: list[Watermark] | None, sites: int) -> dict[int, list[Output]]:
-        """The envelopes to send, by home. If there are watermarks to tell, every other home gets one."""
+    def take(self, now_ms: int, sites: int, *, heartbeat: bool) -> dict[int, list[Output]]:
+        """The envelopes to send, by home. If there are watermarks to tell, every peer gets one."""
         parcels = self.parcels
         self.parcels = defaultdict(list)
-        homes = set(parcels)
-        watermarks = None
-        if marks is not None:
-            homes = set(range(self._homes)) - {self._number}
-            watermarks = [stored.Watermark(mark.source, mark.record_ms, mark.end_ms, mark.live_ms) for mark in marks]
+        watermarks = self._watermarks
+        marks = watermarks.tell(anyway=heartbeat)
+        told = set() if marks is None else set(watermarks.peers)
+        empty = Envelope(stored.FORMAT, self._number, now_ms + watermarks.skew_ms, watermarks.needed_ms, [], None)
+        news = [stored.Watermark(mark.source, mark.record_ms, mark.end_ms, mark.live_ms) for mark in marks or ()]
         outputs: dict[int, list[Output]] = {}
-        for home in homes:
-            *full, last = _packed(parcels[home])
-            envelopes = [Envelope(stored.FORMAT, self._number, now_ms, needed_ms, group, None) for group in full]
-            envelopes.append(Envelope(stored.FORMAT, self._number, now_ms, needed_ms, last, watermarks, sites))
+        for home in told | parcels.keys():
+            envelopes = [replace(empty, parcels=group) for group in _packed(parcels[home])]
+            if home in told:
+                envelopes[-1] = replace(envelopes[-1], watermarks=news, sites=sites, relayed=watermarks.is_relay)
             outputs[home] = [(None, envelope.encode()) for envelope in envelopes]
         return outputs
 

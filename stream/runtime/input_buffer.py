@@ -178,12 +178,12 @@ class InputBuffer:
         self._decode = decode
         self._timeout_ms = timeout_ms
         self.oldest_ms = 0  # the record time of the first record since the last checkpoint
-        self.forwarder = Forwarder(state.number, state.homes)
         self._sources = {(cursor.topic, cursor.partition): _Input(cursor, 0) for cursor in sources}
         self._passed_on = _Input(passed_on, PLACE_BITS)
         self._inputs = {(passed_on.topic, passed_on.partition): self._passed_on, **self._sources}
         self._window = max(_LEAST_AHEAD, _AHEAD_RECORDS // state.homes)
         self._watermarks = Watermarks(state.number, state.homes, [cursor.partition for cursor in sources])
+        self.forwarder = Forwarder(state.number, self._watermarks)
         self._merge = Merge(state, self._watermarks, capacity=2 * state.homes * (self._window + _LEAST_AHEAD))
         self._ahead: dict[int, deque[_Ahead]] = defaultdict(deque)  # by source
         self._readings: deque[_Reading] = deque(maxlen=_MAX_READINGS)
@@ -253,11 +253,9 @@ class InputBuffer:
     def checkpoint(self, heartbeat: bool, sites: int = 0) -> dict[int, list[Output]]:
         """Brings the state's cursors up to date, and returns what must commit with them: the envelopes, by home."""
         ranges = self._merge.places()
-        watermarks = self._watermarks
         for each in self._inputs.values():
             each.note_waiting(ranges[id(each.cursor)])
-        marks = watermarks.tell(anyway=heartbeat)
-        return self.forwarder.take(_now_ms() + watermarks.skew_ms, watermarks.needed_ms, marks, sites)
+        return self.forwarder.take(_now_ms(), sites, heartbeat=heartbeat)
 
     def offsets(self) -> dict[Place, int]:
         return {place: each.cursor.position for place, each in self._inputs.items()}
@@ -359,7 +357,8 @@ class InputBuffer:
             if envelope.watermarks is not None:
                 self.others_sites[envelope.sender] = envelope.sites
                 ahead_ms = envelope.sent_ms - fetched.answered_ms
-                self._watermarks.hear(envelope.sender, watermarks_of(envelope), envelope.needed_ms, ahead_ms)
+                marks = watermarks_of(envelope)
+                self._watermarks.hear(envelope.sender, marks, envelope.needed_ms, ahead_ms, relayed=envelope.relayed)
         passed_on.position = fetched.stop
         if fetched.is_at_end():
             self._merge.imports_read_ms = fetched.answered_ms + self._watermarks.skew_ms

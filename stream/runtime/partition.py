@@ -16,6 +16,7 @@ from boundfor.engine.state import SHARED, Output, PartitionState
 from boundfor.messages.base import SCHEMA
 from boundfor.messages.errors import BoundforError
 from boundfor.stream.kafka.catalog import Catalog, TopicFacts
+from boundfor.stream.kafka.clients import ClientPool
 from boundfor.stream.kafka.transactions import (
     STEP_TIMEOUT_S,
     WRITE_ERRORS,
@@ -73,10 +74,11 @@ class Partition:
         self._retrying = False
         self._alarms = Alarms(self.route.input, number)
 
-    async def run(self, owned: asyncio.Event) -> None:
-        """Recovers and serves until it is cancelled. After any failure of Kafka, it goes back to its last commit."""
-        client = self._settings.client
-        app_id = self._settings.topics.app_id
+    async def run(self, owned: asyncio.Event, clients: ClientPool, slots: asyncio.Semaphore) -> None:
+        """Recovers and serves until it is cancelled. After any failure of Kafka, it goes back to its last commit.
+
+        The homes of a worker share `clients`, and each of their commits takes one of the `slots`.
+        """
         while True:
             await owned.wait()
             self._processor = self._isolation.processor
@@ -85,8 +87,8 @@ class Partition:
             state = self._processor.new_state()
             state.number = self.number
             try:
-                async with fencing_writers(client, app_id, self.route, self.number, self.wake) as writers:
-                    await self._recover_and_serve(writers, state)
+                async with fencing_writers(clients, self.route, self.number, self.wake) as writers:
+                    await self._recover_and_serve(writers, state, slots)
             except StartOverError as error:
                 log.warning("%s [%d] goes back to its last commit: %s", self.route.input, self.number, error)
                 pause_s = 0
@@ -142,10 +144,10 @@ class Partition:
             with suppress(TimeoutError):
                 await asyncio.wait_for(drained.wait(), STEP_TIMEOUT_S / 2)
 
-    async def _recover_and_serve(self, writers: WriterPair, state: PartitionState) -> None:
+    async def _recover_and_serve(self, writers: WriterPair, state: PartitionState, slots: asyncio.Semaphore) -> None:
         """Makes one attempt, whose changelog and buffer are let go when it fails."""
         changelog, buffer = await self._recover(writers, state)
-        await self._serve(writers, changelog, buffer)
+        await self._serve(writers, changelog, buffer, slots)
 
     async def _recover(self, writers: WriterPair, state: PartitionState) -> tuple[Changelog, InputBuffer]:
         started = time.monotonic()
@@ -197,7 +199,9 @@ class Partition:
         if not self._retrying:  # reading it again and again after failures is no progress
             self.progress_at = time.monotonic()
 
-    async def _serve(self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer) -> None:
+    async def _serve(
+        self, writers: WriterPair, changelog: Changelog, buffer: InputBuffer, slots: asyncio.Semaphore
+    ) -> None:
         self.schedule = CommitSchedule(self._settings.commit_interval_s, time.monotonic())
         state = buffer.state
         tally = self._metrics.tally(self._processor, state)
@@ -207,14 +211,17 @@ class Partition:
             while True:
                 # 1. Stop if the state cannot be trusted, or the last commit has failed.
                 self._wake.clear()
-                if self._start_over:
-                    raise StartOverError(self._start_over)
+                self._check_state()
                 writers.check()
                 # 2. Commit in its turn or with a status, once the last commit is done.
                 wait_s = self.schedule.status_at - time.monotonic()
                 is_due = self._has_turn or wait_s <= 0 or self._drained
                 if is_due and not writers.busy():
-                    await self._commit(writers, changelog, buffer, tally)
+                    await slots.acquire()
+                    try:
+                        await self._commit(writers, changelog, buffer, tally)
+                    finally:
+                        writers.when_idle(slots.release)
                 # 3. While only the last commit is in the way, send the outputs ahead.
                 elif self._has_turn and state.unsent():
                     await writers.send(self._take_outputs(state))
@@ -224,6 +231,11 @@ class Partition:
         finally:
             self.buffer = None
             self._writers = None
+
+    def _check_state(self) -> None:
+        """Raises if the state can no longer be trusted."""
+        if self._start_over:
+            raise StartOverError(self._start_over)
 
     async def _sleep(self, longest_s: float | None) -> None:
         with suppress(TimeoutError):
@@ -238,6 +250,7 @@ class Partition:
         tally: Callable[[int], Callable[[], None]],
     ) -> None:
         # 1. Take outputs, envelopes, state and offsets with no await between, so that they are of one moment.
+        self._check_state()
         drained = self._drained
         self._drained = None
         self._has_turn = False

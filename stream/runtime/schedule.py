@@ -9,7 +9,7 @@ from typing import NamedTuple
 from boundfor.stream.kafka.polls import LONGEST_GAP_S
 
 STATUS_INTERVAL_S = 3
-COMMITS_A_POLL = 20  # a worker with more busy homes than this commits them in turn
+MOST_COMMITS = 20  # of one worker, after one poll or at one time. More homes than this commit in turn
 _IDLE_OFFSETS_S = 30  # between an idle home's commits of the group's offsets, which only watermarks move
 
 

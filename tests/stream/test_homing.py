@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 
+import psutil
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
@@ -64,6 +65,16 @@ def test_a_backlog_without_keys_is_worked_off_in_order(site, vehicles):
     site.start()
     site.wait_for_pings(len(pings))
     assert (trip_sizes(site), site.status("predictions")) == ({("end", 300): vehicles}, len(pings))
+
+
+def test_more_homes_than_commit_at_once_share_connections_and_keep_keyless_pings_in_order(site):
+    pings = fleet(30, 20, round(time.time() - 5000) * 1000)
+    site.create("pings", 24)
+    send_as_recorded(site, pings, lambda ping: False)
+    worker = site.start().ready()
+    site.wait_for_pings(len(pings))
+    assert (trip_sizes(site), site.status("predictions")) == ({("end", 20): 30}, len(pings))
+    assert len(psutil.Process(worker.process.pid).net_connections()) < 24
 
 
 @pytest.mark.slow

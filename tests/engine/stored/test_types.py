@@ -82,6 +82,6 @@ def test_envelopes_are_written_as_they_were_read():
     for value in values:
         *head, marks = msgpack.decode(value)
         marks = marks and [[*mark, -math.inf] for mark in marks]  # fields are only ever added, at the end
-        no_sites = 0
-        assert msgpack.decode(open_envelope(None, value).encode()) == [*head, marks, no_sites]
+        no_sites, relayed = 0, False
+        assert msgpack.decode(open_envelope(None, value).encode()) == [*head, marks, no_sites, relayed]
     assert any(open_envelope(None, value).parcels for value in values)

@@ -12,7 +12,7 @@ import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.producer.message_accumulator import BatchBuilder, MessageAccumulator
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from faust.transport.drivers import aiokafka as stock
 
@@ -31,7 +31,8 @@ HOOKS = {
     AIOKafkaConsumer: ["_client", "_coordinator", "_fetcher", "_subscription"],
     aiokafka.consumer.fetcher.Fetcher: ["_fetch_task", "_proc_fetch_request", "_records"],
     GroupCoordinator: ["_pending_exception"],
-    AIOKafkaProducer: ["_closed", "_sender", "_txn_manager"],
+    AIOKafkaProducer: ["_closed", "_message_accumulator", "_metadata", "_sender", "_txn_manager"],
+    MessageAccumulator: ["_cluster"],
     BatchBuilder: ["_builder", "_relative_offset"],
     PartitionRecords: ["_consumer_record", "_contains_abort_marker", "_records", "_unpack_records"],
     _DefaultRecordBatchPy: ["_buffer", "_pos", "_read_msg"],

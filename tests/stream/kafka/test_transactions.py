@@ -6,6 +6,7 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from boundfor.stream.kafka.clients import ClientPool
 from boundfor.stream.kafka.topics import Route
 from boundfor.stream.kafka.transactions import fencing_writers
 from tests.deployment import wait_for
@@ -18,7 +19,8 @@ def writers(site, kafka):
     for kind in ("pings", "predictions", "changelog"):
         site.create(kind, 1)
     route = Route("pings", site.topic("pings"), "", site.topic("changelog"), {}, site.name)
-    return lambda: fencing_writers({"bootstrap_servers": [kafka]}, site.name, route, 0, lambda: None)
+    clients = ClientPool({"bootstrap_servers": [kafka]}, site.name)
+    return lambda: fencing_writers(clients, route, 0, lambda: None)
 
 
 async def transact(site, writers, number, committed, checkpoint=None, delivered=False):

@@ -79,6 +79,7 @@ def test_a_home_that_can_take_nothing_keeps_what_came_from_a_clock_that_is_off(m
 
 
 @pytest.mark.parametrize("seed", [1, 4])
+@pytest.mark.usefixtures("either_way_of_telling")
 def test_live_senders_whose_clocks_disagree_keep_their_order_while_workers_die_and_catch_up(monkeypatch, seed):
     app, rng = App(monkeypatch).run(40), random.Random(seed)
     skews_ms = {"right": 0, "true": 0, "fast": 5000, "slow": -5000, "slower": -20_000, "summer": 3_000_000}

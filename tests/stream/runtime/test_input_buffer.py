@@ -20,6 +20,7 @@ def away(name, width=4):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.usefixtures("either_way_of_telling")
 def test_a_backlog_reaches_each_home_once_and_in_order_whatever_brings_it(monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(input_buffer, "_AHEAD_RECORDS", 0)
@@ -42,6 +43,7 @@ def test_a_backlog_reaches_each_home_once_and_in_order_whatever_brings_it(monkey
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.usefixtures("either_way_of_telling")
 def test_live_records_stay_in_order_through_failures(monkeypatch, seed):
     app, rng = App(monkeypatch).run(40), random.Random(seed)
     for name in NAMES:  # the first time that a keyed vehicle strays, nothing can foretell it
@@ -110,6 +112,7 @@ def test_and_whatever_the_messages_own_times_among_vehicles_that_stray(monkeypat
 
 
 @pytest.mark.parametrize("same_time", [False, True])
+@pytest.mark.usefixtures("either_way_of_telling")
 def test_a_source_that_runs_ahead_waits_so_that_nothing_piles_up(monkeypatch, same_time):
     monkeypatch.setattr(input_buffer, "_AHEAD_RECORDS", 0)
     app = App(monkeypatch, 2)
@@ -138,6 +141,7 @@ def test_a_record_with_a_later_time_delays_nothing_and_moves_no_clock(monkeypatc
     assert max(home.state.clock.now_ms for home in app.homes) < start_ms + 600 * 15_000 + 60_000
 
 
+@pytest.mark.usefixtures("either_way_of_telling")
 def test_the_outage_of_one_source_is_no_silence_at_any_home(monkeypatch):
     app = App(monkeypatch).run(40)
     app.send("v0", 0)
@@ -174,6 +178,7 @@ def test_a_poll_that_does_not_begin_where_the_last_ended_is_ignored(monkeypatch)
 @pytest.mark.parametrize("old_record_times", [False, True])
 @pytest.mark.parametrize("live", [False, True])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("either_way_of_telling")
 def test_an_erasure_follows_all_that_came_before_it_and_nothing_sent_after(monkeypatch, seed, live, old_record_times):
     app, rng = App(monkeypatch).run(40 * live), random.Random(seed)
     sources = {"v0": None, "v1": away("v1"), "v2": "any"}
