@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.memory import fill_memory, moved
 from benchmarks.rig import ends, fleet
-from benchmarks.throughput import CONTENDERS
+from benchmarks.throughput import CONTENDERS, QUIX
 from boundfor.stream.local.processes import child
 from tests.deployment import wait_for
 
@@ -37,7 +37,7 @@ def share_of_core(site, process, records, rate):
 def run(deploy, repeats):
     porto = fleet(VEHICLES, WARM_UP + repeats * sum(rate * seconds for rate, seconds in RATES.items()))
     runs = {"Porto model": ("boundfor", porto), "memory": ("boundfor", moved(porto))}
-    runs["Quix, Porto model"] = "Quix Streams", porto
+    runs |= {name: (name, porto) for name in QUIX}
     results = defaultdict(list)
     for name, (contender, records) in runs.items():
         with deploy() as site, tempfile.TemporaryDirectory() as folder:
@@ -53,6 +53,6 @@ def run(deploy, repeats):
                     some, done = records[done : done + rate * RATES[rate]], done + rate * RATES[rate]
                     results[rate, name].append(share_of_core(site, psutil.Process(started.pid), some, rate))
                     time.sleep(1)
-    print(f"\n% of a core, medians of {repeats}\npings a second", *(f"{name:>18}" for name in runs))
+    print(f"\n% of a core, medians of {repeats}\npings a second", *(f"{name:>20}" for name in runs))
     for rate in RATES:
-        print(f"{rate:14,}", *(f"{median(results[rate, name]):18.1f}" for name in runs))
+        print(f"{rate:14,}", *(f"{median(results[rate, name]):20.1f}" for name in runs))

@@ -21,9 +21,11 @@ PEER = (sys.executable, "-m")
 CONTENDERS = {
     "boundfor": (*BOUNDFOR, "worker"),
     "tutorial Faust": (*PEER, "benchmarks.peers.faust_tutorial", "worker"),
-    "Quix Streams": (*PEER, "benchmarks.peers.quix"),
+    "Quix, at least once": (*PEER, "benchmarks.peers.quix", "at-least-once"),
+    "Quix, exactly once": (*PEER, "benchmarks.peers.quix", "exactly-once"),
     "aiokafka alone": (*PEER, "benchmarks.peers.passthrough"),
 }
+QUIX = [name for name in CONTENDERS if name.startswith("Quix")]
 
 
 def measure(deploy, source, command, count):
@@ -71,14 +73,12 @@ def run(deploy, repeats):
                 results[name].append(measure(deploy, source, command, len(records)))
             results["model alone"].append(model_alone(records[:150_000]))
     costs = {name: median(cost for cost, _ in runs) for name, runs in results.items()}
-    print(f"\n{VEHICLES:,} vehicles, medians of {repeats}\n{'':16} CPU µs a ping   pings a second   each run")
+    print(f"\n{VEHICLES:,} vehicles, medians of {repeats}\n{'':20} CPU µs a ping   pings a second   each run")
     for name, runs in results.items():
         each = " ".join(f"{cost:.1f}" for cost, _ in runs)
-        print(f"{name:16} {costs[name]:13.1f} {median(rate for _, rate in runs):16,.0f}   {each}")
+        print(f"{name:20} {costs[name]:13.1f} {median(rate for _, rate in runs):16,.0f}   {each}")
     ours = costs["boundfor"]
-    print(
-        f"pings a CPU-second: {costs['tutorial Faust'] / ours:.1f} times tutorial Faust, "
-        f"{costs['Quix Streams'] / ours:.2f} times Quix Streams; "
-        f"cost: {ours / (costs['aiokafka alone'] + costs['model alone']):.2f} times the two floors"
-    )
+    rivals = ("tutorial Faust", *QUIX)
+    print("pings a CPU-second:", "; ".join(f"{costs[name] / ours:.2f} times {name}" for name in rivals))
+    print(f"cost: {ours / (costs['aiokafka alone'] + costs['model alone']):.2f} times the two floors")
     print("; ".join(f"{name}: {costs[name] - ours:+.1f} µs a ping" for name in added))

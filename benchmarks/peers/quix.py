@@ -2,10 +2,14 @@
 
 Its dataframe hands over one row at a time, where the model is slowest. A batching sink is the documented way
 to get rows in bulk, so the model runs there. Such a sink is at-least-once, which spares Quix transactions.
+
+With the argument `exactly-once`, Quix commits a transaction at each checkpoint. It has no documented way to put a
+sink's output in that, so the sink then writes with the application's own, private, producer.
 """
 
 import os
 import struct
+import sys
 
 import orjson
 from confluent_kafka import Producer
@@ -24,11 +28,14 @@ FIX = struct.Struct("<dff")
 
 
 class Predictions(BatchingSink):
+    def __init__(self, producer):
+        super().__init__()
+        self.producer = producer
+
     def setup(self):
         self.pipeline = PingProcessor(load_predictor(SHIPPED), Wire(), Rules())
         self.state = self.pipeline.new_state()
         self.encoder = Encoder()
-        self.producer = Producer({"bootstrap.servers": BROKERS, "enable.idempotence": True})
 
     def write(self, batch):
         records = [Record(batch.topic, batch.partition, row.offset, 0, row.key, row.value) for row in batch]
@@ -37,8 +44,12 @@ class Predictions(BatchingSink):
         for kind in ("predictions", "trips", "rejects"):
             topic = os.environ[f"BOUNDFOR_{kind.upper()}_TOPIC"]
             for key, value in outbox[kind]:
-                self.producer.produce(topic, value, key, batch.partition)
-        self.producer.flush()
+                self.producer.produce(topic, value, key, partition=batch.partition)
+
+    def flush(self):
+        super().flush()
+        if isinstance(self.producer, Producer):  # Quix flushes its own
+            self.producer.flush()
 
 
 def store(value, state):
@@ -51,13 +62,19 @@ def store(value, state):
 
 
 if __name__ == "__main__":
+    (guarantee,) = sys.argv[1:]
     app = Application(
         BROKERS,
         consumer_group=os.environ["BOUNDFOR_APP_ID"],
         auto_offset_reset="earliest",
         commit_interval=0.1,  # predictions leave at each commit, so it must be as short as boundfor's
+        processing_guarantee=guarantee,
         state_dir=os.environ["PEER_DIR"],
     )
+    if guarantee == "exactly-once":
+        producer = app._producer
+    else:
+        producer = Producer({"bootstrap.servers": BROKERS, "enable.idempotence": True})
     pings = app.topic(os.environ["BOUNDFOR_PINGS_TOPIC"], value_deserializer="bytes")
-    app.dataframe(pings).update(store, stateful=True).sink(Predictions())
+    app.dataframe(pings).update(store, stateful=True).sink(Predictions(producer))
     app.run()
