@@ -41,7 +41,7 @@ _PAUSE_S = 0.005  # after each slice, in which the other partitions go on
 _TOPIC_LOOKS = 10  # not every broker hears of a new topic at once
 _LOOK_AGAIN_S = 0.5
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
-_MANY_OUTPUTS = 5000  # so many wait for no commit interval
+_MANY_OUTPUTS = 5000  # so many are committed, however soon after the last
 _ERASED_NAMES = 200  # in one status, which must fit in a record
 
 Writes = dict[TopicPartition, Sequence[Output]]
@@ -116,10 +116,12 @@ class Partition:
         return self.buffer.positions() if self.buffer and self.can_take() else {}
 
     def wants_turn(self, now: float) -> bool:
-        """Whether it has work that is due to commit."""
+        """Whether it has work that is due to commit. A backlog commits seldom, so that pings share checkpoints."""
         if self._has_turn or not self.buffer or not self.buffer.has_work():
             return False
-        return self.schedule.allows_work(now) or self.buffer.state.unsent() >= _MANY_OUTPUTS
+        if self.buffer.state.unsent() >= _MANY_OUTPUTS:
+            return True
+        return self.schedule.allows_work(now) and not self.buffer.has_more()
 
     def give_turn(self) -> None:
         """Has it commit, as soon as its last commit is done."""
