@@ -29,6 +29,7 @@ from boundfor.stream.kafka.topics import Topics
 from boundfor.stream.kafka.transactions import STEP_TIMEOUT_S
 from boundfor.stream.moving.reading import existing_topics, reading
 from boundfor.stream.runtime.homing import Forwarder, home_of
+from boundfor.stream.runtime.watermarks import Watermarks
 from boundfor.tracks.erasure import read_erasure
 from boundfor.tracks.wire import SCHEMA_REASONS, Wire
 
@@ -225,10 +226,10 @@ def _envelopes_of(readable: Iterable[_Readable], homes: int, answered_ms: int) -
     groups: defaultdict[tuple[int, int], list[Record]] = defaultdict(list)  # by home and source
     for record, vehicle_id in readable:
         groups[home_of(vehicle_id.encode(), homes), record.partition].append(record)
-    forwarder = Forwarder(_SENDER, homes)
+    forwarder = Forwarder(_SENDER, Watermarks(_SENDER, homes=0, sources=[]))  # it has none to tell
     for (home, _), records in groups.items():
         forwarder.add(home, records, time.time_ns() // 1_000_000, live=False)
-    outputs = forwarder.take(answered_ms, needed_ms=0, marks=None, sites=0)
+    outputs = forwarder.take(answered_ms, sites=0, heartbeat=False)
     return {home: [value for _, value in envelopes] for home, envelopes in outputs.items()}
 
 
