@@ -160,6 +160,7 @@ def _seek(
 
 class _Consumer(stock.Consumer):
     _is_behind = False
+    _records_at: float | None = None  # when the last poll came, if it brought records
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -176,8 +177,7 @@ class _Consumer(stock.Consumer):
         polling = asyncio.run_coroutine_threadsafe(thread.poll(app.target.positions(), wait_ms), thread.thread_loop)
         poll = await asyncio.wrap_future(polling)
         self._is_behind = poll.is_behind()
-        if poll.has_records() and not (self._is_behind or app.target.has_more()):
-            app.target.polls.note_records(time.monotonic())
+        self._records_at = time.monotonic() if poll.has_records() else None
         tp = next(iter(self.assignment()), None) if self.flow_active else None  # any that the agent reads will do
         if tp:
             app.target.ready_for_poll.clear()
@@ -186,7 +186,10 @@ class _Consumer(stock.Consumer):
     async def wait_until_due(self, target: PollTarget) -> int:
         """Lets records gather for the next poll. Returns how long that may wait at the broker if there are none."""
         has_backlog = self._is_behind or target.has_more()
-        due_in_s = 0 if has_backlog else target.polls.due_at - time.monotonic()
+        now = time.monotonic()
+        if self._records_at and not has_backlog:
+            target.polls.note_records(self._records_at, now - self._records_at)
+        due_in_s = 0 if has_backlog else target.polls.due_at - now
         await asyncio.sleep(max(_PAUSE_S, due_in_s))
         return 0 if due_in_s > 0 or target.has_more() else target.longest_wait_ms()
 

@@ -11,6 +11,7 @@ from boundfor.engine.state import Record
 
 LONGEST_GAP_S = 0.1
 _EARLY_POLLS = 4  # that may come in a row, so that a small fleet's pings seldom wait
+_MOST_SOONER = 0.25  # of an interval
 _SHORTEST_WAIT_MS = 200
 _LONGEST_WAIT_MS = 800
 _WAIT_MS_A_HOME = 12
@@ -42,6 +43,7 @@ class PollSchedule:
         self._gap_s = min(commit_interval_s, LONGEST_GAP_S)
         self.due_at = 0.0
 
-    def note_records(self, now: float) -> None:
-        """Counts a poll that brought records."""
-        self.due_at = max(self.due_at, now - _EARLY_POLLS * self._gap_s) + self._gap_s
+    def note_records(self, polled_at: float, processed_s: float) -> None:
+        """Counts a poll that brought records. The next comes sooner by their processing, which also holds pings up."""
+        gap_s = self._gap_s - min(processed_s, _MOST_SOONER * self._gap_s)
+        self.due_at = max(self.due_at, polled_at - _EARLY_POLLS * self._gap_s) + gap_s

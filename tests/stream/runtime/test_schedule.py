@@ -5,14 +5,14 @@ from boundfor.stream.kafka.polls import PollSchedule
 from boundfor.stream.runtime.schedule import STATUS_INTERVAL_S, CommitSchedule
 
 
-def poll(rate, interval_s=0.1, seconds=20):
+def poll(rate, interval_s=0.1, seconds=20, processed_s=0):
     """Records come at random. Returns the polls a second, and how long each record waited."""
     arrivals = 1000 + np.sort(np.random.default_rng(0).random(rate * seconds)) * seconds
     schedule, waits, polls = PollSchedule(interval_s), [], 0
     while len(waits) < len(arrivals):
         now = max(schedule.due_at, arrivals[len(waits)])
         taken = arrivals[len(waits) : arrivals.searchsorted(now, "right")]
-        schedule.note_records(now)
+        schedule.note_records(now, processed_s)
         waits, polls = waits + list(now - taken), polls + 1
     return polls / seconds, np.array(waits)
 
@@ -26,6 +26,11 @@ def test_polls_are_shared_and_no_record_waits_longer_than_a_commit_interval(rate
     polls, waits = poll(rate)
     assert polls <= 10.3
     assert waits.max() <= 0.1 + 1e-9
+
+
+@pytest.mark.parametrize(("processed_s", "longest_s"), [(0.01, 0.09), (0.06, 0.075)])
+def test_a_poll_comes_sooner_by_the_time_that_processing_takes_up_to_a_point(processed_s, longest_s):
+    assert poll(1000, processed_s=processed_s)[1].max() == pytest.approx(longest_s, abs=0.002)
 
 
 @pytest.mark.parametrize(("interval_s", "longest_s"), [(0, 0), (0.02, 0.02), (3, 0.1)])
