@@ -18,7 +18,7 @@ _to_json = msgspec.json.Encoder().encode
 
 
 class Encoder:
-    """Keeps what it has encoded of the models' places, so use one for all of a processor's batches."""
+    """Keeps what it has encoded of the models and the sites, so use one for all of a processor's batches."""
 
     def __init__(self) -> None:
         self._writer: PredictionWriter | None = None

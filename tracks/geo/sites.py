@@ -99,7 +99,8 @@ class Sites:
             return None
         is_smallest = is_held & (radius_m == radius_m[is_held].min())
         is_nearest = is_smallest & (away_m == away_m[is_smallest].min())
-        return min(self.names[number] for number in numbers[is_nearest].tolist())
+        names: list[str] = [self.names[number] for number in numbers[is_nearest].tolist()]
+        return min(names)
 
 
 def _boxes(lat: Degrees, lon: Degrees, half_height: Degrees, half_width: Degrees) -> Any:
