@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.beijing import NORTH_EAST, SOUTH_WEST
 from boundfor.api.inputs import Inputs
 from boundfor.models.bootstrap import estimate
 from boundfor.models.next_cell.baselines import STRAIGHT_ON, baselines
@@ -29,6 +28,8 @@ from boundfor.models.training import Run
 from boundfor.tracks.geo.geohash import centres
 
 WINDOWS = 5000
+SOUTH_WEST = (39.4, 115.4)  # of Beijing
+NORTH_EAST = (41.1, 117.6)
 
 
 def in_beijing(visits):
