@@ -99,8 +99,8 @@ def client_env(secured, listener, **settings):
 
 
 def lock_down(site):
-    """The worker, as `fleet`, gets the topics and ACLs that docs/operations.md lists, and no more."""
-    page = (HERE.parents[2] / "docs/operations.md").read_text().partition("## Topics and ACLs")[2].partition("\n## ")[0]
+    """The worker, as `fleet`, gets the topics and ACLs that docs/clusters.md lists, and no more."""
+    page = (HERE.parents[2] / "docs/clusters.md").read_text().partition("## Topics and ACLs")[2].partition("\n## ")[0]
     topic, literal, prefixed = ResourceType.TOPIC, ResourcePatternType.LITERAL, ResourcePatternType.PREFIXED
     rights = [("fleet", ResourceType.GROUP, site.name, literal, "Read")]
     rights += [("fleet", ResourceType.TRANSACTIONAL_ID, f"{site.name}-", prefixed, "Write")]
