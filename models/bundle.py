@@ -9,17 +9,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
 from boundfor.messages.errors import BoundforError
-from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.tasks import TASKS
 from boundfor.tracks.escaping import as_typed
 from boundfor.tracks.geo.streets import StreetMap
+
+if TYPE_CHECKING:  # it loads numba, which most commands do without
+    from boundfor.models.forecast.predictor import Predictor
 
 SHIPPED = Path(__file__).parent / "porto"
 _SHIPPED_BY_NAME = {"porto": SHIPPED, "anywhere": Path(__file__).parent / "memory" / "anywhere"}
@@ -104,8 +106,8 @@ def load_model(bundle: Bundle) -> Any:
     return resolve_name(TASKS[bundle.task].loader)(bundle)
 
 
-def load_predictor(path: Path) -> Predictor:
-    return cast(Predictor, load_model(open_bundle(path)))
+def load_predictor(path: Path) -> "Predictor":
+    return cast("Predictor", load_model(open_bundle(path)))
 
 
 def load_streets(path: Path) -> StreetMap:

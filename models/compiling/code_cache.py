@@ -21,6 +21,7 @@ from typing import Any, BinaryIO
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.runtime.nrt import rtsys
 
 from boundfor.models.serving import HORIZONS_S
 from boundfor.tracks.fix import UNITS
@@ -88,6 +89,16 @@ def _enable_caching(dispatcher: Any, folder: Path) -> None:
         dispatcher.enable_caching()
     finally:
         config.CACHE_DIR = users_folder
+    dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
+
+
+def _load(cache: Any, signature: Any, context: Any) -> Any:
+    """Loads a function's machine code, or returns None, without setting up numba's compiler.
+
+    This uses a private method, as the public way costs each start 0.45 s of CPU and 30 MB, mostly to import scipy.
+    """
+    rtsys.initialize(context)
+    return cache._load_overload(signature, context)
 
 
 @contextmanager

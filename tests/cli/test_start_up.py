@@ -24,8 +24,9 @@ def test_onnx_runtime_is_told_to_send_no_telemetry_before_it_is_imported(tmp_pat
     assert python(code, PYTHONPATH=str(tmp_path), ORT_DISABLE_TELEMETRY="0") == "1"
 
 
-def test_a_bridge_loads_no_model():
-    assert python("import sys, boundfor.stream.bridges.http; print('numba' in sys.modules)") == "False"
+def test_bridges_and_the_dashboard_load_no_model():
+    modules = "boundfor.cli.bridge, boundfor.cli.dashboard, boundfor.cli.tail, boundfor.stream.bridges.http"
+    assert python(f"import sys, {modules}; print('numba' in sys.modules)") == "False"
 
 
 def test_a_session_imports_nothing_of_kafkas_side():
