@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boundfor.models.compiling.compiled import inner
 
@@ -54,3 +55,12 @@ def share_below(z: f32) -> f32:
 def wrap_degrees(lon: float) -> float:
     """A longitude, or a difference of two, brought within 180 degrees of zero."""
     return lon - 360 * math.floor(lon / 360 + 0.5)
+
+
+@inner
+def total_of(values: NDArray[f32]) -> f32:
+    """The sum of a row. Code that uses numba's own imports scipy as it loads, which takes 0.3 s."""
+    total = f32(0)
+    for number in range(len(values)):
+        total += values[number]
+    return total

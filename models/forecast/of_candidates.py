@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.compiling.arithmetic import f32, log
+from boundfor.models.compiling.arithmetic import f32, log, total_of
 from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.forecast.forecast import (
     OTHER_CANDIDATES,
@@ -130,7 +130,7 @@ def fill_mixtures(forecast: Forecast, best: Any, chances: Any, sums: Any, places
 
         x, y = point_of(frame, forecast.destination[row, 0], forecast.destination[row, 1])
         forecast.places[row, -1] = SOMEWHERE_NEW
-        parts[WEIGHT, -1] = NEW_SHARE * sums[row, _CHANCE].sum()
+        parts[WEIGHT, -1] = NEW_SHARE * total_of(sums[row, _CHANCE])
         parts[X, -1] = x
         parts[Y, -1] = y
         parts[WIDTH, -1] = (forecast.radius_90_m[row] / _WIDTHS_IN_RADIUS + 1) / frame.unit_m

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boundfor.models.compiling.arithmetic import f32
+from boundfor.models.compiling.arithmetic import total_of
 from boundfor.models.compiling.compiled import compiled, inner
 from boundfor.models.forecast.forecast import MEMORY, MOTION, REMEMBERED, SOMEWHERE_NEW, TOLD, Forecast
 from boundfor.models.forecast.frames import FRAME, degrees_of, seconds_of
@@ -59,7 +59,7 @@ def _fill(forecast: Forecast, questions: Any, mixture: Mixture, estimates: Any, 
 
         forecast.remembered[row] = question.own
         forecast.others[row] = question.others
-        forecast.basis[row] = MEMORY if _total(mixture.weight[row, : 2 * VOTES]) > 0.5 else MOTION
+        forecast.basis[row] = MEMORY if total_of(mixture.weight[row, : 2 * VOTES]) > 0.5 else MOTION
 
 
 @inner
@@ -81,11 +81,3 @@ def _set_parts(parts: Any, places: Any, question: Any, mixture: Mixture, row: in
     votes = min(VOTES, 2 * question.own + question.others)  # the vehicle's own trips vote for their starts too
     for part in range(len(places)):
         places[part] = REMEMBERED if part < votes else SOMEWHERE_NEW
-
-
-@inner
-def _total(values: Any) -> f32:
-    total = f32(0)
-    for number in range(len(values)):
-        total += values[number]
-    return total

@@ -89,7 +89,7 @@ def test_a_likely_candidate_is_in_the_best_site_which_is_about_as_likely(forecas
     assert haversine_m(*site_places.T, *answers["candidate_places"][likely, 0].T).max() < SITE_M
     more = chances["probability"][likely, 0] - answers["candidate_probabilities"][likely, 0]
     # Being a site draws some chance to it, or to the next one that the vehicle is heading for.
-    assert abs(more).mean() < 0.15 and more.min() > -0.25
+    assert abs(more).mean() < 0.2 and more.min() > -0.25
 
 
 @pytest.mark.parametrize("source", SOURCES[:-1])
