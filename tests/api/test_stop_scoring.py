@@ -66,7 +66,8 @@ def test_evaluate_scores_the_stops_only_if_the_pings_carry_plans(tmp_path):
     planned.write_bytes(b"\n".join(map(encode_ping, pings)))
     found = boundfor.evaluate(planned, report=tmp_path / "report.html")["stops"]
     assert found["stops"] == sum(len(ping.going_to.stops) for ping in pings if ping.going_to)
-    assert found["arrived"] + found["skipped"] == found["stops"] and 0.8 < found["arrived_share"] < 1
+    assert found["arrived"] + found["skipped"] + found["removed"] == found["stops"]  # by the next round's plan
+    assert 0.8 < found["arrived_share"] < 1
     nearest, *_, furthest = found["by_stops_ahead"]
     assert nearest["mean_error_s"] < furthest["mean_error_s"]
     assert "Error of the stops" in (tmp_path / "report.html").read_text()
