@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import msgspec
@@ -17,9 +17,9 @@ INTRODUCTION = """\
 
 <!-- Written by `make docs`. To change this page, change the help text in the code. -->
 
-An option can also be given as a variable: `--app-id` is `BOUNDFOR_APP_ID`, and `--tls` is `BOUNDFOR_TLS=true`. The
-command line wins. One variable sets its option in every command that has it, unless the option names a variable of its
-own below. The variables that Kubernetes sets for Services, such as `BOUNDFOR_PORT=tcp://...`, are ignored.
+Defaults are in brackets. An option can also be given as a variable: `--app-id` is `BOUNDFOR_APP_ID`, and `--tls` is
+`BOUNDFOR_TLS=true`. The command line wins. A variable sets its option in every command, unless the option names its own
+below. The variables that Kubernetes sets for Services, such as `BOUNDFOR_PORT=tcp://...`, are ignored.
 """
 
 
@@ -58,26 +58,33 @@ def schema_of(kind):
 
 def command_reference():
     """A group of options that is the same in several commands is listed once, at the end."""
-    commands = {name: (command, groups_of(command)) for name, command in commands_of(app)}
-    users = defaultdict(list)
-    for name, (_, groups) in commands.items():
-        for group in groups.items():
-            users[group].append(name)
+    commands = dict(commands_of(app))
+    groups = {name: groups_of(command) for name, command in commands.items()}
+    share_training_options([groups[name] for name in commands if name.startswith("train ")])
+    uses = Counter(group for of_command in groups.values() for group in of_command.items())
     shared = {}
-    for (title, rows), names in sorted(users.items(), key=lambda item: -len(item[1])):
-        if title and len(names) > 1:
-            shared.setdefault(title, rows)
+    for (title, options), count in uses.most_common():
+        if title and count > 1:
+            shared.setdefault(title, options)
 
-    parts = [INTRODUCTION, " · ".join(f"[{name}](#boundfor-{name.replace(' ', '-')})" for name in commands) + "\n"]
-    for name, (command, groups) in commands.items():
+    parts = [INTRODUCTION, ", ".join(f"[{name}](#boundfor-{name.replace(' ', '-')})" for name in commands) + "\n"]
+    for name, command in commands.items():
         parts.append(f"## boundfor {name}\n\n{inspect.getdoc(command.default_command).splitlines()[0]}\n")
-        if own := [row for title, rows in groups.items() if shared.get(title) != rows for row in rows]:
-            parts.append(table(own))
-        common = [title for title in groups if shared.get(title) == groups[title]]
+        common = [title for title, options in groups[name].items() if shared.get(title) == options]
+        lines = [line for title, options in groups[name].items() if title not in common for line in options]
         if links := [f"[{title}](#options-{title.lower().replace(' ', '-')})" for title in common]:
-            parts.append(f"It also takes these options: {', '.join(links)}.\n")
-    parts += [f"## Options: {title}\n\n{table(rows)}" for title, rows in sorted(shared.items())]
+            lines.append(f"- Shared options: {', '.join(links)}.\n")
+        parts.append("".join(lines))
+    parts += [f"## Options: {title}\n\n{''.join(options)}" for title, options in sorted(shared.items())]
     return "\n".join(parts)
+
+
+def share_training_options(commands):
+    """Makes a group of the model's options that are the same for every task. The rest become each command's own."""
+    common = tuple(line for line in commands[0]["Model"] if all(line in groups["Model"] for groups in commands))
+    for groups in commands:
+        groups[""] += tuple(line for line in groups.pop("Model") if line not in common)
+        groups["Training"] = common
 
 
 def commands_of(parent, prefix=""):
@@ -89,16 +96,16 @@ def commands_of(parent, prefix=""):
 
 
 def groups_of(command):
-    """The rows of a command's options, by the title of their group. Its own options have the title ""."""
+    """The lines of a command's options, by the title of their group. Its own options have the title ""."""
     groups = defaultdict(tuple)
     for argument in command.assemble_argument_collection(parse_docstring=True):
         if argument.show:
             title = argument.parameter.group[0].name
-            groups["" if title in ("Arguments", "Parameters") else title] += (row_of(argument),)
+            groups["" if title in ("Arguments", "Parameters") else title] += (line_of(argument),)
     return groups
 
 
-def row_of(argument):
+def line_of(argument):
     parameter, default = argument.parameter, argument.field_info.default
     meaning = " ".join((parameter.help or "").split())
     if choices := argument.get_choices():
@@ -106,12 +113,8 @@ def row_of(argument):
     if parameter.env_var:
         meaning += f" Its variable is `{parameter.env_var[0]}`."
     unset = default is None or default is False or default in ((), inspect.Parameter.empty)
-    shown = "required" if argument.required else "" if unset else f"`{default}`"
-    return f"`{argument.name}`", shown, meaning.strip().replace("|", r"\|")
-
-
-def table(rows):
-    return "".join(f"| {' | '.join(row)} |\n" for row in [("Option", "Default", "Meaning"), ("---",) * 3, *rows])
+    shown = " (required)" if argument.required else "" if unset else f" (`{default}`)"
+    return f"- `{argument.name}`{shown}: {meaning.strip()}".removesuffix(": ") + "\n"
 
 
 if __name__ == "__main__":
