@@ -11,6 +11,7 @@ from tests.feeds import drive
 PARTITIONS = 4
 WAYS = ("at home", "at home", "librdkafka", "librdkafka", "changing", "keyless", "at home")
 CLOCKS_S = (0, 0, 5, -5, 3000)  # how far a vehicle's sender is ahead. Kafka refuses over an hour
+QUIET_S = 290  # between a vehicle's pings: nearly the default --stop-s
 
 
 def stamp(ahead_s):
@@ -25,6 +26,7 @@ class Feeder:
         self.allowed = self.sent = 0
         self.producer, self.failures = site.producer(), []
         self.turns, self.unconfirmed = Counter(), set()
+        self.heard_at, self.once_quiet = {}, set()
 
     def introduce_strays(self):
         """Until a home has seen one keyed vehicle change its partition, it has no reason to hold any ping back."""
@@ -53,7 +55,17 @@ class Feeder:
         assert self.producer.flush(300) == 0
         assert not any(self.failures)
 
+    def _note_silence(self, key, value):
+        """Notes the vehicles that rest for so long, by the wall clock, that a worker may take them to have arrived."""
+        if value == b"junk":
+            return
+        now = time.monotonic()
+        if now - self.heard_at.get(key, now) > QUIET_S:
+            self.once_quiet.add(key.decode())
+        self.heard_at[key] = now
+
     def _send_ping(self, key, value):
+        self._note_silence(key, value)
         way = WAYS[zlib.adler32(key) % len(WAYS)]
         ahead_s = CLOCKS_S[zlib.crc32(key) % len(CLOCKS_S)]
         if way == "changing":  # in a backlog, a keyed record from far ahead takes the time of its neighbours

@@ -5,6 +5,7 @@ python -m tests.faults.suite --pings 1000000 --faults 58
 
 import argparse
 import random
+import shutil
 import signal
 import sys
 import tempfile
@@ -252,6 +253,10 @@ def without_quiet_arrivals(events, expected):
     return [value for value in events if not is_quiet(orjson.loads(value))]
 
 
+def of_others(events, vehicles):
+    return [value for value in events if orjson.loads(value)["vehicle_id"] not in vehicles]
+
+
 def remembered(changelog, shared):
     """The vans' trips in either topic, without the times at which the workers heard of them."""
     vans = {digest(f"van-{number}").tobytes() for number in range(VANS)}
@@ -321,7 +326,12 @@ def run_suite(folder, pings, faults, *, seed=0, brokers=3, break_commit_order=Fa
     print(f"{len(records):,} pings and {len(taps):,} taps through {len(faults)} faults: {counted}")
 
     wrong = Counter()
-    compared = outputs | {"events": without_quiet_arrivals(outputs["events"], expected)}
+    event_ids = [orjson.loads(value)["id"] for value in outputs["events"]]
+    wrong["event ids repeated"] = len(event_ids) - len(set(event_ids))
+    quiet = feeder.once_quiet  # a silence gives events by the wall clock, which `predict` has not
+    print(f"{len(quiet)} of {len(feeder.heard_at):,} vehicles fell quiet for a while, so their events are not compared")
+    compared = outputs | {"events": of_others(without_quiet_arrivals(outputs["events"], expected), quiet)}
+    expected["events"] = of_others(expected["events"], quiet)
     for kind in COMPARED:
         found = compare(compared[kind], expected[kind])
         wrong.update({f"{kind} {how}": count for how, count in found.items()})
@@ -359,7 +369,11 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     plan = ([*FAULTS] * args.faults)[: args.faults]
     random.Random(args.seed).shuffle(plan)
-    with tempfile.TemporaryDirectory(prefix="faults-") as work:
-        verdict = run_suite(Path(work), args.pings, plan, seed=args.seed, break_commit_order=args.break_commit_order)
-    print(dict(verdict) or "none lost, none doubled, none different")
+    work = Path(tempfile.mkdtemp(prefix="faults-"))
+    verdict = run_suite(work, args.pings, plan, seed=args.seed, break_commit_order=args.break_commit_order)
+    if verdict:
+        print(f"{dict(verdict)}: the logs and the outputs are in {work}")
+    else:
+        print("none lost, none doubled, none different")
+        shutil.rmtree(work)
     sys.exit(bool(verdict))
