@@ -3,6 +3,7 @@
 from itertools import takewhile
 
 from boundfor.engine.dispatch.announcing import Announcer
+from boundfor.engine.dispatch.course import plan_as_driven
 from boundfor.engine.dispatch.events import Queue
 from boundfor.engine.dispatch.movements import Movements
 from boundfor.engine.dispatch.orders import Orders
@@ -128,7 +129,7 @@ class Dispatcher:
         told_row = row if goal and goal is vehicle.plan.goal else None
         now_ms = vehicle.plan.told_ms if vehicle.plan is not before and ping.only_tells() else 0
         self._timer.time(state, vehicle, before, seen=seen, now_ms=now_ms, row=told_row)
-        return goal, fault
+        return goal if told_row is None else plan_as_driven(vehicle).goal, fault
 
     def _forget_unheard(self, state: PingState, now_ms: int) -> None:
         for vehicle in list(takewhile(lambda each: now_ms - each.heard_ms > self._idle_kept_ms, state.vehicles.all)):

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from boundfor.engine.dispatch.announcing import Announcer, Question
+from boundfor.engine.dispatch.course import plan_as_driven
 from boundfor.engine.dispatch.events import Queue, Scene
 from boundfor.engine.dispatch.sightings import latest_trip
 from boundfor.engine.dispatch.stop_times import EVERY_MS, write_no_stops
@@ -27,6 +28,7 @@ _LAST_SHARE = 1 / 24
 class _Moment(Struct, gc=False):
     """A vehicle at a time when its stops might be timed."""
 
+    plan: Plan  # as it is being driven
     fix: Fix
     seen: Fix | None  # its newest fix until then
     row: int | None  # of a prediction about its next stop
@@ -70,45 +72,47 @@ class Timer:
             vehicle.motion = motion if plan.open else None
             return
         is_changed = vehicle.timing is None or (plan is not before and not plan.lists_as(before))
-        moment = _Moment(fix, seen, row, _standing_since_ms(vehicle, motion, fix))
+        moment = _Moment(plan_as_driven(vehicle), fix, seen, row, _standing_since_ms(vehicle, motion, fix))
         if is_changed or _is_due(vehicle, moment):
             self._ask(state, vehicle, moment, motion.last.ts_ms, is_changed=is_changed)
-        elif row is not None and not _suits_told_network(plan.ahead[0], moment):
+        elif row is not None and not _suits_told_network(moment.plan.ahead[0], moment):
             self._queue.later(self._announcer.count_down, vehicle, fix, row)
 
     def _ask(self, state: PingState, vehicle: Vehicle, moment: _Moment, seen_ms: int, *, is_changed: bool) -> None:
-        fix, seen, row, standing_since_ms = astuple(moment)
+        plan, fix, seen, row, standing_since_ms = astuple(moment)
         vehicle.timed_ms = fix.ts_ms
-        is_told = row is not None and not _is_end_of_long_haul(vehicle, fix)
+        is_told = row is not None and not _is_end_of_long_haul(vehicle, plan, fix)
+        is_driving = standing_since_ms is None and seen is not None and _is_making_for_stop(vehicle, plan, seen, fix)
         question = Question(
-            plan=vehicle.plan,
-            outlook=self._outlook(state, vehicle, fix, standing_since_ms, is_told=is_told),
+            plan=plan,
+            outlook=self._outlook(state, vehicle, moment, is_told=is_told),
             row=row,
             is_told=is_told,
             drive=vehicle.current_drive(),
             is_changed=is_changed,
-            is_driving=standing_since_ms is None and seen is not None and _is_making_for_stop(vehicle, seen, fix),
+            is_driving=is_driving,
             step_ms=moment.step_ms(),
         )
         self._queue.later(self._announcer.time_stops, Scene(state, vehicle, vehicle.trip_id, fix, seen_ms), question)
 
-    def _outlook(
-        self, state: PingState, vehicle: Vehicle, fix: Fix, standing_since_ms: int | None, *, is_told: bool
-    ) -> Outlook:
+    def _outlook(self, state: PingState, vehicle: Vehicle, moment: _Moment, *, is_told: bool) -> Outlook:
+        plan = moment.plan
+        fix = moment.fix
         own = state.items.vehicles.get(vehicle.vehicle_id)
         trip = latest_trip(state.fleet, vehicle)
         span = (trip.fixes, trip.first, trip.stop_at(trip.last)) if trip and trip.last else None
-        numbers = vehicle.plan.ahead_numbers
+        numbers = plan.ahead_numbers
         timing = vehicle.timing
         if timing is None or timing.schedule.is_due(fix.ts_ms) or timing.stop_numbers[-len(numbers) :] != numbers:
-            stops = _timed_stops(vehicle.plan.ahead, fix)
+            stops = _timed_stops(plan.ahead, fix)
             timing = Timing(self._round_timer.schedule(own, stops, fix, span, vehicle.visits), numbers, stops)
             vehicle.timing = timing
         first = len(timing.stops) - len(numbers)
         last_visit = vehicle.visits[-1] if vehicle.visits else None
         return self._round_timer.outlook(
-            own, timing.stops, timing.schedule, first, fix, span, standing_since_ms, last_visit, will_be_told=is_told
-        )
+            own, timing.stops, timing.schedule, first, fix, span, moment.standing_since_ms, last_visit,
+            replanned_ms=_replanned_ms(plan, last_visit), will_be_told=is_told,
+        )  # fmt: skip
 
 
 def timed_stop(stop: Stop, coming_from: Fix) -> types.Stop:
@@ -134,6 +138,12 @@ def _standing_since_ms(vehicle: Vehicle, motion: Motion, fix: Fix) -> int | None
     return motion.halt.ts_ms if is_standing else None
 
 
+def _replanned_ms(plan: Plan, visit: types.Visit | None) -> int | None:
+    """When the plan was given, if its round began during this visit."""
+    is_new = visit and plan.origin and min(plan.origin.ts_ms, plan.told_ms) >= visit.arrived_ms
+    return plan.told_ms if is_new else None
+
+
 def _is_due(vehicle: Vehicle, moment: _Moment) -> bool:
     now_ms = moment.fix.ts_ms
     if len(vehicle.plan.ahead) > _LONG_PLAN:
@@ -147,15 +157,14 @@ def _suits_told_network(stop: Stop, moment: _Moment) -> bool:
     return moment.standing_since_ms is None and not stop.given.passing and stop.place.radius_m <= LARGE_M
 
 
-def _is_end_of_long_haul(vehicle: Vehicle, fix: Fix) -> bool:
+def _is_end_of_long_haul(vehicle: Vehicle, plan: Plan, fix: Fix) -> bool:
     drive = next(reversed(vehicle.drives.values()), None)
     come_m = metres(drive.first, fix) if drive else 0
-    return come_m > _LONG_HAUL_M and metres(fix, vehicle.plan.ahead[0].place.point) < _LAST_SHARE * come_m
+    return come_m > _LONG_HAUL_M and metres(fix, plan.ahead[0].place.point) < _LAST_SHARE * come_m
 
 
-def _is_making_for_stop(vehicle: Vehicle, before: Fix, fix: Fix) -> bool:
+def _is_making_for_stop(vehicle: Vehicle, plan: Plan, before: Fix, fix: Fix) -> bool:
     """Whether a vehicle has set off, and is not merely leaving the place that it is to come back to."""
-    plan = vehicle.plan
     place = plan.ahead[0].place
     is_nearer = metres(place.point, fix) < metres(place.point, before)
     if not vehicle.is_under_way:

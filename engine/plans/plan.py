@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from boundfor.engine.plans.places import Place
@@ -215,6 +215,12 @@ class Plan:
     def before(self, stop: Stop) -> Stop | None:
         index = self.index(stop)
         return self.stops[index - 1] if index else None
+
+    def going_first_to(self, stop: Stop) -> "Plan":
+        """A plan of the stops ahead with this one first, and the rest as they will be once it is reached."""
+        reached = self.with_stop(structs.replace(stop, state="reached"))
+        rest = replace(reached, last_number=stop.number).ahead
+        return replace(self, stops=(stop, *rest), last_number=0)
 
     def with_stop(self, stop: Stop) -> "Plan":
         """The plan with this stop in place of the one that has its number."""

@@ -2,6 +2,8 @@
 
 Each remembered trip votes for the time that it took between the points of its path nearest to the leg's two ends.
 The votes are pulled towards a guess from the distance, which is all there is where no trip has been.
+
+A trip may be a whole round. The plan has stays of its own, so only the round's driving may count towards a leg.
 """
 
 import math
@@ -11,7 +13,7 @@ from boundfor.models.compiling.arithmetic import f32, log, norm
 from boundfor.models.compiling.compiled import inner
 from boundfor.models.memory.paths import nearest
 from boundfor.models.memory.record import BEGAN, DURATION, LENGTH, time_share
-from boundfor.models.rounds.drops import drop_near, share_within
+from boundfor.models.rounds.drops import drop_near, drops_between_s, is_round, share_within
 from boundfor.models.rounds.places import Point, apart_m, offset_m
 from boundfor.models.rounds.recall import LAST_POINT, Memories, end_of, place_of, recall
 from boundfor.models.rounds.voting import cast, nearness, tally, timeliness
@@ -29,6 +31,7 @@ _MOST_TOLERANCES = 4.0  # further off, it has no vote
 _WRONG_WAY_OF_LEG = 0.2  # how much further off a stretch seems if it heads the other way
 _AT_END_M = 100.0  # a trip that ended this much further from a stop than it passed it, ended there
 _AT_END_OF_LEG = 0.02
+_MOST_DETOUR = 2.0  # a round whose way was longer, beside the leg, went by other drops
 
 # What multiplies a vote's weight.
 _OWN = 1.5
@@ -73,6 +76,7 @@ class Leg(NamedTuple):
     from_stay: bool
     to_stay: bool
     waited_s: float  # at its start, since the trip began
+    to_drop: bool  # it is on the way to a drop, so those of remembered rounds are no part of it
 
 
 class LegTime(NamedTuple):
@@ -112,6 +116,8 @@ def time_recalled(work: Any, leg: Leg, centre: Point, slowness: float) -> LegTim
     origin_x, origin_y = offset_m(centre, leg.origin)
     line = _Line(start_x, start_y, end_x, end_y, origin_x, origin_y, max(apart_m(leg.start, leg.end), 1.0))
     _project(work, line)
+    for trip in range(work.count):
+        work.is_round[trip] = leg.to_drop and is_round(work, trip)
 
     votes = 0
     for trip in range(work.count):
@@ -155,7 +161,13 @@ def _vote(work: Any, trip: int, leg: Leg, line: _Line, tolerance: float) -> tupl
     start, end, is_whole = _part_like_leg(work, trip, leg, line)
     started_s = time_share(words, trip, start) * words[DURATION, trip]
     seconds = abs(time_share(words, trip, end) * words[DURATION, trip] - started_s)
-    seconds = max(seconds - _stood_s(words, trip, leg, start, end), 0.0)
+    if work.is_round[trip] and not is_whole:
+        if not _shows_leg(words, trip, abs(end - start), line):
+            return seconds, 0.0
+        stood_s = drops_between_s(work, trip, start, end)
+    else:
+        stood_s = _stood_s(words, trip, leg, start, end)
+    seconds = max(seconds - stood_s, 0.0)
 
     start_x, start_y = place_of(paths, trip, start)
     end_x, end_y = place_of(paths, trip, end)
@@ -198,6 +210,13 @@ def _part_like_leg(work: Any, trip: int, leg: Leg, line: _Line) -> tuple[float, 
 
 
 @inner
+def _shows_leg(words: Any, trip: int, stretches: float, line: _Line) -> bool:
+    """Whether so many stretches of a round are the direct way, and enough to tell its driving from its drops."""
+    way_m = stretches * words[LENGTH, trip] / LAST_POINT
+    return bool(stretches >= 1 and way_m <= _MOST_DETOUR * line.length)
+
+
+@inner
 def _ended_off(paths: Any, trip: int, line: _Line) -> float:
     """How far from the leg's end a trip ended."""
     last_x, last_y = end_of(paths, trip)
@@ -228,6 +247,8 @@ def _guess(work: Any, leg: Leg, length_m: float) -> tuple[float, float]:
     blind_pace = _BLIND_WHOLE_PACE if leg.to_stay else _BLIND_PASSING_PACE
     log_paces = weights * (math.log(blind_pace) - _BLIND_QUICKENING * math.log(length_m / _BLIND_M))
     for trip in range(work.count):
+        if work.is_round[trip]:  # it may hold more drops than can be seen
+            continue
         weight = 1.0 if trip < work.own else _OTHERS_PACE_WEIGHT
         if leg.to_stay:
             pace, likeness = _whole_pace(work.paths, trip, length_m)

@@ -21,6 +21,7 @@ _BLIND = 0.5  # a blinder leg needs the vehicle's pace
 _PARKED_SHARE = 0.25
 _LONGEST_PARKED_WAIT_S = 120.0
 _PARKED_SPREAD = 1.5
+_SETTING_OFF_S = 60.0  # once it has a new round, if it has stayed as long as was expected
 
 # The stretch that shows its pace.
 _RECENT_SHARE = 0.3  # of the time that it has been under way
@@ -40,11 +41,13 @@ class Situation(NamedTuple):
     stop_lon: float
     stop_radius_m: float
     stop_is_passed: bool
+    stop_is_drop: bool
     row: int  # the next stop's, in the schedule
     slowness: float
     standing_since: float
     serving_since: float  # when it reached the stop at which it still is
     has_dwell: bool  # that stop
+    replanned: float  # when it was given a new round, if that was during this stay
     left_stay: float  # when it left its latest stop, unless that was only passed
     will_be_told: bool
 
@@ -89,7 +92,7 @@ def _time_drive(work: Any, memories: Memories, now: Situation, fixes: Any, wait_
     origin = point_of(fixes[0]) if len(fixes) else leaving
     end = edge_of(Point(now.stop_lat, now.stop_lon, now.ts), now.stop_radius_m, here)
     from_stay = apart_m(origin, here) < _SET_OFF_M
-    leg = Leg(origin, leaving, end, from_stay, not now.stop_is_passed, max(now.ts - origin.ts, 0.0))
+    leg = Leg(origin, leaving, end, from_stay, not now.stop_is_passed, max(now.ts - origin.ts, 0.0), now.stop_is_drop)
     leg_time = time_leg(work, memories, leg, now.slowness)
     return leg_time, _pace(work, now, fixes, here) if len(fixes) else Pace(0.0, 0.0)
 
@@ -111,7 +114,17 @@ def _rest_of_visit(now: Situation, expected: Any, began_ts: float) -> StayTime:
     if now.serving_since == NOT_GIVEN or (began_ts > now.serving_since and not now.has_dwell):
         return StayTime(0.0, 0.0)
     stay = StayTime(np.float64(expected.stay_s), np.float64(expected.stay_spread))
-    return rest_of(stay, max(now.ts - now.serving_since, 0.0))
+    if now.replanned == NOT_GIVEN:
+        return rest_of(stay, max(now.ts - now.serving_since, 0.0))
+    return rest_of(_left_after_wait(stay, now.replanned - now.serving_since), max(now.ts - now.replanned, 0.0))
+
+
+@inner
+def _left_after_wait(stay: StayTime, waited_s: float) -> StayTime:
+    """What is left of a stay when a new round is given. A long wait for that is no sign of a longer one to come."""
+    left_s = max(stay.seconds - waited_s, min(stay.seconds, _SETTING_OFF_S))
+    spread = min(stay.spread * stay.seconds / max(left_s, 1.0), _PARKED_SPREAD)
+    return StayTime(left_s, max(spread, stay.spread))
 
 
 @inner
@@ -121,7 +134,7 @@ def _pace(work: Any, now: Situation, fixes: Any, here: Point) -> Pace:
     then = _recent_point(fixes, max(origin.ts, now.left_stay), now.ts)
     if then.ts >= now.ts or apart_m(then, here) < _SET_OFF_M:
         return Pace(0.0, 0.0)
-    stretch = Leg(origin, then, here, from_stay=False, to_stay=False, waited_s=0.0)
+    stretch = Leg(origin, then, here, from_stay=False, to_stay=False, waited_s=0.0, to_drop=now.stop_is_drop)
     expected = time_recalled(work, stretch, here, now.slowness)
     deviation = math.sqrt(expected.pace_variance)
     slow_by = math.log((now.ts - then.ts + PAD_S) / (expected.seconds + PAD_S))

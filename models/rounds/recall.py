@@ -35,6 +35,8 @@ WORK = np.dtype(
         ("count", "i8"),
         ("start_off", "f4", MAX_PATHS),  # how far the start of a leg is from each path
         ("start_along", "f4", MAX_PATHS),
+        ("is_round", "u1", MAX_PATHS),  # whether its drops are to be kept out of the leg
+        ("stretch_s", "f8", LAST_POINT),  # from each point of one path to the next
         ("arrived_vehicle", "i8", OTHERS),  # other vehicles' trips that ended at a stop
         ("arrived_at", "i8", OTHERS),
         ("votes", "f4", MAX_PATHS + MAX_PATHS),  # logarithms of seconds

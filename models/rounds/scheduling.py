@@ -19,6 +19,7 @@ STOP = np.dtype(
         ("lon", "f8"),
         ("radius_m", "f8"),
         ("passing", "?"),
+        ("is_drop", "?"),
         ("dwell_s", "f8"),
         ("arrived_ts", "f8"),
         ("left_ts", "f8"),
@@ -61,7 +62,7 @@ def fill_schedule(
             leg = _leg_between(stops[number - 1], stop, ts, origin)
         else:
             end = edge_of(_middle(stop, ts), stop.radius_m, here)
-            leg = Leg(origin, here, end, origin.ts == here.ts, not stop.passing, 0.0)
+            leg = Leg(origin, here, end, origin.ts == here.ts, not stop.passing, 0.0, stop.is_drop)
         leg_time = time_leg(work, memories, leg, slowness)
         stay = _stay(work, memories, stop, leg.origin, ts + leg_time.seconds, todays_s)
         row = expected[number + 1]
@@ -96,7 +97,7 @@ def _leg_between(before: Any, stop: Any, ts: float, origin: Point) -> Leg:
     else:  # it was passed where it was first reached
         start = edge_of(start, before.radius_m, origin)
     end = edge_of(_middle(stop, ts), stop.radius_m, start)
-    return Leg(origin, start, end, not before.passing, not stop.passing, 0.0)
+    return Leg(origin, start, end, not before.passing, not stop.passing, 0.0, stop.is_drop)
 
 
 @inner

@@ -16,6 +16,7 @@ from boundfor.tracks.fix import PACKED, SIZE, UNITS, Fix
 OpenTrip = tuple[bytearray, int, int]  # packed fixes, and the numbers from which and up to which they are the trip's
 
 _NO_TRIP = (bytearray(), 0, 0)
+_BRIEF_MS = 300_000  # a shorter stay seldom ends a trip
 
 
 class RoundTimer:
@@ -44,8 +45,10 @@ class RoundTimer:
         fix_ms, _, _ = fix
         fixes, start, end = _checked(trip)
         origin = Fix(*PACKED.unpack_from(fixes, start * SIZE)) if start < end else fix
-        ahead = np.array([_row(stop) for stop in stops], STOP)
-        visited = np.array([_row(*visit) for visit in visits[-MAX_VISITS:]], STOP)
+        latest = visits[-MAX_VISITS:]
+        is_brisk = _stays_briefly(latest)
+        ahead = np.array([_row(stop, is_brisk=is_brisk) for stop in stops], STOP)
+        visited = np.array([_row(*visit, is_brisk=is_brisk) for visit in latest], STOP)
         expected = np.zeros(len(stops) + 1, EXPECTED)
         memory = self._memory(own, fix_ms)
         slowness = fill_schedule(expected, self._scratch, memory, ahead, visited, _point(origin), _point(fix))
@@ -62,10 +65,12 @@ class RoundTimer:
         standing_since_ms: int | None = None,
         last_visit: Visit | None = None,
         *,
+        replanned_ms: int | None = None,
         will_be_told: bool = False,
     ) -> Outlook:
         """Times the way from a fix to `stops[first]`. The schedule must have been made for these `stops`.
 
+        `replanned_ms` is when it was given this round, if that was since it reached its `last_visit`.
         If the outlook `will_be_told` the told network's answer, it spares the work that this would replace.
         """
         if not 0 <= first < len(stops) or len(schedule.legs) != (len(stops) + 1) * EXPECTED.itemsize:
@@ -86,11 +91,13 @@ class RoundTimer:
             stop_lon=float(stop.lon),
             stop_radius_m=float(stop.radius_m),
             stop_is_passed=stop.passing,
+            stop_is_drop=_is_drop(stop, is_brisk=last_visit is not None and _stays_briefly([last_visit])),
             row=first + 1,
             slowness=float(schedule.slowness),
             standing_since=_seconds(standing_since_ms),
             serving_since=_seconds(serving_ms),
             has_dwell=last_visit is not None and last_visit.stop.dwell_s is not None,
+            replanned=_seconds(replanned_ms),
             left_stay=_seconds(left_ms),
             will_be_told=will_be_told,
         )
@@ -134,10 +141,25 @@ def _point(fix: Fix) -> tuple[float, float, float]:
     return lat / UNITS, lon / UNITS, ts_ms / 1000
 
 
-def _row(stop: Stop, arrived_ms: int | None = None, left_ms: int | None = None) -> tuple[float, ...]:
+def _stays_briefly(visits: Sequence[Visit]) -> bool:
+    """Whether most of the stays that are over were brief."""
+    stays_ms = [left_ms - arrived_ms for stop, arrived_ms, left_ms in visits if left_ms and not stop.passing]
+    return 2 * sum(stay_ms < _BRIEF_MS for stay_ms in stays_ms) > len(stays_ms)
+
+
+def _is_drop(stop: Stop, *, is_brisk: bool) -> bool:
+    """Whether the way to a stop is timed without the halts inside remembered trips.
+
+    Where stays are long and learned, as a ferry's are, trips are legs, and a halt inside one will be made again.
+    """
+    return not stop.passing and (is_brisk or stop.dwell_s is not None)
+
+
+def _row(stop: Stop, arrived_ms: int | None = None, left_ms: int | None = None, *, is_brisk: bool) -> tuple[float, ...]:
     """The fields of STOP."""
     dwell_s = NOT_GIVEN if stop.dwell_s is None else stop.dwell_s
-    return stop.lat, stop.lon, stop.radius_m, stop.passing, dwell_s, _seconds(arrived_ms), _seconds(left_ms)
+    is_drop = _is_drop(stop, is_brisk=is_brisk)
+    return stop.lat, stop.lon, stop.radius_m, stop.passing, is_drop, dwell_s, _seconds(arrived_ms), _seconds(left_ms)
 
 
 def _seconds(ts_ms: int | None) -> float:

@@ -138,6 +138,29 @@ def test_a_drop_inside_a_trip_is_counted_once(dwell_s, stay_s):
     assert town.etas(town.stops(dwell_s=dwell_s)) == about([800, 1400 + stay_s, 2400 + 2 * stay_s], 0.15)
 
 
+@pytest.mark.parametrize("dwell_s", [60, None])
+def test_a_new_round_takes_none_of_the_drops_of_a_remembered_one(dwell_s):
+    town = Town()
+    street = [(east, 0) for east in range(0, 12_001, 1500)]
+    for day in range(4):
+        town.learn(town.trip("van", MONDAY_S + day * DAY_S, [*street, DEPOT], speed=8, drop_s=240))
+    stops = town.stops([(3700, 0), (8200, 0), (11_200, 0)], dwell_s=dwell_s)
+    visits = [] if dwell_s else [Visit(town.stop(DEPOT), 1000 * (TODAY_S - 240), 1000 * TODAY_S)]
+    stay_s = dwell_s or 240
+    assert town.etas(stops, visits=visits) == about([3700 / 8, 8200 / 8 + stay_s, 11_200 / 8 + 2 * stay_s], 0.15)
+
+
+def test_a_round_with_too_many_drops_to_tell_apart_does_not_slow_short_legs():
+    town = Town()
+    rng = random.Random(0)
+    street = [(east, 0) for east in sorted(rng.sample(range(4000, 16_000), 50))]
+    for day in range(4):
+        town.learn(town.trip("van", MONDAY_S + day * DAY_S, [DEPOT, *street, DEPOT], speed=8, drop_s=120))
+    places = [(east, 0) for east in range(6400, 12_000, 400)]
+    stops = town.stops(places, dwell_s=120)
+    assert town.etas(stops, (6000, 0)) == about(Town().etas(stops, (6000, 0)), 0.01)
+
+
 def test_what_others_have_just_taken_counts_more_than_the_same_hour_on_another_day():
     def eta_after_jam(jam_s):
         town = Town().learn_rounds(days=3)
@@ -184,6 +207,18 @@ def test_the_rest_of_a_stay_runs_down_and_never_out():
     assert eta_after(0) == about(1200 + 600)
     assert eta_after(600) == about(600 + 600, 0.15)
     assert 600 < eta_after(2400) < eta_after(DAY_S) < 600 + 1200
+
+
+def test_a_new_round_ends_a_long_wait_but_not_a_stay_that_has_just_begun():
+    town = Town().learn_rounds()
+
+    def eta_when_told(stayed_s):
+        visit = Visit(town.stop(SHOP), 1000 * (TODAY_S + 800), None)
+        ts = TODAY_S + 800 + stayed_s
+        return town.etas(town.stops([MILL]), SHOP, ts, visits=[visit], standing_s=stayed_s, replanned_ms=1000 * ts)[0]
+
+    assert eta_when_told(0) == about(1200 + 600)
+    assert eta_when_told(3600) == about(60 + 600, 0.15)
 
 
 def test_a_learned_stay_is_over_when_the_next_trip_begins():
