@@ -40,8 +40,7 @@ class Movements:
         current = None if is_crowded else vehicle.current_drive()
         vehicle.drives[key] = drive
         vehicle.trip_id = drive.trip_id
-        if drive.known_ms < vehicle.moved_ms - _OVERLAP_MS:  # its clock has been set back
-            vehicle.moved_ms = 0
+        self.check_clock(vehicle, drive.known_ms)
         if is_crowded:
             self._set_apart(state, vehicle, drive)
         elif current and vehicle.is_under_way:
@@ -51,6 +50,11 @@ class Movements:
             vehicle.stood.last = drive.first
         else:
             self._take_over(state, vehicle, drive)
+
+    def check_clock(self, vehicle: Vehicle, now_ms: int) -> None:
+        """Lets events be dated before the last one, if the vehicle's clock has been set back since."""
+        if now_ms < vehicle.moved_ms - _OVERLAP_MS:
+            vehicle.moved_ms = 0
 
     def start_site(self, vehicle: Vehicle, first: Fix, previous: Fix | None) -> str | None:
         """The site where it stood before a trip. Its tracker may have been asleep until a little way down the road."""

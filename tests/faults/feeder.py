@@ -11,7 +11,7 @@ from tests.feeds import drive
 PARTITIONS = 4
 WAYS = ("at home", "at home", "librdkafka", "librdkafka", "changing", "keyless", "at home")
 CLOCKS_S = (0, 0, 5, -5, 3000)  # how far a vehicle's sender is ahead. Kafka refuses over an hour
-QUIET_S = 290  # between a vehicle's pings: nearly the default --stop-s
+QUIET_S = 240  # between a vehicle's pings: the default --stop-s, less a minute for the clocks that are off
 
 
 def stamp(ahead_s):

@@ -240,3 +240,9 @@ def test_a_worker_logs_once_that_its_sites_are_swapped(caplog):
     for _ in range(4):
         rig.processor.reports(rig.state)
     assert caplog.text.count("latitude and longitude are swapped: 'shop'") == 1
+
+
+def test_a_first_ping_from_the_future_does_not_date_the_arrival():
+    first, *rest = ended(drive(20))
+    rig = Rig().feed(keyed([first._replace(ts_ms=first.ts_ms + 10**12), *rest])).close()
+    assert [event["ts"] for event in rig.messages("events") if event["type"] == "arrived"] == [rest[-1].ts_ms / 1000]
