@@ -1,4 +1,12 @@
-"""`python -m boundfor.cli.train_memory`: makes the place-free weights that ship."""
+"""`python -m boundfor.cli.train_memory`: makes the place-free weights that ship.
+
+Each fleet is replayed through the serving code, with much, little or no memory, and with its real labels, made-up ones
+of every worth, or none. For 45 % of the examples it is first varied: thinned to other cadences and fewer vehicles,
+scaled from walks to long hauls, joined into tours, and given gaps, stops, halts, U-turns and slow approaches.
+
+Some questions are asked while the vehicle stands at its end, where no time is left. Others are asked again at the next
+fix, or with useless labels added, and any change in the answer is penalised.
+"""
 
 from pathlib import Path
 
