@@ -156,7 +156,7 @@ def gtfs_rt(
     Parameters
     ----------
     url
-        Of the VehiclePositions feed.
+        The VehiclePositions feed's address.
     interval_s
         From one request to the next.
     key_header

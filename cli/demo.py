@@ -77,7 +77,7 @@ def demo(
     tiles
         A street map's address, with {z}, {x} and {y}. Its server learns where the fleet is.
     port
-        Of the live map. 0 takes any that is free.
+        The live map's port. 0 takes any that is free.
     """
     if file and rounds:
         raise BoundforError("--rounds is for the simulated fleet: a file carries its own plans, in going_to")

@@ -66,8 +66,7 @@ def replay(
     Parameters
     ----------
     paths
-        Files, folders or archives: Porto CSV, pings in CSV, Parquet or XLSX, GPX, JSON Lines, GeoLife.
-        Journeys and taps go to the taps topic.
+        Files, folders or archives of pings or trips. Journeys and taps go to the taps topic.
     speed
         1 is real time, 60 is a minute a second, and max is unpaced.
     cadence
@@ -79,10 +78,9 @@ def replay(
     rounds
         Simulate vans on delivery rounds, each with a plan of stops, in place of cabs.
     seed
-        Of the simulated fleet.
+        The same seed gives the same simulated fleet.
     model
-        The bundle whose streets the simulated fleet drives. By default, the shipped one. For files of pings, the
-        bundle whose --trip-when to use. For journeys, the bundle in whose time zone they are.
+        A bundle, for its streets (by default Porto's) when simulating, its --trip-when, or the time zone of journeys.
     quiet
         Print nothing but errors.
     """

@@ -31,7 +31,7 @@ def sites(
     paths
         Files or folders of trips or pings.
     radius_m
-        Of each site.
+        Each site's radius.
     min_trips
         Leave out places at which fewer trips ended.
     limit

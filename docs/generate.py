@@ -80,10 +80,12 @@ def command_reference():
 
 
 def share_training_options(commands):
-    """Makes a group of the model's options that are the same for every task. The rest become each command's own."""
-    common = tuple(line for line in commands[0]["Model"] if all(line in groups["Model"] for groups in commands))
+    """Makes a group of the options that are the same for every task. The rest are each command's own."""
     for groups in commands:
-        groups[""] += tuple(line for line in groups.pop("Model") if line not in common)
+        groups[""] += groups.pop("Model")
+    common = tuple(line for line in commands[0][""] if all(line in groups[""] for groups in commands))
+    for groups in commands:
+        groups[""] = tuple(line for line in groups[""] if line not in common)
         groups["Training"] = common
 
 
@@ -108,7 +110,8 @@ def groups_of(command):
 def line_of(argument):
     parameter, default = argument.parameter, argument.field_info.default
     meaning = " ".join((parameter.help or "").split())
-    if choices := argument.get_choices():
+    choices = argument.get_choices() or ()
+    if len(choices) > 1:
         meaning += f" One of: {', '.join(f'`{choice}`' for choice in choices)}."
     if parameter.env_var:
         meaning += f" Its variable is `{parameter.env_var[0]}`."
