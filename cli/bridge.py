@@ -60,7 +60,7 @@ def http(
     token_file
         Holds the password that senders must give, and is made if it is missing. Or set BOUNDFOR_BRIDGE_TOKEN.
     timezone
-        For senders of the OsmAnd protocol whose times name no zone, such as UTC or Europe/Lisbon.
+        The zone of OsmAnd reports whose times name none, such as Europe/Lisbon.
     """
     access = Access(name="bridge", host=host, token=token_of(token_file, "BOUNDFOR_BRIDGE_TOKEN"))
     decoder = wire.wire()
@@ -158,7 +158,7 @@ def gtfs_rt(
     url
         The VehiclePositions feed's address.
     interval_s
-        From one request to the next.
+        The time between requests.
     key_header
         The header that the feed wants its key in, such as x-api-key or Authorization.
     key_file

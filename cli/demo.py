@@ -56,7 +56,7 @@ def demo(
         int, Parameter(env_var="BOUNDFOR_DEMO_PORT", allow_config=False, validator=Number(gte=0, lte=65535))
     ] = 0,
 ) -> None:
-    """Run a broker, a worker, a replay and the dashboard, and clear them all away afterwards.
+    """Run a temporary broker, a worker, a replay and the dashboard.
 
     Parameters
     ----------
@@ -69,9 +69,9 @@ def demo(
     vehicles
         The size of the simulated fleet.
     rounds
-        Simulate vans on delivery rounds in place of cabs, and show when each stop will be reached.
+        Simulate vans with plans of stops, in place of cabs.
     model
-        A bundle from `boundfor train`. By default, the Porto model in Porto and memory everywhere else.
+        One bundle, as for `boundfor worker`.
     sites
         Your depots, stops or customers. By default, the simulated vans' addresses, or else the commonest ends of trips.
     tiles

@@ -43,7 +43,7 @@ def evaluate(
     json
         Print JSON in place of tables. With models of several tasks, an object with a key for each.
     by_trip
-        Print CSV in place of tables: the first destination model's answer and error, for each trip and completion.
+        Print as CSV the first destination model's answer and error, for each trip and completion.
     report
         Also write an HTML page with plots to this file.
     limit
@@ -51,7 +51,7 @@ def evaluate(
     skip_seen
         Leave out trips that a model was trained on, in place of refusing them.
     minutes
-        Where a protocol fits a model again on part of the data, fit for at most this long each time.
+        Where a model is fitted again on part of the data, the most that each fit may take.
     zones
         GeoJSON polygons for the inbound forecast. By default, the model's own regions.
     """

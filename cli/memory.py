@@ -54,7 +54,7 @@ def import_(
     Parameters
     ----------
     paths
-        Files or folders of earlier pings or trips, or exports. Trips are cut as the app's running workers cut them.
+        Earlier pings or trips, which are cut as the app's running workers cut them, or exports.
     model
         A bundle whose trip settings to use, if no worker runs.
     """

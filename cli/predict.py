@@ -37,14 +37,13 @@ def predict(
     path
         Trips, pings, journeys or taps. JSON Lines are read as topic values, in arrival order.
     model
-        A bundle from `boundfor train`. Repeat it for several tasks. By default, the Porto model in Porto and memory
-        everywhere else; `anywhere` is memory alone.
+        As for `boundfor worker`.
     json
         Print each trip's last prediction message, in place of CSV.
     every_ping
         Print every message that the worker would send.
     topic
-        The output to print, such as gps.events, gps.stops, gps.trips or gps.rejects. By default, the model's own.
+        The output to print, such as gps.events or gps.trips. By default, the model's own.
     close
         End the trips that are open at the end of the file.
     history

@@ -76,7 +76,7 @@ def replay(
     simulate
         In place of files, drive this many simulated cabs over the model's streets, until stopped.
     rounds
-        Simulate vans on delivery rounds, each with a plan of stops, in place of cabs.
+        Simulate vans with plans of stops, in place of cabs.
     seed
         The same seed gives the same simulated fleet.
     model

@@ -24,7 +24,7 @@ def sites(
     wire: WireOptions = WireOptions(),
     rules: TripOptions = TripOptions(),
 ) -> None:
-    """Print a CSV file for --sites, of the places at which trips end most often. Then give them your own names.
+    """Print a CSV file for --sites, of the places at which trips end most often.
 
     Parameters
     ----------

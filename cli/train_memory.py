@@ -6,6 +6,15 @@ scaled from walks to long hauls, joined into tours, and given gaps, stops, halts
 
 Some questions are asked while the vehicle stands at its end, where no time is left. Others are asked again at the next
 fix, or with useless labels added, and any change in the answer is penalised.
+
+This made the weights in models/memory/anywhere, in about 11 CPU-minutes and 7 GB of memory:
+
+    python -m boundfor.cli.train_memory cars.csv.gz buses.csv porto-2014.csv.gz ships.csv.gz trains.csv
+        --start OLD/models/memory/anywhere --out models/memory/anywhere --credit "..."
+
+The buses' and the trains' files have their labels as `meta.NAME` columns. OLD is a checkout of commit 648e52c, whose
+weights were fitted from random ones on the first three fleets. Each vehicle's last fifth of trips is left out, for
+scoring. To serve other weights, name their folder in `--model`.
 """
 
 from pathlib import Path

@@ -67,9 +67,9 @@ def worker(
     start
         Where to start reading, the first time that this app id runs.
     processes
-        How many workers to run here. One uses one core, and at least one partition.
+        How many workers to run here. Each uses one core, and at least one partition.
     commit_interval_ms
-        The time between a busy partition's commits. Readers of committed data may wait about this long.
+        The time between a busy partition's commits, and so about how long readers wait.
     session_timeout_s
         How long a silent worker keeps its partitions.
     stall_timeout_s
