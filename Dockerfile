@@ -11,6 +11,7 @@ USER boundfor
 WORKDIR /home/boundfor
 # Compiles the loops of the memory model, of plans and of --sites now, or each new container would.
 RUN python -c "from boundfor.models.memory.predictor import warm_up; warm_up()" \
+    && python -c "import numpy; from boundfor.models.destination.geometry import warm_up; warm_up(numpy.float32)" \
     && python -c "from boundfor.models.rounds.timer import RoundTimer; RoundTimer(None, 0).warm_up()" \
     && python -c "from boundfor.models.sites.finder import warm_up; warm_up()"
 ENTRYPOINT ["boundfor"]

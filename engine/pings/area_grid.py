@@ -12,6 +12,7 @@ EDGE = INSIDE | OUTSIDE
 
 _COARSE_BITS = 23  # a fix's units in about 0.8 degrees
 _FINE = 256  # cells to a degree
+_COLUMNS = 360 * _FINE + 1
 _BLOCK = 16  # cells to its side
 _MAX_CELLS = 200_000
 
@@ -23,7 +24,7 @@ class AreaGrid:
         self._predictor = predictor
         self._is_near: dict[Cell, bool] = {}  # by coarse cell
         self._blocks: dict[Cell, int] = {}
-        self._sides: dict[Cell, int] = {}
+        self._sides: dict[int, int] = {}  # by a cell's number, which is quicker to look up than a pair
 
     def is_near(self, fix: Fix) -> bool:
         """Whether any of the area may lie in the fix's coarse cell, or in one next to it."""
@@ -37,23 +38,25 @@ class AreaGrid:
         return near
 
     def side_of(self, lat: float, lon: float) -> int:
-        cell = (floor(lat * _FINE), floor(lon * _FINE))
-        return self._sides.get(cell) or self._find_side(cell)
+        row = floor(lat * _FINE)
+        column = floor(lon * _FINE)
+        number = row * _COLUMNS + column
+        side = self._sides.get(number)
+        if side is None:
+            side = self._find_side(row, column)
+            self._sides[number] = side
+        return side
 
-    def _find_side(self, cell: Cell) -> int:
+    def _find_side(self, row: int, column: int) -> int:
         """Works out a cell's side. Most cells share that of their block."""
         if len(self._sides) >= _MAX_CELLS:
             self._sides.clear()
             self._blocks.clear()
-        row, column = cell
         block = (row // _BLOCK, column // _BLOCK)
         if block not in self._blocks:
             self._blocks[block] = self._ask(block, _BLOCK / _FINE)
         side = self._blocks[block]
-        if side == EDGE:
-            side = self._ask(cell, 1 / _FINE)
-        self._sides[cell] = side
-        return side
+        return self._ask((row, column), 1 / _FINE) if side == EDGE else side
 
     def _ask(self, cell: Cell, degrees: float) -> int:
         south, west = (n * degrees for n in cell)

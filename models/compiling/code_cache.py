@@ -30,8 +30,8 @@ from boundfor.tracks.geo.distances import EARTH_RADIUS_M, METRES_PER_DEGREE
 log = logging.getLogger(__name__)
 
 _MODELS = Path(__file__).parent.parent
-# Compiled code is made from the files of these packages, and from these constants of others.
-_PACKAGES = ("compiling", "forecast", "memory", "rounds", "sites")
+# Compiled code is made from these files, and from these constants of others.
+_SOURCES = ("compiling/*.py", "destination/geometry.py", "forecast/*.py", "memory/*.py", "rounds/*.py", "sites/*.py")
 _CONSTANTS = (HORIZONS_S, UNITS, EARTH_RADIUS_M, METRES_PER_DEGREE)
 # It uses nothing of these files, so that changing one need not mean compiling again.
 _PLAIN_PYTHON = {
@@ -169,8 +169,8 @@ def _make_writable_folder(folder: Path) -> Path:
 def _hash_of_sources(models: Path) -> str:
     """A hash of all that compiled code is made from, and of where it is installed."""
     digest = hashlib.sha256(os.fsencode(models) + repr(_CONSTANTS).encode())
-    for package in _PACKAGES:
-        for file in sorted((models / package).glob("*.py")):
+    for pattern in _SOURCES:
+        for file in sorted(models.glob(pattern)):
             if file.name not in _PLAIN_PYTHON:
                 digest.update(file.read_bytes())
     return digest.hexdigest()[:16]

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from boundfor.models.bundle import SHIPPED, Arrays, open_bundle
-from boundfor.models.destination import features
+from boundfor.models.destination import features, geometry
 from boundfor.models.destination.context import CONTEXT_COLUMNS
-from boundfor.models.destination.hse import EMBEDDING, ONWARD, Hse
+from boundfor.models.destination.hse import EMBEDDING, ONWARD, TRUNK, Hse
 from boundfor.models.destination.incremental import graph_path
 from boundfor.models.destination.model import Model
 from boundfor.models.exporting import write_graph
@@ -19,7 +19,7 @@ from boundfor.models.graph import WEIGHT
 _ROWS = 3  # of the example inputs
 # The axis of each weight whose length differs between bundles.
 _VARYING = {"start.weight": 0, "region.weight": 0, "region.bias": 0, "from_region.weight": 1}
-_VARYING |= dict.fromkeys(("keys", "popularity", "waves", "places"), 0)
+_VARYING |= dict.fromkeys(("keys", "popularity", "waves"), 0)
 
 
 class _Stage(nn.Module):
@@ -41,7 +41,7 @@ def export(network: Hse, method: str, floats: type[np.floating[Any]]) -> None:
     inputs = {name: torch.tensor(examples[name]) for name in names}
     held = dict(network.named_parameters()) | dict(network.named_buffers())
     weights = {name: torch.tensor(tensor.detach().numpy().astype(floats)) for name, tensor in held.items()}
-    batch_axes = {name: tensor.ndim - 2 for name, tensor in inputs.items()}
+    batch_axes = {name: 1 if name == "window" else 0 for name in inputs}
     weight_axes = {WEIGHT + name: axis for name, axis in _VARYING.items()}
     write_graph(graph_path(method, floats), _Stage(network, method), weights, inputs, batch_axes | weight_axes)
 
@@ -55,10 +55,13 @@ def _example_inputs(method: str, floats: type[np.floating[Any]]) -> Arrays:
         "state": ONWARD,
         "outset": features.OUTSET_WIDTH,
         "here": 2,
-        "origin": 2,
+        "trunk": TRUNK,
+        "summary": geometry.SUMMARY,
+        "reach": 1,
     }
     examples: Arrays = {name: np.zeros((_ROWS, width), floats) for name, width in widths.items()}
     examples["window"] = np.zeros((features.WINDOW, _ROWS, ONWARD), floats)
+    examples["anchors"] = np.zeros((_ROWS, geometry.ANCHORS, 2), floats)
     origins = np.zeros((_ROWS, 2), np.float32)
     context = np.zeros((_ROWS, CONTEXT_COLUMNS), np.int64)
     if method == "begin":
@@ -71,6 +74,6 @@ def _example_inputs(method: str, floats: type[np.floating[Any]]) -> Arrays:
 
 if __name__ == "__main__":
     shipped = Hse(Model.of(open_bundle(SHIPPED)).setting).eval()
-    for stage in ("begin", "step", "decide"):
+    for stage in ("begin", "step", "weigh", "decide"):
         for precision in (np.float32, np.float64):
             export(shipped, stage, precision)

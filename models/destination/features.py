@@ -77,7 +77,7 @@ def constants(setting: Setting) -> Arrays:
     """What the network holds beside its weights."""
     dropout = min(0.2 * scarcity(setting), 0.9)
     numbers = {"cell_dropout": dropout, "start_dropout": min(1.5 * dropout, 1), "typical_ticks": setting.typical_ticks}
-    return {"places": setting.candidates} | {name: np.array(number, np.float32) for name, number in numbers.items()}
+    return {name: np.array(number, np.float32) for name, number in numbers.items()}
 
 
 def first_facts(origins: Points, context: Ints) -> Points:

@@ -1,7 +1,7 @@
 """The default model: HSE-BiGRU's shape (cell embeddings, attention BiGRU, region, then candidate), made incremental.
 
 The forward GRU carries its state from tick to tick, while the backward GRU and the attention cover only the last
-few. It is served from graphs of `begin`, `step` and `decide`: after changing those, run `make graphs`.
+few. It is served from graphs of `begin`, `step`, `weigh` and `decide`: after changing those, run `make graphs`.
 """
 
 from typing import NamedTuple
@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from boundfor.models.destination import features
+from boundfor.models.destination import features, geometry
 from boundfor.models.destination.features import BLANK, MOTION, ORIGIN, ORIGIN_LOOKUPS, OUTSET, OUTSET_WIDTH, WINDOW
 from boundfor.models.destination.model import Setting
 from boundfor.models.destination.network import Answers, Network, Prefixes, Truth, distance, spread_loss, spreads
-from boundfor.models.destination.point import Places, PointHead
+from boundfor.models.destination.point import PointHead
 from boundfor.models.layers import SummedEmbedding, WaveGRU, half_precision, widened
 from boundfor.models.ragged import firsts
 from boundfor.models.serving import Ints
@@ -35,7 +35,7 @@ TERMS = [1, 1, 1, 2, 2 * len(AHEAD_SCALES)]  # widths: far, close, off the line,
 
 
 class _Question(NamedTuple):
-    """The arguments of `decide`, with one row for each question."""
+    """What the network has read of a trip, with one row for each question."""
 
     window: Tensor  # [WINDOW, questions, ONWARD] forward states, the newest first
     cell: Tensor  # from `step`
@@ -46,13 +46,23 @@ class _Question(NamedTuple):
     origin: Tensor
 
 
+class _Weighed(NamedTuple):
+    """What the network makes of a question before it looks at where the candidates lie."""
+
+    trunk: Tensor
+    logits: Tensor  # of the candidates
+    trait_weights: Tensor  # for `geometry.traits_of`
+    region_logits: Tensor
+    ahead: Tensor  # the moves ahead, over AHEAD_SCALES
+
+
 class _Outputs(NamedTuple):
     """The answers, and what only training needs."""
 
     answers: Answers
     region_logits: Tensor
     candidate_logits: Tensor
-    ahead: Tensor  # the moves ahead, over AHEAD_SCALES
+    ahead: Tensor
 
 
 class Hse(Network):
@@ -104,14 +114,22 @@ class Hse(Network):
         cell = self._cell(rows)
         return self.onward.step(self._token(motion, cell), state), cell
 
+    def weigh(
+        self, window: Tensor, cell: Tensor, start: Tensor, motion: Tensor, outset: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The trunk, the candidates' logits and the weights of their traits. The arguments are a `_Question`'s."""
+        weighed = self._weigh(window, cell, start, motion, outset)
+        return weighed.trunk, weighed.logits, weighed.trait_weights
+
     def decide(
-        self, window: Tensor, cell: Tensor, start: Tensor, motion: Tensor, outset: Tensor, here: Tensor, origin: Tensor
-    ) -> Answers:
-        """The answers to some questions. The arguments are apart because they are the inputs of a graph."""
-        return self._heads(_Question(window, cell, start, motion, outset, here, origin)).answers
+        self, trunk: Tensor, here: Tensor, anchors: Tensor, summary: Tensor, reach: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The point, its radius and the remaining time. The last three arguments are from `geometry.anchors_of`."""
+        point, raw = self.point(trunk, here, anchors, summary, reach)
+        return point, *spreads(raw, self.typical_ticks)
 
     def answer(self, prefixes: Prefixes) -> Answers:
-        return self.decide(*self._read(prefixes))
+        return self._heads(self._read(prefixes)).answers
 
     def loss(self, prefixes: Prefixes, truth: Truth, rng: np.random.Generator) -> Tensor:
         # Errors count for more late in a trip, when people act on the answer.
@@ -139,7 +157,7 @@ class Hse(Network):
         self.point.requires_grad_()
 
     def _read(self, prefixes: Prefixes, noise: np.random.Generator | None = None) -> _Question:
-        """What `decide` takes, from whole prefixes at once. With `noise`, some lookups are dropped."""
+        """The questions, from whole prefixes at once. With `noise`, some lookups are dropped."""
         origins = prefixes.xy[firsts(prefixes.lengths)]
         trip = prefixes.trip
         ticks = features.next_ticks(features.first_facts(origins, prefixes.context), prefixes.xy, prefixes.lengths)
@@ -180,9 +198,18 @@ class Hse(Network):
 
     def _heads(self, question: _Question) -> _Outputs:
         window, cell, start, motion, outset, here, origin = question
+        weighed = self._weigh(window, cell, start, motion, outset)
+        places = _array(self.places.T)
+        traits = self.tensor(geometry.traits_of(places, _array(here), _array(origin)))
+        logits = weighed.logits + (weighed.trait_weights[:, None] @ traits)[:, 0]
+        chances = logits.detach().softmax(1)
+        anchors = geometry.anchors_of(_array(chances), places, _array(here))
+        point, radius, remaining = self.decide(weighed.trunk, here, *map(self.tensor, anchors))
+        return _Outputs(Answers(point, radius, remaining, chances), weighed.region_logits, logits, weighed.ahead)
 
+    def _weigh(self, window: Tensor, cell: Tensor, start: Tensor, motion: Tensor, outset: Tensor) -> _Weighed:
         # 1. Attention over a backward reading of the last few ticks, then the region, and then the candidates.
-        states = [here.new_zeros(here.shape[0], BACKWARD)]
+        states = [motion.new_zeros(motion.shape[0], BACKWARD)]
         for state in window:
             states.append(self.backward.step(state, states[-1]))
         backward = torch.stack(states[1:])
@@ -192,25 +219,19 @@ class Hse(Network):
             x = functional.silu(self.entry(torch.cat([window[0], attended, cell, start, motion, outset], 1)))
             x = x + self.coarse(x)
             regions = widened(self.region(x))
-            region_chances = regions.softmax(1)
-            x = x + self.from_region(region_chances)
+            x = x + self.from_region(regions.softmax(1))
             x = self.norm(x + self.fine(x))
             logits = widened(functional.linear(self.query(x), keys, self.popularity))
             terms = widened(self.terms(x))
 
-        # 2. Each answer's own weights for candidates that are far, close, on some bearing, or off the trip's line.
+        # 2. Each answer's own weights for candidates that are on some bearing, close, far, or off the trip's line.
         far, close, off_line, bearing, ahead = terms.split_with_sizes(TERMS, 1)
-        towards = torch.cat([bearing, close * 0.3 + 0.2 - (bearing * here).sum(1, keepdim=True)], 1)
-        places = Places(self.places)
-        away = places.distances(here)
-        logits = (logits + towards @ places.homogeneous.T / away).addcmul_(far * 2 - 1.5, away.sqrt())
-        logits.addcmul_(off_line * -0.3, places.distances(origin).sub_(away))
+        trait_weights = torch.cat([bearing, close * 0.3 + 0.2, far * 2 - 1.5, off_line * -0.3], 1)
+        return _Weighed(x, logits, trait_weights, regions, ahead)
 
-        # 3. The point, and its spreads in place and time.
-        chances = logits.detach().softmax(1)
-        point, raw = self.point(x, here, chances, away, places)
-        answers = Answers(point, *spreads(raw, self.typical_ticks), region_chances, chances)
-        return _Outputs(answers, regions, logits, ahead)
+
+def _array(tensor: Tensor) -> geometry.Array:
+    return tensor.contiguous().numpy(force=True)
 
 
 def _block() -> nn.Module:

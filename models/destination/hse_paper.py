@@ -80,9 +80,8 @@ class _Classifier(Published):
         """The features of whole prefixes, and the region's logits if there is such a stage."""
 
     def guess(self, prefixes: Prefixes) -> Guess:
-        candidates, regions = self._logits(prefixes)
-        probabilities = None if regions is None else regions.softmax(1)
-        return Guess(self.places[candidates.argmax(1)], probabilities, candidates.softmax(1))
+        candidates, _ = self._logits(prefixes)
+        return Guess(self.places[candidates.argmax(1)], candidates.softmax(1))
 
     def own_loss(self, prefixes: Prefixes, truth: Truth) -> Tensor:
         candidates, regions = self._logits(prefixes)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from boundfor.models.destination import features
+from boundfor.models.destination import features, geometry
 from boundfor.models.destination.area import Points
 from boundfor.models.destination.features import FACTS, ORIGIN, OUTSET, WINDOW
 from boundfor.models.destination.model import Model
@@ -50,7 +50,10 @@ class Incremental(Serving):
         self._floats = model.floats
         self._begin = Graph(graph_path("begin", self._floats), weights, self._floats)
         self._step = Graph(graph_path("step", self._floats), weights, self._floats)
+        self._weigh = Graph(graph_path("weigh", self._floats), weights, self._floats)
         self._decide = Graph(graph_path("decide", self._floats), weights, self._floats)
+        self._places = np.ascontiguousarray(model.setting.candidates.T, self._floats)
+        geometry.warm_up(self._floats)
         self._width = weights["onward.recurrent.weight"].shape[1]  # of a forward state
         self._past = FACTS + weights["start.weight"].shape[1]  # where the forward states begin in a row
         self.states = np.zeros((0, self._past + (WINDOW - 1) * self._width), self._floats)
@@ -147,11 +150,14 @@ class Incremental(Serving):
             window = history.take(windows[:, some], 0)
             newest = windows[0, some]
             own = states[questions.trip[some], : self._past]
-            start = own[:, FACTS:]
-            answers = self._decide(
-                window, cell[newest], start, ticks.motion[newest], own[:, OUTSET], ticks.here[newest], own[:, ORIGIN]
+            trunk, logits, trait_weights = self._weigh(
+                window, cell[newest], own[:, FACTS:], ticks.motion[newest], own[:, OUTSET]
             )
-            yield Answered(questions.number[some], ticks.so_far[newest, 0], *answers)
+            here = ticks.here[newest].astype(self._floats, copy=False)
+            origin = np.ascontiguousarray(own[:, ORIGIN])
+            chances = geometry.chances_of(logits, trait_weights, self._places, here, origin)
+            point, radius, remaining = self._decide(trunk, here, *geometry.anchors_of(chances, self._places, here))
+            yield Answered(questions.number[some], ticks.so_far[newest, 0], point, radius, remaining, chances)
 
         # 3. The new states.
         kept = in_history(np.arange(len(states))[:, None], lengths[:, None] - np.arange(1, WINDOW))

@@ -66,7 +66,6 @@ class Answers(NamedTuple):
     point: Tensor  # [2]
     radius: Tensor
     remaining: Tensor  # [3] ticks, at ETA_QUANTILES
-    regions: Tensor  # [regions] probabilities
     candidates: Tensor  # [candidates] probabilities
 
 

@@ -17,7 +17,7 @@ from boundfor.models.forecast.atlas import Atlas
 from boundfor.models.forecast.candidates import TOP
 from boundfor.models.forecast.forecast import TRAINED, Forecast
 from boundfor.models.forecast.frames import frames_at
-from boundfor.models.forecast.of_candidates import SUMS, Groups, fill_mixtures, sum_groups
+from boundfor.models.forecast.of_candidates import SUMS, Groups, fill_mixtures, sum_groups, take_likeliest
 from boundfor.models.forecast.predictor import Predictor
 from boundfor.models.ragged import firsts, spans
 from boundfor.models.serving import Floats, Ints, Mask, Requests, TripStart
@@ -33,12 +33,11 @@ class Answered(NamedTuple):
     point: NDArray[Any]
     radius: NDArray[Any]
     remaining: NDArray[Any]
-    regions: NDArray[Any]  # not served: the region is read from the candidates, so that the two agree
     candidates: NDArray[Any]
 
 
 def predictor_of(bundle: Bundle) -> Predictor:
-    keep_freed_memory(block_mb=4)
+    keep_freed_memory(block_mb=8)
     try:
         return serve(Model.of(bundle), bundle.name)
     except (KeyError, RuntimeError) as error:
@@ -68,7 +67,6 @@ class _Summary:
     """What a forecast needs of a batch's answers, in the network's units. It is filled in a few rows at a time."""
 
     def __init__(self, count: int, top: int, groups: Groups) -> None:
-        self._top = top
         self._groups = groups
         self.ticks = np.empty(count)
         self.point = np.empty((count, 2))
@@ -84,7 +82,7 @@ class _Summary:
         self.radius[rows] = answered.radius
         self.remaining[rows] = answered.remaining
         chances = np.ascontiguousarray(answered.candidates, np.float32)
-        self.candidates[rows], self.probabilities[rows] = _take_best(chances, self._top)
+        take_likeliest(self.candidates, self.probabilities, rows, chances)
         sum_groups(self.group_sums, rows, chances, self._groups)
 
 
@@ -175,20 +173,3 @@ def _regroup(requests: Requests, counts: Ints, xy: Points) -> tuple[Ints, Runs]:
     starts = [requests.starts[number] for number in order[has_start].tolist()]
     start_of_run = dict(zip(run[has_start].tolist(), starts, strict=True))
     return order, Runs(xy, lengths, slots[begins_run], start_of_run, run, seen)
-
-
-def _take_best(probabilities: NDArray[np.float32], top: int) -> tuple[Ints, Floats]:
-    """The columns of each row's `top` highest values, and those values. It leaves zeros in their place.
-
-    Five passes of argmax take a quarter of the time of a partial sort.
-    """
-    rows = np.arange(len(probabilities))
-    places = np.empty((len(rows), top), np.int64)
-    values = np.empty((len(rows), top))
-    for rank in range(top):
-        best = probabilities.argmax(1)
-        places[:, rank] = best
-        values[:, rank] = probabilities[rows, best]
-        probabilities[rows, best] = -1
-    probabilities[rows[:, None], places] = 0
-    return places, values

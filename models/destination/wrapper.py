@@ -6,7 +6,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from boundfor.models.destination.features import squashed
 from boundfor.models.destination.model import Setting
@@ -31,8 +30,7 @@ class Guess(NamedTuple):
     """What a published model says by itself."""
 
     point: Tensor
-    regions: Tensor | None = None  # probabilities
-    candidates: Tensor | None = None
+    candidates: Tensor | None = None  # probabilities
 
 
 class Published(Network):
@@ -41,7 +39,6 @@ class Published(Network):
     cuts = 4
     # What the wrapper supplies, for reports to name. This and `own_loss` suit a model that gives only a point.
     filled: ClassVar[tuple[str, ...]] = ("arrival time", "completion", "radius", "region", "candidates")
-    place_regions: Tensor
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -49,8 +46,6 @@ class Published(Network):
             nn.Linear(INPUTS, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, sum(OUTPUTS))
         )
         self.popularity = nn.Parameter(torch.zeros(len(setting.candidates)))
-        regions = functional.one_hot(torch.tensor(setting.area.region(setting.candidates)), setting.area.regions)
-        self.register_buffer("place_regions", regions.float(), persistent=False)
 
     @abstractmethod
     def guess(self, prefixes: Prefixes) -> Guess: ...
@@ -67,15 +62,13 @@ class Published(Network):
 
     def answer(self, prefixes: Prefixes) -> Answers:
         with torch.no_grad():
-            point, regions, candidates = self.guess(prefixes)
+            point, candidates = self.guess(prefixes)
         outputs = self.wrapper(self._describe(prefixes, point))
         raw_spreads, near_fall, far_fall = outputs.split(OUTPUTS, 1)
         if candidates is None:
             away = ((point[:, :1] - self.places[:, 0]) ** 2 + (point[:, 1:] - self.places[:, 1]) ** 2 + 0.01).sqrt()
             candidates = (self.popularity - (1 + near_fall) * away.log() - far_fall.exp() * away / 4).softmax(1)
-        if regions is None:
-            regions = candidates @ self.place_regions
-        return Answers(point, *spreads(raw_spreads, self.setting.typical_ticks), regions, candidates)
+        return Answers(point, *spreads(raw_spreads, self.setting.typical_ticks), candidates)
 
     def _describe(self, prefixes: Prefixes, point: Tensor) -> Tensor:
         """[questions, INPUTS] what the wrapper is told of each prefix, and of the point that the model guessed."""

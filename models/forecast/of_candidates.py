@@ -86,6 +86,38 @@ class Groups(NamedTuple):
 
 
 @compiled
+def take_likeliest(best: Any, best_chances: Any, rows: Any, chances: Any) -> None:
+    """Fills in those rows of `best` and `best_chances`, [all rows, few], and leaves zeros in their place in `chances`.
+
+    The likeliest candidate comes first, and of two that are as likely, the one with the lower number.
+    """
+    last = best.shape[1] - 1
+    for number, row in enumerate(rows):
+        best[row] = 0
+        best_chances[row] = -1
+        least = f32(-1)
+        for candidate in range(chances.shape[1]):
+            chance = chances[number, candidate]
+            if chance > least:
+                _insert(best[row], best_chances[row], candidate, chance)
+                least = f32(best_chances[row, last])
+        for candidate in best[row]:
+            chances[number, candidate] = 0
+
+
+@inner
+def _insert(best: Any, chances: Any, candidate: int, chance: f32) -> None:
+    """Puts a candidate in its place among the best, which the last of them leaves."""
+    rank = len(best) - 1
+    while rank and chances[rank - 1] < chance:
+        best[rank] = best[rank - 1]
+        chances[rank] = chances[rank - 1]
+        rank -= 1
+    best[rank] = candidate
+    chances[rank] = chance
+
+
+@compiled
 def sum_groups(sums: Any, rows: Any, chances: Any, groups: Groups) -> None:
     """Fills in those rows of `sums`, [all rows, SUMS, groups], from their `chances` of each candidate."""
     for number, row in enumerate(rows):
@@ -172,6 +204,10 @@ def warm_up() -> None:
     places = np.zeros((1, 2))
     groups = Groups.of(places, [np.zeros(1, np.int64)], unit_m=1)
     sums = np.zeros((0, SUMS, 1), np.float32)
-    sum_groups(sums, np.zeros(0, np.int64), np.zeros((0, 1), np.float32), groups)
-    forecast = Forecast.blank(np.zeros(0, FRAME), parts=3)
-    fill_mixtures(forecast, np.zeros((0, 1), np.int64), np.zeros((0, 1)), sums, places, groups)
+    best = np.zeros((0, 1), np.int64)
+    best_chances = np.zeros((0, 1))
+    rows = np.zeros(0, np.int64)
+    chances = np.zeros((0, 1), np.float32)
+    take_likeliest(best, best_chances, rows, chances)
+    sum_groups(sums, rows, chances, groups)
+    fill_mixtures(Forecast.blank(np.zeros(0, FRAME), parts=3), best, best_chances, sums, places, groups)

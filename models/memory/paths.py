@@ -48,6 +48,7 @@ PATHS = np.dtype(
         ("words", "i4", (WORDS, MAX_PATHS)),  # a trip is a column
         ("label_stop", "i4"),  # no trip here has a label in this word or a later one
         ("posted", "i4", OTHERS),  # slots of the shared memory: those that a search has just found
+        ("posted_vehicles", "i4", OTHERS),
         ("slots", "i4", OTHERS + LABELLED),  # and those that are taken
         ("vehicles", "i4", OTHERS),  # the first word of each one's vehicle
         ("best", "i4", MAX_PATHS),  # the least cost so far, in `nearest`
@@ -180,21 +181,35 @@ def take_latest(
                 paths.posted[posted] = slots[at]
                 posted += 1
         looked_at += posted
-        for trip in range(posted):  # a loop with no branch waits for all the trips' cache lines at once
+        usable = _keep_usable(paths, posted, since, before, trips, place_of, places)
+        for trip in range(usable):
             slot = paths.posted[trip]
-            vehicle = trips[slot, VEHICLE]
+            vehicle = paths.posted_vehicles[trip]
             is_repeat = False
             for other in range(earlier):
                 is_repeat |= paths.slots[other] == slot
             of_its_vehicle = 0
             for other in range(found):
                 of_its_vehicle += paths.vehicles[other] == vehicle
-            is_held = trips[slot, LENGTH] > 0
-            may_inform = is_shared(places[place_of[slot]], since, before)
             paths.slots[found] = slot
             paths.vehicles[found] = vehicle
-            found += is_held & may_inform & (of_its_vehicle < _MOST_OF_A_VEHICLE) & (not is_repeat)
+            found += (of_its_vehicle < _MOST_OF_A_VEHICLE) & (not is_repeat)
     return found
+
+
+@inner
+def _keep_usable(paths: Any, posted: int, since: int, before: int, trips: Words, place_of: Words, places: Any) -> int:
+    """Keeps those of `paths.posted` that are still held, and may inform other vehicles. Returns how many.
+
+    Its loop has no branch, so that it waits for all the trips' cache lines at once.
+    """
+    usable = 0
+    for trip in range(posted):
+        slot = paths.posted[trip]
+        paths.posted[usable] = slot
+        paths.posted_vehicles[usable] = trips[slot, VEHICLE]
+        usable += (trips[slot, LENGTH] > 0) & is_shared(places[place_of[slot]], since, before)
+    return usable
 
 
 @inner

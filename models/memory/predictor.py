@@ -91,7 +91,7 @@ class MemoryPredictor:
 
     def __init__(self, shared: SharedMemory | None, history_s: int = FOREVER_S, path: Path = SHIPPED) -> None:
         """Trips that ended more than `history_s` before a ping do not vote, whether or not they have been dropped."""
-        keep_freed_memory(block_mb=4)
+        keep_freed_memory(block_mb=8)
         bundle = open_bundle(path)
         self.name = bundle.name
         self._network = ServedNetwork(bundle, "weights")
