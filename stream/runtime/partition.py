@@ -41,7 +41,7 @@ _PAUSE_S = 0.005  # after each slice, in which the other partitions go on
 _TOPIC_LOOKS = 10  # not every broker hears of a new topic at once
 _LOOK_AGAIN_S = 0.5
 _KEYED_OTHERWISE = ("rejects", "status", "inbound")  # every other output has the key that chose its home
-_MANY_OUTPUTS = 15_000  # so many are committed, however soon after the last
+_MANY_OUTPUTS = 10_000  # so many are committed, however soon after the last
 _ERASED_NAMES = 200  # in one status, which must fit in a record
 
 Writes = dict[TopicPartition, Sequence[Output]]
