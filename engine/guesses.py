@@ -1,9 +1,9 @@
 """The predictions made during a trip, kept so that they can be scored when it ends."""
 
 from bisect import bisect_left
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from boundfor.engine.stored.trips_3 import GUESS, UNKNOWN
 from boundfor.models.forecast.answers import Answers
@@ -18,7 +18,7 @@ _COLUMNS = np.dtype([("ts_ms", "<i8"), ("place", "<i4", 2), ("radius_m", "<i4"),
 _LARGEST = 2**31 - 1  # that a field holds: 24 days
 
 
-class Guess(NamedTuple):
+class Guess(Struct, gc=False):
     """One prediction, as `trips_3.GUESS` stores it."""
 
     ts_ms: int  # of its tick
@@ -42,6 +42,11 @@ def pack_guesses(tick_ms: Ints, fix_ms: Ints, answers: Answers) -> list[bytes]:
     return list(guesses.view(f"V{_SIZE}").tolist())
 
 
+def times_of_guesses(packed: bytes | bytearray) -> memoryview:
+    """A view of the times of packed guesses. They cannot be changed while it is held."""
+    return memoryview(packed).cast("q")[:: _SIZE // _TIME_BYTES]
+
+
 class Guesses:
     """Packed guesses in time order. A long trip keeps every second, then every fourth, so the size is bounded."""
 
@@ -58,9 +63,9 @@ class Guesses:
         """Keeps the guess made at a tick. Unless the model read the trip `afresh`, it is later than all the others."""
         if self.data and (afresh or tick >= MAX_GUESSES):
             tick_ms = origin_ms + tick * cadence_ms
-            last_ms = self._times()[-1]
+            last_ms = times_of_guesses(self.data)[-1]
             if last_ms >= tick_ms:  # a late ping has changed the answer
-                self._truncate(bisect_left(self._times(), tick_ms))
+                self._truncate(bisect_left(times_of_guesses(self.data), tick_ms))
             elif tick >= MAX_GUESSES and last_ms >= origin_ms:
                 stride_ms = cadence_ms << (tick // MAX_GUESSES).bit_length()
                 if (last_ms - origin_ms) // stride_ms == (tick_ms - origin_ms) // stride_ms:
@@ -71,8 +76,8 @@ class Guesses:
 
     def take(self, first_ms: int, last_ms: int) -> bytearray:
         """The guesses made in a trip that has ended. They, and any from before it, are forgotten."""
-        first = bisect_left(self._times(), first_ms) * _SIZE
-        stop = bisect_left(self._times(), last_ms + 1) * _SIZE
+        first = bisect_left(times_of_guesses(self.data), first_ms) * _SIZE
+        stop = bisect_left(times_of_guesses(self.data), last_ms + 1) * _SIZE
         taken = self.data[first:stop]
         del self.data[:stop]
         self._unchanged_bytes = 0
@@ -84,17 +89,13 @@ class Guesses:
         self._unchanged_bytes = len(self.data)
         return unchanged_bytes
 
-    def _times(self) -> memoryview:
-        """A view of their times. They cannot be changed while it is held."""
-        return memoryview(self.data).cast("q")[:: _SIZE // _TIME_BYTES]
-
     def _truncate(self, count: int) -> None:
         del self.data[count * _SIZE :]
         self._unchanged_bytes = min(self._unchanged_bytes, len(self.data))
 
     def _thin(self, origin_ms: int, stride_ms: int) -> None:
         kept: dict[int, bytearray] = {}
-        for number, ts_ms in enumerate(self._times().tolist()):
+        for number, ts_ms in enumerate(times_of_guesses(self.data).tolist()):
             kept.setdefault((ts_ms - origin_ms) // stride_ms, self.data[number * _SIZE : (number + 1) * _SIZE])
         self._truncate(0)
         self.data += b"".join(kept.values())

@@ -35,6 +35,7 @@ class Fleet:
         self.cadence_ms = cadence_s * 1000
         self.max_trackers = rules.max_open_trips  # a fleet with a share of these gets that share of the bytes too
         self.trackers: dict[Key, Tracker] = {}
+        self.on_trip: dict[Tracker, None] = {}  # those of them with an open trip
         self.changes: list[Change] = []
         self.unsaved: dict[Tracker, None] = {}  # those that have changed, until whoever saves them clears this
         self.idle: Counter[str] = Counter()  # pings thinned between trips, by why no trip was on
@@ -78,9 +79,6 @@ class Fleet:
         """None if it has been forgotten."""
         tracker = self.trackers.get(source.key)
         return tracker if tracker and tracker.source is source else None
-
-    def open_trips(self) -> int:
-        return sum(tracker.cutter.is_on_trip for tracker in self.trackers.values())
 
     def new_tracker(self, source: Source, track: Track, heard_ms: int) -> Tracker:
         """A tracker that reports to this fleet, but is not yet one of its own."""
@@ -154,6 +152,7 @@ class Fleet:
         if source.run not in runs:
             runs[source.run] = Vehicle()
         self._join(tracker)
+        self._note_trip(tracker)
 
     def _forget(self, tracker: Tracker) -> None:
         source = tracker.source
@@ -165,6 +164,7 @@ class Fleet:
                 del self._vehicles[source.vehicle_id]
         del self.trackers[source.key]
         self.unsaved.pop(tracker, None)
+        self.on_trip.pop(tracker, None)
         self.changes.append(Forgotten(source, tracker.track.last))
 
     def _vehicle_of(self, tracker: Tracker) -> Vehicle:
@@ -192,12 +192,19 @@ class Fleet:
         """Keeps the books for a tracker that has changed."""
         closed = self._closed
         self.unsaved[tracker] = None
+        self._note_trip(tracker)
         if tracker.cutter.segmenter.is_closed == (tracker in closed):
             return
         self._leave(tracker)
         self._join(tracker)
         while len(closed) > _CLOSED_AT_LEAST + _CLOSED_PER_OPEN * (len(self.trackers) - len(closed)):
             self._forget(next(iter(closed)))
+
+    def _note_trip(self, tracker: Tracker) -> None:
+        if tracker.cutter.is_on_trip:
+            self.on_trip[tracker] = None
+        else:
+            self.on_trip.pop(tracker, None)
 
     def _expire(self, tracker: Tracker, now_ms: int) -> bool:
         """Returns whether the silence has been so long that the tracker is forgotten."""

@@ -40,7 +40,7 @@ class Movements:
         current = None if is_crowded else vehicle.current_drive()
         vehicle.drives[key] = drive
         vehicle.trip_id = drive.trip_id
-        self.check_clock(vehicle, drive.known_ms)
+        self.allow_for_clock_set_back(vehicle, drive.known_ms)
         if is_crowded:
             self._set_apart(state, vehicle, drive)
         elif current and vehicle.is_under_way:
@@ -51,7 +51,7 @@ class Movements:
         else:
             self._take_over(state, vehicle, drive)
 
-    def check_clock(self, vehicle: Vehicle, now_ms: int) -> None:
+    def allow_for_clock_set_back(self, vehicle: Vehicle, now_ms: int) -> None:
         """Lets events be dated before the last one, if the vehicle's clock has been set back since."""
         if now_ms < vehicle.moved_ms - _OVERLAP_MS:
             vehicle.moved_ms = 0

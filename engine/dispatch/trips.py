@@ -93,7 +93,7 @@ class Trips:
             drive.first = first
             drive.start_site = start_site
             vehicle.trip_id = trip_id
-            self._movements.check_clock(vehicle, fix.ts_ms)
+            self._movements.allow_for_clock_set_back(vehicle, fix.ts_ms)
         else:
             drive = Drive(trip_id, first, fix.ts_ms, start_site, "next")
             self._movements.start(state, vehicle, key, drive)

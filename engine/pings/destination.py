@@ -62,8 +62,8 @@ class _Held(Progress):
     """What is held of one open trip."""
 
     name: TripName
-    labels: Words
     guesses: Guesses
+    labels: Words | None = None  # once memory has been asked about it
     ticks: int = 0  # when it was last asked about
 
 
@@ -115,7 +115,7 @@ class Destinations:
             side = self._trained.add(held, update)
         if side != INSIDE or self._mix:
             side |= OUTSIDE
-            self._ask_memory(state, update, goal, held.labels)
+            self._ask_memory(state, update, goal, held)
 
         fix = update.fix
         is_new_tick = 0 < held.ticks < update.ticks
@@ -173,9 +173,9 @@ class Destinations:
         if held:
             self._slots.forget(held)
 
-    def slot_of(self, trip: OpenTrip) -> int:
-        """The trip's slot, or NO_SLOT if it has not been asked about."""
-        held = self._held.get(trip.source)
+    def slot_of(self, source: Source) -> int:
+        """The slot of a source's open trip, or NO_SLOT if it has not been asked about."""
+        held = self._held.get(source)
         return held.slot if held and held.ticks else NO_SLOT
 
     def prepare(self, state: PingState, trip: OpenTrip) -> None:
@@ -193,7 +193,7 @@ class Destinations:
     def recall(self, state: PingState, trips: Iterable[OpenTrip]) -> None:
         """Asks about recovered trips, and sends nothing: the inbound forecast cannot wait for their pings."""
         for trip in trips:
-            if self.slot_of(trip) == NO_SLOT:
+            if self.slot_of(trip.source) == NO_SLOT:
                 update = trip.retell()
                 update.changed_from = update.ticks
                 vehicle = state.vehicles.get(trip.source.run, trip.source.vehicle_id)
@@ -210,16 +210,17 @@ class Destinations:
         self.forget(trip.source)
         name = TripName(**trip.names())
         start = TripStart(name.vehicle_id, trip.origin_ms, trip.meta)
-        labels = label_digests(name.trip_id, trip.meta)
-        held = _Held(self._slots.take_slot(), start, name=name, labels=labels, guesses=state.guesses[trip.source])
+        held = _Held(self._slots.take_slot(), start, name=name, guesses=state.guesses[trip.source])
         self._held[trip.source] = held
         return held
 
-    def _ask_memory(self, state: PingState, update: Update, goal: Goal | None, labels: Words) -> None:
+    def _ask_memory(self, state: PingState, update: Update, goal: Goal | None, held: _Held) -> None:
         trip = update.trip
+        if held.labels is None:
+            held.labels = label_digests(held.name.trip_id, held.start.meta)
         told = (goal.place.lat / UNITS, goal.place.lon / UNITS) if goal else None
         own = state.items.vehicles.get(trip.source.vehicle_id)
-        self.memory.ask(own, trip.fixes, trip.first, update.stop, told, labels)
+        self.memory.ask(own, trip.fixes, trip.first, update.stop, told, held.labels)
 
     def _forecasts(self, questions: _Questions) -> Forecasts:
         """Has the models answer, and tells the inbound sums."""

@@ -1,9 +1,8 @@
 """Scores the predictions made during a trip, once it is known where and when the trip ended."""
 
 from bisect import bisect_left, bisect_right
-from operator import itemgetter
 
-from boundfor.engine.guesses import Guess
+from boundfor.engine.guesses import Guess, times_of_guesses
 from boundfor.engine.stored.trips_3 import GUESS, UNKNOWN
 from boundfor.messages.worker import Miss
 from boundfor.tracks.fix import UNITS
@@ -18,11 +17,10 @@ def misses_of(trip: Trip, packed_guesses: bytes | bytearray, cadence_s: int) -> 
     """At each tenth of the trip, how far off the latest kept prediction was, and how far off the vehicle was."""
     if not packed_guesses:
         return []
-    guesses = list(GUESS.iter_unpack(packed_guesses))
-    guess_times = list(map(itemgetter(0), guesses))
-    times = trip.ts_ms.tolist()
-    lat = trip.lat.tolist()
-    lon = trip.lon.tolist()
+    guess_times = times_of_guesses(packed_guesses)
+    times = trip.ts_ms.data
+    lat = trip.lat.data
+    lon = trip.lon.data
     cadence_ms = cadence_s * 1000
     ticks = (times[-1] - times[0]) // cadence_ms + 1
 
@@ -32,7 +30,7 @@ def misses_of(trip: Trip, packed_guesses: bytes | bytearray, cadence_s: int) -> 
         latest = bisect_right(guess_times, times[0] + (ticks_seen - 1) * cadence_ms) - 1
         if latest < 0:
             continue
-        guess = Guess._make(guesses[latest])
+        guess = Guess(*GUESS.unpack_from(packed_guesses, latest * GUESS.size))
         here = bisect_left(times, guess.ts_ms)
         error_m = distance_m(guess.lat / UNITS, guess.lon / UNITS, lat[-1], lon[-1])
         left_m = distance_m(lat[here], lon[here], lat[-1], lon[-1])

@@ -224,7 +224,7 @@ class PingProcessor:
         return self._placement.new_fault(self._sites.sites.sites, filter(None, last_fixes))
 
     def count_held(self, state: PingState) -> int:
-        return state.fleet.open_trips()
+        return len(state.fleet.on_trip)
 
     def reports(self, state: PingState) -> dict[str, dict[str, Any]]:
         """The inbound forecast. A trip that has been silent for the shortest horizon is not expected anywhere."""
@@ -235,8 +235,8 @@ class PingProcessor:
         if not (self.destinations and self.destinations.inbound):
             return {}
         since_ms = state.clock.now_ms - 1000 * max(HORIZONS_S[0], 2 * self.cadence_s)
-        trips = _open_trips(tracker for tracker in state.fleet.trackers.values() if tracker.heard_ms >= since_ms)
-        slots = list(map(self.destinations.slot_of, trips))
+        slot_of = self.destinations.slot_of
+        slots = [slot_of(tracker.source) for tracker in state.fleet.on_trip if tracker.heard_ms >= since_ms]
         if NO_SLOT in slots:  # recovered, and not yet read: no forecast is better than half of one
             return {}
         return {"inbound": self.destinations.inbound.report(slots)}

@@ -43,6 +43,8 @@ def traits_of(places: Array, here: Array, origin: Array) -> Array:
 def chances_of(logits: Array, weights: Array, places: Array, here: Array, origin: Array) -> Array:
     """The softmax of `logits` plus `weights` times `traits_of`, without holding all of those. It spoils `logits`."""
     _add_traits(logits, weights, places, here, origin)
+    logits -= logits.max(axis=1, keepdims=True)
+    logits.clip(_LEAST_LOGIT, 0, out=logits)
     chances: Array = np.exp(logits, out=logits)
     chances /= chances.sum(axis=1, keepdims=True)
     return chances
@@ -68,7 +70,8 @@ def anchors_of(chances: Array, places: Array, here: Array) -> tuple[Array, Array
 def warm_up(floats: type[np.floating[Any]]) -> None:
     """Has numba compile the loops that serving needs, or load them from its cache, now and not on the first ping."""
     none = np.zeros((0, 2), floats)
-    anchors_of(chances_of(none, none, none, none, none), none, none)
+    _add_traits(none, none, none, none, none)
+    anchors_of(none, none, none)
 
 
 @inner
@@ -89,7 +92,6 @@ def _set_traits(traits: Array, places: Array, here: Array, origin: Array) -> Non
 
 @compiled
 def _add_traits(logits: Array, weights: Array, places: Array, here: Array, origin: Array) -> None:
-    """Adds the weighted traits to the logits, and then makes the greatest of each row zero."""
     traits = np.empty((TRAITS, places.shape[1]), places.dtype)
     for row in range(len(logits)):
         _set_traits(traits, places, here[row], origin[row])
@@ -98,11 +100,6 @@ def _add_traits(logits: Array, weights: Array, places: Array, here: Array, origi
             weight = weights[row, trait]
             for candidate in range(len(its)):
                 its[candidate] += weight * traits[trait, candidate]
-        greatest = its[0]
-        for candidate in range(len(its)):
-            greatest = max(greatest, its[candidate])
-        for candidate in range(len(its)):
-            its[candidate] = max(its[candidate] - greatest, _LEAST_LOGIT)
 
 
 @inner

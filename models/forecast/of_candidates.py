@@ -91,30 +91,29 @@ def take_likeliest(best: Any, best_chances: Any, rows: Any, chances: Any) -> Non
 
     The likeliest candidate comes first, and of two that are as likely, the one with the lower number.
     """
-    last = best.shape[1] - 1
     for number, row in enumerate(rows):
-        best[row] = 0
-        best_chances[row] = -1
-        least = f32(-1)
-        for candidate in range(chances.shape[1]):
-            chance = chances[number, candidate]
-            if chance > least:
-                _insert(best[row], best_chances[row], candidate, chance)
-                least = f32(best_chances[row, last])
+        its = chances[number]
+        for rank in range(best.shape[1]):
+            candidate = _likeliest(its)
+            best[row, rank] = candidate
+            best_chances[row, rank] = its[candidate]
+            its[candidate] = -1
         for candidate in best[row]:
-            chances[number, candidate] = 0
+            its[candidate] = 0
 
 
 @inner
-def _insert(best: Any, chances: Any, candidate: int, chance: f32) -> None:
-    """Puts a candidate in its place among the best, which the last of them leaves."""
-    rank = len(best) - 1
-    while rank and chances[rank - 1] < chance:
-        best[rank] = best[rank - 1]
-        chances[rank] = chances[rank - 1]
-        rank -= 1
-    best[rank] = candidate
-    chances[rank] = chance
+def _likeliest(chances: Singles) -> int:
+    """`argmax`, as two loops that compile to SIMD. They compare bits, which sort as positive floats do."""
+    most = np.int32(0)
+    for candidate in range(len(chances)):
+        most = max(most, f32(chances[candidate]).view(np.int32))
+    last = np.int32(len(chances) - 1)
+    first = last
+    for candidate in range(len(chances)):
+        is_most = f32(chances[candidate]).view(np.int32) == most
+        first = min(first, np.int32(candidate) if is_most else last)
+    return int(first)
 
 
 @compiled

@@ -68,7 +68,7 @@ class OwnMemory:
 
     def holds(self, record: bytes) -> bool:
         began, _ = times_of(record)
-        return bool((self.words[BEGAN] == began).any())
+        return began in self.words[BEGAN].tolist()
 
     def expire(self, before_ms: int) -> list[bytes]:
         """Drops the trips that ended before then, and returns them."""

@@ -1,6 +1,7 @@
 """Prometheus metrics. They count what has been committed, and name no vehicle, no rider and no place."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -71,7 +72,8 @@ class Metrics:
         self._rejects: dict[str, Counter] = {}  # by processor
         self._add_processor("pings", "", _COUNTED_OF_PINGS)
         self._add_processor("taps", "transit_", _COUNTED_OF_TAPS)
-        self._scores = {name: self._counter(name, meaning, "completion") for name, meaning in _SCORES.items()}
+        self._scores = [self._counter(name, meaning, "completion") for name, meaning in _SCORES.items()]
+        self._scores_at: dict[float, list[Counter]] = {}  # by completion
         self._lag = Gauge("boundfor_lag", "Offsets not yet processed", ["input", "partition"], registry=self.registry)
         self._blocked = Gauge(
             "boundfor_blocked_seconds",
@@ -138,24 +140,28 @@ class Metrics:
             self._latency.observe(max(0, time.time() - progress.oldest_ms / 1000))
 
     def _record_errors(self, errors: list[Miss]) -> None:
-        for completion in {error.completion for error in errors}:
-            scored = [error for error in errors if error.completion == completion]
-            for name, values in _scores_of(scored).items():
-                self._scores[name].labels(completion).inc(sum(values))
+        by_completion = defaultdict(list)
+        for error in errors:
+            by_completion[error.completion].append(_scores_of(error))
+        for completion, scores in by_completion.items():
+            if completion not in self._scores_at:
+                self._scores_at[completion] = [counter.labels(completion) for counter in self._scores]
+            for counter, values in zip(self._scores_at[completion], zip(*scores, strict=True), strict=True):
+                counter.inc(sum(values))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"boundfor_{name}", meaning, labels, registry=self.registry)
 
 
-def _scores_of(errors: list[Miss]) -> dict[str, list[int]]:
-    """What each of the predictions adds to each of `_SCORES`."""
-    return {
-        "scored": [1 for _ in errors],
-        "error_meters": [error.error_m for error in errors],
-        "last_position_error_meters": [error.last_position_error_m for error in errors],
-        "radius_scored": [error.radius_held is not None for error in errors],
-        "radius_held": [bool(error.radius_held) for error in errors],
-        "eta_scored": [error.eta_error_s is not None for error in errors],
-        "eta_error_seconds": [error.eta_error_s or 0 for error in errors],
-        "interval_held": [bool(error.interval_held) for error in errors],
-    }
+def _scores_of(error: Miss) -> tuple[int, ...]:
+    """What a prediction adds to each of `_SCORES`, in their order."""
+    return (
+        1,
+        error.error_m,
+        error.last_position_error_m,
+        error.radius_held is not None,
+        bool(error.radius_held),
+        error.eta_error_s is not None,
+        error.eta_error_s or 0,
+        bool(error.interval_held),
+    )

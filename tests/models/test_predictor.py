@@ -45,7 +45,7 @@ def assert_as_in_training(predictor, said, questions):
     context = model.vocabulary.encode([start for start, _ in questions])
     with torch.no_grad():
         answers = network_of(model).answer(Prefixes(xy, seen, context, np.arange(len(seen)), seen))
-    point, radius, remaining, _, candidates = (x.numpy() for x in answers)
+    point, radius, remaining, candidates = (x.numpy() for x in answers)
     assert haversine_m(*said.destination.T, *area.degrees(point).T).max() < 1
     assert abs(said.radius_90_m - radius * model.calibration.radius * area.unit_m).max() < 1
     assert abs(said.eta_s - remaining[:, 1] * 15).max() < 1

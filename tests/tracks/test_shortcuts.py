@@ -49,6 +49,7 @@ def story(seed):
         outcome = fleet.add(ping)
         if type(outcome) is Update:
             outcome = outcome.fix, outcome.stop, outcome.ticks, outcome.changed_from
+        assert set(fleet.on_trip) == {each for each in fleet.trackers.values() if each.cutter.is_on_trip}
         states = [(bytes(each.track.data), checkpoint_of(each)) for each in fleet.trackers.values()]
         told.append((outcome, list(map(plain, fleet.changes)), states))
         fleet.changes.clear()

@@ -75,7 +75,7 @@ def test_in_any_order_of_the_topics_a_page_has_the_workers_open_trips(seed, trip
             states |= {row.vehicle_id: row.state for row in rows(board, version)}
             version = board.fleet.version
     page = [vehicle for vehicle, state in states.items() if state != "between_trips"]
-    assert len(board.fleet.trips.open) == busy().state.fleet.open_trips()
+    assert len(board.fleet.trips.open) == len(busy().state.fleet.on_trip)
     assert (
         sorted(page)
         == shown(board)
