@@ -32,12 +32,12 @@ def broker():
         print(f"{platform.processor() or platform.machine()}, {psutil.cpu_count()} cores", flush=True)
 
         @contextmanager
-        def deploy(pings_of=None):
+        def deploy(pings_of=None, partitions=PARTITIONS):
             with Deployment(f"{HOST}:{port}", Path(folder)) as site:
                 site.partitioner = "murmur2"  # pings land at home
                 made = ["predictions", "trips", "rejects", *([] if pings_of else ["pings"])]
                 for kind in made:
-                    site.create(kind, PARTITIONS)
+                    site.create(kind, partitions)
                 if pings_of:
                     site.env["BOUNDFOR_PINGS_TOPIC"] = pings_of.topic("pings")
                 yield site
