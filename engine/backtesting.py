@@ -40,6 +40,8 @@ def run_backtest(backtest: Backtest) -> list[Asked]:
     state = processor.new_state()
     askers = [_Asker(serving, processor, keep_s, corpus.cadence_s) for serving in backtest.servings]
 
+    cpu_began_s = time.process_time()
+    began_s = time.perf_counter()
     asked_ms = corpus.start_ms[backtest.trips] + (backtest.seen - 1) * 1000 * corpus.cadence_s
     order = asked_ms.argsort(kind="stable")
     endings = _in_order_of_end(backtest.learned if keep_s else [], since_ms=asked_ms.min() - 1000 * keep_s)
@@ -66,7 +68,8 @@ def run_backtest(backtest: Backtest) -> list[Asked]:
             state.forget(update.trip.source)
             for asker in askers:
                 asker.forget(update.trip.source)
-    return [asker.finish(order.argsort()) for asker in askers]
+    cpu_share = (time.process_time() - cpu_began_s) / (time.perf_counter() - began_s)
+    return [asker.finish(order.argsort(), cpu_share) for asker in askers]
 
 
 class _Drive:
@@ -111,12 +114,12 @@ class _Asker:
         self._forecasts: list[Forecast] = []
         self._answers: list[Answers] = []
         self._waiting = 0
-        self._spent_s = 0.0
+        self._spent_s = 0.0  # by the wall clock, as reading the CPU's can cost as much as a question
 
     def ask(self, state: PingState, update: Update, goal: Goal) -> None:
-        began = time.process_time()
+        began = time.perf_counter()
         self._destinations.add(state, update, goal if self._told else None)
-        self._spent_s += time.process_time() - began
+        self._spent_s += time.perf_counter() - began
         self._waiting += 1
         if self._waiting == _QUESTIONS_AT_ONCE:
             self._collect()
@@ -124,20 +127,22 @@ class _Asker:
     def forget(self, source: Source) -> None:
         self._destinations.forget(source)
 
-    def finish(self, order: Ints) -> Asked:
+    def finish(self, order: Ints, cpu_share: float) -> Asked:
+        """`cpu_share` is the share of the time in which the process has had a CPU."""
         self._collect()
         forecast = Forecast.joined(self._forecasts).take(order) if self._keeps_forecast else None
-        return Asked(np.concatenate(self._answers).take(order), 1e6 * self._spent_s / len(order), forecast)
+        time_us = 1e6 * self._spent_s * cpu_share / len(order)
+        return Asked(np.concatenate(self._answers).take(order), time_us, forecast)
 
     def _collect(self) -> None:
         self._waiting = 0
-        began = time.process_time()
+        began = time.perf_counter()
         forecasts = self._destinations.forecasts()
         if forecasts:
             self._answers.append(forecasts.read(partial(answers_of, atlas=self._destinations.models.atlas)))
             if self._keeps_forecast:
                 self._forecasts += forecasts.by_source
-        self._spent_s += time.process_time() - began
+        self._spent_s += time.perf_counter() - began
 
 
 def _in_order_of_end(corpora: Sequence[Corpus], since_ms: int) -> Iterator[Trip]:
