@@ -11,6 +11,7 @@ from boundfor.tracks.trip import ticks_of
 
 _NEAR_CADENCES = 4  # a late fix this near to its neighbour is one of a stream of them
 _QUARTER_TURN = 90 * UNITS
+_FEW_TICKS = 64  # more are quicker with numpy
 
 
 @dataclass(slots=True, eq=False)
@@ -130,13 +131,18 @@ class Update(Struct, gc=False):
         fix = self.fix
         trip = self.trip
         first_ms = trip.origin_ms + first * trip.cadence_ms
-        if first == self.ticks - 1:  # the usual case, without numpy
-            if first_ms == fix.ts_ms:
-                return [fix.lat / UNITS], [fix.lon / UNITS]
-            ts_ms, lat, lon = PACKED.unpack_from(trip.fixes, (self.stop - 2) * SIZE)
-            if ts_ms < first_ms and abs(fix.lon - lon) < _QUARTER_TURN:
-                share = (first_ms - ts_ms) / (fix.ts_ms - ts_ms)
-                return [(lat + share * (fix.lat - lat)) / UNITS], [(lon + share * (fix.lon - lon)) / UNITS]
+        if first_ms == fix.ts_ms:
+            return [fix.lat / UNITS], [fix.lon / UNITS]
+        ts_ms, lat, lon = PACKED.unpack_from(trip.fixes, (self.stop - 2) * SIZE)
+        is_on_last_step = ts_ms < first_ms and abs(fix.lon - lon) < _QUARTER_TURN
+        if is_on_last_step and self.ticks - first <= _FEW_TICKS:  # the usual case, without numpy
+            lats = []
+            lons = []
+            for tick_ms in range(first_ms, fix.ts_ms + 1, trip.cadence_ms):
+                share = (tick_ms - ts_ms) / (fix.ts_ms - ts_ms)
+                lats.append((lat + share * (fix.lat - lat)) / UNITS)
+                lons.append((lon + share * (fix.lon - lon)) / UNITS)
+            return lats, lons
         since = index_at(trip.fixes, first_ms + 1) - 1
         fixes = trip.fixes[since * SIZE : self.stop * SIZE]
         lats, lons = ticks_of(*columns(fixes), trip.cadence_ms, first_ms).T.tolist()

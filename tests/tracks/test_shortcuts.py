@@ -3,6 +3,7 @@
 import random
 from contextlib import suppress
 
+import numpy as np
 import pytest
 
 from boundfor.messages.errors import UnusableError
@@ -10,12 +11,15 @@ from boundfor.tracks.changes import Advanced, Ended, Located, Revised, Started
 from boundfor.tracks.checkpoint import checkpoint_of
 from boundfor.tracks.cleaning import positions
 from boundfor.tracks.cutting.cutter import Cutter
+from boundfor.tracks.fix import columns
 from boundfor.tracks.fleet import Fleet
 from boundfor.tracks.open_trip import Update
+from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
 from boundfor.tracks.scales import NEVER
 from boundfor.tracks.stays.detector import StayDetector
 from boundfor.tracks.tracker import Tracker
+from boundfor.tracks.trip import ticks_of
 from boundfor.tracks.wire import Wire
 from tests.engine.pings.mangling import mangled_feed
 
@@ -66,3 +70,23 @@ def test_the_shortcuts_equal_the_rules(seed, monkeypatch):
     monkeypatch.setattr(Cutter, "due_ms", ALWAYS_0)
     for ours, theirs in zip(with_shortcuts, story(seed), strict=True):
         assert ours == theirs
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_update_reads_the_ticks_of_its_whole_trip_at_any_cadence(seed):
+    rng = random.Random(seed)
+    fleet = Fleet(Rules())
+    ts_ms = 1_700_000_000_000
+    lon = rng.choice([10, 179.99])
+    updates = 0
+    for step in range(30):
+        ts_ms += rng.choice([4000, 15_000, 15_000, 61_500, 240_000, 290_000])
+        lon += 0.001
+        update = fleet.add(Ping("bus", ts_ms, 40 + step / 1000, (lon + 180) % 360 - 180, trip_id="1"))
+        if type(update) is Update:
+            updates += 1
+            whole = ticks_of(*columns(update.trip.fixes), 15_000)
+            for first in {0, min(update.changed_from, update.ticks - 1), update.ticks - 1}:
+                read = np.array(update.read(first)).T
+                assert read == pytest.approx(whole[first:], abs=1e-9)
+    assert updates > 15
