@@ -23,13 +23,14 @@ from tests.traffic import traffic
 
 PINGS = 60_000
 BATCH = 2000
+RADII_M = (50, 5000)
 SOUTH_WEST = (41.08, -8.72)
 NORTH_EAST = (41.26, -8.5)
 
 
-def strewn_sites():
+def strewn_sites(radius_m):
     places = np.random.default_rng(0).uniform(SOUTH_WEST, NORTH_EAST, (MAX_SITES, 2)).tolist()
-    sites = [Site(f"Site {number}", lat, lon, 50) for number, (lat, lon) in enumerate(places)]
+    sites = [Site(f"Site {number}", lat, lon, radius_m) for number, (lat, lon) in enumerate(places)]
     return SiteFile(Path(), lambda _: SiteFinder(Sites(sites)))
 
 
@@ -49,11 +50,12 @@ def costs_us(runners, values):
 def main():
     warm_up()
     values = [value for _, value in traffic(PINGS, vehicles=200, seed=0)]
-    sites = strewn_sites()
+    files = [None, *map(strewn_sites, RADII_M)]
     for name, model in (("memory", ANYWHERE), ("the Porto model", SHIPPED)):
         settings = open_bundles([model]), False, Wire(trip_when="meter"), Rules(), Keeping()
-        plain, with_sites = costs_us([Runner(*settings, Dispatch(file)) for file in (None, sites)], values)
-        print(f"{name}: {plain:.1f} µs a ping, {with_sites:.1f} µs with sites, {with_sites / plain - 1:+.0%}")
+        plain, *with_sites = costs_us([Runner(*settings, Dispatch(file)) for file in files], values)
+        for radius_m, cost in zip(RADII_M, with_sites, strict=True):
+            print(f"{name}: {plain:.1f} µs a ping, {cost:.1f} µs with sites of {radius_m} m, {cost / plain - 1:+.0%}")
 
 
 if __name__ == "__main__":
