@@ -17,14 +17,14 @@ def plan_as_driven(vehicle: Vehicle) -> Plan:
     """
     plan = vehicle.plan
     start = _start_of_leg(vehicle)
-    if start is None or vehicle.motion is None or plan.is_shuttle:
+    if start is None or vehicle.motion is None:
         return plan
     fix = vehicle.motion.last
     for left_out, following in zip(plan.ahead[:_MOST_LEFT_OUT], plan.ahead[1:], strict=False):
         if not _has_turned_from(left_out, start, fix):
             break
         if _is_nearing(following, (start, left_out.place.point), fix):
-            return plan.going_first_to(following)
+            return plan if plan.is_shuttle else plan.going_first_to(following)  # asked last, as it is costly
     return plan
 
 
