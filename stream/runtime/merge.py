@@ -11,7 +11,7 @@ An erasure also waits until the internal topic has been read to its end, or it c
 
 import math
 from collections import defaultdict
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 
 from msgspec import Struct
@@ -153,13 +153,15 @@ class Merge:
     def places(self) -> defaultdict[int, list[tuple[int, int]]]:
         """The ranges of places that wait, by the `id` of their cursor."""
         ranges = defaultdict(list)
+        scattered = 0  # records that wait without the rest of their batch. As a rule, they are the first
         for batch in self.batches:
             if batch.whole:
                 ranges[id(batch.cursor)].append((batch.start, batch.stop))
-        if not all(batch.whole for batch in self.batches):
-            for record in chain(self._waiting, self._skewed):
-                if not record.batch.whole:
-                    ranges[id(record.batch.cursor)].append((record.place, record.place + 1))
+            else:
+                scattered += batch.waiting
+        records = (record for record in chain(self._waiting, self._skewed) if not record.batch.whole)
+        for record in islice(records, scattered):
+            ranges[id(record.batch.cursor)].append((record.place, record.place + 1))
         return ranges
 
     def _hold(self, batch: Batch, record: Record, end_ms: float) -> bool:
