@@ -10,7 +10,7 @@ COUNTS = (4, 64, 200)
 VEHICLES = 2000
 RATE = 1000  # pings a second
 SPELL_S = 15
-SPELLS = 4
+SPELLS = 8
 
 
 def share_of_core(process, work):
