@@ -1,6 +1,6 @@
 """The messages of the destination task."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
@@ -41,7 +41,7 @@ class Prediction(OfTrip, kw_only=True):
     """Where a trip is bound for, as of its newest fix. Only release 0.1 wrote a reason and null answers."""
 
     TOPIC = "gps.predictions"
-    COLUMNS = {
+    COLUMNS: ClassVar[dict[str, str]] = {
         "TRIP_ID": "trip_id",
         "LATITUDE": "destination.lat",
         "LONGITUDE": "destination.lon",

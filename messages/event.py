@@ -1,7 +1,7 @@
 """What a dispatcher acts on."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
@@ -14,7 +14,7 @@ class Event(OfTrip, kw_only=True):
     """A vehicle has set off, is about to reach a place, will be late, has arrived, has left out a stop, or is lost."""
 
     TOPIC = "gps.events"
-    COLUMNS = {
+    COLUMNS: ClassVar[dict[str, str]] = {
         name.upper(): name for name in ("ts", "vehicle_id", "trip_id", "type", "site", "eta_s", "probability", "stop")
     }
 

@@ -1,6 +1,6 @@
 """The message of the exit-station task."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -16,7 +16,7 @@ class ExitStation(Output, kw_only=True):
     """Where a rider will tap out: one for each accepted tap-in, keyed by rider."""
 
     TOPIC = "transit.predictions"
-    COLUMNS = {
+    COLUMNS: ClassVar[dict[str, str]] = {
         "RIDER_ID": "rider_id",
         "TS": "ts",
         "STATION": "station",

@@ -1,6 +1,6 @@
 """The message of the mode task."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ class Mode(OfTrip, kw_only=True):
     """How a trip is being travelled now. With a reason, the answers are null."""
 
     TOPIC = "gps.modes"
-    COLUMNS = {
+    COLUMNS: ClassVar[dict[str, str]] = {
         "TRIP_ID": "trip_id",
         "MODE": "mode",
         "VEHICLE_ID": "vehicle_id",

@@ -1,6 +1,6 @@
 """The message of the next-cell task."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -20,7 +20,7 @@ class NextCell(OfTrip, kw_only=True):
     """The cell that a trip has just entered, and the likeliest next ones, best first."""
 
     TOPIC = "gps.next-cells"
-    COLUMNS = {
+    COLUMNS: ClassVar[dict[str, str]] = {
         "TRIP_ID": "trip_id",
         "LATITUDE": "candidates.0.lat",
         "LONGITUDE": "candidates.0.lon",

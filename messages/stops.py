@@ -1,7 +1,7 @@
 """When each stop of a plan will be reached."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -23,7 +23,7 @@ class Stops(Output, kw_only=True):
 
     TOPIC = "gps.stops"
     ROWS = "stops"
-    COLUMNS = {
+    COLUMNS: ClassVar[dict[str, str]] = {
         "TS": "ts",
         "VEHICLE_ID": "vehicle_id",
         "STOP": "stops.0.id",
