@@ -134,9 +134,9 @@ def _share(squared: f32, width: f32, radius: f32) -> f32:
 
 @inner
 def _sum_masses(shortlist: Any, entry: int, masses: Any, mixture: Any, places: Any, lift: f32) -> Any:
-    """Sets a listed site's mass, counting broad parts `lift` times, and its time. Returns the mass that this gained it.
+    """Sets a listed site's mass and time, counting broad parts `lift` times. Returns the mass that this gained it.
 
-    The lift does not count towards the time, as a broad part's time is that to its middle, and not to the site.
+    The lift makes the time somewhat early. Without it, a bus whose trips end with a layover would seldom be announced.
     """
     plain = f32(0)
     lifted = f32(0)
@@ -145,10 +145,10 @@ def _sum_masses(shortlist: Any, entry: int, masses: Any, mixture: Any, places: A
         mass = masses[part] * (lift if places[part] == SOMEWHERE_NEW else f32(1))
         plain += masses[part]
         lifted += mass
-        time += masses[part] * mixture[TIME, part]
+        time += mass * mixture[TIME, part]
     gain = (lifted - plain) / (1 + (lifted - plain) / _MOST_GAIN)
     shortlist.mass[entry] = plain + gain
-    shortlist.time[entry] = time / max(plain, f32(1e-20))
+    shortlist.time[entry] = time / max(lifted, f32(1e-20))
     return gain
 
 

@@ -10,7 +10,8 @@ from boundfor.models.bundle import load_predictor
 from boundfor.models.destination.backtest import Backtest, Serving
 from boundfor.models.destination.scoring import requests_for
 from boundfor.models.forecast.answers import answers_of
-from boundfor.models.forecast.forecast import TRAINED, WEIGHT
+from boundfor.models.forecast.forecast import REMEMBERED, SOMEWHERE_NEW, TRAINED, WEIGHT, Forecast
+from boundfor.models.forecast.frames import frames_at
 from boundfor.models.forecast.mixing import Mix, combine
 from boundfor.models.forecast.zones import ZoneFinder, samples_of
 from boundfor.models.serving import HORIZONS_S
@@ -99,11 +100,22 @@ def test_the_time_to_a_sure_site_is_the_arrival_time_and_zones_expect_it_then(fo
     sure = chances["probability"][:, 0] > 0.75
     site_s = chances["eta_s"][:, 0]
     assert sure.sum() > 30
-    assert np.median(site_s[sure] / forecast.eta_s[sure]) == pytest.approx(1, abs=0.15)
+    assert 0.8 < np.median(site_s[sure] / forecast.eta_s[sure]) < 1.05  # it leans early, so that notices come in time
     everywhere = np.tile([-180, -90, 180, 90], (forecast.rows, 1))
     soon = chances_of_own_boxes(forecast, everywhere, ever=False)[:, 0]
     assert (soon[sure & (site_s < HORIZONS_S[0] / 2)] > 0.7).all()
     assert (soon[sure & (site_s > HORIZONS_S[0] * 1.2)] < 0.5).all()
+
+
+def test_a_site_that_may_be_reached_soon_is_timed_soon_though_trips_have_ended_there_late():
+    forecast = Forecast.blank(frames_at(np.array([30.0]), np.array([-97.0]), 1000, np.array([600.0])), parts=2)
+    after_a_layover = [0.7, 0.5, 0, 0.02, np.log(1.0), 0.3]
+    straight_away = [0.3, 0.5, 0, 0.4, np.log(0.1), 0.3]
+    forecast.parts[0] = np.transpose([after_a_layover, straight_away])
+    forecast.places[0] = REMEMBERED, SOMEWHERE_NEW
+    terminus = Site("Terminus", 30, -97 + 0.5 / forecast.frames["east"][0], 200)
+    (chances,) = SiteFinder(Sites([terminus])).chances_of(forecast)
+    assert chances["probability"][0] > 0.7 and chances["eta_s"][0] < 300
 
 
 @pytest.mark.parametrize("source", ["mostly memory", "mostly trained"])
