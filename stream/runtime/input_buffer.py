@@ -113,8 +113,8 @@ class _Input:
     def mend_times(self, records: Sequence[Record], present_ms: int, *, live: bool) -> None:
         """Corrects record times, which producers set. In a backlog, one that leaps ahead of the next ones gets theirs.
 
-        Keyless records keep times past the present, as nothing else puts their sender's records in order. No time
-        takes the partition's own watermark past the present.
+        The present is when they were fetched, as more may have come since. No time takes the partition's own watermark
+        past that. Keyless records keep later times, as nothing else puts their sender's records in order.
         """
         last_ms = self.record_ms
         latest_ms = self.latest_ms
@@ -131,7 +131,10 @@ class _Input:
                 latest_ms = last_ms
         self.record_ms = last_ms
         self._recent_ms.extend(record.timestamp for record in records[-_RECENT_RECORDS:] if record.owner)
-        self.live_ms = last_ms if live else -math.inf
+        if not live:
+            self.live_ms = -math.inf
+        elif records[-1].timestamp <= present_ms:  # else its clock is ahead, and it may have been sent at any time
+            self.live_ms = last_ms
         self.latest_ms = latest_ms
 
     def reached_ms(self) -> float:
@@ -300,7 +303,7 @@ class InputBuffer:
             read_ms = now_ms if is_trickle else now_ms + _BURST_MS
             source.records_ms = now_ms
             batch = Batch(source.cursor, number, read_ms, live, fetched.start, fetched.stop)
-            self._sort_out(source, batch, fetched.records)
+            self._sort_out(source, batch, fetched)
         source.last_count = len(fetched.records)
         if not at_end:
             if fetched.records:
@@ -311,11 +314,12 @@ class InputBuffer:
         else:
             watermarks.own[number] = Watermark(number, source.reached_ms(), now_ms, source.live_ms)
 
-    def _sort_out(self, source: _Input, batch: Batch, records: Sequence[Record]) -> None:
+    def _sort_out(self, source: _Input, batch: Batch, fetched: Fetched) -> None:
         """Gives each record to the merge or to the forwarder."""
         state = self.state
+        records = fetched.records
         self._identify(records, batch.read_ms)
-        source.mend_times(records, _now_ms(), live=batch.live)
+        source.mend_times(records, fetched.answered_ms, live=batch.live)
         if source.was_read(batch.start):
             records = [record for record in records if self._is_owed(source, record)]
             batch.whole = False

@@ -39,13 +39,14 @@ class Home:
         with self.app.clock_of(self.number):
             self.buffer = InputBuffer(self.state, cursors[1:], cursors[0], decode, TIMEOUT_MS)
 
-    def poll(self, most=1000):
+    def poll(self, most=1000, meanwhile=lambda: None):
         with self.app.clock_of(self.number) as now_ms:
             poll = {}
             for place, start in self.buffer.positions().items():
                 log = self.app.logs[place]
                 records = [Record(*place, start + n, *entry) for n, entry in enumerate(log[start : start + most])]
                 poll[place] = Fetched(start, start + len(records), records, len(log), now_ms)
+            meanwhile()
             records = self.buffer.take(poll, most)
         for record in records:
             if type(record.decoded) is Message:

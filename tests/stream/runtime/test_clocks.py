@@ -100,3 +100,22 @@ def test_live_senders_whose_clocks_disagree_keep_their_order_while_workers_die_a
                 home.commit()
     app.run(60)
     assert [name for name in skews_ms if app.numbers(name) != list(range(1200))] == []
+
+
+@pytest.mark.parametrize("ahead_ms", [200, 5000, 3_000_000])
+@pytest.mark.usefixtures("either_way_of_telling")
+def test_a_clock_that_is_ahead_says_nothing_of_what_was_sent_while_its_poll_waited(monkeypatch, ahead_ms):
+    app = App(monkeypatch).run(40)
+    slow, quick, *_ = (home for home in app.homes if home is not app.home("van"))
+
+    def send_two():
+        for number, home in enumerate((slow, quick)):
+            app.now_ms += 10
+            app.send("van", number, home.number, keyed=False)
+        app.now_ms += 50
+
+    app.send("fast", 0, slow.number, app.now_ms + ahead_ms, keyed=False)
+    slow.poll(meanwhile=send_two)
+    slow.commit(heartbeat=True)
+    app.run(5, [home for home in app.homes if home is not slow], step_ms=20)
+    assert app.run(10).numbers("van") == [0, 1]
