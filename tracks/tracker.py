@@ -11,7 +11,7 @@ from boundfor.tracks.fix import Fix
 from boundfor.tracks.open_trip import Update
 from boundfor.tracks.ping import Ping
 from boundfor.tracks.rules import Rules
-from boundfor.tracks.scales import FEW_FIXES, GOOD_ACCURACY_M, GPS_ERROR_M, PROMPT_MS, SAMPLE_MS
+from boundfor.tracks.scales import ABSENCE_MS, FEW_FIXES, GOOD_ACCURACY_M, GPS_ERROR_M, PROMPT_MS, SAMPLE_MS
 from boundfor.tracks.source import Source
 from boundfor.tracks.track import Span, Track
 
@@ -52,7 +52,7 @@ class Tracker:
     def expire(self, now_ms: int) -> bool:
         """Ends what the silence until now has ended. Returns whether it is time to forget this tracker."""
         silent_ms = now_ms - self.heard_ms
-        if silent_ms > min(max(SHORTEST_WAIT_MS, 2 * self.track.cadence_ms()), LONGEST_WAIT_MS):
+        if silent_ms > self._ending_wait_ms():
             self.cutter.settle()
         return silent_ms > self.cutter.segmenter.patience_ms()
 
@@ -105,7 +105,18 @@ class Tracker:
             return False
         return ping.engaged is None or ping.engaged is self.cutter.segmenter.engaged
 
+    def _ending_wait_ms(self) -> int:
+        """For how long a trip that is said to be over waits for a ping that takes that back, or fills in before it."""
+        return min(max(SHORTEST_WAIT_MS, 2 * self.track.cadence_ms()), LONGEST_WAIT_MS)
+
+    def _settle_before(self, ping: Ping) -> None:
+        """Ends what the silence before the ping would have ended live, so that a file or a backlog judges it alike."""
+        ending = self.cutter.segmenter.ending()
+        if ending and self._ending_wait_ms() < ping.ts_ms - ending.until_ms < ABSENCE_MS:
+            self.cutter.settle()
+
     def _step_in_full(self, ping: Ping, fix: Fix | str, heard_ms: int) -> Update | str:
+        self._settle_before(ping)
         cutter = self.cutter
         before = self.track.last
         wait_ms = cutter.wait_ms
