@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -159,9 +160,15 @@ class MqttBridge:
             return []
         return records_of(self._wire, bytes(message.payload), self._subscription.vehicle_of(message.topic))
 
+    def _hand_over(self, arrived: _Delivery | BoundforError) -> None:
+        """Passes news from paho's thread to `run`."""
+        with suppress(RuntimeError):  # the loop has closed, as the bridge is stopping
+            self._loop.call_soon_threadsafe(self._arrived.put_nowait, arrived)
+
     def _fail(self, why: str) -> None:
         self._client.disconnect()
-        self._loop.call_soon_threadsafe(self._arrived.put_nowait, BoundforError(f"{self._name} {why}"))
+        self._client.loop_stop()  # or paho would reconnect after a hang-up
+        self._hand_over(BoundforError(f"{self._name} {why}"))
 
     def _on_connect(
         self, client: Client, _userdata: Any, flags: ConnectFlags, reason: ReasonCode, _properties: Any
@@ -186,8 +193,7 @@ class MqttBridge:
 
     def _on_message(self, _client: Client, _userdata: Any, message: MQTTMessage) -> None:
         self._room.acquire()
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._arrived.put_nowait, _Delivery(self._connections, message))
+        self._hand_over(_Delivery(self._connections, message))
 
     def _on_disconnect(
         self, _client: Client, _userdata: Any, _flags: Any, reason: ReasonCode, _properties: Any

@@ -1,9 +1,15 @@
 """The MQTT bridge, between a real Mosquitto and real Kafka."""
 
+import asyncio
+import socket
+import threading
+from contextlib import suppress
+
 import orjson
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
+from boundfor.stream.bridges.mqtt import MqttBridge, Subscription
 from boundfor.stream.bridges.topic_filters import TopicFilters
 from tests.certificates import PASSWORD
 from tests.deployment import wait_for
@@ -134,5 +140,23 @@ def test_the_filters_to_unsubscribe_from_are_few_and_all_match(topic):
 def test_a_mistake_gets_one_line(site, mosquitto, options, cause):
     options = options.format(tls=f"127.0.0.1:{mosquitto.tls_port}").split()
     done = run("bridge", "mqtt", *options, env=site.env, cwd=mosquitto.folder)
-    (line,) = done.stderr.splitlines()
-    assert (done.returncode, cause in line, "guess" in line) == (1, True, False), line
+    said = done.stderr
+    assert (done.returncode, len(said.splitlines()), cause in said, "guess" in said) == (1, 1, True, False), said
+
+
+def test_a_broker_that_hangs_up_once_the_bridge_has_stopped_causes_no_traceback(monkeypatch):
+    raised = []
+    monkeypatch.setattr(threading, "excepthook", raised.append)
+
+    async def connect_and_stop(port):
+        whom = {"tls": None, "login": None, "client_id": "late", "filters": ["#"], "vehicle_level": None}
+        bridge = MqttBridge(None, None, Subscription(host="127.0.0.1", port=port, **whom))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(bridge.run(), 0.05)
+
+    with socket.create_server(("127.0.0.1", 0)) as broker:
+        asyncio.run(connect_and_stop(broker.getsockname()[1]))
+        (thread,) = (each for each in threading.enumerate() if each.name == "paho-mqtt-client-late")
+        broker.accept()[0].close()
+        thread.join(30)
+    assert (thread.is_alive(), raised) == (False, [])
