@@ -112,7 +112,10 @@ class Tracker:
     def _settle_before(self, ping: Ping) -> None:
         """Ends what the silence before the ping would have ended live, so that a file or a backlog judges it alike."""
         ending = self.cutter.segmenter.ending()
-        if ending and self._ending_wait_ms() < ping.ts_ms - ending.until_ms < ABSENCE_MS:
+        if not ending:
+            return
+        silent_ms = ping.ts_ms - ending.until_ms
+        if self._ending_wait_ms() < silent_ms < ABSENCE_MS:  # a longer one is taken for a wrong clock
             self.cutter.settle()
 
     def _step_in_full(self, ping: Ping, fix: Fix | str, heard_ms: int) -> Update | str:
