@@ -6,12 +6,8 @@ from boundfor.stream.monitoring.metrics import Metrics
 from boundfor.tracks.geo.distances import haversine_m
 from boundfor.tracks.going_to import GivenStop, GoingTo
 from tests.engine.pings.rig import Rig, keyed
-from tests.feeds import PARIS, drive
+from tests.feeds import PARIS, drive, ended
 from tests.traffic import traffic
-
-
-def ended(pings):
-    return [*pings[:-1], pings[-1]._replace(end=True)]
 
 
 def metrics_of(records):
